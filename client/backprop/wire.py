@@ -1,0 +1,139 @@
+"""Arrays and rows on the wire, for both the SDK and the server."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+
+Array = NDArray[Any]
+
+_NUMPY_TYPES: dict[pb.Dtype, np.dtype[Any]] = {
+    pb.DTYPE_FLOAT32: np.dtype("<f4"),
+    pb.DTYPE_FLOAT64: np.dtype("<f8"),
+    pb.DTYPE_INT32: np.dtype("<i4"),
+    pb.DTYPE_INT64: np.dtype("<i8"),
+    pb.DTYPE_UINT8: np.dtype("u1"),
+    pb.DTYPE_BOOL: np.dtype("?"),
+    pb.DTYPE_TIMESTAMP: np.dtype("<M8[us]"),
+}
+_WIRE_TYPES = {numpy_type: wire_type for wire_type, numpy_type in _NUMPY_TYPES.items()}
+_MOST_ELEMENTS = 2**31
+
+
+class Texts(NamedTuple):
+    """A text column: each row's index into `levels`, or -1 where it is missing."""
+
+    codes: Array
+    levels: Sequence[str]
+
+
+class Cells(NamedTuple):
+    """Rows as they arrived, before any meaning is given to them: `records`, or `matrix` and `columns`."""
+
+    matrix: Array | None = None
+    columns: Sequence[tuple[str, Array | Texts]] = ()
+    records: Sequence[dict[str, Any]] = ()
+
+
+def encode_tensor(array: Array, *, readable: bool = False) -> pb.Tensor:
+    if readable:
+        return pb.Tensor(shape=array.shape, values=array.ravel().tolist())
+    if array.dtype not in _WIRE_TYPES:
+        array = array.astype({"M": "<M8[us]", "i": "<i8"}.get(array.dtype.kind, "<f8"))
+    return pb.Tensor(shape=array.shape, dtype=_WIRE_TYPES[array.dtype], data=array.tobytes())
+
+
+def decode_tensor(tensor: pb.Tensor, field: str = "tensor") -> Array:
+    """The tensor's array, which may be read-only. Raises InvalidArgument if its parts disagree."""
+    data, dtype = tensor.data, _NUMPY_TYPES.get(tensor.dtype)
+    if not data and (tensor.values or dtype is None):
+        flat = np.array(tensor.values, np.float64)
+    elif dtype is None:
+        raise InvalidArgument(f"{field} has data but no known dtype", field)
+    elif len(data) % dtype.itemsize:
+        raise InvalidArgument(f"{field} has {len(data)} bytes, which is no whole number of {dtype}", field)
+    else:
+        flat = np.frombuffer(data, dtype)
+    shape = tensor.shape[:]
+    if not shape:
+        return flat
+    if len(shape) > 8 or min(shape) < 0 or math.prod(shape) != flat.size:
+        raise InvalidArgument(f"{field} has {flat.size} elements, which is not shape {shape[:9]}", field)
+    if not flat.size and math.prod(filter(None, shape)) > _MOST_ELEMENTS:
+        raise InvalidArgument(f"{field} is empty, but has shape {shape}", field)
+    return flat.reshape(shape)
+
+
+def decode_samples(samples: Sequence[pb.Sample]) -> tuple[Array, Array]:
+    """The samples' inputs and targets, as two matrices."""
+    inputs, targets = [s.inputs[:] for s in samples], [s.targets[:] for s in samples]
+    for part, rows in (("inputs", inputs), ("targets", targets)):
+        for number, row in enumerate(rows, 1):
+            if len(row) != len(rows[0]):
+                problem = f"sample {number} has {len(row)} {part}, but the first has {len(rows[0])}"
+                raise InvalidArgument(problem, "samples")
+    return np.array(inputs, np.float64), np.array(targets, np.float64)
+
+
+def decode_series(series: pb.Series) -> Array | Texts:
+    field = f"column {series.name!r}"
+    if not series.HasField("values"):
+        return Texts(np.arange(len(series.texts), dtype=np.int32), series.texts[:])
+    values = decode_tensor(series.values, field)
+    if values.ndim != 1:
+        raise InvalidArgument(f"{field} must be a vector, not shape {list(values.shape)}", "rows.columns")
+    if not series.texts:
+        return values
+    if values.dtype.kind != "i" or (
+        values.size and not -1 <= values.min() <= values.max() < len(series.texts)
+    ):
+        raise InvalidArgument(f"{field} has values that are not indexes into its texts", "rows.columns")
+    return Texts(values, series.texts[:])
+
+
+def decode_records(text: bytes) -> list[dict[str, Any]]:
+    try:
+        records = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidArgument(f"the records are not JSON: {error}", "rows.records_json") from None
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise InvalidArgument("the records must be a JSON array of objects", "rows.records_json")
+    return records
+
+
+def decode_rows(rows: pb.Rows) -> Cells:
+    """The rows' cells, with every column of one length. Raises InvalidArgument."""
+    forms = [descriptor.name for descriptor, _ in rows.ListFields()]
+    if len(forms) > 1 and forms != ["matrix", "columns"]:
+        raise InvalidArgument(f"give rows in one form, not as {' and '.join(forms)}", "rows")
+    if forms == ["records_json"]:
+        return Cells(records=decode_records(rows.records_json))
+    if forms == ["records"]:
+        return Cells(records=[dict(record.items()) for record in rows.records])
+    if forms == ["samples"]:
+        inputs, targets = decode_samples(rows.samples)
+        return Cells(inputs, list(zip(target_names(targets.shape[1]), targets.T, strict=True)))
+
+    matrix = decode_tensor(rows.matrix, "rows.matrix") if "matrix" in forms else None
+    if matrix is not None and matrix.ndim != 2:
+        raise InvalidArgument(f"rows.matrix must be [rows, columns], not {list(matrix.shape)}", "rows.matrix")
+    if "columns" not in forms:
+        return Cells(matrix)
+    columns = [(series.name, decode_series(series)) for series in rows.columns]
+    lengths = [len(values.codes if isinstance(values, Texts) else values) for _, values in columns]
+    expected = lengths[0] if matrix is None else len(matrix)
+    for (name, _), length in zip(columns, lengths, strict=True):
+        if length != expected:
+            raise InvalidArgument(f"column {name!r} has {length} rows, not {expected}", "rows.columns")
+    return Cells(matrix, columns)
+
+
+def target_names(count: int) -> list[str]:
+    """The column names of targets that came as bare numbers."""
+    return ["target"] if count == 1 else [f"target{index}" for index in range(count)]

@@ -1,0 +1,48 @@
+"""What one server accepts. Each limit is a flag of `backpropd serve`, and a refusal names it."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from backprop.errors import ResourceExhausted
+
+MIB, GIB = 2**20, 2**30
+
+
+def _limit(default: int, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True)
+class Limits:
+    upload_bytes: int = _limit(8 * GIB, "Bytes in one upload, before and after decompression.")
+    columns: int = _limit(20_000, "Columns in a table.")
+    categories: int = _limit(1_000_000, "Categories in one column.")
+    classes: int = _limit(10_000, "Classes of a target.")
+    parameters: int = _limit(200_000_000, "Learnt numbers in a model.")
+    layers: int = _limit(64, "Layers in a network.")
+    epochs: int = _limit(10_000_000, "Epochs in a job.")
+    message_bytes: int = _limit(64 * MIB, "Bytes in one gRPC message or JSON body.")
+    queued_jobs: int = _limit(10_000, "Jobs waiting for a worker.")
+    streams: int = _limit(1_000, "Open streams: uploads, watches, predictions and live networks.")
+    stream_idle_seconds: int = _limit(600, "Seconds that a stream may wait for its caller's next message.")
+    job_seconds: int = _limit(7 * 24 * 3600, "Seconds of training in one job.")
+    job_memory_bytes: int = _limit(0, "A job's estimated memory. 0 means 80% of what this machine allows.")
+    live_networks: int = _limit(64, "Live networks at one time.")
+    live_parameters: int = _limit(10_000_000, "Learnt numbers in a live network.")
+    trace_parameters: int = _limit(500_000, "Weights in a trace, or in a description with neurons.")
+    cache_bytes: int = _limit(GIB, "Memory for loaded models. The least recently used leave first.")
+
+    def check(self, limit: str, amount: float, what: str) -> None:
+        """Refuse `amount` above the limit of that name. `what` is a plural, such as "columns"."""
+        allowed = getattr(self, limit)
+        if amount > allowed:
+            raise ResourceExhausted(
+                f"too many {what}: {amount:,.0f}, and the limit is {allowed:,} ({flag_of(limit)})", limit
+            )
+
+
+def flag_of(limit: str) -> str:
+    return f"--max-{limit.replace('_', '-')}"
+
+
+LIMIT_FIELDS = fields(Limits)
