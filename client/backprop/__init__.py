@@ -1,0 +1,69 @@
+"""The SDK of backpropd: train networks on tables, and predict with them.
+
+    with backprop.Client("localhost:50051") as bp:
+        bp.train("churn.csv", target="Churn", model="churn").wait()
+        answer = bp.predict("churn", rows)
+
+Every failure of a call is a BackpropError. Names load on first use, so that `backprop --help` starts
+without NumPy or gRPC.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from backprop.errors import (
+    BackpropError,
+    DataLoss,
+    DeadlineExceeded,
+    FailedPrecondition,
+    Internal,
+    InvalidArgument,
+    JobCancelled,
+    JobFailed,
+    NotFound,
+    PermissionDenied,
+    ResourceExhausted,
+    Unauthenticated,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from backprop.client import AsyncClient, Client
+    from backprop.datasets import Dataset
+    from backprop.jobs import Job
+    from backprop.live import LiveNetwork
+    from backprop.models import Model, Version
+    from backprop.options import Layer
+    from backprop.prediction import Prediction
+    from backprop.private_server import local
+    from backprop.views import Description, Evaluation, Progress, Trace
+else:
+
+    def __getattr__(name):
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(f"backprop.{module}"), name)
+        raise AttributeError(f"module 'backprop' has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+
+_LAZY = {
+    "client": ["AsyncClient", "Client"],
+    "datasets": ["Dataset"],
+    "jobs": ["Job"],
+    "live": ["LiveNetwork"],
+    "models": ["Model", "Version"],
+    "options": ["Layer"],
+    "prediction": ["Prediction"],
+    "private_server": ["local"],
+    "views": ["Description", "Evaluation", "Progress", "Trace"],
+}
+
+__all__ = [
+    "AsyncClient", "BackpropError", "Client", "DataLoss", "Dataset", "DeadlineExceeded", "Description",
+    "Evaluation", "FailedPrecondition", "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed",
+    "Layer", "LiveNetwork", "Model", "NotFound", "PermissionDenied", "Prediction", "Progress",
+    "ResourceExhausted", "Trace", "Unauthenticated", "Unavailable", "Version", "local",
+]  # fmt: skip

@@ -1,0 +1,163 @@
+"""Calls with deadlines, retries and typed errors."""
+
+import re
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from backprop.calls.transport import Method, Transport
+from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
+from backprop.v1 import dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2
+
+Reply = TypeVar("Reply", bound=Message)
+
+# A transfer or a live network takes as long as it takes; keepalive pings notice a server that has gone.
+STREAM_SECONDS = 7 * 24 * 3600.0
+
+# The other calls only read, or carry a request id.
+_NOT_SAFE = ("Delete", "Resume", "Promote", "Learn")
+
+# Each method has a request type of its own, so the request says where it goes.
+METHODS = {
+    GetMessageClass(method.input_type): Method(
+        f"/{service.full_name}/{method.name}",
+        GetMessageClass(method.output_type),
+        is_safe=not method.name.startswith(_NOT_SAFE),
+    )
+    for module in (dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
+
+
+class NotConnected(Unavailable):
+    """No connection could be made, so the request was never sent."""
+
+
+class Link:
+    def __init__(self, transport: Transport, address: str, timeout: float) -> None:
+        self.transport = transport
+        self.address = address
+        self.timeout = timeout
+        self._has_answered = False
+        self._is_closed = False
+
+    async def call(self, request: Message, reply: type[Reply]) -> Reply:
+        """A unary call. Its deadline covers its retries."""
+        method, started = METHODS[type(request)], time.monotonic()
+        remaining = self.timeout
+        while True:
+            self.check_open()
+            try:
+                answer: Reply = await self.transport.unary(method, request, remaining)
+            except grpc.RpcError as error:
+                await self._pause_or_raise(self.translate(error), started, method.is_safe)
+                remaining = started + self.timeout - time.monotonic()
+            else:
+                self._has_answered = True
+                return answer
+
+    async def stream(
+        self,
+        kind: type[Message],
+        requests: Callable[[], Iterator[Message]],
+        reply: type[Reply],
+        *,
+        repeatable: bool = True,
+        seconds: float = STREAM_SECONDS,
+    ) -> AsyncGenerator[Reply, None]:
+        """A streaming call. Until its first reply it is retried, if `requests` can be made again."""
+        failing_since = None
+        while True:
+            self.check_open()
+            stream = self.transport.open(METHODS[kind], requests(), seconds)
+            try:
+                while (answer := await stream.receive()) is not None:
+                    self._has_answered, repeatable = True, False
+                    yield answer
+                return
+            except grpc.RpcError as error:
+                failure = self.translate(error)
+            finally:
+                stream.cancel()
+            if not repeatable:
+                raise failure
+            failing_since = failing_since or time.monotonic()
+            await self._pause_or_raise(failure, failing_since, is_safe=True)
+
+    async def send(
+        self,
+        kind: type[Message],
+        requests: Callable[[], Iterator[Message]],
+        reply: type[Reply],
+        repeatable: bool,
+    ) -> Reply:
+        """A stream of requests with one reply."""
+        (answer,) = [answer async for answer in self.stream(kind, requests, reply, repeatable=repeatable)]
+        return answer
+
+    async def pages(self, request: Any, items: str, limit: int | None) -> list[Any]:
+        """The items of a List call, from as many pages as it takes."""
+        found: list[Any] = []
+        while limit is None or len(found) < limit:
+            request.page_size = 1000 if limit is None else min(1000, limit - len(found))
+            page: Any = await self.call(request, Message)
+            found += getattr(page, items)
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return found
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await self.transport.close()
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise FailedPrecondition("the client is closed")
+
+    async def _pause_or_raise(self, error: BackpropError, since: float, is_safe: bool) -> None:
+        # A server that never answered is not restarting: most likely there is none.
+        worth_retrying = self._has_answered if isinstance(error, NotConnected) else is_safe
+        waited = time.monotonic() - since
+        pause = min(0.02 + waited / 4, 1.0)
+        if not (isinstance(error, Unavailable) and worth_retrying and waited + 2 * pause < self.timeout):
+            raise error from None
+        await self.transport.sleep(pause)
+
+    def translate(self, error: Any) -> BackpropError:
+        """The SDK's error for one of gRPC's."""
+        code, message = error.code(), error.details() or ""
+        if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
+            return NotConnected(_explain_no_connection(self.address, message), "server")
+        if code == grpc.StatusCode.CANCELLED:  # By a server that is stopping: our own cancels are never read.
+            return Unavailable(f"the server at {self.address!r} ended the call")
+        if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
+            return DeadlineExceeded(f"the server at {self.address!r} did not answer in time", "timeout")
+        return from_status(code.value[0], message, _field_at_fault(error))
+
+
+_NO_CONNECTION = "failed to connect|connections to all backends|DNS resolution|errors resolving|empty address"
+
+
+def _explain_no_connection(address: str, details: str) -> str:
+    if re.search("refused|No such file", details):
+        advice = "start one with `backpropd serve`, or name another with --server or BACKPROP_SERVER"
+        return f"no server is running at {address!r}: {advice}"
+    cause = details.rpartition("last error: ")[2]
+    return f"cannot connect to {address!r}: check the address and the TLS settings ({cause})"
+
+
+def _field_at_fault(error: Any) -> str:
+    from google.rpc import error_details_pb2, status_pb2
+
+    for key, value in error.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            for detail in status_pb2.Status.FromString(value).details:
+                if detail.Unpack(bad := error_details_pb2.BadRequest()) and bad.field_violations:
+                    return str(bad.field_violations[0].field)
+    return ""

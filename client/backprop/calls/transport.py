@@ -1,0 +1,198 @@
+"""The two ways to move messages: blocking, and on asyncio. Both raise gRPC's own errors."""
+
+import asyncio
+import queue
+import time
+from collections.abc import AsyncGenerator, Coroutine, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import grpc
+from google.protobuf.message import Message
+
+from backprop.calls.endpoint import Endpoint
+
+
+class Method(NamedTuple):
+    path: str
+    reply: type[Message]
+    is_safe: bool  # Whether sending it twice does no more than sending it once.
+
+
+class Stream(Protocol):
+    async def send(self, request: Message) -> None:
+        """Add a request to a stream that was opened without any."""
+
+    async def receive(self) -> Any:
+        """The next reply, or None after the last. Raises whatever making the requests raised."""
+
+    def cancel(self) -> None: ...
+
+
+class Transport(Protocol):
+    async def unary(self, method: Method, request: Message, seconds: float) -> Any: ...
+
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
+        """Start a call. Requests are sent while replies are received, as fast as the server takes them."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
+        """What the user gets from an operation: its result, or something to await."""
+
+    def iterate(self, items: AsyncGenerator[Any, None]) -> Any:
+        """What the user gets from a generator: something for `for`, or for `async for`."""
+
+
+def _serialize(message: Message) -> bytes:
+    return message.SerializeToString()
+
+
+class _Channel:
+    def __init__(self, endpoint: Endpoint, api: Any) -> None:
+        self._channel = endpoint.open_channel(api)
+        self._metadata = endpoint.metadata
+        self._unary_calls: dict[str, Any] = {}
+        self.close = self._channel.close
+
+    def unary(self, method: Method, request: Message, seconds: float) -> Any:
+        if (call := self._unary_calls.get(method.path)) is None:
+            call = self._channel.unary_unary(method.path, _serialize, method.reply.FromString)
+            self._unary_calls[method.path] = call
+        return call(request, timeout=seconds, metadata=self._metadata)
+
+    def stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
+        # On the wire, every kind of streaming call is a two-way stream.
+        call = self._channel.stream_stream(method.path, _serialize, method.reply.FromString)
+        return call(requests, timeout=seconds, metadata=self._metadata)
+
+
+class BlockingTransport:
+    """Its coroutines block in place of suspending, so one `send` runs an operation to its end."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._channel = _Channel(endpoint, grpc)
+
+    async def unary(self, method: Method, request: Message, seconds: float) -> Any:
+        return self._channel.unary(method, request, seconds)
+
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
+        return _BlockingStream(self._channel, method, requests, seconds)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251
+
+    async def close(self) -> None:
+        self._channel.close()
+
+    def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
+        try:
+            operation.send(None)
+        except StopIteration as finished:
+            return finished.value
+        raise RuntimeError("a blocking operation tried to suspend")
+
+    def iterate(self, items: AsyncGenerator[Any, None]) -> Iterator[Any]:
+        try:
+            while True:
+                yield self.run(items.asend(None))
+        except StopAsyncIteration:
+            return
+        finally:
+            self.run(items.aclose())
+
+
+class _BlockingStream:
+    def __init__(
+        self, channel: _Channel, method: Method, requests: Iterator[Message] | None, seconds: float
+    ) -> None:
+        self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._failure: Exception | None = None
+        self._call = channel.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
+
+    def _watch(self, requests: Iterator[Message]) -> Iterator[Message]:
+        try:
+            yield from requests
+        except Exception as failure:
+            self._failure = failure
+            raise  # gRPC then cancels the call, so the server never takes a part for the whole.
+
+    async def send(self, request: Message) -> None:
+        self._outbox.put(request)
+
+    async def receive(self) -> Any:
+        try:
+            return next(self._call, None)
+        except grpc.RpcError as error:
+            raise self._failure or error from None
+
+    def cancel(self) -> None:
+        self._call.cancel()
+        self._outbox.put(None)
+
+
+class AsyncTransport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    @cached_property
+    def _channel(self) -> _Channel:
+        # A channel belongs to the loop that runs when it is made, and a client may be made before any does.
+        return _Channel(self._endpoint, grpc.aio)
+
+    async def unary(self, method: Method, request: Message, seconds: float) -> Any:
+        return await self._channel.unary(method, request, seconds)
+
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
+        return _AsyncStream(self._channel.stream(method, None, seconds), requests)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
+        return operation
+
+    def iterate(self, items: AsyncGenerator[Any, None]) -> Any:
+        return items
+
+
+class _AsyncStream:
+    def __init__(self, call: Any, requests: Iterator[Message] | None) -> None:
+        self._call = call
+        self._failure: Exception | None = None
+        self._sender = asyncio.create_task(self._send_all(requests)) if requests else None
+
+    async def _send_all(self, requests: Iterator[Message]) -> None:
+        try:
+            # Making a request reads a file or converts a table, which must not hold up the loop.
+            while not self._call.done() and (request := await asyncio.to_thread(next, requests, None)):
+                await self.send(request)
+            await self._call.done_writing()
+        except Exception as failure:
+            self._failure = failure
+            self._call.cancel()
+
+    async def send(self, request: Message) -> None:
+        try:
+            await self._call.write(request)
+        except (grpc.RpcError, asyncio.InvalidStateError):
+            return  # The call has ended, and `receive` says why.
+
+    async def receive(self) -> Any:
+        try:
+            reply = await self._call.read()
+        except asyncio.CancelledError:
+            if self._failure:
+                raise self._failure from None
+            raise
+        return None if reply is grpc.aio.EOF else reply
+
+    def cancel(self) -> None:
+        self._call.cancel()
+        if self._sender:
+            self._sender.cancel()

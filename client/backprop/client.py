@@ -1,0 +1,244 @@
+"""Client and AsyncClient: one set of operations, blocking or awaited."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, ClassVar, Self, Unpack
+
+from backprop import v1 as pb
+from backprop.calls.endpoint import Access, Endpoint
+from backprop.calls.link import Link
+from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
+from backprop.calls.sharing import SharedPredictions
+from backprop.calls.transport import AsyncTransport, BlockingTransport
+from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
+from backprop.datasets import Datasets
+from backprop.errors import InvalidArgument
+from backprop.jobs import Job, Jobs
+from backprop.live import LiveNetwork
+from backprop.models import Models, get_version
+from backprop.options import (
+    ColumnName,
+    FileOptions,
+    Layer,
+    NetworkOptions,
+    TrainOptions,
+    as_numbers,
+    build,
+    check_names,
+    read_options,
+    training_spec,
+)
+from backprop.prediction import Prediction
+from backprop.resource import Name, Resource
+from backprop.submission import submit
+from backprop.views import Checkpoint, Description, Evaluation, Trace
+
+
+class BaseClient(Remote[Mode]):
+    _transport: ClassVar[type[BlockingTransport | AsyncTransport]]
+
+    def __init__(
+        self, address: str | None = None, *, timeout: float = 30.0, **access: Unpack[Access]
+    ) -> None:
+        """`address` defaults to BACKPROP_SERVER, then localhost:50051. Nothing connects until the first call.
+
+        `timeout` is the deadline, in seconds, of a call and its retries.
+        """
+        endpoint = Endpoint(address, **access)
+        super().__init__(Link(self._transport(endpoint), endpoint.address, timeout))
+        self.address = endpoint.address
+        self.datasets: Datasets[Mode] = Datasets(self._link)
+        self.jobs: Jobs[Mode] = Jobs(self._link)
+        self.models: Models[Mode] = Models(self._link)
+        self._send_prediction = self._prediction_sender()
+
+    def _prediction_sender(self) -> Callable[[pb.PredictRequest], Awaitable[pb.Prediction]]:
+        link = self._link
+        return lambda request: link.call(request, pb.Prediction)
+
+    @operation
+    async def train(
+        self,
+        data: Data,
+        target: Any = None,
+        *,
+        model: Name,
+        validation: Data = None,
+        weight: Any = None,
+        start_from: Name | Checkpoint | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> Job[Mode]:
+        """Upload `data`, unless it is a Dataset, and queue a job that publishes the next version of `model`.
+
+        `target` and `weight` are columns, by name or position, or arrays of their values. `validation` is
+        more data, or a pair (data, target values). `on_progress(done, total)` follows the upload.
+        """
+        check_names(options, TrainOptions)
+        job = build(pb.Job, model=model, start_from=start_from, spec=training_spec(options))
+        return Job(
+            self._link, await submit(self._link, job, data, target, weight, validation, options, on_progress)
+        )
+
+    @operation
+    async def predict(
+        self, model: Name, rows: Data, *, keep: Sequence[ColumnName] = (), **options: Unpack[FileOptions]
+    ) -> Prediction:
+        """Answer for any number of rows. `keep` names columns of a file to return beside the answers."""
+        source = source_of(rows)
+        if isinstance(source, Table) and not (options or keep) and (whole := source.whole()) is not None:
+            return Prediction([await self._send_prediction(pb.PredictRequest(model=str(model), rows=whole))])
+        return Prediction(
+            [part async for part in self._stream_predictions(model, source, keep, None, options)]
+        )
+
+    @iteration
+    async def predict_stream(
+        self,
+        model: Name,
+        rows: Data,
+        *,
+        keep: Sequence[ColumnName] = (),
+        on_progress: OnProgress | None = None,
+        **options: Unpack[FileOptions],
+    ) -> AsyncGenerator[Prediction, None]:
+        """As `predict`, but in parts and in bounded memory. One version answers throughout."""
+        async with aclosing(
+            self._stream_predictions(model, source_of(rows), keep, on_progress, options)
+        ) as parts:
+            async for part in parts:
+                yield Prediction([part])
+
+    def _stream_predictions(
+        self,
+        model: Name,
+        source: Source,
+        keep: Sequence[ColumnName],
+        on_progress: OnProgress | None,
+        options: Mapping[str, Any],
+    ) -> AsyncGenerator[pb.Prediction, None]:
+        check_names(options, FileOptions)
+        first = build(pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options))
+        return self._link.stream(
+            type(first),
+            lambda: messages(first, source, on_progress),
+            pb.Prediction,
+            repeatable=source.is_repeatable,
+        )
+
+    @operation
+    async def evaluate(
+        self,
+        model: Name,
+        data: Data,
+        target: Any = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Evaluation:
+        """Score a version on labelled data. `target` holds the true values, if the data does not."""
+        check_names(options, FileOptions)
+        source = source_of(data)
+        if target is not None:
+            if not isinstance(source, Table) or isinstance(target, str):
+                raise InvalidArgument("the model knows its target's name; `target` is for an array", "target")
+            version = await get_version(self._link, model)
+            source.add_targets(target, [field.name for field in version.signature.targets])
+            model = version.name
+        first = build(pb.EvaluateRequest, model=model, options=read_options(options))
+        reply = await self._link.send(
+            type(first), lambda: messages(first, source, on_progress), pb.Evaluation, source.is_repeatable
+        )
+        return Evaluation(reply)
+
+    @operation
+    async def describe(self, model: Name, *, neurons: bool = False, member: int = 0) -> Description:
+        """A version's layers; with `neurons`, also the weights and biases of one `member` of its ensemble."""
+        request = build(pb.DescribeVersionRequest, name=model, neurons=neurons, member=member)
+        return Description(await self._link.call(request, pb.Description))
+
+    @operation
+    async def trace(
+        self,
+        layers: Sequence[Layer] | Name,
+        inputs: Data,
+        targets: Any = None,
+        *,
+        loss: str | None = None,
+        learning_rate: float | None = None,
+        check: bool = False,
+        member: int = 0,
+    ) -> Trace:
+        """Every intermediate value of one step on one sample, for given layers or a stored model.
+
+        For a model, `inputs` may be one labelled row, with no `targets`. `check` adds numerical gradients.
+        Nothing is changed.
+        """
+        is_stored = isinstance(layers, str | Resource)
+        given: dict[str, Any] = {"model" if is_stored else "layers": layers}
+        if is_stored and targets is None:
+            if (table := Table(inputs)).size != 1:
+                raise InvalidArgument(f"a trace takes one row, not {table.size}", "inputs")
+            given["row"] = table.whole()
+        else:
+            given["sample"] = pb.Sample(
+                inputs=as_numbers(inputs, "inputs").ravel().tolist(),
+                targets=as_numbers(() if targets is None else targets, "targets").ravel().tolist(),
+            )
+        request = build(
+            pb.TraceStepRequest, **given, loss=loss, learning_rate=learning_rate, check=check, member=member
+        )
+        return Trace(await self._link.call(request, pb.Trace))
+
+    def learn(
+        self,
+        model: Name,
+        *,
+        inputs: int | None = None,
+        outputs: int | None = None,
+        start_from: Name | None = None,
+        **options: Unpack[NetworkOptions],
+    ) -> LiveNetwork[Mode]:
+        """A live network for a `with` block, new or from a version. It publishes versions of `model`."""
+        check_names(options, NetworkOptions)
+        spec = training_spec(options)
+        start = build(
+            pb.StartLearning, model=model, inputs=inputs, outputs=outputs, start_from=start_from, spec=spec
+        )
+        return LiveNetwork(self._link, start)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.address!r})"
+
+
+class Client(BaseClient[Blocking]):
+    """A connection to a server. Threads may share one."""
+
+    _transport = BlockingTransport
+
+    def close(self) -> None:
+        self._link.transport.run(self._link.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(BaseClient[Awaiting]):
+    """Client for one asyncio loop: await its calls. Concurrent small predictions share messages."""
+
+    _transport = AsyncTransport
+
+    def _prediction_sender(self) -> Callable[[pb.PredictRequest], Awaitable[pb.Prediction]]:
+        return SharedPredictions(self._link).predict
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,102 @@
+"""One column from any library, as numbers or as text."""
+
+import reprlib
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import Array, Texts, encode_tensor
+
+
+def as_array(values: Any) -> Array:
+    """An array in which no value changed its type to suit its neighbours. Masked cells are missing."""
+    if isinstance(values, list | tuple):
+        return np.array(values, object)
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    if hasattr(values, "to_pylist") and is_categorical(values):  # Arrow's own conversion loses their nulls.
+        return np.array(values.to_pylist(), object)
+    return np.asarray(values)
+
+
+def is_categorical(values: Any) -> bool:
+    declared = getattr(values, "dtype", None) or getattr(values, "type", None)
+    return str(declared).startswith(("category", "Categorical", "Enum", "dictionary"))
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def convert(name: str, values: Any) -> Array | Texts:
+    array = as_array(values)
+    if array.ndim != 1:
+        raise InvalidArgument(f"column {name!r} must hold one value a row, not shape {array.shape}", "data")
+    if array.dtype.kind in "biufM":
+        return array
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    index: dict[Any, int] = {}
+    try:
+        codes = np.array([index.setdefault(cell, len(index)) for cell in array.tolist()], np.int32)
+    except TypeError as error:
+        raise InvalidArgument(f"column {name!r} must hold single values ({error})", "data") from None
+    present = np.array([not is_missing(cell) for cell in index], bool)
+    levels = [cell for cell, is_present in zip(index, present, strict=True) if is_present]
+    codes = np.where(present, np.cumsum(present) - 1, -1).astype(np.int32)[codes]
+    return _from_levels(name, codes, levels, has_gaps=not present.all())
+
+
+def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> Array | Texts:
+    """Code -1 is a gap, and so picks whatever is put last."""
+    types = set(map(type, levels))
+
+    def all_are(*wanted: type) -> bool:
+        return all(issubclass(found, wanted) for found in types)
+
+    if levels and all_are(bool, np.bool_):
+        return Texts(codes, [str(level) for level in levels]) if has_gaps else np.array(levels, bool)[codes]
+    if all_are(int, np.integer) and levels:
+        if max(map(abs, levels)) > 2**53:  # Identifiers, which a float would round.
+            return Texts(codes, [str(level) for level in levels])
+        if not has_gaps:
+            return np.array(levels, np.int64)[codes]
+    if all_are(Real, Decimal):
+        return np.array([*levels, np.nan], np.float64)[codes]
+    if all_are(date, np.datetime64):
+        return np.array([*map(_without_zone, levels), None], "M8[us]")[codes]
+    if all_are(timedelta):
+        return np.array([*(level.total_seconds() for level in levels), np.nan])[codes]
+    return Texts(codes, [_as_text(name, level) for level in levels])
+
+
+def _without_zone(moment: Any) -> Any:
+    is_zoned = isinstance(moment, datetime) and moment.tzinfo
+    return moment.astimezone(UTC).replace(tzinfo=None) if is_zoned else moment
+
+
+def _as_text(name: str, value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, complex | tuple | frozenset):
+        raise InvalidArgument(f"column {name!r} holds {reprlib.repr(value)}: no number, text or date", "data")
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def encode(name: str, column: Array | Texts, rows: slice) -> pb.Series:
+    """Some rows of a column, with only the texts that they use."""
+    if not isinstance(column, Texts):
+        return pb.Series(name=name, values=encode_tensor(column[rows]))
+    used, codes = np.unique(column.codes[rows], return_inverse=True)
+    has_gaps = int(used.size > 0 and used[0] < 0)
+    # With no texts at all, the codes would be read as numbers.
+    texts = [column.levels[code] for code in used[has_gaps:].tolist()] or [""]
+    try:
+        return pb.Series(name=name, values=encode_tensor((codes - has_gaps).astype(np.int32)), texts=texts)
+    except UnicodeError:
+        raise InvalidArgument(f"column {name!r} holds text that is not valid Unicode", "data") from None

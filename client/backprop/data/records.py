@@ -1,0 +1,53 @@
+"""Lists of dicts, as JSON."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import orjson
+
+from backprop.data.columns import is_missing
+from backprop.errors import InvalidArgument
+
+Records = Sequence[Mapping[Any, Any]]
+
+
+def encode(records: Records, first_row: int = 1) -> bytes:
+    try:
+        text = orjson.dumps(records, _simplify, orjson.OPT_NON_STR_KEYS)
+    except TypeError as error:
+        raise InvalidArgument(f"the rows cannot be sent: {error}", "data") from None
+    if b"null" in text:
+        _refuse_infinity(records, first_row)
+    return text
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.ndarray):
+        raise TypeError
+    if is_missing(value):
+        return None
+    if isinstance(value, np.datetime64):
+        return value.astype("M8[us]").item()
+    if isinstance(value, np.floating | Decimal):
+        return float(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    raise TypeError
+
+
+def _refuse_infinity(records: Records, first_row: int) -> None:
+    """orjson writes infinity as null, which would pass for a missing value."""
+    for row, record in enumerate(records, first_row):
+        for name, value in record.items() if isinstance(record, Mapping) else ():
+            if isinstance(value, float | np.floating | Decimal) and math.isinf(value):
+                raise InvalidArgument(f"column {name!r}, row {row}: {value} is not a finite number", "data")

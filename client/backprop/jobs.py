@@ -1,0 +1,184 @@
+"""Training jobs, and following them to their end."""
+
+import builtins
+import math
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import datetime
+from typing import Self
+
+from google.protobuf.empty_pb2 import Empty
+
+from backprop import v1 as pb
+from backprop.calls.modes import Mode, Remote, iteration, operation
+from backprop.errors import DeadlineExceeded, JobCancelled, JobFailed, Unavailable
+from backprop.models import Version, get_version
+from backprop.options import build
+from backprop.resource import Name, Resource
+from backprop.views import Checkpoint, Finding, Progress, View
+
+# A watch is renewed this often, so that it too has a deadline.
+_WATCH_SECONDS = 300.0
+# How long a watcher waits for a server that has gone to come back.
+_OUTAGE_SECONDS = 600.0
+
+
+class Job(Resource[Mode]):
+    """One training run. Its fields are brought up to date by each of its methods."""
+
+    dataset: str
+    model: str
+    validation_dataset: str
+    start_from: str
+    spec: View
+    state: str
+    progress: Progress | None
+    version: str
+    error: str
+    findings: list[Finding]
+    queue_position: int
+    attempt: int
+    resumed_epochs: list[int]
+    threads: int
+    create_time: datetime
+    start_time: datetime | None
+    end_time: datetime | None
+
+    _is_connected = True
+
+    @property
+    def connected(self) -> bool:
+        """False while a watcher waits for the server to come back."""
+        return self._is_connected
+
+    @property
+    def done(self) -> bool:
+        return self.state in ("succeeded", "failed", "cancelled")
+
+    @operation
+    async def wait(self, timeout: float | None = None) -> Version[Mode]:  # noqa: ASYNC109
+        """The version that the job publishes. Rides out a restart of the server.
+
+        Raises JobFailed, JobCancelled, or DeadlineExceeded after `timeout` seconds, while the job goes on.
+        """
+        if self.state != "succeeded":
+            async for _ in self._follow(pb.WatchJobRequest(name=self.name, skip_epochs=True), timeout):
+                pass
+        if self.state == "cancelled":
+            raise JobCancelled(f"{self.name} was cancelled")
+        if self.state == "failed":
+            raise JobFailed(f"{self.name} failed: {self.error}")
+        return Version(self._link, await get_version(self._link, self.version))
+
+    @iteration
+    async def watch(self, after_epoch: int = 0) -> AsyncGenerator[Progress, None]:
+        """Each epoch once and in order, until the job ends. `wait` then says how it ended."""
+        async with aclosing(
+            self._follow(pb.WatchJobRequest(name=self.name, after_epoch=after_epoch))
+        ) as news:
+            async for epochs in news:
+                for epoch in epochs:
+                    yield self._progress_at(epoch)
+
+    @iteration
+    async def updates(self) -> AsyncGenerator[list[View], None]:
+        """For a display: yields whenever the job's fields change, with the epochs that are new, if any."""
+        async with aclosing(self._follow(pb.WatchJobRequest(name=self.name))) as news:
+            async for epochs in news:
+                yield [View(epoch) for epoch in epochs]
+
+    @operation
+    async def refresh(self) -> Self:
+        self._message = await self._link.call(pb.GetJobRequest(name=self.name), pb.Job)
+        return self
+
+    @operation
+    async def cancel(self) -> Self:
+        """Stop the job and keep its checkpoints. A job that has ended stays as it is."""
+        self._message = await self._link.call(pb.CancelJobRequest(name=self.name), pb.Job)
+        return self
+
+    @operation
+    async def resume(self) -> Self:
+        """Queue a cancelled or failed job again, from its last checkpoint."""
+        self._message = await self._link.call(pb.ResumeJobRequest(name=self.name), pb.Job)
+        return self
+
+    def _progress_at(self, epoch: pb.Epoch) -> Progress:
+        progress = pb.Progress()
+        progress.CopyFrom(self._message.progress)
+        if progress.epochs and epoch.epoch < progress.epoch:
+            progress.fraction = epoch.epoch / progress.epochs
+        for field in ("validation_loss", "metric"):
+            progress.ClearField(field)
+        for descriptor, value in epoch.ListFields():
+            setattr(progress, descriptor.name, value)
+        progress.train_loss = epoch.train_loss
+        return Progress(progress)
+
+    async def _follow(
+        self, request: pb.WatchJobRequest, patience: float | None = None
+    ) -> AsyncGenerator[list[pb.Epoch], None]:
+        heard = time.monotonic()
+        deadline = heard + (math.inf if patience is None else patience)
+        while True:
+            # Even with no time left, a job that has ended gets the moment that it takes to say so.
+            seconds = min(_WATCH_SECONDS, max(deadline - time.monotonic(), 0.1))
+            replies = self._link.stream(
+                type(request), lambda: iter([request]), pb.WatchJobResponse, repeatable=False, seconds=seconds
+            )
+            try:
+                async with aclosing(replies):
+                    async for reply in replies:
+                        self._message, self._is_connected = reply.job, True
+                        if reply.epochs:
+                            request.after_epoch = reply.epochs[-1].epoch
+                        yield list(reply.epochs)
+                        heard = time.monotonic()
+                        if reply.job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
+                            return
+            except (Unavailable, DeadlineExceeded) as error:
+                if time.monotonic() - heard > _OUTAGE_SECONDS:
+                    raise
+                if isinstance(error, Unavailable) and self._is_connected:
+                    self._is_connected = False
+                    yield []
+            if time.monotonic() >= deadline:
+                raise DeadlineExceeded(
+                    f"{self.name} has not ended after {patience:g} s, and goes on", "timeout"
+                )
+            await self._link.transport.sleep(0.1)
+
+
+class Jobs(Remote[Mode]):
+    @operation
+    async def get(self, name: Name) -> Job[Mode]:
+        return Job(self._link, await self._link.call(build(pb.GetJobRequest, name=name), pb.Job))
+
+    @operation
+    async def list(
+        self, *, state: str | None = None, model: Name | None = None, limit: int | None = None
+    ) -> builtins.list[Job[Mode]]:
+        """Newest first, without their findings."""
+        found = await self._link.pages(build(pb.ListJobsRequest, state=state, model=model), "jobs", limit)
+        return [Job(self._link, job) for job in found]
+
+    @operation
+    async def cancel(self, name: Name) -> Job[Mode]:
+        return Job(self._link, await self._link.call(build(pb.CancelJobRequest, name=name), pb.Job))
+
+    @operation
+    async def resume(self, name: Name) -> Job[Mode]:
+        return Job(self._link, await self._link.call(build(pb.ResumeJobRequest, name=name), pb.Job))
+
+    @operation
+    async def delete(self, name: Name) -> None:
+        """Delete a job that has ended, with its checkpoints. The version that it published stays."""
+        await self._link.call(build(pb.DeleteJobRequest, name=name), Empty)
+
+    @operation
+    async def checkpoints(self, name: Name) -> builtins.list[Checkpoint]:
+        """Newest first. Each can be the `start_from` of a new job."""
+        reply = await self._link.call(build(pb.ListCheckpointsRequest, job=name), pb.ListCheckpointsResponse)
+        return [Checkpoint(checkpoint) for checkpoint in reply.checkpoints]

@@ -1,0 +1,28 @@
+"""What datasets, jobs, models and versions have in common."""
+
+import os
+from typing import Any
+
+from backprop.calls.link import Link
+from backprop.calls.modes import Mode, Remote
+from backprop.views import View
+
+
+class Resource(View, Remote[Mode]):
+    """Something on the server, as it was when last fetched. It stands for its name wherever one is taken."""
+
+    name: str
+
+    def __init__(self, link: Link, message: Any) -> None:
+        View.__init__(self, message)
+        Remote.__init__(self, link)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Name = str | Resource[Any]
+
+
+def new_request_id() -> str:
+    return os.urandom(16).hex()

@@ -1,0 +1,226 @@
+"""Read-only views of the server's replies, in Python's own types.
+
+One class does the work, by descriptor. Its subclasses only tell editors and type checkers what to expect;
+`protos/` says what each field means.
+"""
+
+from collections.abc import Mapping, MutableSequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from backprop import v1 as pb
+from backprop.wire import Array, decode_tensor
+
+
+@cache
+def enum_names(enum: Any) -> dict[int, str]:
+    """An enum's values as users write them: ACTIVATION_LEAKY_RELU is "leaky_relu". Zero has no name."""
+    prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
+    return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values if value.number}
+
+
+class View:
+    """Enums are lower-case strings, times datetimes and tensors arrays. What is unset is None."""
+
+    _by_name: ClassVar[dict[str, type["View"]]] = {}
+
+    def __init__(self, message: Any) -> None:
+        self._message = message
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        View._by_name.setdefault(cls.__name__, cls)
+
+    def __getattr__(self, name: str) -> Any:
+        field = None if name.startswith("_") else self._message.DESCRIPTOR.fields_by_name.get(name)
+        if field is None:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        if field.has_presence and not self._message.HasField(name):
+            return None
+        value = getattr(self._message, name)
+        if isinstance(value, Mapping):
+            return dict(sorted(value.items()))
+        if isinstance(value, MutableSequence):
+            return [_show(item, field) for item in value]
+        return _show(value, field)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__} is read-only")
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._message.DESCRIPTOR.fields_by_name]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, View) and self._message == other._message
+
+    def __repr__(self) -> str:
+        shown = {field.name: repr(getattr(self, field.name)) for field, _ in self._message.ListFields()}
+        fields = (f"{name}={text if len(text) <= 200 else '...'}" for name, text in shown.items())
+        return f"{self._message.DESCRIPTOR.name}({', '.join(fields)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, in types that JSON has."""
+        return {field.name: plain(getattr(self, field.name)) for field in self._message.DESCRIPTOR.fields}
+
+
+def _show(value: Any, field: Any) -> Any:
+    if field.enum_type:
+        return enum_names(field.enum_type).get(value)
+    if isinstance(value, pb.Tensor):
+        return decode_tensor(value)
+    if isinstance(value, Timestamp):
+        return value.ToDatetime(UTC)
+    return View._by_name.get(field.message_type.name, View)(value) if field.message_type else value
+
+
+def plain(value: Any) -> Any:
+    """A view, an array or a list of them, in types that JSON has."""
+    if isinstance(value, View):
+        return value.to_dict()
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+class Column(View):
+    name: str
+    kind: str
+    missing: int
+    distinct: int
+    minimum: float | None
+    maximum: float | None
+    mean: float | None
+    whole: bool
+    levels: list[str]
+    counts: list[int]
+
+
+class Finding(View):
+    code: str
+    message: str
+    columns: list[str]
+
+
+class Metrics(View):
+    accuracy: float | None
+    balanced_accuracy: float | None
+    log_loss: float | None
+    roc_auc: float | None
+    rmse: float | None
+    mae: float | None
+    r2: float | None
+
+
+class TargetEvaluation(View):
+    name: str
+    metrics: Metrics
+    baseline: Metrics
+    classes: list[str]
+    confusion: list[int]
+    actual: list[float]
+    predicted: list[float]
+
+
+class Importance(View):
+    column: str
+    importance: float
+
+
+class Evaluation(View):
+    rows: str
+    row_count: int
+    metrics: Metrics
+    baseline: Metrics
+    targets: list[TargetEvaluation]
+    importances: list[Importance]
+    version: str
+    findings: list[Finding]
+
+
+class Progress(View):
+    epoch: int
+    epochs: int
+    fraction: float
+    train_loss: float | None
+    validation_loss: float | None
+    metric: float | None
+    metric_name: str
+    best_epoch: int
+    rows_per_second: float
+    seconds_left: float
+    seconds: float
+
+
+class Checkpoint(View):
+    name: str
+    progress: Progress
+    size_bytes: int
+    create_time: datetime
+
+
+class LayerDescription(View):
+    inputs: int
+    neurons: int
+    activation: str
+    has_biases: bool
+    parameter_count: int
+    weights: Array | None
+    biases: Array | None
+
+
+class Description(View):
+    layers: list[LayerDescription]
+    parameter_count: int
+    members: int
+    inputs: list[str]
+    outputs: list[str]
+    features: list[str]
+
+    def svg(self) -> str:
+        """A picture of the network."""
+        from backprop.picture import draw_network
+
+        return draw_network(self._message)
+
+
+class LayerTrace(View):
+    activation: str
+    weights: Array
+    biases: Array | None
+    net_input: Array
+    output: Array
+    error: Array
+    delta: Array
+    weight_gradient: Array
+    bias_gradient: Array | None
+    new_weights: Array
+    new_biases: Array | None
+    numerical_weight_gradient: Array | None
+    numerical_bias_gradient: Array | None
+
+
+class Trace(View):
+    inputs: Array
+    targets: Array
+    loss: float
+    layers: list[LayerTrace]
+    output_after_step: Array
+    loss_function: str
+    learning_rate: float
+    input_names: list[str]
+    output_names: list[str]
+    version: str
+
+    def svg(self) -> str:
+        """A picture of the network, with the step's weights, outputs and errors on it."""
+        from backprop.picture import draw_trace
+
+        return draw_trace(self._message)
