@@ -5,6 +5,7 @@ import os
 from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -117,7 +118,7 @@ class Models(Remote[Mode]):
         return Model(self._link, await self._link.call(request, pb.Model))
 
     @operation
-    async def import_file(self, path: str | os.PathLike[str], *, model: Name) -> Version[Mode]:
+    async def import_file(self, path: str | os.PathLike[str] | BinaryIO, *, model: Name) -> Version[Mode]:
         """Publish an exported .safetensors file as the next version of `model`."""
         first, file = build(pb.ImportVersionRequest, model=model, request_id=new_request_id()), File(path)
         version = await self._link.send(

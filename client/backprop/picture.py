@@ -80,7 +80,7 @@ def stages(trace: pb.Trace) -> list[str]:
 
 
 def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
-    """One step, revealed up to an index into `stages`, or whole. Raises InvalidArgument if too large to read."""
+    """One step, revealed up to an index into `stages`, or whole. Raises InvalidArgument if too large."""
     step, captions = Trace(trace), stages(trace)
     layers = step.layers
     values = [step.inputs.ravel(), *(layer.output.ravel() for layer in layers)]

@@ -1,0 +1,119 @@
+"""`backprop describe` and `backprop trace`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backprop.cli import flags
+from backprop.cli.output import bold, facts, note, paragraphs, table
+from backprop.cli.session import answer, connect, shared_flags
+from backprop.text import number, printable, shorten
+
+if TYPE_CHECKING:
+    from backprop.views import Description, Trace
+
+_svg = click.option(
+    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it in this file."
+)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--neurons", is_flag=True, help="Show each neuron's weights and bias.")
+@flags.member
+@_svg
+@shared_flags
+def describe(model: str, svg: Path | None, **options: Any) -> None:
+    """Show a model's layers, inputs and outputs."""
+    bp = connect()
+    version = bp.models.version(model)
+    network = bp.describe(version, **options)
+    _draw(network, svg)
+    answer(network, lambda: f"{bold(version.name)}\n{_shape(network)}")
+
+
+@click.command()
+@click.argument("network")
+@click.option("--inputs", metavar="X,X", callback=flags.numbers(float), help="The sample's inputs.")
+@click.option("--targets", metavar="X,X", callback=flags.numbers(float), help="The outputs wanted.")
+@click.option(
+    "--set",
+    "row",
+    metavar="COLUMN=VALUE",
+    multiple=True,
+    callback=flags.pairs,
+    help="For a model, one cell of a labelled row, in place of --inputs and --targets. Repeatable.",
+)
+@click.option("--loss", metavar="NAME", help="The loss to differentiate.")
+@click.option("--learning-rate", type=float, metavar="X", help="The size of the step.")
+@click.option("--check", is_flag=True, help="Compare each gradient with a numerical one.")
+@flags.member
+@_svg
+@shared_flags
+def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options: Any) -> None:
+    """Walk through one step of backpropagation, with the numbers filled in. Nothing is changed.
+
+    NETWORK is a stored model, or a .json file (- for stdin) with "layers", each of "weights", "biases" and
+    "activation". The file may also hold "inputs", "targets", "loss" and "learning_rate".
+    """
+    bp = connect()
+    from backprop.cli.walkthrough import GRADIENT_TOLERANCE, gradient_gap, walk_through
+
+    layers: Any = network
+    if network == "-" or network.lower().endswith(".json"):
+        stored = flags.json_file(click.get_current_context(), None, network)
+        stored = stored if isinstance(stored, dict) else {"layers": stored}
+        if not isinstance(layers := stored.get("layers"), list):
+            raise click.UsageError(f'{network!r} has no list of "layers".')
+        options = {name: stored.get(name) if given is None else given for name, given in options.items()}
+    if row and (options["inputs"] or options["targets"]):
+        raise click.UsageError("Give the sample by --set, or by --inputs and --targets, not both.")
+    if not row and (options["inputs"] is None or options["targets"] is None):
+        raise click.UsageError(
+            "Give a sample: --inputs 0,1 --targets 1, or --set COLUMN=VALUE for each column."
+        )
+    step = bp.trace(layers, **{**options, "inputs": row or options["inputs"]})
+    _draw(step, svg)
+    answer(step, lambda: walk_through(step))
+    if options["check"] and not gradient_gap(step) <= GRADIENT_TOLERANCE:
+        raise click.ClickException("the gradients differ from the numerical ones")
+
+
+def _draw(subject: "Description | Trace", path: Path | None) -> None:
+    if path:
+        path.write_text(subject.svg(), encoding="utf-8")
+        note(printable(f"Drew {path}"))
+
+
+def _shape(network: "Description") -> str:
+    from backprop.picture import layer_name
+
+    about: dict[str, object] = {
+        "inputs": shorten(", ".join(network.inputs), 400),
+        "outputs": shorten(", ".join(network.outputs), 400),
+        "ensemble": f"the mean of {network.members} such networks" if network.members > 1 else "",
+        "parameters": f"{network.parameter_count:,}",
+    }
+    rows, neurons, sources = [], [], network.features
+    for index, layer in enumerate(network.layers, 1):
+        name = layer_name(index, len(network.layers))
+        biases = "yes" if layer.has_biases else "no"
+        rows.append(
+            [name, layer.inputs, layer.neurons, layer.activation, biases, f"{layer.parameter_count:,}"]
+        )
+        if (weights := layer.weights) is not None:
+            labels = [shorten(source, 20) for source in sources] or [f"w{i + 1}" for i in range(layer.inputs)]
+            bias = layer.biases
+            cells = [
+                [
+                    f"neuron {j + 1}",
+                    "" if bias is None else number(bias[j], 6),
+                    *(number(w, 6) for w in column),
+                ]
+                for j, column in enumerate(weights.T.tolist())
+            ]
+            neurons.append(table([name, "bias", *labels], cells, right=range(1, layer.inputs + 2)))
+        sources = []
+    header = ["layer", "inputs", "neurons", "activation", "biases", "parameters"]
+    return paragraphs(facts(about), table(header, rows, right=[1, 2, 5]), *neurons)

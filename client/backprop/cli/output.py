@@ -1,0 +1,84 @@
+"""Lines, tables and JSON for a terminal or a pipe. Colour is dropped when the output is not a terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+from backprop.text import printable
+
+
+def say(text: str) -> None:
+    click.echo(text)
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def print_json(result: Any) -> None:
+    import orjson
+
+    text = orjson.dumps(result, lambda view: view.to_dict(), orjson.OPT_INDENT_2).decode()
+    # JSON lets these control characters stand as they are, and a terminal would obey them.
+    click.echo(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def bold(text: str) -> str:
+    return click.style(printable(text), bold=True)
+
+
+def dim(text: str) -> str:
+    return click.style(printable(text), dim=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> str:
+    """Aligned columns, never wrapped or cut, so that names can be copied. `right` lists those of numbers."""
+    from rich.cells import cell_len
+
+    cells = [[printable(str(cell)) for cell in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    numeric = set(right)
+
+    def pad(cell: str, column: int) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return space + cell if column in numeric else cell + space
+
+    lines = ["  ".join(pad(cell, column) for column, cell in enumerate(row)).rstrip() for row in cells]
+    return "\n".join([dim(lines[0]), *lines[1:]] if header else lines)
+
+
+def facts(pairs: dict[str, object]) -> str:
+    """Labelled values, without those that are empty."""
+    width = max(map(len, pairs))
+    return "\n".join(
+        f"{dim(name.ljust(width))}  {printable(str(value))}" for name, value in pairs.items() if value
+    )
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def findings(found: Iterable[Any]) -> str:
+    messages = dict.fromkeys(finding.message for finding in found)
+    return "\n".join(click.style("note: ", fg="yellow") + printable(message) for message in messages)
+
+
+def moment(time: datetime | None) -> str:
+    return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
+
+
+def size(size_bytes: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size_bytes)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

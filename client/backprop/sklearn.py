@@ -1,0 +1,202 @@
+"""scikit-learn estimators that train and predict on a server. Importing this module needs scikit-learn.
+
+    cross_val_score(BackpropClassifier(server="localhost:50051"), X, y)
+
+A fit deletes its dataset and its job. Its model stays if it was given a name; otherwise the estimator holds
+the exported model, and the server's copy is deleted with the estimator. A copy made by joblib, in another
+process or another month, uploads it again when it first predicts.
+"""
+
+import io
+import tempfile
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+
+from backprop.client import Client
+from backprop.errors import BackpropError, InvalidArgument
+from backprop.prediction import Prediction
+from backprop.resource import new_request_id
+from backprop.wire import Array
+
+
+class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        *,
+        server: str | None = None,
+        model: str | None = None,
+        preset: str | None = None,
+        hidden: Sequence[int] | None = None,
+        activation: str | None = None,
+        optimizer: str | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | str | None = None,
+        epochs: int | None = None,
+        dropout: float | None = None,
+        weight_decay: float | None = None,
+        members: int | None = None,
+        random_state: Any = None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        """`options` holds any other keywords of `Client.train`. Credentials come from the environment."""
+        self.server = server
+        self.model = model
+        self.preset = preset
+        self.hidden = hidden
+        self.activation = activation
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.dropout = dropout
+        self.weight_decay = weight_decay
+        self.members = members
+        self.random_state = random_state
+        self.options = options
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _check(self, X: Any, *, reset: bool) -> Any:
+        """A DataFrame goes as it is, with its categories, dates and gaps. All else must be numbers."""
+        if hasattr(X, "columns"):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+
+    def _check_target(self, X: Any, y: Any, **rules: Any) -> Array:
+        checked: Array = validate_data(self, y=y, reset=False, **rules)
+        check_consistent_length(X, checked)
+        return checked
+
+    def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> None:
+        options = self.get_params()
+        server, name, state, more = (
+            options.pop(key) for key in ("server", "model", "random_state", "options")
+        )
+        if state is not None:
+            options["seed"] = state if isinstance(state, int) else check_random_state(state).randint(2**31)
+        if sample_weight is not None:
+            options["weight"] = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            if not options["weight"].any():
+                raise InvalidArgument("sample_weight must hold a weight above zero", "sample_weight")
+        if not hasattr(X, "columns"):
+            # In an array, a column that counts up is a feature like any other, not a row number.
+            options["kinds"] = dict.fromkeys(range(X.shape[1]), "number")
+
+        with Client(server) as bp, ExitStack() as cleanup:
+            job = bp.train(X, y, model=name or _scratch_name(), task=task, **{**options, **(more or {})})
+            cleanup.callback(_quietly, bp.datasets.delete, job.dataset)
+            cleanup.callback(_quietly, bp.jobs.delete, job)
+            cleanup.callback(_quietly, job.cancel)
+            version = job.wait()
+            self.evaluation_ = version.evaluation.to_dict() if version.evaluation else None
+            self.version_ = version.name if name else None
+            self._remote = _RemoteModel(server, version.name, is_scratch=not name)
+            if not name:
+                with tempfile.TemporaryDirectory() as folder:
+                    self._remote.exported = version.export(Path(folder, "model.safetensors")).read_bytes()
+
+    def _predict(self, X: Any) -> Prediction:
+        check_is_fitted(self, "version_")
+        X = self._check(X, reset=False)
+        return self._remote.predict(X)
+
+
+class BackpropClassifier(ClassifierMixin, _BackpropEstimator):  # type: ignore[misc]
+    """Predicts one of two or more labels."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        labels = self._check_target(X, y)
+        X = self._check(X, reset=True)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InvalidArgument("y holds only one class, and a classifier needs two or more", "y")
+        # A named model is for others to call too, so it learns the labels themselves.
+        self._train(X, labels if self.model else codes, sample_weight, "classification")
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        answer = self._predict(X)
+        known = self.classes_.tolist() if self.version_ else range(len(self.classes_))
+        places = {key: place for place, label in enumerate(known) for key in (str(label).strip(), label)}
+        spellings = zip(answer.classes, answer.targets[0].class_names, strict=True)
+        # A class whose rows all had weight 0 is unknown to the model.
+        shares = np.zeros((len(answer), len(self.classes_)))
+        shares[:, [places[label if label in places else name] for label, name in spellings]] = (
+            answer.probabilities
+        )
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
+
+    def predict(self, X: Any) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        labels: Array = self.classes_[best]
+        return labels
+
+
+class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[misc]
+    """Predicts one number, or several."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        targets = self._check_target(X, y, multi_output=True, y_numeric=True)
+        self._train(self._check(X, reset=True), targets.astype(np.float64), sample_weight, "regression")
+        self._target_shape = targets.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self._predict(X).values.astype(np.float64).reshape(-1, *self._target_shape)
+
+
+class _RemoteModel:
+    """A version on a server. A scratch one lasts as long as this object, and each copy has its own."""
+
+    def __init__(self, server: str | None, version: str, is_scratch: bool) -> None:
+        self.server, self.exported = server, b""
+        self._version: str | None = version
+        self._client: Client | None = None
+        if is_scratch:
+            self._delete_with_self(version)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_client": None, "_version": None if self.exported else self._version}
+
+    def predict(self, rows: Any) -> Prediction:
+        self._client = bp = self._client or Client(self.server)
+        if self._version is None:
+            self._version = bp.models.import_file(io.BytesIO(self.exported), model=_scratch_name()).name
+            self._delete_with_self(self._version)
+        return bp.predict(self._version, rows)
+
+    def _delete_with_self(self, version: str) -> None:
+        weakref.finalize(self, _delete_model, self.server, version.partition("@")[0])
+
+
+def _scratch_name() -> str:
+    return f"sklearn-{new_request_id()[:16]}"
+
+
+def _delete_model(server: str | None, name: str) -> None:
+    with Client(server, timeout=5) as bp:
+        _quietly(bp.models.delete, name)
+
+
+def _quietly(tidy: Any, *arguments: Any) -> None:
+    with suppress(BackpropError):
+        tidy(*arguments)
