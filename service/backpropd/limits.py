@@ -1,6 +1,6 @@
 """What one server accepts. Each limit is a flag of `backpropd serve`, and a refusal names it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 from backprop.errors import ResourceExhausted
@@ -43,6 +43,3 @@ class Limits:
 
 def flag_of(limit: str) -> str:
     return f"--max-{limit.replace('_', '-')}"
-
-
-LIMIT_FIELDS = fields(Limits)

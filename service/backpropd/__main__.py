@@ -1,0 +1,3 @@
+from backpropd.cli import main
+
+main()

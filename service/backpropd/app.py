@@ -1,0 +1,145 @@
+"""The one place that wires the service together, starts it and drains it."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+import structlog
+import threadpoolctl
+
+from backpropd.access import Access
+from backpropd.certificates import Certificates
+from backpropd.core.cache import ModelCache
+from backpropd.core.changes import Changes
+from backpropd.core.datasets import Datasets
+from backpropd.core.jobs import Jobs, Runner
+from backpropd.core.learning import Learning
+from backpropd.core.models import Models
+from backpropd.core.predictions import Predictions
+from backpropd.core.service import Service
+from backpropd.core.threads import Threads
+from backpropd.core.upkeep import Upkeep
+from backpropd.core.uploads import Uploads
+from backpropd.data_folder import owned_store
+from backpropd.metrics import Metrics
+from backpropd.rpc.server import GrpcListener
+from backpropd.runner.local import LocalRunner
+from backpropd.runner.slots import Slots
+from backpropd.settings import Settings
+from backpropd.store import Store
+from backpropd.training import warm_up
+from backpropd.web.operations import operation_routes
+from backpropd.web.routes import api_routes
+from backpropd.web.server import HttpListener
+
+
+async def serve(settings: Settings) -> None:
+    """Run a server or, if the settings have no gRPC address, a cluster's worker. Returns after a drain."""
+    listeners = settings.listeners
+    access = Access(listeners.tokens_file)
+    certificates = None
+    if listeners.tls_cert and listeners.tls_key:
+        certificates = Certificates(listeners.tls_cert, listeners.tls_key, listeners.tls_client_ca)
+
+    with owned_store(settings.location) as store:
+        threads, metrics = Threads(settings.cores), Metrics()
+        changes = Changes(store, threads)
+        slots = Slots(settings, store, threads, metrics, changes.announce)
+        runner = await _runner(settings, store, slots, threads)
+        service = _service(settings, store, runner, changes, access, threads, metrics)
+        grpc = GrpcListener(service, listeners.grpc, certificates) if listeners.grpc else None
+        http = HttpListener((api_routes if grpc else operation_routes)(service), listeners.http, certificates)
+
+        warm_up()  # before the workers start, so that they find the engine compiled
+        threadpoolctl.threadpool_limits(1)  # the cores are the workers'
+        gc.freeze()  # or each full collection would walk all that the imports made, in mid-call
+        gc.enable()
+        stop = _stop_event(settings)
+        async with asyncio.TaskGroup() as tasks:
+            background = [
+                tasks.create_task(slots.keep_warm()),
+                tasks.create_task(service.upkeep.watch_store()),
+                tasks.create_task(service.upkeep.collect(settings.collect_seconds)),
+            ]
+            training = tasks.create_task(runner.run())
+            tasks.create_task(http.run())
+            if grpc:
+                await grpc.start()
+            print(f"backpropd is ready: {f'grpc={grpc.address} ' if grpc else ''}http={http.url}", flush=True)
+            structlog.get_logger().info(
+                "serving", data=str(settings.location.folder), workers=settings.workers
+            )
+
+            await stop.wait()
+            structlog.get_logger().info("draining")
+            service.upkeep.draining = True
+            runner.drain()
+            await asyncio.sleep(settings.drain_delay_seconds)  # for load balancers to notice
+            service.jobs.drain()
+            deadline = asyncio.get_running_loop().time() + settings.drain_seconds
+            if grpc:
+                await grpc.stop(settings.drain_seconds)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await asyncio.shield(training)
+            http.stop(deadline - asyncio.get_running_loop().time())
+            for task in (*background, training):
+                task.cancel()
+    structlog.get_logger().info("stopped")
+
+
+async def _runner(settings: Settings, store: Store, slots: Slots, threads: Threads) -> Runner:
+    if settings.temporal is None:
+        return LocalRunner(store, slots, threads)
+    from backpropd.runner.temporal import TemporalRunner  # needs the cluster extra
+
+    return await TemporalRunner.connect(settings.temporal, store, slots, threads)
+
+
+def _service(
+    settings: Settings,
+    store: Store,
+    runner: Runner,
+    changes: Changes,
+    access: Access,
+    threads: Threads,
+    metrics: Metrics,
+) -> Service:
+    limits = settings.limits
+    cache, uploads = ModelCache(store, threads, limits), Uploads(store.scratch, threads, limits)
+    return Service(
+        datasets=Datasets(store, uploads, threads, limits),
+        jobs=Jobs(store, runner, changes, threads, limits),
+        models=Models(store, cache, uploads, threads, limits),
+        predictions=Predictions(cache, uploads, threads, limits),
+        learning=Learning(store, cache, threads, limits),
+        access=access,
+        upkeep=Upkeep(store, threads, metrics),
+        metrics=metrics,
+        threads=threads,
+        limits=limits,
+    )
+
+
+def _stop_event(settings: Settings) -> asyncio.Event:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal() -> None:
+        if stop.is_set():
+            os._exit(1)  # a second Ctrl-C: nothing that was acknowledged depends on a clean exit
+        stop.set()
+
+    def on_stdin_closed() -> None:
+        while os.read(sys.stdin.fileno(), 4096):
+            pass
+        loop.call_soon_threadsafe(stop.set)
+
+    loop.add_signal_handler(signal.SIGINT, on_signal)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    if settings.stop_with_stdin:
+        threading.Thread(target=on_stdin_closed, daemon=True).start()
+    return stop

@@ -1,0 +1,115 @@
+"""The `backpropd` command. Heavy imports wait until a subcommand needs them."""
+
+import gc
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from backprop.errors import BackpropError, InvalidArgument
+from backpropd.flags import flag, grpc_flag, location_from, process_flags, settings_from, store_flags
+from backpropd.settings import Location
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        os.umask(0o077)  # whatever we write is private
+        try:
+            return super().invoke(context)
+        except (BackpropError, OSError) as error:
+            # An operator needs the driver's own words, which callers are not shown.
+            detail = str(getattr(error.__cause__, "orig", error.__cause__) or "").strip().partition("\n")[0]
+            raise click.ClickException(f"{error} ({detail})" if detail else str(error)) from error
+
+
+@click.group(
+    cls=_Commands, context_settings={"max_content_width": 110, "help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="backpropd")
+def main() -> None:
+    """The backprop server. Every flag is also an environment variable: --data-dir is BACKPROPD_DATA_DIR."""
+
+
+@main.command()
+@grpc_flag
+@process_flags
+def serve(**flags: Any) -> None:
+    """Train and serve models."""
+    _run(flags)
+
+
+@main.command()
+@process_flags
+def worker(**flags: Any) -> None:
+    """Train a cluster's jobs."""
+    _run(flags)
+
+
+@main.command()
+@flag(
+    "--tokens-file", "The file to add it to.", required=True, type=click.Path(dir_okay=False, path_type=Path)
+)
+@flag("--role", "What it may do.", default="predict", type=click.Choice(["predict", "train", "admin"]))
+@flag("--name", "Whose it is, as a reminder in the file.", default="")
+def token(tokens_file: Path, role: str, name: str) -> None:
+    """Make a token and print it. The file keeps only its hash; delete that line to revoke it."""
+    from backpropd.access import Role, add_token
+
+    click.echo(add_token(tokens_file, Role[role.upper()], name))
+
+
+@main.command()
+@click.argument("destination", type=click.Path(file_okay=False, path_type=Path))
+@store_flags
+def backup(destination: Path, **flags: Any) -> None:
+    """Copy the store into a new data folder, DESTINATION, while the server goes on serving."""
+    from backpropd.data_folder import new_store, visited_store
+    from backpropd.store.copying import copy_store
+
+    with visited_store(location_from(flags)) as source, new_store(destination) as copy:
+        count = copy_store(source, copy)
+    click.echo(
+        f"Copied the records and {count} files. To serve them: backpropd serve --data-dir {destination}"
+    )
+
+
+@main.command()
+@store_flags
+def move(**flags: Any) -> None:
+    """Copy a stopped server's data folder into an empty PostgreSQL database and S3 bucket."""
+    from backpropd.data_folder import owned_store, require_data
+    from backpropd.store import Store
+    from backpropd.store.copying import copy_store
+
+    cluster = location_from(flags)
+    if not cluster.database_url:
+        raise InvalidArgument("give the destination as --database-url and --blob-url")
+    require_data(cluster.folder)
+    with (
+        owned_store(Location(cluster.folder)) as source,
+        closing(Store(cluster, source.scratch)) as destination,
+    ):
+        destination.prepare()
+        count = copy_store(source, destination)
+    click.echo(
+        f"Copied the records and {count} files. {cluster.folder} is unchanged; remove it when you are sure."
+    )
+
+
+def _run(flags: dict[str, Any]) -> None:
+    gc.disable()  # start-up makes many objects and almost no garbage
+    settings = settings_from(flags)
+
+    import uvloop
+
+    from backpropd import logs
+
+    logs.configure(settings.log_level)
+    from backpropd.app import serve
+
+    uvloop.run(serve(settings))
+    sys.stderr.flush()
+    os._exit(0)  # without waiting for a thread that is still reading an abandoned upload

@@ -1,0 +1,101 @@
+"""From a reference to a loaded model. No call is answered by what a name meant before the call was made."""
+
+import asyncio
+from collections import OrderedDict
+from typing import NamedTuple
+
+from backprop.errors import Unavailable
+from backpropd.core.threads import Threads
+from backpropd.limits import Limits
+from backpropd.store import Store
+from backpropd.store.versions import Resolved
+from backpropd.tables import Conformer
+from backpropd.training import Model
+
+_MOST_NAMES = 10_000
+_OVERHEAD_BYTES = 64 * 1024  # a loaded model's Python objects
+_BYTES_PER_SIGNATURE_BYTE = 20  # categories become dictionaries of Python strings
+
+
+class Loaded(NamedTuple):
+    version: str
+    model: Model
+    conformer: Conformer
+    size: int
+
+
+class Resolver:
+    def __init__(self, store: Store, threads: Threads) -> None:
+        self._store = store
+        self._threads = threads
+        self._known: dict[str, tuple[int | None, Resolved]] = {}
+        self._next: dict[str, asyncio.Task[Resolved]] = {}
+        self._running: dict[str, asyncio.Task[Resolved]] = {}
+
+    async def resolve(self, reference: str) -> Resolved:
+        known = self._known.get(reference)
+        if known and known[0] is not None and known[0] == self._store.database.change_marker():
+            return known[1]
+        # A query that is already under way may be too old for this caller, so callers share the next one.
+        if reference not in self._next:
+            self._next[reference] = asyncio.create_task(self._look_up(reference))
+        return await asyncio.shield(self._next[reference])
+
+    async def _look_up(self, reference: str) -> Resolved:
+        if earlier := self._running.get(reference):
+            await asyncio.wait([earlier])
+        self._running[reference] = self._next.pop(reference)
+        try:
+            marker = self._store.database.change_marker()
+            resolved = await self._threads.lookup(self._store.models.resolve, reference, "model")
+        except Unavailable:
+            # Nothing can be promoted while the database is down, so what was last seen is served on.
+            if reference not in self._known:
+                raise
+            return self._known[reference][1]
+        except Exception:
+            self._known.pop(reference, None)
+            raise
+        finally:
+            del self._running[reference]
+        if len(self._known) >= _MOST_NAMES:
+            self._known.clear()
+        self._known[reference] = marker, resolved
+        return resolved
+
+
+class ModelCache:
+    """Bounded by memory. A model that fails to load is not remembered, so the next call tries again."""
+
+    def __init__(self, store: Store, threads: Threads, limits: Limits) -> None:
+        self._models = store.models
+        self._resolver = Resolver(store, threads)
+        self._threads = threads
+        self._room = limits.cache_bytes
+        self._loaded: OrderedDict[str, Loaded] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+
+    async def get(self, reference: str) -> Loaded:
+        version = await self._resolver.resolve(reference)
+        if loaded := self._loaded.get(version.blob):
+            self._loaded.move_to_end(version.blob)
+            return loaded
+        if version.blob not in self._loading:
+            self._loading[version.blob] = asyncio.create_task(self._admit(version))
+        return await asyncio.shield(self._loading[version.blob])
+
+    async def _admit(self, version: Resolved) -> Loaded:
+        try:
+            loaded = await self._threads.compute(self._load, version)
+        finally:
+            del self._loading[version.blob]
+        self._room -= loaded.size
+        while self._room < 0 and self._loaded:
+            self._room += self._loaded.popitem(last=False)[1].size
+        self._loaded[version.blob] = loaded
+        return loaded
+
+    def _load(self, version: Resolved) -> Loaded:
+        model = Model.from_tensors(self._models.load(version))
+        size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * model.signature.ByteSize()
+        return Loaded(version.name, model, Conformer(model.signature), size)

@@ -1,0 +1,45 @@
+"""The log lines and metrics of one method's calls, the same on every face."""
+
+import itertools
+import secrets
+import time
+
+import grpc
+import structlog
+
+from backprop.errors import BackpropError
+from backpropd.access import Role
+from backpropd.faults import explain
+from backpropd.metrics import Metrics
+
+STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
+
+
+class Calls:
+    def __init__(self, metrics: Metrics, method: str, role: Role) -> None:
+        self._metrics = metrics
+        self._method = method
+        self._log = structlog.get_logger().bind(method=method)
+        # Probes and predictions are too many to log one by one; the metrics count them.
+        self._log_success = self._log.info if role > Role.PREDICT else self._log.debug
+        self._id_prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
+
+    def begin(self) -> float:
+        structlog.contextvars.bind_contextvars(request=f"{self._id_prefix}-{next(self._numbers)}")
+        return time.perf_counter()
+
+    def succeeded(self, began: float) -> None:
+        seconds = time.perf_counter() - began
+        self._metrics.call(self._method, "OK", seconds)
+        self._log_success("call", ms=round(1000 * seconds, 1))
+
+    def cancelled(self, began: float) -> None:
+        self._metrics.call(self._method, "CANCELLED", time.perf_counter() - began)
+
+    def failed(self, began: float, raised: Exception) -> BackpropError:
+        """Returns what the caller is to be told."""
+        error = explain(raised)
+        code = STATUS_BY_CODE[error.code].name
+        self._metrics.call(self._method, code, time.perf_counter() - began)
+        self._log.warning("call refused", code=code, error=error.message[:1000])
+        return error

@@ -1,0 +1,56 @@
+"""Reading uploads into datasets."""
+
+from collections.abc import AsyncIterator
+
+import structlog
+
+from backprop import v1 as pb
+from backpropd.core.threads import Threads
+from backpropd.core.uploads import Part, Upload, Uploads
+from backpropd.limits import Limits
+from backpropd.names import new_name
+from backpropd.store import Store
+from backpropd.tables import Reading, read_cells, read_file
+
+_LONGEST_DISPLAY_NAME = 200
+
+
+class Datasets:
+    def __init__(self, store: Store, uploads: Uploads, threads: Threads, limits: Limits) -> None:
+        self._records = store.datasets
+        self._uploads = uploads
+        self._threads = threads
+        self._limits = limits
+
+    async def upload(
+        self, parts: AsyncIterator[Part], display_name: str, options: pb.ReadOptions, request_id: str = ""
+    ) -> pb.Dataset:
+        async with self._uploads.receive(parts) as upload:
+            on_thread = self._threads.for_input(upload.size)
+            reading = await on_thread(self._read, upload, options)
+            dataset = pb.Dataset(
+                name=new_name("ds"),
+                display_name=display_name[:_LONGEST_DISPLAY_NAME],
+                row_count=reading.frame.row_count,
+                columns=reading.columns,
+                column_count=len(reading.columns),
+                findings=reading.findings,
+            )
+            # A step of its own, so that a caller who left during the reading leaves nothing behind.
+            dataset = await on_thread(self._records.add, dataset, reading.frame, request_id)
+        structlog.get_logger().info("dataset stored", dataset=dataset.name, rows=dataset.row_count)
+        return dataset
+
+    async def get(self, name: str) -> pb.Dataset:
+        return await self._threads.store(self._records.get, name)
+
+    async def list(self, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
+        return await self._threads.store(self._records.list, request)
+
+    async def delete(self, name: str) -> None:
+        await self._threads.store(self._records.delete, name)
+
+    def _read(self, upload: Upload, options: pb.ReadOptions) -> Reading:
+        if upload.file:
+            return read_file(upload.file, options, self._limits, upload.scratch)
+        return read_cells(upload.cells(), options, self._limits)

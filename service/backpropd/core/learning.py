@@ -1,0 +1,87 @@
+"""Live networks, and the trace of one step."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import Array, decode_rows
+from backpropd import training
+from backpropd.core.cache import Loaded, ModelCache
+from backpropd.core.threads import Threads
+from backpropd.core.versions import version_record
+from backpropd.limits import Limits
+from backpropd.names import checked
+from backpropd.store import Store
+
+T = TypeVar("T")
+
+_INLINE_WORK = 100_000  # rows times parameters: less than the hop to a thread would cost
+
+
+class Session:
+    """One live network. Its caller makes one call at a time."""
+
+    def __init__(self, name: str, network: training.LiveNetwork, store: Store, threads: Threads) -> None:
+        self.network = network
+        self._name = name
+        self._models = store.models
+        self._threads = threads
+        self._parameters = network.describe(False).parameter_count
+
+    async def step(self, inputs: Array, targets: Array) -> tuple[Array, float]:
+        return await self._run(len(inputs), lambda: self.network.step(inputs, targets))
+
+    async def output(self, inputs: Array, targets: Array | None) -> tuple[Array, float]:
+        return await self._run(len(inputs), lambda: self.network.output(inputs, targets))
+
+    async def describe(self, neurons: bool) -> pb.Description:
+        return await self._run(1, lambda: self.network.describe(neurons))
+
+    async def commit(self) -> pb.Version:
+        def publish() -> pb.Version:
+            model = self.network.model()
+            return self._models.publish(version_record(self._name, model), model.tensors())
+
+        return await self._threads.store(publish)
+
+    async def _run(self, rows: int, work: Callable[[], T]) -> T:
+        return work() if rows * self._parameters < _INLINE_WORK else await self._threads.live(work)
+
+
+class Learning:
+    def __init__(self, store: Store, cache: ModelCache, threads: Threads, limits: Limits) -> None:
+        self._store = store
+        self._cache = cache
+        self._threads = threads
+        self._limits = limits
+        self._open = 0
+
+    @asynccontextmanager
+    async def session(self, start: pb.StartLearning) -> AsyncIterator[Session]:
+        name = checked(start.model, "model")
+        self._limits.check("live_networks", self._open + 1, "live networks")
+        self._open += 1
+        try:
+            source = (await self._cache.get(start.start_from)).model if start.start_from else None
+            network = await self._threads.live(training.LiveNetwork, start, source, self._limits)
+            yield Session(name, network, self._store, self._threads)
+        finally:
+            self._open -= 1
+
+    async def trace(self, request: pb.TraceStepRequest) -> pb.Trace:
+        if bool(request.model) == bool(request.layers):
+            raise InvalidArgument("give either layers or a model to trace", "layers")
+        if request.layers:
+            return await self._threads.live(training.trace_layers, request, self._limits)
+        return await self._threads.live(self._trace_version, await self._cache.get(request.model), request)
+
+    def _trace_version(self, source: Loaded, request: pb.TraceStepRequest) -> pb.Trace:
+        row = request.row if request.HasField("row") else pb.Rows(samples=[request.sample])
+        batch = source.conformer.cells(decode_rows(row), labelled=True)
+        if batch.inputs.row_count != 1:
+            raise InvalidArgument(f"a trace follows one row, not {batch.inputs.row_count}", "row")
+        trace = training.trace_model(source.model, batch, request, self._limits)
+        trace.version = source.version
+        return trace

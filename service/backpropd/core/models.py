@@ -1,0 +1,107 @@
+"""Looking at, releasing, exporting and importing models."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from backprop import v1 as pb
+from backprop.errors import DataLoss, InvalidArgument
+from backpropd import training
+from backpropd.core.cache import ModelCache
+from backpropd.core.threads import Threads
+from backpropd.core.uploads import Uploads
+from backpropd.core.versions import version_record
+from backpropd.limits import Limits
+from backpropd.names import checked
+from backpropd.store import Store
+from backpropd.store.tensors import read_tensors, write_tensors
+
+_EVALUATION = "exported.evaluation"
+
+
+class Models:
+    def __init__(
+        self, store: Store, cache: ModelCache, uploads: Uploads, threads: Threads, limits: Limits
+    ) -> None:
+        self._records = store.models
+        self._scratch = store.scratch
+        self._cache = cache
+        self._uploads = uploads
+        self._threads = threads
+        self._limits = limits
+
+    async def get(self, name: str) -> pb.Model:
+        return await self._threads.store(self._records.get, name)
+
+    async def list(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+        return await self._threads.store(self._records.list, request)
+
+    async def delete(self, name: str) -> None:
+        await self._threads.store(self._records.delete, name)
+
+    async def get_version(self, reference: str) -> pb.Version:
+        return await self._threads.store(self._records.get_version, reference)
+
+    async def list_versions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+        return await self._threads.store(self._records.list_versions, request)
+
+    async def delete_version(self, name: str) -> None:
+        await self._threads.store(self._records.delete_version, name)
+
+    async def promote(self, reference: str, alias: str = "") -> pb.Model:
+        return await self._threads.store(self._records.promote, reference, alias)
+
+    async def roll_back(self, model: str, alias: str = "", request_id: str = "") -> pb.Model:
+        return await self._threads.store(self._records.roll_back, model, alias, request_id)
+
+    async def delete_alias(self, model: str, alias: str) -> pb.Model:
+        return await self._threads.store(self._records.delete_alias, model, alias)
+
+    async def describe(self, reference: str, *, neurons: bool = False, member: int = 0) -> pb.Description:
+        model = (await self._cache.get(reference)).model
+        return await self._threads.compute(
+            training.describe, model, self._limits, neurons=neurons, member=member
+        )
+
+    @asynccontextmanager
+    async def export(self, reference: str, form: pb.ExportFormat) -> AsyncIterator[tuple[str, Path]]:
+        """The version's name, and a file that lasts until the block ends."""
+        if form not in pb.ExportFormat.values():
+            raise InvalidArgument(f"{form} is not a known format", "format")
+        version, model, *_ = await self._cache.get(reference)
+        write = self._write_onnx if form == pb.EXPORT_FORMAT_ONNX else self._write_native
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            await self._threads.for_input(model.nbytes)(write, version, model, Path(folder, "export"))
+            yield version, Path(folder, "export")
+
+    async def import_version(
+        self, name: str, chunks: AsyncIterator[bytes], request_id: str = ""
+    ) -> pb.Version:
+        checked(name, "model")
+        async with self._uploads.receive(chunks) as upload:
+            assert upload.file
+            return await self._threads.for_input(upload.size)(self._import, name, upload.file, request_id)
+
+    def _write_onnx(self, version: str, model: training.Model, file: Path) -> None:
+        from backpropd.training.onnx import to_onnx  # slow to import
+
+        file.write_bytes(to_onnx(model, version))
+
+    def _write_native(self, version: str, model: training.Model, file: Path) -> None:
+        evaluation = self._records.get_version(version).evaluation.SerializeToString()
+        write_tensors(file, model.tensors() | {_EVALUATION: np.frombuffer(evaluation, np.uint8)}, "model")
+
+    def _import(self, name: str, file: Path, request_id: str) -> pb.Version:
+        try:
+            tensors = read_tensors(file, "model")
+            scores = tensors.pop(_EVALUATION, np.empty(0)).tobytes()
+            evaluation = pb.Evaluation.FromString(scores) if scores else None
+        except (DataLoss, DecodeError) as error:
+            raise InvalidArgument("this is not a whole model file in the native format", "chunk") from error
+        model = training.Model.from_tensors(tensors)
+        self._limits.check("parameters", model.parameter_count, "parameters")
+        return self._records.publish(version_record(name, model, evaluation=evaluation), tensors, request_id)

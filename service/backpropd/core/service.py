@@ -1,0 +1,28 @@
+"""All that a face may use."""
+
+from dataclasses import dataclass
+
+from backpropd.access import Access
+from backpropd.core.datasets import Datasets
+from backpropd.core.jobs import Jobs
+from backpropd.core.learning import Learning
+from backpropd.core.models import Models
+from backpropd.core.predictions import Predictions
+from backpropd.core.threads import Threads
+from backpropd.core.upkeep import Upkeep
+from backpropd.limits import Limits
+from backpropd.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class Service:
+    datasets: Datasets
+    jobs: Jobs
+    models: Models
+    predictions: Predictions
+    learning: Learning
+    access: Access
+    upkeep: Upkeep
+    metrics: Metrics
+    threads: Threads
+    limits: Limits

@@ -1,0 +1,59 @@
+"""What goes on in the background: watching the store's health, and collecting dead blobs."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from backprop.errors import BackpropError
+from backpropd.core.threads import Pool, Threads
+from backpropd.faults import explain
+from backpropd.metrics import Metrics
+from backpropd.store import Store
+
+_CHECK_SECONDS = 2
+_CHECK_TIMEOUT_SECONDS = 5
+
+
+class Upkeep:
+    def __init__(self, store: Store, threads: Threads, metrics: Metrics) -> None:
+        self._store = store
+        self._threads = threads
+        self._metrics = metrics
+        self._checker = Pool("check", 1)  # its own, so that a busy store does not look like a dead one
+        self._reachable = True
+        self.draining = False
+        metrics.ready.set_function(lambda: self.ready)
+
+    @property
+    def ready(self) -> bool:
+        return self._reachable and not self.draining
+
+    async def watch_store(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            try:
+                await asyncio.wait_for(self._checker(self._store.check), _CHECK_TIMEOUT_SECONDS)
+                problem = None
+            except (BackpropError, OSError) as error:
+                problem = str(error.__cause__ or error) or "it does not answer"
+            if self._reachable and problem:
+                structlog.get_logger().error("store unreachable", error=problem)
+            elif not self._reachable and not problem:
+                structlog.get_logger().info("store reachable again")
+            self._reachable = not problem
+
+    async def count_jobs(self) -> None:
+        """Bring the metrics up to date. While the store is down, the last counts stand."""
+        if self._reachable:
+            with suppress(BackpropError):
+                self._metrics.count_jobs(await self._threads.store(self._store.jobs.census))
+
+    async def collect(self, grace_seconds: float) -> None:
+        while True:
+            await asyncio.sleep(grace_seconds / 2)
+            try:
+                if count := await self._threads.store(self._store.collect, grace_seconds):
+                    structlog.get_logger().debug("blobs collected", count=count)
+            except Exception as error:
+                structlog.get_logger().warning("collection failed", error=explain(error).message)

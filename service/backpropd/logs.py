@@ -1,0 +1,43 @@
+"""Logging: readable on a terminal, one JSON object a line anywhere else."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+
+def configure(level: str) -> None:
+    stamps: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", utc=True),
+        structlog.processors.format_exc_info,
+    ]
+    render: list[Processor] = (
+        [_defuse, structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False, pad_event_to=20)]
+        if sys.stderr.isatty()
+        else [structlog.processors.JSONRenderer(ensure_ascii=True)]
+    )
+    structlog.configure(
+        processors=stamps + render,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    libraries = logging.StreamHandler()
+    formatter = structlog.stdlib.ProcessorFormatter
+    libraries.setFormatter(
+        formatter(foreign_pre_chain=stamps, processors=[formatter.remove_processors_meta, *render])
+    )
+    logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def _defuse(_logger: Any, _level: str, event: EventDict) -> EventDict:
+    """The renderer quotes values but not these two, and either may hold a user's text."""
+    for key in ("event", "exception"):
+        if key in event:
+            event[key] = "\n    ".join(repr(line)[1:-1] for line in str(event[key]).splitlines())
+    return event

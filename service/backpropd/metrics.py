@@ -1,0 +1,58 @@
+"""Prometheus metrics. Every label comes from a fixed set, never from a user's names."""
+
+import time
+from typing import TYPE_CHECKING
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from backprop import v1 as pb
+
+if TYPE_CHECKING:
+    from backpropd.store.jobs import Census
+
+_CALL_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"backprop_{name}", meaning, labels, registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+            return Histogram(f"backprop_{name}", meaning, labels, registry=registry, buckets=buckets)
+
+        self._calls = Counter("backprop_calls", "Finished calls.", ["method", "code"], registry=registry)
+        self._call_seconds = histogram("call_seconds", "How long calls took.", _CALL_BUCKETS, "method")
+        self._series: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
+        self.queue_wait = histogram("queue_wait_seconds", "From submission to first start.", _WAIT_BUCKETS)
+        self.checkpoints = histogram("checkpoint_seconds", "How long checkpoints took.", _CALL_BUCKETS)
+        self.worker_restarts = Counter("backprop_worker_restarts", "Workers that died.", registry=registry)
+        self.ready = gauge("ready", "1 while this process is ready for calls.")
+        self._jobs = gauge("jobs", "Jobs in the whole store, by state.", "state")
+        self._queue_age = gauge("queue_oldest_seconds", "Age of the first job in the queue.")
+        self._training_rate = gauge("training_rows_per_second", "Summed over all running jobs.")
+
+    def call(self, method: str, code: str, seconds: float) -> None:
+        series = self._series.get((method, code))
+        if series is None:  # looking labels up costs more than counting does
+            series = self._series[method, code] = (
+                self._calls.labels(method, code),
+                self._call_seconds.labels(method),
+            )
+        series[0].inc()
+        series[1].observe(seconds)
+
+    def count_jobs(self, census: "Census") -> None:
+        for name, state in pb.JobState.items():
+            if state:
+                self._jobs.labels(name.removeprefix("JOB_STATE_").lower()).set(census.by_state.get(state, 0))
+        oldest = census.oldest_queued
+        self._queue_age.set(time.time() - oldest.create_time.ToSeconds() if oldest else 0)
+        self._training_rate.set(sum(progress.rows_per_second for progress in census.running))
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,0 +1,62 @@
+"""The runner of a single server: it feeds its own slots from the store's queue."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from backpropd.core.threads import Threads
+from backpropd.faults import explain
+from backpropd.runner.slots import Slots
+from backpropd.store import Store
+from backpropd.store.jobs import Ticket
+
+_SWEEP_SECONDS = 2
+_RETRY_SECONDS = 0.5
+
+
+class LocalRunner:
+    """The folder's lock makes this the only runner, so a running job unknown to it was interrupted."""
+
+    def __init__(self, store: Store, slots: Slots, threads: Threads) -> None:
+        self._jobs = store.jobs
+        self._slots = slots
+        self._threads = threads
+        self._taken: set[str] = set()
+        self._wake = asyncio.Event()
+        self._draining = False
+
+    def notify(self, ticket: Ticket) -> None:
+        self._wake.set()
+
+    def drain(self) -> None:
+        self._draining = True
+        self._slots.drain()
+        self._wake.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as running:
+            while not self._draining:
+                self._wake.clear()
+                for ticket in await self._next_tickets():
+                    self._taken.add(ticket.name)
+                    running.create_task(self._run_one(ticket))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
+
+    async def _next_tickets(self) -> list[Ticket]:
+        if len(self._taken) >= self._slots.count:
+            return []
+        try:
+            tickets = await self._threads.store(self._jobs.unfinished, self._slots.count)
+        except Exception as error:
+            structlog.get_logger().warning("the queue cannot be read", error=explain(error).message)
+            return []
+        untaken = [ticket for ticket in tickets if ticket.name not in self._taken]
+        return untaken[: self._slots.count - len(self._taken)]
+
+    async def _run_one(self, ticket: Ticket) -> None:
+        if not await self._slots.run(ticket) and not self._draining:
+            await asyncio.sleep(_RETRY_SECONDS)
+        self._taken.remove(ticket.name)
+        self._wake.set()

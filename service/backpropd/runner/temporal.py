@@ -1,0 +1,150 @@
+"""The runner of a cluster: Temporal decides which machine's slot calls `run_job`, and when to try again."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import structlog
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, TLSConfig
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from backprop.errors import BackpropError, Unavailable
+from backpropd.core.threads import Threads
+from backpropd.runner.slots import Slots
+from backpropd.runner.workflow import RUN_JOB, TrainJob
+from backpropd.settings import Temporal
+from backpropd.store import Store
+from backpropd.store.jobs import Ticket
+
+_HEARTBEAT_SECONDS = 1
+_SWEEP_SECONDS = 5
+_RECHECK_SECONDS = 300  # how long a workflow is trusted to exist, in case Temporal has lost its own state
+_CALL_TIMEOUT = timedelta(seconds=5)
+
+
+class TemporalRunner:
+    def __init__(self, client: Client, task_queue: str, store: Store, slots: Slots, threads: Threads) -> None:
+        self._client = client
+        self._task_queue = task_queue
+        self._jobs = store.jobs
+        self._slots = slots
+        self._threads = threads
+        self._notified: asyncio.Queue[Ticket] = asyncio.Queue()
+        self._started: dict[Ticket, float] = {}
+        self._draining = asyncio.Event()
+
+    @classmethod
+    async def connect(
+        cls, settings: Temporal, store: Store, slots: Slots, threads: Threads
+    ) -> "TemporalRunner":
+        api_key = (_read(settings.api_key_file) or b"").decode().strip() or None
+        tls = TLSConfig(
+            server_root_ca_cert=_read(settings.tls_ca),
+            client_cert=_read(settings.tls_cert),
+            client_private_key=_read(settings.tls_key),
+        )
+        secure = settings.tls or settings.tls_ca or settings.tls_cert or api_key
+        try:
+            client = await Client.connect(
+                settings.address, namespace=settings.namespace, api_key=api_key, tls=tls if secure else False
+            )
+        except RuntimeError as error:
+            raise Unavailable(f"Temporal cannot be reached at {settings.address}") from error
+        return cls(client, settings.task_queue, store, slots, threads)
+
+    def notify(self, ticket: Ticket) -> None:
+        self._notified.put_nowait(ticket)
+
+    def drain(self) -> None:
+        self._draining.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            feeders = [tasks.create_task(self._start_notified()), tasks.create_task(self._sweep())]
+            await (self._work() if self._slots.count else self._draining.wait())
+            for feeder in feeders:
+                feeder.cancel()
+
+    async def _work(self) -> None:
+        worker = Worker(
+            self._client,
+            task_queue=self._task_queue,
+            workflows=[TrainJob],
+            activities=[self._run_job],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=self._slots.count,
+            # A cached workflow's next task would wait for its worker, even a dead one. Ours replay in no time.
+            max_cached_workflows=0,
+            max_heartbeat_throttle_interval=timedelta(seconds=_HEARTBEAT_SECONDS),
+            graceful_shutdown_timeout=timedelta(hours=1),  # the app's own deadline comes first
+        )
+        async with worker:
+            await self._draining.wait()
+            self._slots.drain()
+
+    @activity.defn(name=RUN_JOB)
+    async def _run_job(self, name: str, memory_bytes: int, resumes: int) -> bool:
+        """Temporal cancels this once another has the job, and the slot then stops its worker."""
+        running = asyncio.create_task(self._slots.run(Ticket(name, memory_bytes, resumes)))
+        try:
+            while not running.done():
+                activity.heartbeat()
+                await asyncio.wait([running], timeout=_HEARTBEAT_SECONDS)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        return running.result()
+
+    async def _start_notified(self) -> None:
+        while True:
+            tickets = [await self._notified.get()]
+            tickets += [self._notified.get_nowait() for _ in range(min(15, self._notified.qsize()))]
+            await self._start_all(tickets)
+
+    async def _sweep(self) -> None:
+        """A row and its workflow are not made in one transaction, so rows are checked for a workflow."""
+        while True:
+            with suppress(BackpropError):
+                tickets = await self._threads.store(self._jobs.unfinished)
+                oldest = time.monotonic() - _RECHECK_SECONDS
+                self._started = {ticket: at for ticket, at in self._started.items() if at > oldest}
+                for ticket in tickets:
+                    if ticket not in self._started and not await self._start_all([ticket]):
+                        break
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _start_all(self, tickets: Sequence[Ticket]) -> bool:
+        return all(await asyncio.gather(*map(self._start, tickets)))
+
+    async def _start(self, ticket: Ticket) -> bool:
+        try:
+            with suppress(WorkflowAlreadyStartedError):
+                await self._client.start_workflow(
+                    TrainJob.run,
+                    args=list(ticket),
+                    id=f"{ticket.name}-{ticket.resumes}" if ticket.resumes else ticket.name,
+                    task_queue=self._task_queue,
+                    id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                    # A workflow completes only once its job has ended. A terminated one is started again.
+                    id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                    task_timeout=timedelta(seconds=5),
+                    rpc_timeout=_CALL_TIMEOUT,
+                )
+        except RPCError as error:
+            structlog.get_logger().warning(
+                "Temporal did not take the job yet", job=ticket.name, error=str(error)
+            )
+            return False
+        self._started[ticket] = time.monotonic()
+        return True
+
+
+def _read(file: Path | None) -> bytes | None:
+    return file.read_bytes() if file else None

@@ -1,0 +1,82 @@
+"""A worker process. It takes orders on stdin and reports on stdout, one JSON object a line.
+
+It ends the moment stdin closes, so it never outlives its server, however that dies.
+"""
+
+import gc
+import os
+import queue
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import orjson
+import structlog
+
+from backpropd import logs
+from backpropd.core.run_job import run_job
+from backpropd.faults import explain
+from backpropd.limits import Limits
+from backpropd.settings import Location
+from backpropd.store import Store
+from backpropd.store.jobs import Ticket
+from backpropd.training import warm_up
+
+
+class Line:
+    """The worker's end of the line to its server."""
+
+    def __init__(self) -> None:
+        self.stopping = False
+        self.cores = 1
+        self.tickets: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
+        self._reports = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's stray print must not become a report
+
+    def listen(self) -> None:
+        for line in sys.stdin.buffer:
+            order = orjson.loads(line)
+            self.cores = order.get("cores", self.cores)
+            self.stopping = order.get("stop", self.stopping)
+            if "ticket" in order:
+                self.tickets.put(Ticket(*order["ticket"]))
+        os._exit(0)
+
+    def report(self, event: str, **details: Any) -> None:
+        os.write(self._reports, orjson.dumps({"event": event, **details}, option=orjson.OPT_APPEND_NEWLINE))
+
+    def started(self, attempt: int, waited_seconds: float) -> None:
+        self.report("started", attempt=attempt, waited=waited_seconds)
+
+    def checkpointed(self, seconds: float) -> None:
+        self.report("checkpointed", seconds=seconds)
+
+
+def main() -> None:
+    # A signal to the whole process group is the server's to act on: it tells us when to stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    setup = orjson.loads(sys.stdin.buffer.readline() or sys.exit())
+    line = Line()
+    threading.Thread(target=line.listen, daemon=True).start()
+    logs.configure(setup["log_level"])
+    folder, *urls = setup["location"]
+    store, limits = Store(Location(Path(folder), *urls), Path(setup["scratch"])), Limits(**setup["limits"])
+    warm_up()
+    gc.freeze()
+    os.nice(5)  # predictions come first
+    line.report("ready")
+    while True:
+        ticket = line.tickets.get()
+        try:
+            ended = run_job(store, ticket, line, limits, setup["checkpoint_seconds"])
+        except Exception as error:
+            structlog.get_logger().warning("job interrupted", job=ticket.name, error=explain(error).message)
+            ended = False
+        line.report("returned", ended=ended)
+
+
+if __name__ == "__main__":
+    main()

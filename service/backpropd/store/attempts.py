@@ -1,0 +1,175 @@
+"""A job as its worker changes it.
+
+Each run takes a new attempt number, and each of its writes is made only while the job still has that number.
+So a frozen worker that wakes after its job has moved on can harm nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import NotFound
+from backpropd.store import history, job_rows
+from backpropd.store.database import Database
+from backpropd.store.files import Files, discard
+from backpropd.store.jobs import Ticket
+from backpropd.store.schema import checkpoints
+from backpropd.store.tensors import Tensors
+from backpropd.store.usage import UNFINISHED
+from backpropd.store.versions import publish
+
+# Both count since the last checkpoint. A restart of the whole server is seldom the job's fault.
+MOST_CRASHES, MOST_INTERRUPTIONS = 5, 25
+_KEPT_CHECKPOINTS = 2  # each holds the best weights too; the older is there in case the newer is damaged
+
+
+class Superseded(Exception):
+    """Another attempt has the job, or it was deleted."""
+
+
+class Cancelled(Exception):
+    """The job no longer runs. The attempt may still save a checkpoint, and should then release it."""
+
+
+class Attempt:
+    """Every write raises Superseded once the job has moved on."""
+
+    def __init__(self, database: Database, files: Files, job: pb.Job, row: job_rows.Row) -> None:
+        self._database = database
+        self._files = files
+        self.job = job
+        self.useful_threads: int = row.useful_threads
+        self._start_blob: str | None = row.blob
+
+    def starting_model(self) -> Tensors | None:
+        """The model of the checkpoint that the job was started from, if it was."""
+        return self._files.read(self._start_blob, "model") if self._start_blob else None
+
+    def note(self, findings: Sequence[pb.Finding], resumed_epoch: int | None) -> None:
+        with self._writing() as (connection, job):
+            job.findings.extend(findings)
+            if resumed_epoch is not None:
+                job.resumed_epochs.append(resumed_epoch)
+            job_rows.save(connection, job)
+
+    def report(self, progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
+        """Raises Cancelled, after recording the progress."""
+        with self._writing(synced=False) as (connection, job):
+            history.append(connection, job.name, epochs)
+            running = job.state == pb.JOB_STATE_RUNNING
+            progress.seconds_left *= running
+            job_rows.update(connection, job.name, progress=progress.SerializeToString())
+        if not running:
+            raise Cancelled
+
+    def save_checkpoint(self, tensors: Tensors, progress: pb.Progress) -> None:
+        with self._files.adding("checkpoint", tensors) as blob, self._writing() as (connection, job):
+            newest = sa.select(sa.func.max(checkpoints.c.number)).where(checkpoints.c.job == job.name)
+            number = (connection.scalar(newest) or 0) + 1
+            record = pb.Checkpoint(name=f"{job.name}/{number}", progress=progress, size_bytes=blob.size)
+            record.create_time.GetCurrentTime()
+            blob.keep(connection)
+            row = {"job": job.name, "number": number, "blob": blob.key, "record": record.SerializeToString()}
+            connection.execute(sa.insert(checkpoints), row)
+            old = (checkpoints.c.job == job.name) & (checkpoints.c.number <= number - _KEPT_CHECKPOINTS)
+            pruned = connection.scalars(sa.delete(checkpoints).where(old).returning(checkpoints.c.blob))
+            discard(connection, list(pruned))
+            job_rows.update(connection, job.name, crashes=0, interruptions=0)
+
+    def succeed(
+        self,
+        version: pb.Version,
+        tensors: Tensors,
+        findings: Sequence[pb.Finding],
+        progress: pb.Progress,
+        epochs: Sequence[pb.Epoch],
+    ) -> str:
+        """Publish the version and end the job, both or neither. Raises Cancelled."""
+        with self._files.adding("model", tensors) as blob, self._writing() as (connection, job):
+            if job.state != pb.JOB_STATE_RUNNING:
+                raise Cancelled
+            history.append(connection, job.name, epochs)
+            job.version = publish(connection, version, blob)
+            job.findings.extend(findings)
+            job.progress.CopyFrom(progress)
+            job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
+            job_rows.save(connection, job, held=False)
+        return job.version
+
+    def fail(self, error: str) -> None:
+        with self._writing() as (connection, job):
+            if job.state == pb.JOB_STATE_RUNNING:
+                job_rows.end(job, pb.JOB_STATE_FAILED, error)
+            job_rows.save(connection, job, held=False)
+
+    def release(self) -> None:
+        """Let go of the job. Unless it was cancelled, it is queued again."""
+        with self._writing() as (connection, job):
+            if job.state == pb.JOB_STATE_RUNNING:
+                job.state = pb.JOB_STATE_QUEUED
+            job_rows.save(connection, job, held=False)
+
+    @contextmanager
+    def _writing(self, *, synced: bool = True) -> Iterator[tuple[sa.Connection, pb.Job]]:
+        with self._database.write(synced=synced) as connection:
+            try:
+                row = job_rows.find(connection, self.job.name, lock=True)
+            except NotFound:
+                raise Superseded from None
+            if row.attempt != self.job.attempt or not row.held:
+                raise Superseded
+            yield connection, job_rows.to_job(row)
+
+
+class Attempts:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def begin(self, ticket: Ticket, cores: int) -> Attempt | None:
+        """Take the job from whoever had it. None if there is nothing left to do for this ticket."""
+        with self._database.write() as connection:
+            row = _lock_unfinished(connection, ticket)
+            if row is None:
+                return None
+            job = job_rows.to_job(row)
+            interruptions = row.interruptions + row.held
+            if interruptions >= MOST_INTERRUPTIONS:
+                problem = f"it was cut off {interruptions} times without reaching a checkpoint"
+                job_rows.end(
+                    job, pb.JOB_STATE_FAILED, f"{problem}; it may need more memory than the server has"
+                )
+                job_rows.save(connection, job, held=False)
+                return None
+            if not job.attempt:
+                job.threads = min(row.useful_threads, cores)
+                job.start_time.GetCurrentTime()
+            job.attempt += 1
+            job.state = pb.JOB_STATE_RUNNING
+            job_rows.save(connection, job, held=True, interruptions=interruptions)
+            job_rows.add_starting_layers(connection, job)
+        return Attempt(self._database, self._files, job, row)
+
+    def record_crash(self, ticket: Ticket, attempt: int, cause: str) -> None:
+        """The attempt's worker died. The job is queued again, unless that keeps happening."""
+        with self._database.write() as connection:
+            row = _lock_unfinished(connection, ticket)
+            if row is None or row.attempt != attempt or not row.held:
+                return
+            job = job_rows.to_job(row)
+            job.state = pb.JOB_STATE_QUEUED
+            if row.crashes + 1 >= MOST_CRASHES:
+                job_rows.end(
+                    job, pb.JOB_STATE_FAILED, f"its worker died {MOST_CRASHES} times in a row: {cause}"
+                )
+            job_rows.save(connection, job, held=False, crashes=row.crashes + 1)
+
+
+def _lock_unfinished(connection: sa.Connection, ticket: Ticket) -> job_rows.Row | None:
+    try:
+        row = job_rows.find(connection, ticket.name, lock=True)
+    except NotFound:
+        return None
+    return row if row.state in UNFINISHED and row.resumes == ticket.resumes else None

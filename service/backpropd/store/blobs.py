@@ -1,0 +1,56 @@
+"""Where blobs are kept, and the folder that does it on one machine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+
+class Blobs(Protocol):
+    """Files by key. Keys are made by the store, never by a user."""
+
+    def add(self, key: str, file: Path) -> None:
+        """Store the file durably. It may be moved away."""
+
+    def fetch(self, key: str) -> AbstractContextManager[Path]:
+        """A local file to read. Raises FileNotFoundError."""
+
+    def delete(self, key: str) -> None:
+        """Deleting a missing key does nothing."""
+
+    def check(self) -> None:
+        """Raises Unavailable if blobs cannot be reached."""
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        if not root.exists():
+            root.mkdir(0o700)
+            sync(root.parent)
+
+    def add(self, key: str, file: Path) -> None:
+        sync(file)
+        file.replace(self._root / key)
+        sync(self._root)
+
+    @contextmanager
+    def fetch(self, key: str) -> Iterator[Path]:
+        path = self._root / key
+        path.stat()
+        yield path
+
+    def delete(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
+    def check(self) -> None:
+        self._root.stat()
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,95 @@
+"""Datasets: a record of what was understood, and the table itself as a blob."""
+
+import numpy as np
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import DataLoss, NotFound
+from backpropd.names import checked
+from backpropd.store.database import Database
+from backpropd.store.files import Files, discard
+from backpropd.store.pages import read_page
+from backpropd.store.requests import Requests
+from backpropd.store.schema import datasets, jobs
+from backpropd.store.usage import refuse_if_used
+from backpropd.tables.frame import Frame
+
+
+class Datasets:
+    """Methods that take a name raise NotFound."""
+
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+        self.requests = Requests(database, "dataset")
+
+    def add(self, dataset: pb.Dataset, frame: Frame, request_id: str = "") -> pb.Dataset:
+        fields = np.frombuffer(pb.Signature(inputs=frame.fields).SerializeToString(), np.uint8)
+        tensors = {"fields": fields, "numbers": frame.numbers, "codes": frame.codes}
+        with self._files.adding("dataset", tensors) as blob:
+            dataset.size_bytes = blob.size
+            dataset.create_time.GetCurrentTime()
+            record = dataset.SerializeToString()
+            summary = pb.Dataset.FromString(record)
+            del summary.columns[:], summary.findings[:]
+
+            def insert(connection: sa.Connection) -> str:
+                blob.keep(connection)
+                row = {"name": dataset.name, "summary": summary.SerializeToString(), "record": record}
+                connection.execute(sa.insert(datasets), row | {"blob": blob.key})
+                return dataset.name
+
+            name = self.requests.once(request_id, insert)
+        return dataset if name == dataset.name else self.get(name)
+
+    def get(self, name: str, field: str = "name") -> pb.Dataset:
+        with self._database.read() as connection:
+            record = connection.scalar(sa.select(datasets.c.record).where(_named(name, field)))
+        if record is None:
+            raise _missing(name, field)
+        return pb.Dataset.FromString(record)
+
+    def load(self, name: str) -> Frame:
+        """Raises DataLoss."""
+        with self._database.read() as connection:
+            key = pin_dataset(connection, name, "dataset", lock=False)
+        try:
+            tensors = self._files.read(key, "dataset", mapped=True)
+        except DataLoss as error:
+            raise DataLoss(f"{name}: {error}; upload it again") from error
+        fields = pb.Signature.FromString(tensors["fields"].tobytes()).inputs
+        return Frame(list(fields), tensors["numbers"], tensors["codes"])
+
+    def list(self, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
+        with self._database.read() as connection:
+            rows, token = read_page(connection, sa.select(datasets.c.summary), datasets.c.seq, request)
+        page = [pb.Dataset.FromString(row.summary) for row in rows]
+        return pb.ListDatasetsResponse(datasets=page, next_page_token=token)
+
+    def delete(self, name: str) -> None:
+        """Raises FailedPrecondition while a job needs it."""
+        with self._database.write() as connection:
+            key = connection.scalar(
+                sa.delete(datasets).where(_named(name, "name")).returning(datasets.c.blob)
+            )
+            if key is None:
+                raise _missing(name, "name")
+            refuse_if_used(connection, name, (jobs.c.dataset == name) | (jobs.c.validation_dataset == name))
+            discard(connection, [key])
+
+
+def pin_dataset(connection: sa.Connection, name: str, field: str, *, lock: bool = True) -> str:
+    """The dataset's blob. It cannot be deleted before this transaction ends."""
+    query = sa.select(datasets.c.blob).where(_named(name, field))
+    key: str | None = connection.scalar(query.with_for_update(read=True) if lock else query)
+    if key is None:
+        raise _missing(name, field)
+    return key
+
+
+def _named(name: str, field: str) -> sa.ColumnElement[bool]:
+    return datasets.c.name == checked(name, field)
+
+
+def _missing(name: str, field: str) -> NotFound:
+    return NotFound(f"no dataset named {name!r}", field)

@@ -1,0 +1,96 @@
+"""Tensor files in the blob store, from the first byte written until they are collected."""
+
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from backprop.errors import BackpropError, DataLoss, Unavailable
+from backprop.wire import Array
+from backpropd.store.blobs import Blobs
+from backpropd.store.database import Database
+from backpropd.store.schema import holds, loose_blobs
+from backpropd.store.tensors import Tensors, read_tensors, write_tensors
+
+_SLOWEST_WRITE = 60  # a write is taken for abandoned after this many grace periods
+
+
+@dataclass
+class NewBlob:
+    key: str
+    size: int
+    kept: bool = False
+
+    def keep(self, connection: sa.Connection) -> None:
+        """Call this in the transaction that commits the row that names the blob."""
+        pending = sa.delete(loose_blobs).where(loose_blobs.c.key == self.key, ~loose_blobs.c.deleted)
+        if not connection.execute(pending).rowcount:
+            raise Unavailable("the write took so long that it was taken for abandoned; try again")
+        self.kept = True
+
+
+def discard(connection: sa.Connection, keys: list[str]) -> None:
+    """Call this in the transaction that deletes the rows that name the blobs."""
+    if keys:
+        rows = [{"key": key, "deleted": True, "since": time.time()} for key in keys]
+        connection.execute(sa.insert(loose_blobs), rows)
+
+
+class Files:
+    def __init__(self, database: Database, blobs: Blobs, scratch: Path) -> None:
+        self._database = database
+        self._blobs = blobs
+        self._scratch = scratch
+
+    @contextmanager
+    def adding(self, kind: str, tensors: Mapping[str, Array]) -> Iterator[NewBlob]:
+        """Write a blob that is removed again unless the block keeps it."""
+        blob = NewBlob(f"{kind}-{secrets.token_hex(12)}.safetensors", 0)
+        with self._database.write() as connection:
+            connection.execute(
+                sa.insert(loose_blobs), {"key": blob.key, "deleted": False, "since": time.time()}
+            )
+        try:
+            with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+                file = Path(folder, blob.key)
+                write_tensors(file, tensors, kind)
+                blob.size = file.stat().st_size
+                self._blobs.add(blob.key, file)
+            yield blob
+        finally:
+            # Once `keep` has run, a commit that seemed to fail may have happened: only the collector knows.
+            if not blob.kept:
+                with suppress(BackpropError, OSError):
+                    self._remove(blob.key)
+
+    def read(self, key: str, kind: str, *, mapped: bool = False) -> Tensors:
+        """Raises DataLoss."""
+        try:
+            with self._blobs.fetch(key) as file:
+                return read_tensors(file, kind, mapped=mapped)
+        except FileNotFoundError as error:
+            raise DataLoss(f"the {kind}'s file is missing") from error
+
+    def collect(self, grace_seconds: float) -> int:
+        """Remove blobs that this database recorded as deleted or left unfinished. Returns how many."""
+        now = time.time()
+        abandoned = ~loose_blobs.c.deleted & (loose_blobs.c.since < now - _SLOWEST_WRITE * grace_seconds)
+        due = loose_blobs.c.deleted & (loose_blobs.c.since < now - grace_seconds)
+        unheld = ~sa.exists().where(holds.c.until > now)
+        with self._database.write() as connection:
+            connection.execute(sa.update(loose_blobs).where(abandoned).values(deleted=True))
+            # A copy that begins after this query cannot name these blobs: their rows are already gone.
+            keys = connection.scalars(sa.select(loose_blobs.c.key).where(due, unheld)).all()
+        for key in keys:
+            self._remove(key)
+        return len(keys)
+
+    def _remove(self, key: str) -> None:
+        self._blobs.delete(key)
+        with self._database.write(synced=False) as connection:
+            connection.execute(sa.delete(loose_blobs).where(loose_blobs.c.key == key))

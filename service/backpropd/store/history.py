@@ -1,0 +1,62 @@
+"""A job's epochs, packed so that a hundred thousand of them are read in milliseconds."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.store.schema import epochs
+
+_RUN = 10_000  # epochs in one row, and so in one message of a watch
+
+
+def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) -> None:
+    """A resumed job repeats the epochs since its checkpoint; those that are already here are skipped."""
+    if not finished:
+        return
+    last = connection.scalar(sa.select(sa.func.max(epochs.c.last)).where(epochs.c.job == job)) or 0
+    new = [
+        (
+            epoch.epoch,
+            epoch.train_loss,
+            epoch.validation_loss if epoch.HasField("validation_loss") else math.nan,
+            epoch.metric if epoch.HasField("metric") else math.nan,
+        )
+        for epoch in finished
+        if epoch.epoch > last
+    ]
+    for start in range(0, len(new), _RUN):
+        run = new[start : start + _RUN]
+        row = {"job": job, "last": run[-1][0], "rows": np.array(run, "<f8").tobytes()}
+        connection.execute(sa.insert(epochs), row)
+
+
+def read(connection: sa.Connection, job: str, after: int, *, whole: bool) -> tuple[Array, bool]:
+    """Rows of (epoch, training loss, validation loss, metric), and whether more are stored."""
+    query = sa.select(epochs.c.rows).where(epochs.c.job == job, epochs.c.last > after).order_by(epochs.c.last)
+    runs: list[bytes] = []
+    size, more = 0, False
+    with connection.execute(query.execution_options(yield_per=100)) as result:
+        for (run,) in result:
+            if not whole and size >= _RUN * 32:
+                more = True
+                break
+            runs.append(run)
+            size += len(run)
+    table = np.frombuffer(b"".join(runs), "<f8").reshape(-1, 4)
+    return table[table[:, 0] > after], more
+
+
+def to_epochs(table: Array) -> list[pb.Epoch]:
+    return [
+        pb.Epoch(
+            epoch=int(epoch),
+            train_loss=train,
+            validation_loss=None if math.isnan(validation) else validation,
+            metric=None if math.isnan(metric) else metric,
+        )
+        for epoch, train, validation, metric in table.tolist()
+    ]

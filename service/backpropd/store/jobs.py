@@ -1,0 +1,239 @@
+"""Jobs as their users see and change them. The queued rows are the queue."""
+
+import bisect
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import FailedPrecondition, NotFound
+from backprop.wire import Array
+from backpropd.limits import Limits
+from backpropd.names import checked, is_checkpoint, parse_checkpoint, parse_reference
+from backpropd.store import history, job_rows
+from backpropd.store.database import Database
+from backpropd.store.datasets import pin_dataset
+from backpropd.store.files import Files, discard
+from backpropd.store.pages import read_page
+from backpropd.store.requests import Requests
+from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers
+from backpropd.store.tensors import Tensors
+from backpropd.store.usage import UNFINISHED
+from backpropd.store.versions import lock_model, resolve
+
+_QUEUED = jobs.c.state == pb.JOB_STATE_QUEUED
+_QUEUE_LENGTH = sa.select(sa.func.count()).where(_QUEUED)
+_QUEUED_BEFORE = _QUEUE_LENGTH.where(jobs.c.seq < sa.bindparam("seq"))
+
+
+class Ticket(NamedTuple):
+    """What a runner knows of a job."""
+
+    name: str
+    memory_bytes: int
+    resumes: int
+
+
+class Change(NamedTuple):
+    job: pb.Job
+    revision: int
+    held: bool
+    epochs: list[pb.Epoch]
+    more_epochs: bool
+
+
+class Census(NamedTuple):
+    by_state: dict[int, int]
+    running: list[pb.Progress]
+    oldest_queued: pb.Job | None
+
+
+class Jobs:
+    """Methods that take a name raise NotFound."""
+
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+        self.requests = Requests(database, "job")
+
+    def add(
+        self,
+        job: pb.Job,
+        limits: Limits,
+        *,
+        memory_bytes: int,
+        useful_threads: int,
+        start: Tensors | None = None,
+        request_id: str = "",
+    ) -> pb.Job:
+        """Queue the job. `start` is the model in its starting checkpoint, which may be pruned meanwhile."""
+        job.state = pb.JOB_STATE_QUEUED
+        job.create_time.GetCurrentTime()
+        layers = pb.TrainingSpec(layers=job.spec.layers).SerializeToString()
+        del job.spec.layers[:]
+
+        with nullcontext() if start is None else self._files.adding("model", start) as blob:
+
+            def insert(connection: sa.Connection) -> str:
+                waiting = _admit(connection, job, limits)
+                if blob:
+                    blob.keep(connection)
+                row = job_rows.columns_of(job) | {
+                    "blob": blob and blob.key,
+                    "held": False,
+                    "memory_bytes": memory_bytes,
+                    "useful_threads": useful_threads,
+                }
+                row |= dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
+                for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
+                    row[column] = getattr(job, column)
+                connection.execute(sa.insert(jobs), row)
+                if layers:
+                    connection.execute(sa.insert(starting_layers), {"job": job.name, "spec": layers})
+                job.queue_position = waiting + 1
+                return job.name
+
+            name = self.requests.once(request_id, insert)
+        job.spec.MergeFromString(layers)
+        return job if name == job.name else self.get(name)
+
+    def get(self, name: str) -> pb.Job:
+        with self._database.read() as connection:
+            [job] = _with_positions(connection, [job_rows.find(connection, name)])
+            job_rows.add_starting_layers(connection, job)
+        return job
+
+    def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
+        query = sa.select(jobs.c.seq, jobs.c.state, jobs.c.record, jobs.c.progress)
+        if request.state:
+            query = query.where(jobs.c.state == request.state)
+        if request.model:
+            query = query.where(jobs.c.model == checked(request.model, "model"))
+        with self._database.read() as connection:
+            rows, token = read_page(connection, query, jobs.c.seq, request)
+            page = _with_positions(connection, rows)
+        for job in page:
+            del job.findings[:]
+        return pb.ListJobsResponse(jobs=page, next_page_token=token)
+
+    def change(self, name: str, after_epoch: int | None) -> Change:
+        """The job and, from the same moment, its next epochs. None asks for no epochs."""
+        with self._database.read() as connection:
+            row = job_rows.find(connection, name)
+            [job] = _with_positions(connection, [row])
+            if after_epoch is None:
+                return Change(job, row.revision, row.held, [], False)
+            table, more = history.read(connection, name, after_epoch, whole=False)
+        return Change(job, row.revision, row.held, history.to_epochs(table), more)
+
+    def history(self, name: str, after_epoch: int = 0) -> Array:
+        """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
+        with self._database.read() as connection:
+            return history.read(connection, checked(name, "name"), after_epoch, whole=True)[0]
+
+    def revisions(self, names: Collection[str]) -> dict[str, int]:
+        with self._database.read() as connection:
+            rows = connection.execute(sa.select(jobs.c.name, jobs.c.revision).where(jobs.c.name.in_(names)))
+            return {row.name: row.revision for row in rows}
+
+    def cancel(self, name: str) -> None:
+        with self._database.write() as connection:
+            job = job_rows.to_job(job_rows.find(connection, name, lock=True))
+            if job.state in UNFINISHED:
+                job_rows.end(job, pb.JOB_STATE_CANCELLED)
+                job_rows.save(connection, job)
+
+    def resume(self, name: str, limits: Limits) -> Ticket:
+        """Raises FailedPrecondition if the job succeeded, or what it needs is gone."""
+        with self._database.write() as connection:
+            row = job_rows.find(connection, name, lock=True)
+            job = job_rows.to_job(row)
+            if job.state in UNFINISHED:
+                return Ticket(name, row.memory_bytes, row.resumes)
+            if job.state == pb.JOB_STATE_SUCCEEDED:
+                raise FailedPrecondition(f"{name} has succeeded; start a new job from {job.version}", "name")
+            try:
+                _admit(connection, job, limits)
+            except NotFound as error:
+                raise FailedPrecondition(f"{name} cannot be resumed: there is {error}", "name") from error
+            job.state, job.error = pb.JOB_STATE_QUEUED, ""
+            job.ClearField("end_time")
+            job_rows.save(connection, job, resumes=row.resumes + 1, crashes=0, interruptions=0)
+            return Ticket(name, row.memory_bytes, row.resumes + 1)
+
+    def delete(self, name: str) -> None:
+        """Raises FailedPrecondition until it has ended."""
+        with self._database.write() as connection:
+            row = job_rows.find(connection, name, lock=True)
+            if row.state in UNFINISHED:
+                raise FailedPrecondition(f"{name} has not ended; cancel it first", "name")
+            saved = sa.delete(checkpoints).where(checkpoints.c.job == name).returning(checkpoints.c.blob)
+            discard(connection, [*connection.scalars(saved), *filter(None, [row.blob])])
+            for column in (epochs.c.job, starting_layers.c.job, jobs.c.name):
+                connection.execute(sa.delete(column.table).where(column == name))
+
+    def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
+        query = sa.select(checkpoints.c.record).where(checkpoints.c.job == name)
+        with self._database.read() as connection:
+            job_rows.find(connection, name, field="job")
+            records = connection.scalars(query.order_by(checkpoints.c.number.desc()))
+            return [pb.Checkpoint.FromString(record) for record in records]
+
+    def load_checkpoint(self, name: str, field: str = "name") -> Tensors:
+        """Raises DataLoss."""
+        job, number = parse_checkpoint(name, field)
+        query = sa.select(checkpoints.c.blob).where(checkpoints.c.job == job, checkpoints.c.number == number)
+        with self._database.read() as connection:
+            key = connection.scalar(query)
+        if key is None:
+            raise NotFound(f"no checkpoint named {name!r}; a job keeps only its newest ones", field)
+        return self._files.read(key, "checkpoint")
+
+    def unfinished(self, limit: int | None = None) -> Sequence[Ticket]:
+        """Interrupted jobs first, then the queue in order."""
+        query = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(jobs.c.seq).limit(limit)
+        with self._database.read() as connection:
+            return [
+                Ticket(*row)
+                for state in (pb.JOB_STATE_RUNNING, pb.JOB_STATE_QUEUED)
+                for row in connection.execute(query.where(jobs.c.state == state))
+            ]
+
+    def census(self) -> Census:
+        with self._database.read() as connection:
+            counts = connection.execute(sa.select(jobs.c.state, sa.func.count()).group_by(jobs.c.state)).all()
+            running = connection.scalars(
+                sa.select(jobs.c.progress).where(jobs.c.state == pb.JOB_STATE_RUNNING)
+            )
+            progress = [pb.Progress.FromString(record) for record in running]
+            oldest = connection.execute(sa.select(jobs).where(_QUEUED).order_by(jobs.c.seq).limit(1)).first()
+        return Census(dict(counts), progress, job_rows.to_job(oldest) if oldest else None)
+
+
+def _admit(connection: sa.Connection, job: pb.Job, limits: Limits) -> int:
+    """Check that the queue has room and that what the job needs exists. Returns the queue's length."""
+    waiting: int = connection.execute(_QUEUE_LENGTH).scalar_one()
+    limits.check("queued_jobs", waiting + 1, "queued jobs")
+    pin_dataset(connection, job.dataset, "dataset")
+    if job.validation_dataset:
+        pin_dataset(connection, job.validation_dataset, "validation_dataset")
+    if job.start_from and not is_checkpoint(job.start_from):
+        source = parse_reference(job.start_from, "start_from")
+        lock_model(connection, source.model)
+        resolve(connection, source, "start_from")
+    return waiting
+
+
+def _with_positions(connection: sa.Connection, rows: Sequence[job_rows.Row]) -> list[pb.Job]:
+    found = [job_rows.to_job(row) for row in rows]
+    if queued := [row.seq for row in rows if row.state == pb.JOB_STATE_QUEUED]:
+        first, last = min(queued), max(queued)
+        ahead = connection.execute(_QUEUED_BEFORE, {"seq": first}).scalar_one()
+        between = sa.select(jobs.c.seq).where(_QUEUED, jobs.c.seq.between(first, last)).order_by(jobs.c.seq)
+        line = connection.scalars(between).all() if first < last else queued
+        for row, job in zip(rows, found, strict=True):
+            if row.state == pb.JOB_STATE_QUEUED:
+                job.queue_position = ahead + bisect.bisect(line, row.seq)
+    return found

@@ -1,0 +1,169 @@
+"""Models: their versions and aliases."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
+from backpropd.names import LATEST, Reference, checked, checked_alias, parse_reference
+from backpropd.store.database import Database
+from backpropd.store.files import Files, discard
+from backpropd.store.pages import read_page
+from backpropd.store.requests import Requests
+from backpropd.store.schema import jobs, models, promotions, versions
+from backpropd.store.tensors import Tensors
+from backpropd.store.usage import refuse_if_used
+from backpropd.store.versions import Resolved, lock_model, missing_model, publish, resolve
+
+_newest = sa.select(sa.func.max(versions.c.number)).where(versions.c.model == models.c.name).scalar_subquery()
+_MODELS = sa.select(models, _newest.label("latest")).where(models.c.version_count > 0)
+
+
+class Models:
+    """Methods that take a name or a reference raise NotFound."""
+
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+        self._publications = Requests(database, "version")
+        self._rollbacks = Requests(database, "rollback")
+
+    def publish(self, version: pb.Version, tensors: Tensors, request_id: str = "") -> pb.Version:
+        with self._files.adding("model", tensors) as blob:
+            name = self._publications.once(request_id, lambda connection: publish(connection, version, blob))
+        return version if name == version.name else self.get_version(name)
+
+    def resolve(self, reference: str, field: str = "name") -> Resolved:
+        with self._database.read() as connection:
+            return resolve(connection, parse_reference(reference, field), field)
+
+    def load(self, version: Resolved) -> Tensors:
+        """Raises DataLoss."""
+        try:
+            return self._files.read(version.blob, "model")
+        except DataLoss as error:
+            raise DataLoss(f"{version.name}: {error}; restore it from a backup") from error
+
+    def get(self, name: str) -> pb.Model:
+        with self._database.read() as connection:
+            return _get(connection, checked(name, "name"))
+
+    def get_version(self, reference: str) -> pb.Version:
+        with self._database.read() as connection:
+            model, number, _ = resolve(connection, parse_reference(reference, "name"), "name")
+            query = sa.select(versions.c.record).where(versions.c.model == model, versions.c.number == number)
+            return pb.Version.FromString(connection.execute(query).scalar_one())
+
+    def list(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+        with self._database.read() as connection:
+            rows, token = read_page(connection, _MODELS, models.c.seq, request)
+            return pb.ListModelsResponse(models=_with_aliases(connection, rows), next_page_token=token)
+
+    def list_versions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+        query = sa.select(versions.c.summary).where(versions.c.model == checked(request.model, "model"))
+        with self._database.read() as connection:
+            rows, token = read_page(connection, query, versions.c.number, request)
+            if not rows and not request.page_token:
+                raise missing_model(connection, request.model, "model")
+        page = [pb.Version.FromString(row.summary) for row in rows]
+        return pb.ListVersionsResponse(versions=page, next_page_token=token)
+
+    def promote(self, reference: str, alias: str) -> pb.Model:
+        wanted, alias = parse_reference(reference, "name"), checked_alias(alias)
+        if wanted == Reference(wanted.model):
+            wanted = Reference(wanted.model, alias=LATEST)
+        with self._database.write() as connection:
+            lock_model(connection, wanted.model)
+            model, number, _ = resolve(connection, wanted, "name")
+            if _get(connection, model).aliases.get(alias) != number:
+                connection.execute(sa.insert(promotions), {"model": model, "alias": alias, "number": number})
+            return _get(connection, model)
+
+    def roll_back(self, model: str, alias: str, request_id: str = "") -> pb.Model:
+        """Raises FailedPrecondition if the alias has nowhere to go back to."""
+        model, alias = checked(model, "model"), checked_alias(alias)
+
+        def undo(connection: sa.Connection) -> str:
+            lock_model(connection, model)
+            now = resolve(connection, Reference(model, alias=alias), "alias")
+            history = (promotions.c.model == model) & (promotions.c.alias == alias)
+            query = sa.select(sa.func.max(promotions.c.seq)).where(history, promotions.c.number != now.number)
+            earlier = connection.scalar(query)
+            if earlier is None:
+                raise FailedPrecondition(f"{model}@{alias} has no version before {now.name}", "alias")
+            connection.execute(sa.delete(promotions).where(history, promotions.c.seq > earlier))
+            return model
+
+        return self.get(self._rollbacks.once(request_id, undo))
+
+    def delete_alias(self, model: str, alias: str) -> pb.Model:
+        named = (promotions.c.model == checked(model, "model")) & (
+            promotions.c.alias == checked(alias, "alias")
+        )
+        with self._database.write() as connection:
+            lock_model(connection, model)
+            if not connection.execute(sa.delete(promotions).where(named)).rowcount:
+                _get(connection, model)
+                raise NotFound(f"model {model!r} has no alias {alias!r}", "alias")
+            return _get(connection, model)
+
+    def delete(self, name: str) -> None:
+        """Raises FailedPrecondition while an alias or a job uses one of its versions."""
+        with self._database.write() as connection:
+            lock_model(connection, checked(name, "name"))
+            _delete_versions(connection, _get(connection, name), None)
+
+    def delete_version(self, name: str) -> None:
+        """Raises FailedPrecondition while an alias or a job uses it."""
+        reference = parse_reference(name, "name")
+        if reference.number is None:
+            raise InvalidArgument(
+                f"name the version to delete by number, such as {reference.model}@1", "name"
+            )
+        with self._database.write() as connection:
+            lock_model(connection, reference.model)
+            resolve(connection, reference, "name")
+            _delete_versions(connection, _get(connection, reference.model), reference.number)
+
+
+def _get(connection: sa.Connection, name: str) -> pb.Model:
+    rows = connection.execute(_MODELS.where(models.c.name == name)).all()
+    if not rows:
+        raise missing_model(connection, name, "name")
+    return _with_aliases(connection, rows)[0]
+
+
+def _with_aliases(connection: sa.Connection, rows: Sequence[sa.Row[*tuple[Any, ...]]]) -> list[pb.Model]:
+    found = {}
+    for row in rows:
+        found[row.name] = pb.Model(name=row.name, latest=row.latest, version_count=row.version_count)
+        found[row.name].create_time.FromMicroseconds(int(row.create_time * 1e6))
+    newest = sa.select(sa.func.max(promotions.c.seq)).where(promotions.c.model.in_(found))
+    newest = newest.group_by(promotions.c.model, promotions.c.alias)
+    for promotion in connection.execute(sa.select(promotions).where(promotions.c.seq.in_(newest))):
+        found[promotion.model].aliases[promotion.alias] = promotion.number
+    return list(found.values())
+
+
+def _delete_versions(connection: sa.Connection, model: pb.Model, number: int | None) -> None:
+    """Delete one version, or with None all of them."""
+    for alias, promoted in sorted(model.aliases.items()):
+        if number in (None, promoted):
+            problem = f"{model.name}@{promoted} is in use by the alias {alias!r}"
+            raise FailedPrecondition(f"{problem}; promote another version, or remove the alias", "name")
+    if number is None:
+        starts_here = sa.func.substr(jobs.c.start_from, 1, len(model.name) + 1) == f"{model.name}@"
+        refuse_if_used(connection, f"model {model.name!r}", starts_here)
+    else:
+        refuse_if_used(connection, f"{model.name}@{number}", jobs.c.start_from == f"{model.name}@{number}")
+
+    def chosen(table: sa.Table) -> sa.ColumnElement[bool]:
+        return (table.c.model == model.name) & (sa.true() if number is None else table.c.number == number)
+
+    connection.execute(sa.delete(promotions).where(chosen(promotions)))
+    keys = list(connection.scalars(sa.delete(versions).where(chosen(versions)).returning(versions.c.blob)))
+    discard(connection, keys)
+    left = model.version_count - len(keys)
+    connection.execute(sa.update(models).where(models.c.name == model.name).values(version_count=left))

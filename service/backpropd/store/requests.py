@@ -1,0 +1,57 @@
+"""Makes a creating call act once, however often it is retried."""
+
+import hashlib
+import time
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from backpropd.store.database import Database
+from backpropd.store.schema import requests
+
+_REMEMBERED_SECONDS = 7 * 24 * 3600
+
+
+class Requests:
+    def __init__(self, database: Database, scope: str) -> None:
+        self._database = database
+        self._scope = scope
+
+    def result(self, request_id: str) -> str | None:
+        """The name of what an earlier call with this id made."""
+        if not request_id:
+            return None
+        with self._database.read() as connection:
+            return self._result(connection, request_id)
+
+    def once(self, request_id: str, act: Callable[[sa.Connection], str]) -> str:
+        """Run `act` in a transaction and return its result, or return an earlier call's."""
+        try:
+            with self._database.write() as connection:
+                if not request_id:
+                    return act(connection)
+                if earlier := self._result(connection, request_id):
+                    return earlier
+                # Inserted first, so that on PostgreSQL a twin call waits here and then fails.
+                key = self._key(request_id)
+                connection.execute(sa.insert(requests), {"key": key, "result": "", "time": time.time()})
+                result = act(connection)
+                connection.execute(sa.update(requests).where(requests.c.key == key).values(result=result))
+                return result
+        except sa.exc.IntegrityError:
+            if earlier := self.result(request_id):
+                return earlier
+            raise
+
+    def _result(self, connection: sa.Connection, request_id: str) -> str | None:
+        query = sa.select(requests.c.result).where(requests.c.key == self._key(request_id))
+        result: str | None = connection.scalar(query)
+        return result
+
+    def _key(self, request_id: str) -> str:
+        return hashlib.sha256(f"{self._scope}:{request_id}".encode()).hexdigest()[:32]
+
+
+def forget_old_requests(database: Database) -> None:
+    with database.write(synced=False) as connection:
+        connection.execute(sa.delete(requests).where(requests.c.time < time.time() - _REMEMBERED_SECONDS))

@@ -1,0 +1,83 @@
+"""A database and the blobs that belong to it."""
+
+import tempfile
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from backprop.errors import FailedPrecondition
+from backpropd.settings import Location
+from backpropd.store.attempts import Attempts
+from backpropd.store.blobs import Blobs, Folder
+from backpropd.store.database import Database
+from backpropd.store.datasets import Datasets
+from backpropd.store.files import Files
+from backpropd.store.jobs import Jobs
+from backpropd.store.models import Models
+from backpropd.store.requests import forget_old_requests
+from backpropd.store.schema import datasets, identity, versions
+
+DATABASE_FILE = "backprop.db"
+_ID_KEY = "store-id"
+
+
+class Store:
+    def __init__(self, location: Location, scratch: Path) -> None:
+        """`scratch` is for files on their way in or out, on the same file system as the folder."""
+        self.scratch = scratch
+        self.database = Database(location.database_url or location.folder / DATABASE_FILE)
+        self.blobs = _open_blobs(location, scratch)
+        self.files = Files(self.database, self.blobs, scratch)
+        self.datasets = Datasets(self.database, self.files)
+        self.jobs = Jobs(self.database, self.files)
+        self.attempts = Attempts(self.database, self.files)
+        self.models = Models(self.database, self.files)
+
+    def prepare(self) -> None:
+        """Create or migrate the store. Raises FailedPrecondition if its two halves do not belong together."""
+        self.database.migrate()
+        ours, theirs = self._database_id(), self._blobs_id()
+        if theirs is None and self.is_empty():
+            with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+                Path(folder, _ID_KEY).write_text(ours)
+                self.blobs.add(_ID_KEY, Path(folder, _ID_KEY))
+        elif theirs != ours:
+            raise FailedPrecondition(
+                f"the database belongs to store {ours}, but the blobs to {theirs or 'none'}: "
+                "give the database and the blobs that were used together"
+            )
+
+    def is_empty(self) -> bool:
+        with self.database.read() as connection:
+            return not any(connection.scalar(sa.select(sa.exists(table))) for table in (datasets, versions))
+
+    def check(self) -> None:
+        """Raises unless both halves answer."""
+        self._database_id()
+        self.blobs.check()
+
+    def collect(self, grace_seconds: float) -> int:
+        forget_old_requests(self.database)
+        return self.files.collect(grace_seconds)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _database_id(self) -> str:
+        with self.database.read() as connection:
+            return str(connection.scalar(sa.select(identity.c.store_id)))
+
+    def _blobs_id(self) -> str | None:
+        try:
+            with self.blobs.fetch(_ID_KEY) as file:
+                return file.read_text()
+        except FileNotFoundError:
+            return None
+
+
+def _open_blobs(location: Location, scratch: Path) -> Blobs:
+    if not location.blob_url:
+        return Folder(location.folder / "blobs")
+    from backpropd.store.bucket import Bucket  # needs the cluster extra
+
+    return Bucket(location.blob_url, scratch)

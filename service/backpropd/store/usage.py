@@ -1,0 +1,15 @@
+"""Keeps what an unfinished job needs from being deleted."""
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import FailedPrecondition
+from backpropd.store.schema import jobs
+
+UNFINISHED = (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING)
+
+
+def refuse_if_used(connection: sa.Connection, what: str, uses: sa.ColumnElement[bool]) -> None:
+    query = sa.select(jobs.c.name).where(jobs.c.state.in_(UNFINISHED), uses).limit(1)
+    if job := connection.scalar(query):
+        raise FailedPrecondition(f"{what} is in use by {job}; wait for that job, or cancel it", "name")

@@ -1,0 +1,101 @@
+"""Finding and publishing model versions, inside a caller's transaction."""
+
+import difflib
+import time
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import NotFound
+from backpropd.names import LATEST, PROD, Reference
+from backpropd.store.files import NewBlob
+from backpropd.store.schema import models, promotions, versions
+
+
+class Resolved(NamedTuple):
+    model: str
+    number: int
+    blob: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}@{self.number}"
+
+
+_of_model = versions.c.model == sa.bindparam("model")
+_newest = sa.select(sa.func.max(versions.c.number)).where(_of_model).correlate(None).scalar_subquery()
+_promoted = (
+    sa.select(promotions.c.number)
+    .where(promotions.c.model == sa.bindparam("model"), promotions.c.alias == sa.bindparam("alias"))
+    .order_by(promotions.c.seq.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+# Built once: predictions run these.
+_BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
+    sa.select(versions.c.number, versions.c.blob).where(_of_model, versions.c.number == number)
+    for number in (
+        sa.bindparam("number", type_=sa.Integer),
+        _newest,
+        _promoted,
+        sa.func.coalesce(_promoted, _newest),
+    )
+)
+
+
+def resolve(connection: sa.Connection, reference: Reference, field: str) -> Resolved:
+    """Raises NotFound."""
+    model, number, alias = reference
+    by_name = {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS)
+    values = {"model": model, "number": number, "alias": alias or PROD}
+    if row := connection.execute(by_name if number is None else _BY_NUMBER, values).first():
+        return Resolved(model, row.number, row.blob)
+    newest = connection.execute(_BY_LATEST, values).scalar()
+    if newest is None:
+        raise missing_model(connection, model, field)
+    wanted = f"alias {alias!r}" if alias else f"version {number}"
+    raise NotFound(f"model {model!r} has no {wanted}; its newest version is {model}@{newest}", field)
+
+
+def missing_model(connection: sa.Connection, name: str, field: str) -> NotFound:
+    recent = (
+        sa.select(models.c.name).where(models.c.version_count > 0).order_by(models.c.seq.desc()).limit(200)
+    )
+    close = difflib.get_close_matches(name, connection.scalars(recent).all(), n=1, cutoff=0.75)
+    return NotFound(f"no model named {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""), field)
+
+
+def lock_model(connection: sa.Connection, name: str) -> None:
+    """Changes to one model's versions and aliases take turns."""
+    connection.execute(sa.select(models.c.seq).where(models.c.name == name).with_for_update())
+
+
+def publish(connection: sa.Connection, version: pb.Version, blob: NewBlob) -> str:
+    """Give the version its number and store it. Returns its name."""
+    blob.keep(connection)
+    version.number = connection.execute(
+        _NEXT_NUMBER, {"name": version.model, "now": time.time()}
+    ).scalar_one()
+    version.name = f"{version.model}@{version.number}"
+    version.size_bytes = blob.size
+    version.create_time.GetCurrentTime()
+    record = version.SerializeToString()
+    summary = pb.Version.FromString(record)
+    summary.signature.CopyFrom(pb.Signature(task=version.signature.task))
+    if summary.HasField("evaluation"):
+        del summary.evaluation.targets[:], summary.evaluation.importances[:]
+    row = {"model": version.model, "number": version.number, "blob": blob.key, "record": record}
+    connection.execute(sa.insert(versions), row | {"summary": summary.SerializeToString()})
+    return version.name
+
+
+# SQLite and PostgreSQL spell an upsert alike, but SQLAlchemy builds it for one dialect at a time.
+_NEXT_NUMBER = sa.text("""
+    INSERT INTO models (name, last_number, version_count, create_time) VALUES (:name, 1, 1, :now)
+    ON CONFLICT (name) DO UPDATE SET
+        last_number = models.last_number + 1,
+        version_count = models.version_count + 1,
+        create_time = CASE WHEN models.version_count = 0 THEN excluded.create_time ELSE models.create_time END
+    RETURNING last_number
+""")

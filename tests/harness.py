@@ -1,0 +1,132 @@
+"""A real `backpropd` process for tests."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+import psutil
+
+import backprop
+
+READY = re.compile(r"backpropd is ready: (?:grpc=(\S+) )?http=(\S+)")
+
+
+def clean_environment(**variables):
+    """This environment without a developer's own backprop settings."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("BACKPROP")} | variables
+
+
+def wait_until(condition, seconds=60):
+    """Poll until the condition gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition was not met in time"
+        time.sleep(0.01)
+    return result
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def backpropd(*arguments, **variables):
+    """Run a command that is expected to end by itself."""
+    command = [sys.executable, "-m", "backpropd", *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=120, env=clean_environment(**variables)
+    )
+
+
+class Server:
+    """Keyword arguments are flags: `workers=1` is `--workers 1`. A restart keeps the folder and the ports."""
+
+    def __init__(self, folder, *, command="serve", env=None, prefix=(), **flags):
+        self.data_dir = Path(flags.pop("data_dir", Path(folder, "data")))
+        self.log_file = Path(folder, "server.log")
+        self.command, self.env, self.prefix = command, env or {}, prefix
+        self.flags = {"listen": "127.0.0.1:0"} if command == "serve" else {}
+        self.flags |= {
+            "http_listen": "127.0.0.1:0",
+            "data_dir": self.data_dir,
+            "stop_with_stdin": True,
+        } | flags
+        self.process = None
+
+    def start(self):
+        command = [*self.prefix, sys.executable, "-m", "backpropd", self.command]
+        for name, value in self.flags.items():
+            command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        with self.log_file.open("a") as log:
+            pipe, env = subprocess.PIPE, clean_environment(**self.env)
+            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=env)
+        ready = READY.match(self.process.stdout.readline())
+        assert ready, self.log_file.read_text()
+        self.address, self.http_url = ready.groups()
+        self.flags["http_listen"] = self.http_url.partition("://")[2]
+        if self.address:
+            self.flags["listen"] = self.address
+        return self
+
+    def stop(self):
+        """Drain, and return the exit status."""
+        self.process.terminate()
+        return self.wait()
+
+    def kill(self):
+        workers = self.workers()
+        self.process.kill()
+        self.wait()
+        wait_until(lambda: all(map(has_ended, workers)))
+
+    def wait(self):
+        status = self.process.wait(60)
+        self.process.stdin.close()
+        self.process.stdout.close()
+        return status
+
+    def restart(self):
+        self.kill()
+        return self.start()
+
+    def workers(self):
+        with suppress(psutil.NoSuchProcess):
+            if self.process.poll() is None:
+                return [
+                    child for child in psutil.Process(self.process.pid).children() if not has_ended(child)
+                ]
+        return []
+
+    def kill_workers(self):
+        for worker in self.workers():
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+
+    def client(self, **options):
+        return backprop.Client(self.address, **options)
+
+    def channel(self):
+        return grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
+
+    def log(self, event=None):
+        entries = [
+            json.loads(line) for line in self.log_file.read_text().splitlines() if line.startswith("{")
+        ]
+        return [entry for entry in entries if event in (None, entry["event"])]
+
+    def blobs(self, kind=""):
+        return sorted((self.data_dir / "blobs").glob(f"{kind}*.safetensors"))
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()

@@ -1,0 +1,133 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from backprop import v1 as pb
+from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
+from backpropd.limits import Limits
+from backpropd.store.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
+from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
+
+
+def test_twin_requests_make_one_job(store):
+    dataset = add_dataset(store).name
+    with ThreadPoolExecutor(8) as pool:
+        names = set(pool.map(lambda _: add_job(store, "same", dataset=dataset).name, range(8)))
+    assert names == {job.name for job in store.jobs.list(pb.ListJobsRequest()).jobs}
+    assert len(names) == 1
+
+
+def test_pages_hold_each_job_once_while_more_arrive(store):
+    dataset = add_dataset(store).name
+    names = [add_job(store, dataset=dataset).name for _ in range(7)]
+    seen, request = [], pb.ListJobsRequest(page_size=3)
+    while True:
+        page = store.jobs.list(request)
+        seen += [(job.name, job.queue_position) for job in page.jobs]
+        add_job(store, dataset=dataset)
+        if not page.next_page_token:
+            break
+        request.page_token = page.next_page_token
+    assert seen == [(name, place) for place, name in enumerate(names, 1)][::-1]
+    with pytest.raises(InvalidArgument, match="page_token"):
+        store.jobs.list(pb.ListJobsRequest(page_token="x"))
+
+
+def test_a_full_queue_refuses_by_name(store):
+    add_job(store, limits=Limits(queued_jobs=1))
+    with pytest.raises(ResourceExhausted, match="--max-queued-jobs"):
+        add_job(store, limits=Limits(queued_jobs=1))
+
+
+def test_a_superseded_attempt_can_change_nothing(store):
+    job = add_job(store)
+    frozen, current = begin(store, job), begin(store, job)
+    for write in (
+        lambda: frozen.report(pb.Progress(epoch=9), epochs(1, 9)),
+        lambda: frozen.save_checkpoint(WEIGHTS, pb.Progress()),
+        lambda: succeed(frozen),
+        lambda: frozen.fail("no"),
+        frozen.release,
+    ):
+        with pytest.raises(Superseded):
+            write()
+    assert succeed(current) == "m@1"
+    assert begin(store, job) is None
+    assert store.models.get("m").version_count == 1
+    assert not store.jobs.checkpoints(job.name)
+    assert not len(store.jobs.history(job.name))
+
+
+def test_a_cancelled_job_publishes_nothing_but_keeps_a_checkpoint(store):
+    job = add_job(store)
+    attempt = begin(store, job)
+    store.jobs.cancel(job.name)
+    with pytest.raises(Cancelled):
+        succeed(attempt)
+    attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=4))
+    attempt.release()
+    assert store.jobs.get(job.name).state == pb.JOB_STATE_CANCELLED
+    assert [saved.progress.epoch for saved in store.jobs.checkpoints(job.name)] == [4]
+    with pytest.raises(NotFound):
+        store.models.get("m")
+
+    resumed = store.jobs.resume(job.name, Limits())
+    assert begin(store, job) is None, "the ticket from before the cancel is spent"
+    assert store.attempts.begin(resumed, cores=1).job.attempt == 2
+
+
+def test_repeated_epochs_are_recorded_once(store):
+    job = add_job(store)
+    begin(store, job).report(pb.Progress(), epochs(1, 15_000))
+    begin(store, job).report(pb.Progress(), epochs(12_000, 25_000))
+    seen = []
+    while (change := store.jobs.change(job.name, len(seen))).epochs:
+        seen += change.epochs
+    assert seen == epochs(1, 25_000)
+
+
+def test_only_the_newest_checkpoints_are_kept(store):
+    job = add_job(store)
+    attempt = begin(store, job)
+    for epoch in range(1, 6):
+        attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=epoch))
+    assert [saved.name for saved in store.jobs.checkpoints(job.name)] == [f"{job.name}/5", f"{job.name}/4"]
+    assert store.collect(0) == 3
+
+
+def test_crashes_fail_a_job_only_if_it_gets_nowhere(store):
+    job = add_job(store)
+    for _ in range(2 * MOST_CRASHES):
+        attempt = begin(store, job)
+        attempt.save_checkpoint(WEIGHTS, pb.Progress())
+        store.attempts.record_crash(ticket(job), attempt.job.attempt, "boom")
+    assert store.jobs.get(job.name).state == pb.JOB_STATE_QUEUED
+    for _ in range(MOST_CRASHES - 1):
+        store.attempts.record_crash(ticket(job), begin(store, job).job.attempt, "boom")
+    assert "boom" in store.jobs.get(job.name).error
+
+
+def test_a_job_that_takes_the_whole_server_down_is_not_retried_for_ever(store):
+    job = add_job(store)
+    assert all(begin(store, job) for _ in range(MOST_INTERRUPTIONS))
+    assert begin(store, job) is None
+    assert store.jobs.get(job.name).state == pb.JOB_STATE_FAILED
+
+
+def test_what_a_job_needs_cannot_be_deleted(store):
+    source = add_version(store, "source")
+    job = add_job(store, start_from=source.name, validation_dataset=add_dataset(store).name)
+    deletions = (
+        lambda: store.datasets.delete(job.dataset),
+        lambda: store.datasets.delete(job.validation_dataset),
+        lambda: store.models.delete_version(source.name),
+        lambda: store.models.delete("source"),
+        lambda: store.jobs.delete(job.name),
+    )
+    for delete in deletions:
+        with pytest.raises(FailedPrecondition, match=job.name):
+            delete()
+    store.jobs.cancel(job.name)
+    store.datasets.delete(job.dataset)
+    with pytest.raises(FailedPrecondition, match=job.dataset):
+        store.jobs.resume(job.name, Limits())
