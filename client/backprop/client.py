@@ -12,7 +12,7 @@ from backprop.calls.sharing import SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
 from backprop.datasets import Datasets
-from backprop.errors import InvalidArgument
+from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.jobs import Job, Jobs
 from backprop.live import LiveNetwork
 from backprop.models import Models, get_version
@@ -87,7 +87,13 @@ class BaseClient(Remote[Mode]):
         """Answer for any number of rows. `keep` names columns of a file to return beside the answers."""
         source = source_of(rows)
         if isinstance(source, Table) and not (options or keep) and (whole := source.whole()) is not None:
-            return Prediction([await self._send_prediction(pb.PredictRequest(model=str(model), rows=whole))])
+            try:
+                return Prediction(
+                    [await self._send_prediction(pb.PredictRequest(model=str(model), rows=whole))]
+                )
+            except ResourceExhausted as refusal:
+                if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
+                    raise
         return Prediction(
             [part async for part in self._stream_predictions(model, source, keep, None, options)]
         )

@@ -132,7 +132,7 @@ class LiveNetwork(Remote[Mode]):
         stream = await self._open()
         reply = None
         try:
-            await stream.send(request)
+            stream.send(request)
             reply = await stream.receive()
         except grpc.RpcError as broken:
             error = self._link.translate(broken)

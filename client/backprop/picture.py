@@ -28,9 +28,14 @@ def draw_network(description: pb.Description) -> str:
     """A network of any size. Wide layers are abridged, and weights colour the lines if they are included."""
     network = Description(description)
     sizes = [network.layers[0].inputs, *(layer.neurons for layer in network.layers)]
+    details = [f"{sizes[0]:,}", *(f"{layer.neurons:,} · {layer.activation}" for layer in network.layers)]
     inputs = next((names for names in (network.features, network.inputs) if len(names) == sizes[0]), [])
+    if not inputs and network.inputs and network.layers[0].weights is None:
+        # The user's own columns say more than the numbers that they are encoded as.
+        inputs, sizes[0] = network.inputs, len(network.inputs)
+        details[0] = f"{count(len(inputs), 'column')} as {details[0]} numbers"
     outputs = network.outputs if len(network.outputs) == sizes[-1] else []
-    left, gap, spacing = 60 + _width(inputs), 38, 190 if len(sizes) <= 6 else 110
+    left, gap, spacing = 60 + max(40, _width(inputs)), 38, 190 if len(sizes) <= 6 else 110
     height = gap * min(max(sizes), _MOST_DRAWN_NEURONS)
     slots = [_slots(size) for size in sizes]
     places = [_column(left + spacing * n, len(column), gap, height) for n, column in enumerate(slots)]
@@ -49,8 +54,7 @@ def draw_network(description: pb.Description) -> str:
             for j, end in targets.items()
         ]
     for n, (column, points) in enumerate(zip(slots, places, strict=True)):
-        detail = f"{sizes[n]:,} · {network.layers[n - 1].activation}" if n else f"{sizes[0]:,}"
-        shapes += _heading(points[0][0], layer_name(n, len(network.layers)), detail)
+        shapes += _heading(points[0][0], layer_name(n, len(network.layers)), details[n])
         for neuron, (x, y) in zip(column, points, strict=True):
             if neuron is None:
                 shapes += [_tag("circle", cx=x, cy=y + step, r=1.8, fill=_INK) for step in (-7, 0, 7)]
@@ -64,7 +68,7 @@ def draw_network(description: pb.Description) -> str:
     if network.members > 1:
         caption += f" in {network.members} such networks"
     shapes.append(_text(width / 2, _TOP + height + 22, caption))
-    return _document(shapes, width, _TOP + height + 44, f"A {'-'.join(map(str, sizes))} network")
+    return _document(shapes, width, _TOP + height + 44, f"A network of {caption}")
 
 
 def stages(trace: pb.Trace) -> list[str]:
@@ -94,7 +98,7 @@ def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
     reached = len(captions) - 1 if stage is None else min(max(stage, 0), len(captions) - 1)
     has_loss, is_updated = reached > depth, reached == len(captions) - 1
     is_roomy = widest <= _MOST_LABELLED_NEURONS
-    radius, gap = (28, 136) if is_roomy else (21, 66)
+    radius, gap = (31, 140) if is_roomy else (21, 66)
     spacing = max(330, 100 * (max(map(len, values[1:])) + 1)) if is_roomy else 330
     left, height = 56 + _width(step.input_names), gap * widest
     places = [_column(left + spacing * n, len(column), gap, height) for n, column in enumerate(values)]
@@ -107,7 +111,7 @@ def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
         for (x, y), value in zip(points, values[n], strict=True):
             shapes.append(_tag("circle", cx=x, cy=y, r=radius, fill=_NEURON if 0 < n <= reached else _INPUT))
             shown = number(value, 4 if is_roomy else 2) if n <= reached else "?"
-            size = min(13.0, 3.0 * radius / len(shown))
+            size = min(13.0, 2.6 * radius / len(shown))
             shapes.append(_text(x, y, shown, fill="#fff", font_size=size, font_weight=600))
     for n, layer in enumerate(layers, 1):
         for j, (x, y) in enumerate(places[n]):
@@ -124,11 +128,11 @@ def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
     for j, (x, y) in enumerate(places[-1]):
         notes = [(name, _INK) for name in step.output_names[j : j + 1]]
         notes += [(f"target {number(step.targets[j])}", _INK)] * has_loss
-        notes += [(f"next time {number(step.output_after_step[j])}", _NEURON)] * is_updated
+        notes += [(f"after the step {number(step.output_after_step[j])}", _NEURON)] * is_updated
         for line, (note, colour) in enumerate(notes):
             shapes.append(_name(x + radius + 12, y + 16 * line - 8 * (len(notes) - 1), note, "start", colour))
 
-    width, bottom = places[-1][0][0] + 50 + max(130, _width(step.output_names)), _TOP + height
+    width, bottom = places[-1][0][0] + 50 + max(160, _width(step.output_names)), _TOP + height
     caption = "One step of backpropagation" if stage is None else captions[reached]
     caption += (
         f" · loss {number(step.loss)}" * has_loss + f" · rate {number(step.learning_rate)}" * is_updated

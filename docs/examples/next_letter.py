@@ -31,6 +31,4 @@ with backprop.Client() as bp:
         ).wait()
         answer = bp.predict(version, one_of_k)
         print(*(f"{letter}→{guess}" for letter, guess in zip(letters, answer.values, strict=True)))
-        print(
-            f"{version.name} gives each answer a probability of {answer.probabilities.max(axis=1).min():.2f} or more"
-        )
+        print(f"{version.name}: the lowest probability is {answer.probabilities.max(axis=1).min():.2f}")

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import time
 from collections.abc import AsyncGenerator, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -19,21 +20,10 @@ class Method(NamedTuple):
     is_safe: bool  # Whether sending it twice does no more than sending it once.
 
 
-class Stream(Protocol):
-    async def send(self, request: Message) -> None:
-        """Add a request to a stream that was opened without any."""
-
-    async def receive(self) -> Any:
-        """The next reply, or None after the last. Raises whatever making the requests raised."""
-
-    def cancel(self) -> None: ...
-
-
 class Transport(Protocol):
     async def unary(self, method: Method, request: Message, seconds: float) -> Any: ...
 
-    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
-        """Start a call. Requests are sent while replies are received, as fast as the server takes them."""
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream": ...
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -78,8 +68,8 @@ class BlockingTransport:
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
         return self._channel.unary(method, request, seconds)
 
-    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
-        return _BlockingStream(self._channel, method, requests, seconds)
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
+        return Stream(self._channel, method, requests, seconds)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
@@ -104,38 +94,16 @@ class BlockingTransport:
             self.run(items.aclose())
 
 
-class _BlockingStream:
-    def __init__(
-        self, channel: _Channel, method: Method, requests: Iterator[Message] | None, seconds: float
-    ) -> None:
-        self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._failure: Exception | None = None
-        self._call = channel.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
-
-    def _watch(self, requests: Iterator[Message]) -> Iterator[Message]:
-        try:
-            yield from requests
-        except Exception as failure:
-            self._failure = failure
-            raise  # gRPC then cancels the call, so the server never takes a part for the whole.
-
-    async def send(self, request: Message) -> None:
-        self._outbox.put(request)
-
-    async def receive(self) -> Any:
-        try:
-            return next(self._call, None)
-        except grpc.RpcError as error:
-            raise self._failure or error from None
-
-    def cancel(self) -> None:
-        self._call.cancel()
-        self._outbox.put(None)
-
-
 class AsyncTransport:
+    """Unary calls run on the loop, and each stream waits on a thread of its own.
+
+    grpc.aio reports INTERNAL in place of the server's error when a stream is refused during a write. A thread
+    also keeps the reading of files and the converting of tables off the loop.
+    """
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._streams = _Channel(endpoint, grpc)
 
     @cached_property
     def _channel(self) -> _Channel:
@@ -145,13 +113,14 @@ class AsyncTransport:
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
         return await self._channel.unary(method, request, seconds)
 
-    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Stream:
-        return _AsyncStream(self._channel.stream(method, None, seconds), requests)
+    def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
+        return _AwaitedStream(self._streams, method, requests, seconds)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
+        self._streams.close()
         await self._channel.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
@@ -161,38 +130,50 @@ class AsyncTransport:
         return items
 
 
-class _AsyncStream:
-    def __init__(self, call: Any, requests: Iterator[Message] | None) -> None:
-        self._call = call
+class Stream:
+    """A streaming call. Its requests are sent while replies are received, as fast as the server takes them."""
+
+    def __init__(
+        self, channel: _Channel, method: Method, requests: Iterator[Message] | None, seconds: float
+    ) -> None:
+        self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failure: Exception | None = None
-        self._sender = asyncio.create_task(self._send_all(requests)) if requests else None
+        self._call = channel.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
 
-    async def _send_all(self, requests: Iterator[Message]) -> None:
-        try:
-            # Making a request reads a file or converts a table, which must not hold up the loop.
-            while not self._call.done() and (request := await asyncio.to_thread(next, requests, None)):
-                await self.send(request)
-            await self._call.done_writing()
-        except Exception as failure:
-            self._failure = failure
-            self._call.cancel()
-
-    async def send(self, request: Message) -> None:
-        try:
-            await self._call.write(request)
-        except (grpc.RpcError, asyncio.InvalidStateError):
-            return  # The call has ended, and `receive` says why.
+    def send(self, request: Message) -> None:
+        """Add a request to a stream that was opened without any."""
+        self._outbox.put(request)
 
     async def receive(self) -> Any:
-        try:
-            reply = await self._call.read()
-        except asyncio.CancelledError:
-            if self._failure:
-                raise self._failure from None
-            raise
-        return None if reply is grpc.aio.EOF else reply
+        """The next reply, or None after the last. Raises whatever making the requests raised."""
+        return self._next_reply()
 
     def cancel(self) -> None:
         self._call.cancel()
-        if self._sender:
-            self._sender.cancel()
+        self._outbox.put(None)
+
+    def _watch(self, requests: Iterator[Message]) -> Iterator[Message]:
+        try:
+            yield from requests
+        except Exception as failure:
+            self._failure = failure
+            raise  # gRPC then cancels the call, so the server never takes a part for the whole.
+
+    def _next_reply(self) -> Any:
+        try:
+            return next(self._call, None)
+        except grpc.RpcError as error:
+            raise self._failure or error from None
+
+
+class _AwaitedStream(Stream):
+    @cached_property
+    def _thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "backprop-stream")
+
+    async def receive(self) -> Any:
+        return await asyncio.wrap_future(self._thread.submit(self._next_reply))
+
+    def cancel(self) -> None:
+        super().cancel()
+        self._thread.shutdown(wait=False)

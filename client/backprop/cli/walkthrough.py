@@ -192,7 +192,9 @@ def _first(lines: list[str], most: int, noun: str) -> list[str]:
 
 
 def _products(left: Array, right: Array) -> str:
-    return _abridge([f"{_term(a)} × {_term(b)}" for a, b in zip(left, right, strict=True)], " + ")
+    """A sum of products. Of a long one, the largest terms are shown."""
+    order = np.argsort(-np.abs(left * right), kind="stable") if len(left) > _MOST_TERMS else range(len(left))
+    return _abridge([f"{_term(left[i])} × {_term(right[i])}" for i in order], " + ")
 
 
 def _abridge(terms: list[str], joint: str) -> str:
