@@ -1,8 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iprotos
+SETUP := .venv/.installed
 
-.PHONY: proto
+.PHONY: setup demo test lint proto check-proto lock soak bench test-cluster test-interop test-browser \
+	test-install image-test
+
+setup: $(SETUP)
+
+$(SETUP): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.lock -e '.[dev,cluster]'
+	touch $@
+
+demo: $(SETUP)
+	$(BIN)/python docs/examples/demo.py
+
+# The engine is compiled first, or each test process would do it.
+test: $(SETUP)
+	$(BIN)/python -c 'from backpropd.training import warm_up; warm_up()'
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(SETUP)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Stubs from this release load on protobuf 5.29 to 7; newer ones do not.
 .tools/protoc/bin/python:
@@ -11,3 +34,26 @@ PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iprotos
 
 proto: .tools/protoc/bin/python
 	$(PROTOC) --python_out=client --pyi_out=client --grpc_python_out=client protos/backprop/v1/*.proto
+
+check-proto: proto
+	cd protos && buf lint
+	@test -z "$$(git status --porcelain -- '*_pb2*')" || { echo 'The stubs are stale: commit what `make proto` wrote.'; exit 1; }
+
+lock:
+	uv pip compile -q --universal --python-version 3.11 --all-extras --no-annotate --no-header pyproject.toml -o requirements.lock
+
+KILLS ?= 200
+soak: $(SETUP)
+	$(BIN)/python -m tests.soak --kills $(KILLS)
+
+test-cluster: $(SETUP)
+	$(BIN)/pytest -q --cluster tests/store tests/e2e/test_jobs.py tests/cluster --ignore tests/cluster/test_image.py
+
+image-test: $(SETUP)
+	$(BIN)/pytest -q tests/cluster/test_image.py
+
+test-interop: $(SETUP)
+	$(BIN)/pytest -q tests/interop
+
+test-browser: $(SETUP)
+	$(BIN)/pytest -q tests/browser

@@ -52,6 +52,7 @@ async def serve(settings: Settings) -> None:
         runner = await _runner(settings, store, slots, threads)
         service = _service(settings, store, runner, changes, access, threads, metrics)
         grpc = GrpcListener(service, listeners.grpc, certificates) if listeners.grpc else None
+        service.grpc_address = grpc.address if grpc else None
         http = HttpListener((api_routes if grpc else operation_routes)(service), listeners.http, certificates)
 
         warm_up()  # before the workers start, so that they find the engine compiled
@@ -122,6 +123,7 @@ def _service(
         metrics=metrics,
         threads=threads,
         limits=limits,
+        listeners=settings.listeners,
     )
 
 

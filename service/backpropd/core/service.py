@@ -12,9 +12,10 @@ from backpropd.core.threads import Threads
 from backpropd.core.upkeep import Upkeep
 from backpropd.limits import Limits
 from backpropd.metrics import Metrics
+from backpropd.settings import Address, Listeners
 
 
-@dataclass(frozen=True)
+@dataclass
 class Service:
     datasets: Datasets
     jobs: Jobs
@@ -26,3 +27,5 @@ class Service:
     metrics: Metrics
     threads: Threads
     limits: Limits
+    listeners: Listeners
+    grpc_address: Address | None = None  # known once it is bound, since port 0 takes any
