@@ -59,7 +59,7 @@ class ReadOptions(_message.Message):
     def __init__(self, kinds: _Optional[_Mapping[str, ColumnKind]] = ..., targets: _Optional[_Iterable[str]] = ..., header: bool = ..., separator: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ..., day_first: bool = ..., missing: _Optional[_Iterable[str]] = ..., skip_rows: _Optional[_Iterable[int]] = ..., sheet: _Optional[str] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first")
+    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,8 @@ class Field(_message.Message):
     SPELLINGS_FIELD_NUMBER: _ClassVar[int]
     DECIMAL_COMMA_FIELD_NUMBER: _ClassVar[int]
     DAY_FIRST_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: ColumnKind
     position: int
@@ -74,7 +76,9 @@ class Field(_message.Message):
     spellings: _containers.RepeatedScalarFieldContainer[str]
     decimal_comma: bool
     day_first: bool
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ...) -> None: ...
+    unit: str
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Column(_message.Message):
     __slots__ = ("name", "kind", "missing", "distinct", "minimum", "maximum", "mean", "whole", "levels", "counts")

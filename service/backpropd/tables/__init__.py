@@ -1,0 +1,13 @@
+"""Tables: files and typed rows into columns with a meaning, and those into what a network eats.
+
+A table reads the same in every form that it can be saved in, or is refused with the row, the column and the
+option that settles it. No row is dropped and no column retyped in silence. New rows are read by the training
+schema. Parsers are imported when a file first needs them.
+"""
+
+from backpropd.tables.conformer import Batch, Conformer
+from backpropd.tables.frame import Frame
+from backpropd.tables.names import find_column
+from backpropd.tables.reading import Reading, read_cells, read_file
+
+__all__ = ["Batch", "Conformer", "Frame", "Reading", "find_column", "read_cells", "read_file"]

@@ -1,0 +1,122 @@
+"""Which of the caller's columns is which of a model's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import target_names
+from backpropd.tables.names import is_position, suggestion
+from backpropd.tables.text import clean, counted, listed, loose, quoted
+
+
+class Matcher:
+    def __init__(self, signature: pb.Signature) -> None:
+        self._inputs = [field.name for field in signature.inputs]
+        self._targets = [field.name for field in signature.targets]
+        fields = sorted([*signature.inputs, *signature.targets, *signature.unused], key=lambda f: f.position)
+        self._positions = {field.name: field.position for field in fields}
+        self._dropped = {field.position for field in fields if field.kind == pb.COLUMN_KIND_DROPPED}
+        keys = Counter(map(loose, self._positions))
+        self._by_key = {loose(name): name for name in self._positions if keys[loose(name)] == 1}
+        self._nameless = all(map(is_position, self._inputs))
+
+        whole, inputs, targets = list(self._positions), set(self._inputs), set(self._targets)
+        orders = [
+            whole,
+            [name for name in whole if name in inputs or name in targets],
+            [name for name in whole if name not in targets],
+            self._inputs,
+        ]
+        places = [{name: index for index, name in enumerate(order)} for order in orders]
+        # Without labels, the width of the inputs and targets alone could be mistaken for another.
+        self._by_width = {len(place): place for place in (places[0], places[2], places[3])}
+        self._by_labelled_width = {len(place): place for place in (places[1], places[0])}
+
+    def _wanted(self, labelled: bool) -> list[str]:
+        return self._inputs + self._targets if labelled else self._inputs
+
+    def _spellings(self, names: Sequence[str]) -> dict[str, list[int]]:
+        """For each of the model's names, the columns that have it: exactly if any do, or else loosely."""
+        exact, close = defaultdict(list), defaultdict(list)
+        for index, name in enumerate(names):
+            if name in self._positions or (name := clean(name)) in self._positions:
+                exact[name].append(index)
+            elif (key := loose(name)) in self._by_key:
+                close[self._by_key[key]].append(index)
+        return close | exact
+
+    def group_keys(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        """Records may spell one key in several ways."""
+        groups = defaultdict(list)
+        for key in keys:
+            if key in self._positions:
+                groups[key].insert(0, key)
+            else:
+                groups[
+                    clean(key) if clean(key) in self._positions else self._by_key.get(loose(key), key)
+                ].append(key)
+        return groups
+
+    def by_name(self, names: Sequence[str], labelled: bool, field: str, *, ordered: bool = True) -> list[int]:
+        """The column of each input, and then of each target if `labelled`. A model that learnt from
+        nameless columns takes `ordered` ones by position."""
+        found = self._spellings(names)
+        if ordered and self._nameless and not any(name in found for name in self._inputs):
+            return self.by_position(len(names), labelled, field)
+        return self._pick(found, self._wanted(labelled), names, field)
+
+    def targets_by_name(self, names: Sequence[str], field: str) -> list[int]:
+        return self._pick(self._spellings(names), self._targets, names, field)
+
+    def has_input(self, names: Sequence[str]) -> bool:
+        return not self._spellings(names).keys().isdisjoint(self._inputs)
+
+    def _pick(
+        self, found: dict[str, list[int]], wanted: list[str], names: Sequence[str], field: str
+    ) -> list[int]:
+        for target, bare in zip(self._targets, target_names(len(self._targets)), strict=False):
+            if target not in found and bare in names and bare not in self._positions:
+                found[target] = [names.index(bare)]
+        if absent := [name for name in wanted if name not in found]:
+            claimed = {index for indexes in found.values() for index in indexes}
+            others = [name for index, name in enumerate(names) if index not in claimed]
+            hint = suggestion(others, absent[0])
+            raise InvalidArgument(
+                f"the model needs the missing column{'s' * (len(absent) > 1)} {listed(absent)}; "
+                + (hint if hint.startswith("did") else f"the rows have {listed(names) or 'no columns'}"),
+                field,
+            )
+        picked = []
+        for name in wanted:
+            indexes = found[name]
+            if len(indexes) > 1:
+                indexes = [index for index in indexes if index not in self._dropped] or indexes
+            if len(indexes) > 1:
+                problem = (
+                    f"the columns at positions {indexes[0]} and {indexes[1]} are both named {quoted(name)}"
+                )
+                raise InvalidArgument(f"{problem}; rename or remove one", field)
+            picked.append(indexes[0])
+        return picked
+
+    def by_position(self, width: int, labelled: bool, field: str, blank_tail: int = 0) -> list[int]:
+        """The last `blank_tail` columns are empty, so they may or may not count."""
+        places = self._by_labelled_width if labelled else self._by_width
+        fits = {
+            tuple(places[fitting][name] for name in self._wanted(labelled))
+            for fitting in range(width - blank_tail, width + 1)
+            if fitting in places
+        }
+        if len(fits) == 1:
+            return list(fits.pop())
+        if fits:
+            raise InvalidArgument(
+                "the rows end in empty cells, so their columns are unclear; add a header", field
+            )
+        widths = " or ".join(map(str, sorted(places)))
+        raise InvalidArgument(
+            f"the rows have {counted(width, 'column')} without names, but the model takes {widths}: "
+            f"{listed(self._wanted(labelled))}",
+            field,
+        )

@@ -1,0 +1,43 @@
+"""Keeps a large table's arrays on disk, so that reading it takes little memory."""
+
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from backprop.wire import Array
+from backpropd.limits import MIB
+
+Stored = Callable[[], Array]
+
+
+class Spool:
+    """Without a folder, everything stays in memory."""
+
+    def __init__(self, folder: Path | None, memory_bytes: int = 64 * MIB) -> None:
+        self._folder, self._memory_bytes = folder, memory_bytes
+        self._held = 0
+        self._lock = threading.Lock()
+
+    def put(self, array: Array) -> Stored:
+        with self._lock:
+            if self._folder is None or self._held + array.nbytes <= self._memory_bytes:
+                self._held += array.nbytes
+                return lambda: array
+            path, dtype, count = self._folder / "pieces", array.dtype, len(array)
+            with path.open("ab") as file:
+                offset = file.tell()
+                file.write(np.ascontiguousarray(array).view(np.uint8).data)
+        return lambda: np.fromfile(path, dtype, count, offset=offset)
+
+    def stack(self, name: str, shape: tuple[int, int], dtype: Any, parts: Iterable[Array]) -> Array:
+        """One array of all the parts' rows. A large one is mapped from a file."""
+        if self._folder is None or shape[0] * shape[1] * np.dtype(dtype).itemsize <= self._memory_bytes:
+            held = list(parts)
+            return held[0] if len(held) == 1 else np.concatenate(held)
+        with (self._folder / name).open("wb") as file:
+            for part in parts:
+                file.write(part.data)
+        return np.memmap(self._folder / name, dtype, "r", shape=shape)

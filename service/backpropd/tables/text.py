@@ -1,0 +1,54 @@
+"""What a cell's text is, before it means anything: its padding, its spelling, and whether it is there."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from itertools import islice
+
+PADDING = " \t\r\n\v\f\0\x1a"
+_INVISIBLE = str.maketrans(dict.fromkeys("\xa0\u2007\u2009\u202f", " ") | dict.fromkeys("\ufeff\u200b"))
+
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!")
+# Both sets are in `loose` form. "None" or "-" may be an answer among words, but never among numbers.
+MISSING_AMONG_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "<na>", "\\n", *_SPREADSHEET_ERRORS})
+MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {"none", "nil", "nat", "n.a.", ".", "-", "--", "–", "—"}
+
+BOOLEANS = {"false": False, "true": True}
+TRUTHS = BOOLEANS | dict.fromkeys(("no", "n", "f", "0"), False) | dict.fromkeys(("yes", "y", "t", "1"), True)
+
+
+def clean(text: str) -> str:
+    """The text without the differences that nobody can see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
+    return text.strip(PADDING).replace("\r\n", "\n")
+
+
+def loose(text: str) -> str:
+    """The same for texts that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
+
+
+def cell_text(cell: object) -> str:
+    """A typed cell as a file would hold it, so that 3, 3.0 and "3" are one category."""
+    if isinstance(cell, str):
+        return cell if cell.isascii() else cell.encode(errors="replace").decode()  # lone surrogates
+    if isinstance(cell, float):
+        if math.isnan(cell):
+            return ""
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else str(cell)
+    return "" if cell is None else str(cell)
+
+
+def quoted(text: str, longest: int = 60) -> str:
+    """A user's text, safe and short enough for a message."""
+    return repr(text if len(text) <= longest else text[: longest - 3] + "...")
+
+
+def listed(texts: Iterable[str], most: int = 8) -> str:
+    first = list(islice(texts, most + 1))
+    return ", ".join(map(quoted, first[:most])) + (", ..." if len(first) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

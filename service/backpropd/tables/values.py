@@ -1,0 +1,288 @@
+"""The value of a cell, once its column's meaning is known. Training and prediction both read through this."""
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array, Texts
+from backpropd.tables.dates import parse_date, parse_time
+from backpropd.tables.frame import CODE_KINDS, MISSING, UNSEEN
+from backpropd.tables.numerals import ZERO_PADDED, bare_value, is_sign, parse_numeral
+from backpropd.tables.table import Piece, Strings, as_texts
+from backpropd.tables.text import (
+    BOOLEANS,
+    MISSING_AMONG_NUMBERS,
+    MISSING_AMONG_WORDS,
+    TRUTHS,
+    cell_text,
+    clean,
+    loose,
+    quoted,
+)
+
+_LARGEST = sys.float_info.max
+_COMPACT_DATES = (19000101, 21001231)  # as seconds, these would all fall in August 1970
+
+
+class BadCell(Exception):
+    """A cell that its column cannot hold. The caller knows where the piece lies, and says so."""
+
+    def __init__(self, text: str, problem: str, row: int = 0) -> None:
+        super().__init__(f"{quoted(text)} {problem}")
+        self.text, self.problem, self.row = text, problem, row
+
+
+class Lookup(NamedTuple):
+    """The values of some texts. The last is the missing value, which is where a code of -1 points."""
+
+    values: Array
+    faults: dict[int, BadCell]
+
+    def take(self, codes: Array) -> Array:
+        if self.faults and (bad := np.isin(codes, list(self.faults))).any():
+            row = int(bad.argmax())
+            fault = self.faults[int(codes[row])]
+            raise BadCell(fault.text, fault.problem, row)
+        return self.values.take(codes)
+
+
+class Reader(ABC):
+    """Reads one column. It never changes, so threads may share it."""
+
+    missing: float = math.nan
+    dtype: type[Any] = np.float64
+
+    def __init__(self, field: pb.Field) -> None:
+        self._missing_texts = {loose(text) for text in field.missing}
+
+    @abstractmethod
+    def text(self, text: str) -> float:
+        """The value of a clean text. Raises BadCell."""
+
+    def cell(self, cell: object) -> float:
+        """The value of any Python value. Raises BadCell."""
+        return self.text(clean(cell_text(cell)))
+
+    def lookup(self, cells: Sequence[object]) -> Lookup:
+        values, faults = [], {}
+        for index, cell in enumerate(cells):
+            try:
+                values.append(self.cell(cell))
+            except BadCell as fault:
+                values.append(self.missing)
+                faults[index] = fault.with_traceback(None)
+        return Lookup(np.array([*values, self.missing], self.dtype), faults)
+
+    def vector(self, piece: Piece) -> Array:
+        """Raises BadCell with the first bad row."""
+        if isinstance(piece, np.ndarray) and piece.dtype.kind in "iuf" and self.dtype is np.float64:
+            numbers, codes = np.unique(piece, return_inverse=True)  # seconds, which text would not say
+            return self.lookup(numbers.tolist()).take(codes)
+        codes, texts = as_texts(piece)
+        return self.lookup(texts).take(codes)
+
+    def _is_gap(self, text: str) -> bool:
+        key = loose(text)
+        return key in MISSING_AMONG_NUMBERS or key in self._missing_texts
+
+
+def reader_of(field: pb.Field, *, lenient: bool = True) -> Reader:
+    """A lenient reader also takes what can mean only one thing, such as `true` for 1. While a column's kind
+    is a guess, such a cell is a sign that the guess is wrong."""
+    if field.kind in CODE_KINDS:
+        return CategoryReader(field)
+    if field.kind == pb.COLUMN_KIND_NUMBER:
+        numbers = NumberReader(field, lenient)
+        return ClassReader(field, numbers) if field.levels else numbers
+    return DateReader(field) if field.kind == pb.COLUMN_KIND_DATE else TimeReader(field)
+
+
+def finite(values: Array) -> Array:
+    if values.dtype.kind != "f" or values.dtype.itemsize not in (4, 8):
+        values = values.astype(np.float64)
+    if (infinite := np.isinf(values)).any():
+        row = int(infinite.argmax())
+        raise BadCell(str(values[row]), "is not a finite number", row)
+    return values
+
+
+class NumberReader(Reader):
+    def __init__(self, field: pb.Field, lenient: bool) -> None:
+        super().__init__(field)
+        self._comma, self._unit, self._lenient = field.decimal_comma, field.unit, lenient
+        # 12% may be 12 or 0.12, unless the column is known to be in percent.
+        self._in_percent = any(word in field.name.lower() for word in ("%", "percent", "pct"))
+        values = (float(text) if _is_infinity(text) else bare_value(text) for text in self._missing_texts)
+        self._missing_values = {value for value in values if value is not None}
+
+    def cell(self, cell: object) -> float:
+        if (type(cell) is float or type(cell) is int) and -_LARGEST <= cell <= _LARGEST:
+            return math.nan if cell in self._missing_values else cell
+        return super().cell(cell)
+
+    def text(self, text: str) -> float:
+        numeral = parse_numeral(text)
+        if numeral is None or self._missing_texts:
+            if self._is_gap(text):
+                return math.nan
+            if self._lenient and loose(text) in BOOLEANS:
+                return float(BOOLEANS[loose(text)])
+        if numeral is None:
+            raise BadCell(text, "is not a finite number" if _is_infinity(text) else "is not a number")
+        if numeral.unit and numeral.unit != self._unit:
+            if self._unit:
+                raise BadCell(text, f"is not in {quoted(self._unit)}, as the column's other numbers are")
+            if not is_sign(numeral.unit):
+                raise BadCell(text, "is not a number")
+            if numeral.unit == "%" and not self._in_percent:
+                raise BadCell(text, "has a percent sign, and the column's other numbers have none")
+        value = numeral.with_comma if self._comma else numeral.with_point
+        if value is None and self._comma and self._lenient:
+            value = numeral.with_point
+        if value is None:
+            raise BadCell(
+                text, f"is not a number with a decimal {'comma' if self._comma else 'point'} (--decimal)"
+            )
+        return math.nan if value in self._missing_values else value
+
+    def vector(self, piece: Piece) -> Array:
+        numbers = piece.numbers(self._comma) if isinstance(piece, Strings) else piece
+        if not isinstance(numbers, np.ndarray) or numbers.dtype.kind not in "fiu":
+            return super().vector(piece)
+        if self._missing_values:
+            numbers = np.where(np.isin(numbers, list(self._missing_values)), np.nan, numbers)
+        return finite(numbers)
+
+
+def _is_infinity(text: str) -> bool:
+    return text.lower() in ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity")
+
+
+class TimeReader(Reader):
+    """A typed number is taken as seconds."""
+
+    def cell(self, cell: object) -> float:
+        return cell if (type(cell) is float or type(cell) is int) and abs(cell) < 1e15 else super().cell(cell)
+
+    def text(self, text: str) -> float:
+        if self._is_gap(text):
+            return math.nan
+        if (seconds := parse_time(text)) is None:
+            raise BadCell(text, "is not a time of day")
+        return seconds
+
+
+class DateReader(Reader):
+    """A typed number is taken as seconds since 1970, or else as 20240131."""
+
+    def __init__(self, field: pb.Field) -> None:
+        super().__init__(field)
+        self._day_first = field.day_first if field.HasField("day_first") else None
+
+    def cell(self, cell: object) -> float:
+        if (type(cell) is float or type(cell) is int) and abs(cell) < 1e12:
+            return super().cell(cell) if _COMPACT_DATES[0] <= cell <= _COMPACT_DATES[1] else cell
+        return super().cell(cell)
+
+    def text(self, text: str) -> float:
+        moment = parse_date(text)
+        if (moment is None or self._missing_texts) and self._is_gap(text):
+            return math.nan
+        if moment is None:
+            raise BadCell(text, "is not a date")
+        if self._day_first is None and moment.ambiguous:
+            raise BadCell(text, "may have its day or its month first (--day-first or --month-first)")
+        day_first = moment.month_first is None if self._day_first is None else self._day_first
+        seconds = moment.day_first if day_first else moment.month_first
+        if seconds is None:
+            order = "day" if day_first else "month"
+            raise BadCell(text, f"is not a date with the {order} first (--day-first or --month-first)")
+        return seconds
+
+    def vector(self, piece: Piece) -> Array:
+        dates = piece.dates() if isinstance(piece, Strings) else piece
+        if not isinstance(dates, np.ndarray) or dates.dtype.kind != "M":
+            return super().vector(piece)
+        seconds: Array = (dates - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        for text in self._missing_texts:
+            if moment := parse_date(text.upper()):
+                seconds[seconds == (moment.day_first if self._day_first else moment.month_first)] = np.nan
+        return seconds
+
+
+class CategoryReader(Reader):
+    missing = MISSING
+    dtype = np.int32
+
+    def __init__(self, field: pb.Field) -> None:
+        super().__init__(field)
+        self._levels = levels = list(field.levels)
+        self._is_boolean = field.kind == pb.COLUMN_KIND_BOOLEAN
+        self._exact = {level: code for code, level in enumerate(levels)}
+        self._loose: dict[str, int] = {}
+        self._by_value: dict[float, int] = {}
+        for code, level in enumerate(levels):  # what training told apart matches only exactly
+            key = loose(level)
+            self._loose[key] = UNSEEN if key in self._loose else code
+            if (value := bare_value(level)) is not None and abs(value) < 2**53:
+                self._by_value[value] = UNSEEN if value in self._by_value else code
+        self._gaps = MISSING_AMONG_NUMBERS if self._is_boolean else MISSING_AMONG_WORDS
+        truths = {TRUTHS.get(key): code for key, code in self._loose.items()}
+        self._by_truth = truths if self._is_boolean or set(truths) == {False, True} else {}
+
+    def cell(self, cell: object) -> float:
+        code = self._exact.get(cell) if type(cell) is str else None
+        return super().cell(cell) if code is None else code
+
+    def text(self, text: str) -> float:
+        if text in self._exact:
+            return self._exact[text]
+        key = loose(text)
+        if key in self._missing_texts:
+            return MISSING
+        if key in self._loose:
+            return self._loose[key]
+        if key in self._gaps:
+            return MISSING
+        value = None if ZERO_PADDED.fullmatch(text) else bare_value(text)
+        if value is not None:
+            key = cell_text(value)
+            if abs(value) < 2**53 and value in self._by_value:
+                return self._exact.get(key, self._by_value[value])
+        if key in TRUTHS and TRUTHS[key] in self._by_truth:
+            return self._by_truth[TRUTHS[key]]
+        if self._is_boolean:
+            raise BadCell(text, "is neither true nor false")
+        return UNSEEN
+
+    def vector(self, piece: Piece) -> Array:
+        if isinstance(piece, Texts) and piece.codes.dtype == np.int32 and piece.levels == self._levels:
+            return piece.codes
+        return super().vector(piece)
+
+
+class ClassReader(Reader):
+    """A target whose labels are numbers, which match by value."""
+
+    missing = MISSING
+    dtype = np.int32
+
+    def __init__(self, field: pb.Field, numbers: Reader) -> None:
+        super().__init__(field)
+        self._numbers = numbers
+        self._codes = {bare_value(level): code for code, level in enumerate(field.levels)}
+
+    def text(self, text: str) -> float:
+        return self._code(self._numbers.text(text))
+
+    def vector(self, piece: Piece) -> Array:
+        values, codes = np.unique(self._numbers.vector(piece), return_inverse=True)
+        return np.array([self._code(value) for value in values.tolist()], np.int32).take(codes)
+
+    def _code(self, value: float) -> int:
+        return MISSING if math.isnan(value) else self._codes.get(value, UNSEEN)
