@@ -15,7 +15,18 @@ from backpropd.tables import typed
 from backpropd.tables.table import Table, parsing
 from backpropd.tables.text import listed, quoted
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+    "cp1251",
+    "cp932",
+]
 _DETECTED_BYTES = 4 * MIB
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 _UNREAD = {
@@ -84,11 +95,10 @@ def _open_text(path: Path, options: pb.ReadOptions, limits: Limits, expected: Co
     from backpropd.tables.delimited import open_delimited
 
     start = _start(path, _DETECTED_BYTES)
-    encoding = (
-        options.encoding
-        or chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
-        or "utf-8"
-    )
+    encoding = options.encoding
+    if not encoding:
+        detected = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        encoding = detected if detected and detected != "ascii" else "utf-8"  # only the start was seen
     try:
         text = start[:1024].decode(encoding, "replace")
     except (LookupError, ValueError):

@@ -1,4 +1,4 @@
-"""The rows below a header, in a text file or a sheet. Every line is data, or blank, or left out on request."""
+"""The rows below a header, in a text file or a sheet. Each line is data, blank, or left out on request."""
 
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence

@@ -13,28 +13,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "customerid"}
 _ROW_NAMES = {"", "#", "index", "idx", "row", "rowname", "rownames", "row names", "unnamed", "index level"}
 _COUNTER_WORDS = {"number", "no", "nr", "num", "serial", "key", "code"}
-_QUANTITY_WORDS = set(
-    [
-        "x",
-        "t",
-        "time",
-        "second",
-        "minute",
-        "hour",
-        "day",
-        "week",
-        "month",
-        "quarter",
-        "year",
-        "period",
-        "step",
-        "epoch",
-        "age",
-        "size",
-        "length",
-        "count",
-        "dose",
-    ]
+_QUANTITY = re.compile(
+    "x|t|time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|age|size|length|count|dose"
 )
 _ENOUGH_ROWS = 20  # fewer may all differ by chance
 
@@ -69,7 +49,11 @@ def is_numbered_id(name: str, values: Array, distinct: int) -> bool:
     rows, words = len(values), _words(name)
     if _is_named_id(name, distinct, rows):
         return True
-    if rows < _ENOUGH_ROWS or 3 * distinct <= rows or not _QUANTITY_WORDS.isdisjoint(words):
+    if (
+        rows < _ENOUGH_ROWS
+        or 3 * distinct <= rows
+        or any(_QUANTITY.fullmatch(word.removesuffix("s")) for word in words)
+    ):
         return False
     in_step = np.count_nonzero(values[1:] == values[:-1] + 1) / (rows - 1)
     if words and words[-1] in _COUNTER_WORDS:

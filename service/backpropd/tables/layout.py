@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 def find_layout(
     head: Sequence[Sequence[object]], options: pb.ReadOptions, expected: Collection[str]
 ) -> Layout:
-    """`head` has a row for each of the first lines. `expected` names columns that the caller will look for."""
+    """`head` has a row for each of the first lines. `expected` names the columns that are wanted."""
     skipped = set(options.skip_rows)
     rows = [Row(line, [clean(cell_text(cell)) for cell in cells]) for line, cells in enumerate(head, 1)]
     rows = [row for row in rows if row.filled and row.line not in skipped]
@@ -173,9 +173,9 @@ class _Shape:
         if len(names) >= needed and not any(names[self.width :]):
             return (names + [""] * self.width)[: self.width]
         row_names = [cells[0] for cells in below]
-        if len(names) == self.width - 1 > 1 and len(set(row_names)) == len(row_names) > 1:
-            if all(is_position(name) or not _is_value(name) for name in row_names):
-                return ["", *names]  # as R writes them
+        are_labels = all(is_position(name) or not _is_value(name) for name in row_names)
+        if len(names) == self.width - 1 > 1 and len(set(row_names)) == len(row_names) > 1 and are_labels:
+            return ["", *names]  # as R writes them
         raise InvalidArgument(
             f"the header on line {line} has {counted(len(names), 'name')}, but the rows below it have "
             f"{counted(self.width, 'cell')}; correct it, or give --separator or --skip-rows",

@@ -54,8 +54,13 @@ def read_cells(batches: Iterable[Cells], options: pb.ReadOptions, limits: Limits
     return reader.read([pieces] if len(matrix) else [])
 
 
+def _title(table: Table, field: pb.Field) -> str:
+    """R and pandas leave the name above their row numbers empty."""
+    return table.names[0] if table.has_header and not field.position else field.name
+
+
 class _Reader:
-    """The columns of `matrix` come first. Unless options concern them, they are kept as the block they are."""
+    """The columns of `matrix` come first. Unless options concern them, they stay one block."""
 
     def __init__(
         self, table: Table, options: pb.ReadOptions, limits: Limits, spool: Spool, matrix: Array | None = None
@@ -67,7 +72,7 @@ class _Reader:
         if matrix is not None and not options.missing and not any(f.kind for f in self._fields[: self._bare]):
             self.matrix = matrix
         self._collectors = [
-            Collector(field, table.names[field.position], field.position in self._targets, spool, limits)
+            Collector(field, _title(table, field), field.position in self._targets, spool, limits)
             for field in self._fields[self.matrix.shape[1] :]
         ]
         self._block_rows: list[int] = []
@@ -175,7 +180,7 @@ class _Reader:
         for collector in ids:
             field = collector.field
             field.kind = pb.COLUMN_KIND_ID
-            field.name = collector.title if self._table.has_header and not field.position else field.name
+            field.name = collector.title
             columns[field.position] = pb.Column(
                 name=field.name, kind=field.kind, distinct=columns[field.position].distinct
             )

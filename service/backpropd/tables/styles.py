@@ -75,8 +75,8 @@ class Styles:
             else:
                 unclear = (self._separator == ";" or self._mixed_marks) and not trained
             if unclear:
-                problem = f"may be {numeral.with_point:g} or {numeral.with_comma:g}; give --decimal . or --decimal ,"
-                raise Unclear(text, problem, "options.decimal")
+                problem = f"may be {numeral.with_point:g} or {numeral.with_comma:g}"
+                raise Unclear(text, f"{problem}; give --decimal . or --decimal ,", "options.decimal")
         return "."
 
     def _order(self, evidence: Evidence) -> bool | None:

@@ -147,6 +147,9 @@ def parsing(what: str) -> Iterator[None]:
             22,
         ):  # EINVAL: a seek that the file asked for
             raise
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            problem = f"the file is not {what} in one encoding: {quoted(str(error), 160)}; give --encoding"
+            raise InvalidArgument(problem, "options.encoding") from None
         raise InvalidArgument(
             f"the file cannot be read as {what}: {quoted(str(error), 160)}", "data"
         ) from None
