@@ -75,8 +75,7 @@ process_flags = together(
     flag("--temporal-api-key-file", "A file that holds an API key for Temporal.", type=_FILE),
     flag(
         "--checkpoint-seconds",
-        "The least training time between checkpoints.",
-        default=10.0,
+        "Time between checkpoints.  [default: 10, or as much more as keeps their cost under 2%]",
         type=_POSITIVE_SECONDS,
     ),
     flag(

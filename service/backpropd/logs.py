@@ -1,11 +1,23 @@
 """Logging: readable on a terminal, one JSON object a line anywhere else."""
 
 import logging
+import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor
+
+
+class _Stderr:
+    """A log that cannot be written, as on a full disk, must not fail the call that it is about."""
+
+    def info(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="replace"))
+
+    debug = warning = error = info
 
 
 def configure(level: str) -> None:
@@ -23,7 +35,7 @@ def configure(level: str) -> None:
     structlog.configure(
         processors=stamps + render,
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
     libraries = logging.StreamHandler()

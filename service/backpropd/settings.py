@@ -90,7 +90,7 @@ class Settings:
     limits: Limits
     cores: int
     workers: int
-    checkpoint_seconds: float
+    checkpoint_seconds: float | None
     collect_seconds: float
     drain_delay_seconds: float
     drain_seconds: float

@@ -18,6 +18,7 @@ from backpropd.store.tensors import Tensors
 from backpropd.training import Model, Trainer
 
 _SLICE_SECONDS = 0.2  # between progress reports, which is also how soon a cancel is noticed
+_CHECKPOINT_SECONDS = 10
 _TRAINING_PER_CHECKPOINT = 70  # train this many times as long as a checkpoint took: it then costs 1.4%
 
 
@@ -37,7 +38,7 @@ class Supervisor(Protocol):
 
 
 def run_job(
-    store: Store, ticket: Ticket, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float
+    store: Store, ticket: Ticket, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float | None
 ) -> bool:
     """Returns whether the ticket is finished with. If not, or if this raises, call it again later."""
     attempt = store.attempts.begin(ticket, supervisor.cores)
@@ -94,7 +95,11 @@ def _last_good_checkpoint(store: Store, job: pb.Job) -> tuple[Tensors | None, li
 
 
 def _train(
-    attempt: Attempt, trainer: Trainer, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float
+    attempt: Attempt,
+    trainer: Trainer,
+    supervisor: Supervisor,
+    limits: Limits,
+    checkpoint_seconds: float | None,
 ) -> bool:
     def save() -> float:
         """Returns when the next one is due."""
@@ -102,12 +107,15 @@ def _train(
         attempt.save_checkpoint(trainer.checkpoint(), trainer.progress())
         took = time.monotonic() - began
         supervisor.checkpointed(took)
-        return time.monotonic() + max(checkpoint_seconds, _TRAINING_PER_CHECKPOINT * took)
+        return time.monotonic() + (
+            checkpoint_seconds or max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * took)
+        )
 
-    due = time.monotonic() + checkpoint_seconds
+    first_interval = checkpoint_seconds or _CHECKPOINT_SECONDS
+    due = time.monotonic() + first_interval
     try:
         while not supervisor.stopping:
-            epochs = trainer.advance(min(_SLICE_SECONDS, checkpoint_seconds))
+            epochs = trainer.advance(min(_SLICE_SECONDS, first_interval))
             if trainer.done:
                 _publish(attempt, trainer, epochs)
                 return True

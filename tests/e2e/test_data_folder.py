@@ -1,0 +1,124 @@
+import resource
+import shutil
+import stat
+import sys
+import threading
+from pathlib import Path
+
+import grpc
+import numpy as np
+import psutil
+import pytest
+
+import backprop
+from backprop import v1 as pb
+from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
+from tests.e2e.tables import ENDLESS, QUICK, blobs
+from tests.harness import backpropd, wait_until
+
+ANY_PORTS = ("--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0")
+
+
+def test_a_second_server_on_the_same_folder_is_refused(server):
+    second = backpropd("serve", *ANY_PORTS, BACKPROPD_DATA_DIR=str(server.data_dir))
+    assert second.returncode == 1
+    assert "another server is using" in second.stderr
+
+
+@pytest.mark.parametrize("flag", ["listen", "http_listen"])
+def test_a_second_server_on_the_same_port_is_refused(server, tmp_path, flag):
+    taken = (f"--{flag.replace('_', '-')}", server.flags[flag])
+    second = backpropd("serve", "--data-dir", tmp_path, *ANY_PORTS, *taken)
+    assert second.returncode == 1
+    assert f"cannot listen on {taken[1]}" in second.stderr
+
+
+def test_the_folder_is_private(server, bp):
+    bp.train(blobs(), "label", model="private", **QUICK).wait()
+    for path in [server.data_dir, *server.data_dir.glob("*"), *server.blobs()]:
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_an_abandoned_upload_leaves_nothing(start_server):
+    server, release = start_server(), threading.Event()
+
+    def first_half():
+        yield pb.UploadDatasetRequest(chunk=b"x,y\n1,2\n3,4\n")
+        release.wait()
+
+    def spooled():
+        return list(server.data_dir.glob("*scratch/*/upload"))
+
+    with server.channel() as channel, server.client() as bp:
+        for _ in range(10):
+            call = DatasetServiceStub(channel).UploadDataset.future(first_half())
+            wait_until(spooled)
+            call.cancel()
+            wait_until(lambda: not spooled())
+        with pytest.raises(grpc.RpcError, match="DEADLINE_EXCEEDED"):
+            DatasetServiceStub(channel).UploadDataset(first_half(), timeout=0.2)
+        wait_until(lambda: not spooled())
+        release.set()
+        whole = bp.datasets.upload(blobs())
+        assert [dataset.name for dataset in bp.datasets.list()] == [whole.name]
+    assert len(server.blobs()) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process's files")
+def test_a_full_disk_fails_the_operation_and_damages_nothing(start_server):
+    server = start_server()
+
+    def allow(size):
+        for process in (psutil.Process(server.process.pid), *server.workers()):
+            process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with server.client() as bp:
+        dataset = bp.datasets.upload(blobs())
+        bp.train(dataset, "label", model="before", **QUICK).wait()
+        allow(2_000_000)
+        with pytest.raises(backprop.ResourceExhausted, match="disk is full"):
+            bp.datasets.upload(np.random.default_rng(0).normal(size=(100_000, 8)))
+        large = bp.train(dataset, "label", model="large", preset="plain", hidden=[1000, 1000], epochs=1)
+        with pytest.raises(backprop.JobFailed, match="disk is full"):
+            large.wait()
+        assert bp.predict("before", blobs(3)).version == "before@1"
+        assert len(server.blobs()) == 2
+
+        allow(resource.RLIM_INFINITY)
+        assert large.resume().wait().name == "large@1"
+
+
+def test_a_server_on_a_backup_has_everything(server, bp, start_server, tmp_path):
+    version = bp.train(blobs(), "label", model="saved", **QUICK).wait()
+    bp.models.promote(version)
+    running = bp.train(blobs(), "label", model="unsaved", **ENDLESS)
+    next(running.watch())
+    copied = backpropd("backup", tmp_path / "copy", "--data-dir", server.data_dir)
+    running.cancel()
+    assert copied.returncode == 0, copied.stderr
+    assert "not empty" in backpropd("backup", tmp_path / "copy", "--data-dir", server.data_dir).stderr
+
+    with start_server(data_dir=tmp_path / "copy").client() as restored:
+        assert [d.to_dict() for d in restored.datasets.list()] == [d.to_dict() for d in bp.datasets.list()]
+        answers = (client.predict("saved@prod", blobs(5)).probabilities for client in (restored, bp))
+        np.testing.assert_array_equal(*answers)
+        wait_until(lambda: restored.jobs.get(running.name).attempt == 2)
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted(Path(__file__).parents[1].glob("fixtures/format-*")), ids=lambda p: p.name
+)
+def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path, fixture):
+    rows, expected = np.load(fixture / "rows.npy"), np.load(fixture / "probabilities.npy")
+    with start_server(data_dir=shutil.copytree(fixture / "data", tmp_path / "data")).client() as bp:
+        [dataset], (interrupted, finished) = bp.datasets.list(), bp.jobs.list()
+        assert finished.state == "succeeded"
+        assert len(list(finished.watch())) == finished.progress.epoch
+        np.testing.assert_allclose(bp.predict("kept@prod", rows).probabilities, expected, atol=1e-5)
+
+        assert interrupted.wait().evaluation.metrics.accuracy > 0.8
+        assert interrupted.resumed_epochs[0] > 0
+        assert (
+            bp.train(dataset, finished.spec.targets, model="kept", start_from="kept", epochs=1).wait().number
+            == 2
+        )

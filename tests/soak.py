@@ -1,0 +1,162 @@
+"""Uploads, jobs and predictions through random kills, then a check of all that was acknowledged.
+
+python -m tests.soak --kills 200
+"""
+
+import argparse
+import random
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import backprop
+from tests.e2e.tables import STATEFUL, blobs, history
+from tests.harness import Server, has_ended, wait_until
+
+RECIPES = [
+    STATEFUL | {"epochs": 300},
+    STATEFUL
+    | {"epochs": 300, "optimizer": "nesterov", "order": "random", "dtype": "float64", "patience": 60},
+    {"preset": "auto", "epochs": 60},
+    {"preset": "textbook", "steps": 1_000_000},
+    {"preset": "plain", "epochs": 2},
+]
+PROBE = blobs(5, 10, seed=99)
+
+
+class Load:
+    """What three users do at once, and all that the server acknowledged to them."""
+
+    def __init__(self, bp, seed):
+        self.bp, self.random, self.done = bp, random.Random(seed), threading.Event()
+        self.datasets, self.jobs, self.answers, self.deleted = {}, [], {}, []
+        self.predictions = 0
+
+    def upload(self):
+        seed = self.random.randrange(10**6)
+        dataset = self.bp.datasets.upload(blobs(self.random.choice([50, 500, 50_000]), 10, seed))
+        if self.random.random() < 0.5:
+            self.datasets[dataset.name] = dataset.to_dict()
+        else:
+            with suppress(backprop.Unavailable):  # not acknowledged, so either outcome is right
+                self.bp.datasets.delete(dataset)
+                self.deleted.append(dataset.name)
+        self.done.wait(0.3)
+
+    def train(self):
+        dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**6)))
+        self.datasets[dataset.name] = dataset.to_dict()
+        options = self.random.choice(RECIPES) | {"seed": self.random.randrange(100)}
+        job = self.bp.train(dataset, "label", model="soak", **options)
+        self.jobs.append((job, options))
+        job.wait()
+
+    def predict(self):
+        with suppress(backprop.NotFound):
+            answer = self.bp.predict("soak", PROBE)
+            np.testing.assert_array_equal(
+                answer.probabilities, self.answers.setdefault(answer.version, answer.probabilities)
+            )
+            self.predictions += 1
+        self.done.wait(0.02)
+
+    def repeat(self, act):
+        while not self.done.is_set():
+            act()
+
+
+def kill_at_random(server, kills, seed):
+    """Returns how many of each kind, and every process that was ever started."""
+    chance, killed, processes = random.Random(seed), Counter(), set()
+    for _ in range(kills):
+        # Mostly while workers train, since they take a moment to start; sometimes during the start itself.
+        if chance.random() < 0.8:
+            wait_until(
+                lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
+            )
+        time.sleep(chance.uniform(0, 0.6))
+        workers = wait_until(server.workers)
+        processes |= {psutil.Process(server.process.pid), *workers}
+        victim = chance.choice(["server", "worker"])
+        if victim == "server":
+            server.kill()
+            assert not server.log("internal error")
+            server.log_file.unlink()
+            server.start()
+        else:
+            with suppress(psutil.NoSuchProcess):
+                chance.choice(workers).kill()
+        killed[victim] += 1
+    return killed, processes
+
+
+def check(load, server):
+    bp = load.bp
+    assert {dataset.name for dataset in bp.datasets.list()}.isdisjoint(load.deleted), "a deletion was undone"
+    for name, acknowledged in load.datasets.items():
+        assert bp.datasets.get(name).to_dict() == acknowledged, f"{name} changed"
+        bp.train(
+            bp.datasets.get(name), "label", model="readable", preset="plain", hidden=[1], epochs=1
+        ).wait()
+    for version, probabilities in load.answers.items():
+        np.testing.assert_array_equal(bp.predict(version, PROBE).probabilities, probabilities)
+    assert sorted(version.job for version in bp.models.versions("soak")) == sorted(
+        job.name for job, _ in load.jobs
+    )
+
+    for job, options in load.jobs:
+        unbroken = bp.train(bp.datasets.get(job.dataset), "label", model="unbroken", **options)
+        assert unbroken.wait().fingerprint == job.wait().fingerprint, f"{job.name} ended with other weights"
+        assert unbroken.attempt == 1
+        assert history(unbroken) == history(job), f"{job.name} has another history"
+
+    named = len(bp.datasets.list()) + sum(model.version_count for model in bp.models.list())
+    named += sum(len(bp.jobs.checkpoints(job.name)) for job in bp.jobs.list())
+    wait_until(lambda: len(server.blobs()) == named, 120)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
+    with tempfile.TemporaryDirectory() as folder:
+        with (
+            Server(Path(folder), **flags) as server,
+            server.client(timeout=300) as bp,
+            ThreadPoolExecutor(4) as pool,
+        ):
+            load = Load(bp, arguments.seed)
+            bp.jobs.list()  # a client retries only on a server that it has heard from
+            users = [
+                pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
+            ]
+            try:
+                killed, processes = kill_at_random(server, arguments.kills, arguments.seed)
+            finally:
+                load.done.set()
+            for user in users:
+                user.result()
+            check(load, server)
+            processes |= set(server.workers())
+            assert not server.log("internal error")
+            assert server.stop() == 0
+        assert all(map(has_ended, processes)), "a process was left behind"
+    resumed = sum(job.attempt > 1 for job, _ in load.jobs)
+    print(
+        f"{killed['server']} server and {killed['worker']} worker kills; {len(load.datasets)} datasets, "
+        f"{len(load.jobs)} jobs ({resumed} of them interrupted) and {load.predictions} predictions: "
+        "none lost, none different, no stray file or process"
+    )
+
+
+if __name__ == "__main__":
+    main()
