@@ -103,7 +103,7 @@ CLASS_WEIGHT_UNSPECIFIED: ClassWeight
 CLASS_WEIGHT_BALANCED: ClassWeight
 
 class TrainingSpec(_message.Message):
-    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads")
+    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused")
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
@@ -141,6 +141,11 @@ class TrainingSpec(_message.Message):
     CLASS_WEIGHT_FIELD_NUMBER: _ClassVar[int]
     TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDING_FIELD_NUMBER: _ClassVar[int]
+    BINS_FIELD_NUMBER: _ClassVar[int]
+    EMBEDDING_RATE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
+    UNUSED_FIELD_NUMBER: _ClassVar[int]
     targets: _containers.RepeatedScalarFieldContainer[str]
     task: Task
     preset: Preset
@@ -178,7 +183,12 @@ class TrainingSpec(_message.Message):
     class_weight: ClassWeight
     time_limit: float
     threads: int
-    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ...) -> None: ...
+    embedding: int
+    bins: int
+    embedding_rate: float
+    label_smoothing: float
+    unused: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Epoch(_message.Message):
     __slots__ = ("epoch", "train_loss", "validation_loss", "metric")

@@ -1,0 +1,59 @@
+"""From a table's values to a network's inputs, by arrays that were learnt from the training rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from backpropd.nn.compiler import Matrix, Vector, entry
+from backpropd.nn.network import Inputs
+
+SOFT_LIMIT = 3.0
+HARD_LIMIT = 1e18  # its square still fits in float32
+
+
+class Features(NamedTuple):
+    """The dense inputs are the scaled columns, (x - center) · scale, and then the flags."""
+
+    soft: Vector  # bool [1]: whether scaled columns are softly clipped
+    scaled: Vector  # int32: the number columns that are scaled, ascending
+    fill: Vector  # float64, for each of `scaled`: the x that stands for a missing one
+    center: Vector  # the same
+    scale: Vector  # the same
+    flagged: Vector  # int32: the number columns that get an input which is 1 where they are missing
+    curved: Vector  # int32: the number columns that are embedded by a curve
+    knots: Vector  # float64: two or more ascending knots for each of `curved`, one column after another
+    knot_starts: Vector  # int32: where each column's knots start, and the end
+    lookup: Vector  # int32: each category column's table rows, or -1, for: unseen, missing, level 0, 1, ...
+    lookup_starts: Vector  # int32: where each column's part of `lookup` starts, and the end
+
+
+@entry
+def encode(features: Features, numbers: Matrix, codes: Matrix, out: Inputs) -> None:
+    """Fill `out` from float64 `numbers`, where NaN is missing, and int32 `codes`, which start at -2."""
+    scaled = len(features.scaled)
+    for row in range(len(numbers)):
+        for j in range(scaled):
+            x = numbers[row, j if scaled == numbers.shape[1] else features.scaled[j]]
+            z = ((features.fill[j] if np.isnan(x) else x) - features.center[j]) * features.scale[j]
+            out.dense[row, j] = min(max(z, -HARD_LIMIT), HARD_LIMIT)
+        if features.soft[0]:
+            one, bend = out.dense.dtype.type(1), out.dense.dtype.type(SOFT_LIMIT**-2)
+            for j in range(scaled):  # z / √(1 + (z/3)²) is z near 0, and never passes 3
+                out.dense[row, j] /= np.sqrt(one + bend * out.dense[row, j] * out.dense[row, j])
+        for j in range(len(features.flagged)):
+            out.dense[row, scaled + j] = np.isnan(numbers[row, features.flagged[j]])
+
+        for j in range(len(features.curved)):
+            x, first = numbers[row, features.curved[j]], features.knot_starts[j]
+            knot, choices = first, features.knot_starts[j + 1] - first - 1
+            while choices > 1:  # bisect for the last knot at or below x
+                half = choices // 2
+                knot += half * (features.knots[knot + half] <= x)
+                choices -= half
+            share = (x - features.knots[knot]) / (features.knots[knot + 1] - features.knots[knot])
+            out.positions[row, j] = -1 if np.isnan(share) else knot - first + min(max(share, 0), 1)
+
+        for j in range(codes.shape[1]):
+            place = features.lookup_starts[j] + codes[row, j] + 2
+            known = features.lookup_starts[j] <= place < features.lookup_starts[j + 1]
+            out.codes[row, j] = features.lookup[place if known else features.lookup_starts[j]]

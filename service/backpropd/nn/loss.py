@@ -1,0 +1,108 @@
+"""Losses, each beside its derivative, and the running score of a task. y is an output and t its target."""
+
+import numpy as np
+
+from backpropd.nn.activation import SIGMOID, SOFTMAX, largest
+from backpropd.nn.compiler import Matrix, Vector, flat, inlined, kernel
+
+SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS = range(1, 6)
+SQUARED_DISTANCE, RIGHT_SIDE, RIGHT_CLASS = range(3)
+_NEAR_ZERO = 1e-30
+
+
+@inlined
+def _log(value: float) -> float:
+    return np.log(_NEAR_ZERO if value < _NEAR_ZERO else value)  # type: ignore[no-any-return]
+
+
+@kernel
+def total_loss(kind: int, y: Matrix, t: Matrix, weights: Vector) -> float:
+    """The loss, summed over outputs and weighted rows."""
+    total = 0.0
+    for row in range(len(y)):
+        loss = 0.0
+        if kind == CROSS_ENTROPY:  # -t log y
+            for j in range(y.shape[1]):
+                if t[row, j] != 0:
+                    loss -= t[row, j] * _log(y[row, j])
+        elif kind == BINARY_LOG_LOSS:  # -t log y - (1 - t) log(1 - y)
+            for j in range(y.shape[1]):
+                if t[row, j] != 0:
+                    loss -= t[row, j] * _log(y[row, j])
+                if t[row, j] != 1:
+                    loss -= (1 - t[row, j]) * _log(1 - y[row, j])
+        else:
+            for j in range(y.shape[1]):
+                gap = abs(y[row, j] - t[row, j])
+                if kind == ABSOLUTE_ERROR:
+                    loss += gap
+                else:  # ½ gap², which Huber's loss continues as a straight line beyond 1
+                    loss += gap - 0.5 if kind == HUBER and gap > 1 else 0.5 * gap * gap
+        total += weights[row] * loss
+    return total
+
+
+@kernel
+def loss_backward(kind: int, y: Vector, t: Vector, error: Vector) -> None:
+    """The output layer's error, dL/dy."""
+    zero, one, floor = y.dtype.type(0), y.dtype.type(1), y.dtype.type(_NEAR_ZERO)
+    for i in range(len(y)):
+        gap = y[i] - t[i]
+        if kind == SQUARED_ERROR:
+            error[i] = gap
+        elif kind == ABSOLUTE_ERROR:
+            error[i] = one if gap > 0 else -one if gap < 0 else zero
+        elif kind == HUBER:
+            error[i] = min(max(gap, -one), one)
+        elif kind == CROSS_ENTROPY:
+            error[i] = -t[i] / max(y[i], floor)
+        else:
+            error[i] = gap / max(y[i] * (one - y[i]), floor)
+
+
+@inlined
+def cancels(kind: int, activation: int) -> bool:
+    """Whether the loss's logarithm undoes the activation's exponential."""
+    return (kind == CROSS_ENTROPY and activation == SOFTMAX) or (
+        kind == BINARY_LOG_LOSS and activation == SIGMOID
+    )
+
+
+@kernel
+def cancelled_backward(kind: int, y: Matrix, t: Matrix, delta: Matrix) -> None:
+    """dL/dz for such a pair, in one go: y - t, or y Σt - t for softmax. It stays exact where y rounds to 0."""
+    for row in range(len(y)):
+        mass = y.dtype.type(kind != CROSS_ENTROPY)
+        if kind == CROSS_ENTROPY:
+            for j in range(y.shape[1]):
+                mass += t[row, j]
+        for j in range(y.shape[1]):
+            delta[row, j] = y[row, j] * mass - t[row, j]
+
+
+@kernel
+def smooth(t: Matrix, share: float) -> None:
+    """Label smoothing: spread a share of each target evenly over the classes."""
+    every, kept = flat(t), t.dtype.type(1 - share)
+    spread = t.dtype.type(share / max(t.shape[1], 2))
+    for i in range(len(every)):
+        every[i] = every[i] * kept + spread
+
+
+@kernel
+def total_score(kind: int, y: Matrix, t: Matrix, weights: Vector, units: Vector) -> float:
+    """Right answers, or squared distances in the user's `units`: a mean over outputs, summed over rows."""
+    total = 0.0
+    for row in range(len(y)):
+        score = 0.0
+        if kind == RIGHT_CLASS:
+            chosen = y.dtype.type(0)
+            for j in range(y.shape[1]):
+                chosen += y[row, j] * t[row, j]
+            score = y.shape[1] * (chosen >= largest(y[row]))
+        else:
+            for j in range(y.shape[1]):
+                distance = (y[row, j] - t[row, j]) * units[j]
+                score += (y[row, j] > 0.5) == (t[row, j] > 0.5) if kind == RIGHT_SIDE else distance * distance
+        total += weights[row] * score
+    return total / y.shape[1]

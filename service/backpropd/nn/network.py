@@ -1,0 +1,138 @@
+"""A network's shape, where its numbers lie, and the room that a pass through it needs.
+
+All learnt numbers are one flat vector: first the table that categories and curves look up, then each layer's
+weights and biases. Gradients and optimizer moments have the same layout, so one loop updates them all.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from backpropd.nn.compiler import Array, Matrix, Vector, view, viewer, zeros
+
+Layer = Any  # one record of `Network.layers`
+_LAYER_FIELDS = ("inputs", "neurons", "activation", "biases", "start", "first_input", "first_neuron")
+_LAYER = np.dtype((np.record, [(name, np.int64) for name in _LAYER_FIELDS]))
+_ALIGNMENT = 16
+
+
+class Network(NamedTuple):
+    """The shape alone. Without embedding, the table's rows are first-layer weights of one-hot inputs."""
+
+    layers: Array
+    size: int  # of the flat vector, with its padding
+    embedded: bool  # whether looked-up rows are inputs of the first layer, side by side
+    width: int  # of the table
+    category_rows: int  # the table's first rows
+    curve_starts: Vector  # each curve's first row after those, and the end
+
+
+class Inputs(NamedTuple):
+    """Encoded rows."""
+
+    dense: Matrix  # go straight into the first layer
+    codes: Matrix  # int32: for each category column a row of the table, or -1 for none
+    positions: Matrix  # for each curve a place among its knots, such as 2.5, or -1 for missing
+
+
+class Work(NamedTuple):
+    """Room for one pass over up to `capacity` rows. One thread uses it at a time."""
+
+    capacity: int
+    blas_from: int  # see `product`
+    outputs: Vector  # the first layer's inputs, then each layer's outputs
+    deltas: Vector  # laid out like `outputs`
+    curves: Vector  # the curves' values at their knots
+    spare: Vector
+    net_inputs: Vector  # laid out like `outputs`, and empty unless the pass is traced
+    errors: Vector  # the same
+
+
+def build(
+    dense: int,
+    layers: Sequence[tuple[int, int, bool]],
+    *,
+    category_columns: int = 0,
+    category_rows: int = 0,
+    knots: Sequence[int] = (),
+    embedding: int = 0,
+) -> Network:
+    """Lay out `layers`, each (neurons, activation, biases). `knots` has each curve's number of knots."""
+    curve_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
+    width = embedding or layers[0][0]
+    start = (category_rows + int(curve_starts[-1])) * width
+    inputs, first_input = dense + embedding * (category_columns + len(knots)), 0
+    records = np.zeros(len(layers), _LAYER)
+    for index, (neurons, activation, biases) in enumerate(layers):
+        start += -start % _ALIGNMENT
+        records[index] = (inputs, neurons, activation, biases, start, first_input, first_input + inputs)
+        start += (inputs + biases) * neurons
+        inputs, first_input = neurons, first_input + inputs
+    return Network(records, start + -start % _ALIGNMENT, embedding > 0, width, category_rows, curve_starts)
+
+
+def parameter_count(network: Network) -> int:
+    layers = network.layers
+    rows = network.category_rows + int(network.curve_starts[-1])
+    return rows * network.width + int((layers["inputs"] + layers["biases"]) @ layers["neurons"])
+
+
+def unit_count(network: Network) -> int:
+    """How many values a pass computes for one row."""
+    return int(network.layers[-1].first_neuron + network.layers[-1].neurons)
+
+
+def new_work(
+    network: Network, dtype: DTypeLike, rows: int, blas_from: int, *, learns: bool, traced: bool = False
+) -> Work:
+    """Room for `rows` rows, or for as many as stay near the processor."""
+    units = unit_count(network)
+    capacity = max(1, min(rows, 1024, 2**24 // units))
+    capacity += -capacity % _ALIGNMENT if capacity > 1 else 0
+    room = capacity * units
+    largest_layer = int((network.layers["inputs"] * network.layers["neurons"]).max())
+    sizes = (
+        room,
+        room * learns,
+        int(network.curve_starts[-1]) * network.width,
+        min(largest_layer, blas_from) * learns,
+        room * traced,
+        room * traced,
+    )
+    return Work(capacity, blas_from, *(zeros(size, dtype) for size in sizes))
+
+
+@viewer
+def weights(layer: Layer, numbers: Vector) -> Matrix:
+    """[inputs, neurons]. A neuron is one column."""
+    return view(numbers, layer.start, (layer.inputs, layer.neurons))
+
+
+@viewer
+def biases(layer: Layer, numbers: Vector) -> Matrix:
+    """[1, neurons], or no rows in a layer without biases."""
+    return view(numbers, layer.start + layer.inputs * layer.neurons, (layer.biases, layer.neurons))
+
+
+@viewer
+def category_table(network: Network, numbers: Vector) -> Matrix:
+    return view(numbers, 0, (network.category_rows, network.width))
+
+
+@viewer
+def curve_table(network: Network, numbers: Vector) -> Matrix:
+    return view(numbers, network.category_rows * network.width, (network.curve_starts[-1], network.width))
+
+
+@viewer
+def before(layer: Layer, values: Vector, capacity: int, rows: int) -> Matrix:
+    """The [rows, inputs] of a Work vector that enter the layer."""
+    return view(values, layer.first_input * capacity, (rows, layer.inputs))
+
+
+@viewer
+def after(layer: Layer, values: Vector, capacity: int, rows: int) -> Matrix:
+    """The [rows, neurons] of a Work vector that leave the layer."""
+    return view(values, layer.first_neuron * capacity, (rows, layer.neurons))

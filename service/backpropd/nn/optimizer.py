@@ -1,0 +1,94 @@
+"""How a gradient changes the weights, and how the rate changes with the step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from backpropd.nn.compiler import Vector, inlined, kernel
+
+SGD, MOMENTUM, NESTEROV, ADAM, ADAMW = range(1, 6)
+CONSTANT, STEP, LINEAR, COSINE = range(1, 5)
+EPSILON = 1e-8
+_NEGLIGIBLE = 1e-30  # a moment that decays past this would become a slow denormal number
+
+
+class Optimizer(NamedTuple):
+    kind: int
+    momentum: float
+    beta2: float
+    weight_decay: float
+    clip_norm: float  # 0 for none
+
+
+class Schedule(NamedTuple):
+    kind: int
+    rate: float
+    warmup_steps: int
+    steps: int
+    decay_steps: int
+    decay_factor: float
+
+
+@inlined
+def rate_at(schedule: Schedule, step: int) -> float:
+    """The learning rate of a step, counted from 0."""
+    if step < schedule.warmup_steps:
+        return schedule.rate * (step + 1) / schedule.warmup_steps
+    if schedule.kind == CONSTANT:
+        return schedule.rate
+    if schedule.kind == STEP:
+        return float(schedule.rate * schedule.decay_factor ** float(step // schedule.decay_steps))
+    done = min(1.0, (step - schedule.warmup_steps) / max(1, schedule.steps - schedule.warmup_steps))
+    return schedule.rate * (1 - done if schedule.kind == LINEAR else (1 + np.cos(np.pi * done)) / 2)
+
+
+@inlined
+def corrections(optimizer: Optimizer, step: int) -> tuple[float, float]:
+    """Adam's moments start at zero, so after t steps they are too small by 1 - β^t. These factors undo it."""
+    if optimizer.kind < ADAM:
+        return 1.0, 1.0
+    return 1 / (1 - optimizer.momentum ** (step + 1.0)), 1 / (1 - optimizer.beta2 ** (step + 1.0))
+
+
+@kernel
+def update(
+    optimizer: Optimizer,
+    rate: float,
+    correction: tuple[float, float],
+    scale: float,
+    w: Vector,
+    gradient: Vector,
+    m: Vector,
+    v: Vector,
+) -> None:
+    """Move the weights w against g = scale · gradient. m and v are running means of g and g²."""
+    real = w.dtype.type
+    zero, one, tiny, factor = real(0), real(1), real(_NEGLIGIBLE), real(scale)
+    beta1, beta2, step = real(optimizer.momentum), real(optimizer.beta2), real(rate * correction[0])
+    decay = real(0 if optimizer.kind == ADAMW else optimizer.weight_decay)
+    if optimizer.kind == SGD:
+        for i in range(len(w)):
+            w[i] -= step * (factor * gradient[i] + decay * w[i])
+    elif optimizer.kind < ADAM:
+        for i in range(len(w)):
+            g = factor * gradient[i] + decay * w[i]
+            velocity = beta1 * m[i] + g
+            m[i] = zero if abs(velocity) < tiny else velocity
+            w[i] -= step * (g + beta1 * velocity if optimizer.kind == NESTEROV else velocity)
+    else:
+        shrink = real(max(0.0, 1 - rate * optimizer.weight_decay) if optimizer.kind == ADAMW else 1)
+        unbias, epsilon = real(correction[1]), real(EPSILON)
+        for i in range(len(w)):
+            g = factor * gradient[i] + decay * w[i]
+            mean, square = beta1 * m[i] + (one - beta1) * g, beta2 * v[i] + (one - beta2) * g * g
+            m[i], v[i] = zero if abs(mean) < tiny else mean, zero if square < tiny else square
+            moved = shrink * w[i] - step * mean / (np.sqrt(square * unbias) + epsilon)
+            w[i] = zero if abs(moved) < tiny else moved
+
+
+@kernel
+def squared_length(gradient: Vector) -> float:
+    total = 0.0
+    for i in range(len(gradient)):
+        total += np.float64(gradient[i]) ** 2
+    return total

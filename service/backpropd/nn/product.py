@@ -1,0 +1,123 @@
+"""Matrix products. The first two functions say what they are; the rest picks the quickest way by size."""
+
+from typing import Any
+
+import numpy as np
+
+from backpropd.nn.compiler import Matrix, Vector, compiled_as, copy, inlined, kernel, view
+from backpropd.nn.simd import VECTOR_BYTES, gemm, tiles, transpose_square
+
+
+def product(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int) -> None:
+    """out = plus + scale·a·b. `plus` is `out` itself, one row for all rows, or no rows for nothing.
+
+    BLAS takes the products of `blas_from` multiplications or more.
+    """
+    out[:] = scale * np.dot(a, b) + (plus if len(plus) else 0)
+
+
+def product_transposed(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int) -> None:
+    """out = a·bᵀ. `spare` has room for a copy of b."""
+    out[:] = np.dot(a, b.T)
+
+
+def blas_threshold(threads: int) -> int:
+    """The size of product from which BLAS is quicker than tiles. Only BLAS can use several threads."""
+    if not VECTOR_BYTES:
+        return 2**9
+    return 2**21 if threads > 1 else 2**26
+
+
+_TINY = 16
+_WIDEST = 4 if VECTOR_BYTES == 64 else 2  # 32 registers, or 16
+_wide_tile, _double_tile, _single_tile = tiles(6, _WIDEST), tiles(2 * _WIDEST, 2), tiles(8, 1)
+_wide_row, _single_row = tiles(1, 4), tiles(1, 1)
+
+
+@compiled_as(product)
+def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any) -> Any:
+    def choose(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int) -> None:
+        size, factor = out.size * a.shape[1], out.dtype.type(scale)
+        if size <= _TINY or (size < blas_from and not VECTOR_BYTES):
+            _by_elements(a, b, out, plus, factor)
+        elif size < blas_from:
+            _by_tiles(a, b, out, plus, factor)
+        else:
+            if len(plus) == 1:
+                for row in range(len(out)):
+                    copy(plus[0], out[row])
+            gemm(a, b, out, factor, min(len(plus), 1))
+
+    return choose
+
+
+@inlined
+def _by_elements(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = out.dtype.type(0)
+            k = 0
+            while k < a.shape[1] and k < 2**9:
+                total += a[i, k] * b[k, j]
+                k += 1
+            out[i, j] = scale * total + plus[min(i, len(plus) - 1), j] if len(plus) else scale * total
+
+
+@kernel
+def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) -> None:
+    rows, columns = out.shape
+    lanes, column = VECTOR_BYTES // out.itemsize, 0
+    while column < columns:
+        left = columns - column
+        if rows == 1 and left > 3 * lanes:
+            _wide_row(a, b, out, plus, scale, 0, column)
+            column += 4 * lanes
+        elif rows == 1:
+            _single_row(a, b, out, plus, scale, 0, column)
+            column += lanes
+        elif left > (_WIDEST - 1) * lanes:
+            for row in range(0, rows, 6):
+                _wide_tile(a, b, out, plus, scale, row, column)
+            column += _WIDEST * lanes
+        elif left > lanes:
+            for row in range(0, rows, 2 * _WIDEST):
+                _double_tile(a, b, out, plus, scale, row, column)
+            column += 2 * lanes
+        else:
+            for row in range(0, rows, 8):
+                _single_tile(a, b, out, plus, scale, row, column)
+            column += lanes
+
+
+@compiled_as(product_transposed)
+def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any) -> Any:
+    def choose(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int) -> None:
+        size = out.size * a.shape[1]
+        if size >= blas_from:
+            gemm(a, b.T, out, 1, 0)
+        elif len(a) == 1 or not VECTOR_BYTES:
+            _by_dots(a, b, out)
+        else:
+            transposed = view(spare, 0, (b.shape[1], b.shape[0]))
+            _transpose(b, transposed)
+            _by_tiles(a, transposed, out, view(out, 0, (0, 0)), out.dtype.type(1))
+
+    return choose
+
+
+@inlined
+def _by_dots(a: Matrix, b: Matrix, out: Matrix) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = out.dtype.type(0)
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            out[i, j] = total
+
+
+@kernel
+def _transpose(source: Matrix, out: Matrix) -> None:
+    lanes = VECTOR_BYTES // out.itemsize
+    for row in range(0, source.shape[0], lanes):
+        for column in range(0, source.shape[1], lanes):
+            transpose_square(source, out, row, column)

@@ -1,0 +1,180 @@
+"""Matrix products in the processor's vector registers, written as LLVM instructions.
+
+BLAS copies both matrices before it multiplies them, and for a small layer that costs as much as the
+arithmetic. These tiles read them where they lie. Numba cannot keep a tile in registers by itself.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import get_cython_function_address, intrinsic
+
+_FEATURES = numba.config.CPU_FEATURES if numba.config.CPU_FEATURES is not None else get_host_cpu_features()
+# Tiles need masked loads. Processors without them leave every product to BLAS.
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 0
+
+_INT, _INDEX = ir.IntType(32), ir.IntType(64)
+
+for _name in ("sgemm", "dgemm"):
+    binding.add_symbol(f"backprop_{_name}", get_cython_function_address("scipy.linalg.cython_blas", _name))
+
+
+class _Operand:
+    """A matrix in generated code: its address, shape and strides in elements."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data = builder, array.data
+        self.rows, self.columns = cgutils.unpack_tuple(builder, array.shape)
+        self.transposed = kind.layout == "F"
+        self.down, self.across = (_INDEX(1), self.rows) if self.transposed else (self.columns, _INDEX(1))
+
+    def at(self, row: Any, column: Any) -> Any:
+        build = self.builder
+        return build.gep(self.data, [build.add(build.mul(row, self.down), build.mul(column, self.across))])
+
+
+class _Vectors:
+    """Instructions on vectors of one element type."""
+
+    def __init__(self, context: Any, builder: Any, dtype: Any) -> None:
+        self.builder, self.lanes = builder, max(VECTOR_BYTES, 16) * 8 // dtype.bitwidth
+        self.type = ir.VectorType(context.get_value_type(dtype), self.lanes)
+        self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
+        self.zero = self.type(None)
+
+    def _call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments)
+
+    def shuffle(self, first: Any, second: Any, picks: list[int]) -> Any:
+        return self.builder.shuffle_vector(first, second, ir.VectorType(_INT, self.lanes)(picks))
+
+    def repeat(self, value: Any) -> Any:
+        vector = self.builder.insert_element(ir.VectorType(value.type, self.lanes)(None), value, _INT(0))
+        return self.shuffle(vector, vector, [0] * self.lanes)
+
+    def first(self, count: Any) -> Any:
+        """A mask of the first `count` lanes."""
+        lanes = ir.VectorType(_INT, self.lanes)(list(range(self.lanes)))
+        return self.builder.icmp_signed("<", lanes, self.repeat(self.builder.trunc(count, _INT)))
+
+    def load(self, address: Any, mask: Any) -> Any:
+        address = self.builder.bitcast(address, self.type.as_pointer())
+        if mask is None:
+            return self.builder.load(address, align=4)
+        return self._call(f"llvm.masked.load.{self.suffix}.p0", self.type, address, _INT(4), mask, self.zero)
+
+    def store(self, value: Any, address: Any, mask: Any) -> None:
+        address = self.builder.bitcast(address, self.type.as_pointer())
+        if mask is None:
+            self.builder.store(value, address, align=4)
+        else:
+            self._call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), value, address, _INT(4), mask)
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return self._call(f"llvm.fmuladd.{self.suffix}", self.type, a, b, c)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
+def tiles(height: int, vectors: int) -> Any:
+    """Makes `tile(a, b, out, plus, scale, row, column)`, which computes `height` rows of `product`.
+
+    The tile is `vectors` registers wide, and only its last one may reach past the last column. Rows past the
+    last one repeat it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, out, plus = (_Operand(context, builder, signature.args[i], arguments[i]) for i in range(4))
+        scale, row, column = arguments[4:]
+        simd = _Vectors(context, builder, signature.args[2].dtype)
+        last_row = builder.sub(out.rows, _INDEX(1))
+        rows = [_smaller(builder, builder.add(row, _INDEX(i)), last_row) for i in range(height)]
+        columns = [builder.add(column, _INDEX(j * simd.lanes)) for j in range(vectors)]
+        masks = [None] * (vectors - 1) + [simd.first(builder.sub(out.columns, columns[-1]))]
+        sums = {
+            (i, j): cgutils.alloca_once_value(builder, simd.zero)
+            for i in range(height)
+            for j in range(vectors)
+        }
+
+        with cgutils.for_range(builder, a.columns) as loop:
+            across = [simd.load(b.at(loop.index, columns[j]), masks[j]) for j in range(vectors)]
+            for i in range(height):
+                factor = simd.repeat(builder.load(a.at(rows[i], loop.index)))
+                for j in range(vectors):
+                    builder.store(simd.multiply_add(factor, across[j], builder.load(sums[i, j])), sums[i, j])
+
+        for total in sums.values():
+            builder.store(builder.fmul(builder.load(total), simd.repeat(scale)), total)
+        with builder.if_then(builder.icmp_signed(">", plus.rows, _INDEX(0))):
+            for (i, j), total in sums.items():
+                source = _smaller(builder, rows[i], builder.sub(plus.rows, _INDEX(1)))
+                addend = simd.load(plus.at(source, columns[j]), masks[j])
+                builder.store(builder.fadd(builder.load(total), addend), total)
+        for (i, j), total in sums.items():
+            simd.store(builder.load(total), out.at(rows[i], columns[j]), masks[j])
+
+    def tile(_: Any, a: Any, b: Any, out: Any, plus: Any, scale: Any, row: Any, column: Any) -> Any:
+        return numba.void(a, b, out, plus, out.dtype, numba.intp, numba.intp), generate
+
+    return intrinsic(tile)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def transpose_square(_: Any, source: Any, out: Any, row: Any, column: Any) -> Any:
+    """out = sourceᵀ, for the square of one register's width at source[row, column]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, out = (_Operand(context, builder, signature.args[i], arguments[i]) for i in range(2))
+        row, column = arguments[2:]
+        simd = _Vectors(context, builder, signature.args[0].dtype)
+        size, half = simd.lanes, simd.lanes // 2
+
+        def lines(matrix: _Operand, row: Any, column: Any) -> list[tuple[Any, Any]]:
+            places = [builder.add(row, _INDEX(i)) for i in range(size)]
+            width = builder.sub(matrix.columns, column)
+            inside = [builder.icmp_signed("<", place, matrix.rows) for place in places]
+            masks = [simd.first(builder.select(flag, width, _INDEX(0))) for flag in inside]
+            return [(matrix.at(place, column), mask) for place, mask in zip(places, masks, strict=True)]
+
+        square = [simd.load(*line) for line in lines(source, row, column)]
+        zips = [[start + i // 2 + i % 2 * size for i in range(size)] for start in (0, half)]
+        for _ in range(size.bit_length() - 1):  # log2(size) perfect shuffles transpose a square
+            square = [simd.shuffle(square[i], square[i + half], picks) for i in range(half) for picks in zips]
+        for vector, line in zip(square, lines(out, column, row), strict=True):
+            simd.store(vector, *line)
+
+    return numba.void(source, out, numba.intp, numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def gemm(_: Any, a: Any, b: Any, out: Any, scale: Any, keep: Any) -> Any:
+    """out = keep·out + scale·a·b by SciPy's BLAS. Numba's np.dot has neither factor."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, out = (_Operand(context, builder, signature.args[i], arguments[i]) for i in range(3))
+
+        def number(value: Any) -> Any:
+            return cgutils.alloca_once_value(builder, builder.trunc(value, _INT))
+
+        # BLAS counts by columns, so it is asked for outᵀ = bᵀ·aᵀ.
+        flags = [ir.IntType(8)(ord("T" if matrix.transposed else "N")) for matrix in (b, a)]
+        passed = [cgutils.alloca_once_value(builder, flag) for flag in flags]
+        passed += [number(out.columns), number(out.rows), number(a.columns)]
+        passed.append(cgutils.alloca_once_value(builder, arguments[3]))
+        for matrix in (b, a):
+            passed += [matrix.data, number(matrix.across if matrix.transposed else matrix.down)]
+        passed += [cgutils.alloca_once_value(builder, arguments[4]), out.data, number(out.down)]
+        name = "backprop_sgemm" if signature.args[2].dtype.bitwidth == 32 else "backprop_dgemm"
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, name), passed)
+
+    return numba.void(a, b, out, out.dtype, out.dtype), generate

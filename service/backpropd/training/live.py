@@ -1,0 +1,176 @@
+"""A network that learns from samples as they arrive."""
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import Array, target_names
+from backpropd.limits import Limits
+from backpropd.nn.chance import GIVEN
+from backpropd.nn.descent import LOSS, Targets, new_course
+from backpropd.nn.features import HARD_LIMIT
+from backpropd.nn.network import Inputs, parameter_count
+from backpropd.tables.frame import CODE_KINDS, Frame
+from backpropd.training import presets
+from backpropd.training.architecture import recipe_for
+from backpropd.training.ensemble import Ensemble
+from backpropd.training.examples import new_model
+from backpropd.training.inspection import describe
+from backpropd.training.model import Model
+from backpropd.training.options import finite, read_layers, set_options
+from backpropd.training.planning import checked_copy, complete, inherit
+from backpropd.training.presets import Shape
+from backpropd.training.wording import quoted
+
+_FOR_TABLES = (
+    "targets",
+    "drop",
+    "weight",
+    "class_weight",
+    "epochs",
+    "validation_fraction",
+    "patience",
+    "time_limit",
+)
+
+
+class LiveNetwork:
+    """For one thread at a time. Raises InvalidArgument, and then has not changed."""
+
+    def __init__(self, start: pb.StartLearning, source: Model | None, limits: Limits) -> None:
+        spec = checked_copy(start.spec, limits)
+        for name, value in set_options(spec).items():
+            if name in _FOR_TABLES and value:
+                raise InvalidArgument(f"{name} is for jobs on a table, not for a live network", name)
+        if not spec.steps and (spec.warmup or spec.schedule in (pb.SCHEDULE_LINEAR, pb.SCHEDULE_COSINE)):
+            raise InvalidArgument("this schedule needs to know the length of training: set steps", "steps")
+        presets.default(spec, batch_size=1, order=pb.ORDER_GIVEN, schedule=pb.SCHEDULE_CONSTANT, warmup=0)
+        presets.default(spec, validation_fraction=0, patience=0)
+        model = (
+            _new_model(start, spec, limits) if source is None else _from_source(start, spec, source, limits)
+        )
+        # A step schedule counts each step as an epoch: there is no table to pass over.
+        recipe = recipe_for(spec, spec.batch_size or 2**31, 1, spec.steps or 1)._replace(order=GIVEN)
+        self._ensemble, self._limits = Ensemble(model, recipe, threads=1), limits
+        self._is_code = np.array([field.kind in CODE_KINDS for field in model.signature.inputs])
+        self.steps = 0
+
+    def step(self, x: Array, y: Array) -> tuple[Array, float]:
+        """Learns from each sample in turn. Returns their outputs and summed loss, each from before its step."""
+        ensemble, inputs = self._ensemble, self._inputs(x)
+        targets, rows = self._targets(y, len(x)), np.arange(len(x), dtype=np.int32)
+        answers = np.zeros((len(ensemble.parameters), len(x), len(targets.units)), ensemble.parameters.dtype)
+        courses = [new_course(rows, 1, own, self.steps) for own in answers]
+        end = self.steps + -(-len(x) // ensemble.recipe.batch_size)
+        stateful = ensemble.recipe.optimizer.kind != pb.OPTIMIZER_SGD
+        saved = [(state, state.copy()) for state in (ensemble.parameters, ensemble.moments)[: 1 + stateful]]
+        reached = ensemble.train(inputs, targets, courses, self.steps, end)
+        if reached < end or not all(np.isfinite(state).all() for state, _ in saved):
+            for state, before in saved:
+                state[:] = before
+            ensemble.forget_gradients()
+            problem = "these samples made the network diverge, so they were undone"
+            raise InvalidArgument(f"{problem}; scale them, or use a lower learning_rate", "learning_rate")
+        self.steps = end
+        return self._answer(answers.mean(axis=0), targets)
+
+    def output(self, x: Array, y: Array | None) -> tuple[Array, float]:
+        """The outputs, and their summed loss if there are targets. Nothing is learnt."""
+        outputs = self._ensemble.model.outputs(self._inputs(x))
+        return self._answer(outputs, None if y is None else self._targets(y, len(x)))
+
+    def describe(self, neurons: bool) -> pb.Description:
+        return describe(self._ensemble.model, self._limits, neurons=neurons)
+
+    def model(self) -> Model:
+        return self._ensemble.snapshot()
+
+    def _answer(self, outputs: Array, targets: Targets | None) -> tuple[Array, float]:
+        rows, encoding = np.arange(len(outputs), dtype=np.int32), self._ensemble.model.targets
+        error = 0.0 if targets is None else self._ensemble.measure(outputs, targets, rows)[LOSS]
+        return outputs * encoding.scale + encoding.offset, error
+
+    def _inputs(self, x: Array) -> Inputs:
+        """A stored model takes its columns in order, with a category as its place among the column's levels."""
+        model = self._ensemble.model
+        if x.ndim != 2 or not len(x) or x.shape[1] != len(self._is_code):
+            problem = f"inputs must be one or more samples of {len(self._is_code)} numbers, not shape {list(x.shape)}"
+            raise InvalidArgument(problem, "inputs")
+        values = finite(x, "inputs", HARD_LIMIT)
+        for column in np.flatnonzero(self._is_code).tolist():
+            field = model.signature.inputs[column]
+            if not np.isin(values[:, column], np.arange(len(field.levels))).all():
+                problem = f"{quoted(field.name)} is a category: give its place among {quoted(*field.levels)}"
+                raise InvalidArgument(f"{problem}, from 0", "inputs")
+        return model.encode_block(values[:, ~self._is_code], values[:, self._is_code])
+
+    def _targets(self, y: Array, rows: int) -> Targets:
+        """One number for each output: a regression's values, or each class's share from 0 to 1."""
+        model = self._ensemble.model
+        encoding = model.targets
+        if y.shape != (rows, len(encoding.scale)):
+            problem = f"targets must be {len(encoding.scale)} numbers for each of {rows} samples, not shape {list(y.shape)}"
+            raise InvalidArgument(problem, "targets")
+        values = (finite(y, "targets", HARD_LIMIT) - encoding.offset) / encoding.scale
+        shares = model.spec.loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS)
+        if (shares or encoding.task != pb.TASK_REGRESSION) and not 0 <= values.min() <= values.max() <= 1:
+            raise InvalidArgument(
+                f"targets must be from 0 to 1, for {quoted(*model.output_names())}", "targets"
+            )
+        dtype = model.members.dtype
+        return Targets(
+            values.clip(-HARD_LIMIT, HARD_LIMIT).astype(dtype),
+            np.zeros(0, np.int32),
+            np.zeros(0, dtype),
+            0,
+            encoding.scale,
+        )
+
+
+def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -> Model:
+    layers = read_layers(spec.layers)
+    inputs = start.inputs or (len(layers[0].weights) if layers else 0)
+    outputs = start.outputs or (layers[-1].weights.shape[1] if layers else 0)
+    for field, count in (("inputs", inputs), ("outputs", outputs)):
+        if count < 1:
+            raise InvalidArgument(f"a new network needs at least 1 in {field}, not {count}", field)
+    limits.check("columns", inputs + outputs, "inputs and outputs")
+    presets.default(spec, preset=pb.PRESET_TEXTBOOK, task=pb.TASK_REGRESSION, scaling=pb.SCALING_RAW)
+    presets.default(spec, embedding=0, members=1)
+    for name, fixed in (("task", pb.TASK_REGRESSION), ("scaling", pb.SCALING_RAW), ("embedding", 0)):
+        if getattr(spec, name) != fixed:
+            raise InvalidArgument(f"a new live network takes and gives raw numbers: leave {name} unset", name)
+    spec.targets[:] = target_names(outputs)
+    network = complete(spec, Shape(1, inputs, 0, 0, 0, outputs, 0, False), limits, None)
+    limits.check("live_parameters", parameter_count(network) * spec.members, "parameters in a live network")
+
+    names = [*map(str, range(inputs)), *spec.targets]
+    fields = [
+        pb.Field(name=name, kind=pb.COLUMN_KIND_NUMBER, position=place) for place, name in enumerate(names)
+    ]
+    signature = pb.Signature(task=spec.task, inputs=fields[:inputs], targets=fields[inputs:])
+    blank = Frame(fields[:inputs], np.zeros((1, inputs)), np.zeros((1, 0), np.int32))
+    return new_model(spec, signature, blank, [np.zeros(1)] * outputs, np.ones(1))
+
+
+def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, limits: Limits) -> Model:
+    for field, asked, count in (
+        ("inputs", start.inputs, len(source.signature.inputs)),
+        ("outputs", start.outputs, len(source.targets.scale)),
+    ):
+        if asked not in (0, count):
+            raise InvalidArgument(f"the starting model has {count} {field}, not {asked}", field)
+    limits.check("live_parameters", source.parameter_count, "parameters in a live network")
+    if not spec.preset and not spec.optimizer:
+        # It goes on as it was trained. A rate that had decayed, or that served whole batches, would undo it.
+        old = source.spec
+        gentle = old.batch_size != 1 or old.schedule != pb.SCHEDULE_CONSTANT
+        presets.default(
+            spec, optimizer=old.optimizer, learning_rate=old.learning_rate / (30 if gentle else 1)
+        )
+        presets.default(
+            spec, momentum=old.momentum, beta2=old.beta2, weight_decay=old.weight_decay, dropout=0
+        )
+    spec.targets[:] = [field.name for field in source.signature.targets]
+    complete(spec, inherit(spec, source), limits, source)
+    return source.with_spec(spec)
