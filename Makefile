@@ -4,7 +4,7 @@ PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iprotos
 SETUP := .venv/.installed
 
 .PHONY: setup demo test lint proto check-proto lock soak bench test-cluster test-interop test-browser \
-	test-install image-test
+	image-test
 
 setup: $(SETUP)
 

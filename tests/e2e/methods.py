@@ -15,7 +15,7 @@ def reflected_methods(server):
 
 
 def call(channel, method, payloads, token=None, seconds=60):
-    """Send serialised requests, and return the stream of serialised replies. Every kind of method takes this."""
+    """Send serialised requests, and return the stream of serialised replies, whatever the kind of method."""
     path = f"/{method.containing_service.full_name}/{method.name}"
     metadata = [("authorization", f"Bearer {token}")] if token else None
     return channel.stream_stream(path)(iter(payloads), timeout=seconds, metadata=metadata)

@@ -18,7 +18,7 @@ from tests.e2e.tables import QUICK, blobs
 from tests.harness import READY, Server, backpropd, clean_environment, wait_until
 
 # A method that is in none of these needs `train`.
-OPEN = {"Check", "Watch", "ServerLive", "ServerReady"}
+OPEN = {"Check", "Watch", "List", "ServerLive", "ServerReady"}
 PREDICT = {
     *("Predict", "BatchPredict", "StreamPredict", "Evaluate", "ServerReflectionInfo"),
     *("GetModel", "ListModels", "GetVersion", "ListVersions"),

@@ -1,6 +1,6 @@
 """Whatever is sent, the answer is a reply or a refusal: never INTERNAL, UNKNOWN or a hang.
 
-A request is a sound one with a few fields changed, since one made of noise would not get past the first check.
+A request is a sound one with a few fields changed, since noise would not get past the first check.
 """
 
 import math

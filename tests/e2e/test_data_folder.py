@@ -109,7 +109,7 @@ def test_a_server_on_a_backup_has_everything(server, bp, start_server, tmp_path)
     "fixture", sorted(Path(__file__).parents[1].glob("fixtures/format-*")), ids=lambda p: p.name
 )
 def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path, fixture):
-    rows, expected = np.load(fixture / "rows.npy"), np.load(fixture / "probabilities.npy")
+    rows, expected = fixture / "rows.csv", np.load(fixture / "probabilities.npy")
     with start_server(data_dir=shutil.copytree(fixture / "data", tmp_path / "data")).client() as bp:
         [dataset], (interrupted, finished) = bp.datasets.list(), bp.jobs.list()
         assert finished.state == "succeeded"

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -18,6 +18,7 @@ from backpropd.core.service import Service
 from backpropd.limits import flag_of
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 # A handler takes a request, or an async iterator of them; it returns a reply, or yields them.
 Methods = Mapping[str, tuple[Role, Callable[[Any], Any]]]
 
@@ -31,10 +32,10 @@ class Gate:
         self._streams = 0
         self._waiting: set[asyncio.Timeout] = set()
 
-    def handlers(
-        self, descriptor: ServiceDescriptor, methods: Methods
-    ) -> dict[str, grpc.RpcMethodHandler[Any, Any]]:
-        return {method.name: self._handler(method, *methods[method.name]) for method in descriptor.methods}
+    def handlers(self, descriptor: ServiceDescriptor, methods: Methods) -> dict[str, Handler]:
+        return {
+            name: self._handler(descriptor.methods_by_name[name], *method) for name, method in methods.items()
+        }
 
     def drain(self) -> None:
         """A stream whose caller is silent would use up the whole grace period."""
@@ -42,9 +43,7 @@ class Gate:
             if not timeout.expired():
                 timeout.reschedule(asyncio.get_running_loop().time() + _IDLE_SECONDS_WHILE_DRAINING)
 
-    def _handler(
-        self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any]
-    ) -> grpc.RpcMethodHandler[Any, Any]:
+    def _handler(self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any]) -> Handler:
         request_type = GetMessageClass(method.input_type)
         is_stream = method.client_streaming or method.server_streaming
         calls = Calls(self._service.metrics, method.name, role)
@@ -71,7 +70,7 @@ class Gate:
             (True, False): grpc.stream_unary_rpc_method_handler,
             (True, True): grpc.stream_stream_rpc_method_handler,
         }[method.client_streaming, method.server_streaming]
-        handler: grpc.RpcMethodHandler[Any, Any] = register(call)
+        handler: Handler = register(call)
         return handler
 
     def _authorize(self, role: Role, context: Context) -> None:

@@ -37,7 +37,12 @@ def health_methods(upkeep: Upkeep, services: Collection[str]) -> Methods:
                 return
             await asyncio.sleep(_WATCH_SECONDS)
 
-    return {"Check": (Role.ANYONE, check), "Watch": (Role.ANYONE, watch)}
+    async def list_all(_: health_pb2.HealthListRequest) -> health_pb2.HealthListResponse:
+        return health_pb2.HealthListResponse(
+            statuses={name: _Reply(status=status(name)) for name in services}
+        )
+
+    return {"Check": (Role.ANYONE, check), "Watch": (Role.ANYONE, watch), "List": (Role.ANYONE, list_all)}
 
 
 def reflection_methods(services: Collection[str]) -> Methods:
