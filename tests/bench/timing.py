@@ -1,0 +1,43 @@
+"""What benchmarks share: interleaved rounds, CPU clocks and printed tables."""
+
+import contextlib
+import statistics
+import time
+
+import psutil
+
+
+def interleave(contenders, rounds=3, clock=time.perf_counter, summary=statistics.median):
+    """The seconds that each function of the dict takes. They take turns, so that drift hits them all alike."""
+    seconds = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            start = clock()
+            run()
+            seconds[name].append(clock() - start)
+    return {name: summary(times) for name, times in seconds.items()}
+
+
+def cpu_seconds():
+    """The CPU time of this process and of all that it has started, such as a server and its workers."""
+    total = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:2])
+    return total
+
+
+def print_table(headings, rows):
+    """Prints Markdown, aligned for a terminal. Floats get three significant digits, and None a dash."""
+    lines = [list(headings), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), "|")
+    print(flush=True)
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+    return "–" if value is None else str(value)
