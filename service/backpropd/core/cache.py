@@ -7,6 +7,7 @@ from typing import NamedTuple
 from backprop.errors import Unavailable
 from backpropd.core.threads import Threads
 from backpropd.limits import Limits
+from backpropd.ports import Target, targets_of
 from backpropd.store import Store
 from backpropd.store.versions import Resolved
 from backpropd.tables import Conformer
@@ -21,6 +22,8 @@ class Loaded(NamedTuple):
     version: str
     model: Model
     conformer: Conformer
+    targets: list[Target]
+    parameter_count: int
     size: int
 
 
@@ -97,5 +100,8 @@ class ModelCache:
 
     def _load(self, version: Resolved) -> Loaded:
         model = Model.from_tensors(self._models.load(version))
-        size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * model.signature.ByteSize()
-        return Loaded(version.name, model, Conformer(model.signature), size)
+        signature = model.signature
+        size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
+        return Loaded(
+            version.name, model, Conformer(signature), targets_of(signature), model.parameter_count, size
+        )

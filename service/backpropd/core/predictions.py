@@ -15,12 +15,14 @@ from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
 from backpropd.limits import Limits
 from backpropd.tables import Batch, Frame
+from backpropd.tables.cells import row_count
 
 T = TypeVar("T")
 
 # Work is counted in multiplications. Below this, about half a millisecond, a hop to a thread is not worth it.
 _INLINE_WORK = 20_000_000
 _WORK_PER_NUMBER, _WORK_PER_TEXT = 50, 30_000
+_INLINE_BYTES = 2**16
 _REPLY_BYTES = 2 * 2**20  # under the 4 MiB that gRPC clients accept by default
 
 
@@ -29,14 +31,6 @@ class Answer(NamedTuple):
     outputs: Sequence[Array]  # for each target, [rows, classes] probabilities or [rows] values
     findings: Sequence[pb.Finding]
     kept: Sequence[pb.Series] = ()
-
-
-def row_count(cells: Cells) -> int:
-    if cells.matrix is not None:
-        return len(cells.matrix)
-    for _, values in cells.columns:
-        return len(values.codes if isinstance(values, Texts) else values)
-    return len(cells.records)
 
 
 class Predictions:
@@ -48,11 +42,13 @@ class Predictions:
         self._threads = threads
         self._limits = limits
 
-    async def predict(
-        self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], first_row: int = 1
-    ) -> T:
+    async def decode(self, text_bytes: int, work: Callable[[], T]) -> T:
+        """Run what reads a request that holds so much text, off the loop unless that is little."""
+        return work() if text_bytes < _INLINE_BYTES else await self._threads.compute(work)
+
+    async def predict(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T]) -> T:
         def work() -> T:
-            batch = source.conformer.cells(cells, first_row=first_row)
+            batch = source.conformer.cells(cells)
             self._check_reply(source, batch.inputs.row_count)
             return reply(Answer(source, source.model.predict(batch.inputs), batch.findings))
 
@@ -175,11 +171,11 @@ def _cut(series: pb.Series, rows: slice) -> pb.Series:
 
 
 def _row_bytes(source: Loaded) -> int:
-    return sum(8 * (1 + len(target.levels)) for target in source.model.signature.targets)
+    return sum(8 * (1 + len(target.labels)) for target in source.targets)
 
 
 def _work(source: Loaded, cells: Cells) -> int:
-    work = row_count(cells) * source.model.parameter_count
+    work = row_count(cells) * source.parameter_count
     if cells.matrix is not None:
         work += cells.matrix.size * _WORK_PER_NUMBER
     if cells.records:

@@ -9,6 +9,7 @@ from backprop.errors import FailedPrecondition
 from backpropd.certificates import Certificates
 from backpropd.core.service import Service
 from backpropd.rpc.gate import Gate
+from backpropd.rpc.inference import inference_methods
 from backpropd.rpc.learning import learning_methods
 from backpropd.rpc.predictions import prediction_methods
 from backpropd.rpc.resources import dataset_methods, job_methods, model_methods
@@ -40,6 +41,7 @@ class GrpcListener:
             "backprop.v1.ModelService": model_methods(service),
             "backprop.v1.PredictionService": prediction_methods(service),
             "backprop.v1.LearningService": learning_methods(service),
+            "inference.GRPCInferenceService": inference_methods(service),
         }
         names = [*services, _HEALTH, reflection.SERVICE_NAME]
         services[_HEALTH] = health_methods(service.upkeep, names)

@@ -13,7 +13,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from backprop.errors import FailedPrecondition
 from backpropd.certificates import Certificates
 from backpropd.settings import Address
-from backpropd.web.endpoint import UNCERTIFIED
+from backpropd.web.endpoint import UNCERTIFIED, json_response
+
+_NO_ROUTE = json_response({"error": "there is nothing at this path; see /openapi.json", "field": ""}, 404)
 
 
 class _CertificateAware(HttpToolsProtocol):
@@ -42,7 +44,7 @@ class HttpListener:
         port = self._socket.getsockname()[1]
         self.url = f"{'https' if certificates else 'http'}://{Address(address.host, port)}"
         self._config = uvicorn.Config(
-            Router(routes, redirect_slashes=False),
+            Router(routes, redirect_slashes=False, default=_NO_ROUTE),
             http=_CertificateAware,
             ws="none",
             lifespan="off",

@@ -1,0 +1,44 @@
+"""A model's inputs and outputs as other programs know them: the same in JSON, as tensors and in ONNX."""
+
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from backprop import v1 as pb
+from backprop.prediction import TargetPrediction
+from backprop.wire import Array
+
+MATRIX = "input"
+
+
+class Target(NamedTuple):
+    prediction: str  # the names of its two outputs
+    probabilities: str
+    labels: Array  # texts as objects, or numbers or booleans as in training. Empty for a regression.
+    classes_json: str
+
+    def values(self, output: Array) -> Array:
+        """For each row, its label or its number."""
+        return output if output.ndim == 1 else self.labels.take(output.argmax(axis=1))
+
+
+def targets_of(signature: pb.Signature) -> list[Target]:
+    targets = []
+    for field in signature.targets:
+        suffix = f"_{field.name}" if len(signature.targets) > 1 else ""
+        labels = TargetPrediction([pb.TargetPrediction(kind=field.kind, classes=field.levels)]).classes
+        array = np.array(labels)
+        if array.dtype.kind not in "bif":
+            array = np.array(field.levels[:], object)
+        classes = orjson.dumps(array.tolist()).decode()
+        targets.append(Target(f"prediction{suffix}", f"probabilities{suffix}", array, classes))
+    return targets
+
+
+def matrix_columns(signature: pb.Signature) -> list[str]:
+    """The columns of MATRIX, if the model learnt from an array of numbers. Others take a tensor a column."""
+    if not all(field.name.isdecimal() and field.kind == pb.COLUMN_KIND_NUMBER for field in signature.inputs):
+        return []
+    unused = signature.unused if all(field.name.isdecimal() for field in signature.unused) else ()
+    return [field.name for field in sorted([*signature.inputs, *unused], key=lambda field: field.position)]
