@@ -8,11 +8,16 @@ import pyarrow.compute as pc
 
 from backprop.wire import Array, Texts
 from backpropd.tables.dates import parse_date
+from backpropd.tables.numerals import is_sign
 from backpropd.tables.table import Piece, Strings, piece_of
 from backpropd.tables.text import MISSING_AMONG_NUMBERS, PADDING
 
-_NO_THOUSANDS_POINT = pc.MatchSubstringOptions(r"\.(\d{0,2}|\d{4,})(\D|$)|(^|\D)0?\.|\d{4}\.")
-_FEW_DATES = 500
+_DECIMALS = {
+    mark: pc.MatchSubstringOptions(r"M(\d{0,2}|\d{4,})(\D|$)|(^|\D)0?M|\d{4}M".replace("M", f"[{mark}]"))
+    for mark in ".,"
+}
+_DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
+_FEW = 500  # cells, which are read sooner than a pattern is compiled
 
 
 def _strings(texts: list[str]) -> Any:
@@ -48,6 +53,11 @@ def blanks(array: Any) -> Array:
     return np.equal(to_numpy(pc.binary_length(pc.ascii_trim(array, PADDING)), np.int32, 0), 0)
 
 
+def _without_gaps(array: Any) -> Any:
+    array = pc.ascii_trim(array, PADDING)
+    return pc.if_else(pc.is_in(array, _GAPS), _NO_TEXT, array)
+
+
 class ArrowStrings(Strings):
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -62,12 +72,15 @@ class ArrowStrings(Strings):
         encoded = pc.dictionary_encode(self._array)
         return Texts(to_numpy(encoded.indices, np.int32, -1), encoded.dictionary.to_pylist())
 
-    def numbers(self, decimal_comma: bool = False) -> Array | None:
+    def numbers(self, mark: str) -> Array | None:
         array = self._array
-        if decimal_comma:
-            if self.has_point():
+        if mark == ",":
+            if self.has("."):
                 return None
-            array = pc.replace_substring(array, ",", ".")
+            _, data = self._buffers(array)
+            data = data + (data == ord(",")).view(np.uint8) * np.uint8(ord(".") - ord(","))
+            buffers = [*array.buffers()[:2], pa.py_buffer(data)]
+            array = pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
         try:
             values = self._cast(array, pa.float64(), float)
         except ValueError:
@@ -75,9 +88,35 @@ class ArrowStrings(Strings):
         numbers = to_numpy(values, np.float64, np.nan)
         return None if np.isinf(numbers).any() else numbers
 
+    def amounts(self, mark: str, unit: str) -> Array | None:
+        if len(self) < _FEW:
+            return None
+        group, sign = "," if mark == "." else ".", rf"\Q{unit}\E"
+        digits = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?"
+        pattern = f"^-?({sign if is_sign(unit) and unit != '%' else ''}{digits}|{digits}( ?{sign})?)$"
+        array = _without_gaps(self._array)
+        if pc.match_substring_regex(array, pattern).false_count:
+            return None
+        for extra in filter(None, (unit, group)):
+            array = pc.replace_substring(array, extra, "")
+        return ArrowStrings(array).numbers(mark)
+
+    def days_and_clocks(self) -> tuple[Texts, Array] | None:
+        if len(self) < _FEW:
+            return None
+        array = _without_gaps(self._array)
+        parts = pc.extract_regex(array, _DAY_AND_CLOCK)
+        if parts.null_count != array.null_count or parts.null_count == len(self):
+            return None
+        days, *clock = parts.flatten()
+        hours, minutes, seconds = (
+            to_numpy(pc.ascii_lpad(c, 2, "0").cast(pa.int32()), np.int32, 0) for c in clock
+        )
+        return ArrowStrings(days).texts(), hours * 3600 + minutes * 60 + seconds
+
     def dates(self) -> Array | None:
         first = next(filter(None, self._array[:8].to_pylist()), "")
-        if len(self) < _FEW_DATES or first[4:5] != "-" or not parse_date(first):
+        if len(self) < _FEW or first[4:5] != "-" or not parse_date(first):
             return None
         zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
         try:
@@ -97,8 +136,7 @@ class ArrowStrings(Strings):
                 return array.cast(kind)
             except pa.ArrowInvalid:
                 pass
-        array = pc.ascii_trim(array, PADDING)
-        values = pc.if_else(pc.is_in(array, _GAPS), _NO_TEXT, array).cast(kind)
+        values = _without_gaps(array).cast(kind)
         if values.null_count == len(values):
             raise ValueError("only words")
         return values
@@ -106,13 +144,13 @@ class ArrowStrings(Strings):
     def blank_count(self) -> int:
         return int(np.count_nonzero(blanks(self._array)))
 
-    def has_point(self) -> bool:
+    def has(self, mark: str) -> bool:
         offsets, data = self._buffers(self._array)
-        return bool((data[offsets[0] : offsets[-1]] == ord(".")).any())
+        return bool((data[offsets[0] : offsets[-1]] == ord(mark)).any())
 
-    def proves_decimal_point(self) -> bool:
+    def proves(self, mark: str) -> bool:
         return any(
-            pc.match_substring_regex(cells, options=_NO_THOUSANDS_POINT).true_count
+            pc.match_substring_regex(cells, options=_DECIMALS[mark]).true_count
             for cells in (self._array[:32], self._array)
         )
 

@@ -34,13 +34,16 @@ class _Part(NamedTuple):
 class Collector:
     """`field.kind` is what the user asked for, if anything, until the column is settled."""
 
-    def __init__(self, field: pb.Field, title: str, is_target: bool, spool: Spool, limits: Limits) -> None:
+    def __init__(
+        self, field: pb.Field, title: str, is_target: bool, decimal: str, spool: Spool, limits: Limits
+    ) -> None:
         self.field, self.is_target = field, is_target
         self.title = title  # as the header has it, which may be empty
         self.is_asked = bool(field.kind)
         self.is_narrow = False  # whether float32 holds every value exactly
         self.looks_like_id = False
         self._spool, self._limits = spool, limits
+        self._marks = decimal or ".,"
         self._rows = self._blanks = 0
         self._parts: list[_Part] = []
         self._codes: dict[str, int] = {}
@@ -83,19 +86,20 @@ class Collector:
         return values
 
     def _parse_plainly(self, piece: Strings) -> Array | None:
-        if (
-            self.field.kind in (pb.COLUMN_KIND_DATE, pb.COLUMN_KIND_TIME)
-            or (numbers := piece.numbers()) is None
-        ):
-            return piece.dates()
-        if not self._plain.plain_mark:
-            if piece.has_point():
-                if self.field.decimal_comma or not piece.proves_decimal_point():
+        kind = self.field.kind
+        if kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER):
+            if known := self._plain.plain_mark:
+                return piece.numbers(known)
+            for mark in self._marks:
+                if (numbers := piece.numbers(mark)) is None:
+                    continue
+                if not piece.has(mark):
+                    return None if piece.has_own_spelling() else numbers
+                if not piece.proves(mark):
                     return None
-                self._plain.plain_mark = "."
-            elif piece.has_own_spelling():
-                return None
-        return numbers
+                self._plain.plain_mark = mark
+                return numbers
+        return piece.dates() if kind != pb.COLUMN_KIND_NUMBER and not self.field.missing else None
 
     def _encode(self, texts: Texts) -> Stored:
         known = self._codes
@@ -182,7 +186,7 @@ class Collector:
     def _leave_out_unique_texts(self) -> None:
         if not self.is_asked and not self.is_target and self.kind == pb.COLUMN_KIND_CATEGORY:
             present = self.evidence.present
-            kind = kind_of_texts(self.title, present, sum(present.values()))
+            kind = kind_of_texts(self.title, present, sum(present.values()), self._rows)
             if kind in _LEFT_OUT:
                 self.field.kind = kind
 

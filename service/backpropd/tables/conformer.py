@@ -29,7 +29,7 @@ from backpropd.tables.table import (
     sliced,
     text_at,
 )
-from backpropd.tables.text import clean, counted, quoted
+from backpropd.tables.text import cell_text, clean, counted, quoted
 from backpropd.tables.values import BadCell, Reader, reader_of
 
 _ROW_BY_ROW = 64  # records; more are quicker a column at a time
@@ -60,7 +60,9 @@ class Conformer:
     def cells(self, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
         matrix, columns, records = cells
         if records:
-            quick = None if labelled or len(records) > _ROW_BY_ROW else self._clean_records(records)
+            quick = (
+                None if labelled or len(records) > _ROW_BY_ROW else self._clean_records(records, first_row)
+            )
             return quick or self._batch(self._record_pieces(records, labelled), self._readers, first_row - 1)
         if matrix is None and not columns:
             raise InvalidArgument("there are no rows", "rows")
@@ -77,18 +79,23 @@ class Conformer:
             return None
         return Batch(Frame(self._inputs, matrix, np.empty((len(matrix), 0), np.int32)), [], [], [])
 
-    def _clean_records(self, records: Sequence[dict[str, Any]]) -> Batch | None:
-        """None if there is anything to report, which is left to the general path."""
+    def _clean_records(self, records: Sequence[dict[str, Any]], first_row: int) -> Batch | None:
+        """None if a key is absent or a cell is bad, which is left to the general path."""
         try:
             numbers = [[read(record[name]) for name, read in self._number_cells] for record in records]
             codes = [[read(record[name]) for name, read in self._code_cells] for record in records]
         except (KeyError, BadCell):
             return None
+        inputs = Frame(self._inputs, np.array(numbers, np.float64), np.array(codes, np.int32))
+        findings = []
         if any(UNSEEN in row for row in codes):
-            return None
-        return Batch(
-            Frame(self._inputs, np.array(numbers, np.float64), np.array(codes, np.int32)), [], [], []
-        )
+            for (name, _), column in zip(self._code_cells, zip(*codes, strict=True), strict=True):
+                if UNSEEN in column:
+                    row = column.index(UNSEEN)
+                    findings.append(
+                        _unseen(name, column.count(UNSEEN), cell_text(records[row][name]), first_row + row)
+                    )
+        return Batch(inputs, [], [], findings)
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
         spellings = self._matcher.group_keys(record_names(records))
@@ -216,12 +223,8 @@ class Conformer:
                 place = table.place(first_row + fault.row, field.name)
                 raise InvalidArgument(f"{place}: {fault}", "rows" if table is _NO_LINES else "data") from None
             if vector.dtype == np.int32 and (unseen := np.flatnonzero(vector == UNSEEN)).size:
-                message = (
-                    f"column {quoted(field.name)} has a category that training never saw in "
-                    f"{counted(len(unseen), 'row')}, such as {quoted(text_at(piece, unseen[0]))} "
-                    f"in row {first_row + unseen[0] + 1}"
-                )
-                findings.append(pb.Finding(code="unseen_category", message=message, columns=[field.name]))
+                row = int(unseen[0])
+                findings.append(_unseen(field.name, len(unseen), text_at(piece, row), first_row + row + 1))
             vectors.append(vector)
         rows = length(pieces[0]) if pieces else 0
         numbers = [vectors[index] for index in self._numbers]
@@ -233,6 +236,14 @@ class Conformer:
         )
         targets = [v if v.dtype == np.int32 else v.astype(np.float64) for v in vectors[len(self._inputs) :]]
         return Batch(inputs, targets, [], findings)
+
+
+def _unseen(column: str, rows: int, text: str, row: int) -> pb.Finding:
+    message = (
+        f"column {quoted(column)} has a category that training never saw in {counted(rows, 'row')}, "
+        f"such as {quoted(text)} in row {row}"
+    )
+    return pb.Finding(code="unseen_category", message=message, columns=[column])
 
 
 def _side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:

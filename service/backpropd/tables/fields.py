@@ -12,8 +12,7 @@ def asked_fields(table: Table, options: pb.ReadOptions) -> tuple[list[pb.Field],
     table.names = [clean(name) for name in table.names]
     names = [name or str(position) for position, name in enumerate(table.names)]
     fields = [
-        pb.Field(name=name, position=position, missing=options.missing, decimal_comma=options.decimal == ",")
-        for position, name in enumerate(names)
+        pb.Field(name=name, position=position, missing=options.missing) for position, name in enumerate(names)
     ]
     if not fields:
         return [], set()

@@ -40,7 +40,7 @@ def _decisions(collector: Collector) -> Iterator[str]:
         numerals = evidence.numerals
         if field.unit:
             yield "unit"
-        if field.decimal_comma and any(numeral.mark or numeral.ambiguous for numeral in numerals.values()):
+        if field.decimal_comma and (evidence.mark or any(numeral.ambiguous for numeral in numerals.values())):
             yield "decimal_comma"
         elif not evidence.mark and any("," in text for text in numerals):
             yield "thousands"

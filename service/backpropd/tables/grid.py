@@ -60,8 +60,7 @@ def _blocks(
             pb.Finding(code="blank_rows", message=f"left out {counted(blank, 'blank line')}")
         )
     if held:
-        if not options.kinds or pb.COLUMN_KIND_CATEGORY not in options.kinds.values():
-            _refuse_totals(table, held, rows - 1)
+        _refuse_totals(table, held, rows - 1, options)
         yield held
 
 
@@ -76,10 +75,13 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
     return skipped
 
 
-def _refuse_totals(table: Table, block: Block, row: int) -> None:
+def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions) -> None:
+    categories = {loose(name) for name, kind in options.kinds.items() if kind == pb.COLUMN_KIND_CATEGORY}
     for position, piece in enumerate(block[:_LABEL_COLUMNS]):
         label = text_at(piece, length(piece) - 1)
-        if _TOTAL.fullmatch(loose(label)):
+        if _TOTAL.fullmatch(loose(label)) and categories.isdisjoint(
+            (loose(table.names[position]), str(position))
+        ):
             codes = as_texts(piece).codes
             if len(codes) > 2 and np.count_nonzero(codes == codes[-1]) == 1:
                 raise InvalidArgument(

@@ -31,7 +31,7 @@ def _is_named_id(name: str, distinct: int, rows: int) -> bool:
     return distinct == rows > 2 and " ".join(words) in _ROW_NAMES and (bool(words) or not name)
 
 
-def kind_of_texts(name: str, texts: Collection[str], rows: int) -> pb.ColumnKind:
+def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -> pb.ColumnKind:
     """Id, free text or category. `texts` are the different ones among `rows` filled cells."""
     if _is_named_id(name, len(texts), rows):
         return pb.COLUMN_KIND_ID
@@ -39,7 +39,7 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int) -> pb.ColumnKind
         return pb.COLUMN_KIND_CATEGORY
     sample = list(islice(texts, 1000))
     spaces = sum(text.count(" ") for text in sample) / len(sample)
-    if len(texts) >= 0.9 * rows:
+    if len(texts) >= 0.9 * rows and (2 * rows > all_rows or len(texts) > 1000):  # few ids are mostly missing
         return pb.COLUMN_KIND_TEXT if spaces >= 0.5 else pb.COLUMN_KIND_ID
     return pb.COLUMN_KIND_TEXT if spaces >= 4 else pb.COLUMN_KIND_CATEGORY
 

@@ -48,7 +48,7 @@ class Matcher:
 
     def group_keys(self, keys: Sequence[str]) -> dict[str, list[str]]:
         """Records may spell one key in several ways."""
-        groups = defaultdict(list)
+        groups: dict[str, list[str]] = defaultdict(list)
         for key in keys:
             if key in self._positions:
                 groups[key].insert(0, key)

@@ -14,6 +14,7 @@ from backprop.wire import Array, Cells
 from backpropd.limits import Limits
 from backpropd.tables.cells import join_cells, row_count
 from backpropd.tables.collector import Collector, is_narrow
+from backpropd.tables.crew import Crew
 from backpropd.tables.fields import asked_fields
 from backpropd.tables.findings import column_findings
 from backpropd.tables.formats import open_file
@@ -72,14 +73,24 @@ class _Reader:
         if matrix is not None and not options.missing and not any(f.kind for f in self._fields[: self._bare]):
             self.matrix = matrix
         self._collectors = [
-            Collector(field, _title(table, field), field.position in self._targets, spool, limits)
+            Collector(
+                field, _title(table, field), field.position in self._targets, options.decimal, spool, limits
+            )
             for field in self._fields[self.matrix.shape[1] :]
         ]
         self._block_rows: list[int] = []
+        self._crew = Crew()
 
     def read(self, blocks: Iterable[Block]) -> Reading:
-        for block in blocks:
-            self._add(block)
+        with closing(self._crew):
+            return self._read(blocks)
+
+    def _read(self, blocks: Iterable[Block]) -> Reading:
+        adding: Iterable[None] = ()
+        for block in blocks:  # one is parsed while the last is converted
+            list(adding)
+            adding = self._add(block)
+        list(adding)
         if not self._block_rows or not self._fields:
             raise InvalidArgument(f"the table has no data {'rows' if self._fields else 'at all'}", "data")
         styles = self._styles()
@@ -87,11 +98,11 @@ class _Reader:
             if collector.is_open:
                 with self._blaming(collector):
                     collector.settle(styles)
-        columns = self._matrix_columns() + [self._describe(collector) for collector in self._collectors]
+        rows = sum(self._block_rows)
+        columns = [*self._matrix_columns(), *self._crew.map(self._describe, self._collectors, rows)]
         self._leave_out_row_numbers(columns)
 
         # Spreadsheets leave empty columns without names around a table.
-        rows = sum(self._block_rows)
         kept = [
             index
             for index, column in enumerate(columns)
@@ -106,16 +117,21 @@ class _Reader:
         self._refuse_sums(frame, columns)
         return Reading(frame, columns, self._table.findings + column_findings(self._collectors))
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: Block) -> Iterable[None]:
         if crowded := [collector for collector in self._collectors if collector.is_crowded]:
             styles = self._styles()
             for collector in crowded:
                 with self._blaming(collector):
                     collector.settle_early(styles)
         self._block_rows.append(length(block[0]) if block else len(self.matrix))
-        for collector, piece in zip(self._collectors, block, strict=True):
-            with self._blaming(collector):
-                collector.add(piece)
+        return self._crew.map(
+            self._add_piece, list(zip(self._collectors, block, strict=True)), self._block_rows[-1]
+        )
+
+    def _add_piece(self, pair: tuple[Collector, Piece]) -> None:
+        collector, piece = pair
+        with self._blaming(collector):
+            collector.add(piece)
 
     def _styles(self) -> Styles:
         columns = (
@@ -208,7 +224,8 @@ class _Reader:
             return np.ascontiguousarray(columns.T)
 
         shape = sum(self._block_rows), len(collectors)
-        return self._spool.stack(name, shape, dtype, map(part, range(len(self._block_rows))))
+        blocks = range(len(self._block_rows))
+        return self._spool.stack(name, shape, dtype, self._crew.ahead(part, blocks))
 
     def _refuse_sums(self, frame: Frame, columns: list[pb.Column]) -> None:
         """A last line that adds up the others, with no word to say so."""

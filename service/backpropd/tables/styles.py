@@ -10,6 +10,8 @@ from backpropd.tables.meaning import Evidence
 from backpropd.tables.table import Piece, Strings, as_texts
 from backpropd.tables.text import clean, quoted
 
+_ENOUGH_NUMBERS = 2000
+
 
 def check_decimal(options: pb.ReadOptions) -> None:
     if options.decimal not in ("", ".", ","):
@@ -25,9 +27,12 @@ def style_evidence(kind: pb.ColumnKind, piece: Piece) -> Evidence:
     if isinstance(piece, Strings):
         if kind == pb.COLUMN_KIND_DATE and piece.dates() is not None:
             return Evidence({})
-        if kind == pb.COLUMN_KIND_NUMBER and piece.numbers() is not None:
-            return Evidence({}, plain_mark="." if piece.proves_decimal_point() else "")
-    return Evidence(dict.fromkeys(map(clean, as_texts(piece).levels), 1))
+        for mark in ".," if kind == pb.COLUMN_KIND_NUMBER else "":
+            if piece.numbers(mark) is not None and (piece.proves(mark) or not piece.has(mark)):
+                return Evidence({}, plain_mark=mark if piece.has(mark) else "")
+    levels = as_texts(piece).levels
+    step = 1 + len(levels) // _ENOUGH_NUMBERS if kind == pb.COLUMN_KIND_NUMBER else 1
+    return Evidence(dict.fromkeys(map(clean, levels[::step]), 1))
 
 
 class Unclear(Exception):

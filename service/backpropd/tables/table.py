@@ -30,20 +30,30 @@ class Strings(ABC):
     def texts(self) -> Texts: ...
 
     @abstractmethod
-    def numbers(self, decimal_comma: bool = False) -> Array | None: ...
+    def numbers(self, mark: str) -> Array | None:
+        """Bare numbers with that decimal mark."""
 
     @abstractmethod
-    def dates(self) -> Array | None: ...
+    def amounts(self, mark: str, unit: str) -> Array | None:
+        """Numbers that may have thousands separators and that unit."""
+
+    @abstractmethod
+    def dates(self) -> Array | None:
+        """Dates as ISO 8601 writes them."""
+
+    @abstractmethod
+    def days_and_clocks(self) -> tuple[Texts, Array] | None:
+        """Cells such as 31/1/2024 9:30, as the text before the time and the seconds since midnight."""
 
     @abstractmethod
     def blank_count(self) -> int: ...
 
     @abstractmethod
-    def has_point(self) -> bool: ...
+    def has(self, mark: str) -> bool: ...
 
     @abstractmethod
-    def proves_decimal_point(self) -> bool:
-        """Whether some point cannot be a thousands separator."""
+    def proves(self, mark: str) -> bool:
+        """Whether the mark stands somewhere that a thousands separator cannot."""
 
     @abstractmethod
     def has_own_spelling(self) -> bool:

@@ -106,7 +106,7 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
             raise InvalidArgument(problem, "options.sheet")
         arrays = {name: archive[name] for name in ([options.sheet] if options.sheet else names)}
         if len(arrays) == 1:
-            return _array_cells(*arrays.values(), limits)
+            return _array_cells(arrays.popitem()[1], limits)
         wide = [array for array in arrays.values() if math.prod(array.shape[1:]) != 1]
         if len(wide) > 1 or len({array.shape[:1] for array in arrays.values()}) > 1:
             problem = f"the arrays {listed(names)} do not make one table; choose one with --sheet"

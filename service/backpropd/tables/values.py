@@ -151,7 +151,12 @@ class NumberReader(Reader):
         return math.nan if value in self._missing_values else value
 
     def vector(self, piece: Piece) -> Array:
-        numbers = piece.numbers(self._comma) if isinstance(piece, Strings) else piece
+        numbers: Piece | None = piece
+        if isinstance(piece, Strings):
+            mark = "," if self._comma else "."
+            numbers = piece.numbers(mark)
+            if numbers is None:
+                numbers = piece.amounts(mark, self._unit)
         if not isinstance(numbers, np.ndarray) or numbers.dtype.kind not in "fiu":
             return super().vector(piece)
         if self._missing_values:
@@ -205,14 +210,17 @@ class DateReader(Reader):
         return seconds
 
     def vector(self, piece: Piece) -> Array:
-        dates = piece.dates() if isinstance(piece, Strings) else piece
-        if not isinstance(dates, np.ndarray) or dates.dtype.kind != "M":
+        dates: Piece | None = piece
+        if isinstance(piece, Strings) and not self._missing_texts:
+            dates = piece.dates()
+            if dates is None and (parts := piece.days_and_clocks()):
+                (codes, days), clocks = parts
+                lookup = self.lookup(days)
+                if not lookup.faults:
+                    return np.add(lookup.take(codes), clocks)
+        if not isinstance(dates, np.ndarray) or dates.dtype.kind != "M" or self._missing_texts:
             return super().vector(piece)
-        seconds: Array = (dates - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        for text in self._missing_texts:
-            if moment := parse_date(text.upper()):
-                seconds[seconds == (moment.day_first if self._day_first else moment.month_first)] = np.nan
-        return seconds
+        return np.asarray((dates - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
 class CategoryReader(Reader):
