@@ -31,12 +31,13 @@ def bp(victim):
 
 @pytest.fixture(scope="module")
 def unbroken(bp):
-    """A finished job, and the options that repeat it."""
-    dataset = bp.datasets.upload(TABLE)
-    options = STATEFUL | {"epochs": epochs_for(bp, dataset, 1, **STATEFUL)}
-    job = bp.train(dataset, "label", model="unbroken", **options)
-    job.wait()
-    return job, lambda: bp.train(dataset, "label", model="broken", **options)
+    """The result of a job that nothing happened to, and a function that repeats it through a client."""
+    options = STATEFUL | {"epochs": epochs_for(bp, TABLE, 1.5, **STATEFUL)}
+
+    def repeat(client):
+        return client.train(TABLE, "label", model="repeated", **options)
+
+    return result(repeat(bp)), repeat
 
 
 def newest_checkpoint(bp, job):
@@ -48,22 +49,21 @@ def wait_for_checkpoints(bp, job, count=1):
     wait_until(lambda: newest_checkpoint(bp, job) >= before + count)
 
 
-def assert_same_result(job, reference):
-    assert job.wait().fingerprint == reference.wait().fingerprint
-    assert history(job) == history(reference)
+def result(job):
+    return job.wait().fingerprint, history(job)
 
 
 @pytest.mark.parametrize("killed", ["worker", "server"])
 def test_a_job_killed_twice_ends_bit_for_bit_as_the_unbroken_one(victim, bp, unbroken, killed):
     reference, repeat = unbroken
-    job = repeat()
+    job = repeat(bp)
     with ThreadPoolExecutor() as pool:
         watched = pool.submit(history, bp.jobs.get(job.name))
         for _ in range(2):
             wait_for_checkpoints(bp, job, 2)
             victim.kill_workers() if killed == "worker" else victim.restart()
-        assert watched.result() == history(reference), "a watcher sees each epoch once"
-    assert_same_result(job, reference)
+        assert watched.result() == reference[1], "a watcher sees each epoch once"
+    assert result(job) == reference
     assert len(job.resumed_epochs) == 2
     assert min(job.resumed_epochs) > 0
 
@@ -84,19 +84,19 @@ def test_patience_is_remembered_across_a_kill(victim, bp):
     assert reference.progress.epoch == best + 5
     wait_until(lambda: any(saved.progress.epoch >= best + 3 for saved in bp.jobs.checkpoints(job.name)))
     victim.kill_workers()
-    assert_same_result(job, reference)
+    assert result(job) == result(reference)
     assert (job.progress.best_epoch, job.attempt) == (best, 2)
 
 
 def test_a_truncated_checkpoint_is_passed_over_and_reported(victim, bp, unbroken):
     reference, repeat = unbroken
-    job = repeat()
+    job = repeat(bp)
     wait_for_checkpoints(bp, job, 3)
     job.cancel()
     newest, older = bp.jobs.checkpoints(job.name)
     file = max(victim.blobs("checkpoint"), key=modified)
     file.write_bytes(file.read_bytes()[:-100])
-    assert_same_result(job.resume(), reference)
+    assert result(job.resume()) == reference
     assert job.resumed_epochs == [older.progress.epoch]
     assert any(newest.name in found.message for found in job.findings if found.code == "damaged_checkpoint")
 
@@ -153,7 +153,7 @@ def test_checkpoints_take_bounded_space(victim, bp):
 
 
 def test_sigterm_drains(start_server, unbroken):
-    reference, _ = unbroken
+    reference, repeat = unbroken
     server = start_server(checkpoint_seconds=3600, drain_delay_seconds=0.5)
     halfway, terminated = threading.Event(), threading.Event()
 
@@ -162,7 +162,7 @@ def test_sigterm_drains(start_server, unbroken):
         terminated.wait()
 
     with server.client(timeout=120) as bp, ThreadPoolExecutor() as pool:
-        job = bp.train(TABLE, "label", model="drained", **STATEFUL, epochs=reference.spec.epochs)
+        job = repeat(bp)
         upload = pool.submit(bp.datasets.upload, np.ones((400_000, 8)).cumsum(0), on_progress=stall)
         halfway.wait()
         next(job.watch())
@@ -175,5 +175,5 @@ def test_sigterm_drains(start_server, unbroken):
         assert all(map(has_ended, workers))
 
         server.start()
-        assert_same_result(job, reference)
+        assert result(job) == reference
         assert job.resumed_epochs[0] > 0

@@ -105,7 +105,7 @@ def test_the_queue_the_streams_and_a_jobs_time_are_bounded(strict, bp):
 
 
 def test_live_networks_are_bounded(bp):
-    with refused_by("live-parameters"), bp.learn("live", inputs=50, outputs=50):
+    with refused_by("live-parameters"), bp.learn("live", inputs=10, outputs=10):
         pass
     with (
         bp.learn("live", inputs=2, outputs=1),
