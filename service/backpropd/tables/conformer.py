@@ -30,7 +30,7 @@ from backpropd.tables.table import (
     text_at,
 )
 from backpropd.tables.text import cell_text, clean, counted, quoted
-from backpropd.tables.values import BadCell, Reader, reader_of
+from backpropd.tables.values import BadCell, Reader, Verbatim, reader_of
 
 _ROW_BY_ROW = 64  # records; more are quicker a column at a time
 _NO_LINES = Table([])
@@ -209,7 +209,13 @@ class Conformer:
         pieces = [
             _stored_piece(frame, field, mine) for field, mine in zip(stored, self._fields, strict=False)
         ]
-        return self._batch(pieces, self._readers, 0)
+        readers = [
+            Verbatim(mine)
+            if field.kind == mine.kind in NUMBER_KINDS and not (mine.levels or mine.missing)
+            else reader
+            for field, mine, reader in zip(stored, self._fields, self._readers, strict=False)
+        ]
+        return self._batch(pieces, readers, 0)
 
     def _batch(
         self, pieces: Block, readers: Sequence[Reader], first_row: int, table: Table = _NO_LINES

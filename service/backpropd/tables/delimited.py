@@ -25,9 +25,9 @@ from backpropd.tables.arrow import ArrowStrings, blanks, take
 from backpropd.tables.grid import Lines, grid_table, lines_of_rows
 from backpropd.tables.layout import HEAD_ROWS, Layout, find_layout
 from backpropd.tables.table import Block, Table, parsing
-from backpropd.tables.text import PADDING, quoted
+from backpropd.tables.text import PADDING, counted, quoted
 
-_SEPARATORS = [",", ";", "\t", "|", " "]
+_SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 _HEAD_CHARACTERS = 4 * MIB
@@ -87,7 +87,7 @@ def _dialect(head: list[str], separator: str) -> _Dialect:
         raise InvalidArgument(problem, "options.separator")
     lines = [line for line in head if line.strip(PADDING) and not line.startswith("# ")][:_SNIFFED_LINES]
     sample = "".join(line[:_SNIFFED_WIDTH].rstrip("\n") + "\n" for line in lines).replace("\0", "")
-    sniffed = clevercsv.Sniffer().sniff(sample, [separator] if separator else _SEPARATORS)
+    sniffed = clevercsv.Sniffer().sniff(sample, [separator] if separator else _candidates(lines))
     if not separator and sample and sniffed is None:
         raise InvalidArgument("the character between cells is unclear; give --separator", "options.separator")
     separator = separator or (sniffed and sniffed.delimiter) or ","
@@ -96,9 +96,24 @@ def _dialect(head: list[str], separator: str) -> _Dialect:
     return _Dialect(separator, "\\" if escaped else None, padded)
 
 
+def _candidates(lines: list[str]) -> list[str]:
+    """Cells hold spaces so often that a space is not offered where every line has a likelier separator."""
+    rival = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
+        all(separator in line for line in lines[len(lines) // 2 :]) for separator in ";|"
+    )
+    return _SEPARATORS if rival else [*_SEPARATORS, " "]
+
+
 def _padded_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -> Iterator[Lines]:
+    def rows(file: Iterable[str]) -> Iterator[list[str]]:
+        for line, cells in enumerate(dialect.rows(file), 1):
+            for cell in cells:
+                if "\n" in cell:
+                    _check_quote(cell, line, dialect, len(layout.names))
+            yield cells
+
     with parsing("CSV"), path.open(encoding=encoding) as file:
-        yield from lines_of_rows(dialect.rows(file), layout)
+        yield from lines_of_rows(rows(file), layout)
 
 
 def _arrow_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -> Iterator[Lines]:
@@ -178,11 +193,15 @@ def _refuse_swallowed_rows(column: Any, numbers: Array, dialect: _Dialect, width
     if width == 1 or not data.size or data.min() > ord("\r"):
         return
     for row in pc.indices_nonzero(pc.match_substring_regex(column, r"[\r\n]")).to_pylist():
-        text = column[row].as_py()
-        breaks = len(text.strip("\r\n").splitlines()) - 1
-        if breaks * (width - 1) > 2 and text.count(dialect.separator) == breaks * (width - 1):
-            raise InvalidArgument(
-                f"line {numbers[row]} opens a quote that swallows the next {breaks:,} lines: {quoted(text)}; "
-                "close or remove the quote",
-                "data",
-            )
+        _check_quote(column[row].as_py(), numbers[row], dialect, width)
+
+
+def _check_quote(text: str, line: int, dialect: _Dialect, width: int) -> None:
+    breaks = len(text.strip("\r\n").splitlines()) - 1
+    least = 1 if text.endswith(("\r", "\n")) else 3  # an address may have one comma on its second line
+    if text.count(dialect.separator) == breaks * (width - 1) >= least:
+        raise InvalidArgument(
+            f"line {line} opens a quote that swallows the next {counted(breaks, 'line')}: {quoted(text)}; "
+            "close or remove the quote",
+            "data",
+        )

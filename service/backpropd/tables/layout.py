@@ -108,8 +108,8 @@ class _Shape:
 
     def _is_title(self, index: int) -> bool:
         row = self._rows[index]
-        if row.cells[0].startswith("# ") and index + 1 < len(self._rows) and self._words(index + 1):
-            return True
+        if row.cells[0].startswith("# ") and index + 1 < len(self._rows):
+            return bool(self._words(index + 1)) or self._cell(index + 1, 0).startswith("#") or row.filled == 1
         if len(row.cells) < self.width - 1:
             return True
         if row.filled >= len(self.used):

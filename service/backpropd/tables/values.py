@@ -148,6 +148,8 @@ class NumberReader(Reader):
             raise BadCell(
                 text, f"is not a number with a decimal {'comma' if self._comma else 'point'} (--decimal)"
             )
+        if self._unit == "%" and not numeral.unit and 0 < abs(value) < 1 and not self._lenient:
+            raise BadCell(text, "has no percent sign, and the column's other numbers have one")
         return math.nan if value in self._missing_values else value
 
     def vector(self, piece: Piece) -> Array:
@@ -191,7 +193,8 @@ class DateReader(Reader):
 
     def cell(self, cell: object) -> float:
         if (type(cell) is float or type(cell) is int) and abs(cell) < 1e12:
-            return super().cell(cell) if _COMPACT_DATES[0] <= cell <= _COMPACT_DATES[1] else cell
+            is_compact = _COMPACT_DATES[0] <= cell <= _COMPACT_DATES[1] and parse_date(cell_text(cell))
+            return super().cell(cell) if is_compact else cell
         return super().cell(cell)
 
     def text(self, text: str) -> float:
@@ -221,6 +224,16 @@ class DateReader(Reader):
         if not isinstance(dates, np.ndarray) or dates.dtype.kind != "M" or self._missing_texts:
             return super().vector(piece)
         return np.asarray((dates - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+
+
+class Verbatim(Reader):
+    """For stored numbers that already mean what they should."""
+
+    def text(self, text: str) -> float:
+        return float(text)
+
+    def vector(self, piece: Piece) -> Array:
+        return np.asarray(piece)
 
 
 class CategoryReader(Reader):

@@ -29,7 +29,9 @@ def open_workbook(path: Path, options: pb.ReadOptions, limits: Limits, expected:
                 problem = f"no sheet named {quoted(options.sheet)}; the sheets are {listed(names)}"
                 raise InvalidArgument(problem, "options.sheet")
             for name in wanted:
-                if rows := workbook.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                if rows := workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                ):
                     break
     limits.check("columns", len(rows[0]) if rows else 0, "columns")
     layout = find_layout(rows[:HEAD_ROWS], options, expected)

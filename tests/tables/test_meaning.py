@@ -1,0 +1,209 @@
+"""What columns and their cells are taken to mean."""
+
+import datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import Cells, Texts
+from backpropd.tables import find_column, read_cells
+from backpropd.tables.dates import parse_date
+from backpropd.tables.numerals import parse_numeral
+from tests.tables.helpers import (
+    LIMITS,
+    assert_same,
+    cells_of,
+    codes_of,
+    column_of,
+    kinds_of,
+    options_of,
+    read,
+    table_of,
+)
+
+COUNTING = list(range(1, 31))
+SCATTERED = [(number * 37) % 101 for number in COUNTING]
+
+
+def seconds(*parts):
+    return datetime.datetime(*parts, tzinfo=datetime.UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["12%", "7.5 %", "-1%"], [12, 7.5, -1]),
+        (["$1,200.50", "-$3", "$(4.00)", "5-"], [1200.5, -3, -4, -5]),
+        (["1'234.5", "12,34,567", "１２"], [1234.5, 1234567, 12]),
+        (["1.234", "1,5", "12"], [1234, 1.5, 12]),
+        (["1,234", "1.5", "12"], [1234, 1.5, 12]),
+        (["None", "2", "#N/A", "4"], [None, 2, None, 4]),
+        ([f"{number} kg" for number in SCATTERED], SCATTERED),
+        (["3G", "4G", "5G"], ["3G", "4G", "5G"]),
+        (["02134", "2134", "00501"], ["02134", "2134", "00501"]),
+        (["1", "2", "3+", "3+", "1"], ["1", "2", "3+", "3+", "1"]),
+        (["None", "Some", "NA", "?"], ["None", "Some", None, None]),
+        (["EU", "NA", "AS", "N/A"], ["EU", "NA", "AS", None]),
+        (["Red", "red ", "red"], ["Red", "red", "red"]),
+        (["1.2.10", "1.3.11", "2.1.12"], ["1.2.10", "1.3.11", "2.1.12"]),
+        (["TRUE", "FALSE", "true", "TRUE", ""], ["TRUE", "FALSE", "TRUE", "TRUE", None]),
+        (["18:00", "6:30 am", "12:00:01.5 AM"], [64800, 23400, 1.5]),
+        (["18.00.00", "09.30.00"], [64800, 34200]),
+        (["01/02/2024", "13/02/2024 9:30"], [seconds(2024, 2, 1), seconds(2024, 2, 13, 9, 30)]),
+        (["01/02/2024", "02/13/2024"], [seconds(2024, 1, 2), seconds(2024, 2, 13)]),
+        (["01.02.2024", "5 March 2024"], [seconds(2024, 2, 1), seconds(2024, 3, 5)]),
+        (["2024-02-01T10:00:00+02:00", "2024-02-01 08:00Z"], [seconds(2024, 2, 1, 8)] * 2),
+    ],
+)
+def test_cells_have_the_value_that_a_person_reads(cells, values):
+    assert cells_of(column_of(cells).frame)["x"] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "options", "first"),
+    [
+        (["1,234", "5,678"], "row 1.*'x'.*--decimal", {"decimal": ","}, 1.234),
+        (["1.234", "5.678"], "--decimal", {"decimal": "."}, 1.234),
+        (["01/02/2024", "03/04/2024"], "--day-first", {"day_first": True}, seconds(2024, 2, 1)),
+        (
+            ["13/02/2024", "14/02/2024", "02/13/2024"],
+            "row 3.*day first",
+            {"kinds": {"x": "category"}},
+            "13/02/2024",
+        ),
+        (["1.5", "2.5", "3,5"], "row 3.*decimal point", {"missing": ["3,5"]}, 1.5),
+        (["$5", "$6", "€7"], "row 3", {"kinds": {"x": "category"}}, "$5"),
+        (["0.5", "0.25", "30%"], "row 3.*percent", {"missing": ["30%"]}, 0.5),
+        (["30%", "25%", "0.5"], "row 3.*percent", {"missing": ["0.5"]}, 30),
+        (["unknown"] * 20 + SCATTERED, "'unknown' is not a number", {"missing": ["Unknown"]}, None),
+        (
+            ["2024-01-05", "2024-01-06", "2024-02-30"],
+            "row 3.*not a date",
+            {"missing": ["2024-02-30"]},
+            seconds(2024, 1, 5),
+        ),
+    ],
+)
+def test_an_unclear_column_is_refused_until_an_option_settles_it(cells, message, options, first):
+    with pytest.raises(InvalidArgument, match=message):
+        column_of(cells)
+    assert cells_of(column_of(cells, **options).frame)["x"][0] == first
+
+
+def test_other_columns_settle_an_unclear_one():
+    content = table_of(a=["1.200", "3"], b=["0,5", "1"], c=["01/02/2024"] * 2, d=["25/02/2024"] * 2)
+    cells = cells_of(read(content).frame)
+    assert (cells["a"][0], cells["c"][0]) == (1200, seconds(2024, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("PassengerId", SCATTERED, "id"),
+        ("", COUNTING, "id"),
+        ("instant", COUNTING, "id"),
+        ("Sample Number", COUNTING[:15] * 2, "id"),
+        ("key", [f"K-{number}" for number in SCATTERED], "id"),
+        ("remark", [f"seen on day {number}" for number in SCATTERED], "text"),
+        ("day", COUNTING, "number"),
+        ("paid", SCATTERED, "number"),
+        ("store_id", [1, 2, 3] * 10, "number"),
+        ("cabin", [f"C{number}" for number in COUNTING] + [""] * 60, "category"),
+    ],
+)
+def test_ids_and_free_text_are_left_out_but_never_a_feature_or_a_target(name, cells, kind):
+    reading = column_of(cells, name)
+    assert kinds_of(reading)[name] == kind
+    assert codes_of(reading) == ([f"{kind}_column"] if kind in ("id", "text") else [])
+    assert len(column_of(cells, name, targets=["0"]).frame.slots) == 3
+
+
+def test_a_counter_is_a_feature_if_it_is_the_only_input_or_in_a_matrix():
+    assert kinds_of(read(table_of(n=COUNTING, y=SCATTERED)))["n"] == "number"
+    matrix = np.column_stack([COUNTING, SCATTERED, SCATTERED])
+    for options in (options_of(), options_of(kinds={"1": "category"})):
+        assert kinds_of(read_cells([Cells(matrix)], options, LIMITS))["0"] == "number"
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values"),
+    [
+        (["007", "12"], "number", [7, 12]),
+        (["10", "9"], "category", ["10", "9"]),
+        (["1", "0"], "boolean", ["True", "False"]),
+        (["20240131", ""], "date", [seconds(2024, 1, 31), None]),
+        (["1", "abc"], "dropped", None),
+    ],
+)
+def test_a_kind_can_be_asked_for(cells, kind, values):
+    reading = column_of(cells, kinds={"X": kind})
+    assert (kinds_of(reading)["x"], cells_of(reading.frame).get("x")) == (kind, values)
+
+
+def test_a_number_can_be_declared_missing():
+    assert cells_of(column_of(["-200", "1.5", "-200.0"], missing=["-200"]).frame)["x"] == [None, 1.5, None]
+
+
+def test_signed_labels_keep_their_spelling():
+    assert column_of(["+1", "-1", "+1"]).frame.fields[0].spellings == ["+1"]
+
+
+def test_columns_are_summed_up():
+    number, word = read(table_of(n=[0, 20, "", 1, 1], w="babc?")).columns
+    assert (number.missing, number.distinct, number.minimum, number.maximum, number.mean) == (
+        1,
+        3,
+        0,
+        20,
+        5.5,
+    )
+    assert number.whole and number.counts == [1, 2, *[0] * 17, 1]
+    assert (word.missing, word.distinct, word.levels, word.counts) == (1, 3, ["b", "a", "c"], [2, 1, 1])
+
+
+def test_typed_rows_read_as_their_file():
+    expected = read("x,word,flag\n1.1,b,True\n,a,False\n3,,True\n")
+    columns = [
+        ("x", np.array([1.1, np.nan, 3])),
+        ("word", Texts(np.array([0, 2, -1]), ["b", "unused", " a"])),
+        ("flag", np.array([True, False, True])),
+    ]
+    records = [{"x": "1.1", "word": "b", "flag": True}, {"word": "a", "flag": False}, {"x": 3, "flag": True}]
+    for batches in ([Cells(columns=columns)], [Cells(records=records[:1]), Cells(records=records[1:])]):
+        assert_same(read_cells(batches, pb.ReadOptions(), LIMITS), expected)
+
+
+def test_a_matrix_keeps_its_type_and_refuses_infinity():
+    matrix = np.random.default_rng(0).random((5, 3), np.float32)
+    frame = read_cells([Cells(matrix[:2]), Cells(matrix[2:])], pb.ReadOptions(), LIMITS).frame
+    np.testing.assert_array_equal(frame.numbers, matrix, strict=True)
+    matrix[3, 1] = np.inf
+    with pytest.raises(InvalidArgument, match="row 4, column '1'"):
+        read_cells([Cells(matrix)], pb.ReadOptions(), LIMITS)
+
+
+def test_a_column_is_found_exactly_then_loosely_then_by_position():
+    names = ["Size", "size", "Café", "0"]
+    assert [find_column(names, wanted, "f") for wanted in ("size", " CAFE\u0301", "0", "2")] == [1, 2, 3, 2]
+    with pytest.raises(InvalidArgument, match="did you mean 'Café'"):
+        find_column(names, "cafe", "f")
+    with pytest.raises(InvalidArgument, match="could be"):
+        find_column(names, "SIZE", "f")
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_any_number_survives_being_written_in_either_style(number):
+    assert parse_numeral(f"{number:,}").with_point == number
+    assert parse_numeral(f"{number:,}".translate(str.maketrans(".,", ",."))).with_comma == number
+
+
+@given(st.datetimes(datetime.datetime(1000, 1, 1)))
+def test_any_moment_survives_being_written_in_any_order(moment):
+    expected = moment.replace(tzinfo=datetime.UTC).timestamp()
+    assert parse_date(moment.isoformat()) == (expected, expected)
+    assert parse_date(f"{moment:%d/%m/%Y %H:%M:%S.%f}").day_first == expected
+    assert parse_date(f"{moment:%m/%d/%Y %I:%M:%S.%f %p}").month_first == expected

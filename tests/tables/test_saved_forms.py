@@ -1,0 +1,324 @@
+"""A table reads the same however it was saved, or the error names the cause."""
+
+import csv
+import datetime
+import gzip
+import io
+import json
+import zipfile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from backprop.errors import InvalidArgument, ResourceExhausted
+from backpropd.limits import Limits
+from tests.tables.helpers import assert_same, cells_of, codes_of, conform, conformer_of, kinds_of, read
+
+NAMES = ["town", "price", "rooms", "sold", "garden"]
+ROWS = [
+    ["Zürich", 1234.5, 3, datetime.date(2024, 1, 31), True],
+    ["Genève", -0.25, 1, datetime.date(2024, 2, 1), False],
+    ["New York", None, 4, datetime.date(2023, 12, 5), True],
+    ["Zürich", 99.0, 1200, None, False],
+    ["Genève", 7.125, 2, datetime.date(2024, 3, 14), False],
+    [None, 20000.75, 3, datetime.date(2022, 7, 9), True],
+]
+
+
+def written(rows=ROWS, names=NAMES, number=str, day=str, **dialect):
+    def text(cell):
+        style = {float: number, int: number, datetime.date: day}.get(type(cell), str)
+        return "" if cell is None else style(cell)
+
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(
+        [names, *(map(text, row) for row in rows)]
+    )
+    return out.getvalue()
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for number, rows in enumerate(sheets, 1):
+        sheet = book.create_sheet(f"Sheet{number}")
+        for row in rows:
+            sheet.append(row)
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+def parquet(rows=ROWS, names=NAMES):
+    pyarrow.parquet.write_table(
+        pa.table(list(map(list, zip(*rows, strict=True))), names), out := io.BytesIO()
+    )
+    return out.getvalue()
+
+
+def zipped(content):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("table.csv", content)
+    return out.getvalue()
+
+
+def saved(save, *arrays, **named):
+    save(out := io.BytesIO(), *arrays, **named)
+    return out.getvalue()
+
+
+def european(number, group="."):
+    return f"{number:,}".translate(str.maketrans(",.", group + ","))
+
+
+CLEAN = written()
+HEADER, BODY = CLEAN.split("\n", 1)
+RECORDS = [{name: cell for name, cell in zip(NAMES, row, strict=True) if cell is not None} for row in ROWS]
+FORMS = {
+    "semicolons": written(delimiter=";"),
+    "tabs": written(delimiter="\t"),
+    "bars": written(delimiter="|"),
+    "aligned with spaces": written(delimiter=" ", quoting=csv.QUOTE_ALL).replace('" "', '"   "'),
+    "all quoted": written(quoting=csv.QUOTE_ALL),
+    "a space before quotes": written(quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "padded": CLEAN.replace(",", " , "),
+    "windows line ends": written(lineterminator="\r\n"),
+    "doubled line ends": written(lineterminator="\r\r\n"),
+    "old mac line ends": written(lineterminator="\r"),
+    "no last line end": CLEAN.rstrip(),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "byte order mark and quotes": written(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "utf-16": written(delimiter="\t").encode("utf-16"),
+    "windows code page": CLEAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
+    "no-break space": CLEAN.replace("New York", "New\xa0York"),
+    "title": "House sales, spring\n\n" + CLEAN,
+    "title from a spreadsheet": "House sales,,,,\n,,,,\n" + CLEAN,
+    "export details": "Exported by,Ann\nOn,2024-05-01\n" + CLEAN,
+    "comments": "# a, b, c, d, e\n# made by hand\n" + CLEAN,
+    "names of groups": "where,,what,,\n" + CLEAN,
+    "sep line": "sep=;\n" + written(delimiter=";"),
+    "blank lines": f"\n{HEADER}\n\n   \n{BODY}\n\n",
+    "bare separators": CLEAN + ",,,,\n,,\n",
+    "empty last columns": CLEAN.replace("\n", ",,\n"),
+    "separator after data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "separator after header only": HEADER + ",\n" + BODY,
+    "decimal commas": written(number=lambda n: str(n).replace(".", ","), delimiter=";"),
+    "thousands commas": written(number="{:,}".format),
+    "thousands points": written(number=european, delimiter=";"),
+    "thousands spaces": written(number=lambda n: european(n, "\u202f"), delimiter=";"),
+    "accounting": written(number=lambda n: f"(${-n:,})" if n < 0 else f"${n:,}"),
+    "euros": written(number=lambda n: european(n) + " €", delimiter=";"),
+    "exponents": written(number="{:E}".format),
+    "typographic minus": CLEAN.replace("-0.25", "−0.25"),
+    "day first": written(day="{:%d/%m/%Y}".format),
+    "month first": written(day="{:%m/%d/%y}".format),
+    "month names": written(day="{:%b %d, %Y}".format),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped(CLEAN),
+    "parquet": parquet(),
+    "json lines": "".join(json.dumps(record, default=str) + "\n" for record in RECORDS),
+    "json array": json.dumps(RECORDS, default=str, indent=1),
+    "xlsx": workbook([NAMES, *ROWS]),
+    "xlsx with a title and a margin": workbook(
+        [], [[None, "Sales"], [], *([None, *row] for row in [NAMES, *ROWS])]
+    ),
+} | {
+    f"{word!r} for a missing number": CLEAN.replace("York,,", f"York,{word},")
+    for word in ("?", "NA", "n/a", " ", "#DIV/0!", "NaN", "null", "-")
+}
+
+
+def test_the_clean_table_holds_what_was_written():
+    reading = read(CLEAN)
+    assert list(kinds_of(reading).values()) == ["category", "number", "number", "date", "boolean"]
+    cells = cells_of(reading.frame)
+    assert [cells[name] for name in NAMES[:3]] == [[row[index] for row in ROWS] for index in range(3)]
+    assert cells["sold"][0] == datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC).timestamp()
+    assert not reading.findings
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_trains_and_predicts_as_the_clean_table(form):
+    clean = read(CLEAN)
+    assert_same(read(FORMS[form]), clean)
+    for trained, content in ((clean, FORMS[form]), (read(FORMS[form]), CLEAN)):
+        (batch,) = conform(conformer_of(trained, "garden"), content, labelled=True)
+        np.testing.assert_array_equal(batch.inputs.numbers, clean.frame.numbers)
+        np.testing.assert_array_equal(
+            np.column_stack([batch.inputs.codes, *batch.targets]), clean.frame.codes
+        )
+
+
+@pytest.mark.parametrize(
+    ("form", "code"),
+    [
+        ("title", "title_rows"),
+        ("blank lines", "blank_rows"),
+        ("windows code page", "encoding"),
+        ("day first", "day_first"),
+    ],
+)
+def test_what_was_left_out_or_decided_is_said(form, code):
+    assert codes_of(read(FORMS[form])) == [code]
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        (BODY, "01234", 6),
+        ("1 2.5  3\n 4 5.5 6\n", "012", 2),
+        ("red,small\nblue,small\nred,large\n", "01", 3),
+        ("colour,size\nred,small\nblue,large\n", ["colour", "size"], 2),
+        ("0,1,2\n0.5,1.5,2.5\n3.5,4.5,5.5\n", "012", 2),
+        ("0,1,2\n1,1,0\n2,0,1\n", "012", 3),
+        ("land,2019,2020,2021\nA,1.5,2,3\nB,4,5,6\n", ["land", "2019", "2020", "2021"], 2),
+        ("?,?,a\n1,2,b\n3,4,a\n", "012", 3),
+        ("x\n1\n2\n", "x", 2),
+        ("By,Ann\nOn,Monday\n\nx,y\n1,2\n3,4\n", "xy", 2),
+        ('"x" "y"\n"1" 0.5 4\n"2" 1.5 4.5\n"3" 0.5 9\n', ["", "x", "y"], 3),
+        ('x,note\n1,"two\nlines"\n2,"a ""quote"""\n', ["x", "note"], 2),
+    ],
+)
+def test_the_header_is_found_or_found_absent(content, names, rows):
+    reading = read(content)
+    assert ([column.name for column in reading.columns], reading.frame.row_count) == (list(names), rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        (
+            CLEAN.replace("99.0", "abc"),
+            r"row 4 \(line 5\), column 'price': 'abc' is not a number.*--missing",
+            {"missing": ["abc"]},
+        ),
+        (CLEAN.replace("99.0", "inf"), "line 5.*'price'.*not a finite number", {"missing": ["inf"]}),
+        (
+            f"{HEADER}\n\nx,1\n{BODY}",
+            "line 3 has 2 cells, but the table has 5.*--skip-rows 3",
+            {"skip_rows": [3]},
+        ),
+        (f"{CLEAN}a,1,2,,True,more\n", "line 8 has 6 cells", {"skip_rows": [-1]}),
+        (f"{HEADER}\nname,CHF,count,day,flag\n{BODY}", "line 2.*'CHF'.*--skip-rows 2", {"skip_rows": [2]}),
+        (f"{CLEAN}Total,1,2,,\n\n", "line 8.*totals.*--skip-rows 8", {"skip_rows": [-1]}),
+        (
+            CLEAN.replace("rooms", "price"),
+            "positions 1 and 2.*'price'.*--drop 2",
+            {"kinds": {"2": "dropped"}},
+        ),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_option_that_settles_it(content, message, options):
+    with pytest.raises(InvalidArgument, match=message):
+        read(content)
+    assert read(content, **options).frame.row_count == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no data"),
+        ("\n \n", "no data"),
+        (HEADER, "no data rows"),
+        ("a,b\n1,2,3,4\n5,6,7,8\n9,1,2,3\n", "line 1 has 2"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n7,8,y\n9,1,x\n', "line 3 opens a quote"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n', "line 3 opens a quote"),
+        ("a,b\n" + "".join(f"{n},{n * n}\n" for n in range(3, 10)) + "42,280\n", "line 9.*totals"),
+        ('{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
+        (gzip.compress(CLEAN.encode())[:-9], "gzip"),
+        (parquet()[:-20], "Parquet"),
+        (b"\xd0\xcf\x11\xe0" + bytes(40), r"\.xls"),
+        (saved(np.save, np.array([{}], object)), "NumPy"),
+        (saved(np.savez, a=np.ones((2, 2)), b=np.ones((3, 3))), "--sheet"),
+    ],
+)
+def test_what_is_no_table_is_refused_by_name(content, message):
+    with pytest.raises(InvalidArgument, match=message):
+        read(content)
+
+
+def test_an_encoding_can_be_given_and_a_wrong_one_is_named():
+    polish = "town,y\nŁódź,1\nKraków,2\n".encode("cp1250")
+    assert cells_of(read(polish, encoding="cp1250").frame)["town"] == ["Łódź", "Kraków"]
+    for encoding in ("utf-8", "klingon", "base64"):
+        with pytest.raises(InvalidArgument) as raised:
+            read(polish, encoding=encoding)
+        assert raised.value.field == "options.encoding"
+
+
+def test_arrays_keep_their_values():
+    matrix, labels = np.arange(6, dtype=np.float32).reshape(3, 2) / 3, np.array(["b", "a", "b"])
+    np.testing.assert_array_equal(read(saved(np.save, matrix)).frame.numbers, matrix, strict=True)
+    both = saved(np.savez_compressed, X=matrix, y=labels)
+    assert cells_of(read(both).frame) == {"0": list(matrix[:, 0]), "1": list(matrix[:, 1]), "y": list(labels)}
+    assert cells_of(read(both, sheet="y").frame) == {"0": list(labels)}
+
+
+def test_a_sheet_can_be_chosen():
+    book = workbook([["x"], [1], [2]], [NAMES, *ROWS])
+    assert codes_of(read(book)) == ["sheet"]
+    assert_same(read(book, sheet="sheet2"), read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(b"1,2\n" * 10**5),
+        zipped("1,2\n" * 10**5),
+        saved(np.savez_compressed, np.zeros((1000, 100))),
+        parquet([["long " * 100]] * 1000, ["text"]),
+        workbook([["a"], *[[]] * 300, {"ZZ": 1}]),
+    ],
+    ids=["gzip", "zip", "npz", "parquet", "sparse sheet"],
+)
+def test_a_small_file_that_expands_past_the_limit_is_refused(content):
+    assert len(content) < 20_000
+    with pytest.raises(ResourceExhausted, match="--max-upload-bytes"):
+        read(content, Limits(upload_bytes=100_000))
+
+
+@pytest.mark.parametrize("form", ["tabs", "parquet", "json lines", "xlsx"])
+@pytest.mark.parametrize("limit", ["columns", "categories"])
+def test_limits_hold_in_every_format(form, limit):
+    with pytest.raises(ResourceExhausted, match=f"--max-{limit}"):
+        read(FORMS[form], Limits(**{limit: 2}))
+
+
+NUMBERS = (
+    st.none() | st.floats(-1e12, 1e12).map(lambda number: number + 0.0) | st.integers(-5000, 5000).map(float)
+)
+WORDS = st.none() | st.sampled_from(["red", "dark red", "a, b", "c; d", 'say "hi"', "it's", "é", "None"])
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(NUMBERS, WORDS, st.sampled_from([0.5, 1.5, 2.0])), min_size=3, max_size=12),
+    st.sampled_from(",;\t"),
+)
+def test_any_table_reads_the_same_from_text_and_from_parquet(rows, separator):
+    rows, names = [(0.25, "red", 0.5), *rows], ["x", "word", "y"]
+    assert_same(read(written(rows, names, delimiter=separator)), read(parquet(rows, names)))
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(sorted(FORMS)),
+    st.lists(
+        st.tuples(st.integers(0, 10**6), st.integers(0, 3), st.binary(max_size=3)), min_size=1, max_size=4
+    ),
+)
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(form, edits):
+    content = bytearray(FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form])
+    for place, removed, added in edits:
+        content[place % len(content) : place % len(content) + removed] = added
+    try:
+        frame = read(bytes(content)).frame
+    except (InvalidArgument, ResourceExhausted) as error:
+        assert "/upload" not in error.message and "/scratch" not in error.message
+    else:
+        assert frame.row_count == len(frame.codes) > 0 and not np.isinf(frame.numbers).any()
