@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from backpropd.store.jobs import Census
 
 _CALL_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_CHECKPOINT_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 30, 120)
 _WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
 
 
@@ -29,7 +30,7 @@ class Metrics:
         self._call_seconds = histogram("call_seconds", "How long calls took.", _CALL_BUCKETS, "method")
         self._series: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
         self.queue_wait = histogram("queue_wait_seconds", "From submission to first start.", _WAIT_BUCKETS)
-        self.checkpoints = histogram("checkpoint_seconds", "How long checkpoints took.", _CALL_BUCKETS)
+        self.checkpoints = histogram("checkpoint_seconds", "How long checkpoints took.", _CHECKPOINT_BUCKETS)
         self.worker_restarts = Counter("backprop_worker_restarts", "Workers that died.", registry=registry)
         self.ready = gauge("ready", "1 while this process is ready for calls.")
         self._jobs = gauge("jobs", "Jobs in the whole store, by state.", "state")
@@ -46,12 +47,17 @@ class Metrics:
         series[0].inc()
         series[1].observe(seconds)
 
-    def count_jobs(self, census: "Census") -> None:
+    def count_jobs(self, census: "Census | None") -> None:
+        if census is None:
+            self._jobs.clear()
+            self._queue_age.set(0)
+            self._training_rate.set(0)
+            return
         for name, state in pb.JobState.items():
             if state:
                 self._jobs.labels(name.removeprefix("JOB_STATE_").lower()).set(census.by_state.get(state, 0))
         oldest = census.oldest_queued
-        self._queue_age.set(time.time() - oldest.create_time.ToSeconds() if oldest else 0)
+        self._queue_age.set(time.time() - oldest.create_time.ToMicroseconds() / 1e6 if oldest else 0)
         self._training_rate.set(sum(progress.rows_per_second for progress in census.running))
 
     def render(self) -> bytes:

@@ -36,7 +36,9 @@ class Upkeep:
                 await asyncio.wait_for(self._checker(self._store.check), _CHECK_TIMEOUT_SECONDS)
                 problem = None
             except (BackpropError, OSError) as error:
-                problem = str(error.__cause__ or error) or "it does not answer"
+                problem = str(error.__cause__ or error).partition("\n")[0] or "it does not answer"
+            except Exception as error:  # the server must outlive a store that is being restored under it
+                problem = explain(error).message
             if self._reachable and problem:
                 structlog.get_logger().error("store unreachable", error=problem)
             elif not self._reachable and not problem:
@@ -44,10 +46,14 @@ class Upkeep:
             self._reachable = not problem
 
     async def count_jobs(self) -> None:
-        """Bring the metrics up to date. While the store is down, the last counts stand."""
+        """Bring the metrics up to date. Without the store there are no counts, rather than stale ones."""
+        census = None
         if self._reachable:
-            with suppress(BackpropError):
-                self._metrics.count_jobs(await self._threads.store(self._store.jobs.census))
+            with suppress(BackpropError, TimeoutError):
+                census = await asyncio.wait_for(
+                    self._threads.store(self._store.jobs.census), _CHECK_TIMEOUT_SECONDS
+                )
+        self._metrics.count_jobs(census)
 
     async def collect(self, grace_seconds: float) -> None:
         while True:

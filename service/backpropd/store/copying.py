@@ -6,7 +6,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -16,14 +18,16 @@ from backpropd.store import schema
 from backpropd.store.store import Store
 
 _HOLD_SECONDS = 600
+_BLOBS_AT_ONCE = 4  # most are small, and cost a round trip rather than bandwidth
 _OWN_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
 _COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _OWN_TABLES]
 
 
 def copy_store(source: Store, destination: Store) -> int:
     """Returns the number of blobs. The rows arrive last and all at once, so a failed copy shows as empty."""
-    if not destination.is_empty():
-        raise FailedPrecondition("the destination already holds datasets or models; give an empty one")
+    with destination.database.read() as connection:
+        if any(connection.scalar(sa.select(sa.exists(table))) for table in _COPIED_TABLES):
+            raise FailedPrecondition("the destination already holds records; give an empty one")
     with _holding(source), source.database.read() as snapshot:
         source.database.allow_long_transaction(snapshot)
         keys = [
@@ -32,8 +36,8 @@ def copy_store(source: Store, destination: Store) -> int:
             if "blob" in table.c
             for key in snapshot.scalars(sa.select(table.c.blob).where(table.c.blob.is_not(None)))
         ]
-        for key in keys:
-            _copy_blob(source, destination, key)
+        with ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
+            list(pool.map(partial(_copy_blob, source, destination), keys))
         with destination.database.write() as connection:
             destination.database.allow_long_transaction(connection)
             for table in _COPIED_TABLES:

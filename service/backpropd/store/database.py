@@ -9,11 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from backprop.errors import FailedPrecondition, Unavailable
+from backprop.errors import FailedPrecondition, InvalidArgument, Unavailable
 from backpropd.faults import disk_full
 
 FORMAT = "0001"  # the newest migration
 _MIGRATION_LOCK = 0x6261636B
+_DISK_FULL, _READ_ONLY, _NO_PRIVILEGE = "53100", "25006", "42501"  # PostgreSQL's error codes
 
 
 class Database:
@@ -61,10 +62,10 @@ class Database:
     def migrate(self) -> None:
         """Raises FailedPrecondition if a newer release wrote the data."""
         with self.write() as connection:
-            self.allow_long_transaction(connection)
             if not self.embedded:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             if _format(connection) < FORMAT:
+                self.allow_long_transaction(connection)
                 _upgrade(connection)
 
     def require_format(self) -> None:
@@ -118,12 +119,40 @@ def _sqlite(path: Path) -> sa.Engine:
 
 
 def _postgresql(url: str) -> sa.Engine:
-    address = sa.make_url(url).set(drivername="postgresql+psycopg")
+    import psycopg  # needs the cluster extra
+
+    try:
+        given = psycopg.conninfo.conninfo_to_dict(url)  # as psql reads it, with several hosts or none
+    except psycopg.ProgrammingError:  # its message may quote the password
+        raise InvalidArgument(
+            "--database-url is not a PostgreSQL URL; check its parameters, and percent-encode its password"
+        ) from None
     # A frozen process must not keep its row locks, and a vanished server must not hang a call.
-    options = f"-c idle_in_transaction_session_timeout=5000 {address.query.get('options', '')}"
-    defaults = {"connect_timeout": "5", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
-    address = address.set(query={**defaults, **address.query, "options": options})
-    return sa.create_engine(address, pool_pre_ping=True, pool_size=5, max_overflow=10, hide_parameters=True)
+    options = f"-c idle_in_transaction_session_timeout=5000 {given.get('options', '')}"
+    defaults = {
+        "fallback_application_name": "backpropd",
+        "connect_timeout": 5,
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+    }
+    engine = sa.create_engine(
+        "postgresql+psycopg://",
+        connect_args={**defaults, **given, "options": options},
+        isolation_level="READ COMMITTED",  # whatever the server's default: a writer sees what it waited for
+        pool_pre_ping=True,
+        pool_size=5,
+        max_overflow=10,
+        hide_parameters=True,
+    )
+    sa.event.listen(engine, "handle_error", _leave_a_standby)
+    return engine
+
+
+def _leave_a_standby(context: sa.engine.ExceptionContext) -> None:
+    """After a switchover, open connections lead to a server that no longer takes writes."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 @contextmanager
@@ -133,8 +162,10 @@ def _translated() -> Iterator[None]:
     except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
         cause = getattr(error, "orig", error)
         code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
-        if code in ("SQLITE_FULL", "53100"):
+        if code in ("SQLITE_FULL", _DISK_FULL):
             raise disk_full() from error
+        if code == _NO_PRIVILEGE:
+            raise Unavailable("the server's role lacks a privilege in its database") from error
         passing = (sa.exc.OperationalError, sa.exc.TimeoutError, sqlite3.OperationalError)
         if isinstance(error, passing) or getattr(error, "connection_invalidated", False):
             raise Unavailable("the database cannot be reached or written; try again") from error
