@@ -14,7 +14,7 @@ def reflected_methods(server):
         yield [method for name in database.get_services() for method in pool.FindServiceByName(name).methods]
 
 
-def call(channel, method, payloads, token=None, seconds=60):
+def call(channel, method, payloads, token=None, seconds=30):
     """Send serialised requests, and return the stream of serialised replies, whatever the kind of method."""
     path = f"/{method.containing_service.full_name}/{method.name}"
     metadata = [("authorization", f"Bearer {token}")] if token else None

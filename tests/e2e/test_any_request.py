@@ -151,15 +151,15 @@ def mutate(draw, message, depth=0):
 
 
 def test_no_request_breaks_the_server(target, sound):
+    broken = []  # collected, since shrinking means little against a server whose state has moved on
+
     def check(method, payloads):
         try:
             replies = call(channel, method, payloads)
             next(replies) if method.name == "Watch" else list(replies)  # a health watch never ends
         except grpc.RpcError as error:
-            failure = (method.name, error.details(), target.log("internal error")[-1:])
-            assert error.code().name not in ("INTERNAL", "UNKNOWN", "DEADLINE_EXCEEDED", "UNAVAILABLE"), (
-                failure
-            )
+            if error.code().name in ("INTERNAL", "UNKNOWN", "DEADLINE_EXCEEDED", "UNAVAILABLE"):
+                broken.append((method.name, payloads, error.details()))
 
     def fuzz(method):
         @settings(max_examples=EXAMPLES * (4 if len(sound.get(method.name, "")) > 1 else 1))
@@ -182,4 +182,5 @@ def test_no_request_breaks_the_server(target, sound):
     with target.client() as bp:
         assert not [job.error for job in bp.jobs.list() if job.refresh().done and "internal" in job.error]
     assert not target.log("internal error")
+    assert not broken
     assert not target.log("worker died")

@@ -48,14 +48,14 @@ class Gate:
         is_stream = method.client_streaming or method.server_streaming
         calls = Calls(self._service.metrics, method.name, role)
 
-        async def call(payload: Any, context: Context) -> bytes | None:
+        async def call(_: object, context: Context) -> bytes | None:
             began = calls.begin()
             try:
                 self._authorize(role, context)
                 if is_stream:
-                    reply = await self._stream(method, role, handle, payload, context)
+                    reply = await self._stream(method, role, handle, context)
                 else:
-                    reply = (await handle(_parse(request_type, payload))).SerializeToString()
+                    reply = (await handle(_parse(request_type, await context.read()))).SerializeToString()
             except asyncio.CancelledError:
                 calls.cancelled(began)
                 raise
@@ -64,14 +64,11 @@ class Gate:
             calls.succeeded(began)
             return reply
 
-        register: Any = {
-            (False, False): grpc.unary_unary_rpc_method_handler,
-            (False, True): grpc.unary_stream_rpc_method_handler,
-            (True, False): grpc.stream_unary_rpc_method_handler,
-            (True, True): grpc.stream_stream_rpc_method_handler,
-        }[method.client_streaming, method.server_streaming]
-        handler: Handler = register(call)
-        return handler
+        # Registered as taking a stream, so that nothing is read from a stranger, and so that a call without
+        # a message is answered: grpcio would leave it hanging.
+        if method.server_streaming:
+            return grpc.stream_stream_rpc_method_handler(call)
+        return grpc.stream_unary_rpc_method_handler(call)
 
     def _authorize(self, role: Role, context: Context) -> None:
         if role and not self._service.access.open:
@@ -84,7 +81,6 @@ class Gate:
         method: MethodDescriptor,
         role: Role,
         handle: Callable[[Any], Any],
-        payload: Any,
         context: Context,
     ) -> bytes | None:
         counted = role != Role.ANYONE  # or strangers could use up the streams of those with a token
@@ -95,7 +91,7 @@ class Gate:
             if method.client_streaming:
                 request: Any = self._requests(request_type, role, context, whole=not method.server_streaming)
             else:
-                request = _parse(request_type, payload)
+                request = _parse(request_type, await self._patiently(context.read()))
             if not method.server_streaming:
                 return bytes((await handle(request)).SerializeToString())
             async with aclosing(handle(request)) as replies:
@@ -141,7 +137,9 @@ class Gate:
             self._waiting.discard(timeout)
 
 
-def _parse(request_type: type[Message], payload: bytes) -> Message:
+def _parse(request_type: type[Message], payload: Any) -> Message:
+    if payload is grpc.aio.EOF:
+        raise InvalidArgument("the call has no request")
     try:
         return request_type.FromString(payload)
     except DecodeError:
