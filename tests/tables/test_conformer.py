@@ -136,6 +136,12 @@ def test_labels_that_are_numbers_match_by_value():
     assert batch.targets[0].tolist() == [1, 0, MISSING, UNSEEN]
 
 
+def test_no_row_of_data_is_taken_for_a_blank_line_or_for_totals():
+    conformer = conformer_of(read("x,y\nTotal,1\nPart,2\n"), "y")
+    (batch,) = conform(conformer, 'x\nPart\n""\n\nPart\nTotal\n')
+    assert cells_of(batch.inputs) == {"x": ["Part", None, "Part", "Total"]}
+
+
 def test_kept_columns_are_unaltered(conformer):
     (batch,) = conform(conformer, TRAINING.replace("a2", " 1.50"), keep=["ID", "zip"])
     assert [(kept.name, kept.texts) for kept in batch.kept] == [

@@ -101,6 +101,8 @@ FORMS = {
     "export details": "Exported by,Ann\nOn,2024-05-01\n" + CLEAN,
     "comments": "# a, b, c, d, e\n# made by hand\n" + CLEAN,
     "names of groups": "where,,what,,\n" + CLEAN,
+    "dashes under the header": f"{HEADER}\n,-,-,,\n{BODY}",
+    "xlsx after a sheet of notes": workbook([["Read me"], ["By Ann"]], [NAMES, *ROWS]),
     "sep line": "sep=;\n" + written(delimiter=";"),
     "blank lines": f"\n{HEADER}\n\n   \n{BODY}\n\n",
     "bare separators": CLEAN + ",,,,\n,,\n",
@@ -260,7 +262,8 @@ def test_arrays_keep_their_values():
 
 
 def test_a_sheet_can_be_chosen():
-    book = workbook([["x"], [1], [2]], [NAMES, *ROWS])
+    book = workbook([["x", "y"], [1, 2], [3, 4]], [NAMES, *ROWS])
+    assert_same(read(book, targets=["garden"]), read(CLEAN))
     assert codes_of(read(book)) == ["sheet"]
     assert_same(read(book, sheet="sheet2"), read(CLEAN))
 

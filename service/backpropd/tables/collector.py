@@ -12,12 +12,13 @@ from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.tables.identifiers import is_numbered_id, kind_of_texts
 from backpropd.tables.meaning import Evidence
 from backpropd.tables.numerals import ZERO_PADDED, bare_value
+from backpropd.tables.readers import reader_of
 from backpropd.tables.spool import Spool, Stored
 from backpropd.tables.styles import Styles
 from backpropd.tables.summary import MOST_DISTINCT, describe_levels, describe_numbers
 from backpropd.tables.table import Piece, Strings, as_texts, length
 from backpropd.tables.text import MISSING_AMONG_WORDS, cell_text, clean, loose, quoted
-from backpropd.tables.values import BadCell, Lookup, Reader, reader_of
+from backpropd.tables.values import BadCell, Lookup, Reader
 
 # A column's different texts are held until its end, unless there are so many that they settle its meaning.
 _MANY_VALUES = 2_000
@@ -230,11 +231,21 @@ class Collector:
             codes = self._lookup.values[:-1]
             counts = np.bincount(codes[codes >= 0], self._counts[codes >= 0], len(field.levels))
             return describe_levels(field, counts.astype(np.int64), self._rows)
-        values = np.concatenate([self.values(block) for block in range(len(self._parts))])
-        column, distinct = describe_numbers(field.name, field.kind, np.sort(values))
-        self.is_narrow = is_narrow(values)
+        return self._describe_numbers()
+
+    def _describe_numbers(self) -> pb.Column:
+        field, ordered = self.field, np.empty(self._rows)
+        self.is_narrow, steps = True, 0
+        for block, part in enumerate(self._parts):
+            values = self.values(block)
+            ordered[part.first_row : part.first_row + len(values)] = values
+            self.is_narrow = self.is_narrow and is_narrow(values)
+            joined = ordered[max(part.first_row - 1, 0) : part.first_row + len(values)]
+            steps += int(np.count_nonzero(joined[1:] == joined[:-1] + 1))
+        ordered.sort()
+        column, distinct = describe_numbers(field.name, field.kind, ordered)
         if field.kind == pb.COLUMN_KIND_NUMBER and column.whole and not column.missing and not field.unit:
-            self.looks_like_id = is_numbered_id(self.title, values, distinct)
+            self.looks_like_id = is_numbered_id(self.title, column, self._rows, distinct, steps)
         return column
 
 

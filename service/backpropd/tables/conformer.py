@@ -11,11 +11,13 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells, Texts
 from backpropd.limits import Limits
+from backpropd.tables.blocks import side_by_side
 from backpropd.tables.cells import row_count
 from backpropd.tables.formats import open_file
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS, UNSEEN, Frame
 from backpropd.tables.matching import Matcher
 from backpropd.tables.names import find_column, positions
+from backpropd.tables.readers import reader_of
 from backpropd.tables.styles import Styles, Unclear, check_decimal, style_evidence
 from backpropd.tables.table import (
     BLOCK_ROWS,
@@ -29,8 +31,8 @@ from backpropd.tables.table import (
     sliced,
     text_at,
 )
-from backpropd.tables.text import cell_text, clean, counted, quoted
-from backpropd.tables.values import BadCell, Reader, Verbatim, reader_of
+from backpropd.tables.text import TOTAL, cell_text, clean, counted, quoted
+from backpropd.tables.values import BadCell, Reader, Verbatim
 
 _ROW_BY_ROW = 64  # records; more are quicker a column at a time
 _NO_LINES = Table([])
@@ -130,7 +132,7 @@ class Conformer:
     ) -> Iterator[Batch]:
         """One row for each data row, in order. What the reader left out is told with the last batch."""
         check_decimal(options)
-        table = open_file(path, options, limits, scratch, [field.name for field in self._fields])
+        table = open_file(path, self._with_kinds(options), limits, scratch, [f.name for f in self._fields])
         if isinstance(table, Cells):
             yield from self._array_file(table, options, labelled, keep)
             return
@@ -156,6 +158,13 @@ class Conformer:
             raise InvalidArgument("the table has no data rows", "data")
         batch.findings.extend(table.findings)
         yield batch
+
+    def _with_kinds(self, options: pb.ReadOptions) -> pb.ReadOptions:
+        """A last row that says "Total" is no row of totals if training had that category."""
+        fields = [f for f in self._fields if any(TOTAL.fullmatch(level.lower()) for level in f.levels[:1000])]
+        merged = pb.ReadOptions(kinds={field.name: field.kind for field in fields})
+        merged.MergeFrom(options)
+        return merged
 
     def _array_file(
         self, cells: Cells, options: pb.ReadOptions, labelled: bool, keep: Sequence[str]
@@ -237,8 +246,8 @@ class Conformer:
         narrow = all(vector.dtype == np.float32 for vector in numbers)
         inputs = Frame(
             self._inputs,
-            _side_by_side(numbers, rows, np.float32 if narrow else np.float64),
-            _side_by_side([vectors[index] for index in self._codes], rows, np.int32),
+            side_by_side(numbers, rows, np.float32 if narrow else np.float64),
+            side_by_side([vectors[index] for index in self._codes], rows, np.int32),
         )
         targets = [v if v.dtype == np.int32 else v.astype(np.float64) for v in vectors[len(self._inputs) :]]
         return Batch(inputs, targets, [], findings)
@@ -250,33 +259,6 @@ def _unseen(column: str, rows: int, text: str, row: int) -> pb.Finding:
         f"such as {quoted(text)} in row {row}"
     )
     return pb.Finding(code="unseen_category", message=message, columns=[column])
-
-
-def _side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:
-    if (whole := _neighbours(vectors, dtype)) is not None:
-        return whole
-    block = np.empty((rows, len(vectors)), dtype)
-    step = max(256, 2**16 // max(len(vectors), 1))  # a slab that stays in cache while its columns are filled
-    for start in range(0, rows if vectors else 0, step):
-        block[start : start + step] = np.array([vector[start : start + step] for vector in vectors]).T
-    return block
-
-
-def _neighbours(vectors: Sequence[Array], dtype: Any) -> Array | None:
-    """The block itself, if the vectors are all its columns in order."""
-    if not vectors or vectors[0].base is None:
-        return None
-    first, size = vectors[0], np.dtype(dtype).itemsize
-    start, stride = first.ctypes.data, size * len(vectors)
-    if all(
-        (vector.ctypes.data, vector.strides, vector.dtype) == (start + index * size, (stride,), dtype)
-        and vector.base is first.base
-        for index, vector in enumerate(vectors)
-    ):
-        return np.lib.stride_tricks.as_strided(
-            first, (len(first), len(vectors)), (stride, size), writeable=False
-        )
-    return None
 
 
 def _bare_count(names: Sequence[str]) -> int:

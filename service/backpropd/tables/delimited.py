@@ -21,7 +21,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.limits import MIB, Limits
-from backpropd.tables.arrow import ArrowStrings, blanks, take
+from backpropd.tables.arrow import ArrowStrings, blanks, take, to_numpy
 from backpropd.tables.grid import Lines, grid_table, lines_of_rows
 from backpropd.tables.layout import HEAD_ROWS, Layout, find_layout
 from backpropd.tables.table import Block, Table, parsing
@@ -31,6 +31,7 @@ _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 _HEAD_CHARACTERS = 4 * MIB
+_MOST_MISFITS = 10**6  # in a row; the parser reports none until it has a good line to give
 _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
 
 csv.field_size_limit(_HEAD_CHARACTERS)
@@ -122,7 +123,7 @@ def _arrow_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -
 
     def note_misfit(row: Any) -> str:
         misfits.append(row)
-        return "skip"
+        return "skip" if len(misfits) < _MOST_MISFITS else "error"
 
     names = [str(position) for position in range(width)]
     with parsing("CSV"), pa.OSFile(str(path)) as file:
@@ -142,7 +143,10 @@ def _arrow_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -
                 invalid_row_handler=note_misfit,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=width > 1,
             ),
         )
         line = 1
@@ -174,6 +178,8 @@ def _lines(
     for column in columns:
         if blank.any():
             blank &= blanks(column)
+    if len(columns) == 1:  # "" is how a lone missing cell is written
+        blank &= to_numpy(pc.binary_length(columns[0]), np.int32, 1) > 0
     if blank_count := np.count_nonzero(blank):
         rows = np.flatnonzero(~blank)
         columns, numbers = [take(column, rows) for column in columns], numbers[rows]

@@ -13,7 +13,7 @@ _MESSAGES = {
     "code_column": "read as categories, because of leading zeros: {}; or pass --kind COLUMN=number",
     "mixed_column": "read as categories, because words stand among the numbers: {}; if the words mean "
     "that a number is missing, pass --missing WORD",
-    "similar_categories": "some categories differ only in case or spacing, and were kept apart, in {}",
+    "similar_categories": "kept apart categories that differ only in case, spacing or a full stop: {}",
     "decimal_comma": "read with a decimal comma: {}; or pass --decimal .",
     "thousands": "read a comma as a thousands separator in {}; or pass --decimal ,",
     "unit": "read as numbers without their sign or unit, so that 12% is 12: {}",
@@ -56,5 +56,5 @@ def _decisions(collector: Collector) -> Iterator[str]:
             yield "code_column"
         elif 2 * evidence.rows(evidence.numbers) >= evidence.rows(evidence.present) > 0:
             yield "mixed_column"
-        if len(set(map(loose, field.levels))) < len(field.levels):
+        if len({loose(level).rstrip(".") for level in field.levels}) < len(field.levels):
             yield "similar_categories"

@@ -15,20 +15,13 @@ from backpropd.tables import typed
 from backpropd.tables.table import Table, parsing
 from backpropd.tables.text import listed, quoted
 
+# Each one more makes it likelier that a few Western accents are taken for another script.
 _ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "cp1252",
-    "cp1251",
-    "cp932",
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
 ]
 _DETECTED_BYTES = 4 * MIB
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|.*\n\{"')  # perhaps below a stray line
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
     b"%PDF-": "a PDF document",

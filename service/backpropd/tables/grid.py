@@ -1,6 +1,5 @@
 """The rows below a header, in a text file or a sheet. Each line is data, blank, or left out on request."""
 
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -12,9 +11,8 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.tables.layout import Layout, ragged
 from backpropd.tables.table import BLOCK_ROWS, Block, Table, as_texts, length, piece_of, text_at
-from backpropd.tables.text import cell_text, clean, counted, loose, quoted
+from backpropd.tables.text import TOTAL, cell_text, clean, counted, loose, quoted
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average|mean|合计|合計|итого):?")
 _LABEL_COLUMNS = 3
 
 
@@ -79,7 +77,7 @@ def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions
     categories = {loose(name) for name, kind in options.kinds.items() if kind == pb.COLUMN_KIND_CATEGORY}
     for position, piece in enumerate(block[:_LABEL_COLUMNS]):
         label = text_at(piece, length(piece) - 1)
-        if _TOTAL.fullmatch(loose(label)) and categories.isdisjoint(
+        if TOTAL.fullmatch(loose(label)) and categories.isdisjoint(
             (loose(table.names[position]), str(position))
         ):
             codes = as_texts(piece).codes

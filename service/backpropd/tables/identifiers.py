@@ -4,10 +4,7 @@ import re
 from collections.abc import Collection
 from itertools import islice
 
-import numpy as np
-
 from backprop import v1 as pb
-from backprop.wire import Array
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "customerid"}
@@ -44,9 +41,9 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
     return pb.COLUMN_KIND_TEXT if spaces >= 4 else pb.COLUMN_KIND_CATEGORY
 
 
-def is_numbered_id(name: str, values: Array, distinct: int) -> bool:
-    """For a column of whole numbers with no gaps, in the order of the rows."""
-    rows, words = len(values), _words(name)
+def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int) -> bool:
+    """For whole numbers with no gaps, of which `steps` are one more than the number above."""
+    words = _words(name)
     if _is_named_id(name, distinct, rows):
         return True
     if (
@@ -55,7 +52,6 @@ def is_numbered_id(name: str, values: Array, distinct: int) -> bool:
         or any(_QUANTITY.fullmatch(word.removesuffix("s")) for word in words)
     ):
         return False
-    in_step = np.count_nonzero(values[1:] == values[:-1] + 1) / (rows - 1)
     if words and words[-1] in _COUNTER_WORDS:
-        return bool(in_step > 0.9 or distinct == rows == values.max() - values.min() + 1)
-    return bool(in_step == 1 and values[0] in (0, 1))
+        return steps > 0.9 * rows or distinct == rows == column.maximum - column.minimum + 1
+    return steps == rows - 1 and column.minimum in (0, 1)

@@ -57,7 +57,11 @@ def find_layout(
         findings.append(pb.Finding(code="title_rows", message=message))
     blank_tail = shape.width - 1 - max(shape.used, default=0)
     if has_header:
-        return Layout(shape.names(start), True, rows[start].line + 1, blank_tail, findings)
+        last = rows[start]
+        if len(rows) > start + 2 and _is_rule(rows[start + 1].cells):
+            last = rows[start + 1]
+            findings.append(pb.Finding(code="title_rows", message=f"left out line {last.line}, of dashes"))
+        return Layout(shape.names(start), True, last.line + 1, blank_tail, findings)
     if not options.HasField("header"):
         message = (
             f"line {rows[start].line} is data, so columns are known by position, from 0 (or pass --header)"
@@ -72,6 +76,12 @@ def ragged(line: int, cells: int, width: int, text: str) -> InvalidArgument:
         f"{quoted(text)}; correct it, leave it out with --skip-rows {line}, or give --separator",
         "data",
     )
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """A line under the header, or a row of units where there are none."""
+    text = "".join(cells)
+    return len(text) + len(cells) > 2 and not text.strip("-–—=:")
 
 
 def _is_value(text: str) -> bool:

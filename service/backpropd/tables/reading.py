@@ -12,6 +12,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells
 from backpropd.limits import Limits
+from backpropd.tables.blocks import side_by_side
 from backpropd.tables.cells import join_cells, row_count
 from backpropd.tables.collector import Collector, is_narrow
 from backpropd.tables.crew import Crew
@@ -206,10 +207,8 @@ class _Reader:
         if self.matrix.shape[1] and not collectors:
             return self.matrix
         narrow = all(collector.is_narrow for collector in collectors)
-        if not self.matrix.shape[1]:
-            return self._stack("numbers", collectors, np.float32 if narrow else np.float64)
         beside = self._stack("numbers", collectors, np.float32 if narrow else np.float64)
-        return np.hstack([self.matrix, beside])
+        return np.hstack([self.matrix, beside]) if self.matrix.shape[1] else beside
 
     def _codes(self) -> Array:
         return self._stack(
@@ -218,10 +217,8 @@ class _Reader:
 
     def _stack(self, name: str, collectors: Sequence[Collector], dtype: Any) -> Array:
         def part(block: int) -> Array:
-            columns = np.empty((len(collectors), self._block_rows[block]), dtype)
-            for column, collector in zip(columns, collectors, strict=True):
-                column[:] = collector.values(block)
-            return np.ascontiguousarray(columns.T)
+            vectors = [collector.values(block) for collector in collectors]
+            return side_by_side(vectors, self._block_rows[block], dtype)
 
         shape = sum(self._block_rows), len(collectors)
         blocks = range(len(self._block_rows))

@@ -37,7 +37,8 @@ def describe_numbers(name: str, kind: pb.ColumnKind, ordered: Array) -> tuple[pb
 
 def _all_whole(ordered: Array, changes: Array, distinct: int) -> bool:
     values = ordered[1:][changes] if 8 * distinct < len(ordered) else ordered
-    return bool((values == np.floor(values)).all())
+    parts = (values[start : start + 2**16] for start in range(0, len(values), 2**16))
+    return all((part == np.floor(part)).all() for part in parts)
 
 
 def describe_matrix(matrix: Array, names: Sequence[str]) -> Iterator[pb.Column]:

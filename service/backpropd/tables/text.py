@@ -1,6 +1,7 @@
 """What a cell's text is, before it means anything: its padding, its spelling, and whether it is there."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from itertools import islice
@@ -13,6 +14,7 @@ _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!",
 MISSING_AMONG_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "<na>", "\\n", *_SPREADSHEET_ERRORS})
 MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {"none", "nil", "nat", "n.a.", ".", "-", "--", "–", "—"}
 
+TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|合计|合計|итого):?")
 BOOLEANS = {"false": False, "true": True}
 TRUTHS = BOOLEANS | dict.fromkeys(("no", "n", "f", "0"), False) | dict.fromkeys(("yes", "y", "t", "1"), True)
 

@@ -48,6 +48,10 @@ def open_parquet(path: Path, limits: Limits) -> Table:
 
 def open_json(path: Path, encoding: str, is_array: bool, limits: Limits) -> Table:
     """JSON Lines, or one array of objects."""
+    if is_array:  # it is parsed whole, while the server's other threads wait
+        limits.check(
+            "message_bytes", path.stat().st_size, "bytes in one JSON array (JSON Lines may be larger)"
+        )
 
     def batches() -> Iterator[list[dict[str, Any]]]:
         with parsing("JSON"), path.open(encoding=encoding) as file:

@@ -9,16 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.wire import Array, Texts
+from backprop.wire import Array
 from backpropd.tables.dates import parse_date, parse_time
-from backpropd.tables.frame import CODE_KINDS, MISSING, UNSEEN
-from backpropd.tables.numerals import ZERO_PADDED, bare_value, is_sign, parse_numeral
+from backpropd.tables.numerals import bare_value, is_sign, parse_numeral
 from backpropd.tables.table import Piece, Strings, as_texts
 from backpropd.tables.text import (
     BOOLEANS,
     MISSING_AMONG_NUMBERS,
-    MISSING_AMONG_WORDS,
-    TRUTHS,
     cell_text,
     clean,
     loose,
@@ -26,6 +23,7 @@ from backpropd.tables.text import (
 )
 
 _LARGEST = sys.float_info.max
+_SERIAL_DAYS = 100_000
 _COMPACT_DATES = (19000101, 21001231)  # as seconds, these would all fall in August 1970
 
 
@@ -91,17 +89,6 @@ class Reader(ABC):
         return key in MISSING_AMONG_NUMBERS or key in self._missing_texts
 
 
-def reader_of(field: pb.Field, *, lenient: bool = True) -> Reader:
-    """A lenient reader also takes what can mean only one thing, such as `true` for 1. While a column's kind
-    is a guess, such a cell is a sign that the guess is wrong."""
-    if field.kind in CODE_KINDS:
-        return CategoryReader(field)
-    if field.kind == pb.COLUMN_KIND_NUMBER:
-        numbers = NumberReader(field, lenient)
-        return ClassReader(field, numbers) if field.levels else numbers
-    return DateReader(field) if field.kind == pb.COLUMN_KIND_DATE else TimeReader(field)
-
-
 def finite(values: Array) -> Array:
     if values.dtype.kind != "f" or values.dtype.itemsize not in (4, 8):
         values = values.astype(np.float64)
@@ -115,6 +102,7 @@ class NumberReader(Reader):
     def __init__(self, field: pb.Field, lenient: bool) -> None:
         super().__init__(field)
         self._comma, self._unit, self._lenient = field.decimal_comma, field.unit, lenient
+        self._name = field.name
         # 12% may be 12 or 0.12, unless the column is known to be in percent.
         self._in_percent = any(word in field.name.lower() for word in ("%", "percent", "pct"))
         values = (float(text) if _is_infinity(text) else bare_value(text) for text in self._missing_texts)
@@ -137,7 +125,7 @@ class NumberReader(Reader):
         if numeral.unit and numeral.unit != self._unit:
             if self._unit:
                 raise BadCell(text, f"is not in {quoted(self._unit)}, as the column's other numbers are")
-            if not is_sign(numeral.unit):
+            if not is_sign(numeral.unit) and f"({numeral.unit})" not in self._name:
                 raise BadCell(text, "is not a number")
             if numeral.unit == "%" and not self._in_percent:
                 raise BadCell(text, "has a percent sign, and the column's other numbers have none")
@@ -193,6 +181,8 @@ class DateReader(Reader):
 
     def cell(self, cell: object) -> float:
         if (type(cell) is float or type(cell) is int) and abs(cell) < 1e12:
+            if 0 < cell < _SERIAL_DAYS and cell != 86_400:
+                raise BadCell(cell_text(cell), "looks like a year or a spreadsheet's day number, not a date")
             is_compact = _COMPACT_DATES[0] <= cell <= _COMPACT_DATES[1] and parse_date(cell_text(cell))
             return super().cell(cell) if is_compact else cell
         return super().cell(cell)
@@ -234,76 +224,3 @@ class Verbatim(Reader):
 
     def vector(self, piece: Piece) -> Array:
         return np.asarray(piece)
-
-
-class CategoryReader(Reader):
-    missing = MISSING
-    dtype = np.int32
-
-    def __init__(self, field: pb.Field) -> None:
-        super().__init__(field)
-        self._levels = levels = list(field.levels)
-        self._is_boolean = field.kind == pb.COLUMN_KIND_BOOLEAN
-        self._exact = {level: code for code, level in enumerate(levels)}
-        self._loose: dict[str, int] = {}
-        self._by_value: dict[float, int] = {}
-        for code, level in enumerate(levels):  # what training told apart matches only exactly
-            key = loose(level)
-            self._loose[key] = UNSEEN if key in self._loose else code
-            if (value := bare_value(level)) is not None and abs(value) < 2**53:
-                self._by_value[value] = UNSEEN if value in self._by_value else code
-        self._gaps = MISSING_AMONG_NUMBERS if self._is_boolean else MISSING_AMONG_WORDS
-        truths = {TRUTHS.get(key): code for key, code in self._loose.items()}
-        self._by_truth = truths if self._is_boolean or set(truths) == {False, True} else {}
-
-    def cell(self, cell: object) -> float:
-        code = self._exact.get(cell) if type(cell) is str else None
-        return super().cell(cell) if code is None else code
-
-    def text(self, text: str) -> float:
-        if text in self._exact:
-            return self._exact[text]
-        key = loose(text)
-        if key in self._missing_texts:
-            return MISSING
-        if key in self._loose:
-            return self._loose[key]
-        if key in self._gaps:
-            return MISSING
-        value = None if ZERO_PADDED.fullmatch(text) else bare_value(text)
-        if value is not None:
-            key = cell_text(value)
-            if abs(value) < 2**53 and value in self._by_value:
-                return self._exact.get(key, self._by_value[value])
-        if key in TRUTHS and TRUTHS[key] in self._by_truth:
-            return self._by_truth[TRUTHS[key]]
-        if self._is_boolean:
-            raise BadCell(text, "is neither true nor false")
-        return UNSEEN
-
-    def vector(self, piece: Piece) -> Array:
-        if isinstance(piece, Texts) and piece.codes.dtype == np.int32 and piece.levels == self._levels:
-            return piece.codes
-        return super().vector(piece)
-
-
-class ClassReader(Reader):
-    """A target whose labels are numbers, which match by value."""
-
-    missing = MISSING
-    dtype = np.int32
-
-    def __init__(self, field: pb.Field, numbers: Reader) -> None:
-        super().__init__(field)
-        self._numbers = numbers
-        self._codes = {bare_value(level): code for code, level in enumerate(field.levels)}
-
-    def text(self, text: str) -> float:
-        return self._code(self._numbers.text(text))
-
-    def vector(self, piece: Piece) -> Array:
-        values, codes = np.unique(self._numbers.vector(piece), return_inverse=True)
-        return np.array([self._code(value) for value in values.tolist()], np.int32).take(codes)
-
-    def _code(self, value: float) -> int:
-        return MISSING if math.isnan(value) else self._codes.get(value, UNSEEN)

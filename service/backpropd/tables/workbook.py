@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from python_calamine import CalamineWorkbook
@@ -16,6 +16,7 @@ from backpropd.tables.table import Table, parsing
 from backpropd.tables.text import listed, loose, quoted
 
 _CELL_ADDRESS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]+)([0-9]+)""")
+_TITLE_ROWS = 20
 _CELL_BYTES = 64  # in calamine's grid and in its Python copy
 
 
@@ -28,17 +29,28 @@ def open_workbook(path: Path, options: pb.ReadOptions, limits: Limits, expected:
             if not wanted:
                 problem = f"no sheet named {quoted(options.sheet)}; the sheets are {listed(names)}"
                 raise InvalidArgument(problem, "options.sheet")
-            for name in wanted:
-                if rows := workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                ):
-                    break
+            sheets = (
+                (
+                    name,
+                    workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                        skip_empty_area=False
+                    ),
+                )
+                for name in wanted
+            )
+            name, rows = max(sheets, key=lambda sheet: _promise(sheet[1], expected))
     limits.check("columns", len(rows[0]) if rows else 0, "columns")
     layout = find_layout(rows[:HEAD_ROWS], options, expected)
     if len(wanted) > 1:
         message = f"read the sheet {quoted(name)}; choose another of {listed(names)} with --sheet"
         layout.findings.append(pb.Finding(code="sheet", message=message))
     return grid_table(layout, lambda: lines_of_rows(rows, layout), options)
+
+
+def _promise(rows: Sequence[Sequence[object]], expected: Collection[str]) -> tuple[bool, bool, bool]:
+    """The first sheet with a wanted column is read, or else the first that is more than a list of notes."""
+    cells = {loose(cell) for row in rows[:_TITLE_ROWS] for cell in row if isinstance(cell, str)}
+    return not cells.isdisjoint(map(loose, expected)), len(rows) > 2 and len(rows[0]) > 1, bool(rows)
 
 
 def _check_extent(path: Path, limits: Limits) -> None:

@@ -1,0 +1,35 @@
+"""Columns into the row-major blocks of a frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from backprop.wire import Array
+
+
+def side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:
+    if (whole := _neighbours(vectors, dtype)) is not None:
+        return whole
+    block = np.empty((rows, len(vectors)), dtype)
+    step = max(256, 2**16 // max(len(vectors), 1))  # a slab that stays in cache while its columns are filled
+    for start in range(0, rows if vectors else 0, step):
+        block[start : start + step] = np.array([vector[start : start + step] for vector in vectors]).T
+    return block
+
+
+def _neighbours(vectors: Sequence[Array], dtype: Any) -> Array | None:
+    """The block itself, if the vectors are all its columns in order."""
+    if not vectors or vectors[0].base is None:
+        return None
+    first, size = vectors[0], np.dtype(dtype).itemsize
+    start, stride = first.ctypes.data, size * len(vectors)
+    if all(
+        (vector.ctypes.data, vector.strides, vector.dtype) == (start + index * size, (stride,), dtype)
+        and vector.base is first.base
+        for index, vector in enumerate(vectors)
+    ):
+        return np.lib.stride_tricks.as_strided(
+            first, (len(first), len(vectors)), (stride, size), writeable=False
+        )
+    return None
