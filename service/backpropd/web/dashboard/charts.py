@@ -1,0 +1,94 @@
+"""What the script draws. Plotly reads markup in its labels, so no user's text is ever put in a chart."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.views import TargetEvaluation
+from backprop.wire import Array
+
+Chart = dict[str, Any]
+
+# The columns of a job's history.
+_EPOCH, _TRAINING, _VALIDATION, _METRIC = range(4)
+_SPANS = 400
+_MOST_RESUMES = 20
+_LOGARITHMIC_RANGE = 20
+
+
+class Standing(NamedTuple):
+    training_loss: float | None
+    validation_loss: float | None
+    metric: float | None
+    is_best: bool
+
+
+def job_charts(job: pb.Job, history: Array) -> dict[str, Chart]:
+    """A job's losses and its metric, by epoch. Either is left out while it has no point."""
+    best = job.progress.best_epoch
+    marks = [{"x": epoch, "label": "resumed"} for epoch in job.resumed_epochs[-_MOST_RESUMES:]]
+    marks += [{"x": best, "label": "best"}] * bool(best)
+    losses = [
+        _line("training", 0, history, _TRAINING, best),
+        _line("validation", 1, history, _VALIDATION, best),
+    ]
+    is_validated = job.progress.HasField("validation_loss")
+    metric = _line("validation" if is_validated else "training", int(is_validated), history, _METRIC, best)
+    scale = {"scale": "percent"} if job.progress.metric_name == "accuracy" else {}
+    return _drawn(loss=_curves(losses, marks), metric=_curves([metric], marks) | scale)
+
+
+def overlay(jobs: Sequence[pb.Job], histories: Sequence[Array]) -> dict[str, Chart]:
+    def curves(column: int) -> Chart:
+        lines = [
+            _line(job.version or job.name, colour, history, column, job.progress.best_epoch)
+            for colour, (job, history) in enumerate(zip(jobs, histories, strict=True))
+        ]
+        return _curves(lines, [])
+
+    return _drawn(validation=curves(_VALIDATION), training=curves(_TRAINING))
+
+
+def standing(job: pb.Job, history: Array) -> Standing:
+    """The scores of the epoch that a job published or, until it has, of its latest."""
+    is_best = bool(job.version and job.progress.best_epoch)
+    rows = history[history[:, _EPOCH] == job.progress.best_epoch] if is_best else history[-1:]
+    scores = rows[0, _TRAINING:].tolist() if len(rows) else [math.nan] * 3
+    training, validation, metric = (None if math.isnan(score) else score for score in scores)
+    return Standing(training, validation, metric, is_best)
+
+
+def scatter(target: TargetEvaluation) -> Chart:
+    return {"actual": target.actual, "predicted": target.predicted}
+
+
+def thin(values: Array) -> Array:
+    """The places of few enough values to draw: both ends, and each span's lowest and highest."""
+    if len(values) <= 2 * _SPANS:
+        return np.arange(len(values))
+    width = -(-len(values) // _SPANS)
+    spans = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
+    starts = width * np.arange(len(spans))
+    return np.unique([0, *(starts + spans.argmin(axis=1)), *(starts + spans.argmax(axis=1)), len(values) - 1])
+
+
+def _line(name: str, colour: int, history: Array, column: int, best_epoch: int) -> Chart:
+    known = np.isfinite(history[:, column])
+    epochs, values = history[:, _EPOCH][known], history[:, column][known]
+    places = np.union1d(thin(values), np.flatnonzero(epochs == best_epoch))
+    rounded = [float(f"{value:.6g}") for value in values[places].tolist()]
+    return {"name": name, "colour": colour, "x": epochs[places].astype(int).tolist(), "y": rounded}
+
+
+def _curves(lines: Sequence[Chart], marks: Sequence[Chart]) -> Chart:
+    values = [value for line in lines for value in line["y"]]
+    is_steep = bool(values) and 0 < _LOGARITHMIC_RANGE * min(values) < max(values)
+    drawn = [line for line in lines if line["y"]]
+    return {"lines": drawn, "marks": marks, "scale": "log" if is_steep else "linear"}
+
+
+def _drawn(**charts: Chart) -> dict[str, Chart]:
+    return {name: chart for name, chart in charts.items() if chart["lines"]}

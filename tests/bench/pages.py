@@ -1,0 +1,114 @@
+"""The dashboard's pages on a full server, and what they cost predictions: python -m tests.bench.pages
+
+The store holds 10,000 jobs. Two have 100,000 epochs: one that a worker trained, and one whose epochs were
+each reported alone, as those of a slow job are. Exits with 1 if a page's median is above 200 ms.
+"""
+
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backpropd.data_folder import owned_store
+from backpropd.names import new_name
+from backpropd.settings import Location
+from backpropd.store import job_rows, schema
+from tests.bench.timing import print_table
+from tests.harness import Server
+
+JOBS, EPOCHS, ROUNDS, TARGET_MS = 10_000, 100_000, 20, 200
+PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
+
+
+def multiply(folder, source):
+    """Copies a job until the store is full. Returns the copy that has its epochs, one to a row."""
+    with owned_store(Location(folder)) as store:
+        history = store.jobs.history(source)
+        with store.database.write() as connection:
+            row = job_rows.find(connection, source)
+            job, copies = job_rows.to_job(row), []
+            for number in range(JOBS - 2):
+                job.name = new_name("job")
+                job.state = (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_CANCELLED)[number % 10 == 9]
+                copies.append(row._asdict() | job_rows.columns_of(job) | {"name": job.name})
+                del copies[-1]["seq"]
+            connection.execute(sa.insert(schema.jobs), copies)
+            runs = [{"job": job.name, "last": int(epoch[0]), "rows": epoch.tobytes()} for epoch in history]
+            connection.execute(sa.insert(schema.epochs), runs)
+    return job.name
+
+
+def milliseconds(work):
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
+def time_pages(web, pages):
+    times = {name: [] for name in pages}
+    for _ in range(1 + ROUNDS):
+        for name, path in pages.items():
+            times[name].append(milliseconds(lambda path=path: web.get(path).raise_for_status()))
+    rows = [[name, statistics.median(later), max(later), first] for name, (first, *later) in times.items()]
+    print_table(["Page", "Median ms", "Slowest", "First"], rows)
+    return max(row[1] for row in rows)
+
+
+def time_predictions(bp, web, path):
+    """Alone, and while the page is asked for again as soon as it arrives."""
+
+    def measure():
+        row, end, times = [[0.5, 0.5]], time.monotonic() + 3, []
+        while time.monotonic() < end:
+            times.append(milliseconds(lambda: bp.predict("long", row)))
+        return np.percentile(times, [50, 99]).tolist()
+
+    def browse():
+        while not done.is_set():
+            web.get(path).raise_for_status()
+
+    alone, done = measure(), threading.Event()
+    browser = threading.Thread(target=browse)
+    browser.start()
+    beside = measure()
+    done.set()
+    browser.join()
+    print_table(["Predictions", "Median ms", "99th"], [["alone", *alone], ["beside a busy page", *beside]])
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1) as server:
+        with server.client() as bp:
+            x = np.random.default_rng(0).normal(size=(50, 2))
+            options = {"preset": "plain", "hidden": [4], "validation_fraction": 0.2}
+            long = bp.train(x, x.prod(axis=1), model="long", epochs=EPOCHS, **options)
+            long.wait()
+            penguins = bp.train(PENGUINS, "species", model="penguins")
+            penguins.wait()
+        server.stop()
+        slow = multiply(server.data_dir, long.name)
+        server.start()
+        pages = {
+            "jobs": "/jobs",
+            "jobs, filtered and far back": "/jobs?state=cancelled&model=long&page=2000",
+            "a job of 100,000 epochs": f"/jobs/{long.name}",
+            "the same, each reported alone": f"/jobs/{slow}",
+            "100,000 epochs compared": f"/jobs/compare?job={long.name}&job={penguins.name}",
+            "a version": "/models/penguins/1",
+            "a dataset": f"/datasets/{penguins.dataset}",
+        }
+        with httpx.Client(base_url=server.http_url, trust_env=False) as web, server.client() as bp:
+            slowest = time_pages(web, pages)
+            time_predictions(bp, web, f"/jobs/{long.name}")
+    sys.exit(slowest > TARGET_MS)
+
+
+if __name__ == "__main__":
+    main()

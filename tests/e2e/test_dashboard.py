@@ -1,0 +1,317 @@
+"""The dashboard over plain HTTP. tests/browser drives it in Chromium."""
+
+import html
+import json
+import re
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from backpropd.access import Role, add_token
+from backpropd.web.dashboard.charts import thin
+from backpropd.web.dashboard.session import seal
+from tests.harness import Server, clean_environment, wait_until
+
+PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
+AWKWARD = ["it's $(touch made) `id` !x", '"\\ <b>\x1b[2J\u202e é']
+
+
+def visitor(server, **options):
+    headers = {"origin": server.http_url}
+    return httpx.Client(base_url=server.http_url, headers=headers, trust_env=False, timeout=60, **options)
+
+
+def signed_in(server, token):
+    web = visitor(server)
+    assert web.post("/sign-in", data={"token": token}).status_code == 303
+    return web
+
+
+def problems(response):
+    """Each error on the page, by the field that it stands beside."""
+    found = re.findall(r'id="(\w+)-problem" role="alert">(.*?)</p>', response.text, re.DOTALL)
+    return {field: html.unescape(message) for field, message in found}
+
+
+def calls(response):
+    found = re.findall(r'<pre[^>]* data-label="(\w+)">(.*?)</pre>', response.text, re.DOTALL)
+    return {label: html.unescape(call) for label, call in found}
+
+
+@pytest.fixture(scope="module")
+def web(server):
+    with visitor(server, follow_redirects=True) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def job(bp):
+    job = bp.train(PENGUINS, "species", model="shown", hidden=[4], epochs=20)
+    job.wait()
+    return job
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """A server with a token for each role, a model, and small limits."""
+    folder = tmp_path_factory.mktemp("guarded")
+    tokens = {role: add_token(folder / "tokens", role, "") for role in Role if role}
+    limits = {"max_upload_bytes": 20_000, "max_stream_idle_seconds": 2}
+    with Server(folder, workers=1, tokens_file=folder / "tokens", **limits) as server:
+        server.tokens, server.tokens_file = tokens, folder / "tokens"
+        with server.client(token=tokens[Role.ADMIN]) as bp:
+            server.job = bp.train(PENGUINS, "species", model="kept", hidden=[4], epochs=2)
+            server.job.wait()
+        yield server
+        assert not server.log("internal error")
+
+
+def test_a_file_becomes_a_model_with_the_settings_of_the_form(web, bp):
+    dataset = web.post("/datasets?name=birds.csv&kinds=year%3Dcategory", content=PENGUINS.read_bytes())
+    assert "344 rows" in dataset.text
+    form = {
+        "targets": "0",
+        "model": "formed",
+        "drop": ["1", "6"],
+        "hidden": "5, 4",
+        "epochs": "3",
+        "nonce": "n",
+    }
+    first, again = (web.post(f"{dataset.url.path}/train", data=form).url for _ in range(2))
+    assert first == again != web.post(f"{dataset.url.path}/train", data=form | {"epochs": "2"}).url
+
+    version = bp.jobs.get(first.path.rpartition("/")[2]).wait()
+    assert (version.spec.hidden, version.spec.epochs, version.spec.drop) == ([5, 4], 3, ["island", "sex"])
+    assert version.signature.inputs[-1].kind == "category"
+    web.post(f"/models/formed/{version.number}/promote", data={"alias": "canary"})
+    assert bp.models.get("formed").aliases == {"canary": version.number}
+
+
+def test_the_chart_holds_the_jobs_own_losses(web, job):
+    epochs = list(job.watch())
+    chart = json.loads(re.search(r"id=\"loss\".*? data-chart='(.*?)'", web.get(f"/jobs/{job.name}").text)[1])
+    training, validation = chart["lines"]
+    assert training["y"] == pytest.approx([epoch.train_loss for epoch in epochs], rel=1e-5)
+    assert validation["y"] == pytest.approx([epoch.validation_loss for epoch in epochs], rel=1e-5)
+    assert chart["marks"] == [{"x": job.progress.best_epoch, "label": "best"}]
+
+
+@given(st.integers(1, 200_000), st.integers(0, 99))
+def test_a_thinned_curve_keeps_its_ends_and_extremes(length, seed):
+    values = np.random.default_rng(seed).normal(size=length)
+    places = thin(values).tolist()
+    assert len(places) <= 802 and places == sorted(set(places))
+    assert {0, length - 1, values.argmin(), values.argmax()} <= set(places) and places[-1] < length
+
+
+def test_a_failed_job_shows_its_error(web, bp):
+    job = bp.train(PENGUINS, "body_mass_g", model="lost", preset="plain", optimizer="sgd", learning_rate=1e6)
+    wait_until(lambda: bp.jobs.get(job.name).state == "failed")
+    assert "diverged" in web.get(f"/jobs/{job.name}").text
+    assert job.name in web.get("/jobs?state=failed").text
+    assert job.name not in web.get("/jobs?state=succeeded").text
+
+
+def test_a_version_outlives_its_job_and_dataset(web, bp):
+    job = bp.train(PENGUINS, "body_mass_g", model="orphan", epochs=1)
+    job.wait()
+    bp.datasets.delete(job.dataset)
+    assert "a deleted dataset" in web.get(f"/jobs/{job.name}").text
+    bp.jobs.delete(job.name)
+    assert "Predicted against actual" in web.get("/models/orphan/latest").text
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("hidden", "8 wide", "'8 wide' is not numbers with commas between them"),
+        ("epochs", "many", "'many' is not a valid integer"),
+        ("learning_rate", "-1", "learning_rate must be above 0"),
+        ("task", "guess", "choose from classification"),
+        ("model", "my model", "is not a valid name"),
+        ("targets", "99", "no column at place '99'"),
+    ],
+)
+def test_a_bad_setting_is_explained_beside_its_field(web, job, field, value, message):
+    answer = web.post(f"/datasets/{job.dataset}/train", data={"targets": "0", "model": "m", field: value})
+    assert answer.status_code == 400
+    assert message in problems(answer)[field]
+
+
+def test_a_bad_file_cell_or_alias_is_explained_beside_its_field(web, job):
+    assert "the table is empty" in problems(web.post("/datasets", content=b""))["file"]
+    assert "encoding" in problems(web.post("/datasets?encoding=morse", content=b"a,b\n1,2\n"))
+    answer = web.post("/models/shown/1/predict", data={"column3": "deep"})
+    assert "'deep' is not a number" in problems(answer)["column3"] and 'value="deep"' in answer.text
+    assert "cannot be an alias" in problems(web.post("/models/shown/1/promote", data={"alias": "7"}))["alias"]
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(["", "0", "-1", "nan", "1e999", "9" * 5000, "²", "\0", "{{x}}"]) | st.text(max_size=8))
+def test_no_value_breaks_a_page(web, job, value):
+    names = [
+        "page",
+        "state",
+        "model",
+        "job",
+        "from",
+        "stage",
+        "column1",
+        "column2",
+        "skip_rows",
+        "size",
+        "seed",
+    ]
+    fields = dict.fromkeys(names, value)
+    for name in ("page", "state", "model"):
+        assert web.get("/jobs", params={name: value}).status_code < 500
+    for path in ("/jobs/compare", f"/datasets/{job.dataset}", "/models/shown"):
+        assert web.get(path, params=fields).status_code < 500
+    for path in ("/models/shown/1/predict", "/models/shown/1/trace", f"/datasets/{job.dataset}/train"):
+        assert web.post(path, data=fields).status_code < 500
+
+
+def test_the_calls_that_are_shown_give_the_pages_answer_whatever_the_names(web, bp, tmp_path):
+    rows = [{AWKWARD[0]: n * 0.3, AWKWARD[1]: AWKWARD[n % 2], "y": n + 40.5 * (n % 2)} for n in range(50)]
+    version = bp.train(rows, "y", model="awkward", epochs=5).wait()
+    page = web.post("/models/awkward/1/predict", data={"column0": "2.5", "column1": AWKWARD[0]})
+    shown, answer = calls(page), float(re.search(r"<strong>(.*?)</strong>", page.text)[1])
+    assert all(line.isprintable() for call in shown.values() for line in call.split("\n"))
+
+    def run(*command):
+        return subprocess.check_output(command, cwd=tmp_path, env=clean_environment(), text=True)
+
+    def words(call):
+        """What a real shell hands to the program."""
+        return run("bash", "-c", f"printf '%s\\0' {call}").split("\0")[:-1]
+
+    record = dict(zip([field.name for field in version.signature.inputs], [2.5, AWKWARD[0]], strict=True))
+    assert bp.predict("awkward", [record]).values[0] == pytest.approx(answer, rel=1e-5)
+    assert float(run(sys.executable, "-c", shown["Python"]).strip("[] \n")) == pytest.approx(answer, rel=1e-5)
+    _, url, _, header, _, body = words(shown["curl"])
+    assert json.loads(body) == {"records": [record]}
+    assert web.post(url, content=body, headers=[header.split(": ")]).status_code == 200
+    *_, body, address, _ = words(shown["grpcurl"])
+    assert (json.loads(body), address) == ({"model": "awkward@1", "rows": {"records": [record]}}, bp.address)
+    assert not list(tmp_path.iterdir())
+
+
+def test_pages_allow_only_our_own_scripts_which_are_compressed_and_cached(web):
+    for page in (web.get("/datasets"), web.get("/jobs/job-absent")):
+        policy = page.headers["content-security-policy"].split("; ")
+        assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy)
+    bundle = web.get(re.search(r'data-plotly="(.*?)"', page.text)[1])
+    assert "plotly.js" in bundle.text[:100] and "immutable" in bundle.headers["cache-control"]
+    assert bundle.num_bytes_downloaded < len(bundle.content) / 2
+    assert web.get("/static/dashboard.js?v=other").headers["cache-control"] == "no-cache"
+    assert web.get("/static/page.py").status_code == 404
+
+
+def test_the_server_starts_without_the_libraries_of_pages():
+    program = "import sys, backpropd.app; print(*{'jinja2', 'plotly', 'backprop.cli'} & set(sys.modules))"
+    assert not subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{}, {"origin": "http://127.0.0.1:1"}, {"origin": "null"}, {"sec-fetch-site": "same-site"}],
+)
+def test_only_our_own_pages_may_act_with_or_without_tokens(server, job, guarded, headers):
+    for web, model in ((visitor(server), "shown"), (signed_in(guarded, guarded.tokens[Role.ADMIN]), "kept")):
+        del web.headers["origin"]
+        refused = web.post(f"/models/{model}/1/promote", data={"alias": "forged"}, headers=headers)
+        assert refused.status_code == 403
+        assert web.get(f"/models/{model}/forged").status_code == 404
+
+
+@pytest.mark.parametrize("role", Role)
+def test_each_page_needs_the_role_of_its_call(guarded, role):
+    job, dataset = f"/jobs/{guarded.job.name}", f"/datasets/{guarded.job.dataset}"
+    needs = {
+        Role.PREDICT: ["GET /", "GET /models", "GET /models/kept", "POST /models/kept/1/predict"],
+        Role.TRAIN: [
+            *("GET /jobs", "GET /jobs/compare", f"GET {job}", f"POST {job}/cancel", f"POST {job}/resume"),
+            *("GET /datasets", "POST /datasets", f"GET {dataset}", f"POST {dataset}/train"),
+            *("GET /models/kept/1/trace", "POST /models/kept/1/trace"),
+        ],
+        Role.ADMIN: ["POST /models/kept/1/promote"],
+    }
+    web = signed_in(guarded, guarded.tokens[role]) if role else visitor(guarded)
+    for needed, requests in needs.items():
+        for request in requests:
+            status = web.request(*request.split()).status_code
+            assert status not in (401, 403) if role >= needed else status == (403 if role else 401), request
+
+    version = web.get("/models/kept/1").text
+    assert ("Confusion matrix" in version) == (role >= Role.PREDICT)
+    assert ("<svg" in version) == ('value="4202"' in version) == (role >= Role.TRAIN)  # weights, and a mean
+    assert ("Promote" in version) == (role >= Role.ADMIN)
+
+
+def test_the_cookie_hides_the_token_and_is_no_token_itself(guarded):
+    token, web = guarded.tokens[Role.TRAIN], visitor(guarded)
+    assert "not known" in problems(web.post("/sign-in", data={"token": "bp_wrong"}))["token"]
+    answer = web.post("/sign-in", data={"token": f" {token}\n", "next": "/jobs?state=failed"})
+    cookie, [value] = answer.headers["set-cookie"], web.cookies.values()
+    assert answer.headers["location"] == "/jobs?state=failed"
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie
+    assert token not in cookie and token.encode().hex() not in cookie
+    assert web.get("/metrics").status_code == 401
+    assert web.get("/metrics", headers={"authorization": f"Bearer {value}"}).status_code == 401
+
+    page = web.get("/models/kept/1")
+    assert token not in page.text and "authorization: Bearer $BACKPROP_TOKEN" in shlex.split(
+        calls(page)["curl"]
+    )
+    web.post("/sign-out")
+    assert web.get("/jobs").status_code == 401
+
+
+def test_an_expired_or_altered_cookie_is_refused(guarded):
+    def status(value):
+        return visitor(guarded, cookies={"backprop_session_00000000": value}).get("/models").status_code
+
+    token, now = guarded.tokens[Role.PREDICT], int(time.time())
+    expired = seal(token, now - 1)
+    assert status(seal(token, now + 60)) == 200
+    assert status(expired) == status(expired.replace(str(now - 1), str(now + 60))) == status(token) == 401
+
+
+@pytest.mark.parametrize(
+    "wanted", ["//example.com", "/\\example.com", "https://example.com", "/\t/example.com"]
+)
+def test_signing_in_never_leads_to_another_host(guarded, wanted):
+    answer = visitor(guarded).post("/sign-in", data={"token": guarded.tokens[Role.PREDICT], "next": wanted})
+    assert answer.headers["location"] == "/"
+
+
+def test_a_sign_in_works_on_any_replica_until_its_token_is_revoked(guarded, start_server):
+    before = guarded.tokens_file.read_text()
+    token = add_token(guarded.tokens_file, Role.PREDICT, "")
+    replica = start_server(tokens_file=guarded.tokens_file)
+    cookies = signed_in(replica, token).cookies
+    wait_until(lambda: visitor(guarded, cookies=cookies).get("/models").status_code == 200)
+    guarded.tokens_file.write_text(before)
+    for server in (guarded, replica):
+        wait_until(lambda server=server: visitor(server, cookies=cookies).get("/models").status_code == 401)
+
+
+def test_uploads_keep_to_the_limits(guarded):
+    def stalling():
+        yield b"a,b\n"
+        time.sleep(3)
+
+    web, table = signed_in(guarded, guarded.tokens[Role.TRAIN]), b"a,b\n" + b"1,2\n" * 6000
+    for content in (table, iter([table])):  # with a length, and without
+        assert "--max-upload-bytes" in problems(web.post("/datasets", content=content))["file"]
+    assert "--max-stream-idle-seconds" in problems(web.post("/datasets", content=stalling()))["file"]
+    assert web.post("/sign-in", data={"token": "x" * 5000}).status_code == 400
+    assert web.get("/datasets").text.count('href="/datasets/ds-') == 1
