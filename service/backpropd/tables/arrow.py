@@ -1,5 +1,6 @@
 """Arrow's arrays as pieces. Its kernels release the GIL, so bulk work on text is done here."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,14 @@ _DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?
 _FEW = 500  # cells, which are read sooner than a pattern is compiled
 
 
-def _strings(texts: list[str]) -> Any:
+def string_array(texts: Sequence[str]) -> Any:
     """`pa.array(texts)`, which would import pandas, and stall the server for half a second."""
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-_GAPS = _strings(
+_GAPS = string_array(
     sorted({form for word in MISSING_AMONG_NUMBERS for form in (word, word.upper(), word.title())} | {"NaN"})
 )
 _NO_TEXT = pa.nulls(1, pa.string())[0]
@@ -162,9 +163,8 @@ class ArrowStrings(Strings):
         if (first <= ord(" ")).any():
             offsets, data = self._buffers(pc.ascii_trim(self._array, PADDING))
             first = data.take(offsets[:-1], mode="clip") if data.size else first
-        zeros = np.flatnonzero(first == ord("0"))
-        second = offsets[zeros] + 1
-        second = data[second[second < offsets[zeros + 1]]]
+        starts = offsets[:-1]
+        second = data[starts[(first == ord("0")) & (offsets[1:] - starts > 1)] + 1]
         return bool((first == ord("+")).any() or (second - np.uint8(ord("0")) < 10).any())
 
     @staticmethod

@@ -21,7 +21,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.limits import MIB, Limits
-from backpropd.tables.arrow import ArrowStrings, blanks, take, to_numpy
+from backpropd.tables.arrow import ArrowStrings, blanks, string_array, take, to_numpy
 from backpropd.tables.grid import Lines, grid_table, lines_of_rows
 from backpropd.tables.layout import HEAD_ROWS, Layout, find_layout
 from backpropd.tables.table import Block, Table, parsing
@@ -108,13 +108,13 @@ def _candidates(lines: list[str]) -> list[str]:
 def _padded_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -> Iterator[Lines]:
     def rows(file: Iterable[str]) -> Iterator[list[str]]:
         for line, cells in enumerate(dialect.rows(file), 1):
-            for cell in cells:
-                if "\n" in cell:
+            if "\n" in "".join(cells):
+                for cell in cells:
                     _check_quote(cell, line, dialect, len(layout.names))
             yield cells
 
     with parsing("CSV"), path.open(encoding=encoding) as file:
-        yield from lines_of_rows(rows(file), layout)
+        yield from lines_of_rows(rows(file), layout, lambda cells: ArrowStrings(string_array(cells)))
 
 
 def _arrow_lines(path: Path, encoding: str, dialect: _Dialect, layout: Layout) -> Iterator[Lines]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.tables.layout import Layout, ragged
-from backpropd.tables.table import BLOCK_ROWS, Block, Table, as_texts, length, piece_of, text_at
+from backpropd.tables.table import BLOCK_ROWS, Block, Piece, Table, as_texts, length, piece_of, text_at
 from backpropd.tables.text import TOTAL, cell_text, clean, counted, loose, quoted
 
 _LABEL_COLUMNS = 3
@@ -90,7 +90,9 @@ def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions
                 )
 
 
-def lines_of_rows(rows: Iterable[Sequence[object]], layout: Layout) -> Iterator[Lines]:
+def lines_of_rows(
+    rows: Iterable[Sequence[object]], layout: Layout, piece: Callable[[Any], Piece] = piece_of
+) -> Iterator[Lines]:
     """For parsers that give a row of Python values for each line."""
     width = len(layout.names)
     numbered = islice(enumerate(rows, 1), layout.first_line - 1, None)
@@ -105,7 +107,7 @@ def lines_of_rows(rows: Iterable[Sequence[object]], layout: Layout) -> Iterator[
 
         def select(kept: Array | None, whole: list[Sequence[object]] = whole) -> Block:
             chosen = whole if kept is None else [whole[index] for index in kept]
-            return [piece_of(column) for column in zip(*chosen, strict=True)]
+            return [piece(column) for column in zip(*chosen, strict=True)]
 
         numbers = np.array([number for number, cells in filled if len(cells) == width], np.int64)
         yield Lines(numbers, select, misfits, len(batch) - len(filled))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,11 @@ from backpropd.tables.names import positions
 from backpropd.tables.spool import Spool
 from backpropd.tables.styles import Styles, Unclear, check_decimal
 from backpropd.tables.summary import describe_matrix
-from backpropd.tables.table import Block, Piece, Table, length
+from backpropd.tables.table import BLOCK_ROWS, Block, Piece, Table, length, sliced
 from backpropd.tables.text import quoted
 from backpropd.tables.values import BadCell
+
+_FIRST_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def read_file(path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path
     if isinstance(table, Cells):
         return read_cells([table], options, limits)
     with closing(table.blocks):
-        return _Reader(table, options, limits, Spool(scratch)).read(table.blocks)
+        return _Reader(table, options, limits, Spool(scratch)).read(_with_short_start(table.blocks))
 
 
 def read_cells(batches: Iterable[Cells], options: pb.ReadOptions, limits: Limits) -> Reading:
@@ -54,6 +57,16 @@ def read_cells(batches: Iterable[Cells], options: pb.ReadOptions, limits: Limits
     reader = _Reader(table, options, limits, Spool(None), matrix)
     pieces: list[Piece] = [*matrix.T[reader.matrix.shape[1] :], *(piece for _, piece in cells.columns)]
     return reader.read([pieces] if len(matrix) else [])
+
+
+def _with_short_start(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Texts are read one by one until their column is settled, so a large first block is cut in two."""
+    for block in islice(blocks, 1):
+        if block and (rows := length(block[0])) >= BLOCK_ROWS:
+            yield [sliced(piece, 0, _FIRST_ROWS) for piece in block]
+            block = [sliced(piece, _FIRST_ROWS, rows) for piece in block]
+        yield block
+    yield from blocks
 
 
 def _title(table: Table, field: pb.Field) -> str:
