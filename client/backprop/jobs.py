@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import datetime
-from typing import Self
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -89,18 +88,18 @@ class Job(Resource[Mode]):
                 yield [View(epoch) for epoch in epochs]
 
     @operation
-    async def refresh(self) -> Self:
+    async def refresh(self) -> "Job[Mode]":
         self._message = await self._link.call(pb.GetJobRequest(name=self.name), pb.Job)
         return self
 
     @operation
-    async def cancel(self) -> Self:
+    async def cancel(self) -> "Job[Mode]":
         """Stop the job and keep its checkpoints. A job that has ended stays as it is."""
         self._message = await self._link.call(pb.CancelJobRequest(name=self.name), pb.Job)
         return self
 
     @operation
-    async def resume(self) -> Self:
+    async def resume(self) -> "Job[Mode]":
         """Queue a cancelled or failed job again, from its last checkpoint."""
         self._message = await self._link.call(pb.ResumeJobRequest(name=self.name), pb.Job)
         return self

@@ -78,6 +78,10 @@ class NetworkOptions(TypedDict, total=False):
     class_weight: str | None
     time_limit: float | None
     threads: int | None
+    embedding: int | None
+    bins: int | None
+    embedding_rate: float | None
+    label_smoothing: float | None
 
 
 class TrainOptions(NetworkOptions, FileOptions, total=False):

@@ -132,7 +132,7 @@ def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
         for line, (note, colour) in enumerate(notes):
             shapes.append(_name(x + radius + 12, y + 16 * line - 8 * (len(notes) - 1), note, "start", colour))
 
-    width, bottom = places[-1][0][0] + 50 + max(160, _width(step.output_names)), _TOP + height
+    width, bottom = places[-1][0][0] + 50 + max(160, _width(step.output_names)), _TOP + height + 16
     caption = "One step of backpropagation" if stage is None else captions[reached]
     caption += (
         f" · loss {number(step.loss)}" * has_loss + f" · rate {number(step.learning_rate)}" * is_updated

@@ -1,7 +1,8 @@
 """A model's answers, in the user's own labels."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,37 +18,20 @@ class TargetPrediction:
     def __init__(self, parts: Sequence[pb.TargetPrediction]) -> None:
         self._parts = parts
         self.name = parts[0].name
+        # The classes as training's file spelled them, such as "+1".
+        self.class_names = parts[0].classes[:]
+        # For each row, the predicted number, or the predicted class's index.
+        self.codes = _join([part.values for part in parts])
 
-    @cached_property
-    def class_names(self) -> list[str]:
-        """The classes as training's file spelled them, such as "+1"."""
-        return self._parts[0].classes[:]
-
-    @cached_property
+    @property
     def classes(self) -> list[Any]:
-        """The classes as numbers or booleans, if that is what they were in training."""
-        names, kind = self.class_names, self._parts[0].kind
-        if kind == pb.COLUMN_KIND_BOOLEAN and {name.lower() for name in names} <= {"true", "false"}:
-            return [name.lower() == "true" for name in names]
-        if kind == pb.COLUMN_KIND_NUMBER:
-            for number in (int, float):
-                try:
-                    return [number(name) for name in names]
-                except ValueError:
-                    continue
-        return names
+        return list(_labels(self._parts[0].kind, *self.class_names).tolist())
 
-    @cached_property
-    def codes(self) -> Array:
-        """For each row, the predicted number, or the predicted class's index in `classes`."""
-        return _join([part.values for part in self._parts])
-
-    @cached_property
+    @property
     def values(self) -> Array:
-        if not (classes := self.classes):
+        if not self.class_names:
             return self.codes
-        labels: Array = np.array(classes, object if isinstance(classes[0], str) else None)
-        return labels.take(self.codes.astype(np.intp, copy=False))
+        return _labels(self._parts[0].kind, *self.class_names).take(self.codes)
 
     @cached_property
     def probabilities(self) -> Array | None:
@@ -59,6 +43,7 @@ class Prediction:
 
     def __init__(self, parts: Sequence[pb.Prediction]) -> None:
         self._parts = parts
+        self._targets: list[TargetPrediction] = []
 
     @property
     def version(self) -> str:
@@ -69,14 +54,15 @@ class Prediction:
     def task(self) -> str:
         return enum_names(pb.Task.DESCRIPTOR)[self._parts[0].task]
 
-    @cached_property
+    @property
     def targets(self) -> list[TargetPrediction]:
         """Each target column alone."""
-        return [
-            TargetPrediction(parts) for parts in zip(*[part.targets for part in self._parts], strict=True)
-        ]
+        if not self._targets:
+            by_target = zip(*[part.targets[:] for part in self._parts], strict=True)
+            self._targets = list(map(TargetPrediction, by_target))
+        return self._targets
 
-    @property
+    @cached_property
     def values(self) -> Array:
         """A label or number for each row; [rows, targets] if there are several targets."""
         if len(targets := self.targets) == 1:
@@ -92,7 +78,7 @@ class Prediction:
             return targets[0].classes
         return [target.classes for target in targets if target.classes]
 
-    @property
+    @cached_property
     def probabilities(self) -> Array | None:
         """[rows, classes], or with several targets [rows, targets] for each one's last class."""
         found = [target.probabilities for target in self.targets if target.probabilities is not None]
@@ -134,4 +120,18 @@ class Prediction:
 
 def _join(tensors: Sequence[pb.Tensor]) -> Array:
     """One array that the user may write to."""
+    if len(tensors) == 1:
+        return decode_tensor(tensors[0]).copy()
     return np.concatenate([decode_tensor(tensor) for tensor in tensors])
+
+
+@lru_cache(64)
+def _labels(kind: pb.ColumnKind, *names: str) -> Array:
+    """The classes as numbers or booleans, if that is what they were in training."""
+    if kind == pb.COLUMN_KIND_BOOLEAN and {name.lower() for name in names} <= {"true", "false"}:
+        return np.array([name.lower() == "true" for name in names])
+    if kind == pb.COLUMN_KIND_NUMBER:
+        for number in (int, float):
+            with suppress(ValueError):
+                return np.array([number(name) for name in names])
+    return np.array(names, object)

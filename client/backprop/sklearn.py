@@ -70,9 +70,13 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _check(self, X: Any, *, reset: bool) -> Any:
         """A DataFrame goes as it is, with its categories, dates and gaps. All else must be numbers."""
-        if hasattr(X, "columns"):
+        if reset:
+            self._has_named_columns = hasattr(X, "columns")
+        if self._has_named_columns and hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        return validate_data(
+            self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=2 if reset else 1
+        )
 
     def _check_target(self, X: Any, y: Any, **rules: Any) -> Array:
         checked: Array = validate_data(self, y=y, reset=False, **rules)
@@ -90,9 +94,6 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             options["weight"] = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if not options["weight"].any():
                 raise InvalidArgument("sample_weight must hold a weight above zero", "sample_weight")
-        if not hasattr(X, "columns"):
-            # In an array, a column that counts up is a feature like any other, not a row number.
-            options["kinds"] = dict.fromkeys(range(X.shape[1]), "number")
 
         with Client(server) as bp, ExitStack() as cleanup:
             job = bp.train(X, y, model=name or _scratch_name(), task=task, **{**options, **(more or {})})
@@ -101,6 +102,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             cleanup.callback(_quietly, job.cancel)
             version = job.wait()
             self.evaluation_ = version.evaluation.to_dict() if version.evaluation else None
+            self.findings_ = [finding.message for finding in job.findings]
             self.version_ = version.name if name else None
             self._remote = _RemoteModel(server, version.name, is_scratch=not name)
             if not name:

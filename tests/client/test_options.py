@@ -17,7 +17,13 @@ from backprop.views import View
 
 def test_every_field_of_the_contract_is_an_option_and_a_flag():
     training, reading = (set(kind.DESCRIPTOR.fields_by_name) for kind in (pb.TrainingSpec, pb.ReadOptions))
-    assert set(NetworkOptions.__annotations__) == training - {"targets", "no_hidden", "drop", "weight"}
+    assert set(NetworkOptions.__annotations__) == training - {
+        "targets",
+        "no_hidden",
+        "drop",
+        "weight",
+        "unused",
+    }
     assert set(FileOptions.__annotations__) == reading - {"targets"} | {"drop"}
     assert set(TrainOptions.__annotations__) <= {flag.name for flag in train.params}
 

@@ -45,18 +45,29 @@ class _Channel:
         self._channel = endpoint.open_channel(api)
         self._metadata = endpoint.metadata
         self._unary_calls: dict[str, Any] = {}
-        self.close = self._channel.close
+        self._was_interrupted = False
 
     def unary(self, method: Method, request: Message, seconds: float) -> Any:
         if (call := self._unary_calls.get(method.path)) is None:
             call = self._channel.unary_unary(method.path, _serialize, method.reply.FromString)
             self._unary_calls[method.path] = call
-        return call(request, timeout=seconds, metadata=self._metadata)
+        return self._start(call, request, seconds)
 
     def stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
         # On the wire, every kind of streaming call is a two-way stream.
         call = self._channel.stream_stream(method.path, _serialize, method.reply.FromString)
-        return call(requests, timeout=seconds, metadata=self._metadata)
+        return self._start(call, requests, seconds)
+
+    def close(self) -> Any:
+        # Ctrl-C can leave a call half started, and gRPC's close would wait for that one for ever.
+        return None if self._was_interrupted else self._channel.close()
+
+    def _start(self, call: Any, content: object, seconds: float) -> Any:
+        try:
+            return call(content, timeout=seconds, metadata=self._metadata)
+        except KeyboardInterrupt:
+            self._was_interrupted = True
+            raise
 
 
 class BlockingTransport:
@@ -121,7 +132,8 @@ class AsyncTransport:
 
     async def close(self) -> None:
         self._streams.close()
-        await self._channel.close()
+        if closing := self._channel.close():
+            await closing
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         return operation
@@ -131,7 +143,7 @@ class AsyncTransport:
 
 
 class Stream:
-    """A streaming call. Its requests are sent while replies are received, as fast as the server takes them."""
+    """A streaming call. Requests are sent while replies are received, as fast as the server takes them."""
 
     def __init__(
         self, channel: _Channel, method: Method, requests: Iterator[Message] | None, seconds: float

@@ -146,6 +146,10 @@ training = _Together(
     _flag("--batch-size", "N|full", "Rows in a step.", callback=_batch_size),
     _flag("--order", "NAME", "shuffled, random or given."),
     _flag("--scaling", "NAME", "raw, standard or robust."),
+    _flag("--embedding", "N", "Learnt values for each column; 0 means one-hot and scaled inputs."),
+    _flag("--bins", "N", "Pieces in the learnt curve of each number; 0 leaves numbers unembedded."),
+    _flag("--embedding-rate", "X", "The learning rate of embeddings, as a multiple of --learning-rate."),
+    _flag("--label-smoothing", "X", "The share of each class target that is spread over all classes."),
     _flag("--dtype", "NAME", "float32 or float64."),
     _flag("--threads", "N", "The most threads to train on."),
 )

@@ -1,9 +1,11 @@
 """Progress on stderr: a live bar on a terminal, and a line now and then in a log."""
 
+import math
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from backprop.cli.output import duration, note, size
@@ -12,32 +14,36 @@ from backprop.text import number
 if TYPE_CHECKING:
     from backprop.jobs import Job
 
-Show = Callable[[float | None, str], None]
-
 _LOG_SECONDS = 5.0
 
 
-@contextmanager
-def _display(delay: float) -> Iterator[Show]:
-    """Yields `show(share done, words)`. For quick work, nothing appears and Rich is not loaded."""
-    is_terminal = sys.stderr.isatty()
-    due = time.monotonic() + (delay if is_terminal else _LOG_SECONDS)
-    bar: Any = None
+class _Display:
+    """For quick work, nothing appears and Rich is not loaded. An upload calls `show` from its own thread."""
 
-    def show(share: float | None, words: str) -> None:
-        nonlocal bar, due
-        if time.monotonic() < due:
-            return
-        if not is_terminal:
-            note(words)
-            due = time.monotonic() + _LOG_SECONDS
-            return
-        bar = bar or stack.enter_context(_bar())
-        bar.tasks[0].total = None if share is None else 1.0
-        bar.update(0, completed=share or 0.0, description=words)
+    def __init__(self, delay: float) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._due = time.monotonic() + (delay if self._is_terminal else _LOG_SECONDS)
+        self._bar: Any = None
+        self._lock = threading.Lock()
 
-    with ExitStack() as stack:
-        yield show
+    def show(self, share_done: float | None, words: str) -> None:
+        with self._lock:
+            if time.monotonic() < self._due:
+                return
+            if not self._is_terminal:
+                note(words)
+                self._due = time.monotonic() + _LOG_SECONDS
+                return
+            self._bar = bar = self._bar or _bar()
+            bar.tasks[0].total = None if share_done is None else 1.0
+            bar.update(0, completed=share_done or 0.0, description=words)
+            bar.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._due = math.inf
+            if self._bar:
+                self._bar.stop()
 
 
 def _bar() -> Any:
@@ -45,11 +51,13 @@ def _bar() -> Any:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
     from rich.table import Column
 
+    console = Console(stderr=True)
+    console.width -= 3  # Room for the terminal's "^C", which would otherwise wrap and leave the bar behind.
     bar = Progress(
-        BarColumn(16, complete_style="cyan", pulse_style="cyan", table_column=Column(min_width=16)),
+        BarColumn(12, complete_style="cyan", pulse_style="cyan", table_column=Column(min_width=12)),
         TaskProgressColumn(table_column=Column(min_width=4)),
         TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
-        console=Console(stderr=True),
+        console=console,
         transient=True,
         expand=True,
         redirect_stdout=False,
@@ -61,13 +69,13 @@ def _bar() -> Any:
 @contextmanager
 def uploading() -> Iterator[Callable[[int, int | None], None]]:
     """Yields an `on_progress` for the SDK."""
-    with _display(delay=0.05) as show:
+    with closing(_Display(delay=0.05)) as display:
 
         def on_progress(done: int, total: int | None) -> None:
             if done == total:
-                show(None, f"the server is reading {size(done)}")
+                display.show(None, f"the server is reading {size(done)}")
             else:
-                show(
+                display.show(
                     total and done / total,
                     f"uploading {size(done)}" + (f" of {size(total)}" if total else ""),
                 )
@@ -79,13 +87,13 @@ def follow(job: "Job") -> list[Any]:
     """Show a job until it ends. Returns its epochs, thinned evenly to what a curve needs."""
     kept: list[Any] = []
     stride = 1
-    with _display(delay=0.0) as show:
+    with closing(_Display(delay=0.0)) as display:
         for epochs in job.updates():
             kept += [epoch for epoch in epochs if (epoch.epoch - 1) % stride == 0]
             while len(kept) > 1000:
                 kept, stride = kept[::2], stride * 2
             is_training = job.connected and job.state == "running"
-            show(job.progress.fraction if is_training and job.progress else None, status(job))
+            display.show(job.progress.fraction if is_training and job.progress else None, status(job))
     return kept
 
 
@@ -94,12 +102,16 @@ def status(job: "Job") -> str:
         return "waiting for the server to come back"
     if job.state == "queued":
         return f"queued, number {job.queue_position} in line" if job.queue_position else "queued"
-    if not (progress := job.progress):
+    if not (progress := job.progress) or not progress.epochs:
         return "starting" if job.state == "running" else ""
     parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
     if job.state == "running":
         parts.append(f"{duration(progress.seconds_left)} left")
-    scores = {progress.metric_name: progress.metric, "loss": progress.train_loss}
-    scores["validation"] = progress.validation_loss
-    parts += [f"{name} {number(score, 3)}" for name, score in scores.items() if score is not None]
-    return " · ".join([*parts, f"{progress.rows_per_second:,.0f} rows/s"])
+    if losses := [
+        number(loss, 3) for loss in (progress.train_loss, progress.validation_loss) if loss is not None
+    ]:
+        parts.append("loss " + ", val ".join(losses))
+    if progress.metric is not None:
+        parts.append(f"{progress.metric_name} {number(progress.metric, 3)}")
+    rate = progress.rows_per_second
+    return " · ".join([*parts, f"{rate / 1000:,.0f}k rows/s" if rate >= 10_000 else f"{rate:,.0f} rows/s"])

@@ -32,7 +32,7 @@ def lines(part: "Prediction", *, header: bool, probabilities: bool) -> str:
     for target in part.targets:
         suffix = f"_{target.name}" if len(part.targets) > 1 else ""
         labels = [cell(name) for name in target.class_names]
-        answers = [labels[int(code)] for code in target.codes.tolist()] if labels else _numbers(target.codes)
+        answers = [labels[code] for code in target.codes.tolist()] if labels else _numbers(target.codes)
         columns.append((f"prediction{suffix}", answers))
         if probabilities and target.probabilities is not None:
             for name, shares in zip(target.class_names, target.probabilities.T, strict=True):

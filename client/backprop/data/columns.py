@@ -21,7 +21,10 @@ def as_array(values: Any) -> Array:
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     if hasattr(values, "to_pylist") and is_categorical(values):  # Arrow's own conversion loses their nulls.
         return np.array(values.to_pylist(), object)
-    return np.asarray(values)
+    is_zoned = getattr(
+        getattr(values, "dtype", None), "tz", None
+    )  # pandas would make an object of each time.
+    return np.asarray(values, "M8[us]" if is_zoned else None)
 
 
 def is_categorical(values: Any) -> bool:

@@ -1,0 +1,74 @@
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from string import ascii_uppercase
+
+import pytest
+
+from tests.harness import Server, clean_environment
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """Runs Python beside a server of its own, since the examples choose the names of their models."""
+    with Server(folder := tmp_path_factory.mktemp("examples"), workers=1) as server:
+        (folder / "docs").symlink_to(ROOT / "docs")
+
+        def python(*words):
+            command = [sys.executable, *(word.replace("localhost:50051", server.address) for word in words)]
+            env = clean_environment(BACKPROP_SERVER=server.address)
+            result = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=env)
+            assert result.returncode == 0, result.stderr
+            return result.stdout
+
+        python.folder = folder
+        yield python
+
+
+def blocks(page, *languages):
+    return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def follow(python, page):
+    """Run a page's code in order, and return what it prints."""
+    printed = []
+    for language, code in blocks(page, "python", "sh"):
+        if language == "python":
+            printed.append(python("-c", code))
+        else:
+            printed += [python("-m", "backprop.cli", *shlex.split(line)[1:]) for line in code.splitlines()]
+    return "".join(printed)
+
+
+def test_the_demo_predicts_held_out_penguins(python):
+    assert int(re.search(r"(\d+) of 86 held-out", python("docs/examples/demo.py"))[1]) >= 83
+
+
+def test_the_gates_are_learnt(python):
+    answers = re.findall(r"(\d) (\w+) (\d) = (\S+)", python("docs/examples/gates.py"))
+    assert len(answers) == 12
+    for a, gate, b, output in answers:
+        assert float(output) == pytest.approx(getattr(int(a), f"__{gate}__")(int(b)), abs=0.05)
+
+
+def test_the_next_letter_is_learnt(python):
+    pairs = re.findall("(.)→(.)", python("docs/examples/next_letter.py"))
+    assert pairs == [*zip("ABC" + ascii_uppercase, "BCA" + ascii_uppercase[1:] + "A", strict=True)]
+
+
+def test_the_page_on_backpropagation_shows_the_real_trace_and_picture(python):
+    printed = follow(python, "backpropagation.md").splitlines()
+    quoted = [line for _, text in blocks("backpropagation.md", "text") for line in text.splitlines()]
+    # --check adds a column to the table of weights, so a line's words are looked for in order.
+    for line in quoted:
+        assert any(re.search(".*".join(map(re.escape, line.split())), found) for found in printed), line
+    assert (python.folder / "step.svg").read_text() == (ROOT / "docs/backpropagation.svg").read_text()
+
+
+@pytest.mark.parametrize("page", ["sdk.md", "command.md"])
+def test_the_manual_runs_as_written(python, page):
+    assert "Adelie" in follow(python, page)
