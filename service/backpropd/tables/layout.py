@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.tables.dates import parse_date, parse_time
+from backpropd.tables.meaning import is_value
 from backpropd.tables.names import is_position
-from backpropd.tables.numerals import parse_numeral
 from backpropd.tables.text import MISSING_AMONG_NUMBERS, cell_text, clean, counted, loose, quoted
 
 HEAD_ROWS = 100
@@ -47,7 +46,7 @@ def find_layout(
     start = shape.start()
     has_header = options.header if options.HasField("header") else shape.is_header(start)
     if not has_header:  # without a header below it, a short line may be a broken row or a broken header
-        while start and (rows[start - 1].filled > 1 or _is_value(max(rows[start - 1].cells))):
+        while start and (rows[start - 1].filled > 1 or is_value(max(rows[start - 1].cells))):
             start -= 1
 
     findings = []
@@ -84,11 +83,6 @@ def _is_rule(cells: list[str]) -> bool:
     return len(text) + len(cells) > 2 and not text.strip("-–—=:")
 
 
-def _is_value(text: str) -> bool:
-    numeral = parse_numeral(text)
-    return bool(numeral or parse_date(text)) or parse_time(text) is not None
-
-
 class _Shape:
     def __init__(self, rows: list[Row], expected: set[str]) -> None:
         self._rows, self._expected = rows, expected
@@ -104,7 +98,7 @@ class _Shape:
     @staticmethod
     def _holds_values(body: list[list[str]], column: int) -> bool:
         cells = [cells[column] for cells in body if cells[column].lower() not in MISSING_AMONG_NUMBERS]
-        return bool(cells) and 2 * sum(map(_is_value, cells)) >= len(cells)
+        return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
 
     def start(self) -> int:
         """The index of the header, or else of the first data row."""
@@ -137,7 +131,7 @@ class _Shape:
     def _words(self, index: int) -> int:
         """How many of the row's cells are words above a column of numbers or dates."""
         cells = (self._cell(index, column) for column in self._typed)
-        return sum(cell.lower() not in MISSING_AMONG_NUMBERS and not _is_value(cell) for cell in cells)
+        return sum(cell.lower() not in MISSING_AMONG_NUMBERS and not is_value(cell) for cell in cells)
 
     def _recurs(self, index: int, column: int) -> bool:
         cell = self._cell(index, column)
@@ -183,7 +177,7 @@ class _Shape:
         if len(names) >= needed and not any(names[self.width :]):
             return (names + [""] * self.width)[: self.width]
         row_names = [cells[0] for cells in below]
-        are_labels = all(is_position(name) or not _is_value(name) for name in row_names)
+        are_labels = all(is_position(name) or not is_value(name) for name in row_names)
         if len(names) == self.width - 1 > 1 and len(set(row_names)) == len(row_names) > 1 and are_labels:
             return ["", *names]  # as R writes them
         raise InvalidArgument(

@@ -15,6 +15,11 @@ from backpropd.tables.text import BOOLEANS, MISSING_AMONG_NUMBERS, MISSING_AMONG
 _DIGIT = re.compile(r"[0-9０-９]")
 _REGION = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 _FEW = 10  # so few different numbers, with words or a unit, are labels: 1, 2, 3+ or 3G, 4G, 5G
+_SAMPLE = 500
+
+
+def is_value(text: str) -> bool:
+    return bool(parse_numeral(text) or parse_date(text)) or parse_time(text) is not None
 
 
 @dataclass
@@ -37,7 +42,10 @@ class Evidence:
 
     @cached_property
     def _with_digits(self) -> list[str]:
-        return list(filter(_DIGIT.search, self.present))
+        """Those worth parsing: none, if a wide sample of many texts holds no value."""
+        texts = list(filter(_DIGIT.search, self.present))
+        many = len(texts) > 10 * _SAMPLE
+        return [] if many and not any(map(is_value, texts[:: len(texts) // _SAMPLE])) else texts
 
     @cached_property
     def numerals(self) -> dict[str, Numeral]:
@@ -130,5 +138,9 @@ class Evidence:
         levels = [text for text, key in keys.items() if key not in MISSING_AMONG_WORDS]
         if "NA" in keys and any(_REGION.fullmatch(text) and keys[text] not in TRUTHS for text in levels):
             levels.append("NA")  # North America, or Namibia
-        values = {text: value for text in self.numerals if (value := bare_value(text)) is not None}
+        values = {
+            text: value
+            for text in levels
+            if text[0] in "+-.0123456789" and (value := bare_value(text)) is not None
+        }
         return sorted(levels, key=lambda text: (values.get(text, math.inf), keys[text], text))

@@ -28,6 +28,8 @@ def clean(text: str) -> str:
 
 def loose(text: str) -> str:
     """The same for texts that differ only in case, spacing or Unicode form."""
+    if text.isascii():
+        return " ".join(text.strip(PADDING).lower().split())
     return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
 
 
