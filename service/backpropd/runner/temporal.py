@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 
 import structlog
@@ -93,6 +94,7 @@ class TemporalRunner:
             workflows=[TrainJob],
             activities=[self._run_job],
             workflow_runner=UnsandboxedWorkflowRunner(),
+            build_id=version("backpropd"),  # or the SDK would hash every loaded module, with the loop blocked
             max_concurrent_activities=self._slots.count,
             # A cached workflow's next task would wait for its worker, even a dead one. Ours replay at once.
             max_cached_workflows=0,
@@ -114,9 +116,12 @@ class TemporalRunner:
             while not running.done():
                 activity.heartbeat()
                 await asyncio.wait([running], timeout=_HEARTBEAT_SECONDS)
-        finally:
+        except asyncio.CancelledError:
             running.cancel()
             await asyncio.wait([running])
+            return False  # raising would log a traceback for what is no fault
+        finally:
+            structlog.get_logger().debug("slot freed", job=name)
         return running.result()
 
     async def _start_notified(self) -> None:

@@ -1,0 +1,118 @@
+"""The manifests and alert rules in deploy/."""
+
+import re
+import ssl
+from contextlib import ExitStack
+
+import httpx
+import pytest
+import yaml
+
+import backprop
+from backpropd.access import Role, add_token
+from tests.cluster.daemon import ROOT, run, tool
+from tests.cluster.kubernetes import api_server
+from tests.cluster.pod import Pod
+from tests.e2e.tables import QUICK, blobs
+from tests.harness import wait_until
+
+DEPLOY = ROOT / "deploy"
+DRY_RUN = ("apply", "--dry-run=server", "--warnings-as-errors")
+
+overlays = pytest.mark.parametrize("name", ["standalone", "cluster"])
+
+
+def rendered(name):
+    return list(yaml.safe_load_all(run(tool("kubectl"), "kustomize", DEPLOY / name)))
+
+
+def workloads(overlay):
+    return [each for each in overlay if each["kind"] in ("StatefulSet", "Deployment")]
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("kubernetes")) as api:
+        # Its labels turn the restricted profile on, but only once it really exists.
+        made = api.kubectl("apply", "-n", "backprop", "-f", DEPLOY / "common/namespace.yaml")
+        assert made.returncode == 0, made.stderr
+        yield api.kubectl
+
+
+@overlays
+def test_an_api_server_accepts_the_overlay_under_the_restricted_profile(kubectl, name):
+    result = kubectl(*DRY_RUN, "-k", DEPLOY / name)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_that_api_server_refuses_a_pod_that_may_be_root(kubectl):
+    [workload] = workloads(rendered("standalone"))
+    del workload["spec"]["template"]["spec"]["securityContext"]["runAsNonRoot"]
+    result = kubectl(*DRY_RUN, "-f", "-", stdin=yaml.safe_dump(workload))
+    assert result.returncode == 1
+    assert 'PodSecurity "restricted' in result.stderr
+
+
+@overlays
+def test_every_selector_finds_pods_and_no_secret_is_committed(name):
+    overlay = rendered(name)
+    pods = [workload["spec"]["template"]["metadata"]["labels"] for workload in workloads(overlay)]
+    for each in overlay:
+        assert each["kind"] != "Secret"
+        spec = each.get("spec", {})
+        if selector := spec.get("selector") or spec.get("podSelector"):
+            assert any(selector.get("matchLabels", selector).items() <= pod.items() for pod in pods), each
+        if target := spec.get("scaleTargetRef"):
+            assert target["name"] in [workload["metadata"]["name"] for workload in workloads(overlay)]
+
+
+@overlays
+def test_the_pods_start_as_their_manifests_say_and_serve_a_job(name, services, backend, tmp_path_factory):
+    tokens = tmp_path_factory.mktemp("secrets") / "tokens"
+    token, authority = add_token(tokens, Role.TRAIN, ""), services.authority.file
+    cert, key = services.authority.issue("backprop")
+    secrets = {
+        "backprop-tokens": {"tokens": tokens.read_text()},
+        "backprop-tls": {"tls.crt": cert.read_text(), "tls.key": key.read_text()},
+        "backprop-backend": {f"BACKPROPD_{flag.upper()}": value for flag, value in backend.items()}
+        | {"AWS_ENDPOINT_URL": services.s3.tls_url, "AWS_CA_BUNDLE": "/etc/backprop/backend/ca.pem"},
+        "backprop-backend-files": {"ca.pem": authority.read_text()},
+    }
+    overlay, trusting = rendered(name), ssl.create_default_context(cafile=authority)
+    with ExitStack() as stack:
+        pods = [Pod(tmp_path_factory.mktemp("pod"), each, overlay, secrets) for each in workloads(overlay)]
+        for pod in pods:
+            pod.env["BACKPROPD_WORKERS"] = "" if pod is not pods[-1] else "1"  # there is no CPU limit here
+            stack.enter_context(pod)
+            assert [pod.probe(kind) for kind in ("startup", "readiness", "liveness")] == [200, 200, 200]
+            assert httpx.get(f"{pod.http_url}/metrics", verify=trusting).status_code == 401
+            drain = sum(float(value) for flag, value in pod.variables.items() if "_DRAIN_" in flag)
+            assert 0 < drain < pod.spec["terminationGracePeriodSeconds"]
+
+        api = pods[0]
+        assert api.variables["BACKPROPD_LISTEN"] == f"0.0.0.0:{api.port_of('grpc')}"
+        with api.client(tls_ca=authority) as stranger, pytest.raises(backprop.Unauthenticated):
+            stranger.jobs.list()
+        with api.client(tls_ca=authority, token=token) as bp:
+            bp.train(blobs(), "label", model="deployed", **QUICK).wait()
+            assert bp.predict("deployed", blobs(3)).version == "deployed@1"
+
+        bearer = {"authorization": f"Bearer {token}"}
+        scrapes = [httpx.get(f"{pod.http_url}/metrics", verify=trusting, headers=bearer).text for pod in pods]
+        run(tool("promtool"), "check", "metrics", input=scrapes[0])
+        rules = (DEPLOY / "monitoring/rules.yaml").read_text()
+        used = set(re.findall(r"backprop_\w+", rules)) - set(re.findall(r"record: (\w+)", rules))
+        assert used <= set(re.findall(r"^\w+", scrapes[0], re.MULTILINE))
+        assert "backprop_queue_wait_seconds_count 1" in scrapes[-1]
+
+        for pod in pods:
+            pod.process.terminate()
+        if name == "cluster":
+            wait_until(lambda: api.probe("readiness") == 503)
+            assert api.probe("liveness") == 200
+        assert [pod.wait() for pod in pods] == [0] * len(pods)
+
+
+def test_the_alert_rules_fire_when_they_should_and_only_then():
+    run(tool("promtool"), "check", "rules", DEPLOY / "monitoring/rules.yaml")
+    assert "SUCCESS" in run(tool("promtool"), "test", "rules", DEPLOY / "monitoring/rules_test.yaml")
