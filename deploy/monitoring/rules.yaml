@@ -1,0 +1,60 @@
+# Prometheus rules. Every pod reports the whole store's jobs, so those series are joined by `max`.
+groups:
+  - name: backprop
+    rules:
+      - record: backprop_unfinished_jobs
+        expr: sum by (namespace) (max by (namespace, state) (backprop_jobs{state=~"queued|running"}))
+
+      - alert: BackpropAbsent
+        expr: absent(backprop_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No pod answers. Check the pods, and the token and authority that Prometheus uses.
+
+      - alert: BackpropNotReady
+        expr: backprop_ready == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: The pod is cut off from its database or its blobs. Its log says which.
+
+      - alert: BackpropCallsFailing
+        expr: |
+          sum by (namespace) (rate(backprop_calls_total{code=~"INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m]))
+            / sum by (namespace) (rate(backprop_calls_total{method!~"healthz|readyz|metrics"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of calls fail through no fault of the caller.
+
+      - alert: BackpropPredictionsSlow
+        expr: |
+          histogram_quantile(0.99, sum by (namespace, le) (rate(backprop_call_seconds_bucket{method="Predict"}[5m]))) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of predictions take more than a second.
+
+      - alert: BackpropTrainingStalled
+        expr: |
+          backprop_unfinished_jobs > 0
+            unless on (namespace) increase(backprop_queue_wait_seconds_count[15m]) > 0
+            unless on (namespace) increase(backprop_checkpoint_seconds_count[15m]) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: There are jobs, but none starts or saves a checkpoint. Check the workers and Temporal.
+
+      - alert: BackpropQueueSlow
+        expr: max by (namespace) (backprop_queue_oldest_seconds) > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A job has waited for over an hour. Add workers.
+
+      - alert: BackpropWorkersDying
+        expr: increase(backprop_worker_restarts_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Training processes keep dying, most often for want of memory.
