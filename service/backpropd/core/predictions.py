@@ -156,18 +156,22 @@ def _conformed(
 def _replies(source: Loaded, batches: Iterator[Batch], reply: Callable[[Answer], T]) -> Iterator[T]:
     """Each batch's answer, cut into replies of a size that any client accepts."""
     for batch in batches:
-        frame = batch.inputs
-        kept_bytes = sum(series.ByteSize() for series in batch.kept) // max(1, frame.row_count)
-        step = max(1, _REPLY_BYTES // (_row_bytes(source) + kept_bytes))
-        for start in range(0, max(1, frame.row_count), step):
-            rows = slice(start, start + step)
+        frame, findings = batch.inputs, batch.findings
+        for rows, kept in _runs(slice(0, frame.row_count), batch.kept, _row_bytes(source)):
             outputs = source.model.predict(Frame(frame.fields, frame.numbers[rows], frame.codes[rows]))
-            kept = batch.kept if step >= frame.row_count else [_cut(series, rows) for series in batch.kept]
-            yield reply(Answer(source, outputs, () if start else batch.findings, kept))
+            yield reply(Answer(source, outputs, findings, kept))
+            findings = []
 
 
-def _cut(series: pb.Series, rows: slice) -> pb.Series:
-    return pb.Series(name=series.name, texts=series.texts[rows])
+def _runs(rows: slice, kept: list[pb.Series], row_bytes: int) -> Iterator[tuple[slice, list[pb.Series]]]:
+    """Halves the rows until they fit. An average would not do, as long texts may lie together."""
+    count = rows.stop - rows.start
+    if count <= 1 or count * row_bytes + sum(series.ByteSize() for series in kept) <= _REPLY_BYTES:
+        yield rows, kept
+        return
+    for start, stop in ((0, count // 2), (count // 2, count)):
+        half = [pb.Series(name=series.name, texts=series.texts[start:stop]) for series in kept]
+        yield from _runs(slice(rows.start + start, rows.start + stop), half, row_bytes)
 
 
 def _row_bytes(source: Loaded) -> int:
