@@ -1,0 +1,85 @@
+"""The forward pass, and the way from its outputs to the user's labels and units."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.nn.activation import LEAK
+from backpropd.ports import targets_of
+from backpropd.training.model import Model, Tensors
+from backpropd.training.onnx.graph import Graph, Value
+from backpropd.training.onnx.inputs import Encoded
+
+
+def forward(graph: Graph, inputs: Encoded, arrays: Tensors, member: int, embedded: bool) -> Value:
+    """One member's outputs."""
+    parts, one_hot = list(inputs.dense), []
+    if inputs.categories:
+        table = np.pad(arrays["categories"][member], ((0, 1), (0, 0)))  # row -1 is zeros
+        found = graph.Gather(table, inputs.categories)
+        if embedded:
+            parts.append(graph.Flatten(found))
+        else:
+            one_hot.append(graph.ReduceSum(found, [1], keepdims=0))
+    if inputs.curves:
+        row, share = inputs.curves
+        values = _drawn(arrays["curves"][member], arrays["inputs.knot_starts"])
+        rises = np.diff(values, axis=0, append=values[-1:])
+        parts.append(graph.Flatten(graph.Gather(values, row) + share * graph.Gather(rises, row)))
+
+    for index, activation in enumerate(arrays["activations"]):
+        weights, biases = (arrays[f"layer{index}.{part}"][member] for part in ("weights", "biases"))
+        terms = [graph.MatMul(graph.side_by_side(parts), weights)] if parts else []
+        z, *others = [*terms, *one_hot, *biases]
+        parts, one_hot = [_activated(graph, activation, sum(others, z))], []
+    return parts[0]
+
+
+def decode(graph: Graph, outputs: Value, model: Model) -> None:
+    """Declares the outputs."""
+    encoding, activation = model.targets, model.network.layers[-1].activation
+    targets = targets_of(model.signature)
+    if encoding.task == pb.TASK_REGRESSION:
+        values = outputs.cast(np.float64) * encoding.scale + encoding.offset
+        for index, target in enumerate(targets):
+            graph.output(target.prediction, values.columns(index))
+        return
+    if activation not in (pb.ACTIVATION_SOFTMAX, pb.ACTIVATION_SIGMOID):
+        outputs = outputs.apply("Clip", 1e-12, 1)
+    if encoding.one_of_k and activation != pb.ACTIVATION_SOFTMAX:
+        outputs += 1e-30
+        outputs /= graph.ReduceSum(outputs, [1])
+    for index, target in enumerate(targets):
+        shares = (
+            outputs
+            if encoding.one_of_k
+            else outputs.columns([index, index]).apply("Min", 1) * [-1, 1] + [1, 0]
+        )
+        chosen = graph.ArgMax(shares, axis=1, keepdims=0, dtype=np.int64)
+        graph.output(target.prediction, graph.Gather(target.labels, chosen))
+        graph.output(target.probabilities, shares, len(target.labels), classes=target.classes_json)
+
+
+def _drawn(rises: Array, knot_starts: Array) -> Array:
+    """The curves' values at their knots, as `nn.embedding.draw_curves` finds them."""
+    values = rises.copy()
+    for first, end in pairwise(knot_starts + np.arange(len(knot_starts))):
+        sums = rises[first + 1 : end].cumsum(axis=0)
+        values[first + 1 : end] = sums - sums.mean(axis=0)
+    return values
+
+
+def _activated(graph: Graph, activation: int, z: Value) -> Value:
+    match activation:
+        case pb.ACTIVATION_LINEAR:
+            return z
+        case (
+            pb.ACTIVATION_SIGMOID
+        ):  # onnxruntime's own is coarse near 0, which shows once classes are shared out
+            return graph.Reciprocal(graph.Exp(graph.Neg(z)) + 1)
+        case pb.ACTIVATION_LEAKY_RELU:  # its own lacks float64
+            return graph.Max(z, z * LEAK)
+    operators = {pb.ACTIVATION_TANH: "Tanh", pb.ACTIVATION_RELU: "Relu", pb.ACTIVATION_SOFTMAX: "Softmax"}
+    return graph.node(operators[activation], z)  # type: ignore[index]
