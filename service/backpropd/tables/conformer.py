@@ -236,7 +236,11 @@ class Conformer:
                 vector = reader.vector(piece)
             except BadCell as fault:
                 place = table.place(first_row + fault.row, field.name)
-                raise InvalidArgument(f"{place}: {fault}", "rows" if table is _NO_LINES else "data") from None
+                line = table.line_of(first_row + fault.row)
+                hint = f"; correct it, or leave the line out with --skip-rows {line}" if line else ""
+                raise InvalidArgument(
+                    f"{place}: {fault}{hint}", "rows" if table is _NO_LINES else "data"
+                ) from None
             if vector.dtype == np.int32 and (unseen := np.flatnonzero(vector == UNSEEN)).size:
                 row = int(unseen[0])
                 findings.append(_unseen(field.name, len(unseen), text_at(piece, row), first_row + row + 1))
