@@ -2,6 +2,7 @@
 
 import asyncio
 import queue
+import threading
 import time
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,29 +46,28 @@ class _Channel:
         self._channel = endpoint.open_channel(api)
         self._metadata = endpoint.metadata
         self._unary_calls: dict[str, Any] = {}
-        self._was_interrupted = False
+        self.close = self._channel.close
 
     def unary(self, method: Method, request: Message, seconds: float) -> Any:
         if (call := self._unary_calls.get(method.path)) is None:
             call = self._channel.unary_unary(method.path, _serialize, method.reply.FromString)
             self._unary_calls[method.path] = call
-        return self._start(call, request, seconds)
+        return call(request, timeout=seconds, metadata=self._metadata)
 
     def stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
         # On the wire, every kind of streaming call is a two-way stream.
         call = self._channel.stream_stream(method.path, _serialize, method.reply.FromString)
-        return self._start(call, requests, seconds)
-
-    def close(self) -> Any:
-        # Ctrl-C can leave a call half started, and gRPC's close would wait for that one for ever.
-        return None if self._was_interrupted else self._channel.close()
-
-    def _start(self, call: Any, content: object, seconds: float) -> Any:
-        try:
-            return call(content, timeout=seconds, metadata=self._metadata)
-        except KeyboardInterrupt:
-            self._was_interrupted = True
-            raise
+        if threading.current_thread() is not threading.main_thread():
+            return call(requests, timeout=seconds, metadata=self._metadata)
+        # Ctrl-C here could leave the call half started, and closing the channel would then hang.
+        # Signals reach only the main thread.
+        with ThreadPoolExecutor(1) as thread:
+            started = thread.submit(call, requests, timeout=seconds, metadata=self._metadata)
+            try:
+                return started.result()
+            except KeyboardInterrupt:
+                started.result().cancel()
+                raise
 
 
 class BlockingTransport:
@@ -132,8 +132,7 @@ class AsyncTransport:
 
     async def close(self) -> None:
         self._streams.close()
-        if closing := self._channel.close():
-            await closing
+        await self._channel.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         return operation
