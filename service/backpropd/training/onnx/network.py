@@ -1,11 +1,10 @@
 """The forward pass, and the way from its outputs to the user's labels and units."""
 
-from itertools import pairwise
+from functools import reduce
 
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.wire import Array
 from backpropd.nn.activation import LEAK
 from backpropd.ports import targets_of
 from backpropd.training.model import Model, Tensors
@@ -25,15 +24,15 @@ def forward(graph: Graph, inputs: Encoded, arrays: Tensors, member: int, embedde
             one_hot.append(graph.ReduceSum(found, [1], keepdims=0))
     if inputs.curves:
         row, share = inputs.curves
-        values = _drawn(arrays["curves"][member], arrays["inputs.knot_starts"])
+        values = arrays["curves"][member]
         rises = np.diff(values, axis=0, append=values[-1:])
         parts.append(graph.Flatten(graph.Gather(values, row) + share * graph.Gather(rises, row)))
 
     for index, activation in enumerate(arrays["activations"]):
         weights, biases = (arrays[f"layer{index}.{part}"][member] for part in ("weights", "biases"))
         terms = [graph.MatMul(graph.side_by_side(parts), weights)] if parts else []
-        z, *others = [*terms, *one_hot, *biases]
-        parts, one_hot = [_activated(graph, activation, sum(others, z))], []
+        z = reduce(Value.__add__, [*terms, *one_hot, *biases])
+        parts, one_hot = [_activated(graph, activation, z)], []
     return parts[0]
 
 
@@ -60,15 +59,6 @@ def decode(graph: Graph, outputs: Value, model: Model) -> None:
         chosen = graph.ArgMax(shares, axis=1, keepdims=0, dtype=np.int64)
         graph.output(target.prediction, graph.Gather(target.labels, chosen))
         graph.output(target.probabilities, shares, len(target.labels), classes=target.classes_json)
-
-
-def _drawn(rises: Array, knot_starts: Array) -> Array:
-    """The curves' values at their knots, as `nn.embedding.draw_curves` finds them."""
-    values = rises.copy()
-    for first, end in pairwise(knot_starts + np.arange(len(knot_starts))):
-        sums = rises[first + 1 : end].cumsum(axis=0)
-        values[first + 1 : end] = sums - sums.mean(axis=0)
-    return values
 
 
 def _activated(graph: Graph, activation: int, z: Value) -> Value:
