@@ -8,7 +8,7 @@ import psutil
 
 
 def interleave(contenders, rounds=3, clock=time.perf_counter, summary=statistics.median):
-    """The seconds that each function of the dict takes. They take turns, so that drift hits them all alike."""
+    """The seconds that each function of the dict takes. They take turns, so that drift hits all alike."""
     seconds = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from backpropd.nn.compiler import Matrix, Vector, compiled_as, flat, inlined, kernel
+from backpropd.nn.compiler import Matrix, Vector, compiled_as, flat, kernel, spliced
 
 LINEAR, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTMAX = range(1, 7)
 LEAK = 0.01
 
 
-@inlined
+@spliced
 def activate(kind: int, values: Matrix) -> None:
     """Turn net inputs z into outputs y."""
     if kind == SIGMOID:
@@ -23,7 +23,7 @@ def activate(kind: int, values: Matrix) -> None:
         softmax(values)
 
 
-@inlined
+@spliced
 def activate_backward(kind: int, outputs: Matrix, errors: Matrix) -> None:
     """Turn errors dL/dy into deltas dL/dz, by the chain rule: dL/dz = dL/dy · dy/dz."""
     if kind == SIGMOID:

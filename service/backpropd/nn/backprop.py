@@ -5,7 +5,19 @@ import numpy as np
 from backpropd.nn import embedding
 from backpropd.nn.activation import activate, activate_backward
 from backpropd.nn.chance import draw, drop, rescale
-from backpropd.nn.compiler import Matrix, Vector, clear, copy, entry, flat, inlined, view, viewer
+from backpropd.nn.compiler import (
+    Matrix,
+    Vector,
+    clear,
+    copy,
+    entry,
+    flat,
+    kernel,
+    short_loops,
+    spliced,
+    view,
+    viewer,
+)
 from backpropd.nn.network import (
     Inputs,
     Network,
@@ -20,7 +32,7 @@ from backpropd.nn.network import (
 from backpropd.nn.product import product, product_transposed
 
 
-@inlined
+@spliced
 def forward(
     network: Network,
     parameters: Vector,
@@ -37,9 +49,9 @@ def forward(
     if network.embedded:
         clear(flat(x))
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
-        curves = view(work.curves, 0, curve_table(network, parameters).shape)
-        embedding.draw_curves(curve_table(network, parameters), network.curve_starts, curves)
-        embedding.interpolate(curves, network.curve_starts, inputs.positions, rows, x)
+        embedding.interpolate(
+            curve_table(network, parameters), network.curve_starts, inputs.positions, rows, x
+        )
     for i in range(count):
         copy(inputs.dense[rows[i]], x[i])
 
@@ -48,7 +60,7 @@ def forward(
         y = after(layer, work.outputs, work.capacity, count)
         product(x, weights(layer, parameters), y, biases(layer, parameters), 1.0, work.blas_from)  # x·W + b
         if index == 0 and len(table) and not network.embedded:
-            embedding.look_up(table, inputs.codes, rows, y, np.int64(0), np.int64(0))
+            embedding.look_up(table, inputs.codes, rows, y, 0, 0)
         if len(work.net_inputs):
             copy(flat(y), flat(after(layer, work.net_inputs, work.capacity, count)))
         activate(layer.activation, y)
@@ -57,7 +69,7 @@ def forward(
         x = y
 
 
-@inlined
+@spliced
 def backward(
     network: Network,
     parameters: Vector,
@@ -104,7 +116,7 @@ def backward(
             embedding.interpolate_backward(curves, network.curve_starts, inputs.positions, rows, error)
         elif network.category_rows:
             table = category_table(network, out)
-            embedding.look_up_backward(table, inputs.codes, rows, delta, np.int64(0), np.int64(0))
+            embedding.look_up_backward(table, inputs.codes, rows, delta, 0, 0)
 
 
 @viewer
@@ -115,15 +127,22 @@ def _if(wanted: bool, matrix: Matrix) -> Matrix:
 @entry
 def predict(network: Network, members: Matrix, inputs: Inputs, rows: Vector, work: Work, out: Matrix) -> bool:
     """out = the mean of the members' outputs for these rows. Returns whether all of it is finite."""
-    total, share = 0.0, out.dtype.type(1 / len(members))
+    short_loops()
+    total = 0.0
     clear(flat(out))
     for member in range(len(members)):
         for start in range(0, len(rows), work.capacity):
             some = view(rows, start, (min(work.capacity, len(rows) - start),))
             forward(network, members[member], inputs, some, work, 0.0, np.uint64(0))
             y = flat(after(network.layers[-1], work.outputs, work.capacity, len(some)))
-            mean = view(out, start * out.shape[1], y.shape)
-            for i in range(len(y)):
-                mean[i] += share * y[i]
-                total += y[i]
-    return bool(np.isfinite(total))
+            total += _add(y, 1 / len(members), view(out, start * out.shape[1], y.shape))
+    return bool(abs(total) < np.inf)
+
+
+@kernel
+def _add(y: Vector, share: float, mean: Vector) -> float:
+    total = 0.0
+    for i in range(len(y)):
+        mean[i] += y.dtype.type(share) * y[i]
+        total += y[i]
+    return total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backpropd.nn.compiler import Vector, inlined, kernel
+from backpropd.nn.compiler import Vector, inlined, kernel, short_loops
 
 SHUFFLED, RANDOM, GIVEN = range(1, 4)
 _U32, _U64 = np.uint32, np.uint64
@@ -20,6 +20,7 @@ def draw(key: int | np.uint64, counter: int) -> np.uint64:
 @kernel
 def arrange(kind: int, rows: Vector, key: np.uint64, order: Vector) -> None:
     """Put an epoch's rows in order. The shuffle is Fisher and Yates's, from the inside out."""
+    short_loops()
     for i in range(len(rows)):
         choices = len(rows) if kind == RANDOM else i + 1
         pick = i if kind == GIVEN else np.int64((draw(key, i) >> _U64(32)) * _U64(choices) >> _U64(32))

@@ -42,6 +42,11 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], register_jitable(forceinline=True, **OPTIONS)(function))
 
 
+def spliced(function: Callable[P, R]) -> Callable[P, R]:
+    """A large kernel that is pasted into its caller: each level of calls compiles all below it again."""
+    return cast(Callable[P, R], numba.njit(inline="always", **OPTIONS)(function))
+
+
 def viewer(function: Callable[P, R]) -> Callable[P, R]:
     """An inlined kernel that returns a `view`, which Numba allows only with its runtime."""
     return cast(Callable[P, R], register_jitable(forceinline=True, _nrt=True)(function))
@@ -69,6 +74,22 @@ def _cached(function: Callable[P, R], dtype: np.dtype[Any]) -> Callable[P, R]:
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
         dispatcher.enable_caching()
     return cast(Callable[P, R], dispatcher)
+
+
+def short_loops() -> None:
+    """Says that the caller's own loops are short, so that vectorising would slow them, and the compile."""
+
+
+@type_callable(short_loops)  # type: ignore[untyped-decorator]
+def _type_of_short_loops(_: Any) -> Any:
+    return lambda: numba.void
+
+
+@lower_builtin(short_loops)  # type: ignore[untyped-decorator]
+def _keep_loops_plain(context: Any, builder: Any, *_: Any) -> Any:
+    builder.function.attributes.add("optsize")  # no unrolling
+    builder.function.attributes.add("noimplicitfloat")  # no vectorising
+    return context.get_dummy_value()
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:

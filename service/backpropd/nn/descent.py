@@ -7,16 +7,29 @@ import numpy as np
 from backpropd.nn.activation import activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.chance import arrange, draw
-from backpropd.nn.compiler import Matrix, Vector, clear, copy, entry, flat, inlined, kernel, view, zeros
-from backpropd.nn.embedding import draw_curves_backward
+from backpropd.nn.compiler import (
+    Matrix,
+    Vector,
+    clear,
+    copy,
+    entry,
+    flat,
+    kernel,
+    short_loops,
+    spliced,
+    view,
+    zeros,
+)
+from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
-from backpropd.nn.network import Inputs, Network, Work, after, curve_table
+from backpropd.nn.network import Inputs, Network, Work, after, curve_table, rise_table
 from backpropd.nn.optimizer import SGD, Optimizer, Schedule, corrections, rate_at, squared_length, update
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
 
 # A larger table is updated lazily: a step touches only the rows of the categories in its batch.
 LAZY_ROWS = 1024
+_RISE_RATE = 1 / 8  # of the embedding rate, since one rise moves many knots
 
 
 class Targets(NamedTuple):
@@ -98,6 +111,7 @@ def train(
     end_step: int,
 ) -> int:
     """Take the steps up to `end_step`. Returns that, or the first step whose loss was not finite."""
+    short_loops()
     parameters, optimizer, count = learner.parameters, recipe.optimizer, len(course.rows)
     first_epoch, batch = divmod(first_step - course.origin, -(-count // recipe.batch_size))
     epoch, start = first_epoch, batch * recipe.batch_size
@@ -116,12 +130,12 @@ def train(
         part = start
         while part < end:  # a batch that is larger than `work` adds up its gradient in parts
             rows = view(course.order, part, (min(work.capacity, end - part),))
-            key = draw(draw(learner.seed, 2 * step + 1), part - start)
+            key = draw(draw(learner.seed, 2 * step + 1), part - start)  # of this part's dropout
             forward(network, parameters, inputs, rows, work, recipe.dropout, key)
             y = after(last, work.outputs, work.capacity, len(rows))
             t = view(learner.wanted, 0, y.shape)
             _tally(recipe.loss, y, targets, rows, t, learner.row_weights, tally)
-            if not np.isfinite(tally[LOSS]):
+            if not tally[LOSS] < np.inf:  # np.isfinite is x - x == 0, which `reassoc` may fold away
                 return step
             if len(course.answers):
                 copy(flat(y), view(course.answers, part * y.shape[1], (y.size,)))
@@ -158,6 +172,7 @@ def measure(
     loss: int, y: Matrix, targets: Targets, rows: Vector, t: Matrix, weights: Vector
 ) -> tuple[float, float, float]:
     """The tally of outputs y for these rows. `t` and `weights` are room for their targets and weights."""
+    short_loops()
     _fetch(targets, rows, t, weights)
     total = 0.0
     for i in range(len(rows)):
@@ -165,7 +180,7 @@ def measure(
     return total_loss(loss, y, t, weights), total_score(targets.score, y, t, weights, targets.units), total
 
 
-@inlined
+@spliced
 def _tally(
     loss: int, y: Matrix, targets: Targets, rows: Vector, t: Matrix, weights: Vector, tally: Vector
 ) -> None:
@@ -176,7 +191,7 @@ def _tally(
         tally[WEIGHT] += weights[i]
 
 
-@inlined
+@spliced
 def _fetch(targets: Targets, rows: Vector, t: Matrix, weights: Vector) -> None:
     if len(targets.labels):
         clear(flat(t))
@@ -196,15 +211,18 @@ def _weigh(delta: Matrix, weights: Vector) -> None:
             delta[i, j] *= weights[i]
 
 
-@inlined
+@spliced
 def _descend(
     network: Network, learner: Learner, recipe: Recipe, codes: Matrix, rows: Vector, rate: float, step: int
 ) -> None:
     """Apply the gradient, summed over `rows`, and leave the table's part of it at zero."""
     optimizer, gradient, width = recipe.optimizer, learner.gradient, network.width
-    draw_curves_backward(curve_table(network, gradient), network.curve_starts)
+    rises, errors = rise_table(network, learner.parameters), curve_table(network, gradient)
+    if len(rises):
+        draw_curves_backward(rises, network.curve_starts, errors, rise_table(network, gradient))
+        clear(flat(errors))
     lazy = _touch(codes, rows, learner.touched, learner.marks) if len(learner.marks) else 0
-    lazy_end, table_end = len(learner.marks) * width, network.layers[0].start
+    lazy_end, rises_start = len(learner.marks) * width, network.category_rows * width
 
     scale = 1 / len(rows)
     if optimizer.clip_norm:
@@ -215,23 +233,28 @@ def _descend(
 
     correction = corrections(optimizer, step)
     table_rate = rate * recipe.embedding_rate if network.embedded else rate
-    for span in range(lazy + 2):  # each touched row, the rest of the table, and the layers
+    for span in range(lazy + 3):  # each touched category or else all of them, the rises, and the layers
         if span < lazy:
-            start, size = learner.touched[span] * width, width
+            start, size, own_rate = learner.touched[span] * width, width, table_rate
         elif span == lazy:
-            start, size = lazy_end, table_end - lazy_end
+            start, size, own_rate = lazy_end, rises_start - lazy_end, table_rate
+        elif span == lazy + 1:
+            start, size, own_rate = rises_start, rises.size, table_rate * _RISE_RATE
         else:
-            start, size = table_end, network.size - table_end
+            start, size, own_rate = network.layers[0].start, network.size - network.layers[0].start, rate
         w, g = view(learner.parameters, start, (size,)), view(gradient, start, (size,))
         m, v = view(learner.moments, start, (size,)), view(learner.moments, network.size + start, (size,))
-        update(optimizer, table_rate if span <= lazy else rate, correction, scale, w, g, m, v)
+        update(optimizer, own_rate, correction, scale, w, g, m, v)
         if span <= lazy:
             clear(g)
+    if len(rises):
+        draw_curves(rises, network.curve_starts, curve_table(network, learner.parameters))
 
 
 @kernel
 def _touch(codes: Matrix, rows: Vector, touched: Vector, marks: Vector) -> int:
     """List each table row that these rows look up, once. Returns how many there are."""
+    short_loops()
     count = 0
     for i in range(len(rows)):
         for column in range(codes.shape[1]):

@@ -70,7 +70,7 @@ def cancels(kind: int, activation: int) -> bool:
 
 @kernel
 def cancelled_backward(kind: int, y: Matrix, t: Matrix, delta: Matrix) -> None:
-    """dL/dz for such a pair, in one go: y - t, or y Σt - t for softmax. It stays exact where y rounds to 0."""
+    """dL/dz for such a pair at once: y - t, or y Σt - t for softmax. It stays exact where y rounds to 0."""
     for row in range(len(y)):
         mass = y.dtype.type(kind != CROSS_ENTROPY)
         if kind == CROSS_ENTROPY:
@@ -105,4 +105,4 @@ def total_score(kind: int, y: Matrix, t: Matrix, weights: Vector, units: Vector)
                 distance = (y[row, j] - t[row, j]) * units[j]
                 score += (y[row, j] > 0.5) == (t[row, j] > 0.5) if kind == RIGHT_SIDE else distance * distance
         total += weights[row] * score
-    return total / y.shape[1]
+    return total / len(units)

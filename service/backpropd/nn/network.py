@@ -1,7 +1,8 @@
 """A network's shape, where its numbers lie, and the room that a pass through it needs.
 
-All learnt numbers are one flat vector: first the table that categories and curves look up, then each layer's
-weights and biases. Gradients and optimizer moments have the same layout, so one loop updates them all.
+All learnt numbers are one flat vector: first a table of categories, the curves' rises and the curves that
+are drawn from them, then each layer's weights and biases. Gradients and optimizer moments have the same
+layout, so one loop updates them all.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ class Network(NamedTuple):
     embedded: bool  # whether looked-up rows are inputs of the first layer, side by side
     width: int  # of the table
     category_rows: int  # the table's first rows
-    curve_starts: Vector  # each curve's first row after those, and the end
+    curve_starts: Vector  # each curve's first row among the rises or the curves, and the end
 
 
 class Inputs(NamedTuple):
@@ -44,7 +45,6 @@ class Work(NamedTuple):
     blas_from: int  # see `product`
     outputs: Vector  # the first layer's inputs, then each layer's outputs
     deltas: Vector  # laid out like `outputs`
-    curves: Vector  # the curves' values at their knots
     spare: Vector
     net_inputs: Vector  # laid out like `outputs`, and empty unless the pass is traced
     errors: Vector  # the same
@@ -62,7 +62,7 @@ def build(
     """Lay out `layers`, each (neurons, activation, biases). `knots` has each curve's number of knots."""
     curve_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
     width = embedding or layers[0][0]
-    start = (category_rows + int(curve_starts[-1])) * width
+    start = (category_rows + 2 * int(curve_starts[-1])) * width
     inputs, first_input = dense + embedding * (category_columns + len(knots)), 0
     records = np.zeros(len(layers), _LAYER)
     for index, (neurons, activation, biases) in enumerate(layers):
@@ -96,7 +96,6 @@ def new_work(
     sizes = (
         room,
         room * learns,
-        int(network.curve_starts[-1]) * network.width,
         min(largest_layer, blas_from) * learns,
         room * traced,
         room * traced,
@@ -122,8 +121,14 @@ def category_table(network: Network, numbers: Vector) -> Matrix:
 
 
 @viewer
-def curve_table(network: Network, numbers: Vector) -> Matrix:
+def rise_table(network: Network, numbers: Vector) -> Matrix:
     return view(numbers, network.category_rows * network.width, (network.curve_starts[-1], network.width))
+
+
+@viewer
+def curve_table(network: Network, numbers: Vector) -> Matrix:
+    rows = network.curve_starts[-1]
+    return view(numbers, (network.category_rows + rows) * network.width, (rows, network.width))
 
 
 @viewer

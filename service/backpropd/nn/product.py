@@ -1,11 +1,11 @@
-"""Matrix products. The first two functions say what they are; the rest picks the quickest way by size."""
+"""Matrix products. The first three functions say what they are; the rest picks the quickest way by size."""
 
 from typing import Any
 
 import numpy as np
 
-from backpropd.nn.compiler import Matrix, Vector, compiled_as, copy, inlined, kernel, view
-from backpropd.nn.simd import VECTOR_BYTES, gemm, tiles, transpose_square
+from backpropd.nn.compiler import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
+from backpropd.nn.simd import VECTOR_BYTES, add_four, gemm, tiles, transpose_square
 
 
 def product(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int) -> None:
@@ -19,6 +19,10 @@ def product(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_
 def product_transposed(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int) -> None:
     """out = a·bᵀ. `spare` has room for a copy of b."""
     out[:] = np.dot(a, b.T)
+
+
+def add_scaled(out: Vector, values: Vector, factor: float) -> None:
+    out += factor * values
 
 
 def blas_threshold(threads: int) -> int:
@@ -37,6 +41,7 @@ _wide_row, _single_row = tiles(1, 4), tiles(1, 1)
 @compiled_as(product)
 def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any) -> Any:
     def choose(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int) -> None:
+        short_loops()
         size, factor = out.size * a.shape[1], out.dtype.type(scale)
         if size <= _TINY or (size < blas_from and not VECTOR_BYTES):
             _by_elements(a, b, out, plus, factor)
@@ -51,15 +56,13 @@ def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any) ->
     return choose
 
 
-@inlined
+@spliced
 def _by_elements(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             total = out.dtype.type(0)
-            k = 0
-            while k < a.shape[1] and k < 2**9:
+            for k in range(a.shape[1]):
                 total += a[i, k] * b[k, j]
-                k += 1
             out[i, j] = scale * total + plus[min(i, len(plus) - 1), j] if len(plus) else scale * total
 
 
@@ -92,9 +95,12 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) -> 
 @compiled_as(product_transposed)
 def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any) -> Any:
     def choose(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int) -> None:
+        short_loops()
         size = out.size * a.shape[1]
         if size >= blas_from:
             gemm(a, b.T, out, 1, 0)
+        elif size <= _TINY:
+            _by_elements(a, b.T, out, view(out, 0, (0, 0)), out.dtype.type(1))
         elif len(a) == 1 or not VECTOR_BYTES:
             _by_dots(a, b, out)
         else:
@@ -105,7 +111,7 @@ def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any) ->
     return choose
 
 
-@inlined
+@kernel
 def _by_dots(a: Matrix, b: Matrix, out: Matrix) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -121,3 +127,21 @@ def _transpose(source: Matrix, out: Matrix) -> None:
     for row in range(0, source.shape[0], lanes):
         for column in range(0, source.shape[1], lanes):
             transpose_square(source, out, row, column)
+
+
+@compiled_as(add_scaled)
+def _add_scaled(out: Any, values: Any, factor: Any) -> Any:
+    def choose(out: Vector, values: Vector, factor: float) -> None:
+        short_loops()
+        if len(out) == 4:  # the usual embedding
+            add_four(out, values, factor)
+        else:
+            _add_many(out, values, out.dtype.type(factor))
+
+    return choose
+
+
+@kernel
+def _add_many(out: Vector, values: Vector, factor: float) -> None:
+    for i in range(len(out)):
+        out[i] += factor * values[i]

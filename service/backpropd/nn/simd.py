@@ -40,8 +40,8 @@ class _Operand:
 class _Vectors:
     """Instructions on vectors of one element type."""
 
-    def __init__(self, context: Any, builder: Any, dtype: Any) -> None:
-        self.builder, self.lanes = builder, max(VECTOR_BYTES, 16) * 8 // dtype.bitwidth
+    def __init__(self, context: Any, builder: Any, dtype: Any, lanes: int = 0) -> None:
+        self.builder, self.lanes = builder, lanes or max(VECTOR_BYTES, 16) * 8 // dtype.bitwidth
         self.type = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
         self.zero = self.type(None)
@@ -153,6 +153,21 @@ def transpose_square(_: Any, source: Any, out: Any, row: Any, column: Any) -> An
             simd.store(vector, *line)
 
     return numba.void(source, out, numba.intp, numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_four(_: Any, out: Any, values: Any, factor: Any) -> Any:
+    """out[:4] += factor · values[:4], as one instruction on any processor."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        simd = _Vectors(context, builder, signature.args[2], lanes=4)
+        out, values = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1)
+        )
+        total = simd.multiply_add(simd.repeat(arguments[2]), simd.load(values, None), simd.load(out, None))
+        simd.store(total, out, None)
+
+    return numba.void(out, values, out.dtype), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

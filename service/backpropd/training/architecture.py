@@ -11,7 +11,7 @@ from backprop.wire import Array
 from backpropd.nn.compiler import DTYPES, zeros
 from backpropd.nn.descent import Recipe
 from backpropd.nn.features import SOFT_LIMIT, Features
-from backpropd.nn.network import Network, biases, build, category_table, curve_table, weights
+from backpropd.nn.network import Network, biases, build, category_table, curve_table, rise_table, weights
 from backpropd.nn.optimizer import Optimizer, Schedule
 from backpropd.training.options import GivenLayer, read_layers
 
@@ -121,13 +121,18 @@ def _start_embedding(
 ) -> None:
     """A curve's first value starts as the scaled number itself."""
     table = category_table(network, parameters)
-    table[:] = random.normal(0, 0.1, table.shape)
+    table[:] = random.normal(0, 0.02, table.shape)
     values = knot_values.clip(-1e9, 1e9)
     values /= np.sqrt(1 + (values / SOFT_LIMIT) ** 2)
-    rises, starts = curve_table(network, parameters), network.curve_starts
+    rises, curves, starts = (
+        rise_table(network, parameters),
+        curve_table(network, parameters),
+        network.curve_starts,
+    )
     for curve in range(len(starts) - 1):
         first, end = starts[curve] + 1, starts[curve + 1]
-        rises[first + 1 : end, 0] = np.diff(values[first - curve - 1 : end - curve - 1])
+        own = values[first - curve - 1 : end - curve - 1]
+        rises[first], rises[first + 1 : end, 0], curves[first:end, 0] = 1, np.diff(own), own - own.mean()
 
 
 def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, steps: int) -> Recipe:

@@ -62,7 +62,8 @@ class Scorer:
                 target.MergeFrom(pb.TargetEvaluation(metrics=own.metrics(), baseline=trivial.metrics()))
                 own.illustrate(target)
             if isinstance(own, _ClassScores) and (unseen := own.count - int(own.actual.sum())):
-                message = f"{counted(unseen, 'row')} had a {quoted(field.name)} that training never saw, scored as wrong."
+                message = f"{quoted(field.name)} has a class that training never saw"
+                message += f" in {counted(unseen, 'row')}, scored as wrong."
                 evaluation.findings.append(finding("unseen_class", message, [field.name]))
         evaluation.metrics.CopyFrom(_mean([target.metrics for target in evaluation.targets]))
         evaluation.baseline.CopyFrom(_mean([target.baseline for target in evaluation.targets]))

@@ -1,4 +1,4 @@
-"""Makes a job's table ready to learn from: its usable rows, their split, their encoding and a starting model."""
+"""Readies a job's table: its usable rows, their split, their encoding and a starting model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -145,7 +145,7 @@ def _validation_weights(spec: pb.TrainingSpec, validation: Frame) -> Array:
 
 
 def _split(spec: pb.TrainingSpec, rows: Array, labels: Array | None) -> tuple[list[Array], list[Array]]:
-    """Each member holds out rows of its own, as many as the others, with the classes in their usual shares."""
+    """Each member holds out rows of its own, as many as the others, with classes in their usual shares."""
     if not spec.validation_fraction:
         return [rows] * spec.members, [rows[:0]] * spec.members
     candidates = np.random.default_rng(spec.seed).permutation(rows)

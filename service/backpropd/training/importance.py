@@ -30,7 +30,7 @@ def places_of(model: Model) -> dict[str, Places]:
 def importances(
     model: Model, inputs: Inputs, truths: Sequence[Array], judges: Sequence[tuple[int | None, Array]]
 ) -> list[pb.Importance]:
-    """The rise in loss when each column is shuffled. `judges` pairs a member, or None for all, with its rows."""
+    """The rise in loss when each column is shuffled. A judge is a member, or None for all, and its rows."""
     places = places_of(model)
     trials: list[Places] = [[], *places.values()]
     losses, random = np.zeros(len(trials)), np.random.default_rng(model.spec.seed)
@@ -64,7 +64,7 @@ def _row_losses(truth: Array, answer: Array, unit: float) -> Array:
 
 
 def gives_away(values: Array, truth: Array) -> bool:
-    """Whether rows that are neighbours by these values nearly always agree on the target. Rows come shuffled."""
+    """Whether neighbours by these values nearly always agree on the target. The rows come shuffled."""
 
     def disagreement(ordered: Array) -> float:
         return float(np.mean(np.diff(ordered) != 0 if truth.dtype.kind == "i" else np.diff(ordered) ** 2))

@@ -56,7 +56,7 @@ class LiveNetwork:
         self.steps = 0
 
     def step(self, x: Array, y: Array) -> tuple[Array, float]:
-        """Learns from each sample in turn. Returns their outputs and summed loss, each from before its step."""
+        """Learns from each sample in turn. Returns outputs and the summed loss, from before each step."""
         ensemble, inputs = self._ensemble, self._inputs(x)
         targets, rows = self._targets(y, len(x)), np.arange(len(x), dtype=np.int32)
         answers = np.zeros((len(ensemble.parameters), len(x), len(targets.units)), ensemble.parameters.dtype)
@@ -91,11 +91,11 @@ class LiveNetwork:
         return outputs * encoding.scale + encoding.offset, error
 
     def _inputs(self, x: Array) -> Inputs:
-        """A stored model takes its columns in order, with a category as its place among the column's levels."""
+        """A stored model takes its columns in order, with a category as its place among the levels."""
         model = self._ensemble.model
         if x.ndim != 2 or not len(x) or x.shape[1] != len(self._is_code):
-            problem = f"inputs must be one or more samples of {len(self._is_code)} numbers, not shape {list(x.shape)}"
-            raise InvalidArgument(problem, "inputs")
+            problem = f"inputs must be one or more samples of {len(self._is_code)} numbers"
+            raise InvalidArgument(f"{problem}, not shape {list(x.shape)}", "inputs")
         values = finite(x, "inputs", HARD_LIMIT)
         for column in np.flatnonzero(self._is_code).tolist():
             field = model.signature.inputs[column]
@@ -109,8 +109,8 @@ class LiveNetwork:
         model = self._ensemble.model
         encoding = model.targets
         if y.shape != (rows, len(encoding.scale)):
-            problem = f"targets must be {len(encoding.scale)} numbers for each of {rows} samples, not shape {list(y.shape)}"
-            raise InvalidArgument(problem, "targets")
+            problem = f"targets must be {len(encoding.scale)} numbers for each of {rows} samples"
+            raise InvalidArgument(f"{problem}, not shape {list(y.shape)}", "targets")
         values = (finite(y, "targets", HARD_LIMIT) - encoding.offset) / encoding.scale
         shares = model.spec.loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS)
         if (shares or encoding.task != pb.TASK_REGRESSION) and not 0 <= values.min() <= values.max() <= 1:

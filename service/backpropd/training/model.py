@@ -155,7 +155,7 @@ class Model:
 
     def _work(self, rows: int) -> Work:
         """This thread's room for a forward pass."""
-        kept: dict[int, Work] = self._local.__dict__
+        kept: dict[int, Work] = self._local.__dict__.setdefault("works", {})
         capacity = 1 if rows == 1 else _PREDICTION_ROWS if self.network.size < 2**19 else 4 * _PREDICTION_ROWS
         if capacity not in kept:
             kept[capacity] = new_work(

@@ -111,6 +111,11 @@ def complete(spec: pb.TrainingSpec, shape: Shape, limits: Limits, source: Model 
     for name in ("class_weight", "label_smoothing"):
         if spec.task == pb.TASK_REGRESSION and getattr(spec, name):
             raise InvalidArgument(f"{name} is for classification, and this is a regression", name)
+    hidden = [layer.activation for layer in layers[:-1]] or [spec.activation for _ in spec.hidden]
+    if spec.dropout and pb.ACTIVATION_SOFTMAX in hidden:
+        raise InvalidArgument(
+            "dropout cannot follow a softmax layer, whose outputs depend on each other", "dropout"
+        )
     if source is not None:
         return source.network
     outputs = presets.output_count(spec, shape.targets, shape.classes)

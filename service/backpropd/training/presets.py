@@ -25,6 +25,8 @@ class Shape(NamedTuple):
         return self.numbers + self.flags + self.levels
 
 
+_MOST_CURVES = 200  # more number columns than this are a signal, such as pixels, and are only scaled
+_FEWEST_TO_VALIDATE = 40
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
 _LOG_LOSSES = {pb.LOSS_CROSS_ENTROPY: pb.ACTIVATION_SOFTMAX, pb.LOSS_BINARY_LOG_LOSS: pb.ACTIVATION_SIGMOID}
@@ -111,14 +113,20 @@ def _plain(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 
 def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
-    rows = shape.rows
-    default(spec, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST, optimizer=pb.OPTIMIZER_ADAMW)
-    default(spec, embedding=0 if spec.layers else 4, bins=32 if shape.numbers <= 200 and rows >= 40 else 0)
-    default(spec, hidden=[128, 64], members=4, learning_rate=0.005, beta2=0.95, weight_decay=0.05)
-    default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, dropout=0.1 * (rows >= 40))
-    default(spec, validation_fraction=0 if shape.validated or rows < 40 else min(0.1, 10_000 / rows))
-    default(spec, batch_size=_power_of_two(rows / 64, 32, 256))
-    default(spec, epochs=_within(2_000 / steps_per_epoch(spec, rows), 3, 60 if rows >= 40 else 400))
+    rows, wide = shape.rows, shape.numbers > _MOST_CURVES
+    tiny = rows < _FEWEST_TO_VALIDATE
+    default(spec, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST, members=4)
+    default(spec, embedding=0 if spec.layers else 4, bins=0 if wide or tiny else 32, embedding_rate=4)
+    default(spec, hidden=[256, 128] if wide else [64, 64])
+    default(spec, dropout=0.1 * (wide and spec.activation != pb.ACTIVATION_SOFTMAX))
+
+    default(spec, optimizer=pb.OPTIMIZER_ADAMW, beta2=0.95, weight_decay=0.02)
+    default(spec, learning_rate=0.002 if wide else 0.01 if spec.task == pb.TASK_REGRESSION else 0.006)
+    default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, batch_size=_power_of_two(rows / 64, 32, 256))
+    default(spec, validation_fraction=0 if shape.validated or tiny else min(0.1, 10_000 / rows))
+    if not spec.epochs and not spec.steps:
+        spec.epochs = 400 if tiny else _within(2_000 / steps_per_epoch(spec, rows), 10, 60)
+        default(spec, patience=spec.epochs // 2 if spec.validation_fraction or shape.validated else 0)
 
 
 def _within(value: float, low: int, high: int) -> int:

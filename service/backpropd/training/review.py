@@ -102,7 +102,7 @@ def _weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
     if names:
         answer = "mean" if model.signature.task == pb.TASK_REGRESSION else "most common class"
         message = (
-            f"The model is no better than the baseline of always answering with the {answer} of {quoted(*names)}. "
+            f"The model is no better than the baseline: always the {answer} of {quoted(*names)}. "
             "The columns may say nothing about it, or training was too short or its rate too high."
         )
         yield finding("no_better_than_baseline", message, names)
@@ -130,14 +130,17 @@ def _overfitting(model: Model, history: Array) -> Iterator[pb.Finding]:
         return
     best = int(history[:, VALIDATION_LOSS].argmin())
     (train, held), (last_train, last_held) = history[best, :2], history[-1, :2]
-    # A loss that is next to nothing may double without meaning anything.
-    if last_held > 1.2 * held + 0.05 * history[0, TRAIN_LOSS] and last_train < train:
-        message = (
-            f"The network began overfitting after epoch {best + 1:,}: its validation loss rose from {held:.3g} to "
-            f"{last_held:.3g} while its training loss fell. The weights of epoch {best + 1:,} were kept. More "
-            "rows would help most; so may more dropout or weight decay."
+    start = history[0, TRAIN_LOSS]  # the yardstick: a loss next to nothing may double and mean nothing
+    if held > 2 * train and held - train > 0.3 * start:
+        sign = f"its validation loss is {held:.3g}, but its training loss only {train:.3g}"
+    elif last_train < train and last_held - held > 0.5 * start:
+        sign = (
+            f"after it, the validation loss rose from {held:.3g} to {last_held:.3g} as the training loss fell"
         )
-        yield finding("overfitting", message)
+    else:
+        return
+    advice = "More rows would help most; so may dropout, weight decay or a smaller network."
+    yield finding("overfitting", f"The network is overfitting. Epoch {best + 1:,} was kept; {sign}. {advice}")
 
 
 def _leaks(

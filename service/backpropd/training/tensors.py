@@ -4,7 +4,8 @@ signature, spec       uint8: the two messages
 inputs.*              `nn.features.Features`, and the cycles of dates
 targets.*             `tables.encoding.targets.TargetEncoding`
 activations           int32 [layers]
-categories, curves    [members, rows, width]: the two parts of the table, see `nn.embedding`
+categories, curves    [members, rows, width]: what inputs look up, see `nn.embedding`
+rises                 the same: what the curves were drawn from. Only further training needs them.
 layer0.weights, ...   [members, inputs, neurons]
 layer0.biases, ...    [members, 0 or 1, neurons]
 """
@@ -22,7 +23,7 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.nn.compiler import zeros
 from backpropd.nn.features import Features
-from backpropd.nn.network import Network, biases, category_table, curve_table, weights
+from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, weights
 from backpropd.tables.encoding.targets import TargetEncoding
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training.architecture import dtype_of, layer_plan, network_for
@@ -112,6 +113,7 @@ def without_layers(spec: pb.TrainingSpec) -> pb.TrainingSpec:
 
 def _parts(network: Network) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     yield "categories", partial(category_table, network)
+    yield "rises", partial(rise_table, network)
     yield "curves", partial(curve_table, network)
     for index, layer in enumerate(network.layers):
         yield f"layer{index}.weights", partial(weights, layer)

@@ -54,11 +54,8 @@ class Trainer:
         self._courses = [new_course(rows, self._span + 1, no_answers) for rows in self._examples.training]
         self._step_seconds = 2e-7 + 1e-10 * batch_size * multiplications(start.network) * spec.members
 
-        some = self._examples.training[0][:: max(1, self._rows // 256)].copy()
         with self._ensemble.on_threads():
-            outputs = start.outputs(self._examples.inputs, some)
-        loss, _, weight = self._ensemble.measure(outputs, self._examples.targets, some)
-        self._runaway = _RUNAWAY * (1 + loss / max(weight, 1e-30))
+            self._runaway = _RUNAWAY * (1 + self._sample_loss(start))
 
         self._step, self._seconds, self._best_epoch = 0, 0.0, 0
         self._best: Model | None = None
@@ -141,6 +138,8 @@ class Trainer:
                     model = self._ensemble.snapshot()
                 if self._out_of_time:
                     findings.append(self._time_limit_finding())
+            if self._sample_loss(model) > self._runaway:  # no tally has seen the last step's result
+                raise self._diverged(max(1, self._epoch))
             evaluation, more = review(model, self._examples, self._validation, history, self._rows_seen)
         return Outcome(model, evaluation, findings + more)
 
@@ -208,6 +207,12 @@ class Trainer:
         loss, score, weight = self._ensemble.measure(outputs, self._examples.targets, self._validation.rows)
         return loss / max(weight, 1e-300), score / max(weight, 1e-300)
 
+    def _sample_loss(self, model: Model) -> float:
+        rows = self._examples.training[0][:: max(1, self._rows // 128)].copy()
+        outputs = model.outputs(self._examples.inputs, rows)
+        loss, _, weight = self._ensemble.measure(outputs, self._examples.targets, rows)
+        return loss / max(weight, 1e-300)
+
     def _check_weights(self) -> None:
         if not np.isfinite(self._ensemble.parameters).all():
             raise self._diverged(self._epoch_of(max(0, self._step - 1)))
@@ -223,8 +228,8 @@ class Trainer:
     def _time_limit_finding(self) -> pb.Finding:
         return finding(
             "time_limit",
-            f"The time limit of {self._spec.time_limit:g} s stopped training after {self._step / self._steps:.0%} "
-            "of its steps. This is the best model so far; another run may stop elsewhere.",
+            f"The time limit of {self._spec.time_limit:g} s stopped training after "
+            f"{self._step / self._steps:.0%} of its steps. This is the best model so far.",
         )
 
     def _restore(self, checkpoint: Tensors) -> None:

@@ -1,4 +1,4 @@
-"""Dates and times repeat. Beside its trend, such a column gets the sine and cosine of its place in each cycle."""
+"""Dates and times repeat: beside its trend, such a column gets a sine and a cosine for each cycle."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def choose_cycles(fields: Sequence[pb.Field], spans: Array) -> Array:
 
 
 def with_cycles(numbers: Array, cycles: Array) -> Array:
-    """A float64 copy of `numbers`, followed by each cycle's sin(2π x / period) and then by each one's cosine."""
+    """A float64 copy of `numbers`, then each cycle's sin(2π x / period), then each one's cosine."""
     if not len(cycles):
         return numbers.astype(np.float64, order="C")
     periods = cycles[:, 1].astype(np.float64)

@@ -1,4 +1,4 @@
-"""Learns the arrays that encode a table's input columns. `backpropd.nn.features` documents and applies them."""
+"""Learns the arrays that encode input columns. `backpropd.nn.features` documents and applies them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -33,7 +33,7 @@ def learn_inputs(
     scale = np.ones_like(spread) if spec.scaling == pb.SCALING_RAW else varies / np.where(varies, spread, 1)
 
     bins = spec.bins if spec.embedding else 0
-    knots = [_knots(summary, column, bins) for column in columns] if bins else []
+    knots = [_knots(summary, column, bins) for column in range(len(columns))] if bins else []
     curved = np.array([column for column, places in enumerate(knots) if len(places) > 2], np.int32)
     scaled = np.setdiff1d(columns, curved)
     lookups = _lookups(summary.counts, _COMMON if spec.embedding else 1)
@@ -152,7 +152,7 @@ def _lookups(counts: Sequence[Array], common: int) -> list[Array]:
     for count in counts:
         own = count >= (common if np.count_nonzero(count) > 32 else 1)
         lookup = np.where(own, rows + own.cumsum() - 1, -1).astype(np.int32)
-        rows += np.count_nonzero(own)
+        rows += int(own.sum())
         if count[~own].any():
             lookup[~own] = rows
             rows += 1

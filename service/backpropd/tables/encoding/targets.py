@@ -93,7 +93,7 @@ def learn_targets(
     outputs: int,
     activation: int,
 ) -> TargetEncoding:
-    """The encoding of `targets` for an output layer of that width and activation, from the rows with weight."""
+    """The encoding of `targets` for an output layer of that width and activation, from rows with weight."""
     used = weights > 0
     shares = weights[used] / weights.sum(dtype=np.float64)
     if spec.task != pb.TASK_REGRESSION:

@@ -1,0 +1,95 @@
+"""Small networks with random numbers, straight on the engine."""
+
+import numpy as np
+
+from backpropd.nn import activation, backprop, chance, descent, embedding, loss, network, optimizer
+from backpropd.nn.compiler import zeros
+
+
+class Toy:
+    def __init__(self, inputs, layers, rows=5, dtype=np.float64, seed=0, levels=0, knots=(), width=0):
+        random, self.dtype = np.random.default_rng(seed), np.dtype(dtype)
+        self.network = network.build(
+            inputs,
+            layers,
+            category_columns=2 * (levels > 0),
+            category_rows=levels,
+            knots=knots,
+            embedding=width,
+        )
+        self.parameters = zeros(self.network.size, dtype)
+        self.parameters[:] = random.normal(0, 0.5, self.network.size)
+        positions = random.random((rows, len(knots))) * (np.array(knots) - 1)
+        positions[:2] = np.array([[-1] * len(knots), np.array(knots) - 1])[:rows]
+        self.inputs = network.Inputs(
+            random.normal(size=(rows, inputs)).astype(dtype),
+            random.integers(-1, levels, (rows, 2 * (levels > 0)), np.int32),
+            positions.astype(dtype),
+        )
+        outputs, self.rows = layers[-1][0], np.arange(rows, dtype=np.int32)
+        weights = random.random(rows).astype(dtype) + 0.5
+        values = random.random((rows, outputs)).astype(dtype)
+        self.targets = descent.Targets(
+            values, self.rows[:0], weights, loss.SQUARED_DISTANCE, np.ones(outputs)
+        )
+
+    def outputs(self, blas_from=2**40):
+        out = np.empty_like(self.targets.values)
+        work = network.new_work(self.network, self.dtype, len(out), blas_from, learns=False)
+        backprop.predict[self.dtype](self.network, self.parameters[None], self.inputs, self.rows, work, out)
+        return out
+
+    def train(
+        self,
+        steps=1,
+        kind=loss.SQUARED_ERROR,
+        rate=1.0,
+        rule=None,
+        dropout=0.0,
+        capacity=None,
+        blas_from=2**40,
+    ):
+        """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
+        rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
+        schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
+        recipe = descent.Recipe(kind, len(self.rows), chance.GIVEN, dropout, 0.0, 1.0, rule, schedule)
+        work = network.new_work(self.network, self.dtype, capacity or len(self.rows), blas_from, learns=True)
+        rises, curves = (
+            table(self.network, self.parameters) for table in (network.rise_table, network.curve_table)
+        )
+        embedding.draw_curves(rises, self.network.curve_starts, curves)
+        moments = zeros((2, self.network.size), self.dtype)
+        learner = descent.new_learner(self.network, 1, self.parameters.copy(), moments, work)
+        course = descent.new_course(self.rows, steps, np.zeros((0, 0), self.dtype))
+        train = descent.train[self.dtype]
+        assert (
+            train(self.network, learner, recipe, self.inputs, self.targets, course, work, 0, steps) == steps
+        )
+        return learner.parameters, course.tallies[0, descent.LOSS] / len(self.rows)
+
+    def gradient(self, **options):
+        stepped, _ = self.train(**options)
+        gradient = self.parameters - stepped
+        network.curve_table(self.network, gradient)[:] = 0  # curves are drawn, not learnt
+        return gradient
+
+    def numerical_gradient(self, **options):
+        gradient = np.zeros(self.network.size)
+        for index, value in enumerate(self.parameters.tolist()):
+            for sign in (1, -1):
+                self.parameters[index] = value + sign * 1e-6
+                gradient[index] += sign * self.train(**options)[1] / 2e-6
+            self.parameters[index] = value
+        return gradient
+
+
+def apply(kind, values, dtype):
+    """An activation of a [rows, 1] column, or of rows for softmax."""
+    width = values.shape[1]
+    toy = Toy(width, [(width, kind, False)], rows=len(values), dtype=dtype)
+    network.weights(toy.network.layers[0], toy.parameters)[:] = np.eye(width)
+    toy.inputs.dense[:] = values
+    return toy.outputs()
+
+
+ACTIVATIONS = range(activation.LINEAR, activation.SOFTMAX + 1)

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special
+
+from backprop import v1 as pb
+from backpropd.nn import activation, chance, loss, network, optimizer
+from backpropd.nn.activation import LINEAR, TANH
+from backpropd.nn.optimizer import Optimizer, Schedule, rate_at
+from tests.nn.networks import Toy, apply
+
+
+def test_the_engine_numbers_its_choices_as_the_api_does():
+    for enum, module in [
+        (pb.Activation, activation),
+        (pb.Loss, loss),
+        (pb.Optimizer, optimizer),
+        (pb.Schedule, optimizer),
+        (pb.Order, chance),
+    ]:
+        for name, value in enum.items()[1:]:
+            assert getattr(module, name.split("_", 1)[1]) == value
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-15)])
+def test_activations_match_scipy(dtype, tolerance):
+    z = np.r_[np.linspace(-30, 30, 19_996), -1e30, 1e30, -100, 100].astype(dtype)[:, None]
+    rows = np.random.default_rng(0).permutation(z).reshape(-1, 40)
+    for kind, values, expected in [
+        (activation.SIGMOID, z, special.expit),
+        (activation.TANH, z, np.tanh),
+        (activation.RELU, z, lambda z: z.clip(0)),
+        (activation.SOFTMAX, rows, lambda z: special.softmax(z, axis=1)),
+        (activation.SOFTMAX, -abs(rows) - 50, lambda z: special.softmax(z, axis=1)),
+    ]:
+        assert abs(apply(kind, values, dtype) - expected(values.astype(np.float64))).max() <= tolerance
+
+
+@settings(max_examples=120)
+@given(
+    sizes=st.tuples(*[st.integers(1, 9) | st.integers(1, 150)] * 4),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    biases=st.booleans(),
+    blas_from=st.sampled_from([2**9, 2**40]),
+)
+def test_products_of_any_shape_match_numpy(sizes, dtype, biases, blas_from):
+    rows, inputs, hidden, outputs = sizes
+    toy = Toy(inputs, [(hidden, LINEAR, biases), (outputs, LINEAR, biases)], rows, dtype)
+    expected = np.zeros(toy.network.size)
+    (w1, b1, dw1, db1), (w2, b2, dw2, db2) = (
+        [
+            part(layer, numbers)
+            for numbers in (toy.parameters.astype(float), expected)
+            for part in (network.weights, network.biases)
+        ]
+        for layer in toy.network.layers
+    )
+    h = toy.inputs.dense @ w1 + b1.sum(axis=0)
+    y = h @ w2 + b2.sum(axis=0)
+    delta = (y - toy.targets.values) * toy.targets.weights[:, None] / rows
+    dw2[:], db2[:] = h.T @ delta, delta.sum(axis=0)
+    dw1[:], db1[:] = toy.inputs.dense.T @ (delta @ w2.T), (delta @ w2.T).sum(axis=0)
+
+    tolerance = 200 * np.finfo(dtype).eps
+    np.testing.assert_allclose(toy.outputs(blas_from), y, atol=tolerance * (1 + abs(y).max()))
+    for kind in (optimizer.SGD, optimizer.MOMENTUM):
+        gradient = toy.gradient(blas_from=blas_from, rule=Optimizer(kind, 0.0, 0.0, 0.0, 0.0))
+        np.testing.assert_allclose(gradient, expected, atol=tolerance * (1 + abs(expected).max()))
+
+
+@pytest.mark.parametrize("kind", range(optimizer.SGD, optimizer.ADAMW + 1))
+@pytest.mark.parametrize(("decay", "clip"), [(0.0, 0.0), (0.1, 0.05)])
+def test_optimizers_follow_their_formulas(kind, decay, clip):
+    toy, rate = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=3), 0.05
+    trained, _ = toy.train(steps=5, rate=rate, rule=Optimizer(kind, 0.9, 0.99, decay, clip))
+    w, m, v = toy.parameters, 0, 0
+    for t in range(1, 6):
+        g = toy.gradient()
+        g *= min(1, clip / np.linalg.norm(g)) if clip else 1
+        g += decay * w * (kind != optimizer.ADAMW)
+        if kind < optimizer.ADAM:
+            m = 0.9 * m + g
+            w -= rate * {optimizer.SGD: g, optimizer.MOMENTUM: m, optimizer.NESTEROV: g + 0.9 * m}[kind]
+        else:
+            m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
+            w *= 1 - rate * decay * (kind == optimizer.ADAMW)
+            w -= rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
+    np.testing.assert_allclose(trained, w, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rates"),
+    [
+        (optimizer.CONSTANT, [1, 2, 2, 2, 2, 2]),
+        (optimizer.STEP, [1, 2, 2, 0.2, 0.2, 0.2]),
+        (optimizer.LINEAR, [1, 2, 2, 1.5, 1, 0.5]),
+        (optimizer.COSINE, [1, 2, 2, 1 + 0.5**0.5, 1, 1 - 0.5**0.5]),
+    ],
+)
+def test_schedules_warm_up_and_decay(kind, rates):
+    assert [rate_at(Schedule(kind, 2.0, 2, 6, 3, 0.1), step) for step in range(6)] == pytest.approx(rates)
+
+
+@np.errstate(over="ignore")
+def test_a_shuffle_is_fair_and_dropout_drops_its_share():
+    rows, order, firsts = np.arange(4), np.zeros(4, int), []
+    for epoch in range(2400):
+        chance.arrange(chance.SHUFFLED, rows, chance.draw(7, epoch), order)
+        firsts.append(tuple(order))
+    orders, counts = np.unique(firsts, axis=0, return_counts=True)
+    assert len(orders) == 24 and (np.sort(orders) == rows).all() and 60 < counts.min() < counts.max() < 140
+
+    masks = np.ones((2, 4000))
+    for step, mask in enumerate(masks):
+        chance.drop(mask, 0.25, chance.draw(7, step), 2.0)
+    assert set(masks.flat) == {0, 2} and (masks == 0).mean() == pytest.approx(0.25, abs=0.02)
+    assert abs(np.corrcoef([masks[0], masks[1], np.roll(masks[0], 1)])[0, 1:]).max() < 0.05

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backpropd.training import evaluate
+from tests.training.jobs import Table, codes, mixed
+
+X = np.random.default_rng(1).normal(size=(3, 600))
+
+
+def in_batches(table, model):
+    parts = (slice(0, 1), slice(1, 130), slice(130, None))
+    for part in parts:
+        table_part = Table.__new__(Table)
+        table_part.columns = {name: values[part] for name, values in table.columns.items()}
+        yield table_part.batch(model)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_class_metrics_match_scikit_learn(binary):
+    def table(seed):
+        labels = mixed(seed=seed).columns["y"]
+        return mixed(seed=seed, y=np.where(labels == "cat", "cat", "other") if binary else labels)
+
+    train, test = table(0), table(1)
+    model = train.fit(preset=pb.PRESET_PLAIN, epochs=5).model
+    (target,) = evaluate(model, in_batches(test, model)).targets
+    truth, shares = test.columns["y"], np.unique(train.columns["y"], return_counts=True)[1] / 300
+    for scores, chances in (
+        (target.metrics, test.predict(model)[0]),
+        (target.baseline, np.tile(shares, (300, 1))),
+    ):
+        chosen = np.array(target.classes)[chances.argmax(axis=1)]
+        area = metrics.roc_auc_score(truth, chances[:, 1] if binary else chances, multi_class="ovr")
+        assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, chosen))
+        assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, chosen))
+        assert scores.log_loss == pytest.approx(metrics.log_loss(truth, chances), rel=1e-5)
+        assert scores.roc_auc == pytest.approx(area)
+    assert target.confusion == metrics.confusion_matrix(truth, test.labels(model)).ravel().tolist()
+
+
+def test_regression_metrics_match_scikit_learn():
+    train, test = Table(x=X[0], y=1e8 + 5 * X[0] + X[1]), Table(x=X[1], y=1e8 + 5 * X[1] + X[2])
+    model = train.fit(preset=pb.PRESET_PLAIN, epochs=5).model
+    (target,) = evaluate(model, in_batches(test, model)).targets
+    truth = test.columns["y"]
+    for scores, answers in (
+        (target.metrics, test.predict(model)[0]),
+        (target.baseline, [train.columns["y"].mean()] * 600),
+    ):
+        assert scores.rmse == pytest.approx(metrics.root_mean_squared_error(truth, answers), rel=1e-5)
+        assert scores.mae == pytest.approx(metrics.mean_absolute_error(truth, answers), rel=1e-5)
+        assert scores.r2 == pytest.approx(metrics.r2_score(truth, answers), abs=1e-6)
+    assert target.actual == truth[::2].tolist()
+
+
+def test_rows_without_a_target_or_with_a_new_class_are_reported():
+    model = mixed().fit(epochs=2).model
+    evaluation = evaluate(model, [mixed(4, y=["cat", None, "fish", "dog"]).batch(model)])
+    assert evaluation.row_count == 3 and evaluation.metrics.accuracy <= 2 / 3
+    assert {"missing_target", "unseen_class"} <= set(codes(evaluation.findings))
+    with pytest.raises(InvalidArgument, match="no row has a value"):
+        evaluate(model, [])
+
+
+@pytest.mark.parametrize(
+    ("preset", "rows"), [(pb.PRESET_AUTO, "validation rows"), (pb.PRESET_PLAIN, "training rows")]
+)
+def test_every_model_is_evaluated_and_its_columns_ranked(preset, rows):
+    outcome = mixed(600).fit(preset=preset)
+    evaluation = outcome.evaluation
+    assert evaluation.rows == rows and evaluation.metrics.accuracy > 0.8 > evaluation.baseline.accuracy
+    assert [ranked.column for ranked in evaluation.importances][2:] == ["colour", "noise"]
+    assert not outcome.findings
+
+
+@pytest.mark.parametrize("y", [X[2], np.where(X[2] > 0, "up", "down")])
+def test_noise_is_no_better_than_the_baseline(y):
+    assert "no_better_than_baseline" in codes(Table(a=X[0], b=X[1], y=y).fit().findings)
+
+
+@pytest.mark.parametrize("y", [X[2], np.where(X[2] > 0, "up", "down")])
+def test_a_column_that_gives_the_target_away_is_named(y):
+    findings = Table(a=X[0], refund=3 * X[2], y=y).fit().findings
+    assert [found.columns for found in findings if found.code == "target_leak"] == [["refund"]]
+
+
+def test_overfitting_is_reported():
+    table = Table(**{f"x{i}": np.roll(X[0], i)[:200] for i in range(20)}, y=(X[0] + 2 * X[1])[:200])
+    outcome = table.fit(
+        preset=pb.PRESET_PLAIN, validation_fraction=0.3, hidden=[64, 64], learning_rate=0.003, epochs=300
+    )
+    assert "overfitting" in codes(outcome.findings)

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load, save
+
+from backprop import v1 as pb
+from backprop.errors import FailedPrecondition
+from backpropd.training import model_from_checkpoint
+from tests.training.jobs import Table, codes, gate, mixed, run
+
+RECIPES = {
+    "auto": {"epochs": 6},
+    "patience": {"epochs": 200, "patience": 5, "learning_rate": 0.05, "members": 2},
+    "adam": {
+        "preset": pb.PRESET_PLAIN,
+        "epochs": 4,
+        "dropout": 0.2,
+        "schedule": pb.SCHEDULE_COSINE,
+        "warmup": 0.2,
+    },
+    "textbook": {"preset": pb.PRESET_TEXTBOOK, "steps": 333},
+    "clipped": {
+        "optimizer": pb.OPTIMIZER_NESTEROV,
+        "clip_norm": 0.1,
+        "steps": 17,
+        "schedule": pb.SCHEDULE_STEP,
+    },
+}
+
+
+@pytest.mark.parametrize("options", RECIPES.values(), ids=RECIPES)
+def test_a_job_that_is_stopped_again_and_again_ends_the_same(options):
+    table = mixed(120)
+    unbroken = table.trainer(**options)
+    expected = run(unbroken)
+    trainer, epochs = table.trainer(**options), []
+    while not trainer.done:
+        for _ in range(11):
+            epochs += trainer.advance(0)  # one step
+        trainer = table.trainer(checkpoint=load(save(trainer.checkpoint())), **options)
+    outcome = trainer.finish()
+    assert epochs == unbroken.epochs() == trainer.epochs()
+    assert [epoch.epoch for epoch in epochs] == list(range(1, trainer.progress().epoch + 1))
+    assert save(outcome.model.tensors()) == save(expected.model.tensors())
+    assert (outcome.evaluation, outcome.findings) == (expected.evaluation, expected.findings)
+
+
+def test_a_lazily_updated_table_resumes_exactly():
+    table = Table(category=[f"c{row % 1500}" for row in range(4500)], y=np.arange(4500) % 3 + 0.5)
+    options = {"preset": pb.PRESET_PLAIN, "hidden": [4], "epochs": 2}
+    first = table.trainer(**options)
+    first.advance(0)
+    resumed = table.fit(checkpoint=first.checkpoint(), **options)
+    assert resumed.model.fingerprint() == table.fit(**options).model.fingerprint()
+
+
+def test_the_seed_decides_the_model_and_an_ensembles_threads_do_not():
+    table = mixed()
+    one, two, other = (
+        table.fit(epochs=3, seed=seed, on_threads=n).model for seed, n in [(1, 1), (1, 2), (2, 1)]
+    )
+    assert one.fingerprint() == two.fingerprint() != other.fingerprint()
+
+
+def test_progress_follows_the_epochs():
+    trainer = gate(0, 1, 1, 1).trainer(preset=pb.PRESET_TEXTBOOK, steps=40_001)
+    assert (trainer.progress().epoch, trainer.progress().epochs, trainer.progress().fraction) == (
+        0,
+        10_001,
+        0,
+    )
+    epochs, progress = trainer.advance(60), trainer.progress()
+    assert len(epochs) == progress.epoch == 10_001 and progress.fraction == 1 and progress.rows_per_second > 0
+    assert epochs[-1].train_loss == progress.train_loss < epochs[0].train_loss
+    assert (progress.metric_name, progress.metric, progress.HasField("validation_loss")) == (
+        "accuracy",
+        1,
+        False,
+    )
+
+
+def test_the_time_limit_counts_across_restarts_and_is_reported():
+    table, options = mixed(), {"epochs": 1_000_000, "time_limit": 50}
+    first = table.trainer(**options)
+    while first.progress().epoch < 2:
+        first.advance(0)
+    resumed = table.trainer(checkpoint=first.checkpoint() | {"state.seconds": np.array([49.99])}, **options)
+    assert not resumed.done
+    assert "time_limit" in codes(run(resumed).findings) and resumed.progress().epoch < 100_000
+
+
+def test_a_checkpoint_holds_a_model_and_fits_only_its_own_job():
+    table = mixed()
+    trainer = table.trainer(epochs=3)
+    outcome = run(trainer)
+    assert model_from_checkpoint(trainer.checkpoint()).fingerprint() == outcome.model.fingerprint()
+    with pytest.raises(FailedPrecondition):
+        table.trainer(hidden=[3], checkpoint=trainer.checkpoint())
