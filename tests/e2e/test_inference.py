@@ -144,10 +144,11 @@ def assert_same(found, expected):
     np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [[-1], [-1, 1]])
+@pytest.mark.parametrize("shape", [[1], [16, 1], [30], [30, 1]], ids=str)
 def test_a_tensor_a_column_gets_the_sdks_answers(bp, infer, shape):
-    inputs = {name: values.reshape(shape) for name, values in reversed(COLUMNS.items())}
-    assert_same(infer("i-churn", inputs | {"extra": np.arange(30)}), bp.predict("i-churn", TABLE))
+    rows = shape[0]
+    inputs = {name: values[:rows].reshape(shape) for name, values in reversed(COLUMNS.items())}
+    assert_same(infer("i-churn", inputs | {"extra": np.arange(rows)}), bp.predict("i-churn", TABLE[:rows]))
 
 
 def test_one_tensor_of_any_datatype_gets_the_sdks_answers(bp, infer, matrix):
@@ -182,7 +183,11 @@ def test_metadata_is_enough_to_make_a_call_and_says_what_comes_back(channel, htt
     described = http.get(f"/v2/models/{model}").json()
     assert rpc(channel, "ModelMetadata", name=model) == oip.ModelMetadataResponse(**described)
     inputs = {
-        tensor["name"]: np.full([5, *tensor["shape"][1:]], "1").astype(DTYPES[tensor["datatype"]])
+        tensor["name"]: np.full(
+            [5, *tensor["shape"][1:]],
+            {"BYTES": "true", "FP64": 1e9}[tensor["datatype"]],
+            DTYPES[tensor["datatype"]],
+        )
         for tensor in described["inputs"]
     }
     found = over_grpc(channel, lambda _: True, model, inputs, *described["versions"])

@@ -46,6 +46,9 @@ class Predictions:
         """Run what reads a request that holds so much text, off the loop unless that is little."""
         return work() if text_bytes < _INLINE_BYTES else await self._threads.compute(work)
 
+    async def cells_of(self, rows: pb.Rows) -> Cells:
+        return await self.decode(0 if rows.HasField("matrix") else rows.ByteSize(), lambda: decode_rows(rows))
+
     async def predict(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T]) -> T:
         def work() -> T:
             batch = source.conformer.cells(cells)
@@ -106,10 +109,14 @@ class Predictions:
         async for part in parts:
             if isinstance(part, bytes):
                 raise mixed_forms()
-            cells = decode_rows(part)
+            cells = await self.cells_of(part)
             replies = _replies(source, _conformed(source, iter([cells]), first_row), reply)
-            while (next_reply := await self._threads.compute(next, replies, None)) is not None:
-                yield next_reply
+            if _work(source, cells) < _INLINE_WORK:
+                for next_reply in replies:
+                    yield next_reply
+            else:
+                while (next_reply := await self._threads.compute(next, replies, None)) is not None:
+                    yield next_reply
             first_row += row_count(cells)
 
     async def evaluate(

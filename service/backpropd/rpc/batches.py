@@ -72,7 +72,7 @@ class Batch:
         accepted, tables = [], []
         for index in indexes:
             try:
-                tables.append(decode_rows(self._requests[index].rows))
+                tables.append(await self._predictions.cells_of(self._requests[index].rows))
                 accepted.append(index)
             except BackpropError as error:
                 self._settle(index, error)

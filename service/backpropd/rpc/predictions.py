@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from backprop import v1 as pb
-from backprop.wire import decode_rows
 from backpropd.access import Role
 from backpropd.core.service import Service
 from backpropd.rpc.answers import encode_answer, wants_readable
@@ -18,7 +17,7 @@ def prediction_methods(service: Service) -> Methods:
 
     async def predict(request: pb.PredictRequest) -> pb.Prediction:
         source, readable = await predictions.load(request.model), wants_readable(request)
-        cells = decode_rows(request.rows)
+        cells = await predictions.cells_of(request.rows)
         return await predictions.predict(source, cells, lambda answer: encode_answer(answer, readable))
 
     async def stream(requests: AsyncIterator[pb.StreamPredictRequest]) -> AsyncIterator[pb.Prediction]:

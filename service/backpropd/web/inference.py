@@ -117,7 +117,7 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> Iterator[tuple[
             raise tensors.fault(name, "must have a shape of whole numbers")
         size = _member(_member(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
         if size < 0 or "data" in tensor:
-            elements = tensors.from_json(_member(tensor, "data", list), datatype)
+            elements = tensors.from_json(_member(tensor, "data", list))
             if elements.ndim > 1 and elements.shape[0] != next(iter(shape), 1):
                 raise tensors.fault(name, f"has {len(elements):,} nested rows, but shape {shape[:9]}")
         elif size > len(body) - blocks.tell():
@@ -135,7 +135,11 @@ def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary
     outputs, blocks = [], []
     for name, values, classes in reply.outputs:
         parameters: dict[str, Any] = {"classes": classes} if classes else {}
-        output = {"name": name, "datatype": tensors.DATATYPES[values.dtype], "shape": values.shape}
+        output: dict[str, Any] = {
+            "name": name,
+            "datatype": tensors.DATATYPES[values.dtype],
+            "shape": values.shape,
+        }
         if binary.get(name, all_binary):
             blocks.append(tensors.to_raw(values))
             parameters["binary_data_size"] = len(blocks[-1])

@@ -18,6 +18,7 @@ Inputs = Sequence[tuple[str, Array]]
 
 # To ignore these would answer another question than the one that was asked.
 _UNSUPPORTED = ("classification", "shared_memory_region")
+_FEW_ROWS = 16  # are quicker read row by row
 
 
 class Output(NamedTuple):
@@ -119,7 +120,22 @@ def _cells(signature: pb.Signature, inputs: Inputs) -> Cells:
             )
         if array.size != first.size:
             raise fault(name, f"has {array.size:,} rows, but {first_name[:80]!r} has {first.size:,}")
+    if 0 < first.size <= _FEW_ROWS and (records := _as_records(signature, inputs)):
+        return Cells(records=records)
     return Cells(columns=[(name, as_column(array.ravel())) for name, array in inputs])
+
+
+def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]:
+    """Empty unless records mean the same: their names are not positions, and their floats have no width."""
+    arrays = dict(inputs)
+    if len(arrays) < len(inputs) or not all(
+        (array := arrays.get(field.name)) is not None
+        and not (array.dtype.kind == "f" and field.kind in CODE_KINDS)
+        for field in signature.inputs
+    ):
+        return []
+    rows = zip(*[array.ravel().tolist() for array in arrays.values()], strict=True)
+    return [dict(zip(arrays, row, strict=True)) for row in rows]
 
 
 def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:

@@ -25,6 +25,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")
 _MOST_DIMENSIONS, _WIDEST_ROW = 8, 2**20
+_EXACT_BELOW = 2**53  # a longer id must keep its digits
 
 
 def fault(name: str, problem: str) -> InvalidArgument:
@@ -61,11 +62,15 @@ def from_texts(name: str, texts: Iterable[bytes]) -> Array:
         raise fault(name, "holds text that is not UTF-8") from None
 
 
-def from_json(values: list[Any], datatype: str = "") -> Array:
-    """Flat or nested values. None is rounded to fit, and its column refuses what it cannot hold."""
-    if datatype.startswith("FP"):
-        with suppress(ValueError, TypeError):
-            return np.array(values, np.float64)
+def from_json(values: list[Any]) -> Array:
+    """Flat or nested values. None is rounded to fit a datatype, and a column refuses what it cannot hold."""
+    with suppress(struct.error, TypeError, IndexError):  # plain numbers, which struct reads quickest
+        is_nested = isinstance(values[0], list)
+        rows = values if is_nested else [values]
+        pack = struct.Struct(f"{len(rows[0])}d").pack
+        numbers = np.frombuffer(b"".join([pack(*row) for row in rows]))
+        if np.abs(numbers).max(initial=0) < _EXACT_BELOW:
+            return numbers.reshape(len(rows), -1) if is_nested else numbers
     cells = np.array(values, object)
     piece = piece_of(cells.ravel().tolist())
     return cells if isinstance(piece, Texts) else piece.reshape(cells.shape)
