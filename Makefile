@@ -34,6 +34,7 @@ lint: $(SETUP)
 
 proto: .tools/protoc/bin/python
 	$(PROTOC) --python_out=client --pyi_out=client --grpc_python_out=client protos/backprop/v1/*.proto
+	$(PROTOC) --python_out=service/backpropd --pyi_out=service/backpropd protos/inference/*.proto
 
 check-proto: proto
 	cd protos && buf lint
