@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from backprop import v1 as pb
 from backprop.wire import Array
@@ -32,8 +33,7 @@ def encode(graph: Graph, signature: pb.Signature, arrays: Tensors) -> Encoded:
         if len(own["flagged"]):
             dense.append(graph.IsNaN(x.columns(own["flagged"]), dtype=bool).cast(dtype))
         if len(own["curved"]):
-            row, share = _places(graph, x.columns(own["curved"]), own["knots"], own["knot_starts"])
-            curves = row, graph.Unsqueeze(share.cast(dtype), [2])
+            curves = _places(graph, x.columns(own["curved"]), own["knots"], own["knot_starts"], dtype)
     return Encoded(dense, graph.side_by_side(categories) if categories else None, curves)
 
 
@@ -78,7 +78,7 @@ def _scaled(graph: Graph, x: Value, own: Tensors) -> Value:
     return z / graph.Sqrt(z * z * SOFT_LIMIT**-2 + 1) if own["soft"][0] else z
 
 
-def _places(graph: Graph, x: Value, knots: Array, starts: Array) -> tuple[Value, Value]:
+def _places(graph: Graph, x: Value, knots: Array, starts: Array, dtype: DTypeLike) -> tuple[Value, Value]:
     """Bisects all columns at once, in a table that has a power of two slots for each."""
     steps = int(np.diff(starts).max() - 2).bit_length()
     shape = len(starts) - 1, 2**steps
@@ -90,9 +90,13 @@ def _places(graph: Graph, x: Value, knots: Array, starts: Array) -> tuple[Value,
 
     missing = graph.IsNaN(x, dtype=bool)
     x = graph.Where(missing, lows[:, 0], x, dtype=x.dtype).apply("Min", knots[starts[1:] - 1])
-    slot = graph.Expand(np.arange(shape[0]) * shape[1], graph.Shape(x, dtype=np.int64))
+    first_slots = np.arange(shape[0]) * shape[1]
+    slot = graph.Expand(first_slots, graph.Shape(x, dtype=np.int64))
     for step in reversed(range(steps)):
         reached = graph.GreaterOrEqual(x, graph.Gather(lows.ravel(), slot + 2**step), dtype=bool)
         slot += reached.cast(np.int64) * 2**step
     share = (x - graph.Gather(lows.ravel(), slot)) / graph.Gather(spans.ravel(), slot)
-    return graph.Gather(rows.ravel(), slot) - missing.cast(np.int64), share.apply("Clip", 0, 1)
+    knot = slot - first_slots
+    position = (knot.cast(np.float64) + share.apply("Clip", 0, 1)).cast(dtype)  # rounded as the engine's is
+    row = graph.Gather(rows.ravel(), slot) - missing.cast(np.int64)
+    return row, graph.Unsqueeze(position - knot.cast(dtype), [2])
