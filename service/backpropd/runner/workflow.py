@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
+from temporalio.exceptions import ActivityError
 
 RUN_JOB = "run_job"
 
@@ -13,18 +14,26 @@ _AHEAD_OF_NEW_JOBS = Priority(priority_key=2)  # the default is 3
 @workflow.defn
 class TrainJob:
     @workflow.run
-    async def run(self, name: str, memory_bytes: int, resumes: int) -> None:
-        priority = Priority.default
-        # The store counts a job's crashes and fails it, so Temporal may retry without limit.
-        while not await workflow.execute_activity(
+    async def run(self, name: str, memory_bytes: int, resumes: int, interrupted: bool = False) -> None:
+        ticket = [name, memory_bytes, resumes]
+        # The store counts a job's crashes and fails it, so this may go on without limit.
+        while not await _has_ended(ticket, _AHEAD_OF_NEW_JOBS if interrupted else Priority.default):
+            interrupted = True
+            await workflow.sleep(1)
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(args=[*ticket, interrupted])
+
+
+async def _has_ended(ticket: list[object], priority: Priority) -> bool:
+    try:
+        ended = await workflow.execute_activity(
             RUN_JOB,
-            args=[name, memory_bytes, resumes],
+            args=ticket,
             start_to_close_timeout=timedelta(days=365),
             heartbeat_timeout=timedelta(seconds=8),
-            retry_policy=RetryPolicy(initial_interval=timedelta(seconds=0.5), backoff_coefficient=1),
+            retry_policy=RetryPolicy(maximum_attempts=1),  # Temporal's retry would join the back of the queue
             priority=priority,
-        ):
-            priority = _AHEAD_OF_NEW_JOBS
-            await workflow.sleep(1)  # a drain, a crash, or the store is down
-            if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(args=[name, memory_bytes, resumes])
+        )
+    except ActivityError:
+        return False
+    return bool(ended)

@@ -141,8 +141,8 @@ def _postgresql(url: str) -> sa.Engine:
         connect_args={**defaults, **given, "options": options},
         isolation_level="READ COMMITTED",  # whatever the server's default: a writer sees what it waited for
         pool_pre_ping=True,
-        pool_size=5,
-        max_overflow=10,
+        pool_size=10,
+        max_overflow=5,
         hide_parameters=True,
     )
     sa.event.listen(engine, "handle_error", _leave_a_standby)
