@@ -4,15 +4,15 @@ The store holds 10,000 jobs. Two have 100,000 epochs: one that a worker trained,
 each reported alone, as those of a slow job are. Exits with 1 if a page's median is above 200 ms.
 """
 
-import statistics
+import multiprocessing
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import sqlalchemy as sa
 
 from backprop import v1 as pb
@@ -51,36 +51,44 @@ def milliseconds(work):
     return 1000 * (time.perf_counter() - start)
 
 
-def time_pages(web, pages):
-    times = {name: [] for name in pages}
+def time_pages(web, server, pages):
+    """Returns the slowest page's median. A first visit also loads templates and reads all epochs."""
+    process, times = psutil.Process(server.process.pid), {name: [] for name in pages}
     for _ in range(1 + ROUNDS):
         for name, path in pages.items():
-            times[name].append(milliseconds(lambda path=path: web.get(path).raise_for_status()))
-    rows = [[name, statistics.median(later), max(later), first] for name, (first, *later) in times.items()]
-    print_table(["Page", "Median ms", "Slowest", "First"], rows)
+            before = sum(process.cpu_times()[:2])
+            wall = milliseconds(lambda path=path: web.get(path).raise_for_status())
+            times[name].append((wall, 1000 * (sum(process.cpu_times()[:2]) - before)))
+    rows = []
+    for name, (first, *later) in times.items():
+        wall, cpu = np.transpose(later)
+        rows.append([name, np.median(wall), wall.max(), cpu.mean(), *first])
+    print_table(["Page", "Median ms", "Slowest", "Server's CPU ms", "First visit", "Its CPU"], rows)
     return max(row[1] for row in rows)
 
 
-def time_predictions(bp, web, path):
-    """Alone, and while the page is asked for again as soon as it arrives."""
+def browse(url, wanted):
+    with httpx.Client(trust_env=False) as web:
+        while wanted.wait():
+            web.get(url).raise_for_status()
 
-    def measure():
-        row, end, times = [[0.5, 0.5]], time.monotonic() + 3, []
-        while time.monotonic() < end:
-            times.append(milliseconds(lambda: bp.predict("long", row)))
-        return np.percentile(times, [50, 99]).tolist()
 
-    def browse():
-        while not done.is_set():
-            web.get(path).raise_for_status()
-
-    alone, done = measure(), threading.Event()
-    browser = threading.Thread(target=browse)
+def time_predictions(bp, url):
+    """In turn alone, and while another process asks for the page again as soon as it arrives."""
+    context = multiprocessing.get_context("spawn")
+    wanted, times = context.Event(), {"alone": [], "beside a page asked for without pause": []}
+    browser = context.Process(target=browse, args=(url, wanted), daemon=True)
     browser.start()
-    beside = measure()
-    done.set()
-    browser.join()
-    print_table(["Predictions", "Median ms", "99th"], [["alone", *alone], ["beside a busy page", *beside]])
+    for _ in range(ROUNDS):
+        for switch, taken in zip((wanted.clear, wanted.set), times.values(), strict=True):
+            switch()
+            time.sleep(0.1)
+            end = time.monotonic() + 0.3
+            while time.monotonic() < end:
+                taken.append(milliseconds(lambda: bp.predict("long", [[0.5, 0.5]])))
+    browser.kill()
+    rows = [[name, *np.percentile(taken, [50, 99])] for name, taken in times.items()]
+    print_table(["Predictions", "Median ms", "99th percentile"], rows)
 
 
 def main():
@@ -105,9 +113,9 @@ def main():
             "a dataset": f"/datasets/{penguins.dataset}",
         }
         with httpx.Client(base_url=server.http_url, trust_env=False) as web, server.client() as bp:
-            slowest = time_pages(web, pages)
-            time_predictions(bp, web, f"/jobs/{long.name}")
-    sys.exit(slowest > TARGET_MS)
+            slowest = time_pages(web, server, pages)
+            time_predictions(bp, f"{server.http_url}/jobs")
+    sys.exit(int(slowest > TARGET_MS))
 
 
 if __name__ == "__main__":

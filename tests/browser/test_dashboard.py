@@ -114,7 +114,7 @@ def test_ticks_stay_on_their_jobs_as_the_list_grows_and_compare_them(page, bp, p
 def test_markup_in_names_and_labels_stays_text(page, bp):
     columns = [
         "<img src=x onerror=alert(1)>",
-        "</svg><script>alert(2)</script>",
+        "</svg><script>alert()</script>",
         "'\"><b id=leak>",
         "<i id=leak>y</i>",
     ]

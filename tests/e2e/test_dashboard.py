@@ -95,9 +95,13 @@ def test_a_file_becomes_a_model_with_the_settings_of_the_form(web, bp):
     assert bp.models.get("formed").aliases == {"canary": version.number}
 
 
-def test_the_chart_holds_the_jobs_own_losses(web, job):
+def test_the_chart_holds_each_of_the_jobs_losses_once_however_often_it_is_seen(web, job):
     epochs = list(job.watch())
-    chart = json.loads(re.search(r"id=\"loss\".*? data-chart='(.*?)'", web.get(f"/jobs/{job.name}").text)[1])
+    chart, again = (
+        json.loads(re.search(r"id=\"loss\".*? data-chart='(.*?)'", web.get(f"/jobs/{job.name}").text)[1])
+        for _ in range(2)
+    )
+    assert again == chart
     training, validation = chart["lines"]
     assert training["y"] == pytest.approx([epoch.train_loss for epoch in epochs], rel=1e-5)
     assert validation["y"] == pytest.approx([epoch.validation_loss for epoch in epochs], rel=1e-5)
@@ -127,6 +131,13 @@ def test_a_version_outlives_its_job_and_dataset(web, bp):
     assert "a deleted dataset" in web.get(f"/jobs/{job.name}").text
     bp.jobs.delete(job.name)
     assert "Predicted against actual" in web.get("/models/orphan/latest").text
+
+
+def test_a_live_networks_version_can_be_stepped_through(web, bp):
+    with bp.learn("taught", inputs=2, outputs=1) as network:
+        network.commit()
+    assert "has no scores" in web.get("/models/taught/1").text
+    assert "The sample goes in" in web.get("/models/taught/1/trace").text
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,12 @@ async def promote(visit: Visit) -> Response:
 async def show_trace(visit: Visit) -> Response:
     version = await _version(visit)
     fields = [*version.signature.inputs, *version.signature.targets]
-    return await _trace_page(visit, version, await _typical_row(visit, version, fields), 0)
+    entries = [
+        # Without a training table there are no means, and a step needs its targets.
+        entry._replace(text=entry.text or "0") if entry.field.kind == pb.COLUMN_KIND_NUMBER else entry
+        for entry in await _typical_row(visit, version, fields)
+    ]
+    return await _trace_page(visit, version, entries, 0)
 
 
 async def trace(visit: Visit) -> Response:

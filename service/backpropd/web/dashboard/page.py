@@ -1,7 +1,6 @@
 """What happens around every page: who is asking, from where, and how the answer is rendered."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
@@ -16,6 +15,7 @@ from backpropd.core.calls import Calls
 from backpropd.core.service import Service
 from backpropd.core.threads import Pool
 from backpropd.web.dashboard import session
+from backpropd.web.dashboard.histories import Histories
 from backpropd.web.endpoint import Endpoint, read_body
 
 _HEADERS = {
@@ -30,13 +30,14 @@ _HEADERS = {
 _FIELDS_BESIDE_COLUMNS = 100
 
 
-@dataclass
 class Site:
     """What all pages share. They have threads of their own, so that no prediction queues behind one."""
 
-    service: Service
-    work: Pool = field(default_factory=lambda: Pool("pages", 2))
-    open_uploads: int = 0
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.work = Pool("pages", 2)
+        self.histories = Histories(service.jobs, self.work)
+        self.open_uploads = 0
 
 
 class Visit:

@@ -1,6 +1,7 @@
 """Fills in templates. Every value is escaped, and reads as it does in the command."""
 
 import math
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,9 +16,11 @@ from backpropd.web.dashboard import assets, charts, jobs, options, row
 from backpropd.web.dashboard.page import Visit
 from backpropd.web.dashboard.snippets import Snippets
 
+_TURN_SECONDS = 0.0003
+
 
 def render(template: str, visit: Visit, values: dict[str, Any]) -> str:
-    return _environment.get_template(template).render(
+    pieces = _environment.get_template(template).generate(
         {"problem": None} | values,
         role=visit.role,
         form=visit.form,
@@ -26,15 +29,22 @@ def render(template: str, visit: Visit, values: dict[str, Any]) -> str:
         limits=visit.service.limits,
         snippets=Snippets(visit.service, visit.request),
     )
+    page, due = [], time.perf_counter() + _TURN_SECONDS
+    for piece in pieces:
+        page.append(piece)
+        if time.perf_counter() > due:
+            time.sleep(0)  # hands over the interpreter, which predictions would otherwise wait 5 ms for
+            due = time.perf_counter() + _TURN_SECONDS
+    return "".join(page)
 
 
-def _ago(time: datetime) -> str:
-    minutes = int((datetime.now(UTC) - time).total_seconds() // 60)
+def _ago(moment: datetime) -> str:
+    minutes = int((datetime.now(UTC) - moment).total_seconds() // 60)
     if minutes < 60:
         return f"{minutes} min ago" if minutes > 0 else "just now"
     if minutes < 14 * 24 * 60:
         return f"{minutes // 60} h ago" if minutes < 24 * 60 else f"{text.count(minutes // 1440, 'day')} ago"
-    return f"{time.day} {time:%b %Y}"
+    return f"{moment.day} {moment:%b %Y}"
 
 
 def _abridged(name: str, width: int) -> str:

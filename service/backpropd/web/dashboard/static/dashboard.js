@@ -229,7 +229,8 @@ function curves({ lines, marks, scale }) {
   if (last < 8) layout.xaxis.dtick = 1;
   const values = lines.flatMap((line) => line.y);
   const decades = Math.log10(Math.max(...values) / Math.min(...values));
-  if (scale === "log") layout.yaxis.dtick = decades < 2.5 ? "D2" : Math.ceil(decades / 7);
+  const powers = { dtick: Math.ceil(decades / 7), tickformat: "", exponentformat: "power" };
+  if (scale === "log") Object.assign(layout.yaxis, decades < 2.5 ? { dtick: "D2" } : powers);
   return [traces, layout];
 }
 
