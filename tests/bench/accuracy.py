@@ -1,9 +1,9 @@
 """Default jobs beside default LightGBM and scikit-learn's MLP: python -m tests.bench.accuracy FOLDER
 
 FOLDER has NAME/train.csv.gz and NAME/test.csv.gz for each table, and an index.json that lists each one's
-name, target and task. Error is 1 - accuracy, or RMSE over the test target's standard deviation. A ratio is the
-geometric mean over tables of (ours + 0.01) / (theirs + 0.01). Our CPU time covers the SDK, the server and its
-worker, from submitting the job to its published version; the peers' covers their `fit`, on one thread.
+name, target and task. Error is 1 - accuracy, or RMSE over the test target's standard deviation. A ratio is
+the geometric mean over tables of (ours + 0.01) / (theirs + 0.01). Our CPU time covers the SDK, the server and
+its worker, from submitting the job to its published version; the peers' covers their `fit`, on one thread.
 """
 
 import argparse

@@ -205,7 +205,7 @@ def rows():
 
 
 def first_compile():
-    code = "import time; from backpropd.training import warm_up as w; t = time.perf_counter(); w(); print(time.perf_counter() - t)"
+    code = "import timeit, backpropd.training as t; print(timeit.timeit(t.warm_up, number=1))"
     with tempfile.TemporaryDirectory() as cache:
         run = partial(
             subprocess.check_output, [sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": cache}

@@ -70,6 +70,7 @@ class Toy:
     def gradient(self, **options):
         stepped, _ = self.train(**options)
         gradient = self.parameters - stepped
+        network.rise_table(self.network, gradient)[:] /= descent._RISE_RATE
         network.curve_table(self.network, gradient)[:] = 0  # curves are drawn, not learnt
         return gradient
 

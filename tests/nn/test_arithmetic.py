@@ -72,7 +72,7 @@ def test_products_of_any_shape_match_numpy(sizes, dtype, biases, blas_from):
 @pytest.mark.parametrize("kind", range(optimizer.SGD, optimizer.ADAMW + 1))
 @pytest.mark.parametrize(("decay", "clip"), [(0.0, 0.0), (0.1, 0.05)])
 def test_optimizers_follow_their_formulas(kind, decay, clip):
-    toy, rate = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=3), 0.05
+    toy, rate = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=4), 0.05
     trained, _ = toy.train(steps=5, rate=rate, rule=Optimizer(kind, 0.9, 0.99, decay, clip))
     w, m, v = toy.parameters, 0, 0
     for t in range(1, 6):

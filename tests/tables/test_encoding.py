@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from backprop import v1 as pb
 from backpropd.tables.encoding.chunks import read_column
 from backpropd.tables.encoding.inputs import learn_inputs
+from backpropd.tables.encoding.knots import choose_knots
 from backpropd.tables.encoding.targets import label
 from backpropd.tables.frame import MISSING, Frame
 from tests.training.jobs import Table
@@ -24,13 +25,19 @@ def test_scaling_is_learnt_from_weighted_rows_over_many_chunks(seed, rows, offse
     values, weights = random.normal(offset, 3, (rows, 100)), random.integers(0, 3, rows)
     weights[:3], values[0, :50] = 1, np.nan
     frame = numbers(values)
-    encoding, _ = learn_inputs(frame, frame.fields, weights, STANDARD)
+    encoding, _ = learn_inputs(frame, frame.fields, [], weights, STANDARD)
     repeated = values.repeat(weights, axis=0) - offset
     assert encoding["center"] - offset == pytest.approx(
         np.nanmean(repeated, axis=0), abs=0.01 if offset else 1e-12
     )
     assert 1 / encoding["scale"] == pytest.approx(np.nanstd(repeated, axis=0), rel=1e-3)
     assert encoding["flagged"].tolist() == list(range(50))
+
+
+def test_knots_go_round_a_threshold_and_are_not_spent_on_one_common_value():
+    values = np.r_[np.zeros(9000), 1:1001]
+    knots = np.unique(choose_knots(values, np.ones(10_000), 1.0 * (values > 333)[:, None], bins=16))
+    assert {333, 334} <= set(knots) and 16 <= len(knots) <= 19 and np.diff(knots).max() < 75
 
 
 def test_a_mapped_table_reads_as_one_in_memory(tmp_path):

@@ -88,12 +88,13 @@ def new_model(
     spec: pb.TrainingSpec, signature: pb.Signature, frame: Frame, truths: Sequence[Array], weights: Array
 ) -> Model:
     """An untrained model, with an encoding from the rows that have weight."""
-    encoding, knot_values = learn_inputs(frame, signature.inputs, weights, spec)
+    encoding, knot_values = learn_inputs(frame, signature.inputs, truths, weights, spec)
     cycles, features = encoding.pop("cycles"), Features(**encoding)
-    layers = layer_plan(spec, output_count(spec, len(truths), len(signature.targets[0].levels)))
-    targets = learn_targets(spec, signature.targets, truths, weights, layers[-1][0], output_activation(spec))
+    outputs = output_count(spec, len(truths), len(signature.targets[0].levels))
+    layers = layer_plan(spec, outputs)
+    targets = learn_targets(spec, signature.targets, truths, weights, outputs, output_activation(spec))
     network = network_for(features, layers, spec.embedding)
-    if spec.layers and layers[-1][0] != output_count(spec, len(truths), len(signature.targets[0].levels)):
+    if layers[-1][0] != outputs:
         raise InvalidArgument("the last layer needs one neuron for each class that has weight", "layers")
     members = starting_members(spec, network, len(features.lookup_starts) - 1, knot_values)
     return Model(signature, without_layers(spec), cycles, features, targets, network, members)

@@ -9,6 +9,7 @@ from backpropd.limits import MIB, Limits
 from backpropd.nn.network import Network, build, parameter_count, unit_count
 from backpropd.tables import find_column
 from backpropd.tables.encoding.cycles import CYCLES
+from backpropd.tables.encoding.knots import STEP_KNOTS
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training import presets, roles
 from backpropd.training.architecture import check_given_layers, dtype_of, layer_plan, multiplications
@@ -129,7 +130,7 @@ def complete(spec: pb.TrainingSpec, shape: Shape, limits: Limits, source: Model 
         layer_plan(spec, outputs),
         category_columns=shape.categories,
         category_rows=shape.levels,
-        knots=[spec.bins + 1] * curves,
+        knots=[spec.bins + 1 + STEP_KNOTS] * curves,
         embedding=spec.embedding,
     )
     limits.check("parameters", parameter_count(network) * spec.members, "parameters")
@@ -185,7 +186,8 @@ def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int) ->
 def _useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:
     """Threads meet after each epoch of an ensemble, and after each product of a lone network."""
     each_row = multiplications(network)
-    if each_row * rows * presets.epoch_count(spec, rows) * spec.members < 2e9:
+    each_epoch = each_row * rows * spec.members
+    if each_epoch < 3e7 or each_epoch * presets.epoch_count(spec, rows) < 2e9:
         return 1
     useful = spec.members if spec.members > 1 else each_row * min(spec.batch_size or rows, rows, 1024) >> 23
     return max(1, min(useful, spec.threads or 16))

@@ -113,20 +113,27 @@ def _plain(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 
 def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
-    rows, wide = shape.rows, shape.numbers > _MOST_CURVES
+    rows, wide, regression = shape.rows, shape.numbers > _MOST_CURVES, spec.task == pb.TASK_REGRESSION
     tiny = rows < _FEWEST_TO_VALIDATE
-    default(spec, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST, members=4)
-    default(spec, embedding=0 if spec.layers else 4, bins=0 if wide or tiny else 32, embedding_rate=4)
-    default(spec, hidden=[256, 128] if wide else [64, 64])
-    default(spec, dropout=0.1 * (wide and spec.activation != pb.ACTIVATION_SOFTMAX))
+    if wide:
+        hidden, members, rate, dropout = [256, 128], 4 if rows < 10_000 else 2, 0.002, 0.1
+    elif rows < 2_000:
+        hidden, members, rate, dropout = [64, 64], 6, 0.01 if regression else 0.006, 0.0
+    else:
+        hidden, members, rate, dropout = [128, 64], 4, 0.01 if regression else 0.004, 0.1 * (not regression)
+    default(spec, hidden=hidden, members=members, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST)
+    default(spec, embedding=0 if spec.layers else 4, embedding_rate=4)
+    default(spec, bins=0 if wide or tiny or not spec.embedding else 32)
+    activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
+    default(spec, dropout=0 if tiny or pb.ACTIVATION_SOFTMAX in activations else dropout)
 
-    default(spec, optimizer=pb.OPTIMIZER_ADAMW, beta2=0.95, weight_decay=0.02)
-    default(spec, learning_rate=0.002 if wide else 0.01 if spec.task == pb.TASK_REGRESSION else 0.006)
+    default(spec, optimizer=pb.OPTIMIZER_ADAMW, learning_rate=rate, beta2=0.95, weight_decay=0.02)
     default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, batch_size=_power_of_two(rows / 64, 32, 256))
     default(spec, validation_fraction=0 if shape.validated or tiny else min(0.1, 10_000 / rows))
-    if not spec.epochs and not spec.steps:
-        spec.epochs = 400 if tiny else _within(2_000 / steps_per_epoch(spec, rows), 10, 60)
-        default(spec, patience=spec.epochs // 2 if spec.validation_fraction or shape.validated else 0)
+    if not spec.epochs and not spec.steps:  # a length that the user gave is trained in full
+        epochs = 40 * (10_000 / rows) ** 0.3 / (1.5 if wide else 1)
+        spec.epochs = 400 if tiny else _within(epochs, 3, 60 if rows < 2_000 else 40)
+        default(spec, patience=max(3, spec.epochs // 2) if spec.validation_fraction or shape.validated else 0)
 
 
 def _within(value: float, low: int, high: int) -> int:

@@ -18,6 +18,7 @@ from backpropd.training.review import TRAIN_LOSS, VALIDATION_LOSS, Outcome, Vali
 from backpropd.training.wording import finding
 
 _EPOCHS_PER_CALL = 4096
+_EPOCHS_PER_ADVANCE = 32_768  # the messages of tiny epochs take longer than their training
 _RUNAWAY = 1e9  # a loss this many times the untrained one has diverged, although it is finite
 
 
@@ -78,7 +79,7 @@ class Trainer:
                 self._train(min(self._step + affordable, epoch_end, self._steps))
                 self._seconds = spent + time.perf_counter() - began
                 left = seconds - (self._seconds - spent)
-                if left <= 0:
+                if left <= 0 or self._epoch - first_epoch > _EPOCHS_PER_ADVANCE:
                     break
         return self.epochs(after=first_epoch)
 

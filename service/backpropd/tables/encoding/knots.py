@@ -1,0 +1,44 @@
+"""Chooses where a number's curve may bend."""
+
+import numpy as np
+
+from backprop.wire import Array
+
+_SIGNIFICANT = 30  # a χ² that noise does not reach, even at the best of many places
+STEP_KNOTS = 8  # the most knots that a curve has beside those between its bins
+
+
+def choose_knots(values: Array, weights: Array, signal: Array, bins: int) -> Array:
+    """Knots for ascending `values`. `signal` is [rows, any], and says what each row's target is."""
+    if not len(values):
+        return values
+    ends = np.flatnonzero(np.diff(values, append=np.inf))
+    distinct = values[ends]
+    if len(distinct) <= bins:
+        return distinct
+    mass = np.diff(weights.cumsum()[ends], prepend=0)
+    return np.concatenate([distinct[_quantiles(mass, bins)], _steps(values, weights, signal, depth=2)])
+
+
+def _quantiles(mass: Array, bins: int) -> Array:
+    """Equal shares, and a knot in each tail. No value takes more than one bin, even if most rows have it."""
+    for _ in range(8):
+        mass = np.minimum(mass, mass.sum() / bins)
+    running = mass.cumsum()
+    return running.searchsorted(np.r_[0.25, 1:bins, bins - 0.25] / bins * running[-1] * (1 - 1e-12))
+
+
+def _steps(values: Array, weights: Array, signal: Array, depth: int) -> list[float]:
+    """The values on both sides of where the target changes most, so that the curve can jump there."""
+    if not depth or values[0] == values[-1]:
+        return []
+    total = weights.sum()
+    centered = signal - np.einsum("i,ij->j", weights, signal) / total
+    weighted = centered * weights[:, None]
+    below, sums = weights.cumsum()[:-1], weighted.cumsum(axis=0)[:-1]
+    explained = np.einsum("ij,ij->i", sums, sums) * total / np.maximum(below * (total - below), 1e-9)
+    split = int(np.argmax(explained * (np.diff(values) > 0))) + 1
+    if explained[split - 1] <= _SIGNIFICANT * np.einsum("ij,ij->", weighted, centered) / total:
+        return []
+    sides = (_steps(values[side], weights[side], signal[side], depth - 1) for side in np.s_[:split, split:])
+    return [*next(sides), values[split - 1], values[split], *next(sides)]
