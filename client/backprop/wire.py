@@ -118,7 +118,9 @@ def decode_rows(rows: pb.Rows) -> Cells:
         try:
             return Cells(records=[dict(record.items()) for record in rows.records])
         except ValueError:
-            raise InvalidArgument("a record has a value of no kind; send null for none", "rows.records") from None
+            raise InvalidArgument(
+                "a record has a value of no kind; send null for none", "rows.records"
+            ) from None
     if forms == ["samples"]:
         inputs, targets = decode_samples(rows.samples)
         return Cells(inputs, list(zip(target_names(targets.shape[1]), targets.T, strict=True)))

@@ -29,7 +29,7 @@ class Role(IntEnum):
 def add_token(file: Path, role: Role, comment: str) -> str:
     """Make a token. The file keeps only its hash."""
     token = f"bp_{secrets.token_urlsafe(32)}"
-    line = f"{role.name.lower()} sha256:{_digest(token)} {' '.join(comment.split())}".rstrip()
+    line = f"{role.name.lower()} sha256:{digest_of(token)} {' '.join(comment.split())}".rstrip()
     with open(file, "a+", opener=lambda path, flags: os.open(path, flags, 0o600), encoding="utf-8") as tokens:
         tokens.seek(0)
         unended = tokens.read()[-1:] not in ("", "\n")
@@ -54,11 +54,10 @@ class Access:
     def role_of(self, token: str) -> Role:
         if self._file is None:
             return Role.ADMIN
-        if time.monotonic() - self._read_at > _RELOAD_SECONDS:
-            self._reload(self._file)
-        digest = _digest(token)
+        self._reload_if_due()
+        digest = digest_of(token)
         return max(
-            (role for known, role in self._roles if hmac.compare_digest(known, digest)), default=Role.ANYONE
+            (role for known, role in self._roles if hmac.comparedigest_of(known, digest)), default=Role.ANYONE
         )
 
     def require(self, needed: Role, token: str) -> None:
@@ -72,6 +71,15 @@ class Access:
         raise PermissionDenied(
             f"this needs the role {needed.name.lower()}, and the token has {role.name.lower()}"
         )
+
+    def digests(self) -> list[str]:
+        """The hash of each valid token."""
+        self._reload_if_due()
+        return [digest for digest, _ in self._roles]
+
+    def _reload_if_due(self) -> None:
+        if self._file and time.monotonic() - self._read_at > _RELOAD_SECONDS:
+            self._reload(self._file)
 
     def _reload(self, file: Path) -> None:
         """What cannot be read lets nobody in."""
@@ -96,5 +104,5 @@ def bearer_token(authorization: str) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

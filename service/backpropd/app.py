@@ -70,7 +70,7 @@ async def serve(settings: Settings) -> None:
             tasks.create_task(http.run())
             if grpc:
                 await grpc.start()
-            print(f"backpropd is ready: {f'grpc={grpc.address} ' if grpc else ''}http={http.url}", flush=True)
+            print(_ready_message(grpc, http), end="", flush=True)
             structlog.get_logger().info(
                 "serving", data=str(settings.location.folder), workers=settings.workers
             )
@@ -125,6 +125,12 @@ def _service(
         limits=limits,
         listeners=settings.listeners,
     )
+
+
+def _ready_message(grpc: GrpcListener | None, http: HttpListener) -> str:
+    if grpc is None:
+        return f"backpropd is ready: http={http.url}\n"
+    return f"backpropd is ready: grpc={grpc.address} http={http.url}\nDashboard: {http.url}/\n"
 
 
 def _stop_event(settings: Settings) -> asyncio.Event:

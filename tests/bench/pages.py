@@ -1,7 +1,6 @@
 """The dashboard's pages on a full server, and what they cost predictions: python -m tests.bench.pages
 
-The store holds 10,000 jobs. Two have 100,000 epochs: one that a worker trained, and one whose epochs were
-each reported alone, as those of a slow job are. Exits with 1 if a page's median is above 200 ms.
+The store holds 10,000 jobs. One has 100,000 epochs. Exits with 1 if a page's median is above 200 ms.
 """
 
 import multiprocessing
@@ -27,22 +26,17 @@ JOBS, EPOCHS, ROUNDS, TARGET_MS = 10_000, 100_000, 20, 200
 PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
 
 
-def multiply(folder, source):
-    """Copies a job until the store is full. Returns the copy that has its epochs, one to a row."""
-    with owned_store(Location(folder)) as store:
-        history = store.jobs.history(source)
-        with store.database.write() as connection:
-            row = job_rows.find(connection, source)
-            job, copies = job_rows.to_job(row), []
-            for number in range(JOBS - 2):
-                job.name = new_name("job")
-                job.state = (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_CANCELLED)[number % 10 == 9]
-                copies.append(row._asdict() | job_rows.columns_of(job) | {"name": job.name})
-                del copies[-1]["seq"]
-            connection.execute(sa.insert(schema.jobs), copies)
-            runs = [{"job": job.name, "last": int(epoch[0]), "rows": epoch.tobytes()} for epoch in history]
-            connection.execute(sa.insert(schema.epochs), runs)
-    return job.name
+def multiply(folder, source, total):
+    """Copies a job, without its epochs, until a stopped server's store holds so many."""
+    with owned_store(Location(folder)) as store, store.database.write() as connection:
+        row = job_rows.find(connection, source)
+        job, copies = job_rows.to_job(row), []
+        for number in range(total - connection.scalar(sa.select(sa.func.count(schema.jobs.c.seq)))):
+            job.name = new_name("job")
+            job.state = (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_CANCELLED)[number % 10 == 9]
+            copies.append(row._asdict() | job_rows.columns_of(job) | {"name": job.name})
+            del copies[-1]["seq"]
+        connection.execute(sa.insert(schema.jobs), copies)
 
 
 def milliseconds(work):
@@ -101,13 +95,12 @@ def main():
             penguins = bp.train(PENGUINS, "species", model="penguins")
             penguins.wait()
         server.stop()
-        slow = multiply(server.data_dir, long.name)
+        multiply(server.data_dir, long.name, JOBS)
         server.start()
         pages = {
             "jobs": "/jobs",
             "jobs, filtered and far back": "/jobs?state=cancelled&model=long&page=2000",
             "a job of 100,000 epochs": f"/jobs/{long.name}",
-            "the same, each reported alone": f"/jobs/{slow}",
             "100,000 epochs compared": f"/jobs/compare?job={long.name}&job={penguins.name}",
             "a version": "/models/penguins/1",
             "a dataset": f"/datasets/{penguins.dataset}",

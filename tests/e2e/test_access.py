@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shutil
 import ssl
 import subprocess
@@ -12,6 +13,9 @@ import pytest
 
 import backprop
 from backpropd.access import Role, add_token
+from backpropd.core.service import Service
+from backpropd.metrics import Metrics
+from backpropd.web.routes import api_routes
 from tests.certificates import Authority
 from tests.e2e.methods import call, reflected_methods
 from tests.e2e.tables import QUICK, blobs
@@ -71,9 +75,18 @@ def test_every_method_refuses_a_missing_token_and_too_low_a_role(server, guarded
                 assert outcome(channel, method, token) == ("let in" if allowed else "PERMISSION_DENIED"), name
 
 
-def test_only_the_probes_are_open_over_http(guarded, tokens):
-    with httpx.Client(base_url=guarded.http_url, trust_env=False) as http:
-        assert [http.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200, 200, 401]
+def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens):
+    unwired = Service(*[None] * 6, upkeep=None, metrics=Metrics(), threads=None, limits=None, listeners=None)
+    with httpx.Client(
+        base_url=guarded.http_url, headers={"origin": guarded.http_url}, trust_env=False
+    ) as http:
+        let_in = {
+            route.path
+            for route in api_routes(unwired)
+            if http.request(min(route.methods), re.sub(r"{\w+}", "x", route.path)).status_code != 401
+        }
+        probes = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+        assert let_in - {"/sign-in", "/sign-out", "/static/{name}"} == probes
         metrics = http.get("/metrics", headers={"authorization": f"Bearer {tokens[Role.PREDICT]}"})
         assert "backprop_jobs" in metrics.text
 

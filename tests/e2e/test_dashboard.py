@@ -291,9 +291,9 @@ def test_an_expired_or_altered_cookie_is_refused(guarded):
         return visitor(guarded, cookies={"backprop_session_00000000": value}).get("/models").status_code
 
     token, now = guarded.tokens[Role.PREDICT], int(time.time())
-    expired = seal(token, now - 1)
-    assert status(seal(token, now + 60)) == 200
-    assert status(expired) == status(expired.replace(str(now - 1), str(now + 60))) == status(token) == 401
+    valid = seal(token, now + 60)
+    assert status(valid) == 200
+    assert status(seal(token, now - 2)) == status(valid[:20] + valid[20:].swapcase()) == status(token) == 401
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
 from backpropd.limits import Limits
+from backpropd.store import schema
 from backpropd.store.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
 
@@ -84,6 +85,16 @@ def test_repeated_epochs_are_recorded_once(store):
     while (change := store.jobs.change(job.name, len(seen))).epochs:
         seen += change.epochs
     assert seen == epochs(1, 25_000)
+
+
+def test_a_slow_jobs_epochs_share_rows(store):
+    job = add_job(store)
+    attempt = begin(store, job)
+    for epoch in epochs(1, 250):
+        attempt.report(pb.Progress(), [epoch])
+    assert store.jobs.change(job.name, 7).epochs == epochs(8, 250)
+    with store.database.read() as connection:
+        assert len(connection.execute(schema.epochs.select()).all()) == 2
 
 
 def test_only_the_newest_checkpoints_are_kept(store):

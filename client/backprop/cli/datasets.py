@@ -94,11 +94,11 @@ def _contents(column: "Column") -> str:
         return ", ".join(shown) + (f" and {others:,} more" if others > 0 else "")
     if column.minimum is None or column.maximum is None:
         return ""
-    span = " to ".join(_value(end, column.kind) for end in (column.minimum, column.maximum))
+    span = " to ".join(value_text(end, column.kind) for end in (column.minimum, column.maximum))
     return f"{span}, mean {number(column.mean, 5)}" if column.kind == "number" else span
 
 
-def _value(value: float, kind: str) -> str:
+def value_text(value: float, kind: str) -> str:
     if kind not in ("date", "time"):
         return number(value, 6)
     try:

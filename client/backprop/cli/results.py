@@ -13,7 +13,7 @@ from backprop.text import number, shorten
 if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation
 
-_METRICS = {
+METRIC_LABELS = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "log_loss": "log loss",
@@ -33,8 +33,8 @@ def scores(evaluation: "Evaluation | None") -> str:
     header = [f"on {evaluation.row_count:,} {evaluation.rows}", "model", "baseline"]
     header += [shorten(target.name, 16) for target in several]
     rows = [
-        [label, *(_score(getattr(side, name, None)) for side in sides)]
-        for name, label in _METRICS.items()
+        [label, *(score_text(getattr(side, name, None)) for side in sides)]
+        for name, label in METRIC_LABELS.items()
         if getattr(evaluation.metrics, name) is not None
     ]
     confusion = _confusion(evaluation.targets[0]) if len(evaluation.targets) == 1 else ""
@@ -44,11 +44,11 @@ def scores(evaluation: "Evaluation | None") -> str:
 def headline(evaluation: "Evaluation | None") -> str:
     for name in ("accuracy", "rmse"):
         if evaluation and (score := getattr(evaluation.metrics, name, None)) is not None:
-            return f"{_METRICS[name]} {_score(score)}"
+            return f"{METRIC_LABELS[name]} {score_text(score)}"
     return ""
 
 
-def _score(value: float | None) -> str:
+def score_text(value: float | None) -> str:
     return (
         f"{value:.4f}" if value is not None and (not value or 1e-3 <= abs(value) < 10) else number(value, 5)
     )
@@ -70,7 +70,7 @@ def _importances(evaluation: "Evaluation") -> str:
     rows = [
         [
             shorten(item.column, 32),
-            _score(item.importance),
+            score_text(item.importance),
             "━" * round(24 * item.importance / top[0].importance),
         ]
         for item in top

@@ -58,9 +58,9 @@ class Jobs:
     async def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
         return await self._threads.store(self._store.jobs.list, request)
 
-    async def history(self, name: str, after_epoch: int = 0) -> Array:
+    async def history(self, name: str) -> Array:
         """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
-        return await self._threads.store(self._store.jobs.history, name, after_epoch)
+        return await self._threads.store(self._store.jobs.history, name)
 
     async def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
         return await self._threads.store(self._store.jobs.checkpoints, name)

@@ -11,13 +11,16 @@ from backprop.wire import Array
 from backpropd.store.schema import epochs
 
 _RUN = 10_000  # epochs in one row, and so in one message of a watch
+_SHORT_RUN = 200
+_EPOCH_BYTES = 32
 
 
 def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) -> None:
     """A resumed job repeats the epochs since its checkpoint; those that are already here are skipped."""
     if not finished:
         return
-    last = connection.scalar(sa.select(sa.func.max(epochs.c.last)).where(epochs.c.job == job)) or 0
+    newest = sa.select(epochs.c.last, epochs.c.rows).where(epochs.c.job == job)
+    last, tail = connection.execute(newest.order_by(epochs.c.last.desc()).limit(1)).first() or (0, b"")
     new = [
         (
             epoch.epoch,
@@ -28,9 +31,13 @@ def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) ->
         for epoch in finished
         if epoch.epoch > last
     ]
-    for start in range(0, len(new), _RUN):
-        run = new[start : start + _RUN]
-        row = {"job": job, "last": run[-1][0], "rows": np.array(run, "<f8").tobytes()}
+    table = np.array(new, "<f8")
+    if new and 0 < len(tail) < _SHORT_RUN * _EPOCH_BYTES:  # or a slow job would leave a row for each epoch
+        connection.execute(sa.delete(epochs).where(epochs.c.job == job, epochs.c.last == last))
+        table = np.concatenate([_unpack(tail), table])
+    for start in range(0, len(table), _RUN):
+        run = table[start : start + _RUN]
+        row = {"job": job, "last": int(run[-1, 0]), "rows": run.tobytes()}
         connection.execute(sa.insert(epochs), row)
 
 
@@ -41,13 +48,17 @@ def read(connection: sa.Connection, job: str, after: int, *, whole: bool) -> tup
     size, more = 0, False
     with connection.execute(query.execution_options(yield_per=100)) as result:
         for (run,) in result:
-            if not whole and size >= _RUN * 32:
+            if not whole and size >= _RUN * _EPOCH_BYTES:
                 more = True
                 break
             runs.append(run)
             size += len(run)
-    table = np.frombuffer(b"".join(runs), "<f8").reshape(-1, 4)
+    table = _unpack(b"".join(runs))
     return table[table[:, 0] > after], more
+
+
+def _unpack(rows: bytes) -> Array:
+    return np.frombuffer(rows, "<f8").reshape(-1, 4)
 
 
 def to_epochs(table: Array) -> list[pb.Epoch]:

@@ -128,10 +128,10 @@ class Jobs:
             table, more = history.read(connection, name, after_epoch, whole=False)
         return Change(job, row.revision, row.held, history.to_epochs(table), more)
 
-    def history(self, name: str, after_epoch: int = 0) -> Array:
+    def history(self, name: str) -> Array:
         """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
         with self._database.read() as connection:
-            return history.read(connection, checked(name, "name"), after_epoch, whole=True)[0]
+            return history.read(connection, checked(name, "name"), 0, whole=True)[0]
 
     def revisions(self, names: Collection[str]) -> dict[str, int]:
         with self._database.read() as connection:

@@ -29,7 +29,7 @@ async def list_jobs(visit: Visit) -> Response:
 
 async def show_job(visit: Visit) -> Response:
     job = await visit.service.jobs.get(visit.request.path_params["job"])
-    history, dataset = await visit.site.histories.of(job.name), await dataset_of(visit, job)
+    history, dataset = await visit.service.jobs.history(job.name), await dataset_of(visit, job)
     return await visit.show(
         "job.html",
         job=View(job),
@@ -44,7 +44,7 @@ async def compare(visit: Visit) -> Response:
     if not 2 <= len(names) <= MOST_COMPARED:
         raise InvalidArgument(f"choose 2 to {MOST_COMPARED} jobs to compare, not {len(names):,}", "job")
     jobs = [await visit.service.jobs.get(name) for name in names]
-    histories = [await visit.site.histories.of(name) for name in names]
+    histories = [await visit.service.jobs.history(name) for name in names]
     views = [View(job) for job in jobs]
     return await visit.show(
         "compare.html",

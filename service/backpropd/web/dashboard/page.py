@@ -15,7 +15,6 @@ from backpropd.core.calls import Calls
 from backpropd.core.service import Service
 from backpropd.core.threads import Pool
 from backpropd.web.dashboard import session
-from backpropd.web.dashboard.histories import Histories
 from backpropd.web.endpoint import Endpoint, read_body
 
 _HEADERS = {
@@ -36,7 +35,6 @@ class Site:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.work = Pool("pages", 2)
-        self.histories = Histories(service.jobs, self.work)
         self.open_uploads = 0
 
 

@@ -74,19 +74,19 @@ _environment = jinja2.Environment(
 _environment.filters |= {
     "abridged": _abridged,
     "ago": _ago,
-    "cell": datasets._value,
+    "cell": datasets.value_text,
     "counted": text.count,
     "duration": output.duration,
     "number": text.number,
     "percent": _percent,
-    "score": results._score,
+    "score": results.score_text,
     "sentence": _sentence,
     "shorten": text.shorten,
     "size": output.size,
     "whole": "{:,.0f}".format,
 }
 _environment.globals |= {
-    "METRICS": results._METRICS,
+    "METRICS": results.METRIC_LABELS,
     "MOST_TRACED_NEURONS": MOST_TRACED_NEURONS,
     "Role": Role,
     "View": View,

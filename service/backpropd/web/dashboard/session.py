@@ -4,27 +4,29 @@ So any replica can open it, and none can once the token is revoked. It cannot be
 Browsers also send it to every other port of the host, where it does not give the token away.
 """
 
+import base64
 import hashlib
-import hmac
 import re
-import secrets
 import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from backpropd.access import Access
+from backpropd.access import Access, digest_of
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 SECONDS = 7 * 24 * 3600
 
 _NAME = re.compile(r"backprop_session_[0-9a-f]{8}")
-_VALUE = re.compile(r"(?P<label>(?P<expiry>[0-9]{1,12})\.[0-9a-f]{32})\.(?P<sealed>(?:[0-9a-f]{2}){1,2000})")
 _MOST_COOKIES = 16
 
 
 def seal(token: str, expiry: int) -> str:
-    secret, label = token.encode(), f"{expiry}.{secrets.token_hex(16)}"
-    return f"{label}.{_mask(secret, hashlib.sha256(secret).hexdigest(), label).hex()}"
+    return _cipher(digest_of(token)).encrypt_at_time(token.encode(), expiry - SECONDS).decode()
 
 
 def token_of(request: Request, access: Access) -> str:
@@ -56,18 +58,17 @@ def _sessions(request: Request, access: Access) -> dict[str, str]:
 
 
 def _open(value: str, access: Access) -> str:
-    cookie = _VALUE.fullmatch(value)
-    if not cookie or int(cookie["expiry"]) < time.time():
-        return ""
-    access.role_of("")  # reads the file again, if that is due
-    for digest, _ in access._roles:
-        # After any change to the cookie, its expiry included, this no longer has the hash.
-        token = _mask(bytes.fromhex(cookie["sealed"]), digest, cookie["label"])
-        if hmac.compare_digest(hashlib.sha256(token).hexdigest(), digest):
-            return token.decode()
+    from cryptography.fernet import InvalidToken
+
+    for digest in access.digests():
+        with suppress(InvalidToken, ValueError):
+            token = _cipher(digest).decrypt(value, ttl=SECONDS).decode()
+            if digest_of(token) == digest:
+                return token
     return ""
 
 
-def _mask(data: bytes, key: str, label: str) -> bytes:
-    stream = hashlib.shake_256(f"{key}.{label}".encode()).digest(len(data))
-    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+def _cipher(digest: str) -> "Fernet":
+    from cryptography.fernet import Fernet  # a server without tokens never needs it
+
+    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(digest)))
