@@ -57,7 +57,7 @@ class Access:
         self._reload_if_due()
         digest = digest_of(token)
         return max(
-            (role for known, role in self._roles if hmac.comparedigest_of(known, digest)), default=Role.ANYONE
+            (role for known, role in self._roles if hmac.compare_digest(known, digest)), default=Role.ANYONE
         )
 
     def require(self, needed: Role, token: str) -> None:

@@ -143,7 +143,7 @@ def growth():
         return blobs(rows, columns) | {"kind": np.char.add("k", codes.astype(str))}
 
     usual = table()
-    with served(workers=1) as (server, bp):
+    with served(workers=1) as (_, bp):
 
         def train(data, hidden=64):
             began = time.perf_counter()
