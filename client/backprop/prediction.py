@@ -25,13 +25,13 @@ class TargetPrediction:
 
     @property
     def classes(self) -> list[Any]:
-        return list(_labels(self._parts[0].kind, *self.class_names).tolist())
+        return list(typed_labels(self._parts[0].kind, *self.class_names).tolist())
 
     @property
     def values(self) -> Array:
         if not self.class_names:
             return self.codes
-        return _labels(self._parts[0].kind, *self.class_names).take(self.codes)
+        return typed_labels(self._parts[0].kind, *self.class_names).take(self.codes)
 
     @cached_property
     def probabilities(self) -> Array | None:
@@ -126,7 +126,7 @@ def _join(tensors: Sequence[pb.Tensor]) -> Array:
 
 
 @lru_cache(64)
-def _labels(kind: pb.ColumnKind, *names: str) -> Array:
+def typed_labels(kind: pb.ColumnKind, *names: str) -> Array:
     """The classes as numbers or booleans, if that is what they were in training."""
     if kind == pb.COLUMN_KIND_BOOLEAN and {name.lower() for name in names} <= {"true", "false"}:
         return np.array([name.lower() == "true" for name in names])

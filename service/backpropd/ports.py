@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 
 from backprop import v1 as pb
-from backprop.prediction import TargetPrediction
+from backprop.prediction import typed_labels
 from backprop.wire import Array
 
 MATRIX = "input"
@@ -27,9 +27,8 @@ def targets_of(signature: pb.Signature) -> list[Target]:
     targets = []
     for field in signature.targets:
         suffix = f"_{field.name}" if len(signature.targets) > 1 else ""
-        labels = TargetPrediction([pb.TargetPrediction(kind=field.kind, classes=field.levels)]).classes
-        array = np.array(labels)
-        if array.dtype.kind not in "bif":
+        array = typed_labels(field.kind, *field.levels)
+        if array.dtype.kind not in "bif" or not array.size:  # texts, or whole numbers too long for int64
             array = np.array(field.levels[:], object)
         classes = orjson.dumps(array.tolist()).decode()
         targets.append(Target(f"prediction{suffix}", f"probabilities{suffix}", array, classes))

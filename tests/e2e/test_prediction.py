@@ -1,5 +1,6 @@
 """An answer depends on its row and its version, and on nothing else that the server is doing."""
 
+import asyncio
 import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -236,3 +237,17 @@ def test_memory_levels_off_while_200_versions_are_cycled(start_server, tmp_path)
             before = process.memory_info().rss
             list(callers.map(call, [*range(41, 201), *range(1, 201)]))
         assert process.memory_info().rss - before < 160 * file.stat().st_size / 4
+
+
+def test_shared_calls_keep_their_deadline_behind_a_frozen_server(start_server):
+    server = start_server()
+
+    async def call_many():
+        async with backprop.AsyncClient(server.address, timeout=0.5) as bp:
+            await bp.models.list()
+            psutil.Process(server.process.pid).suspend()
+            calls = [bp.predict("any", [1.0]) for _ in range(10_000)]
+            # In turns of 512 calls, they would take twenty deadlines.
+            return await asyncio.wait_for(asyncio.gather(*calls, return_exceptions=True), 8)
+
+    assert {type(error) for error in asyncio.run(call_many())} == {backprop.DeadlineExceeded}

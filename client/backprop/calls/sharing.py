@@ -12,17 +12,20 @@ _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
 # More than one, so that the server works on one message while this process reads the last.
 _MESSAGES_IN_FLIGHT = 4
+# A slower message stops counting, or the calls behind it would wait out its deadline before their own began.
+_PATIENCE_SECONDS = 0.05
 
 _Waiting = tuple[pb.PredictRequest, asyncio.Future[pb.Prediction]]
 
 
 class SharedPredictions:
-    """There is no timer: whatever is waiting when the loop next turns is sent at once."""
+    """No call waits for company: whatever is waiting when the loop next turns is sent at once."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
         self._waiting: deque[_Waiting] = deque()
         self._senders: set[asyncio.Task[None]] = set()
+        self._counted: dict[asyncio.Task[None], asyncio.TimerHandle] = {}
         self._is_sender_starting = False
 
     def predict(self, request: pb.PredictRequest) -> Awaitable[pb.Prediction]:
@@ -35,14 +38,20 @@ class SharedPredictions:
         return answer
 
     def _start_sender(self) -> None:
-        if self._waiting and not self._is_sender_starting and len(self._senders) < _MESSAGES_IN_FLIGHT:
+        if self._waiting and not self._is_sender_starting and len(self._counted) < _MESSAGES_IN_FLIGHT:
             self._is_sender_starting = True
             sender = asyncio.create_task(self._send_waiting())
             self._senders.add(sender)
+            self._counted[sender] = sender.get_loop().call_later(
+                _PATIENCE_SECONDS, self._replace_sender, sender
+            )
             sender.add_done_callback(self._replace_sender)
 
     def _replace_sender(self, sender: asyncio.Task[None]) -> None:
-        self._senders.discard(sender)
+        if sender.done():
+            self._senders.discard(sender)
+        if timer := self._counted.pop(sender, None):
+            timer.cancel()
         self._start_sender()
 
     async def _send_waiting(self) -> None:
