@@ -42,6 +42,13 @@ def test_a_job_records_its_full_spec_and_progress(bp, dataset):
     assert polled.create_time <= polled.start_time <= polled.end_time
 
 
+def test_a_job_says_what_the_reader_left_out(bp, tmp_path):
+    rows = "".join(f"{row % 7}.5,{row % 3}.25\n" for row in range(30))
+    (tmp_path / "report.csv").write_text(f"Monthly report\n\nsize,price\n{rows}")
+    job = bp.train(tmp_path / "report.csv", "price", model="titled", **QUICK)
+    assert "title_rows" in [found.code for found in job.findings]
+
+
 def test_a_watcher_that_leaves_and_returns_sees_each_epoch_once(bp, dataset):
     job = bp.train(dataset, "label", model="watched", **ENDLESS)
     seen = [progress.epoch for progress in islice(job.watch(), 5)]

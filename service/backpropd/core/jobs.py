@@ -1,7 +1,7 @@
 """Submitting, following and stopping jobs."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Protocol
 
 import structlog
@@ -132,7 +132,7 @@ class Jobs:
         plan = training.plan(wanted.spec, dataset, self._limits, validation=validation, source=source)
         self._limits.check("job_memory_bytes", plan.memory_bytes, "bytes of memory for the job, by estimate")
         job.spec.CopyFrom(plan.spec)
-        job.findings.extend(plan.findings)
+        job.findings.extend([*_reading_findings(dataset), *plan.findings])
         job = store.jobs.add(
             job,
             self._limits,
@@ -142,3 +142,12 @@ class Jobs:
             request_id=request_id,
         )
         return job, Ticket(job.name, plan.memory_bytes, 0)
+
+
+def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
+    """Whoever trains straight from a file never sees its dataset. The plan names the unused columns itself."""
+    for found in dataset.findings:
+        if found.code not in ("id_column", "text_column"):
+            yield pb.Finding(
+                code=found.code, message=f"In the table: {found.message}.", columns=found.columns
+            )
