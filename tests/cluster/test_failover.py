@@ -19,10 +19,19 @@ class Cluster:
     def __init__(self, replicas, workers, clients):
         self.replicas, self.workers = replicas, workers
         self.first, self.second = clients
+        self.make_whole()  # starting processes would make the job that is timed here come out too short
         self.dataset = self.first.datasets.upload(blobs(2000, 10))
         self.options = STATEFUL | {"epochs": epochs_for(self.first, self.dataset, 4, **STATEFUL)}
         unbroken = self.submit("unbroken")
         self.fingerprint, self.history = unbroken.wait().fingerprint, history(unbroken)
+
+    def make_whole(self):
+        for server in (*self.replicas, *self.workers):
+            if server.process.poll() is not None:
+                server.start()
+            wait_until(lambda url=server.http_url: httpx.get(f"{url}/readyz", timeout=30).is_success)
+        for worker in self.workers:
+            wait_until(lambda log=worker.log: len(log("worker ready")) == len(log("serving")))
 
     def submit(self, model):
         """Through the first replica. The job that is returned asks the second."""
@@ -83,12 +92,7 @@ def whole_cluster(services, tmp_path_factory):
 @pytest.fixture
 def cluster(whole_cluster):
     """With every process up, whatever the test before did."""
-    for server in (*whole_cluster.replicas, *whole_cluster.workers):
-        if server.process.poll() is not None:
-            server.start()
-        wait_until(lambda url=server.http_url: httpx.get(f"{url}/readyz", timeout=30).is_success)
-    for worker in whole_cluster.workers:
-        wait_until(lambda log=worker.log: len(log("worker ready")) == len(log("serving")))
+    whole_cluster.make_whole()
     return whole_cluster
 
 
@@ -143,7 +147,12 @@ def test_a_drained_worker_hands_its_job_on_and_loses_no_epoch(cluster):
 
 def test_a_job_outlives_the_replica_that_took_it(cluster):
     job, _ = cluster.in_mid_job("orphaned")
-    cluster.replicas[0].kill()
+    with backprop.Client("ipv4:" + ",".join(replica.address for replica in cluster.replicas)) as balanced:
+        watch = balanced.jobs.get(job.name).watch()
+        seen = [next(watch).epoch]
+        cluster.replicas[0].kill()
+        seen += [progress.epoch for progress in watch]
+    assert seen == [epoch for epoch, *_ in cluster.history]
     cluster.assert_unharmed(job)
 
 
