@@ -115,6 +115,20 @@ def test_live_networks_are_bounded(bp):
         pass
 
 
+def test_uploads_under_way_share_a_bounded_space(start_server):
+    server, release = start_server(workers=0, max_upload_bytes=1000), threading.Event()
+
+    def unfinished():
+        yield pb.UploadDatasetRequest(chunk=b"1" * 900)
+        release.wait()
+
+    with server.channel() as channel:
+        calls = [DatasetServiceStub(channel).UploadDataset.future(unfinished()) for _ in range(5)]
+        [refused] = wait_until(lambda: [call for call in calls if call.done()])
+        release.set()
+    assert "4 times --max-upload-bytes" in refused.details()
+
+
 def test_a_silent_caller_is_let_go(strict):
     release = threading.Event()
     with strict.channel() as channel, pytest.raises(grpc.RpcError, match="--max-stream-idle-seconds"):

@@ -145,7 +145,7 @@ class Jobs:
 
 
 def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
-    """Whoever trains straight from a file never sees its dataset. The plan names the unused columns itself."""
+    """Whoever trains straight from a file never sees its dataset. The plan names the unused columns."""
     for found in dataset.findings:
         if found.code not in ("id_column", "text_column"):
             yield pb.Finding(

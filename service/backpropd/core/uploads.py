@@ -7,15 +7,16 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from backprop import v1 as pb
-from backprop.errors import InvalidArgument
+from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells, decode_rows
 from backpropd.core.threads import Threads
-from backpropd.limits import MIB, Limits
+from backpropd.limits import MIB, Limits, flag_of
 
 Part = bytes | pb.Rows
 
 _ROWS_IN_MEMORY = 256 * MIB
 _QUICK_WRITE = MIB // 4
+_FULL_UPLOADS_AT_ONCE = 4
 
 
 def mixed_forms() -> InvalidArgument:
@@ -60,6 +61,7 @@ class Uploads:
         self._scratch = scratch
         self._threads = threads
         self._limits = limits
+        self._held_bytes = 0
 
     @asynccontextmanager
     async def receive(self, parts: AsyncIterator[Part]) -> AsyncIterator[Upload]:
@@ -69,8 +71,10 @@ class Uploads:
         try:
             upload = Upload(folder)
             async for part in parts:
-                upload.size = size = size + (len(part) if isinstance(part, bytes) else part.ByteSize())
-                self._limits.check("upload_bytes", size, "bytes in the upload")
+                added = len(part) if isinstance(part, bytes) else part.ByteSize()
+                upload.size = size = size + added
+                self._held_bytes += added
+                self._check(size)
                 if size <= _QUICK_WRITE:
                     upload.add(part)
                 else:
@@ -79,7 +83,14 @@ class Uploads:
                 raise InvalidArgument("there is no data: the table is empty", "content")
             yield upload
         finally:
+            self._held_bytes -= size
             if size <= _QUICK_WRITE:
                 shutil.rmtree(folder, ignore_errors=True)
             else:
                 await self._threads.compute(shutil.rmtree, folder, ignore_errors=True)
+
+    def _check(self, size: int) -> None:
+        self._limits.check("upload_bytes", size, "bytes in the upload")
+        if self._held_bytes > _FULL_UPLOADS_AT_ONCE * self._limits.upload_bytes:
+            limit = f"{_FULL_UPLOADS_AT_ONCE} times {flag_of('upload_bytes')}"
+            raise ResourceExhausted(f"the uploads under way hold more than {limit}; try again later")

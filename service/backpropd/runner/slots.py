@@ -21,6 +21,7 @@ from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
 _RESPAWN_SECONDS = 1
+_ROOM_SECONDS = 20  # after that the job is handed back, since another machine may have room
 
 
 class Worker:
@@ -77,10 +78,12 @@ class Slots:
 
     async def run(self, ticket: Ticket) -> bool:
         """Call `run_job` in a worker, once one is free and the job's memory is. Returns what it returned."""
-        while not self._draining and not self._has_room(ticket):
-            self._changed.clear()
-            await self._changed.wait()
-        if self._draining:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ROOM_SECONDS):
+                while not self._draining and not self._has_room(ticket):
+                    self._changed.clear()
+                    await self._changed.wait()
+        if self._draining or not self._has_room(ticket):
             return False
         worker = self._idle.pop()
         self._busy[worker] = ticket
