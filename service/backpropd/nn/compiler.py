@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import lower_builtin, overload, register_jitable, type_callable
 from numba.np.arrayobj import populate_array
@@ -89,6 +90,27 @@ def _type_of_short_loops(_: Any) -> Any:
 def _keep_loops_plain(context: Any, builder: Any, *_: Any) -> Any:
     builder.function.attributes.add("optsize")  # no unrolling
     builder.function.attributes.add("noimplicitfloat")  # no vectorising
+    return context.get_dummy_value()
+
+
+def prefetch(values: Vector) -> None:
+    """Starts to bring the values into the processor's cache, and does not wait for them."""
+
+
+@type_callable(prefetch)  # type: ignore[untyped-decorator]
+def _type_of_prefetch(_: Any) -> Any:
+    return lambda values: numba.void
+
+
+@lower_builtin(prefetch, numba.types.Array)  # type: ignore[untyped-decorator]
+def _prefetch_lines(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    values = context.make_array(signature.args[0])(context, builder, arguments[0])
+    start, size = builder.bitcast(values.data, cgutils.voidptr_t), builder.mul(values.nitems, values.itemsize)
+    options = [cgutils.int32_t(option) for option in (0, 2, 1)]  # to be read, kept in level 2, data
+    kind = ir.FunctionType(ir.VoidType(), [start.type, *(option.type for option in options)])
+    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (offset, _):
+        builder.call(instruction, [builder.gep(start, [offset]), *options])
     return context.get_dummy_value()
 
 

@@ -15,6 +15,7 @@ from backpropd.nn.compiler import (
     entry,
     flat,
     kernel,
+    prefetch,
     short_loops,
     spliced,
     view,
@@ -22,7 +23,7 @@ from backpropd.nn.compiler import (
 )
 from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
-from backpropd.nn.network import Inputs, Network, Work, after, curve_table, rise_table
+from backpropd.nn.network import Inputs, Network, Work, after, category_table, curve_table, rise_table
 from backpropd.nn.optimizer import SGD, Optimizer, Schedule, corrections, rate_at, squared_length, update
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
@@ -131,6 +132,9 @@ def train(
         while part < end:  # a batch that is larger than `work` adds up its gradient in parts
             rows = view(course.order, part, (min(work.capacity, end - part),))
             key = draw(draw(learner.seed, 2 * step + 1), part - start)  # of this part's dropout
+            if len(learner.marks):
+                _fetch_ahead(category_table(network, parameters), inputs.codes, rows)
+                _fetch_ahead(category_table(network, learner.gradient), inputs.codes, rows)
             forward(network, parameters, inputs, rows, work, recipe.dropout, key)
             y = after(last, work.outputs, work.capacity, len(rows))
             t = view(learner.wanted, 0, y.shape)
@@ -236,6 +240,9 @@ def _descend(
     for span in range(lazy + 3):  # each touched category or else all of them, the rises, and the layers
         if span < lazy:
             start, size, own_rate = learner.touched[span] * width, width, table_rate
+            ahead = learner.touched[min(span + 8, lazy - 1)] * width
+            prefetch(view(learner.moments, ahead, (width,)))
+            prefetch(view(learner.moments, network.size + ahead, (width,)))
         elif span == lazy:
             start, size, own_rate = lazy_end, rises_start - lazy_end, table_rate
         elif span == lazy + 1:
@@ -265,3 +272,12 @@ def _touch(codes: Matrix, rows: Vector, touched: Vector, marks: Vector) -> int:
     for i in range(count):
         marks[touched[i]] = False
     return count
+
+
+@kernel
+def _fetch_ahead(table: Matrix, codes: Matrix, rows: Vector) -> None:
+    """A large table lies outside the cache. Asked for together, its rows arrive together."""
+    short_loops()
+    for i in range(len(rows)):
+        for column in range(codes.shape[1]):
+            prefetch(table[max(codes[rows[i], column], 0)])

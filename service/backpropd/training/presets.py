@@ -119,8 +119,10 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
         hidden, members, rate, dropout = [256, 128], 4 if rows < 10_000 else 2, 0.002, 0.1
     elif rows < 2_000:
         hidden, members, rate, dropout = [64, 64], 6, 0.01 if regression else 0.006, 0.0
+    elif regression:
+        hidden, members, rate, dropout = [128, 64], 4, 0.01, 0.0
     else:
-        hidden, members, rate, dropout = [128, 64], 4, 0.01 if regression else 0.004, 0.1 * (not regression)
+        hidden, members, rate, dropout = [128, 64], 6 if rows < 50_000 else 4, 0.004, 0.1
     default(spec, hidden=hidden, members=members, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST)
     default(spec, embedding=0 if spec.layers else 4, embedding_rate=4)
     default(spec, bins=0 if wide or tiny or not spec.embedding else 32)

@@ -64,14 +64,14 @@ def review(
         judges = [(None, rows)] if validation.has_table else list(enumerate(examples.held_out))
     else:
         every = examples.training[0]
-        rows = _some(random, every, min(max(budget, 2000), 20_000, 2**24 // len(model.targets.scale)))
+        rows = _some(random, every, min(max(budget, 1000), 20_000, 2**24 // len(model.targets.scale)))
         outputs, judges = model.outputs(examples.inputs, rows), [(None, rows)]
         label = "training rows" if len(rows) == len(every) else "a sample of the training rows"
     scorer, answers = Scorer(model), model.decode(outputs)
     scorer.add([truth[rows] for truth in examples.truths], answers)
     evaluation = scorer.evaluation(label)
 
-    each = min(max(budget // len(model.signature.inputs), 32 // len(judges), 8), 2000 // len(judges))
+    each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(judges))
     judges = [(member, _some(random, own, each)) for member, own in judges]
     evaluation.importances.extend(importances(model, examples.inputs, examples.truths, judges))
 
