@@ -53,6 +53,17 @@ def test_a_lazily_updated_table_resumes_exactly():
     assert resumed.model.fingerprint() == table.fit(**options).model.fingerprint()
 
 
+def test_a_large_ensemble_of_classifiers_outlasts_its_members_overconfidence():
+    a, b = np.random.default_rng(0).normal(size=(2, 2000))
+    table, later = Table(a=a, b=b, y=np.sin(3 * a) * b > 0), []
+    for seed in range(4):
+        trainer = table.trainer(hidden=[32, 32], members=2, validation_fraction=0.5, epochs=100, seed=seed)
+        run(trainer)
+        lowest = min(trainer.epochs(), key=lambda epoch: epoch.validation_loss)
+        later.append(trainer.progress().best_epoch - lowest.epoch)
+    assert min(later) >= 0 and max(later) > 5
+
+
 def test_the_seed_decides_the_model_and_an_ensembles_threads_do_not():
     table = mixed()
     one, two, other = (

@@ -81,10 +81,12 @@ class Ensemble:
 
         return min(self.each(run))
 
-    def measure(self, outputs: Array, targets: Targets, rows: Array) -> tuple[float, float, float]:
-        """The summed loss, score and weight of these rows' outputs."""
+    def measure(
+        self, outputs: Array, targets: Targets, rows: Array, loss: int = 0
+    ) -> tuple[float, float, float]:
+        """The summed loss (the recipe's, unless given), score and weight of these rows' outputs."""
         room = np.empty_like(outputs), np.empty(len(rows), outputs.dtype)
-        return descent.measure[outputs.dtype](self.recipe.loss, outputs, targets, rows, *room)
+        return descent.measure[outputs.dtype](loss or self.recipe.loss, outputs, targets, rows, *room)
 
     def forget_gradients(self) -> None:
         """Drops what a step that was broken off had added up."""

@@ -129,7 +129,7 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
     activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
     default(spec, dropout=0 if tiny or pb.ACTIVATION_SOFTMAX in activations else dropout)
 
-    default(spec, optimizer=pb.OPTIMIZER_ADAMW, learning_rate=rate, beta2=0.95, weight_decay=0.02)
+    default(spec, optimizer=pb.OPTIMIZER_ADAMW, learning_rate=rate, beta2=0.99, weight_decay=0.002)
     default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, batch_size=_power_of_two(rows / 64, 32, 256))
     default(spec, validation_fraction=0 if shape.validated or tiny else min(0.1, 10_000 / rows))
     if not spec.epochs and not spec.steps:  # a length that the user gave is trained in full

@@ -7,6 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.nn.loss import SQUARED_DISTANCE
 from backpropd.training.architecture import multiplications
 from backpropd.training.evaluation import Scorer
 from backpropd.training.examples import Examples
@@ -14,7 +15,8 @@ from backpropd.training.importance import gives_away, importances, places_of
 from backpropd.training.model import Model
 from backpropd.training.wording import finding, quoted
 
-TRAIN_LOSS, VALIDATION_LOSS = range(2)  # columns of a history
+TRAIN_LOSS, VALIDATION_LOSS, METRIC, CRITERION = range(4)  # a history's columns. The least criterion is best.
+_FEWEST_FOR_BRIER = 1000
 _SMALL_TABLE = 100  # so few rows are meant to be fitted exactly
 
 
@@ -32,6 +34,10 @@ class Validation:
         self._examples, self.has_table = examples, has_table
         self.rows, self._judges = np.unique(np.concatenate(examples.held_out), return_counts=True)
         self._places = [self.rows.searchsorted(rows) for rows in examples.held_out]
+        # A lone member grows overconfident long before the ensemble does, and log loss would stop it there.
+        # The squared error of its probabilities is steadier, given enough rows.
+        alone = len(examples.held_out) > 1 and not has_table and len(self.rows) >= _FEWEST_FOR_BRIER
+        self.by_brier_score = alone and examples.targets.score != SQUARED_DISTANCE
 
     def __bool__(self) -> bool:
         return len(self.rows) > 0
@@ -128,7 +134,7 @@ def _misfit(evaluation: pb.Evaluation, truths: list[Array], answers: list[Array]
 def _overfitting(model: Model, history: Array) -> Iterator[pb.Finding]:
     if not len(history):
         return
-    best = int(history[:, VALIDATION_LOSS].argmin())
+    best = int(history[:, CRITERION].argmin())
     (train, held), (last_train, last_held) = history[best, :2], history[-1, :2]
     start = history[0, TRAIN_LOSS]  # the yardstick: a loss next to nothing may double and mean nothing
     if held > 2 * train and held - train > 0.3 * start:

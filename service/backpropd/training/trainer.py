@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,15 @@ from backpropd.training.architecture import multiplications, recipe_for
 from backpropd.training.ensemble import Ensemble
 from backpropd.training.examples import prepare
 from backpropd.training.model import Model, Tensors
-from backpropd.training.review import TRAIN_LOSS, VALIDATION_LOSS, Outcome, Validation, review
+from backpropd.training.review import (
+    CRITERION,
+    METRIC,
+    TRAIN_LOSS,
+    VALIDATION_LOSS,
+    Outcome,
+    Validation,
+    review,
+)
 from backpropd.training.wording import finding
 
 _EPOCHS_PER_CALL = 4096
@@ -60,7 +69,7 @@ class Trainer:
 
         self._step, self._seconds, self._best_epoch = 0, 0.0, 0
         self._best: Model | None = None
-        self._history = np.empty((64, 3))  # each epoch's training loss, validation loss and metric
+        self._history = np.empty((64, 4))
         if checkpoint is not None:
             self._restore(checkpoint)
 
@@ -91,7 +100,7 @@ class Trainer:
             pb.Epoch(
                 epoch=epoch, train_loss=train, validation_loss=held if validated else None, metric=metric
             )
-            for epoch, (train, held, metric) in rows
+            for epoch, (train, held, metric, _) in rows
         ]
 
     def progress(self) -> pb.Progress:
@@ -135,7 +144,7 @@ class Trainer:
         with self._ensemble.on_threads():
             model = self._best or self._ensemble.snapshot()
             if not self._ended:
-                if self._best and self._validate()[0] < history[self._best_epoch - 1, VALIDATION_LOSS]:
+                if self._best and self._validate()[-1] < history[self._best_epoch - 1, CRITERION]:
                     model = self._ensemble.snapshot()
                 if self._out_of_time:
                     findings.append(self._time_limit_finding())
@@ -187,26 +196,28 @@ class Trainer:
             totals += course.tallies[:count]
             course.tallies[0], course.tallies[1 : count + 1] = course.tallies[count], 0
         if first + count > len(self._history):
-            self._history = np.resize(self._history, (2 * (first + count), 3))
+            self._history = np.resize(self._history, (2 * (first + count), 4))
         ended = self._history[first : first + count]
         means = totals / np.maximum(totals[:, WEIGHT:], 1e-300)
-        ended[:, TRAIN_LOSS], ended[:, VALIDATION_LOSS], score = means[:, LOSS], 0, means[:, SCORE]
+        ended[:] = 0
+        ended[:, TRAIN_LOSS], score = means[:, LOSS], means[:, SCORE]
         if ended[:, TRAIN_LOSS].max() > self._runaway:
             raise self._diverged(first + 1 + int(np.argmax(ended[:, TRAIN_LOSS] > self._runaway)))
         if self._validation:
-            ended[0, VALIDATION_LOSS], score[0] = self._validate()
-            if (
-                not self._best
-                or ended[0, VALIDATION_LOSS] < self._history[self._best_epoch - 1, VALIDATION_LOSS]
-            ):
+            ended[0, VALIDATION_LOSS], score[0], ended[0, CRITERION] = self._validate()
+            if not self._best or ended[0, CRITERION] < self._history[self._best_epoch - 1, CRITERION]:
                 self._check_weights()
                 self._best, self._best_epoch = self._ensemble.snapshot(), first + 1
-        ended[:, -1] = np.sqrt(score) if self._spec.task == pb.TASK_REGRESSION else score
+        ended[:, METRIC] = np.sqrt(score) if self._spec.task == pb.TASK_REGRESSION else score
 
-    def _validate(self) -> tuple[float, float]:
+    def _validate(self) -> tuple[float, float, float]:
+        """The validation rows' mean loss, score and criterion."""
         outputs = self._validation.outputs(self._ensemble.model, self._ensemble.each)
-        loss, score, weight = self._ensemble.measure(outputs, self._examples.targets, self._validation.rows)
-        return loss / max(weight, 1e-300), score / max(weight, 1e-300)
+        measure = partial(self._ensemble.measure, outputs, self._examples.targets, self._validation.rows)
+        loss, score, weight = measure()
+        criterion = measure(pb.LOSS_SQUARED_ERROR)[LOSS] if self._validation.by_brier_score else loss
+        weight = max(weight, 1e-300)
+        return loss / weight, score / weight, criterion / weight
 
     def _sample_loss(self, model: Model) -> float:
         rows = self._examples.training[0][:: max(1, self._rows // 128)].copy()
@@ -249,5 +260,5 @@ class Trainer:
             course.tallies[0] = tally
         self._step, self._best_epoch = fitting("position", np.empty(2, np.int64)).tolist()
         (self._seconds,) = fitting("seconds", np.empty(1)).tolist()
-        self._history = fitting("history", np.empty((self._epoch, 3))).copy()
+        self._history = fitting("history", np.empty((self._epoch, 4))).copy()
         self._best = Model.from_tensors(checkpoint) if self._best_epoch else None

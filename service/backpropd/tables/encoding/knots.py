@@ -25,7 +25,8 @@ def _quantiles(mass: Array, bins: int) -> Array:
     for _ in range(8):
         mass = np.minimum(mass, mass.sum() / bins)
     running = mass.cumsum()
-    return running.searchsorted(np.r_[0.25, 1:bins, bins - 0.25] / bins * running[-1] * (1 - 1e-12))
+    shares = np.r_[0.25, 1:bins, bins - 0.25] / bins
+    return np.asarray(running.searchsorted(shares * running[-1] * (1 - 1e-12)))
 
 
 def _steps(values: Array, weights: Array, signal: Array, depth: int) -> list[float]:
