@@ -25,7 +25,7 @@ class Shape(NamedTuple):
         return self.numbers + self.flags + self.levels
 
 
-_MOST_CURVES = 200  # more number columns than this are a signal, such as pixels, and are only scaled
+_MOST_CURVES = 512  # more number columns than this are a signal, such as pixels, and are only scaled
 _FEWEST_TO_VALIDATE = 40
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
@@ -123,6 +123,8 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
         hidden, members, rate, dropout = [128, 64], 4, 0.01, 0.0
     else:
         hidden, members, rate, dropout = [128, 64], 6 if rows < 50_000 else 4, 0.004, 0.1
+    if not wide and shape.numbers + shape.categories > 64:  # their embeddings make the first layer dear
+        hidden, members = [64, 64], 4
     default(spec, hidden=hidden, members=members, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST)
     default(spec, embedding=0 if spec.layers else 4, embedding_rate=4)
     default(spec, bins=0 if wide or tiny or not spec.embedding else 32)
