@@ -1,6 +1,7 @@
 """What happens around every HTTP call: access, a request id, metrics, and errors turned into a reply."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -48,7 +49,8 @@ class Endpoint:
         self._calls = Calls(service.metrics, name, role)
 
     def authorize(self, request: Request) -> None:
-        self.service.access.require(self.role, bearer_token(request.headers.get("authorization", "")))
+        if not self.service.access.open:
+            self.service.access.require(self.role, bearer_token(request.headers.get("authorization", "")))
 
     def refusal(self, request: Request, error: BackpropError) -> Response:
         too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")
@@ -94,9 +96,14 @@ class Probe(Endpoint):
 def _refuse_web_pages(request: Request) -> None:
     """Without tokens, being on this machine is the only credential, and a visitor's browser is on it too."""
     host = request.headers.get("host", "")
-    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
-    if not is_loopback(name.strip("[]").lower()):
+    if not _is_this_machine(host):
         raise PermissionDenied(f"without tokens this server answers only as localhost, not as {host[:80]!r}")
-    origin = request.headers.get("origin")
-    if origin is not None and origin != f"{request.scope['scheme']}://{host}":
-        raise PermissionDenied(f"pages from {origin[:80]!r} may not call this server")
+    for origin in request.headers.getlist("origin"):
+        if origin != f"{request.scope['scheme']}://{host}":
+            raise PermissionDenied(f"pages from {origin[:80]!r} may not call this server")
+
+
+@lru_cache(16)
+def _is_this_machine(host: str) -> bool:
+    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+    return is_loopback(name.strip("[]").lower())
