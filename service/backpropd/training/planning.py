@@ -19,6 +19,7 @@ from backpropd.training.presets import Shape
 from backpropd.training.wording import quoted, word
 
 _INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins")
+_THREAD_SHARE = 12_000_000  # multiplications of a forward pass that repay a thread of BLAS
 _WORKER_BYTES = 350 * MIB
 
 
@@ -189,5 +190,9 @@ def _useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:
     each_epoch = each_row * rows * spec.members
     if each_epoch < 3e7 or each_epoch * presets.epoch_count(spec, rows) < 2e9:
         return 1
-    useful = spec.members if spec.members > 1 else each_row * min(spec.batch_size or rows, rows, 1024) >> 23
+    useful = (
+        spec.members
+        if spec.members > 1
+        else each_row * min(spec.batch_size or rows, rows, 1024) // _THREAD_SHARE
+    )
     return max(1, min(useful, spec.threads or 16))
