@@ -39,7 +39,6 @@ class Job(Resource[Mode]):
     queue_position: int
     attempt: int
     resumed_epochs: list[int]
-    threads: int
     create_time: datetime
     start_time: datetime | None
     end_time: datetime | None

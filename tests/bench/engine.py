@@ -133,6 +133,10 @@ def samples():
 
 def threads():
     jobs = {
+        "100-256-256-2, batch 256": (
+            table(8192, 100, 2),
+            PLAIN | {"hidden": [256, 256], "batch_size": 256},
+        ),
         "784-256-128-10, batch 128": (
             table(8192, 784, 10),
             PLAIN | {"hidden": [256, 128], "batch_size": 128},

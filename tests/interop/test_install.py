@@ -33,7 +33,10 @@ def test_a_clean_install_trains_and_predicts(tmp_path, source):
     env = clean_environment(BACKPROPD_HTTP_LISTEN="127.0.0.1:0")
     with subprocess.Popen(serve, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as server:
         try:
-            there = {"cwd": tmp_path, "env": env | {"BACKPROP_SERVER": READY.match(server.stdout.readline())[1]}}
+            there = {
+                "cwd": tmp_path,
+                "env": env | {"BACKPROP_SERVER": READY.match(server.stdout.readline())[1]},
+            }
             run(tools / "backprop", "train", table, "--target", "species", "--model", "penguins", **there)
             output = run(tools / "backprop", "predict", "penguins", table, "--keep", "species", **there)
         finally:

@@ -35,7 +35,7 @@ class Toy:
 
     def outputs(self, blas_from=2**40):
         out = np.empty_like(self.targets.values)
-        work = network.new_work(self.network, self.dtype, len(out), blas_from, learns=False)
+        work = network.new_work(self.network, self.dtype, len(out), blas_from=blas_from, learns=False)
         backprop.predict[self.dtype](self.network, self.parameters[None], self.inputs, self.rows, work, out)
         return out
 
@@ -53,7 +53,9 @@ class Toy:
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
         recipe = descent.Recipe(kind, len(self.rows), chance.GIVEN, dropout, 0.0, 1.0, rule, schedule)
-        work = network.new_work(self.network, self.dtype, capacity or len(self.rows), blas_from, learns=True)
+        work = network.new_work(
+            self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
+        )
         rises, curves = (
             table(self.network, self.parameters) for table in (network.rise_table, network.curve_table)
         )

@@ -32,7 +32,7 @@ def ticket(job, resumes=0):
 
 
 def begin(store, job):
-    return store.attempts.begin(ticket(job), cores=1)
+    return store.attempts.begin(ticket(job))
 
 
 def epochs(first, last):

@@ -74,7 +74,7 @@ def test_a_cancelled_job_publishes_nothing_but_keeps_a_checkpoint(store):
 
     resumed = store.jobs.resume(job.name, Limits())
     assert begin(store, job) is None, "the ticket from before the cancel is spent"
-    assert store.attempts.begin(resumed, cores=1).job.attempt == 2
+    assert store.attempts.begin(resumed).job.attempt == 2
 
 
 def test_repeated_epochs_are_recorded_once(store):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from safetensors.numpy import load, save
@@ -70,6 +72,18 @@ def test_the_seed_decides_the_model_and_an_ensembles_threads_do_not():
         table.fit(epochs=3, seed=seed, on_threads=n).model for seed, n in [(1, 1), (1, 2), (2, 1)]
     )
     assert one.fingerprint() == two.fingerprint() != other.fingerprint()
+
+
+@pytest.mark.parametrize("hidden", [[200, 77], [1100, 600]], ids=["tiles", "blas"])
+def test_a_lone_networks_threads_change_no_bit_even_in_mid_job(hidden):
+    random = np.random.default_rng(0)
+    table = Table(y=random.normal(size=700), **{f"x{i}": random.normal(size=700) for i in range(30)})
+    options = {"preset": pb.PRESET_PLAIN, "hidden": hidden, "batch_size": 130, "epochs": 2}
+    varied, threads = table.trainer(**options), itertools.cycle([3, 1, 2])
+    while not varied.done:
+        varied.use_threads(next(threads))
+        varied.advance(0)
+    assert varied.finish().model.fingerprint() == table.fit(**options).model.fingerprint()
 
 
 def test_progress_follows_the_epochs():

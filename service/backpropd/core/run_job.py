@@ -41,7 +41,7 @@ def run_job(
     store: Store, ticket: Ticket, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float | None
 ) -> bool:
     """Returns whether the ticket is finished with. If not, or if this raises, call it again later."""
-    attempt = store.attempts.begin(ticket, supervisor.cores)
+    attempt = store.attempts.begin(ticket)
     if attempt is None:
         return True
     job, log = attempt.job, structlog.get_logger()
@@ -73,7 +73,7 @@ def _restore(store: Store, attempt: Attempt) -> Trainer:
     trainer = Trainer(
         job.spec,
         store.datasets.load(job.dataset),
-        threads=job.threads,
+        threads=1,
         validation=store.datasets.load(job.validation_dataset) if job.validation_dataset else None,
         source=Model.from_tensors(source) if source else None,
         checkpoint=checkpoint,
@@ -115,6 +115,7 @@ def _train(
     due = time.monotonic() + first_interval
     try:
         while not supervisor.stopping:
+            trainer.use_threads(min(attempt.useful_threads, supervisor.cores))
             epochs = trainer.advance(min(_SLICE_SECONDS, first_interval))
             if trainer.done:
                 _publish(attempt, trainer, epochs)

@@ -4,6 +4,6 @@ Arrays only, no I/O. A forward pass never changes a network, so threads may shar
 a function of a seed and a counter, so the same seed gives the same bits however the work is sliced.
 
 Read it in this order: activation, loss, network, backprop, optimizer, descent. `features` and `embedding`
-lead from a table's values to the first layer; `compiler`, `product` and `simd` make it all quick.
+lead from a table's values to the first layer; `compiler`, `product`, `simd` and `crew` make it all quick.
 Kernels check no bounds: their callers do.
 """

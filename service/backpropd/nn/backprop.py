@@ -58,7 +58,9 @@ def forward(
     for index in range(last + 1):
         layer = network.layers[index]
         y = after(layer, work.outputs, work.capacity, count)
-        product(x, weights(layer, parameters), y, biases(layer, parameters), 1.0, work.blas_from)  # x·W + b
+        product(
+            x, weights(layer, parameters), y, biases(layer, parameters), 1.0, work.blas_from, work.crew
+        )  # x·W + b
         if index == 0 and len(table) and not network.embedded:
             embedding.look_up(table, inputs.codes, rows, y, 0, 0)
         if len(work.net_inputs):
@@ -95,12 +97,16 @@ def backward(
         delta = after(layer, work.deltas, work.capacity, count)
         error = before(layer, work.deltas, work.capacity, count)
         if index > 0 or network.embedded:  # dL/dx = delta·Wᵀ
-            product_transposed(delta, weights(layer, parameters), error, work.spare, work.blas_from)
+            product_transposed(
+                delta, weights(layer, parameters), error, work.spare, work.blas_from, work.crew
+            )
 
         # dL/dW = xᵀ·delta. A bias is a weight whose input is always 1.
         d_weights, d_biases = weights(layer, out), biases(layer, out)
-        product(x.T, delta, d_weights, _if(add, d_weights), scale, work.blas_from)
-        product(view(ones, 0, (layer.biases, count)), delta, d_biases, _if(add, d_biases), scale, 2**62)
+        product(x.T, delta, d_weights, _if(add, d_weights), scale, work.blas_from, work.crew)
+        product(
+            view(ones, 0, (layer.biases, count)), delta, d_biases, _if(add, d_biases), scale, 2**62, work.crew
+        )
 
         if index > 0:
             if len(work.errors):

@@ -24,7 +24,16 @@ from backpropd.nn.compiler import (
 from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
 from backpropd.nn.network import Inputs, Network, Work, after, category_table, curve_table, rise_table
-from backpropd.nn.optimizer import SGD, Optimizer, Schedule, corrections, rate_at, squared_length, update
+from backpropd.nn.optimizer import (
+    SGD,
+    UPDATE_BLOCK,
+    Optimizer,
+    Schedule,
+    corrections,
+    rate_at,
+    squared_length,
+    update,
+)
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
 
@@ -166,7 +175,7 @@ def train(
 
         if not direct:
             batch_rows = view(course.order, start, (end - start,))
-            _descend(network, learner, recipe, inputs.codes, batch_rows, rate, step)
+            _descend(network, learner, recipe, inputs.codes, batch_rows, rate, step, work.crew)
         epoch, start = (epoch + 1, 0) if end == count else (epoch, end)
     return end_step
 
@@ -217,7 +226,14 @@ def _weigh(delta: Matrix, weights: Vector) -> None:
 
 @spliced
 def _descend(
-    network: Network, learner: Learner, recipe: Recipe, codes: Matrix, rows: Vector, rate: float, step: int
+    network: Network,
+    learner: Learner,
+    recipe: Recipe,
+    codes: Matrix,
+    rows: Vector,
+    rate: float,
+    step: int,
+    crew: Vector,
 ) -> None:
     """Apply the gradient, summed over `rows`, and leave the table's part of it at zero."""
     optimizer, gradient, width = recipe.optimizer, learner.gradient, network.width
@@ -251,7 +267,8 @@ def _descend(
             start, size, own_rate = network.layers[0].start, network.size - network.layers[0].start, rate
         w, g = view(learner.parameters, start, (size,)), view(gradient, start, (size,))
         m, v = view(learner.moments, start, (size,)), view(learner.moments, network.size + start, (size,))
-        update(optimizer, own_rate, correction, scale, w, g, m, v)
+        blocks = (size + UPDATE_BLOCK - 1) // UPDATE_BLOCK
+        update(crew, blocks, (optimizer, own_rate, correction, scale, w, g, m, v))
         if span <= lazy:
             clear(g)
     if len(rises):

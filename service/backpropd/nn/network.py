@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from backpropd.nn.compiler import Array, Matrix, Vector, view, viewer, zeros
+from backpropd.nn.crew import new_crew
+from backpropd.nn.product import BLAS_FROM
 
 Layer = Any  # one record of `Network.layers`
 _LAYER_FIELDS = ("inputs", "neurons", "activation", "biases", "start", "first_input", "first_neuron")
@@ -43,6 +45,7 @@ class Work(NamedTuple):
 
     capacity: int
     blas_from: int  # see `product`
+    crew: Vector
     outputs: Vector  # the first layer's inputs, then each layer's outputs
     deltas: Vector  # laid out like `outputs`
     spare: Vector
@@ -85,7 +88,13 @@ def unit_count(network: Network) -> int:
 
 
 def new_work(
-    network: Network, dtype: DTypeLike, rows: int, blas_from: int, *, learns: bool, traced: bool = False
+    network: Network,
+    dtype: DTypeLike,
+    rows: int,
+    *,
+    learns: bool,
+    traced: bool = False,
+    blas_from: int = BLAS_FROM,
 ) -> Work:
     """Room for `rows` rows, or for as many as stay near the processor."""
     units = unit_count(network)
@@ -100,7 +109,7 @@ def new_work(
         room * traced,
         room * traced,
     )
-    return Work(capacity, blas_from, *(zeros(size, dtype) for size in sizes))
+    return Work(capacity, blas_from, new_crew(), *(zeros(size, dtype) for size in sizes))
 
 
 @viewer

@@ -1,14 +1,17 @@
 """How a gradient changes the weights, and how the rate changes with the step."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from backpropd.nn.compiler import Vector, inlined, kernel
+from backpropd.nn.compiler import Vector, inlined, kernel, view
+from backpropd.nn.crew import shared
 
 SGD, MOMENTUM, NESTEROV, ADAM, ADAMW = range(1, 6)
 CONSTANT, STEP, LINEAR, COSINE = range(1, 5)
 EPSILON = 1e-8
+UPDATE_BLOCK = 2**14
 _NEGLIGIBLE = 1e-30  # a moment that decays past this would become a slow denormal number
 
 
@@ -50,18 +53,17 @@ def corrections(optimizer: Optimizer, step: int) -> tuple[float, float]:
     return 1 / (1 - optimizer.momentum ** (step + 1.0)), 1 / (1 - optimizer.beta2 ** (step + 1.0))
 
 
-@kernel
-def update(
-    optimizer: Optimizer,
-    rate: float,
-    correction: tuple[float, float],
-    scale: float,
-    w: Vector,
-    gradient: Vector,
-    m: Vector,
-    v: Vector,
-) -> None:
-    """Move the weights w against g = scale · gradient. m and v are running means of g and g²."""
+@shared
+def update(task: Sequence[Any], block: int) -> None:
+    """Move a block of the weights w against g = scale · gradient. m and v are running means of g and g²."""
+    optimizer, rate, correction, scale, w, gradient, m, v = task[0]
+    start, size = block * UPDATE_BLOCK, (min(UPDATE_BLOCK, len(w) - block * UPDATE_BLOCK),)
+    w, gradient, m, v = (
+        view(w, start, size),
+        view(gradient, start, size),
+        view(m, start, size),
+        view(v, start, size),
+    )
     real = w.dtype.type
     zero, one, tiny, factor = real(0), real(1), real(_NEGLIGIBLE), real(scale)
     beta1, beta2, step = real(optimizer.momentum), real(optimizer.beta2), real(rate * correction[0])

@@ -171,11 +171,15 @@ def add_four(_: Any, out: Any, values: Any, factor: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def gemm(_: Any, a: Any, b: Any, out: Any, scale: Any, keep: Any) -> Any:
-    """out = keep·out + scale·a·b by SciPy's BLAS. Numba's np.dot has neither factor."""
+def gemm(_: Any, a: Any, b: Any, out: Any, scale: Any, keep: Any, part: Any) -> Any:
+    """out = keep·out + scale·a·b by SciPy's BLAS. Numba's np.dot has neither factor.
+
+    Only `part` is computed: (first row, rows, first column, columns).
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         a, b, out = (_Operand(context, builder, signature.args[i], arguments[i]) for i in range(3))
+        row, rows, column, columns = cgutils.unpack_tuple(builder, arguments[5])
 
         def number(value: Any) -> Any:
             return cgutils.alloca_once_value(builder, builder.trunc(value, _INT))
@@ -183,13 +187,13 @@ def gemm(_: Any, a: Any, b: Any, out: Any, scale: Any, keep: Any) -> Any:
         # BLAS counts by columns, so it is asked for outᵀ = bᵀ·aᵀ.
         flags = [ir.IntType(8)(ord("T" if matrix.transposed else "N")) for matrix in (b, a)]
         passed = [cgutils.alloca_once_value(builder, flag) for flag in flags]
-        passed += [number(out.columns), number(out.rows), number(a.columns)]
+        passed += [number(columns), number(rows), number(a.columns)]
         passed.append(cgutils.alloca_once_value(builder, arguments[3]))
-        for matrix in (b, a):
-            passed += [matrix.data, number(matrix.across if matrix.transposed else matrix.down)]
-        passed += [cgutils.alloca_once_value(builder, arguments[4]), out.data, number(out.down)]
+        for matrix, start in ((b, b.at(_INDEX(0), column)), (a, a.at(row, _INDEX(0)))):
+            passed += [start, number(matrix.across if matrix.transposed else matrix.down)]
+        passed += [cgutils.alloca_once_value(builder, arguments[4]), out.at(row, column), number(out.down)]
         name = "backprop_sgemm" if signature.args[2].dtype.bitwidth == 32 else "backprop_dgemm"
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, name), passed)
 
-    return numba.void(a, b, out, out.dtype, out.dtype), generate
+    return numba.void(a, b, out, out.dtype, out.dtype, numba.types.UniTuple(numba.intp, 4)), generate

@@ -128,7 +128,7 @@ class Attempts:
         self._database = database
         self._files = files
 
-    def begin(self, ticket: Ticket, cores: int) -> Attempt | None:
+    def begin(self, ticket: Ticket) -> Attempt | None:
         """Take the job from whoever had it. None if there is nothing left to do for this ticket."""
         with self._database.write() as connection:
             row = _lock_unfinished(connection, ticket)
@@ -144,7 +144,6 @@ class Attempts:
                 job_rows.save(connection, job, held=False)
                 return None
             if not job.attempt:
-                job.threads = min(row.useful_threads, cores)
                 job.start_time.GetCurrentTime()
             job.attempt += 1
             job.state = pb.JOB_STATE_RUNNING

@@ -12,9 +12,9 @@ from threadpoolctl import ThreadpoolController
 from backprop.wire import Array
 from backpropd.nn import descent
 from backpropd.nn.compiler import zeros
+from backpropd.nn.crew import helped
 from backpropd.nn.descent import Course, Recipe, Targets, new_learner
 from backpropd.nn.network import Inputs, new_work
-from backpropd.nn.product import blas_threshold
 from backpropd.training.architecture import member_seed
 from backpropd.training.model import Model
 
@@ -27,19 +27,16 @@ def _thread_pools() -> Any:
 
 
 class Ensemble:
-    """Members share nothing, so the threads that they run on change no bit. A lone network's threads do."""
+    """`threads` changes no bit, so it may change at any time: members share nothing, and see `crew`."""
 
     def __init__(self, start: Model, recipe: Recipe, threads: int) -> None:
         network, dtype, count = start.network, start.members.dtype, len(start.members)
         self.recipe, self.parameters = recipe, copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
         self.model = start.with_members(self.parameters)  # follows the training: never hand it out
-        self._blas_threads, self._member_threads = (threads, 1) if count == 1 else (1, min(threads, count))
-        self._map: Callable[..., Iterator[Any]] = map
-        blas_from = blas_threshold(self._blas_threads)
-        self._works = [
-            new_work(network, dtype, recipe.batch_size, blas_from, learns=True) for _ in range(count)
-        ]
+        self.threads = threads
+        self._pool: ThreadPoolExecutor | None = None
+        self._works = [new_work(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
         self._learners = [
             new_learner(
                 network, member_seed(start.spec, m), self.parameters[m], self.moments[m], self._works[m]
@@ -49,18 +46,17 @@ class Ensemble:
 
     @contextlib.contextmanager
     def on_threads(self) -> Iterator[None]:
-        with (
-            _thread_pools().limit(limits=self._blas_threads),
-            ThreadPoolExecutor(self._member_threads) as pool,
-        ):
-            self._map = pool.map if self._member_threads > 1 else map
+        # BLAS's own threads would change its rounding.
+        with _thread_pools().limit(limits=1), ThreadPoolExecutor(self.threads) as pool:
+            self._pool = pool if self.threads > 1 else None
             try:
                 yield
             finally:
-                self._map = map
+                self._pool = None
 
     def each(self, function: Callable[[int], R]) -> list[R]:
-        return list(self._map(function, range(len(self._learners))))
+        count = len(self._learners)
+        return list((self._pool.map if self._pool and count > 1 else map)(function, range(count)))
 
     def train(self, inputs: Inputs, targets: Targets, courses: Sequence[Course], first: int, end: int) -> int:
         """Takes these steps. Returns `end`, or the first step at which a member's loss was not finite."""
@@ -79,6 +75,9 @@ class Ensemble:
                 end,
             )
 
+        if self._pool and len(self._learners) == 1:
+            with helped(self._works[0].crew, self._pool, self.threads - 1):
+                return run(0)
         return min(self.each(run))
 
     def measure(

@@ -16,7 +16,6 @@ from backpropd.nn.descent import LOSS, Recipe, Targets, new_course, new_learner
 from backpropd.nn.loss import SQUARED_DISTANCE
 from backpropd.nn.network import Inputs, after, before, build, new_work, parameter_count
 from backpropd.nn.optimizer import CONSTANT, MOMENTUM, Optimizer, Schedule
-from backpropd.nn.product import blas_threshold
 from backpropd.tables import Batch
 from backpropd.training.architecture import get_layers, set_layers
 from backpropd.training.evaluation import known
@@ -98,7 +97,7 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     limits.check("trace_parameters", _layer_parameters(model), "weights to trace")
 
     network, parameters, encoded = model.network, model.members[request.member], model.encode(batch.inputs)
-    work = new_work(network, parameters.dtype, 1, blas_threshold(1), learns=False)
+    work = new_work(network, parameters.dtype, 1, learns=False)
     outputs = np.empty((1, len(model.targets.scale)), parameters.dtype)
     backprop.predict[parameters.dtype](network, parameters[None], encoded, _ROW, work, outputs)
     one_hot = np.isin(np.arange(0 if network.embedded else network.category_rows), encoded.codes)
@@ -142,7 +141,7 @@ class _Sample:
         self.targets = Targets(
             targets[None].copy(), _ROW[:0], np.zeros(0), SQUARED_DISTANCE, np.ones(len(targets))
         )
-        self._work = new_work(self.network, _DOUBLE, 1, blas_threshold(1), learns=False)
+        self._work = new_work(self.network, _DOUBLE, 1, learns=False)
 
     def output(self) -> Array:
         out = np.empty_like(self.targets.values)
@@ -178,7 +177,7 @@ def _trace(
     # A first step with momentum is plain descent, but it keeps its gradient where we can read it.
     optimizer, schedule = Optimizer(MOMENTUM, 0.0, 0.0, 0.0, 0.0), Schedule(CONSTANT, rate, 0, 1, 1, 1.0)
     recipe = Recipe(loss, 1, GIVEN, 0.0, 0.0, 1.0, optimizer, schedule)
-    work = new_work(network, _DOUBLE, 1, blas_threshold(1), learns=True, traced=True)
+    work = new_work(network, _DOUBLE, 1, learns=True, traced=True)
     learner = new_learner(network, 0, sample.parameters, zeros((2, network.size), _DOUBLE), work)
     course = new_course(_ROW, 1, np.zeros((0, 0)))
     stepped = descent.train[_DOUBLE](

@@ -14,7 +14,6 @@ from backpropd.nn import backprop, features, loss
 from backpropd.nn.descent import Targets
 from backpropd.nn.features import Features
 from backpropd.nn.network import Inputs, Network, Work, new_work, parameter_count
-from backpropd.nn.product import blas_threshold
 from backpropd.tables.encoding.chunks import chunks
 from backpropd.tables.encoding.cycles import cycle_names, with_cycles
 from backpropd.tables.encoding.targets import TargetEncoding
@@ -158,9 +157,7 @@ class Model:
         kept: dict[int, Work] = self._local.__dict__.setdefault("works", {})
         capacity = 1 if rows == 1 else _PREDICTION_ROWS if self.network.size < 2**19 else 4 * _PREDICTION_ROWS
         if capacity not in kept:
-            kept[capacity] = new_work(
-                self.network, self.members.dtype, capacity, blas_threshold(1), learns=False
-            )
+            kept[capacity] = new_work(self.network, self.members.dtype, capacity, learns=False)
         return kept[capacity]
 
     @cached_property

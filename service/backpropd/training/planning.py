@@ -19,7 +19,7 @@ from backpropd.training.presets import Shape
 from backpropd.training.wording import quoted, word
 
 _INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins")
-_THREAD_SHARE = 12_000_000  # multiplications of a forward pass that repay a thread of BLAS
+_THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
 _WORKER_BYTES = 350 * MIB
 
 

@@ -77,6 +77,10 @@ class Trainer:
     def done(self) -> bool:
         return self._ended or self._out_of_time
 
+    def use_threads(self, threads: int) -> None:
+        """From the next `advance` on. It changes no bit of the result."""
+        self._ensemble.threads = threads
+
     def advance(self, seconds: float) -> list[pb.Epoch]:
         """Trains for about that long, and returns the epochs that ended. Raises JobFailed on divergence."""
         first_epoch, spent, began = self._epoch, self._seconds, time.perf_counter()
