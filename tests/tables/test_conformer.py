@@ -128,6 +128,12 @@ def test_a_matrix_matches_by_position_without_a_copy():
         conformer.cells(Cells(np.array([[1, 2], [3, np.inf]])))
 
 
+def test_rows_of_mixed_values_match_by_position(conformer):
+    cells = [np.array([2.0]), *(Texts(np.zeros(1, np.int32), [text]) for text in list(ROW.values())[1:])]
+    batch = conformer.cells(Cells(columns=[(str(place), cell) for place, cell in enumerate(cells)]))
+    np.testing.assert_equal(batch.inputs.codes, by_record(conformer, ROW).inputs.codes)
+
+
 def test_labels_that_are_numbers_match_by_value():
     number = pb.COLUMN_KIND_NUMBER
     target = pb.Field(name="y", kind=number, position=1, levels=["-1", "+1"])

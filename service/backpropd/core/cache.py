@@ -1,4 +1,4 @@
-"""From a reference to a loaded model. No call is answered by what a name meant before the call was made."""
+"""From a reference to a loaded model. While the database answers, a name never means what it used to."""
 
 import asyncio
 from collections import OrderedDict
@@ -14,6 +14,7 @@ from backpropd.tables import Conformer
 from backpropd.training import Model
 
 _MOST_NAMES = 10_000
+_PATIENCE_SECONDS = 2
 _OVERHEAD_BYTES = 64 * 1024  # a loaded model's Python objects
 _BYTES_PER_SIGNATURE_BYTE = 20  # categories become dictionaries of Python strings
 
@@ -42,7 +43,10 @@ class Resolver:
         # A query that is already under way may be too old for this caller, so callers share the next one.
         if reference not in self._next:
             self._next[reference] = asyncio.create_task(self._look_up(reference))
-        return await asyncio.shield(self._next[reference])
+        lookup = self._next[reference]
+        if known and not (await asyncio.wait([lookup], timeout=_PATIENCE_SECONDS))[0]:
+            return known[1]  # a database that is silent counts as down
+        return await asyncio.shield(lookup)
 
     async def _look_up(self, reference: str) -> Resolved:
         if earlier := self._running.get(reference):

@@ -14,7 +14,7 @@ from backpropd.rpc.learning import learning_methods
 from backpropd.rpc.predictions import prediction_methods
 from backpropd.rpc.resources import dataset_methods, job_methods, model_methods
 from backpropd.rpc.standard import health_methods, reflection_methods
-from backpropd.settings import Address
+from backpropd.settings import Address, is_loopback
 
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 
@@ -33,6 +33,8 @@ class GrpcListener:
                 # By default, calls are cancelled at random once a thousand are waiting to be picked up.
                 ("grpc.server.max_pending_requests", 20_000),
                 ("grpc.server.max_pending_requests_hard_limit", 30_000),
+                # Callers look for new replicas only when they reconnect. Calls under way are left to finish.
+                *([] if is_loopback(address.host) else [("grpc.max_connection_age_ms", 300_000)]),
             ]
         )
         services = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +59,7 @@ class Conformer:
         self._number_cells = [(self._inputs[i].name, self._readers[i].cell) for i in self._numbers]
         self._code_cells = [(self._inputs[i].name, self._readers[i].cell) for i in self._codes]
         self._only_numbers = all(f.kind == pb.COLUMN_KIND_NUMBER and not f.missing for f in self._inputs)
+        self._places_in = cache(lambda width: np.array(self._matcher.by_position(width, False, "rows")))
 
     def cells(self, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
         matrix, columns, records = cells
@@ -73,8 +75,10 @@ class Conformer:
         return self._batch(self._column_pieces(cells, labelled), self._readers, first_row - 1)
 
     def _clean_matrix(self, matrix: Array) -> Batch | None:
-        if not self._only_numbers or matrix.shape[1] != len(self._inputs):
+        if not self._only_numbers:
             return None
+        if matrix.shape[1] != len(self._inputs):  # training left some columns unused
+            matrix = matrix.take(self._places_in(matrix.shape[1]), axis=1)
         if matrix.dtype.char not in "fd" or not matrix.dtype.isnative:
             matrix = matrix.astype(np.float32 if matrix.dtype.itemsize <= 2 else np.float64)
         if np.count_nonzero(np.isinf(matrix)):

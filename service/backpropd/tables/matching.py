@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import target_names
-from backpropd.tables.names import is_position, suggestion
+from backpropd.tables.names import is_position, positions, suggestion
 from backpropd.tables.text import clean, counted, listed, loose, quoted
 
 
@@ -60,9 +60,9 @@ class Matcher:
 
     def by_name(self, names: Sequence[str], labelled: bool, field: str, *, ordered: bool = True) -> list[int]:
         """The column of each input, and then of each target if `labelled`. A model that learnt from
-        nameless columns takes `ordered` ones by position."""
-        found = self._spellings(names)
-        if ordered and self._nameless and not any(name in found for name in self._inputs):
+        nameless columns takes `ordered` ones by position, and any model takes nameless ones so."""
+        found, nameless = self._spellings(names), self._nameless or list(names) == positions(len(names))
+        if ordered and nameless and not any(name in found for name in self._inputs):
             return self.by_position(len(names), labelled, field)
         return self._pick(found, self._wanted(labelled), names, field)
 

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
 from backpropd.access import Role
@@ -25,7 +24,7 @@ def prediction_routes(service: Service) -> list[Route]:
     async def predict(request: Request) -> Response:
         body = await read_decompressed(request, service)
         source = await predictions.load(request.path_params["reference"])
-        cells = await predictions.decode(len(body), lambda: _cells(parse_json(body), source.model.signature))
+        cells = await predictions.decode(len(body), lambda: _cells(parse_json(body)))
         return Response(await predictions.predict(source, cells, _reply), media_type="application/json")
 
     async def description(_: Request) -> Response:
@@ -41,7 +40,7 @@ def prediction_routes(service: Service) -> list[Route]:
     ]
 
 
-def _cells(content: Any, signature: pb.Signature) -> Cells:
+def _cells(content: Any) -> Cells:
     if isinstance(content, dict):  # A cell is never a list, so a column may be named "records".
         content = content["records"] if isinstance(content.get("records"), list) else [content]
     kinds = set(map(type, content)) if isinstance(content, list) else None
@@ -57,7 +56,7 @@ def _cells(content: Any, signature: pb.Signature) -> Cells:
             raise InvalidArgument(f"row {number} has {len(row)} values, not {len(content[0])}", "records")
     if (matrix := from_json(content)).ndim != 2:
         raise InvalidArgument("a row must hold single values, not arrays", "records")
-    return by_position(matrix, signature)
+    return by_position(matrix)
 
 
 def _reply(answer: Answer) -> bytes:

@@ -107,12 +107,12 @@ def _cells(signature: pb.Signature, inputs: Inputs) -> Cells:
     if len(inputs) == 1:
         width = math.prod(first.shape[1:])
         if width > 1:
-            return by_position(first.reshape(len(first), width), signature)
+            return by_position(first.reshape(len(first), width))
         if all(
             field.name != first_name for field in (*signature.inputs, *signature.targets, *signature.unused)
         ):
             is_one_row = first.ndim == 1 and first.size and len(signature.inputs) > 1
-            return by_position(first[None] if is_one_row else first.reshape(-1, 1), signature)
+            return by_position(first[None] if is_one_row else first.reshape(-1, 1))
     for name, array in inputs:
         if math.prod(array.shape[1:]) != 1:
             raise fault(

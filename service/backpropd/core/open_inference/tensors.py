@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells, Texts
-from backpropd.tables.matching import Matcher
 from backpropd.tables.table import piece_of
 
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -88,14 +86,11 @@ def as_column(values: Array) -> Array | Texts:
     return piece_of(values.tolist()) if values.dtype == object else values
 
 
-def by_position(matrix: Array, signature: pb.Signature) -> Cells:
+def by_position(matrix: Array) -> Cells:
     """[rows, columns] of numbers, or of any values."""
     if matrix.dtype != object:
         return Cells(matrix)
-    places = zip(
-        signature.inputs, Matcher(signature).by_position(matrix.shape[1], False, "rows"), strict=True
-    )
-    return Cells(columns=[(field.name, as_column(matrix[:, place])) for field, place in places])
+    return Cells(columns=[(str(place), as_column(values)) for place, values in enumerate(matrix.T)])
 
 
 def _split(name: str, raw: bytes) -> list[bytes]:
