@@ -58,3 +58,13 @@ test-interop: $(SETUP)
 
 test-browser: $(SETUP)
 	$(BIN)/pytest -q tests/browser
+
+# The peers are large, so they get an environment of their own. PyTorch is not locked: its build follows the machine.
+.tools/bench/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .tools/bench
+	.tools/bench/bin/pip install -q -c requirements.lock -e '.[dev,cluster,bench]' torch==2.13.0
+	touch $@
+
+BENCHES ?= interfaces training engine service serving reading pages queue
+bench: .tools/bench/.installed
+	for name in $(BENCHES); do echo "## $$name"; .tools/bench/bin/python -m tests.bench.$$name || exit; done

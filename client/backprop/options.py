@@ -166,7 +166,10 @@ def _convert(value: Any, field: Any, name: str) -> Any:
     if field.message_type is pb.Tensor.DESCRIPTOR:
         return encode_tensor(as_numbers(value, name))
     if field.message_type is pb.Layer.DESCRIPTOR:
-        return build(pb.Layer, **(Layer(**value) if isinstance(value, Mapping) else Layer(*value))._asdict())
+        if isinstance(value, Mapping):
+            check_names(value, Layer)
+            value = Layer(**value)
+        return build(pb.Layer, **Layer(*value)._asdict())
     if isinstance(value, np.generic):
         value = value.item()
     if field.type == field.TYPE_STRING and isinstance(value, int):  # A column by its position.
