@@ -1,6 +1,7 @@
 """The log lines and metrics of one method's calls, the same on every face."""
 
 import itertools
+import logging
 import secrets
 import time
 
@@ -21,7 +22,8 @@ class Calls:
         self._method = method
         self._log = structlog.get_logger().bind(method=method)
         # Probes and predictions are too many to log one by one; the metrics count them.
-        self._log_success = self._log.info if role > Role.PREDICT else self._log.debug
+        level = logging.INFO if role > Role.PREDICT else logging.DEBUG
+        self._success_level = level if self._log.is_enabled_for(level) else None
         self._id_prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
 
     def begin(self) -> float:
@@ -31,7 +33,8 @@ class Calls:
     def succeeded(self, began: float) -> None:
         seconds = time.perf_counter() - began
         self._metrics.call(self._method, "OK", seconds)
-        self._log_success("call", ms=round(1000 * seconds, 1))
+        if self._success_level:
+            self._log.log(self._success_level, "call", ms=round(1000 * seconds, 1))
 
     def cancelled(self, began: float) -> None:
         self._metrics.call(self._method, "CANCELLED", time.perf_counter() - began)

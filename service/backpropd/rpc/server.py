@@ -37,13 +37,13 @@ class GrpcListener:
                 *([] if is_loopback(address.host) else [("grpc.max_connection_age_ms", 300_000)]),
             ]
         )
-        services = {
+        services = {  # each call asks them in this order
+            "backprop.v1.PredictionService": prediction_methods(service),
+            "inference.GRPCInferenceService": inference_methods(service),
             "backprop.v1.DatasetService": dataset_methods(service),
             "backprop.v1.JobService": job_methods(service),
             "backprop.v1.ModelService": model_methods(service),
-            "backprop.v1.PredictionService": prediction_methods(service),
             "backprop.v1.LearningService": learning_methods(service),
-            "inference.GRPCInferenceService": inference_methods(service),
         }
         names = [*services, _HEALTH, reflection.SERVICE_NAME]
         services[_HEALTH] = health_methods(service.upkeep, names)

@@ -56,8 +56,10 @@ class Database:
         """A number that changes with every commit and costs microseconds to read. PostgreSQL has none."""
         if self._observer is None:
             return None
-        with _translated():
+        try:
             return int(self._observer.execute("PRAGMA data_version").fetchone()[0])
+        except sqlite3.Error:
+            return None  # the query that is then made says what is wrong
 
     def migrate(self) -> None:
         """Raises FailedPrecondition if a newer release wrote the data."""

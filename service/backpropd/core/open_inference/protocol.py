@@ -139,17 +139,20 @@ def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]
 
 
 def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
-    outputs = []
+    offered = {}
     for target, output in zip(answer.source.targets, answer.outputs, strict=True):
-        outputs.append(Output(target.prediction, target.values(output)))
+        offered[target.prediction] = target, output
         if output.ndim == 2:
-            outputs.append(Output(target.probabilities, output, target.classes_json))
-    if wanted:
-        by_name = {output.name: output for output in outputs}
-        for name in wanted:
-            if name not in by_name:
-                known = ", ".join(map(repr, by_name))[:500]
-                raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
-        outputs = [by_name[name] for name in dict.fromkeys(wanted)]
+            offered[target.probabilities] = target, output
+    outputs = []
+    for name in dict.fromkeys(wanted or offered):
+        if name not in offered:
+            known = ", ".join(map(repr, offered))[:500]
+            raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
+        target, output = offered[name]
+        if name == target.prediction:
+            outputs.append(Output(name, target.values(output)))
+        else:
+            outputs.append(Output(name, output, target.classes_json))
     model, _, number = answer.source.version.partition("@")
     return Reply(model, number, outputs, "\n".join([finding.message for finding in answer.findings]))
