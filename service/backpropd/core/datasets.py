@@ -51,6 +51,8 @@ class Datasets:
         await self._threads.store(self._records.delete, name)
 
     def _read(self, upload: Upload, options: pb.ReadOptions) -> Reading:
-        if upload.file:
-            return read_file(upload.file, options, self._limits, upload.scratch)
-        return read_cells(upload.cells(), options, self._limits)
+        if not upload.file:
+            return read_cells(upload.cells(), options, self._limits)
+        reading = read_file(upload.file, options, self._limits, upload.scratch)
+        upload.file.unlink()  # the dataset is written next, and can use its room
+        return reading

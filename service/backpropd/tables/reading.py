@@ -96,7 +96,7 @@ class _Reader:
         self._crew = Crew()
 
     def read(self, blocks: Iterable[Block]) -> Reading:
-        with closing(self._crew):
+        with closing(self._spool), closing(self._crew):
             return self._read(blocks)
 
     def _read(self, blocks: Iterable[Block]) -> Reading:

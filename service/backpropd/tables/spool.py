@@ -41,3 +41,8 @@ class Spool:
             for part in parts:
                 file.write(part.data)
         return np.memmap(self._folder / name, dtype, "r", shape=shape)
+
+    def close(self) -> None:
+        """Gives back the room of all that was `put`. What was stacked stays."""
+        if self._folder:
+            (self._folder / "pieces").unlink(missing_ok=True)
