@@ -3,7 +3,7 @@
 import builtins
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from datetime import datetime
 
@@ -76,8 +76,8 @@ class Job(Resource[Mode]):
             self._follow(pb.WatchJobRequest(name=self.name, after_epoch=after_epoch))
         ) as news:
             async for epochs in news:
-                for epoch in epochs:
-                    yield self._progress_at(epoch)
+                for progress in _progress_at_each(epochs, self._message.progress):
+                    yield Progress(progress)
 
     @iteration
     async def updates(self) -> AsyncGenerator[list[View], None]:
@@ -103,18 +103,6 @@ class Job(Resource[Mode]):
         self._message = await self._link.call(pb.ResumeJobRequest(name=self.name), pb.Job)
         return self
 
-    def _progress_at(self, epoch: pb.Epoch) -> Progress:
-        progress = pb.Progress()
-        progress.CopyFrom(self._message.progress)
-        if progress.epochs and epoch.epoch < progress.epoch:
-            progress.fraction = epoch.epoch / progress.epochs
-        for field in ("validation_loss", "metric"):
-            progress.ClearField(field)
-        for descriptor, value in epoch.ListFields():
-            setattr(progress, descriptor.name, value)
-        progress.train_loss = epoch.train_loss
-        return Progress(progress)
-
     async def _follow(
         self, request: pb.WatchJobRequest, patience: float | None = None
     ) -> AsyncGenerator[list[pb.Epoch], None]:
@@ -132,7 +120,7 @@ class Job(Resource[Mode]):
                         self._message, self._is_connected = reply.job, True
                         if reply.epochs:
                             request.after_epoch = reply.epochs[-1].epoch
-                        yield list(reply.epochs)
+                        yield reply.epochs[:]
                         heard = time.monotonic()
                         if reply.job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
                             return
@@ -147,6 +135,24 @@ class Job(Resource[Mode]):
                     f"{self.name} has not ended after {patience:g} s, and goes on", "timeout"
                 )
             await self._link.transport.sleep(0.1)
+
+
+def _progress_at_each(epochs: list[pb.Epoch], latest: pb.Progress) -> Iterator[pb.Progress]:
+    common = pb.Progress()
+    common.CopyFrom(latest)
+    common.ClearField("validation_loss")
+    common.ClearField("metric")
+    stencil, reached, planned = common.SerializeToString(), latest.epoch, latest.epochs
+    for epoch in epochs:
+        progress, number = pb.Progress.FromString(stencil), epoch.epoch
+        progress.epoch, progress.train_loss = number, epoch.train_loss
+        if planned and number < reached:
+            progress.fraction = number / planned
+        if epoch.HasField("validation_loss"):
+            progress.validation_loss = epoch.validation_loss
+        if epoch.HasField("metric"):
+            progress.metric = epoch.metric
+        yield progress
 
 
 class Jobs(Remote[Mode]):

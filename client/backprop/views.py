@@ -27,9 +27,10 @@ class View:
     """Enums are lower-case strings, times datetimes and tensors arrays. What is unset is None."""
 
     _by_name: ClassVar[dict[str, type["View"]]] = {}
+    _message: Any
 
     def __init__(self, message: Any) -> None:
-        self._message = message
+        self.__dict__["_message"] = message  # past __setattr__, which costs more than all the rest
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -42,6 +43,8 @@ class View:
         if field.has_presence and not self._message.HasField(name):
             return None
         value = getattr(self._message, name)
+        if isinstance(value, (float, int, str)) and not field.enum_type:
+            return value
         if isinstance(value, Mapping):
             return dict(sorted(value.items()))
         if isinstance(value, MutableSequence):
