@@ -108,8 +108,8 @@ def two_jobs():
     with served(workers=2) as (_, bp):
         dataset = bp.datasets.upload(blobs(20_000, 40))
         for name, options in {
-            "small": {"preset": "plain", "hidden": [96], "epochs": 150},
-            "wide": {"preset": "plain", "hidden": [700, 700], "batch_size": 256, "epochs": 4},
+            "small": {"preset": "plain", "hidden": [96], "epochs": 500},
+            "wide": {"preset": "plain", "hidden": [700, 700], "batch_size": 256, "epochs": 6},
         }.items():
 
             def train(count, options=options, **more):
@@ -118,7 +118,7 @@ def two_jobs():
                 ]:
                     job.wait()
 
-            seconds = interleave({"one": partial(train, 1, threads=1), "two": partial(train, 2)}, rounds=3)
+            seconds = interleave({"one": partial(train, 1, threads=1), "two": partial(train, 2)}, rounds=7)
             yield row(
                 f"Two {name} jobs at once", seconds["two"], "one after the other", 2 * seconds["one"], "0.526"
             )

@@ -9,6 +9,7 @@ import numpy as np
 from backpropd import nn
 from backpropd.nn import backprop, descent, features
 from backpropd.training import warm_up
+from backpropd.training.warming import HELPER_CODE
 from tests.training.jobs import mixed
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +45,11 @@ def test_an_edit_to_a_callee_in_another_file_is_never_missed(tmp_path):
         )
         printed.append(python("import caller", package, NUMBA_CACHE_DIR=str(tmp_path / "cache")).split())
     assert printed == [[b"1", b"0"], [b"1", b"1"], [b"22", b"0"]]
+
+
+def test_the_helper_of_a_first_start_takes_float64_alone():
+    count = "from backpropd.nn.descent import train; print(*(len(f.signatures) for f in train.values()))"
+    assert python(f"{HELPER_CODE}; {count}").split() == [b"0", b"1"]
 
 
 def test_nothing_is_compiled_after_warming_up():
