@@ -131,8 +131,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         with (
             Server(Path(folder), **flags) as server,
-            server.client(timeout=300) as bp,
             ThreadPoolExecutor(4) as pool,
+            server.client(timeout=300) as bp,  # closed first, so that after a fault no user waits on
         ):
             load = Load(bp, arguments.seed)
             bp.jobs.list()  # a client retries only on a server that it has heard from

@@ -1,5 +1,8 @@
 """Real processes are killed, and jobs must end as if nothing had happened."""
 
+import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -66,6 +69,24 @@ def test_a_job_killed_twice_ends_bit_for_bit_as_the_unbroken_one(victim, bp, unb
     assert result(job) == reference
     assert len(job.resumed_epochs) == 2
     assert min(job.resumed_epochs) > 0
+
+
+def test_a_report_to_a_server_that_has_just_died_does_not_fail_the_job(tmp_path):
+    command, pipe = [sys.executable, "-m", "backpropd.runner.worker"], subprocess.PIPE
+    with (
+        Server(tmp_path, workers=0) as server,
+        server.client() as bp,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as worker,
+    ):
+        job = bp.train(TABLE, "label", model="orphan", **ENDLESS)
+        setup = {"location": [str(server.data_dir)], "scratch": str(tmp_path), "limits": {}}
+        setup |= {"checkpoint_seconds": 0.02, "log_level": "info"}
+        for order in (setup, {"ticket": [job.name, 0, 0]}):
+            print(json.dumps(order), file=worker.stdin, flush=True)
+            assert worker.stdout.readline()
+        worker.stdout.close()  # but not its input, as in the moment before it sees that end
+        worker.wait(30)
+        assert job.refresh().state == "running"
 
 
 def test_patience_is_remembered_across_a_kill(victim, bp):

@@ -45,7 +45,11 @@ class Line:
         os._exit(0)
 
     def report(self, event: str, **details: Any) -> None:
-        os.write(self._reports, orjson.dumps({"event": event, **details}, option=orjson.OPT_APPEND_NEWLINE))
+        line = orjson.dumps({"event": event, **details}, option=orjson.OPT_APPEND_NEWLINE)
+        try:
+            os.write(self._reports, line)
+        except BrokenPipeError:
+            os._exit(0)  # the server has died, which must not count as the job's failure
 
     def started(self, attempt: int, waited_seconds: float) -> None:
         self.report("started", attempt=attempt, waited=waited_seconds)
