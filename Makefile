@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOC := .tools/protoc/bin/python -m grpc_tools.protoc -Iprotos
 SETUP := .venv/.installed
+INFERENCE := service/backpropd/api/open_inference
 
 .PHONY: setup demo test lint proto check-proto lock soak bench test-cluster test-interop test-browser \
 	image-test
@@ -34,7 +35,7 @@ lint: $(SETUP)
 
 proto: .tools/protoc/bin/python
 	$(PROTOC) --python_out=client --pyi_out=client --grpc_python_out=client protos/backprop/v1/*.proto
-	$(PROTOC) --python_out=service/backpropd --pyi_out=service/backpropd protos/inference/*.proto
+	$(PROTOC) --python_out=$(INFERENCE) --pyi_out=$(INFERENCE) protos/inference/*.proto
 
 check-proto: proto
 	cd protos && buf lint

@@ -11,30 +11,30 @@ from contextlib import suppress
 import structlog
 import threadpoolctl
 
-from backpropd.access import Access
-from backpropd.certificates import Certificates
+from backpropd.api.grpc.server import GrpcListener
+from backpropd.api.http.operations import operation_routes
+from backpropd.api.http.routes import api_routes
+from backpropd.api.http.server import HttpListener
+from backpropd.config.certificates import Certificates
+from backpropd.config.settings import Settings
+from backpropd.core.access import Access
 from backpropd.core.cache import ModelCache
 from backpropd.core.changes import Changes
 from backpropd.core.datasets import Datasets
 from backpropd.core.jobs import Jobs, Runner
 from backpropd.core.learning import Learning
+from backpropd.core.metrics import Metrics
 from backpropd.core.models import Models
 from backpropd.core.predictions import Predictions
 from backpropd.core.service import Service
 from backpropd.core.threads import Threads
 from backpropd.core.upkeep import Upkeep
 from backpropd.core.uploads import Uploads
-from backpropd.data_folder import owned_store
-from backpropd.metrics import Metrics
-from backpropd.rpc.server import GrpcListener
 from backpropd.runner.local import LocalRunner
 from backpropd.runner.slots import Slots
-from backpropd.settings import Settings
 from backpropd.store import Store
+from backpropd.store.data_folder import owned_store
 from backpropd.training import warm_up
-from backpropd.web.operations import operation_routes
-from backpropd.web.routes import api_routes
-from backpropd.web.server import HttpListener
 
 
 async def serve(settings: Settings) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from backprop.errors import BackpropError, InvalidArgument
-from backpropd.flags import flag, grpc_flag, location_from, process_flags, settings_from, store_flags
-from backpropd.settings import Location
+from backpropd.config.flags import flag, grpc_flag, location_from, process_flags, settings_from, store_flags
+from backpropd.config.settings import Location
 
 
 class _Commands(click.Group):
@@ -56,7 +56,7 @@ def worker(**flags: Any) -> None:
 @flag("--name", "Whose it is, as a reminder in the file.", default="")
 def token(tokens_file: Path, role: str, name: str) -> None:
     """Make a token and print it. The file keeps only its hash; delete that line to revoke it."""
-    from backpropd.access import Role, add_token
+    from backpropd.core.access import Role, add_token
 
     click.echo(add_token(tokens_file, Role[role.upper()], name))
 
@@ -66,8 +66,8 @@ def token(tokens_file: Path, role: str, name: str) -> None:
 @store_flags
 def backup(destination: Path, **flags: Any) -> None:
     """Copy the store into a new data folder, DESTINATION, while the server goes on serving."""
-    from backpropd.data_folder import new_store, visited_store
     from backpropd.store.copying import copy_store
+    from backpropd.store.data_folder import new_store, visited_store
 
     with visited_store(location_from(flags)) as source, new_store(destination) as copy:
         count = copy_store(source, copy)
@@ -80,9 +80,9 @@ def backup(destination: Path, **flags: Any) -> None:
 @store_flags
 def move(**flags: Any) -> None:
     """Copy a stopped server's data folder into an empty PostgreSQL database and S3 bucket."""
-    from backpropd.data_folder import owned_store, require_data
     from backpropd.store import Store
     from backpropd.store.copying import copy_store
+    from backpropd.store.data_folder import owned_store, require_data
 
     cluster = location_from(flags)
     if not cluster.database_url:
@@ -105,7 +105,7 @@ def _run(flags: dict[str, Any]) -> None:
 
     import uvloop
 
-    from backpropd import logs
+    from backpropd.config import logs
 
     logs.configure(settings.log_level)
     from backpropd.app import serve

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from backprop import v1 as pb
 from backprop.wire import Cells, Texts
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.tables import read_cells
 from backpropd.tables.frame import Frame
 from backpropd.training import Trainer, plan, warm_up

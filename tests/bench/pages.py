@@ -15,10 +15,10 @@ import psutil
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backpropd.data_folder import owned_store
-from backpropd.names import new_name
-from backpropd.settings import Location
+from backpropd.config.names import new_name
+from backpropd.config.settings import Location
 from backpropd.store import job_rows, schema
+from backpropd.store.data_folder import owned_store
 from tests.bench.timing import print_table
 from tests.harness import Server
 

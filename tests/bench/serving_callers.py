@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 import backprop
-from backpropd.inference import open_inference_pb2 as oip
+from backpropd.api.open_inference.inference import open_inference_pb2 as oip
 from tests.bench.serving_peers import MODEL
 
 _OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]

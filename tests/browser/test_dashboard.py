@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from backpropd.access import Role, add_token
+from backpropd.core.access import Role, add_token
 
 PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
 ENDLESS = {"epochs": 5_000_000, "threads": 1, "members": 1, "patience": 0}

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import backprop
-from backpropd.access import Role, add_token
+from backpropd.core.access import Role, add_token
 from tests.cluster.daemon import ROOT, run, tool
 from tests.cluster.kubernetes import api_server
 from tests.cluster.pod import Pod

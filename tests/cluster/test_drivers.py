@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from backprop.errors import Unavailable
-from backpropd.settings import Location
+from backpropd.config.settings import Location
 from backpropd.store import Store, schema
 from backpropd.store.bucket import Bucket
 from backpropd.store.database import Database

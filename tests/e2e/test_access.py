@@ -12,10 +12,10 @@ import httpx
 import pytest
 
 import backprop
-from backpropd.access import Role, add_token
+from backpropd.api.http.routes import api_routes
+from backpropd.core.access import Role, add_token
+from backpropd.core.metrics import Metrics
 from backpropd.core.service import Service
-from backpropd.metrics import Metrics
-from backpropd.web.routes import api_routes
 from tests.certificates import Authority
 from tests.e2e.methods import call, reflected_methods
 from tests.e2e.tables import QUICK, blobs

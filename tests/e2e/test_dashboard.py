@@ -15,9 +15,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.access import Role, add_token
-from backpropd.web.dashboard.charts import thin
-from backpropd.web.dashboard.session import seal
+from backpropd.core.access import Role, add_token
+from backpropd.dashboard.charts import thin
+from backpropd.dashboard.session import seal
 from tests.harness import Server, clean_environment, wait_until
 
 PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.access import Role, add_token
+from backpropd.core.access import Role, add_token
 from tests.e2e.customers import customers, records, train, train_on_array
 
 ROWS = records(customers(100))

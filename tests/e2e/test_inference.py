@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.inference import open_inference_pb2 as oip
+from backpropd.api.open_inference.inference import open_inference_pb2 as oip
 from tests.e2e.customers import columns, customers, train, train_on_array
 
 TABLE = customers(30)

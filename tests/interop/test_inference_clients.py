@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from backpropd.access import Role, add_token
+from backpropd.core.access import Role, add_token
 from tests.e2e.customers import columns, customers, train, train_on_array
 from tests.harness import Server, clean_environment
 from tests.interop.environments import environment

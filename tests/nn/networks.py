@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from backpropd.nn import activation, backprop, chance, descent, embedding, loss, network, optimizer
-from backpropd.nn.compiler import zeros
+from backpropd.nn import activation, backprop, descent, embedding, loss, network, optimizer
+from backpropd.nn import randomness as chance
+from backpropd.nn.fast.jit import zeros
 
 
 class Toy:

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import special
 
 from backprop import v1 as pb
-from backpropd.nn import activation, chance, loss, network, optimizer
+from backpropd.nn import activation, loss, network, optimizer
+from backpropd.nn import randomness as chance
 from backpropd.nn.activation import LINEAR, TANH
 from backpropd.nn.optimizer import Optimizer, Schedule, rate_at
 from tests.nn.networks import Toy, apply

@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from backpropd.data_folder import owned_store
-from backpropd.settings import Location
+from backpropd.config.settings import Location
+from backpropd.store.data_folder import owned_store
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import numpy as np
 
 from backprop import v1 as pb
-from backpropd.limits import Limits
-from backpropd.names import new_name
+from backpropd.config.limits import Limits
+from backpropd.config.names import new_name
 from backpropd.store.jobs import Ticket
 from backpropd.tables.frame import Frame
 

@@ -4,7 +4,7 @@ import pytest
 
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.store import schema
 from backpropd.store.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket

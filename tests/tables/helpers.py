@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from backprop import v1 as pb
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.tables import Conformer, read_file
 
 LIMITS = Limits()

@@ -10,7 +10,7 @@ from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells, Texts
 from backpropd.tables import Conformer, read_cells
 from backpropd.tables.frame import MISSING, UNSEEN
-from backpropd.tables.text import cell_text
+from backpropd.tables.parse.spelling import cell_text
 from tests.tables.helpers import LIMITS, cells_of, codes_of, conform, conformer_of, options_of, read, table_of
 
 TRAINING = """id,size,plan,zip,since,paid,y

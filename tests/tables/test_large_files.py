@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.tables.arrow import ArrowStrings
-from backpropd.tables.readers import reader_of
+from backpropd.tables.formats.arrow import ArrowStrings
+from backpropd.tables.parse.number_readers import BadCell
+from backpropd.tables.parse.readers import reader_of
 from backpropd.tables.spool import Spool
-from backpropd.tables.values import BadCell
 from tests.tables.helpers import cells_of, conform, conformer_of, kinds_of, read, table_of
 
 ROWS = 45_000

@@ -11,8 +11,8 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells, Texts
 from backpropd.tables import find_column, read_cells
-from backpropd.tables.dates import parse_date
-from backpropd.tables.numerals import parse_numeral
+from backpropd.tables.parse.dates import parse_date
+from backpropd.tables.parse.numerals import parse_numeral
 from tests.tables.helpers import (
     LIMITS,
     assert_same,

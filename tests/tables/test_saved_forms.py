@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backprop.errors import InvalidArgument, ResourceExhausted
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from tests.tables.helpers import assert_same, cells_of, codes_of, conform, conformer_of, kinds_of, read
 
 NAMES = ["town", "price", "rooms", "sold", "garden"]

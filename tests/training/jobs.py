@@ -4,7 +4,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Cells, Texts
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.tables import Conformer, read_cells
 from backpropd.training import Trainer, plan
 

@@ -4,7 +4,7 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import decode_tensor, encode_tensor
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.training import describe, trace_layers, trace_model
 from tests.training.jobs import LIMITS, Table, mixed
 

@@ -3,7 +3,7 @@ import pytest
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.training import LiveNetwork, Model
 from tests.training.jobs import LIMITS, Table, mixed
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument, ResourceExhausted
 from backprop.wire import encode_tensor
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.training import Model, Trainer, plan
 from tests.training.jobs import LIMITS, Table, gate, mixed
 

@@ -5,9 +5,9 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from backprop.errors import Unavailable
+from backpropd.config.limits import Limits
 from backpropd.core.threads import Threads
-from backpropd.limits import Limits
-from backpropd.ports import Target, targets_of
+from backpropd.model.signature import Target, targets_of
 from backpropd.store import Store
 from backpropd.store.versions import Resolved
 from backpropd.tables import Conformer

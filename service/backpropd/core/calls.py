@@ -9,9 +9,9 @@ import grpc
 import structlog
 
 from backprop.errors import BackpropError
-from backpropd.access import Role
-from backpropd.faults import explain
-from backpropd.metrics import Metrics
+from backpropd.config.faults import explain
+from backpropd.core.access import Role
+from backpropd.core.metrics import Metrics
 
 STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
 

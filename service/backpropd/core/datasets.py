@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 import structlog
 
 from backprop import v1 as pb
+from backpropd.config.limits import Limits
+from backpropd.config.names import new_name
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads
-from backpropd.limits import Limits
-from backpropd.names import new_name
 from backpropd.store import Store
 from backpropd.tables import Reading, read_cells, read_file
 

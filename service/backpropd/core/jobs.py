@@ -10,10 +10,10 @@ from backprop import v1 as pb
 from backprop.errors import Unavailable
 from backprop.wire import Array
 from backpropd import training
+from backpropd.config.limits import Limits
+from backpropd.config.names import checked, is_checkpoint, new_name
 from backpropd.core.changes import Changes
 from backpropd.core.threads import Threads
-from backpropd.limits import Limits
-from backpropd.names import checked, is_checkpoint, new_name
 from backpropd.store import Store
 from backpropd.store.jobs import Census, Ticket
 from backpropd.store.usage import UNFINISHED

@@ -8,11 +8,11 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, decode_rows
 from backpropd import training
+from backpropd.config.limits import Limits
+from backpropd.config.names import checked
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.threads import Threads
 from backpropd.core.versions import version_record
-from backpropd.limits import Limits
-from backpropd.names import checked
 from backpropd.store import Store
 
 T = TypeVar("T")

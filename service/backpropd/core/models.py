@@ -11,12 +11,12 @@ from google.protobuf.message import DecodeError
 from backprop import v1 as pb
 from backprop.errors import DataLoss, InvalidArgument
 from backpropd import training
+from backpropd.config.limits import Limits
+from backpropd.config.names import checked
 from backpropd.core.cache import ModelCache
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Uploads
 from backpropd.core.versions import version_record
-from backpropd.limits import Limits
-from backpropd.names import checked
 from backpropd.store import Store
 from backpropd.store.tensors import read_tensors, write_tensors
 

@@ -10,12 +10,12 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
 from backprop.wire import Array, Cells, Texts, decode_rows
 from backpropd import training
+from backpropd.config.limits import Limits
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
-from backpropd.limits import Limits
 from backpropd.tables import Batch, Frame
-from backpropd.tables.cells import row_count
+from backpropd.tables.formats.wire_rows import row_count
 
 T = TypeVar("T")
 

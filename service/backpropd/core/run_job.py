@@ -8,9 +8,9 @@ import structlog
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, ResourceExhausted, Unavailable
+from backpropd.config.faults import explain
+from backpropd.config.limits import Limits
 from backpropd.core.versions import version_record
-from backpropd.faults import explain
-from backpropd.limits import Limits
 from backpropd.store import Store
 from backpropd.store.attempts import Attempt, Cancelled, Superseded
 from backpropd.store.jobs import Ticket

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from backpropd.access import Access
+from backpropd.config.limits import Limits
+from backpropd.config.settings import Address, Listeners
+from backpropd.core.access import Access
 from backpropd.core.datasets import Datasets
 from backpropd.core.jobs import Jobs
 from backpropd.core.learning import Learning
+from backpropd.core.metrics import Metrics
 from backpropd.core.models import Models
 from backpropd.core.predictions import Predictions
 from backpropd.core.threads import Threads
 from backpropd.core.upkeep import Upkeep
-from backpropd.limits import Limits
-from backpropd.metrics import Metrics
-from backpropd.settings import Address, Listeners
 
 
 @dataclass

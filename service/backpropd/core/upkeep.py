@@ -6,9 +6,9 @@ from contextlib import suppress
 import structlog
 
 from backprop.errors import BackpropError
+from backpropd.config.faults import explain
+from backpropd.core.metrics import Metrics
 from backpropd.core.threads import Pool, Threads
-from backpropd.faults import explain
-from backpropd.metrics import Metrics
 from backpropd.store import Store
 
 _CHECK_SECONDS = 2

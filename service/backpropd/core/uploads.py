@@ -9,8 +9,8 @@ from pathlib import Path
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells, decode_rows
+from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.core.threads import Threads
-from backpropd.limits import MIB, Limits, flag_of
 
 Part = bytes | pb.Rows
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from backpropd.nn.compiler import Matrix, Vector, compiled_as, flat, kernel, spliced
+from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, flat, kernel, spliced
 
 LINEAR, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTMAX = range(1, 7)
 LEAK = 0.01

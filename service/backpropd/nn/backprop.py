@@ -4,8 +4,7 @@ import numpy as np
 
 from backpropd.nn import embedding
 from backpropd.nn.activation import activate, activate_backward
-from backpropd.nn.chance import draw, drop, rescale
-from backpropd.nn.compiler import (
+from backpropd.nn.fast.jit import (
     Matrix,
     Vector,
     clear,
@@ -18,6 +17,7 @@ from backpropd.nn.compiler import (
     view,
     viewer,
 )
+from backpropd.nn.fast.matmul import product, product_transposed
 from backpropd.nn.network import (
     Inputs,
     Network,
@@ -29,7 +29,7 @@ from backpropd.nn.network import (
     curve_table,
     weights,
 )
-from backpropd.nn.product import product, product_transposed
+from backpropd.nn.randomness import draw, drop, rescale
 
 
 @spliced

@@ -6,8 +6,8 @@ import numpy as np
 
 from backpropd.nn.activation import activate_backward
 from backpropd.nn.backprop import backward, forward
-from backpropd.nn.chance import arrange, draw
-from backpropd.nn.compiler import (
+from backpropd.nn.embedding import draw_curves, draw_curves_backward
+from backpropd.nn.fast.jit import (
     Matrix,
     Vector,
     clear,
@@ -21,7 +21,6 @@ from backpropd.nn.compiler import (
     view,
     zeros,
 )
-from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
 from backpropd.nn.network import Inputs, Network, Work, after, category_table, curve_table, rise_table
 from backpropd.nn.optimizer import (
@@ -34,6 +33,7 @@ from backpropd.nn.optimizer import (
     squared_length,
     update,
 )
+from backpropd.nn.randomness import arrange, draw
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
 

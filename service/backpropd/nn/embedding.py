@@ -5,8 +5,8 @@ others there are. A number is embedded by a curve: a line through learnt values 
 first row is the value of a missing number, which lies at position -1.
 """
 
-from backpropd.nn.compiler import Matrix, Vector, kernel, short_loops, view
-from backpropd.nn.product import add_scaled
+from backpropd.nn.fast.jit import Matrix, Vector, kernel, short_loops, view
+from backpropd.nn.fast.matmul import add_scaled
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backpropd.nn.compiler import Matrix, Vector, entry
+from backpropd.nn.fast.jit import Matrix, Vector, entry
 from backpropd.nn.network import Inputs
 
 SOFT_LIMIT = 3.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from backpropd.nn.activation import SIGMOID, SOFTMAX, largest
-from backpropd.nn.compiler import Matrix, Vector, flat, inlined, kernel
+from backpropd.nn.fast.jit import Matrix, Vector, flat, inlined, kernel
 
 SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS = range(1, 6)
 SQUARED_DISTANCE, RIGHT_SIDE, RIGHT_CLASS = range(3)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from backpropd.nn.compiler import Array, Matrix, Vector, view, viewer, zeros
-from backpropd.nn.crew import new_crew
-from backpropd.nn.product import BLAS_FROM
+from backpropd.nn.fast.jit import Array, Matrix, Vector, view, viewer, zeros
+from backpropd.nn.fast.matmul import BLAS_FROM
+from backpropd.nn.fast.parallel import new_crew
 
 Layer = Any  # one record of `Network.layers`
 _LAYER_FIELDS = ("inputs", "neurons", "activation", "biases", "start", "first_input", "first_neuron")

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from backpropd.nn.compiler import Vector, inlined, kernel, view
-from backpropd.nn.crew import shared
+from backpropd.nn.fast.jit import Vector, inlined, kernel, view
+from backpropd.nn.fast.parallel import shared
 
 SGD, MOMENTUM, NESTEROV, ADAM, ADAMW = range(1, 6)
 CONSTANT, STEP, LINEAR, COSINE = range(1, 5)

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import structlog
 
+from backpropd.config.faults import explain
 from backpropd.core.threads import Threads
-from backpropd.faults import explain
 from backpropd.runner.slots import Slots
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket

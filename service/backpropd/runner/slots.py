@@ -14,9 +14,9 @@ import orjson
 import structlog
 
 from backprop.errors import BackpropError
+from backpropd.config.settings import Settings
+from backpropd.core.metrics import Metrics
 from backpropd.core.threads import Threads
-from backpropd.metrics import Metrics
-from backpropd.settings import Settings
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 

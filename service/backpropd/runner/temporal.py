@@ -18,10 +18,10 @@ from temporalio.service import RPCError, TLSConfig
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from backprop.errors import BackpropError, InvalidArgument, Unavailable
+from backpropd.config.settings import Temporal
 from backpropd.core.threads import Threads
 from backpropd.runner.slots import Slots
 from backpropd.runner.workflow import RUN_JOB, TrainJob
-from backpropd.settings import Temporal
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 

@@ -15,11 +15,11 @@ from typing import Any
 import orjson
 import structlog
 
-from backpropd import logs
+from backpropd.config import logs
+from backpropd.config.faults import explain
+from backpropd.config.limits import Limits
+from backpropd.config.settings import Location
 from backpropd.core.run_job import run_job
-from backpropd.faults import explain
-from backpropd.limits import Limits
-from backpropd.settings import Location
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 from backpropd.training import warm_up

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from backprop.errors import FailedPrecondition, InvalidArgument, Unavailable
-from backpropd.faults import disk_full
+from backpropd.config.faults import disk_full
 
 FORMAT = "0001"  # the newest migration
 _MIGRATION_LOCK = 0x6261636B

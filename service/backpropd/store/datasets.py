@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, NotFound
-from backpropd.names import checked
+from backpropd.config.names import checked
 from backpropd.store.database import Database
 from backpropd.store.files import Files, discard
 from backpropd.store.pages import read_page

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import NotFound
-from backpropd.names import checked
+from backpropd.config.names import checked
 from backpropd.store.schema import jobs, starting_layers
 
 Row = sa.Row[*tuple[Any, ...]]

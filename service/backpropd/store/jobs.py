@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, NotFound
 from backprop.wire import Array
-from backpropd.limits import Limits
-from backpropd.names import checked, is_checkpoint, parse_checkpoint, parse_reference
+from backpropd.config.limits import Limits
+from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, parse_reference
 from backpropd.store import history, job_rows
 from backpropd.store.database import Database
 from backpropd.store.datasets import pin_dataset

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
-from backpropd.names import LATEST, Reference, checked, checked_alias, parse_reference
+from backpropd.config.names import LATEST, Reference, checked, checked_alias, parse_reference
 from backpropd.store.database import Database
 from backpropd.store.files import Files, discard
 from backpropd.store.pages import read_page

@@ -6,7 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from backprop.errors import FailedPrecondition
-from backpropd.settings import Location
+from backpropd.config.settings import Location
 from backpropd.store.attempts import Attempts
 from backpropd.store.blobs import Blobs, Folder
 from backpropd.store.database import Database

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import NotFound
-from backpropd.names import LATEST, PROD, Reference
+from backpropd.config.names import LATEST, PROD, Reference
 from backpropd.store.files import NewBlob
 from backpropd.store.schema import models, promotions, versions
 

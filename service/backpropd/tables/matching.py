@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import target_names
-from backpropd.tables.names import is_position, positions, suggestion
-from backpropd.tables.text import clean, counted, listed, loose, quoted
+from backpropd.tables.column_names import is_position, positions, suggestion
+from backpropd.tables.parse.spelling import clean, counted, listed, loose, quoted
 
 
 class Matcher:

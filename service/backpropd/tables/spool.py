@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from backprop.wire import Array
-from backpropd.limits import MIB
+from backpropd.config.limits import MIB
 
 Stored = Callable[[], Array]
 

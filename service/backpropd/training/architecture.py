@@ -8,8 +8,8 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.nn.compiler import DTYPES, zeros
 from backpropd.nn.descent import Recipe
+from backpropd.nn.fast.jit import DTYPES, zeros
 from backpropd.nn.features import SOFT_LIMIT, Features
 from backpropd.nn.network import Network, biases, build, category_table, curve_table, rise_table, weights
 from backpropd.nn.optimizer import Optimizer, Schedule

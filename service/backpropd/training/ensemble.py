@@ -11,9 +11,9 @@ from threadpoolctl import ThreadpoolController
 
 from backprop.wire import Array
 from backpropd.nn import descent
-from backpropd.nn.compiler import zeros
-from backpropd.nn.crew import helped
 from backpropd.nn.descent import Course, Recipe, Targets, new_learner
+from backpropd.nn.fast.jit import zeros
+from backpropd.nn.fast.parallel import helped
 from backpropd.nn.network import Inputs, new_work
 from backpropd.training.architecture import member_seed
 from backpropd.training.model import Model

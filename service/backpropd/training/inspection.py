@@ -8,14 +8,14 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, encode_tensor
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.nn import backprop, descent
-from backpropd.nn.chance import GIVEN
-from backpropd.nn.compiler import zeros
 from backpropd.nn.descent import LOSS, Recipe, Targets, new_course, new_learner
+from backpropd.nn.fast.jit import zeros
 from backpropd.nn.loss import SQUARED_DISTANCE
 from backpropd.nn.network import Inputs, after, before, build, new_work, parameter_count
 from backpropd.nn.optimizer import CONSTANT, MOMENTUM, Optimizer, Schedule
+from backpropd.nn.randomness import GIVEN
 from backpropd.tables import Batch
 from backpropd.training.architecture import get_layers, set_layers
 from backpropd.training.evaluation import known

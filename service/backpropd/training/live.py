@@ -5,11 +5,11 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, target_names
-from backpropd.limits import Limits
-from backpropd.nn.chance import GIVEN
+from backpropd.config.limits import Limits
 from backpropd.nn.descent import LOSS, Targets, new_course
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count
+from backpropd.nn.randomness import GIVEN
 from backpropd.tables.frame import CODE_KINDS, Frame
 from backpropd.training import presets
 from backpropd.training.architecture import recipe_for

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, decode_tensor
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.training.wording import word
 
 _LARGE = 1e30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.limits import MIB, Limits
+from backpropd.config.limits import MIB, Limits
 from backpropd.nn.network import Network, build, parameter_count, unit_count
 from backpropd.tables import find_column
 from backpropd.tables.encoding.cycles import CYCLES

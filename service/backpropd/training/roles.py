@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.limits import Limits
+from backpropd.config.limits import Limits
 from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training.wording import counted, finding, quoted, word

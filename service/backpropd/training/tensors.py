@@ -21,7 +21,7 @@ from numpy.typing import DTypeLike
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.nn.compiler import zeros
+from backpropd.nn.fast.jit import zeros
 from backpropd.nn.features import Features
 from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, weights
 from backpropd.tables.encoding.targets import TargetEncoding

@@ -9,9 +9,9 @@ import numpy as np
 from numba.core import event
 
 from backprop import v1 as pb
-from backpropd.limits import Limits
-from backpropd.machine import usable_cores
-from backpropd.nn.crew import helped, new_crew
+from backpropd.config.limits import Limits
+from backpropd.config.machine import usable_cores
+from backpropd.nn.fast.parallel import helped, new_crew
 from backpropd.training.live import LiveNetwork
 
 HELPER_CODE = f"import gc; gc.disable(); import {__name__} as this; this.use_kernels({pb.DTYPE_FLOAT64})"

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.signature import MATRIX, matrix_columns
 from backpropd.nn.features import HARD_LIMIT, SOFT_LIMIT
-from backpropd.ports import MATRIX, matrix_columns
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training.model import Tensors
 from backpropd.training.onnx.graph import Graph, Value

@@ -5,8 +5,8 @@ from functools import reduce
 import numpy as np
 
 from backprop import v1 as pb
+from backpropd.model.signature import targets_of
 from backpropd.nn.activation import LEAK
-from backpropd.ports import targets_of
 from backpropd.training.model import Model, Tensors
 from backpropd.training.onnx.graph import Graph, Value
 from backpropd.training.onnx.inputs import Encoded

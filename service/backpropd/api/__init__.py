@@ -1,0 +1,1 @@
+"""The faces that programs call. Each decodes, calls the core, and encodes."""

@@ -1,0 +1,84 @@
+"""The gRPC listener."""
+
+import grpc
+from google.protobuf import descriptor_pool
+from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection
+
+from backprop.errors import FailedPrecondition
+from backpropd.api.grpc.gate import Gate
+from backpropd.api.grpc.learning import learning_methods
+from backpropd.api.grpc.predictions import prediction_methods
+from backpropd.api.grpc.resources import dataset_methods, job_methods, model_methods
+from backpropd.api.grpc.standard import health_methods, reflection_methods
+from backpropd.api.open_inference.over_grpc import inference_methods
+from backpropd.config.certificates import Certificates
+from backpropd.config.settings import Address, is_loopback
+from backpropd.core.service import Service
+
+_HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
+
+
+class GrpcListener:
+    def __init__(self, service: Service, address: Address, certificates: Certificates | None) -> None:
+        self._gate = Gate(service)
+        self._server = grpc.aio.server(
+            options=[
+                ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+                ("grpc.max_receive_message_length", service.limits.message_bytes),
+                # Notice callers that vanish, and let those who stay check on us.
+                ("grpc.keepalive_time_ms", 60_000),
+                ("grpc.keepalive_permit_without_calls", 1),
+                ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+                # By default, calls are cancelled at random once a thousand are waiting to be picked up.
+                ("grpc.server.max_pending_requests", 20_000),
+                ("grpc.server.max_pending_requests_hard_limit", 30_000),
+                # Callers look for new replicas only when they reconnect. Calls under way are left to finish.
+                *([] if is_loopback(address.host) else [("grpc.max_connection_age_ms", 300_000)]),
+            ]
+        )
+        services = {  # each call asks them in this order
+            "backprop.v1.PredictionService": prediction_methods(service),
+            "inference.GRPCInferenceService": inference_methods(service),
+            "backprop.v1.DatasetService": dataset_methods(service),
+            "backprop.v1.JobService": job_methods(service),
+            "backprop.v1.ModelService": model_methods(service),
+            "backprop.v1.LearningService": learning_methods(service),
+        }
+        names = [*services, _HEALTH, reflection.SERVICE_NAME]
+        services[_HEALTH] = health_methods(service.upkeep, names)
+        services[reflection.SERVICE_NAME] = reflection_methods(names)
+        for name, methods in services.items():
+            handlers = self._gate.handlers(descriptor_pool.Default().FindServiceByName(name), methods)
+            self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+        try:
+            if certificates:
+                port = self._server.add_secure_port(str(address), _credentials(certificates))
+            else:
+                port = self._server.add_insecure_port(str(address))
+        except RuntimeError:
+            raise FailedPrecondition(
+                f"cannot listen on {address}; is it in use? Give another --listen"
+            ) from None
+        self.address = Address(address.host, port)
+
+    async def start(self) -> None:
+        await self._server.start()
+
+    async def stop(self, grace_seconds: float) -> None:
+        self._gate.drain()
+        await self._server.stop(grace_seconds)
+
+
+def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
+    served = certificates.current()
+
+    def configuration() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([(served.key, served.chain)], served.client_ca)
+
+    def renewed() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal served
+        before, served = served, certificates.current()
+        return None if served is before else configuration()
+
+    return grpc.dynamic_ssl_server_credentials(configuration(), renewed, served.client_ca is not None)  # type: ignore[arg-type]

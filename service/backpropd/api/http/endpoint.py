@@ -1,0 +1,109 @@
+"""What happens around every HTTP call: access, a request id, metrics, and errors turned into a reply."""
+
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
+from typing import Any
+
+import orjson
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
+from backpropd.config.limits import Limits
+from backpropd.config.settings import is_loopback
+from backpropd.core.access import Role, bearer_token
+from backpropd.core.calls import Calls
+from backpropd.core.service import Service
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+# The key in a request's state that says that the connection lacks a client certificate which it needs.
+UNCERTIFIED = "uncertified"
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    return Response(
+        orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, media_type="application/json"
+    )
+
+
+async def read_body(request: Request, limits: Limits) -> bytes:
+    declared = request.headers.get("content-length", "")
+    limits.check("message_bytes", int(declared) if declared.isdecimal() else 0, "bytes in the request")
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        limits.check("message_bytes", size, "bytes in the request")
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+class Endpoint:
+    """An ASGI application for one route. `name` labels its metrics."""
+
+    def __init__(self, service: Service, name: str, role: Role, handle: Handler) -> None:
+        self.service = service
+        self.role = role
+        self._handle = handle
+        self._calls = Calls(service.metrics, name, role)
+
+    def authorize(self, request: Request) -> None:
+        if not self.service.access.open:
+            self.service.access.require(self.role, bearer_token(request.headers.get("authorization", "")))
+
+    def refusal(self, request: Request, error: BackpropError) -> Response:
+        too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")
+        response = json_response(
+            {"error": error.message, "field": error.field}, 413 if too_large else error.http_status
+        )
+        if isinstance(error, Unauthenticated):
+            response.headers["www-authenticate"] = "Bearer"
+        return response
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, began = Request(scope, receive), self._calls.begin()
+        try:
+            self.check_connection(request)
+            self.authorize(request)
+            response = await self._handle(request)
+            self._calls.succeeded(began)
+        except ClientDisconnect:
+            self._calls.cancelled(began)
+            return
+        except Exception as error:
+            response = self.refusal(request, self._calls.failed(began, error))
+        response.raw_headers.append((b"x-content-type-options", b"nosniff"))
+        await response(scope, receive, send)
+
+    def check_connection(self, request: Request) -> None:
+        if request.scope["state"].get(UNCERTIFIED):
+            raise Unauthenticated("this server needs a client certificate")
+        if self.service.access.open:
+            _refuse_web_pages(request)
+
+
+class Probe(Endpoint):
+    """A health path. The kubelet sends neither a token nor a certificate, and names the pod as the host."""
+
+    def __init__(self, service: Service, name: str, handle: Handler) -> None:
+        super().__init__(service, name, Role.ANYONE, handle)
+
+    def check_connection(self, request: Request) -> None:
+        pass
+
+
+def _refuse_web_pages(request: Request) -> None:
+    """Without tokens, being on this machine is the only credential, and a visitor's browser is on it too."""
+    host = request.headers.get("host", "")
+    if not _is_this_machine(host):
+        raise PermissionDenied(f"without tokens this server answers only as localhost, not as {host[:80]!r}")
+    for origin in request.headers.getlist("origin"):
+        if origin != f"{request.scope['scheme']}://{host}":
+            raise PermissionDenied(f"pages from {origin[:80]!r} may not call this server")
+
+
+@lru_cache(16)
+def _is_this_machine(host: str) -> bool:
+    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+    return is_loopback(name.strip("[]").lower())

@@ -1,0 +1,30 @@
+"""What Kubernetes and Prometheus ask."""
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from backpropd.api.http.endpoint import Endpoint, Probe
+from backpropd.core.access import Role
+from backpropd.core.service import Service
+
+
+def operation_routes(service: Service) -> list[Route]:
+    async def alive(_: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def ready(_: Request) -> Response:
+        if service.upkeep.ready:
+            return PlainTextResponse("ok\n")
+        return PlainTextResponse("draining\n" if service.upkeep.draining else "cut off from the store\n", 503)
+
+    async def metrics(_: Request) -> Response:
+        await service.upkeep.count_jobs()
+        return Response(service.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return [
+        Route("/healthz", Probe(service, "healthz", alive), methods=["GET"]),
+        Route("/readyz", Probe(service, "readyz", ready), methods=["GET"]),
+        Route("/metrics", Endpoint(service, "metrics", Role.PREDICT, metrics), methods=["GET"]),
+    ]

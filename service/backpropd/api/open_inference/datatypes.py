@@ -1,0 +1,104 @@
+"""The protocol's datatypes, and a tensor's elements as bytes or as plain values."""
+
+import math
+import reprlib
+import struct
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from backprop.errors import InvalidArgument
+from backprop.wire import Array, Cells, Texts
+from backpropd.tables.formats.raw_table import piece_of
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype("?"),
+    **{f"UINT{8 * size}": np.dtype(f"<u{size}") for size in (1, 2, 4, 8)},
+    **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
+    **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
+    "BYTES": np.dtype(object),
+}
+DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
+_LENGTH = struct.Struct("<I")
+_MOST_DIMENSIONS, _WIDEST_ROW = 8, 2**20
+_EXACT_BELOW = 2**53  # a longer id must keep its digits
+
+
+def fault(name: str, problem: str) -> InvalidArgument:
+    return InvalidArgument(f"input {name[:80]!r} {problem}", "inputs")
+
+
+def check_datatype(name: str, datatype: str) -> None:
+    if datatype not in DTYPES and datatype != "BF16":
+        raise fault(name, f"has the datatype {datatype[:20]!r}, which is none of {', '.join(DTYPES)}, BF16")
+
+
+def from_raw(name: str, datatype: str, raw: bytes) -> Array:
+    if datatype == "BYTES":
+        return from_texts(name, _split(name, raw))
+    dtype = DTYPES["UINT16" if datatype == "BF16" else datatype]
+    if len(raw) % dtype.itemsize:
+        raise fault(name, f"has {len(raw):,} bytes, which is no whole number of {datatype}")
+    flat = np.frombuffer(raw, dtype)
+    return (flat.astype(np.uint32) << 16).view(np.float32) if datatype == "BF16" else flat
+
+
+def to_raw(array: Array) -> bytes:
+    if array.dtype != object:
+        return array.tobytes()
+    texts = array.tolist()
+    packed = {text: _LENGTH.pack(len(text.encode())) + text.encode() for text in set(texts)}
+    return b"".join(map(packed.__getitem__, texts))
+
+
+def from_texts(name: str, texts: Iterable[bytes]) -> Array:
+    try:
+        return np.array([text.decode() for text in texts], object)
+    except UnicodeDecodeError:
+        raise fault(name, "holds text that is not UTF-8") from None
+
+
+def from_json(values: list[Any]) -> Array:
+    """Flat or nested values. None is rounded to fit a datatype, and a column refuses what it cannot hold."""
+    with suppress(struct.error, TypeError, IndexError):  # plain numbers, which struct reads quickest
+        is_nested = isinstance(values[0], list)
+        rows = values if is_nested else [values]
+        pack = struct.Struct(f"{len(rows[0])}d").pack
+        numbers = np.frombuffer(b"".join([pack(*row) for row in rows]))
+        if np.abs(numbers).max(initial=0) < _EXACT_BELOW:
+            return numbers.reshape(len(rows), -1) if is_nested else numbers
+    cells = np.array(values, object)
+    piece = piece_of(cells.ravel().tolist())
+    return cells if isinstance(piece, Texts) else piece.reshape(cells.shape)
+
+
+def shaped(name: str, elements: Array, shape: Sequence[int]) -> Array:
+    if len(shape) > _MOST_DIMENSIONS or math.prod(shape) != elements.size or min(shape, default=0) < 0:
+        raise fault(name, f"has {elements.size:,} elements, which is not shape {reprlib.repr(list(shape))}")
+    if not (elements.size or shape[0] == 0) or not 0 < math.prod(shape[1:]) <= _WIDEST_ROW:
+        raise fault(name, f"has shape {list(shape)}, whose rows no model takes")
+    return elements.reshape(shape)
+
+
+def as_column(values: Array) -> Array | Texts:
+    return piece_of(values.tolist()) if values.dtype == object else values
+
+
+def by_position(matrix: Array) -> Cells:
+    """[rows, columns] of numbers, or of any values."""
+    if matrix.dtype != object:
+        return Cells(matrix)
+    return Cells(columns=[(str(place), as_column(values)) for place, values in enumerate(matrix.T)])
+
+
+def _split(name: str, raw: bytes) -> list[bytes]:
+    texts, end = [], 0
+    while end + _LENGTH.size <= len(raw):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(raw, end)[0]
+        texts.append(raw[start:end])
+    if end != len(raw):
+        raise fault(name, "is cut short: each text must follow its length in 4 bytes")
+    return texts

@@ -1,0 +1,123 @@
+"""The Open Inference Protocol on gRPC."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from backprop.errors import InvalidArgument
+from backprop.wire import Array
+from backpropd.api.grpc.gate import Methods
+from backpropd.api.open_inference import datatypes as tensors
+from backpropd.api.open_inference.inference import open_inference_pb2 as oip
+from backpropd.api.open_inference.protocol import (
+    OpenInference,
+    Reply,
+    check_output_parameters,
+    server_metadata,
+)
+from backpropd.core.access import Role
+from backpropd.core.service import Service
+
+# For each datatype, its field of typed contents and that field's own type.
+_CONTENTS = {
+    "BOOL": ("bool_contents", "?"),
+    **dict.fromkeys(("INT8", "INT16", "INT32"), ("int_contents", "i4")),
+    "INT64": ("int64_contents", "i8"),
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), ("uint_contents", "u4")),
+    "UINT64": ("uint64_contents", "u8"),
+    "FP32": ("fp32_contents", "f4"),
+    "FP64": ("fp64_contents", "f8"),
+    "BYTES": ("bytes_contents", "O"),
+}
+
+
+def inference_methods(service: Service) -> Methods:
+    protocol = OpenInference(service.predictions)
+
+    async def live(_: oip.ServerLiveRequest) -> oip.ServerLiveResponse:
+        return oip.ServerLiveResponse(live=True)
+
+    async def ready(_: oip.ServerReadyRequest) -> oip.ServerReadyResponse:
+        return oip.ServerReadyResponse(ready=service.upkeep.ready)
+
+    async def about_server(_: oip.ServerMetadataRequest) -> oip.ServerMetadataResponse:
+        return oip.ServerMetadataResponse(**server_metadata())
+
+    async def model_ready(request: oip.ModelReadyRequest) -> oip.ModelReadyResponse:
+        return oip.ModelReadyResponse(ready=await protocol.is_ready(request.name, request.version))
+
+    async def about_model(request: oip.ModelMetadataRequest) -> oip.ModelMetadataResponse:
+        return oip.ModelMetadataResponse(**await protocol.metadata(request.name, request.version))
+
+    async def infer(request: oip.ModelInferRequest) -> oip.ModelInferResponse:
+        inputs, raw, wanted = request.inputs[:], request.raw_input_contents[:], []
+        for output in request.outputs[:]:
+            check_output_parameters(output.parameters)
+            wanted.append(output.name)
+        is_one_block = len(inputs) == len(raw) == 1 and inputs[0].datatype != "BYTES"
+        return await protocol.infer(
+            request.model_name,
+            request.model_version,
+            0 if is_one_block else request.ByteSize(),
+            lambda: list(_arrays(inputs, raw)),
+            wanted,
+            lambda reply: _response(reply, request.id, as_raw=bool(raw)),
+        )
+
+    return {
+        "ServerLive": (Role.ANYONE, live),
+        "ServerReady": (Role.ANYONE, ready),
+        "ServerMetadata": (Role.PREDICT, about_server),
+        "ModelReady": (Role.PREDICT, model_ready),
+        "ModelMetadata": (Role.PREDICT, about_model),
+        "ModelInfer": (Role.PREDICT, infer),
+    }
+
+
+def _arrays(
+    inputs: list[oip.ModelInferRequest.InferInputTensor], raw: list[bytes]
+) -> Iterator[tuple[str, Array]]:
+    """The protocol wants all inputs raw or none, but kserve's client mixes them."""
+    is_raw = [bool(raw) and not tensor.contents.ListFields() for tensor in inputs]
+    if raw and sum(is_raw) != len(raw):
+        is_raw = [not tensor.HasField("contents") for tensor in inputs]
+        if sum(is_raw) != len(raw):
+            problem = f"{sum(is_raw)} inputs have no contents, but there are {len(raw)} raw ones"
+            raise InvalidArgument(problem, "raw_input_contents")
+    blocks = iter(raw)
+    for tensor, has_block in zip(inputs, is_raw, strict=True):
+        name, datatype = tensor.name, tensor.datatype
+        tensors.check_datatype(name, datatype)
+        elements = tensors.from_raw(name, datatype, next(blocks)) if has_block else _typed(tensor)
+        yield name, tensors.shaped(name, elements, tensor.shape[:])
+
+
+def _typed(tensor: oip.ModelInferRequest.InferInputTensor) -> Array:
+    if tensor.datatype not in _CONTENTS:
+        raise tensors.fault(tensor.name, f"is {tensor.datatype}, which can only be sent raw")
+    field, dtype = _CONTENTS[tensor.datatype]
+    for filled, _ in tensor.contents.ListFields():
+        if filled.name != field:
+            raise tensors.fault(tensor.name, f"is {tensor.datatype}, so it takes {field}, not {filled.name}")
+    values = getattr(tensor.contents, field)
+    return tensors.from_texts(tensor.name, values) if dtype == "O" else np.array(values, dtype)
+
+
+def _response(reply: Reply, request_id: str, as_raw: bool) -> oip.ModelInferResponse:
+    response = oip.ModelInferResponse(
+        model_name=reply.model_name, model_version=reply.model_version, id=request_id
+    )
+    if reply.findings:
+        response.parameters["findings"].string_param = reply.findings
+    for name, values, classes in reply.outputs:
+        datatype = tensors.DATATYPES[values.dtype]
+        output = response.outputs.add(name=name, datatype=datatype, shape=values.shape)
+        if classes:
+            output.parameters["classes"].string_param = classes
+        if as_raw:
+            response.raw_output_contents.append(tensors.to_raw(values))
+        else:
+            elements = values.ravel().tolist()
+            contents = getattr(output.contents, _CONTENTS[datatype][0])
+            contents.extend(map(str.encode, elements) if datatype == "BYTES" else elements)
+    return response

@@ -1,0 +1,156 @@
+"""The Open Inference Protocol on HTTP, with the extension that puts tensors as bytes after the JSON."""
+
+import io
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from backprop.errors import InvalidArgument
+from backprop.wire import Array
+from backpropd.api.http.bodies import parse_json, read_decompressed, to_json
+from backpropd.api.http.endpoint import Endpoint, Handler, Probe, json_response
+from backpropd.api.open_inference import datatypes as tensors
+from backpropd.api.open_inference.protocol import (
+    OpenInference,
+    Reply,
+    check_output_parameters,
+    server_metadata,
+)
+from backpropd.core.access import Role
+from backpropd.core.service import Service
+
+T = TypeVar("T")
+
+_JSON_LENGTH = "inference-header-content-length"
+_KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole number", bool: "true or false"}
+
+
+def inference_routes(service: Service) -> list[Route]:
+    protocol = OpenInference(service.predictions)
+
+    async def live(_: Request) -> Response:
+        return json_response({"live": True})
+
+    async def ready(_: Request) -> Response:
+        is_ready = service.upkeep.ready
+        return json_response({"live": True, "ready": is_ready}, 200 if is_ready else 503)
+
+    async def about_server(_: Request) -> Response:
+        return json_response(server_metadata())
+
+    async def model_ready(request: Request) -> Response:
+        is_ready = await protocol.is_ready(*_model(request))
+        return json_response({"name": _model(request)[0], "ready": is_ready}, 200 if is_ready else 404)
+
+    async def about_model(request: Request) -> Response:
+        return json_response(await protocol.metadata(*_model(request)))
+
+    async def infer(request: Request) -> Response:
+        body = await read_decompressed(request, service)
+        length = _json_length(request, len(body))
+        asked = parse_json(body[:length])
+        inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
+        all_binary = _member(_member(asked, "parameters", dict, {}), "binary_data_output", bool, False)
+        binary = {}
+        for output in _member(asked, "outputs", list, []):
+            parameters = _member(output, "parameters", dict, {})
+            check_output_parameters(parameters)
+            binary[_member(output, "name", str)] = _member(parameters, "binary_data", bool, all_binary)
+        is_one_block = len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES"
+        return await protocol.infer(
+            *_model(request),
+            length if is_one_block else len(body),
+            lambda: list(_arrays(inputs, body, length)),
+            list(binary),
+            lambda reply: _response(reply, request_id, binary, all_binary),
+        )
+
+    def of_model(ending: str, name: str, handle: Handler, method: str) -> list[Route]:
+        endpoint = Endpoint(service, name, Role.PREDICT, handle)
+        paths = (f"/v2/models/{{name}}{ending}", f"/v2/models/{{name}}/versions/{{version}}{ending}")
+        return [Route(path, endpoint, methods=[method]) for path in paths]
+
+    return [
+        *of_model("/infer", "v2_infer", infer, "POST"),
+        *of_model("/ready", "v2_model_ready", model_ready, "GET"),
+        *of_model("", "v2_model", about_model, "GET"),
+        Route("/v2/health/live", Probe(service, "v2_live", live), methods=["GET"]),
+        Route("/v2/health/ready", Probe(service, "v2_ready", ready), methods=["GET"]),
+        Route("/v2", Endpoint(service, "v2", Role.PREDICT, about_server), methods=["GET"]),
+    ]
+
+
+def _model(request: Request) -> tuple[str, str]:
+    return request.path_params["name"], request.path_params.get("version", "")
+
+
+def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
+    if not isinstance(parent, dict):
+        raise InvalidArgument(f"expected an object, with {key!r} in it", key)
+    value = default if parent.get(key) is None else parent[key]
+    if type(value) is not kind:
+        raise InvalidArgument(f"{key!r} must be {'given, as ' * (value is None)}{_KINDS[kind]}", key)
+    return value
+
+
+def _json_length(request: Request, size: int) -> int:
+    declared = request.headers.get(_JSON_LENGTH, str(size))
+    if not (declared.isdecimal() and len(declared) < 20 and int(declared) <= size):
+        raise InvalidArgument(
+            f"{_JSON_LENGTH} must be a number up to the body's {size:,} bytes", _JSON_LENGTH
+        )
+    return int(declared)
+
+
+def _arrays(inputs: list[Any], body: bytes, json_length: int) -> Iterator[tuple[str, Array]]:
+    blocks = io.BytesIO(body)
+    blocks.seek(json_length)
+    for tensor in inputs:
+        name, datatype = _member(tensor, "name", str), _member(tensor, "datatype", str)
+        tensors.check_datatype(name, datatype)
+        shape = _member(tensor, "shape", list)
+        if not all(type(length) is int for length in shape):
+            raise tensors.fault(name, "must have a shape of whole numbers")
+        size = _member(_member(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
+        if size < 0 or "data" in tensor:
+            elements = tensors.from_json(_member(tensor, "data", list))
+            if elements.ndim > 1 and elements.shape[0] != next(iter(shape), 1):
+                raise tensors.fault(name, f"has {len(elements):,} nested rows, but shape {shape[:9]}")
+        elif size > len(body) - blocks.tell():
+            raise tensors.fault(name, f"has {size:,} bytes, but only {len(body) - blocks.tell():,} follow")
+        else:
+            elements = tensors.from_raw(name, datatype, blocks.read(size))
+        yield name, tensors.shaped(name, elements, shape)
+    if blocks.tell() < len(body):
+        raise InvalidArgument(
+            f"the body has {len(body) - blocks.tell():,} bytes that no input claims", "inputs"
+        )
+
+
+def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary: bool) -> Response:
+    outputs, blocks = [], []
+    for name, values, classes in reply.outputs:
+        parameters: dict[str, Any] = {"classes": classes} if classes else {}
+        output: dict[str, Any] = {
+            "name": name,
+            "datatype": tensors.DATATYPES[values.dtype],
+            "shape": values.shape,
+        }
+        if binary.get(name, all_binary):
+            blocks.append(tensors.to_raw(values))
+            parameters["binary_data_size"] = len(blocks[-1])
+        else:
+            output["data"] = np.ravel(values)
+        outputs.append(output | {"parameters": parameters} if parameters else output)
+    content = {"model_name": reply.model_name, "model_version": reply.model_version, "id": request_id}
+    findings = {"parameters": {"findings": reply.findings}} if reply.findings else {}
+    text = to_json({**content, **findings, "outputs": outputs})
+    if not blocks:
+        return Response(text, media_type="application/json")
+    return Response(
+        b"".join([text, *blocks]), 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream"
+    )

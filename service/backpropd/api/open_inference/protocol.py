@@ -1,0 +1,158 @@
+"""What the protocol's calls mean for a model of columns and labels."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument, NotFound
+from backprop.wire import Array, Cells
+from backpropd.api.open_inference.datatypes import DATATYPES, as_column, by_position, fault
+from backpropd.core.predictions import Answer, Predictions
+from backpropd.model.signature import MATRIX, matrix_columns
+from backpropd.tables.frame import CODE_KINDS
+
+T = TypeVar("T")
+Inputs = Sequence[tuple[str, Array]]
+
+# To ignore these would answer another question than the one that was asked.
+_UNSUPPORTED = ("classification", "shared_memory_region")
+_FEW_ROWS = 16  # are quicker read row by row
+
+
+class Output(NamedTuple):
+    name: str
+    values: Array
+    classes: str = ""  # of probabilities, as a JSON array
+
+
+class Reply(NamedTuple):
+    model_name: str
+    model_version: str
+    outputs: Sequence[Output]
+    findings: str
+
+
+@cache
+def server_metadata() -> dict[str, Any]:
+    from importlib.metadata import version  # slow to import
+
+    return {"name": "backpropd", "version": version("backpropd"), "extensions": ["binary_tensor_data"]}
+
+
+def check_output_parameters(names: Collection[str]) -> None:
+    for name in _UNSUPPORTED:
+        if name in names:
+            raise InvalidArgument(f"the parameter {name!r} is not supported", "outputs")
+
+
+class OpenInference:
+    def __init__(self, predictions: Predictions) -> None:
+        self._predictions = predictions
+
+    async def is_ready(self, name: str, version: str) -> bool:
+        try:
+            await self._predictions.load(_reference(name, version))
+        except NotFound:
+            return False
+        return True
+
+    async def metadata(self, name: str, version: str) -> dict[str, Any]:
+        source = await self._predictions.load(_reference(name, version))
+        signature = source.model.signature
+        inputs = [_about(f.name, "BYTES" if f.kind in CODE_KINDS else "FP64") for f in signature.inputs]
+        if columns := matrix_columns(signature):
+            inputs = [_about(MATRIX, "FP64", len(columns))]
+        outputs = []
+        for target in source.targets:
+            classes = len(target.labels)
+            outputs.append(_about(target.prediction, DATATYPES[target.labels.dtype] if classes else "FP64"))
+            if classes:
+                outputs.append(_about(target.probabilities, DATATYPES[source.model.members.dtype], classes))
+        name, _, number = source.version.partition("@")
+        described = {"name": name, "versions": [number], "platform": "backprop"}
+        return described | {"inputs": inputs, "outputs": outputs}
+
+    async def infer(
+        self,
+        name: str,
+        version: str,
+        text_bytes: int,
+        read: Callable[[], Inputs],
+        wanted: Sequence[str],
+        write: Callable[[Reply], T],
+    ) -> T:
+        """`read` decodes the inputs, which hold about so much text. No `wanted` outputs means all."""
+        predictions = self._predictions
+        source = await predictions.load(_reference(name, version))
+        cells = await predictions.decode(text_bytes, lambda: _cells(source.model.signature, read()))
+        return await predictions.predict(source, cells, lambda answer: write(_reply(answer, wanted)))
+
+
+def _reference(name: str, version: str) -> str:
+    if version and "@" in name:
+        raise InvalidArgument(f"{name[:160]!r} already names a version; leave the other out", "model_version")
+    return f"{name}@{version}" if version else name
+
+
+def _about(name: str, datatype: str, *width: int) -> dict[str, Any]:
+    return {"name": name, "datatype": datatype, "shape": [-1, *width]}
+
+
+def _cells(signature: pb.Signature, inputs: Inputs) -> Cells:
+    if not inputs:
+        raise InvalidArgument("the request has no inputs", "inputs")
+    first_name, first = inputs[0]
+    if len(inputs) == 1:
+        width = math.prod(first.shape[1:])
+        if width > 1:
+            return by_position(first.reshape(len(first), width))
+        if all(
+            field.name != first_name for field in (*signature.inputs, *signature.targets, *signature.unused)
+        ):
+            is_one_row = first.ndim == 1 and first.size and len(signature.inputs) > 1
+            return by_position(first[None] if is_one_row else first.reshape(-1, 1))
+    for name, array in inputs:
+        if math.prod(array.shape[1:]) != 1:
+            raise fault(
+                name, f"is one of several, so it must be [rows] or [rows, 1], not {list(array.shape)}"
+            )
+        if array.size != first.size:
+            raise fault(name, f"has {array.size:,} rows, but {first_name[:80]!r} has {first.size:,}")
+    if 0 < first.size <= _FEW_ROWS and (records := _as_records(signature, inputs)):
+        return Cells(records=records)
+    return Cells(columns=[(name, as_column(array.ravel())) for name, array in inputs])
+
+
+def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]:
+    """Empty unless records mean the same: their names are not positions, and their floats have no width."""
+    arrays = dict(inputs)
+    if len(arrays) < len(inputs) or not all(
+        (array := arrays.get(field.name)) is not None
+        and not (array.dtype.kind == "f" and field.kind in CODE_KINDS)
+        for field in signature.inputs
+    ):
+        return []
+    rows = zip(*[array.ravel().tolist() for array in arrays.values()], strict=True)
+    return [dict(zip(arrays, row, strict=True)) for row in rows]
+
+
+def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
+    offered = {}
+    for target, output in zip(answer.source.targets, answer.outputs, strict=True):
+        offered[target.prediction] = target, output
+        if output.ndim == 2:
+            offered[target.probabilities] = target, output
+    outputs = []
+    for name in dict.fromkeys(wanted or offered):
+        if name not in offered:
+            known = ", ".join(map(repr, offered))[:500]
+            raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
+        target, output = offered[name]
+        if name == target.prediction:
+            outputs.append(Output(name, target.values(output)))
+        else:
+            outputs.append(Output(name, output, target.classes_json))
+    model, _, number = answer.source.version.partition("@")
+    return Reply(model, number, outputs, "\n".join([finding.message for finding in answer.findings]))

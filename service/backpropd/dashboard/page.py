@@ -1,0 +1,143 @@
+"""What happens around every page: who is asking, from where, and how the answer is rendered."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import urlencode
+
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from backprop.errors import BackpropError, PermissionDenied, Unauthenticated
+from backpropd.api.http.endpoint import Endpoint, read_body
+from backpropd.core.access import Role, bearer_token
+from backpropd.core.calls import Calls
+from backpropd.core.service import Service
+from backpropd.core.threads import Pool
+from backpropd.dashboard import session
+
+_HEADERS = {
+    # Plotly writes style elements. They can load nothing from elsewhere, and no inline script runs.
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_FIELDS_BESIDE_COLUMNS = 100
+
+
+class Site:
+    """What all pages share. They have threads of their own, so that no prediction queues behind one."""
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.work = Pool("pages", 2)
+        self.open_uploads = 0
+
+
+class Visit:
+    """One request for a page."""
+
+    def __init__(self, site: Site, request: Request) -> None:
+        self.site, self.service, self.work = site, site.service, site.work
+        self.request = request
+        self.role = Role.ANYONE
+        self.form = QueryParams()
+        self._form_page: tuple[str, dict[str, Any]] | None = None
+
+    async def read_form(self) -> QueryParams:
+        limits = self.service.limits
+        body = await read_body(self.request, limits)
+        limits.check("columns", body.count(b"&") - _FIELDS_BESIDE_COLUMNS, "columns in the form")
+        self.form = await self.work(QueryParams, body)
+        return self.form
+
+    async def show(self, template: str, **values: Any) -> Response:
+        page = _Rendered(self, template, values)
+        await page.fill()
+        return page
+
+    def show_errors_in(self, template: str, **values: Any) -> None:
+        """From here on an error is shown beside its field on this page, and what was typed is kept."""
+        self._form_page = template, values
+
+    def refusal(self, error: BackpropError) -> Response:
+        template, values = self._form_page or ("error.html", {})
+        return _Rendered(self, template, values | {"problem": error}, error.http_status)
+
+
+class _Rendered(HTMLResponse):
+    """A template, filled in off the event loop."""
+
+    def __init__(self, visit: Visit, template: str, values: dict[str, Any], status: int = 200) -> None:
+        super().__init__(status_code=status, headers=_HEADERS)
+        self._visit, self._template, self._values = visit, template, values
+
+    async def fill(self) -> None:
+        self.body = await self._visit.work(self._render)
+        self.headers["content-length"] = str(len(self.body))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self.body:
+            await self.fill()
+        await super().__call__(scope, receive, send)
+
+    def _render(self) -> bytes:
+        from backpropd.dashboard.rendering import render  # slow to import
+
+        return render(self._template, self._visit, self._values).encode(errors="replace")
+
+
+def go_to(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+class Page(Endpoint):
+    """A route of the dashboard. Only the dashboard's own pages may ask for an action."""
+
+    def __init__(
+        self, site: Site, role: Role, handle: Callable[[Visit], Awaitable[Response]], *, is_action: bool
+    ) -> None:
+        name = f"dashboard.{handle.__name__}"
+        super().__init__(site.service, name, role, lambda request: handle(self._visit(request)))
+        self._site, self._is_action = site, is_action
+        if not is_action:  # an open page asks every second, which is too often to log
+            self._calls = Calls(site.service.metrics, name, Role.ANYONE)
+
+    def authorize(self, request: Request) -> None:
+        access = self.service.access
+        token = bearer_token(request.headers.get("authorization", "")) or session.token_of(request, access)
+        self._visit(request).role = access.role_of(token)
+        access.require(self.role, token)
+        if self._is_action:
+            _require_own_page(request)
+
+    def refusal(self, request: Request, error: BackpropError) -> Response:
+        visit = self._visit(request)
+        if not isinstance(error, Unauthenticated) or self.role == Role.ANYONE:
+            return visit.refusal(error)
+        wanted = "/" if self._is_action else f"{request.url.path}?{request.url.query}".removesuffix("?")
+        page = _Rendered(visit, "sign_in.html", {"wanted": wanted}, error.http_status)
+        page.headers["www-authenticate"] = "Bearer"
+        if request.headers.get("sec-fetch-site") == "cross-site":
+            # A link from another site comes without the cookie. A second request, from our own page, has it.
+            page.headers["refresh"] = f"0; url=/sign-in?{urlencode({'next': wanted})}"
+        return page
+
+    def _visit(self, request: Request) -> Visit:
+        visit: Visit = request.scope["state"].setdefault("visit", Visit(self._site, request))
+        return visit
+
+
+def _require_own_page(request: Request) -> None:
+    """SameSite is not enough: to a browser, other ports of this host and its sibling hosts are one site."""
+    headers = request.headers
+    if "sec-fetch-site" in headers:
+        is_own = headers["sec-fetch-site"] == "same-origin"
+    else:  # browsers leave that header out over plain HTTP, except to localhost
+        is_own = headers.get("origin") == f"{request.scope['scheme']}://{headers.get('host')}"
+    if not is_own:
+        raise PermissionDenied("only this server's own pages may do that")

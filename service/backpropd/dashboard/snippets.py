@@ -1,0 +1,69 @@
+"""Lines to copy into a shell or a program. Whatever a column is called, it stays a string in them."""
+
+import json
+import shlex
+from typing import Any
+
+from starlette.requests import Request
+
+from backpropd.config.settings import Address, is_loopback
+from backpropd.core.service import Service
+
+_TOKEN = '-H "authorization: Bearer $BACKPROP_TOKEN"'
+_CERTIFICATE = '{0}cert "$BACKPROP_TLS_CERT" {0}key "$BACKPROP_TLS_KEY"'
+_MOST_LINES = 40
+
+
+class Snippets:
+    """For the server as this visitor reaches it. The token is left to the environment."""
+
+    def __init__(self, service: Service, request: Request) -> None:
+        assert service.grpc_address
+        host, port = service.grpc_address
+        if host in ("0.0.0.0", "::"):
+            host = request.url.hostname or host
+        self._grpc = Address(host, port)
+        self._has_tls = bool(service.listeners.tls_cert)
+        self._needs_certificate = bool(service.listeners.tls_client_ca)
+        self._needs_token = not service.access.open
+        is_https = self._has_tls or request.headers.get("x-forwarded-proto") == "https"
+        self._http = f"{'https' if is_https else 'http'}://{request.url.netloc}"
+
+    def predict(self, version: str, record: dict[str, Any]) -> dict[str, str]:
+        rows = {"records": [record]}
+        curl = [f"curl {shlex.quote(f'{self._http}/v1/models/{version}/predict')}", *self._credentials("--")]
+        curl += ["-H 'content-type: application/json'", f"-d {_json_word(rows)}"]
+        grpcurl = ["grpcurl" if self._has_tls else "grpcurl -plaintext", *self._credentials("-")]
+        grpcurl.append(f"-d {_json_word({'model': version, 'rows': rows})}")
+        grpcurl.append(f"{shlex.quote(str(self._grpc))} backprop.v1.PredictionService/Predict")
+        cells = "".join(f"    {name!r}: {value!r},\n" for name, value in record.items())
+        row = f"row = {{\n{cells}}}" if len(record) <= _MOST_LINES else f"row = {record!r}"
+        python = self._python(f"print(bp.predict({version!r}, [row]).values)", f"{row}\n")
+        return {"curl": " \\\n  ".join(curl), "Python": python, "grpcurl": " \\\n  ".join(grpcurl)}
+
+    def train(self) -> dict[str, str]:
+        variables = "".join(f"BACKPROP_{name.upper()}=1 " for name in self._switches())
+        command = f"{variables}backprop train churn.csv --target Churn --model churn"
+        return {
+            "Command": f"{command} \\\n  --server {shlex.quote(str(self._grpc))}",
+            "Python": self._python("bp.train('churn.csv', target='Churn', model='churn').wait()"),
+        }
+
+    def _credentials(self, dashes: str) -> list[str]:
+        return [_TOKEN] * self._needs_token + [_CERTIFICATE.format(dashes)] * self._needs_certificate
+
+    def _switches(self) -> list[str]:
+        """The SDK sends a token to another machine only over TLS, or when told that a mesh provides it."""
+        if self._has_tls:
+            return ["tls"]
+        return [] if is_loopback(self._grpc.host) else ["insecure"]
+
+    def _python(self, call: str, before: str = "") -> str:
+        arguments = ", ".join([repr(str(self._grpc)), *(f"{name}=True" for name in self._switches())])
+        return f"from backprop import Client\n\n{before}with Client({arguments}) as bp:\n    {call}"
+
+
+def _json_word(value: Any) -> str:
+    """JSON as one word of a shell, with nothing in it that a terminal would obey or hide."""
+    text = json.dumps(value, ensure_ascii=False)
+    return shlex.quote(text if text.isprintable() else json.dumps(value))

@@ -1,0 +1,1 @@
+"""A trained model, and all that is computed from one."""

@@ -1,0 +1,1 @@
+"""What makes the arithmetic quick, and changes none of its meaning."""

@@ -1,0 +1,179 @@
+"""Matrix products. The first three functions say what they are; the rest picks the quickest way by size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
+from backpropd.nn.fast.parallel import HELPERS, shared
+from backpropd.nn.fast.simd import VECTOR_BYTES, add_four, gemm, tiles, transpose_square
+
+
+def product(
+    a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, crew: Vector
+) -> None:
+    """out = plus + scale·a·b. `plus` is `out` itself, one row for all rows, or no rows for nothing.
+
+    BLAS takes the products of `blas_from` multiplications or more, and `crew` helps with large ones.
+    """
+    out[:] = scale * np.dot(a, b) + (plus if len(plus) else 0)
+
+
+def product_transposed(
+    a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, crew: Vector
+) -> None:
+    """out = a·bᵀ. `spare` has room for a copy of b."""
+    out[:] = np.dot(a, b.T)
+
+
+def add_scaled(out: Vector, values: Vector, factor: float) -> None:
+    out += factor * values
+
+
+BLAS_FROM = 2**26 if VECTOR_BYTES else 2**9  # the size of product from which BLAS is quicker than tiles
+_SHARED_FROM = 2**19  # and from which it pays to have help
+_BLAS_BLOCK = 512  # rows or columns. Each block copies the other matrix again, so they are few.
+_TINY = 16
+_WIDEST = 4 if VECTOR_BYTES == 64 else 2  # 32 registers, or 16
+_wide_tile, _double_tile, _single_tile = tiles(6, _WIDEST), tiles(2 * _WIDEST, 2), tiles(8, 1)
+_wide_row, _single_row = tiles(1, 4), tiles(1, 1)
+
+
+@compiled_as(product)
+def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any, crew: Any) -> Any:
+    def choose(
+        a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, crew: Vector
+    ) -> None:
+        short_loops()
+        size, factor = out.size * a.shape[1], out.dtype.type(scale)
+        if size <= _TINY or (size < blas_from and not VECTOR_BYTES):
+            _by_elements(a, b, out, plus, factor)
+        elif size < blas_from:
+            _by_tiles(a, b, out, plus, factor, crew)
+        else:
+            if len(plus) == 1:
+                for row in range(len(out)):
+                    copy(plus[0], out[row])
+            _by_blas(a, b, out, factor, min(len(plus), 1), crew)
+
+    return choose
+
+
+@spliced
+def _by_elements(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = out.dtype.type(0)
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            out[i, j] = scale * total + plus[min(i, len(plus) - 1), j] if len(plus) else scale * total
+
+
+@spliced
+def _by_blas(a: Matrix, b: Matrix, out: Matrix, scale: float, keep: int, crew: Vector) -> None:
+    # BLAS's rounding follows the shape, so it gets the same blocks with helpers and without.
+    side = max(out.shape[0], out.shape[1])
+    blocks = max(2, side // _BLAS_BLOCK) if out.size * a.shape[1] >= 16 * _SHARED_FROM and side > 1 else 1
+    _blas_blocks(crew, blocks, (a, b, out, scale, out.dtype.type(keep), blocks))
+
+
+@shared
+def _blas_blocks(task: Sequence[Any], block: int) -> None:
+    a, b, out, scale, keep, blocks = task[0]
+    rows, columns = out.shape
+    side = max(rows, columns)
+    first, end = side * block // blocks, side * (block + 1) // blocks
+    part = (first, end - first, 0, columns) if rows > columns else (0, rows, first, end - first)
+    gemm(a, b, out, scale, keep, part)
+
+
+@spliced
+def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, crew: Vector) -> None:
+    width, blocks = out.shape[1], 1
+    if out.size * a.shape[1] >= _SHARED_FROM and crew[HELPERS]:
+        width = 4 * VECTOR_BYTES // out.itemsize  # whole tiles of every kind
+        blocks = (out.shape[1] + width - 1) // width
+    _tile_blocks(crew, blocks, (a, b, out, plus, scale, width))
+
+
+@shared
+def _tile_blocks(task: Sequence[Any], block: int) -> None:
+    a, b, out, plus, scale, width = task[0]
+    rows, columns = out.shape
+    lanes, column = VECTOR_BYTES // out.itemsize, block * width
+    while column < min(columns, (block + 1) * width):
+        left = columns - column
+        if rows == 1 and left > 3 * lanes:
+            _wide_row(a, b, out, plus, scale, 0, column)
+            column += 4 * lanes
+        elif rows == 1:
+            _single_row(a, b, out, plus, scale, 0, column)
+            column += lanes
+        elif left > (_WIDEST - 1) * lanes:
+            for row in range(0, rows, 6):
+                _wide_tile(a, b, out, plus, scale, row, column)
+            column += _WIDEST * lanes
+        elif left > lanes:
+            for row in range(0, rows, 2 * _WIDEST):
+                _double_tile(a, b, out, plus, scale, row, column)
+            column += 2 * lanes
+        else:
+            for row in range(0, rows, 8):
+                _single_tile(a, b, out, plus, scale, row, column)
+            column += lanes
+
+
+@compiled_as(product_transposed)
+def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any, crew: Any) -> Any:
+    def choose(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, crew: Vector) -> None:
+        short_loops()
+        size = out.size * a.shape[1]
+        if size >= blas_from:
+            _by_blas(a, b.T, out, out.dtype.type(1), 0, crew)
+        elif size <= _TINY:
+            _by_elements(a, b.T, out, view(out, 0, (0, 0)), out.dtype.type(1))
+        elif len(a) == 1 or not VECTOR_BYTES:
+            _by_dots(a, b, out)
+        else:
+            transposed = view(spare, 0, (b.shape[1], b.shape[0]))
+            _transpose(b, transposed)
+            _by_tiles(a, transposed, out, view(out, 0, (0, 0)), out.dtype.type(1), crew)
+
+    return choose
+
+
+@kernel
+def _by_dots(a: Matrix, b: Matrix, out: Matrix) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = out.dtype.type(0)
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            out[i, j] = total
+
+
+@kernel
+def _transpose(source: Matrix, out: Matrix) -> None:
+    lanes = VECTOR_BYTES // out.itemsize
+    for row in range(0, source.shape[0], lanes):
+        for column in range(0, source.shape[1], lanes):
+            transpose_square(source, out, row, column)
+
+
+@compiled_as(add_scaled)
+def _add_scaled(out: Any, values: Any, factor: Any) -> Any:
+    def choose(out: Vector, values: Vector, factor: float) -> None:
+        short_loops()
+        if len(out) == 4:  # the usual embedding
+            add_four(out, values, factor)
+        else:
+            _add_many(out, values, out.dtype.type(factor))
+
+    return choose
+
+
+@kernel
+def _add_many(out: Vector, values: Vector, factor: float) -> None:
+    for i in range(len(out)):
+        out[i] += factor * values[i]

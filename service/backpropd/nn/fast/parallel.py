@@ -1,0 +1,173 @@
+"""Lets other threads help with the large parts of a step.
+
+A part is cut into blocks that write to different places. Whoever is free takes the next block, and every
+thread runs the same code on it, so neither the number of threads nor their timing changes a bit.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, kernel, zeros
+
+# The places in a crew, which is a vector of int64. Those that threads wait on have a cache line each.
+HELPERS, _DISMISSED, _CODE, _ARGUMENTS, _UNTAKEN, _DONE = 0, 1, 2, 3, 8, 16
+_SPINS = 4096  # a waiting thread then offers its core to others
+
+
+def new_crew() -> Vector:
+    return zeros(24, np.int64)
+
+
+@contextmanager
+def helped(crew: Vector, pool: Executor, helpers: int) -> Iterator[None]:
+    """Keeps so many of the pool's threads waiting for blocks. Each uses up a core while it waits."""
+    crew[HELPERS], crew[_DISMISSED] = 0 if numba.config.DISABLE_JIT else helpers, False
+    working = [pool.submit(assist[DTYPES[0]], crew) for _ in range(crew[HELPERS])]
+    try:
+        yield
+    finally:
+        crew[HELPERS], crew[_DISMISSED] = 0, True
+        for helper in working:
+            helper.result()
+
+
+def shared(function: Callable[[Sequence[Any], int], None]) -> Callable[[Vector, int, tuple[Any, ...]], None]:
+    """Makes `run(crew, blocks, arguments)`, which calls `function([arguments], block)` for each block."""
+    addresses = _addresses_of(numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+
+    def run(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
+        for block in range(blocks):
+            function([arguments], block)
+
+    @compiled_as(run)
+    def _run(crew: Any, blocks: Any, arguments: Any) -> Any:
+        def post(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
+            code, data = addresses(arguments)
+            if blocks == 1:
+                _call(code, data, 0)
+            else:
+                _run_blocks(crew, blocks, code, data)
+
+        return post
+
+    return run
+
+
+@entry
+def assist(crew: Vector) -> None:
+    """Take blocks as they come, until dismissed."""
+    spins = 0
+    while not _load(crew, _DISMISSED):
+        spins = 0 if _take_block(crew) else _wait(spins)
+
+
+@kernel
+def _run_blocks(crew: Vector, blocks: int, code: int, data: int) -> None:
+    crew[_CODE], crew[_ARGUMENTS], crew[_DONE] = code, data, 0
+    _swap(crew, _UNTAKEN, 0, blocks)
+    spins = 0
+    while _load(crew, _DONE) < blocks:
+        spins = 0 if _take_block(crew) else _wait(spins)
+
+
+@kernel
+def _take_block(crew: Vector) -> bool:
+    untaken = _load(crew, _UNTAKEN)
+    if not untaken or not _swap(crew, _UNTAKEN, untaken, untaken - 1):
+        return False
+    _call(crew[_CODE], crew[_ARGUMENTS], untaken - 1)  # both stand until every block is done
+    _count(crew, _DONE)
+    return True
+
+
+@kernel
+def _wait(spins: int) -> int:
+    if spins > _SPINS:
+        _yield_core()
+    return spins + 1
+
+
+# Numba has no atomics on the processor, and no way to hand a call to a running thread.
+
+_INDEX = ir.IntType(64)
+
+
+def _instruction(kind: Any, emit: Callable[..., Any]) -> Any:
+    """An operation on `crew[place]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return emit(builder, builder.gep(data, [arguments[1]]), *arguments[2:])
+
+    return kind, generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(_: Any, crew: Any, place: Any) -> Any:
+    return _instruction(numba.int64(crew, numba.int64), lambda build, at: build.load_atomic(at, "acquire", 8))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count(_: Any, crew: Any, place: Any) -> Any:
+    def add_one(build: Any, at: Any) -> Any:
+        return build.atomic_rmw("add", at, _INDEX(1), "acq_rel")
+
+    return _instruction(numba.int64(crew, numba.int64), add_one)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _swap(_: Any, crew: Any, place: Any, old: Any, new: Any) -> Any:
+    """Set the place to `new` if it holds `old`. Returns whether it did."""
+
+    def exchange(build: Any, at: Any, old: Any, new: Any) -> Any:
+        return build.extract_value(build.cmpxchg(at, old, new, "acq_rel", "acquire"), 1)
+
+    return _instruction(numba.boolean(crew, numba.int64, numba.int64, numba.int64), exchange)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _yield_core(_: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        kind = ir.FunctionType(cgutils.int32_t, [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+
+    return numba.void(), generate
+
+
+def _addresses_of(dispatcher: Any) -> Any:
+    """Makes `addresses(arguments)`: of the function's code for them, and of their copy on the stack."""
+
+    def addresses(_: Any, arguments: Any) -> Any:
+        compiled = dispatcher.get_compile_result(numba.void(numba.types.CPointer(arguments), numba.int64))
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            context.active_code_library.add_linking_library(compiled.library)
+            code = context.declare_function(builder.module, compiled.fndesc)
+            pointers = code, cgutils.alloca_once_value(builder, values[0])
+            return cgutils.pack_array(builder, [builder.ptrtoint(pointer, _INDEX) for pointer in pointers])
+
+        return numba.types.UniTuple(numba.int64, 2)(arguments), generate
+
+    return intrinsic(addresses)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(_: Any, code: Any, data: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = context.call_conv.get_function_type(numba.void, [numba.types.voidptr, numba.int64])
+        result, error = (cgutils.alloca_once(builder, pointer.pointee) for pointer in kind.args[:2])
+        code, data = (
+            builder.inttoptr(arguments[0], kind.as_pointer()),
+            builder.inttoptr(arguments[1], kind.args[2]),
+        )
+        builder.call(code, [result, error, data, arguments[2]])
+
+    return numba.void(numba.int64, numba.int64, numba.int64), generate

@@ -1,0 +1,93 @@
+"""Settles 1,234 and 01/02/2024: by the user's option, else the column, else the rest of the table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backpropd.tables.formats.raw_table import Piece, Strings, as_texts
+from backpropd.tables.infer.kinds import Evidence
+from backpropd.tables.parse.spelling import clean, quoted
+
+_ENOUGH_NUMBERS = 2000
+
+
+def check_decimal(options: pb.ReadOptions) -> None:
+    if options.decimal not in ("", ".", ","):
+        raise InvalidArgument(
+            f"--decimal must be '.' or ',', not {quoted(options.decimal)}", "options.decimal"
+        )
+
+
+def style_evidence(kind: pb.ColumnKind, piece: Piece) -> Evidence:
+    """What some cells show of how their file writes numbers or dates."""
+    if kind not in (pb.COLUMN_KIND_NUMBER, pb.COLUMN_KIND_DATE) or isinstance(piece, np.ndarray):
+        return Evidence({})
+    if isinstance(piece, Strings):
+        if kind == pb.COLUMN_KIND_DATE and piece.dates() is not None:
+            return Evidence({})
+        for mark in ".," if kind == pb.COLUMN_KIND_NUMBER else "":
+            if piece.numbers(mark) is not None and (piece.proves(mark) or not piece.has(mark)):
+                return Evidence({}, plain_mark=mark if piece.has(mark) else "")
+    levels = as_texts(piece).levels
+    step = 1 + len(levels) // _ENOUGH_NUMBERS if kind == pb.COLUMN_KIND_NUMBER else 1
+    return Evidence(dict.fromkeys(map(clean, levels[::step]), 1))
+
+
+class Unclear(Exception):
+    """A cell that reads in two ways, with nothing to choose between them."""
+
+    def __init__(self, text: str, problem: str, option: str) -> None:
+        super().__init__(f"{quoted(text)} {problem}")
+        self.text, self.option = text, option
+
+
+class Styles:
+    def __init__(
+        self, options: pb.ReadOptions, separator: str, columns: Iterable[tuple[pb.ColumnKind, Evidence]]
+    ) -> None:
+        self._options, self._separator = options, separator
+        marks, orders = set(), set()
+        for kind, evidence in columns:
+            if kind == pb.COLUMN_KIND_NUMBER and evidence.mark:
+                marks.add(evidence.mark)
+            elif kind == pb.COLUMN_KIND_DATE and evidence.day_first is not None:
+                orders.add(evidence.day_first)
+        self._mixed_marks = len(marks) > 1
+        self._mark = marks.pop() if len(marks) == 1 else ""
+        self._day_first = orders.pop() if len(orders) == 1 else None
+
+    def dress(self, field: pb.Field, evidence: Evidence, *, trained: bool = False) -> pb.Field:
+        """Set the field's style. What a `trained` field already has is the last resort. Raises Unclear."""
+        if field.kind == pb.COLUMN_KIND_NUMBER:
+            mark = self._options.decimal or evidence.mark or self._mark
+            field.decimal_comma = (mark or self._usual_mark(field, evidence, trained)) == ","
+        elif field.kind == pb.COLUMN_KIND_DATE:
+            order = self._order(evidence)
+            if order is not None:
+                field.day_first = order
+        return field
+
+    def _usual_mark(self, field: pb.Field, evidence: Evidence, trained: bool) -> str:
+        if trained and field.decimal_comma and self._separator != ",":
+            return ","
+        for text, numeral in evidence.numerals.items():
+            if not numeral.ambiguous:
+                continue
+            if "," in text:  # those who put commas between cells put points before decimals
+                unclear = self._separator not in (",", "") or self._mixed_marks
+            else:
+                unclear = (self._separator == ";" or self._mixed_marks) and not trained
+            if unclear:
+                problem = f"may be {numeral.with_point:g} or {numeral.with_comma:g}"
+                raise Unclear(text, f"{problem}; give --decimal . or --decimal ,", "options.decimal")
+        return "."
+
+    def _order(self, evidence: Evidence) -> bool | None:
+        if self._options.HasField("day_first"):
+            return self._options.day_first
+        return self._day_first if evidence.day_first is None else evidence.day_first
+
+    def is_order_unclear(self, evidence: Evidence) -> bool:
+        return self._order(evidence) is None and any(moment.ambiguous for moment in evidence.moments.values())
