@@ -1,18 +1,26 @@
 """The one table of errors. The server raises them, they travel as a status, and the SDK raises them again."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from backprop.v1 import Remedy
 
 
 class BackpropError(Exception):
-    """Any failure of a call. `field` names the part of the request at fault, if one is."""
+    """Any failure of a call. `field` names the part of the request at fault, if one is.
+
+    `remedies` are the options that would settle it. The message names none, so that each face can word them.
+    """
 
     code: ClassVar[int] = 2  # gRPC's status code
     http_status: ClassVar[int] = 500
 
-    def __init__(self, message: str, field: str = "") -> None:
+    def __init__(self, message: str, field: str = "", remedies: Sequence["Remedy"] = ()) -> None:
         super().__init__(message)
         self.message = message
         self.field = field
+        self.remedies = list(remedies)
 
 
 class InvalidArgument(BackpropError, ValueError):

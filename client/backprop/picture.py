@@ -11,7 +11,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.text import count, number, printable, shorten
+from backprop.text import counted, number, printable, shorten
 from backprop.views import Description, LayerTrace, Trace
 
 Point = tuple[float, float]
@@ -33,7 +33,7 @@ def draw_network(description: pb.Description) -> str:
     if not inputs and network.inputs and network.layers[0].weights is None:
         # The user's own columns say more than the numbers that they are encoded as.
         inputs, sizes[0] = network.inputs, len(network.inputs)
-        details[0] = f"{count(len(inputs), 'column')} as {details[0]} numbers"
+        details[0] = f"{counted(len(inputs), 'column')} as {details[0]} numbers"
     outputs = network.outputs if len(network.outputs) == sizes[-1] else []
     left, gap, spacing = 60 + max(40, _width(inputs)), 38, 190 if len(sizes) <= 6 else 110
     height = gap * min(max(sizes), _MOST_DRAWN_NEURONS)
@@ -64,7 +64,7 @@ def draw_network(description: pb.Description) -> str:
     shapes += [_name(x + 20, y, outputs[j], "start") for j, (x, y) in drawn[-1].items() if outputs]
 
     width = left + spacing * len(network.layers) + 60 + _width(outputs)
-    caption = count(network.parameter_count, "parameter")
+    caption = counted(network.parameter_count, "parameter")
     if network.members > 1:
         caption += f" in {network.members} such networks"
     shapes.append(_text(width / 2, _TOP + height + 22, caption))
@@ -91,7 +91,7 @@ def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
     widest, depth = max(map(len, values)), len(layers)
     if widest > MOST_TRACED_NEURONS or depth > MOST_TRACED_LAYERS:
         raise InvalidArgument(
-            f"{count(depth, 'layer')} up to {widest:,} wide would not be readable in a picture of a trace; "
+            f"{counted(depth, 'layer')} up to {widest:,} wide would not be readable in a picture of a trace; "
             f"the limit is {MOST_TRACED_LAYERS} layers, each {MOST_TRACED_NEURONS} wide",
             "layers",
         )

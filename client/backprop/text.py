@@ -1,5 +1,7 @@
 """Users' text and numbers, made fit to show."""
 
+_LONGEST_QUOTE, _MOST_QUOTES = 60, 8
+
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that it cannot drive a terminal or break XML."""
@@ -21,5 +23,11 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0 into 0.
 
 
-def count(amount: int, noun: str) -> str:
+def quoted(*texts: str) -> str:
+    """Users' texts, safe and short enough for a sentence."""
+    shown = ", ".join(repr(shorten(text, _LONGEST_QUOTE)) for text in texts[:_MOST_QUOTES])
+    return shown + (f" and {len(texts) - _MOST_QUOTES:,} more" if len(texts) > _MOST_QUOTES else "")
+
+
+def counted(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

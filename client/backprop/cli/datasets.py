@@ -9,7 +9,7 @@ from backprop.cli import flags
 from backprop.cli.output import bold, findings, moment, paragraphs, size, table
 from backprop.cli.progress import uploading
 from backprop.cli.session import answer, connect, data_of, shared_flags
-from backprop.text import count, number, printable, shorten
+from backprop.text import counted, number, printable, shorten
 
 if TYPE_CHECKING:
     from backprop.datasets import Dataset
@@ -78,7 +78,7 @@ def delete(name: str) -> None:
 
 
 def _understood(dataset: "Dataset") -> str:
-    shape = f"{count(dataset.row_count, 'row')}, {count(dataset.column_count, 'column')}"
+    shape = f"{counted(dataset.row_count, 'row')}, {counted(dataset.column_count, 'column')}"
     rows = [[shorten(it.name, 40), it.kind, f"{it.missing:,}", _contents(it)] for it in dataset.columns]
     return paragraphs(
         "  ".join(filter(None, [bold(dataset.name), printable(dataset.display_name), shape])),

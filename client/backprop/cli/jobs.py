@@ -10,7 +10,7 @@ from backprop.cli.output import bold, duration, facts, findings, moment, note, p
 from backprop.cli.progress import follow, status
 from backprop.cli.results import loss_curve, scores
 from backprop.cli.session import INTERRUPTED, answer, command_line, connect, shared_flags
-from backprop.text import count, number, printable
+from backprop.text import counted, number, printable
 
 if TYPE_CHECKING:
     from backprop.jobs import Job
@@ -149,10 +149,10 @@ def attach(job: "Job", file: str = "FILE") -> None:
 
 
 def _outcome(job: "Job", version: "Version") -> str:
-    parts = [f"{version.signature.task} task", count(version.parameter_count, "parameter")]
+    parts = [f"{version.signature.task} task", counted(version.parameter_count, "parameter")]
     if progress := job.progress:
         best = f" (best: {progress.best_epoch:,})" if progress.best_epoch else ""
-        parts.append(f"{count(progress.epoch, 'epoch')}{best} in {duration(progress.seconds)}")
+        parts.append(f"{counted(progress.epoch, 'epoch')}{best} in {duration(progress.seconds)}")
     return f"Published {click.style(version.name, fg='green', bold=True)}: {', '.join(parts)}."
 
 

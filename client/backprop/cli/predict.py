@@ -10,7 +10,7 @@ from backprop.cli.output import bold, dim, findings, note, paragraphs, print_jso
 from backprop.cli.progress import uploading
 from backprop.cli.results import scores
 from backprop.cli.session import answer, connect, data_of, shared_flags, wants_json
-from backprop.text import count
+from backprop.text import counted
 
 
 @click.command()
@@ -42,7 +42,7 @@ def predict(model: str, file: str, probabilities: bool, **options: Any) -> None:
             found |= {(finding.code, *finding.columns): finding for finding in part.findings}
     if found:
         note(findings(found.values()))
-    note(dim(f"{count(rows, 'row')} predicted by {version}"))
+    note(dim(f"{counted(rows, 'row')} predicted by {version}"))
 
 
 @click.command()

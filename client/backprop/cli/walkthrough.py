@@ -8,7 +8,7 @@ import numpy as np
 
 from backprop.cli.output import bold, dim, paragraphs, table
 from backprop.picture import layer_name
-from backprop.text import count, number, printable, shorten
+from backprop.text import counted, number, printable, shorten
 from backprop.views import LayerTrace, Trace
 from backprop.wire import Array
 
@@ -170,7 +170,7 @@ def _update(layer: _Layer) -> str:
 def _verdict(trace: Trace) -> str:
     if not (checked := _checked(trace)):
         return ""
-    gradients, gap = count(sum(ours.size for ours, _ in checked), "gradient"), gradient_gap(trace)
+    gradients, gap = counted(sum(ours.size for ours, _ in checked), "gradient"), gradient_gap(trace)
     if gap <= GRADIENT_TOLERANCE:
         return click.style("Check passed", fg="green") + f": {gradients} match numerical ones to {gap:.1e}."
     cause = "That is expected only at a kink, such as a ReLU at 0, or where the loss is clipped."
@@ -183,7 +183,7 @@ def _neurons(layer: _Layer, steps: list[tuple[str, str]]) -> str:
     for name, (first, second) in zip(layer.names, steps, strict=False):
         lines += [f"  {name:{width}}  {first}", f"  {'':{width}}  {second}"]
     if left_out := len(layer.names) - len(steps):
-        lines.append(dim(f"  … and {count(left_out, 'more neuron')}"))
+        lines.append(dim(f"  … and {counted(left_out, 'more neuron')}"))
     return "\n".join(lines)
 
 

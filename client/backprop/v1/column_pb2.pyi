@@ -28,7 +28,7 @@ COLUMN_KIND_TEXT: ColumnKind
 COLUMN_KIND_DROPPED: ColumnKind
 
 class ReadOptions(_message.Message):
-    __slots__ = ("kinds", "targets", "header", "separator", "encoding", "decimal", "day_first", "missing", "skip_rows", "sheet")
+    __slots__ = ("kinds", "targets", "header", "separator", "encoding", "decimal", "day_first", "missing", "skip_rows", "sheet", "missing_in")
     class KindsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -36,6 +36,13 @@ class ReadOptions(_message.Message):
         key: str
         value: ColumnKind
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[ColumnKind, str]] = ...) -> None: ...
+    class MissingInEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Words
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Words, _Mapping]] = ...) -> None: ...
     KINDS_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +53,7 @@ class ReadOptions(_message.Message):
     MISSING_FIELD_NUMBER: _ClassVar[int]
     SKIP_ROWS_FIELD_NUMBER: _ClassVar[int]
     SHEET_FIELD_NUMBER: _ClassVar[int]
+    MISSING_IN_FIELD_NUMBER: _ClassVar[int]
     kinds: _containers.ScalarMap[str, ColumnKind]
     targets: _containers.RepeatedScalarFieldContainer[str]
     header: bool
@@ -56,10 +64,17 @@ class ReadOptions(_message.Message):
     missing: _containers.RepeatedScalarFieldContainer[str]
     skip_rows: _containers.RepeatedScalarFieldContainer[int]
     sheet: str
-    def __init__(self, kinds: _Optional[_Mapping[str, ColumnKind]] = ..., targets: _Optional[_Iterable[str]] = ..., header: bool = ..., separator: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ..., day_first: bool = ..., missing: _Optional[_Iterable[str]] = ..., skip_rows: _Optional[_Iterable[int]] = ..., sheet: _Optional[str] = ...) -> None: ...
+    missing_in: _containers.MessageMap[str, Words]
+    def __init__(self, kinds: _Optional[_Mapping[str, ColumnKind]] = ..., targets: _Optional[_Iterable[str]] = ..., header: bool = ..., separator: _Optional[str] = ..., encoding: _Optional[str] = ..., decimal: _Optional[str] = ..., day_first: bool = ..., missing: _Optional[_Iterable[str]] = ..., skip_rows: _Optional[_Iterable[int]] = ..., sheet: _Optional[str] = ..., missing_in: _Optional[_Mapping[str, Words]] = ...) -> None: ...
+
+class Words(_message.Message):
+    __slots__ = ("words",)
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    words: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, words: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing")
+    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing", "remainders", "spelled")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +84,8 @@ class Field(_message.Message):
     DAY_FIRST_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    REMAINDERS_FIELD_NUMBER: _ClassVar[int]
+    SPELLED_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: ColumnKind
     position: int
@@ -78,7 +95,9 @@ class Field(_message.Message):
     day_first: bool
     unit: str
     missing: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
+    remainders: _containers.RepeatedScalarFieldContainer[str]
+    spelled: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., remainders: _Optional[_Iterable[str]] = ..., spelled: bool = ...) -> None: ...
 
 class Column(_message.Message):
     __slots__ = ("name", "kind", "missing", "distinct", "minimum", "maximum", "mean", "whole", "levels", "counts")

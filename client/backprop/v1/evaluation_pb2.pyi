@@ -24,7 +24,7 @@ class Metrics(_message.Message):
     def __init__(self, accuracy: _Optional[float] = ..., balanced_accuracy: _Optional[float] = ..., log_loss: _Optional[float] = ..., roc_auc: _Optional[float] = ..., rmse: _Optional[float] = ..., mae: _Optional[float] = ..., r2: _Optional[float] = ...) -> None: ...
 
 class TargetEvaluation(_message.Message):
-    __slots__ = ("name", "metrics", "baseline", "classes", "confusion", "actual", "predicted")
+    __slots__ = ("name", "metrics", "baseline", "classes", "confusion", "actual", "predicted", "times")
     NAME_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class TargetEvaluation(_message.Message):
     CONFUSION_FIELD_NUMBER: _ClassVar[int]
     ACTUAL_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_FIELD_NUMBER: _ClassVar[int]
+    TIMES_FIELD_NUMBER: _ClassVar[int]
     name: str
     metrics: Metrics
     baseline: Metrics
@@ -39,7 +40,8 @@ class TargetEvaluation(_message.Message):
     confusion: _containers.RepeatedScalarFieldContainer[int]
     actual: _containers.RepeatedScalarFieldContainer[float]
     predicted: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, name: _Optional[str] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., confusion: _Optional[_Iterable[int]] = ..., actual: _Optional[_Iterable[float]] = ..., predicted: _Optional[_Iterable[float]] = ...) -> None: ...
+    times: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, name: _Optional[str] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., confusion: _Optional[_Iterable[int]] = ..., actual: _Optional[_Iterable[float]] = ..., predicted: _Optional[_Iterable[float]] = ..., times: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Importance(_message.Message):
     __slots__ = ("column", "importance")
@@ -50,7 +52,7 @@ class Importance(_message.Message):
     def __init__(self, column: _Optional[str] = ..., importance: _Optional[float] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings")
+    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +61,11 @@ class Evaluation(_message.Message):
     IMPORTANCES_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    STANDARD_ERROR_FIELD_NUMBER: _ClassVar[int]
+    FOLDS_FIELD_NUMBER: _ClassVar[int]
+    SPREAD_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
     rows: str
     row_count: int
     metrics: Metrics
@@ -67,14 +74,35 @@ class Evaluation(_message.Message):
     importances: _containers.RepeatedCompositeFieldContainer[Importance]
     version: str
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
-    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    method: str
+    standard_error: Metrics
+    folds: _containers.RepeatedCompositeFieldContainer[Metrics]
+    spread: Metrics
+    others: _containers.RepeatedCompositeFieldContainer[Evaluation]
+    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ...) -> None: ...
 
 class Finding(_message.Message):
-    __slots__ = ("code", "message", "columns")
+    __slots__ = ("code", "message", "columns", "remedies", "serious")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    REMEDIES_FIELD_NUMBER: _ClassVar[int]
+    SERIOUS_FIELD_NUMBER: _ClassVar[int]
     code: str
     message: str
     columns: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
+    remedies: _containers.RepeatedCompositeFieldContainer[Remedy]
+    serious: bool
+    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., remedies: _Optional[_Iterable[_Union[Remedy, _Mapping]]] = ..., serious: bool = ...) -> None: ...
+
+class Remedy(_message.Message):
+    __slots__ = ("condition", "option", "column", "values")
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
+    OPTION_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    condition: str
+    option: str
+    column: str
+    values: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, condition: _Optional[str] = ..., option: _Optional[str] = ..., column: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -66,6 +66,13 @@ class ClassWeight(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     CLASS_WEIGHT_UNSPECIFIED: _ClassVar[ClassWeight]
     CLASS_WEIGHT_BALANCED: _ClassVar[ClassWeight]
+
+class Split(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SPLIT_UNSPECIFIED: _ClassVar[Split]
+    SPLIT_RANDOM: _ClassVar[Split]
+    SPLIT_GROUP: _ClassVar[Split]
+    SPLIT_TIME: _ClassVar[Split]
 TASK_UNSPECIFIED: Task
 TASK_CLASSIFICATION: Task
 TASK_REGRESSION: Task
@@ -101,9 +108,13 @@ SCALING_STANDARD: Scaling
 SCALING_ROBUST: Scaling
 CLASS_WEIGHT_UNSPECIFIED: ClassWeight
 CLASS_WEIGHT_BALANCED: ClassWeight
+SPLIT_UNSPECIFIED: Split
+SPLIT_RANDOM: Split
+SPLIT_GROUP: Split
+SPLIT_TIME: Split
 
 class TrainingSpec(_message.Message):
-    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused")
+    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused", "time", "group", "split", "folds")
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
@@ -146,6 +157,10 @@ class TrainingSpec(_message.Message):
     EMBEDDING_RATE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
     UNUSED_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
+    FOLDS_FIELD_NUMBER: _ClassVar[int]
     targets: _containers.RepeatedScalarFieldContainer[str]
     task: Task
     preset: Preset
@@ -188,7 +203,11 @@ class TrainingSpec(_message.Message):
     embedding_rate: float
     label_smoothing: float
     unused: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ...) -> None: ...
+    time: str
+    group: str
+    split: Split
+    folds: int
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ..., time: _Optional[str] = ..., group: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., folds: _Optional[int] = ...) -> None: ...
 
 class Epoch(_message.Message):
     __slots__ = ("epoch", "train_loss", "validation_loss", "metric")
@@ -203,7 +222,7 @@ class Epoch(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ...) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ("epoch", "epochs", "fraction", "train_loss", "validation_loss", "metric", "metric_name", "best_epoch", "rows_per_second", "seconds_left", "seconds")
+    __slots__ = ("epoch", "epochs", "fraction", "train_loss", "validation_loss", "metric", "metric_name", "best_epoch", "rows_per_second", "seconds_left", "seconds", "stage")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     EPOCHS_FIELD_NUMBER: _ClassVar[int]
     FRACTION_FIELD_NUMBER: _ClassVar[int]
@@ -215,6 +234,7 @@ class Progress(_message.Message):
     ROWS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     epochs: int
     fraction: float
@@ -226,4 +246,5 @@ class Progress(_message.Message):
     rows_per_second: float
     seconds_left: float
     seconds: float
-    def __init__(self, epoch: _Optional[int] = ..., epochs: _Optional[int] = ..., fraction: _Optional[float] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ..., metric_name: _Optional[str] = ..., best_epoch: _Optional[int] = ..., rows_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., seconds: _Optional[float] = ...) -> None: ...
+    stage: str
+    def __init__(self, epoch: _Optional[int] = ..., epochs: _Optional[int] = ..., fraction: _Optional[float] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ..., metric_name: _Optional[str] = ..., best_epoch: _Optional[int] = ..., rows_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., seconds: _Optional[float] = ..., stage: _Optional[str] = ...) -> None: ...

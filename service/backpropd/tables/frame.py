@@ -1,11 +1,13 @@
-"""A table whose columns have a meaning, as two row-major blocks."""
+"""A table whose columns have a meaning, as two row-major blocks and its texts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from backprop import v1 as pb
-from backprop.wire import Array
+from backprop.wire import Array, Texts
 
 NUMBER_KINDS = frozenset({pb.COLUMN_KIND_NUMBER, pb.COLUMN_KIND_DATE, pb.COLUMN_KIND_TIME})
 CODE_KINDS = frozenset({pb.COLUMN_KIND_CATEGORY, pb.COLUMN_KIND_BOOLEAN})
@@ -14,30 +16,72 @@ MISSING = -1
 UNSEEN = -2  # a category that the model's training table did not have
 
 
-@dataclass(frozen=True)
-class Frame:
-    """Fields of NUMBER_KINDS fill `numbers` in order, and those of CODE_KINDS fill `codes`.
+def has_numbers(field: pb.Field) -> bool:
+    return field.kind in NUMBER_KINDS
 
-    Ids, free text and dropped columns hold no values. Either block may be read-only and mapped from a file.
+
+def has_codes(field: pb.Field) -> bool:
+    return field.kind in CODE_KINDS or bool(field.remainders)
+
+
+def has_texts(field: pb.Field) -> bool:
+    """Of a model's input: whether new rows bring their own words, which no code could stand for."""
+    return field.kind == pb.COLUMN_KIND_TEXT or field.spelled
+
+
+def coded_texts(field: pb.Field) -> Sequence[str]:
+    """What a field's codes stand for. A plain number has no remainder, so its code is MISSING."""
+    return field.remainders or field.levels
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """Fields that have numbers fill `numbers` in order, and those that have codes fill `codes`.
+
+    Either block may be read-only and mapped from a file.
     """
 
     fields: Sequence[pb.Field]
     numbers: Array  # [rows, number fields], float32 or float64; NaN is missing, and none is infinite
-    codes: Array  # [rows, code fields], int32: an index into the field's levels, MISSING or UNSEEN
+    codes: Array  # [rows, code fields], int32: an index into `coded_texts`, MISSING or UNSEEN
+    texts: Mapping[str, Texts] = dataclasses.field(default_factory=dict)  # free text, and ids that repeat
 
     @property
     def row_count(self) -> int:
         return len(self.numbers)
 
     @cached_property
+    def number_slots(self) -> dict[str, int]:
+        return {field.name: slot for slot, field in enumerate(filter(has_numbers, self.fields))}
+
+    @cached_property
+    def code_slots(self) -> dict[str, int]:
+        return {field.name: slot for slot, field in enumerate(filter(has_codes, self.fields))}
+
+    @cached_property
     def slots(self) -> dict[str, tuple[bool, int]]:
-        """For each field with values: whether it is in `numbers`, and its column in its block."""
-        numbers = (field.name for field in self.fields if field.kind in NUMBER_KINDS)
-        codes = (field.name for field in self.fields if field.kind in CODE_KINDS)
-        return {name: (True, slot) for slot, name in enumerate(numbers)} | {
-            name: (False, slot) for slot, name in enumerate(codes)
+        """For each field in a block: whether it has numbers, and the column of those or else of its codes."""
+        return {name: (False, slot) for name, slot in self.code_slots.items()} | {
+            name: (True, slot) for name, slot in self.number_slots.items()
         }
 
     def values(self, name: str) -> Array:
         is_number, slot = self.slots[name]
         return (self.numbers if is_number else self.codes)[:, slot]
+
+    def take(self, rows: slice | Array) -> "Frame":
+        texts = {name: Texts(own.codes[rows], own.levels) for name, own in self.texts.items()}
+        return Frame(self.fields, self.numbers[rows], self.codes[rows], texts)
+
+
+def stacked(frames: Sequence[Frame]) -> Frame:
+    """The rows of frames that have the same fields, one below another."""
+    texts = {}
+    for name in frames[0].texts:
+        codes, levels = [], list[str]()
+        for own in (frame.texts[name] for frame in frames):
+            codes.append(np.where(own.codes < 0, own.codes, own.codes + len(levels)))
+            levels += own.levels
+        texts[name] = Texts(np.concatenate(codes), levels)
+    numbers = np.concatenate([frame.numbers for frame in frames])
+    return Frame(frames[0].fields, numbers, np.concatenate([frame.codes for frame in frames]), texts)
