@@ -75,7 +75,7 @@ _environment.filters |= {
     "abridged": _abridged,
     "ago": _ago,
     "cell": datasets.value_text,
-    "counted": text.count,
+    "counted": text.counted,
     "duration": output.duration,
     "number": text.number,
     "percent": _percent,
