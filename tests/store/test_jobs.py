@@ -77,6 +77,20 @@ def test_a_cancelled_job_publishes_nothing_but_keeps_a_checkpoint(store):
     assert store.attempts.begin(resumed).job.attempt == 2
 
 
+def test_a_version_keeps_its_jobs_findings_and_lists_keep_the_serious_ones(store):
+    planned, leak = pb.Finding(code="unused_column"), pb.Finding(code="leak", serious=True)
+    job = add_job(store, findings=[planned])
+    evaluation = pb.Evaluation(rows="later rows", folds=[pb.Metrics(r2=1)], others=[pb.Evaluation()])
+    begin(store, job).succeed(
+        pb.Version(model="m", evaluation=evaluation), WEIGHTS, [leak], pb.Progress(), []
+    )
+    store.jobs.delete(job.name)
+    version = store.models.get_version("m")
+    assert (list(version.findings), version.evaluation) == ([planned, leak], evaluation)
+    [listed] = store.models.list_versions(pb.ListVersionsRequest(model="m")).versions
+    assert (list(listed.findings), listed.evaluation) == ([leak], pb.Evaluation(rows="later rows"))
+
+
 def test_repeated_epochs_are_recorded_once(store):
     job = add_job(store)
     begin(store, job).report(pb.Progress(), epochs(1, 15_000))

@@ -148,6 +148,7 @@ def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
     """Whoever trains straight from a file never sees its dataset. The plan names the unused columns."""
     for found in dataset.findings:
         if found.code not in ("id_column", "text_column"):
-            yield pb.Finding(
-                code=found.code, message=f"In the table: {found.message}.", columns=found.columns
-            )
+            told = pb.Finding()
+            told.CopyFrom(found)
+            told.message = f"In the table: {found.message}."
+            yield told

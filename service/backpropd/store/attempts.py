@@ -86,13 +86,17 @@ class Attempt:
         progress: pb.Progress,
         epochs: Sequence[pb.Epoch],
     ) -> str:
-        """Publish the version and end the job, both or neither. Raises Cancelled."""
+        """Publish the version, with all the job's findings, and end the job: both or neither.
+
+        Raises Cancelled.
+        """
         with self._files.adding("model", tensors) as blob, self._writing() as (connection, job):
             if job.state != pb.JOB_STATE_RUNNING:
                 raise Cancelled
             history.append(connection, job.name, epochs)
-            job.version = publish(connection, version, blob)
             job.findings.extend(findings)
+            version.findings.extend(job.findings)
+            job.version = publish(connection, version, blob)
             job.progress.CopyFrom(progress)
             job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
             job_rows.save(connection, job, held=False)

@@ -80,14 +80,24 @@ def publish(connection: sa.Connection, version: pb.Version, blob: NewBlob) -> st
     version.name = f"{version.model}@{version.number}"
     version.size_bytes = blob.size
     version.create_time.GetCurrentTime()
-    record = version.SerializeToString()
-    summary = pb.Version.FromString(record)
-    summary.signature.CopyFrom(pb.Signature(task=version.signature.task))
-    if summary.HasField("evaluation"):
-        del summary.evaluation.targets[:], summary.evaluation.importances[:]
-    row = {"model": version.model, "number": version.number, "blob": blob.key, "record": record}
-    connection.execute(sa.insert(versions), row | {"summary": summary.SerializeToString()})
+    row = {"record": version.SerializeToString(), "summary": _summary(version).SerializeToString()}
+    connection.execute(
+        sa.insert(versions), row | {"model": version.model, "number": version.number, "blob": blob.key}
+    )
     return version.name
+
+
+def _summary(version: pb.Version) -> pb.Version:
+    """The version as lists show it."""
+    summary = pb.Version()
+    summary.CopyFrom(version)
+    summary.signature.CopyFrom(pb.Signature(task=version.signature.task))
+    del summary.findings[:]
+    summary.findings.extend(found for found in version.findings if found.serious)
+    if summary.HasField("evaluation"):
+        for detail in ("targets", "importances", "folds", "others"):
+            summary.evaluation.ClearField(detail)
+    return summary
 
 
 # SQLite and PostgreSQL spell an upsert alike, but SQLAlchemy builds it for one dialect at a time.
