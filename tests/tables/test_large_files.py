@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.tables.formats.arrow import ArrowStrings
+from backpropd.tables.parse.arrow_strings import ArrowStrings
 from backpropd.tables.parse.number_readers import BadCell
 from backpropd.tables.parse.readers import reader_of
 from backpropd.tables.spool import Spool

@@ -21,10 +21,10 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.config.limits import MIB, Limits
-from backpropd.tables.formats.arrow import ArrowStrings, blanks, string_array, take, to_numpy
 from backpropd.tables.formats.body import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.header import HEAD_ROWS, Layout, find_layout
 from backpropd.tables.formats.raw_table import Block, Table, parsing
+from backpropd.tables.parse.arrow_strings import ArrowStrings, blanks, string_array, take, to_numpy
 from backpropd.tables.parse.spelling import PADDING, counted, quoted
 
 _SEPARATORS = [",", ";", "\t", "|"]

@@ -1,0 +1,176 @@
+"""Text cells in Arrow's memory. Its kernels release the GIL, so bulk work on text is done here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from backprop.wire import Array, Texts
+from backpropd.tables.parse.dates import parse_date
+from backpropd.tables.parse.numerals import is_sign
+from backpropd.tables.parse.pieces import Strings
+from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING
+
+_DECIMALS = {
+    mark: pc.MatchSubstringOptions(r"M(\d{0,2}|\d{4,})(\D|$)|(^|\D)0?M|\d{4}M".replace("M", f"[{mark}]"))
+    for mark in ".,"
+}
+_DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
+_FEW = 500  # cells, which are read sooner than a pattern is compiled
+
+
+def string_array(texts: Sequence[str]) -> Any:
+    """`pa.array(texts)`, which would import pandas, and stall the server for half a second."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+_GAPS = string_array(
+    sorted({form for word in MISSING_AMONG_NUMBERS for form in (word, word.upper(), word.title())} | {"NaN"})
+)
+_NO_TEXT = pa.nulls(1, pa.string())[0]
+
+
+def to_numpy(array: Any, dtype: Any, missing: Any) -> Array:
+    """The values of a fixed-width array, straight from its buffers for the same reason."""
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values: Array = np.frombuffer(data or b"", dtype, end)[array.offset :]
+    if not array.null_count:
+        return values
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")[array.offset :]
+    return np.where(valid.view(bool), values, np.array(missing, dtype))
+
+
+def take(array: Any, rows: Array) -> Any:
+    indexes = pa.py_buffer(rows.astype(np.int64))
+    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indexes]))
+
+
+def blanks(array: Any) -> Array:
+    return np.equal(to_numpy(pc.binary_length(pc.ascii_trim(array, PADDING)), np.int32, 0), 0)
+
+
+def _without_gaps(array: Any) -> Any:
+    array = pc.ascii_trim(array, PADDING)
+    return pc.if_else(pc.is_in(array, _GAPS), _NO_TEXT, array)
+
+
+class ArrowStrings(Strings):
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: slice) -> Strings:
+        return ArrowStrings(self._array[rows])
+
+    def texts(self) -> Texts:
+        encoded = pc.dictionary_encode(self._array)
+        return Texts(to_numpy(encoded.indices, np.int32, -1), encoded.dictionary.to_pylist())
+
+    def numbers(self, mark: str) -> Array | None:
+        array = self._array
+        if mark == ",":
+            if self.has("."):
+                return None
+            _, data = self._buffers(array)
+            data = data + (data == ord(",")).view(np.uint8) * np.uint8(ord(".") - ord(","))
+            buffers = [*array.buffers()[:2], pa.py_buffer(data)]
+            array = pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
+        try:
+            values = self._cast(array, pa.float64(), float)
+        except ValueError:
+            return None
+        numbers = to_numpy(values, np.float64, np.nan)
+        return None if np.isinf(numbers).any() else numbers
+
+    def amounts(self, mark: str, unit: str) -> Array | None:
+        if len(self) < _FEW:
+            return None
+        group, sign = "," if mark == "." else ".", rf"\Q{unit}\E"
+        digits = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?"
+        pattern = f"^-?({sign if is_sign(unit) and unit != '%' else ''}{digits}|{digits}( ?{sign})?)$"
+        array = _without_gaps(self._array)
+        if pc.match_substring_regex(array, pattern).false_count:
+            return None
+        for extra in filter(None, (unit, group)):
+            array = pc.replace_substring(array, extra, "")
+        return ArrowStrings(array).numbers(mark)
+
+    def days_and_clocks(self) -> tuple[Texts, Array] | None:
+        if len(self) < _FEW:
+            return None
+        array = _without_gaps(self._array)
+        parts = pc.extract_regex(array, _DAY_AND_CLOCK)
+        if parts.null_count != array.null_count or parts.null_count == len(self):
+            return None
+        days, *clock = parts.flatten()
+        hours, minutes, seconds = (
+            to_numpy(pc.ascii_lpad(c, 2, "0").cast(pa.int32()), np.int32, 0) for c in clock
+        )
+        return ArrowStrings(days).texts(), hours * 3600 + minutes * 60 + seconds
+
+    def dates(self) -> Array | None:
+        first = next(filter(None, self._array[:8].to_pylist()), "")
+        if len(self) < _FEW or first[4:5] != "-" or not parse_date(first):
+            return None
+        zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
+        try:
+            values = self._cast(self._array, pa.timestamp("us", "UTC" if zoned else None), str)
+        except ValueError:
+            return None
+        return to_numpy(values, "M8[us]", "NaT")
+
+    @staticmethod
+    def _cast(array: Any, kind: Any, probe: type) -> Any:
+        """Raises ValueError. A cast that fails is slow, so the first cell is tried alone."""
+        first = array[0].as_py() or "0"
+        if first.strip().lower() not in MISSING_AMONG_NUMBERS:
+            probe(first)
+        if first == first.strip():
+            try:
+                return array.cast(kind)
+            except pa.ArrowInvalid:
+                pass
+        values = _without_gaps(array).cast(kind)
+        if values.null_count == len(values):
+            raise ValueError("only words")
+        return values
+
+    def blank_count(self) -> int:
+        return int(np.count_nonzero(blanks(self._array)))
+
+    def has(self, mark: str) -> bool:
+        offsets, data = self._buffers(self._array)
+        return bool((data[offsets[0] : offsets[-1]] == ord(mark)).any())
+
+    def proves(self, mark: str) -> bool:
+        return any(
+            pc.match_substring_regex(cells, options=_DECIMALS[mark]).true_count
+            for cells in (self._array[:32], self._array)
+        )
+
+    def has_own_spelling(self) -> bool:
+        offsets, data = self._buffers(self._array)
+        if not data.size:
+            return False
+        first = data.take(offsets[:-1], mode="clip")
+        if (first <= ord(" ")).any():
+            offsets, data = self._buffers(pc.ascii_trim(self._array, PADDING))
+            first = data.take(offsets[:-1], mode="clip") if data.size else first
+        starts = offsets[:-1]
+        second = data[starts[(first == ord("0")) & (offsets[1:] - starts > 1)] + 1]
+        return bool((first == ord("+")).any() or (second - np.uint8(ord("0")) < 10).any())
+
+    @staticmethod
+    def _buffers(array: Any) -> tuple[Array, Array]:
+        _, offsets, data = array.buffers()
+        return (
+            np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset),
+            np.frombuffer(data or b"", np.uint8),
+        )

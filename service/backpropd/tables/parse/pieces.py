@@ -1,0 +1,96 @@
+"""One column of one block of rows, in any of the forms that a format gives its cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from backprop.wire import Array, Texts
+from backpropd.tables.parse.spelling import cell_text
+
+
+class Strings(ABC):
+    """Text cells still in the parser's memory. The shortcuts give None unless every cell is plain, and
+    otherwise exactly what reading cell by cell would."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: slice) -> "Strings": ...
+
+    @abstractmethod
+    def texts(self) -> Texts: ...
+
+    @abstractmethod
+    def numbers(self, mark: str) -> Array | None:
+        """Bare numbers with that decimal mark."""
+
+    @abstractmethod
+    def amounts(self, mark: str, unit: str) -> Array | None:
+        """Numbers that may have thousands separators and that unit."""
+
+    @abstractmethod
+    def dates(self) -> Array | None:
+        """Dates as ISO 8601 writes them."""
+
+    @abstractmethod
+    def days_and_clocks(self) -> tuple[Texts, Array] | None:
+        """Cells such as 31/1/2024 9:30, as the text before the time and the seconds since midnight."""
+
+    @abstractmethod
+    def blank_count(self) -> int: ...
+
+    @abstractmethod
+    def has(self, mark: str) -> bool: ...
+
+    @abstractmethod
+    def proves(self, mark: str) -> bool:
+        """Whether the mark stands somewhere that a thousands separator cannot."""
+
+    @abstractmethod
+    def has_own_spelling(self) -> bool:
+        """Whether some cell starts like 007 or +1, which its value would lose."""
+
+
+Piece = Array | Texts | Strings  # one column of one block
+Block = Sequence[Piece]
+
+
+def length(piece: Piece) -> int:
+    return len(piece.codes if isinstance(piece, Texts) else piece)
+
+
+def sliced(piece: Piece, start: int, stop: int) -> Piece:
+    return Texts(piece.codes[start:stop], piece.levels) if isinstance(piece, Texts) else piece[start:stop]
+
+
+def as_texts(piece: Piece) -> Texts:
+    if isinstance(piece, Texts):
+        return piece
+    if isinstance(piece, Strings):
+        return piece.texts()
+    distinct, codes = np.unique(piece, return_inverse=True)
+    if piece.dtype == np.float32:  # 0.1 stays 0.1, and does not become 0.10000000149
+        distinct = distinct.astype(str).astype(np.float64)
+    return Texts(codes, [cell_text(cell) for cell in distinct.tolist()])
+
+
+def text_at(piece: Piece, row: int) -> str:
+    codes, levels = as_texts(sliced(piece, row, row + 1))
+    return levels[codes[0]] if codes[0] >= 0 else ""
+
+
+def piece_of(cells: Sequence[object]) -> Array | Texts:
+    """A column of Python values."""
+    types = set(map(type, cells))
+    if types <= {float, int, type(None)}:
+        try:
+            numbers = np.array(cells, np.float64)
+            if int not in types or not (np.abs(numbers) >= 2**53).any():  # a long id keeps its digits
+                return numbers
+        except OverflowError:
+            pass
+    index: dict[str, int] = {}
+    codes = [index.setdefault(cell_text(cell), len(index)) for cell in cells]
+    return Texts(np.array(codes, np.int32), list(index))
