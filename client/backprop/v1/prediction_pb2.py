@@ -28,7 +28,7 @@ from backprop.v1 import sample_pb2 as backprop_dot_v1_dot_sample__pb2
 from backprop.v1 import training_pb2 as backprop_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62\x61\x63kprop/v1/prediction.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x18\x62\x61\x63kprop/v1/column.proto\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x18\x62\x61\x63kprop/v1/sample.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\"R\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x1f\n\x04rows\x18\x02 \x01(\x0b\x32\x11.backprop.v1.Rows\x12\x10\n\x08readable\x18\x03 \x01(\x08\"\xb9\x01\n\x10TargetPrediction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.backprop.v1.ColumnKind\x12#\n\x06values\x18\x03 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\x0f\n\x07\x63lasses\x18\x04 \x03(\t\x12*\n\rprobabilities\x18\x05 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\x0e\n\x06labels\x18\x06 \x03(\t\"\xb9\x01\n\nPrediction\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x1f\n\x04task\x18\x02 \x01(\x0e\x32\x11.backprop.v1.Task\x12.\n\x07targets\x18\x03 \x03(\x0b\x32\x1d.backprop.v1.TargetPrediction\x12&\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x14.backprop.v1.Finding\x12!\n\x04kept\x18\x05 \x03(\x0b\x32\x13.backprop.v1.Series\"D\n\x13\x42\x61tchPredictRequest\x12-\n\x08requests\x18\x01 \x03(\x0b\x32\x1b.backprop.v1.PredictRequest\"j\n\rPredictResult\x12+\n\nprediction\x18\x01 \x01(\x0b\x32\x17.backprop.v1.Prediction\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05\x66ield\x18\x04 \x01(\t\"C\n\x14\x42\x61tchPredictResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.backprop.v1.PredictResult\"\x9d\x01\n\x14StreamPredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0c\n\x04keep\x18\x03 \x03(\t\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x42\t\n\x07\x63ontent\"\x8a\x01\n\x0f\x45valuateRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x42\t\n\x07\x63ontent2\xbf\x02\n\x11PredictionService\x12?\n\x07Predict\x12\x1b.backprop.v1.PredictRequest\x1a\x17.backprop.v1.Prediction\x12S\n\x0c\x42\x61tchPredict\x12 .backprop.v1.BatchPredictRequest\x1a!.backprop.v1.BatchPredictResponse\x12O\n\rStreamPredict\x12!.backprop.v1.StreamPredictRequest\x1a\x17.backprop.v1.Prediction(\x01\x30\x01\x12\x43\n\x08\x45valuate\x12\x1c.backprop.v1.EvaluateRequest\x1a\x17.backprop.v1.Evaluation(\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62\x61\x63kprop/v1/prediction.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x18\x62\x61\x63kprop/v1/column.proto\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x18\x62\x61\x63kprop/v1/sample.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\"\xad\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x1f\n\x04rows\x18\x02 \x01(\x0b\x32\x11.backprop.v1.Rows\x12\x10\n\x08readable\x18\x03 \x01(\x08\x12\x16\n\tthreshold\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08interval\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07\x65xplain\x18\x06 \x01(\x08\x42\x0c\n\n_thresholdB\x0b\n\t_interval\"\xe8\x02\n\x10TargetPrediction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.backprop.v1.ColumnKind\x12#\n\x06values\x18\x03 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\x0f\n\x07\x63lasses\x18\x04 \x03(\t\x12*\n\rprobabilities\x18\x05 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\x0e\n\x06labels\x18\x06 \x03(\t\x12\x16\n\tthreshold\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08positive\x18\x08 \x01(\t\x12\"\n\x05lower\x18\t \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\"\n\x05upper\x18\n \x01(\x0b\x32\x13.backprop.v1.Tensor\x12-\n\x0b\x65xplanation\x18\x0b \x01(\x0b\x32\x18.backprop.v1.ExplanationB\x0c\n\n_threshold\"m\n\x0b\x45xplanation\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\t\x12*\n\rcontributions\x18\x02 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12!\n\x04\x62\x61se\x18\x03 \x01(\x0b\x32\x13.backprop.v1.Tensor\"\xb9\x01\n\nPrediction\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x1f\n\x04task\x18\x02 \x01(\x0e\x32\x11.backprop.v1.Task\x12.\n\x07targets\x18\x03 \x03(\x0b\x32\x1d.backprop.v1.TargetPrediction\x12&\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x14.backprop.v1.Finding\x12!\n\x04kept\x18\x05 \x03(\x0b\x32\x13.backprop.v1.Series\"D\n\x13\x42\x61tchPredictRequest\x12-\n\x08requests\x18\x01 \x03(\x0b\x32\x1b.backprop.v1.PredictRequest\"\x91\x01\n\rPredictResult\x12+\n\nprediction\x18\x01 \x01(\x0b\x32\x17.backprop.v1.Prediction\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05\x66ield\x18\x04 \x01(\t\x12%\n\x08remedies\x18\x05 \x03(\x0b\x32\x13.backprop.v1.Remedy\"C\n\x14\x42\x61tchPredictResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.backprop.v1.PredictResult\"\xf8\x01\n\x14StreamPredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0c\n\x04keep\x18\x03 \x03(\t\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x12\x16\n\tthreshold\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\x08interval\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x0f\n\x07\x65xplain\x18\x08 \x01(\x08\x42\t\n\x07\x63ontentB\x0c\n\n_thresholdB\x0b\n\t_interval\"\x8a\x01\n\x0f\x45valuateRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x42\t\n\x07\x63ontent\"\x8a\x01\n\x0e\x43ompareRequest\x12\x0e\n\x06models\x18\x01 \x03(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x42\t\n\x07\x63ontent\"o\n\nDifference\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06metric\x18\x02 \x01(\t\x12\x12\n\ndifference\x18\x03 \x01(\x01\x12\r\n\x05lower\x18\x04 \x01(\x01\x12\r\n\x05upper\x18\x05 \x01(\x01\x12\x0e\n\x06\x62\x65tter\x18\x06 \x01(\t\"y\n\nComparison\x12,\n\x0b\x65valuations\x18\x01 \x03(\x0b\x32\x17.backprop.v1.Evaluation\x12,\n\x0b\x64ifferences\x18\x02 \x03(\x0b\x32\x17.backprop.v1.Difference\x12\x0f\n\x07verdict\x18\x03 \x01(\t\"\x9e\x01\n\x13MeasureDriftRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x0e\n\x06recent\x18\x03 \x01(\x08\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x42\t\n\x07\x63ontent\"~\n\x0b\x43olumnDrift\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x0f\n\x07\x64rifted\x18\x03 \x01(\x08\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0c\n\x04\x62ins\x18\x05 \x03(\t\x12\x10\n\x08\x65xpected\x18\x06 \x03(\x01\x12\x10\n\x08observed\x18\x07 \x03(\x01\"\xad\x01\n\x05\x44rift\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x11\n\trow_count\x18\x02 \x01(\x03\x12)\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x18.backprop.v1.ColumnDrift\x12-\n\x0bpredictions\x18\x04 \x03(\x0b\x32\x18.backprop.v1.ColumnDrift\x12&\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x14.backprop.v1.Finding2\xe8\x03\n\x11PredictionService\x12\x44\n\x07Predict\x12\x1b.backprop.v1.PredictRequest\x1a\x17.backprop.v1.Prediction\"\x03\x90\x02\x01\x12X\n\x0c\x42\x61tchPredict\x12 .backprop.v1.BatchPredictRequest\x1a!.backprop.v1.BatchPredictResponse\"\x03\x90\x02\x01\x12T\n\rStreamPredict\x12!.backprop.v1.StreamPredictRequest\x1a\x17.backprop.v1.Prediction\"\x03\x90\x02\x01(\x01\x30\x01\x12H\n\x08\x45valuate\x12\x1c.backprop.v1.EvaluateRequest\x1a\x17.backprop.v1.Evaluation\"\x03\x90\x02\x01(\x01\x12\x46\n\x07\x43ompare\x12\x1b.backprop.v1.CompareRequest\x1a\x17.backprop.v1.Comparison\"\x03\x90\x02\x01(\x01\x12K\n\x0cMeasureDrift\x12 .backprop.v1.MeasureDriftRequest\x1a\x12.backprop.v1.Drift\"\x03\x90\x02\x01(\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,22 +36,48 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backprop.v1.prediction_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026backprop/v1;backpropv1'
-  _globals['_PREDICTREQUEST']._serialized_start=155
-  _globals['_PREDICTREQUEST']._serialized_end=237
-  _globals['_TARGETPREDICTION']._serialized_start=240
-  _globals['_TARGETPREDICTION']._serialized_end=425
-  _globals['_PREDICTION']._serialized_start=428
-  _globals['_PREDICTION']._serialized_end=613
-  _globals['_BATCHPREDICTREQUEST']._serialized_start=615
-  _globals['_BATCHPREDICTREQUEST']._serialized_end=683
-  _globals['_PREDICTRESULT']._serialized_start=685
-  _globals['_PREDICTRESULT']._serialized_end=791
-  _globals['_BATCHPREDICTRESPONSE']._serialized_start=793
-  _globals['_BATCHPREDICTRESPONSE']._serialized_end=860
-  _globals['_STREAMPREDICTREQUEST']._serialized_start=863
-  _globals['_STREAMPREDICTREQUEST']._serialized_end=1020
-  _globals['_EVALUATEREQUEST']._serialized_start=1023
-  _globals['_EVALUATEREQUEST']._serialized_end=1161
-  _globals['_PREDICTIONSERVICE']._serialized_start=1164
-  _globals['_PREDICTIONSERVICE']._serialized_end=1483
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Predict']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Predict']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTIONSERVICE'].methods_by_name['BatchPredict']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['BatchPredict']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTIONSERVICE'].methods_by_name['StreamPredict']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['StreamPredict']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Evaluate']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Evaluate']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Compare']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['Compare']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTIONSERVICE'].methods_by_name['MeasureDrift']._loaded_options = None
+  _globals['_PREDICTIONSERVICE'].methods_by_name['MeasureDrift']._serialized_options = b'\220\002\001'
+  _globals['_PREDICTREQUEST']._serialized_start=156
+  _globals['_PREDICTREQUEST']._serialized_end=329
+  _globals['_TARGETPREDICTION']._serialized_start=332
+  _globals['_TARGETPREDICTION']._serialized_end=692
+  _globals['_EXPLANATION']._serialized_start=694
+  _globals['_EXPLANATION']._serialized_end=803
+  _globals['_PREDICTION']._serialized_start=806
+  _globals['_PREDICTION']._serialized_end=991
+  _globals['_BATCHPREDICTREQUEST']._serialized_start=993
+  _globals['_BATCHPREDICTREQUEST']._serialized_end=1061
+  _globals['_PREDICTRESULT']._serialized_start=1064
+  _globals['_PREDICTRESULT']._serialized_end=1209
+  _globals['_BATCHPREDICTRESPONSE']._serialized_start=1211
+  _globals['_BATCHPREDICTRESPONSE']._serialized_end=1278
+  _globals['_STREAMPREDICTREQUEST']._serialized_start=1281
+  _globals['_STREAMPREDICTREQUEST']._serialized_end=1529
+  _globals['_EVALUATEREQUEST']._serialized_start=1532
+  _globals['_EVALUATEREQUEST']._serialized_end=1670
+  _globals['_COMPAREREQUEST']._serialized_start=1673
+  _globals['_COMPAREREQUEST']._serialized_end=1811
+  _globals['_DIFFERENCE']._serialized_start=1813
+  _globals['_DIFFERENCE']._serialized_end=1924
+  _globals['_COMPARISON']._serialized_start=1926
+  _globals['_COMPARISON']._serialized_end=2047
+  _globals['_MEASUREDRIFTREQUEST']._serialized_start=2050
+  _globals['_MEASUREDRIFTREQUEST']._serialized_end=2208
+  _globals['_COLUMNDRIFT']._serialized_start=2210
+  _globals['_COLUMNDRIFT']._serialized_end=2336
+  _globals['_DRIFT']._serialized_start=2339
+  _globals['_DRIFT']._serialized_end=2512
+  _globals['_PREDICTIONSERVICE']._serialized_start=2515
+  _globals['_PREDICTIONSERVICE']._serialized_end=3003
 # @@protoc_insertion_point(module_scope)

@@ -56,6 +56,16 @@ class PredictionServiceStub(object):
                 request_serializer=backprop_dot_v1_dot_prediction__pb2.EvaluateRequest.SerializeToString,
                 response_deserializer=backprop_dot_v1_dot_evaluation__pb2.Evaluation.FromString,
                 _registered_method=True)
+        self.Compare = channel.stream_unary(
+                '/backprop.v1.PredictionService/Compare',
+                request_serializer=backprop_dot_v1_dot_prediction__pb2.CompareRequest.SerializeToString,
+                response_deserializer=backprop_dot_v1_dot_prediction__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.MeasureDrift = channel.stream_unary(
+                '/backprop.v1.PredictionService/MeasureDrift',
+                request_serializer=backprop_dot_v1_dot_prediction__pb2.MeasureDriftRequest.SerializeToString,
+                response_deserializer=backprop_dot_v1_dot_prediction__pb2.Drift.FromString,
+                _registered_method=True)
 
 
 class PredictionServiceServicer(object):
@@ -91,6 +101,20 @@ class PredictionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Compare(self, request_iterator, context):
+        """Scores versions on the same labelled rows, and says which differences are more than noise.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MeasureDrift(self, request_iterator, context):
+        """Sets rows, a file or a version's recent calls against the table that it was trained on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PredictionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -113,6 +137,16 @@ def add_PredictionServiceServicer_to_server(servicer, server):
                     servicer.Evaluate,
                     request_deserializer=backprop_dot_v1_dot_prediction__pb2.EvaluateRequest.FromString,
                     response_serializer=backprop_dot_v1_dot_evaluation__pb2.Evaluation.SerializeToString,
+            ),
+            'Compare': grpc.stream_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=backprop_dot_v1_dot_prediction__pb2.CompareRequest.FromString,
+                    response_serializer=backprop_dot_v1_dot_prediction__pb2.Comparison.SerializeToString,
+            ),
+            'MeasureDrift': grpc.stream_unary_rpc_method_handler(
+                    servicer.MeasureDrift,
+                    request_deserializer=backprop_dot_v1_dot_prediction__pb2.MeasureDriftRequest.FromString,
+                    response_serializer=backprop_dot_v1_dot_prediction__pb2.Drift.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -224,6 +258,60 @@ class PredictionService(object):
             '/backprop.v1.PredictionService/Evaluate',
             backprop_dot_v1_dot_prediction__pb2.EvaluateRequest.SerializeToString,
             backprop_dot_v1_dot_evaluation__pb2.Evaluation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/backprop.v1.PredictionService/Compare',
+            backprop_dot_v1_dot_prediction__pb2.CompareRequest.SerializeToString,
+            backprop_dot_v1_dot_prediction__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MeasureDrift(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/backprop.v1.PredictionService/MeasureDrift',
+            backprop_dot_v1_dot_prediction__pb2.MeasureDriftRequest.SerializeToString,
+            backprop_dot_v1_dot_prediction__pb2.Drift.FromString,
             options,
             channel_credentials,
             insecure,
