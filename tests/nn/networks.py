@@ -47,13 +47,14 @@ class Toy:
         rate=1.0,
         rule=None,
         dropout=0.0,
+        smoothing=0.0,
         capacity=None,
         blas_from=2**40,
     ):
         """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
-        recipe = descent.Recipe(kind, len(self.rows), chance.GIVEN, dropout, 0.0, 1.0, rule, schedule)
+        recipe = descent.Recipe(kind, len(self.rows), chance.GIVEN, dropout, smoothing, 1.0, rule, schedule)
         work = network.new_work(
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
         )

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 from backprop import v1 as pb
-from backpropd.nn import activation, loss, network, optimizer
+from backpropd.nn import activation, descent, loss, network, optimizer
 from backpropd.nn import randomness as chance
-from backpropd.nn.activation import LINEAR, TANH
+from backpropd.nn.activation import LINEAR, SIGMOID, SOFTMAX, TANH
 from backpropd.nn.optimizer import Optimizer, Schedule, rate_at
 from tests.nn.networks import Toy, apply
 
@@ -101,6 +101,34 @@ def test_optimizers_follow_their_formulas(kind, decay, clip):
 )
 def test_schedules_warm_up_and_decay(kind, rates):
     assert [rate_at(Schedule(kind, 2.0, 2, 6, 3, 0.1), step) for step in range(6)] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(
+    ("last", "kind", "outputs", "aim"),
+    [
+        (SIGMOID, loss.BINARY_LOG_LOSS, 10, [0.9] + [0.1] * 9),
+        (SIGMOID, loss.BINARY_LOG_LOSS, 1, [0.9]),
+        (SOFTMAX, loss.CROSS_ENTROPY, 10, [0.82] + [0.02] * 9),
+    ],
+)
+def test_label_smoothing_spreads_its_share_over_each_targets_own_classes(last, kind, outputs, aim):
+    toy = Toy(1, [(outputs, last, True)], rows=1)
+    toy.targets.values[:] = np.arange(outputs) == 0
+    toy.parameters[:], _ = toy.train(steps=3000, kind=kind, smoothing=0.2)
+    np.testing.assert_allclose(toy.outputs()[0], aim, atol=1e-6)
+
+
+@given(
+    seed=st.integers(0, 2**32), classes=st.integers(2, 40), dtype=st.sampled_from([np.float32, np.float64])
+)
+def test_the_running_accuracy_breaks_ties_as_a_prediction_does(seed, classes, dtype):
+    random, rows = np.random.default_rng(seed), np.arange(50, dtype=np.int32)
+    y = random.choice([-1, 0, 0.5, 1, 2][: 2 + seed % 4], (50, classes)).astype(dtype)
+    labels = random.integers(0, min(classes, 3), 50, np.int32)
+    targets = descent.Targets(y[:0], labels, np.zeros(0, dtype), loss.RIGHT_CLASS, np.ones(classes))
+    room = np.empty_like(y), np.empty(50, dtype)
+    tally = descent.measure[y.dtype](loss.SQUARED_ERROR, y, targets, rows, *room)
+    assert tally[descent.SCORE] == (y.clip(0, 1).argmax(axis=1) == labels).sum()
 
 
 @np.errstate(over="ignore")

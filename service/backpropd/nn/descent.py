@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backpropd.nn.activation import activate_backward
+from backpropd.nn.activation import SOFTMAX, activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.fast.jit import (
@@ -154,8 +154,9 @@ def train(
                 copy(flat(y), view(course.answers, part * y.shape[1], (y.size,)))
 
             delta = after(last, work.deltas, work.capacity, len(rows))
-            if recipe.label_smoothing:
-                smooth(t, recipe.label_smoothing)
+            if recipe.label_smoothing:  # outputs are one choice among them, or each a yes or no
+                one_choice = len(targets.labels) > 0 or last.activation == SOFTMAX
+                smooth(flat(t), recipe.label_smoothing, last.neurons if one_choice else 2)
             if len(work.errors):
                 loss_backward(recipe.loss, flat(y), flat(t), flat(after(last, work.errors, work.capacity, 1)))
             if cancels(recipe.loss, last.activation):

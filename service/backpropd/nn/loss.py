@@ -3,7 +3,7 @@
 import numpy as np
 
 from backpropd.nn.activation import SIGMOID, SOFTMAX, largest
-from backpropd.nn.fast.jit import Matrix, Vector, flat, inlined, kernel
+from backpropd.nn.fast.jit import Matrix, Vector, inlined, kernel
 
 SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS = range(1, 6)
 SQUARED_DISTANCE, RIGHT_SIDE, RIGHT_CLASS = range(3)
@@ -81,12 +81,11 @@ def cancelled_backward(kind: int, y: Matrix, t: Matrix, delta: Matrix) -> None:
 
 
 @kernel
-def smooth(t: Matrix, share: float) -> None:
-    """Label smoothing: spread a share of each target evenly over the classes."""
-    every, kept = flat(t), t.dtype.type(1 - share)
-    spread = t.dtype.type(share / max(t.shape[1], 2))
-    for i in range(len(every)):
-        every[i] = every[i] * kept + spread
+def smooth(t: Vector, share: float, classes: int) -> None:
+    """Label smoothing: spread a share of each target evenly over the classes that it chooses among."""
+    kept, spread = t.dtype.type(1 - share), t.dtype.type(share / classes)
+    for i in range(len(t)):
+        t[i] = t[i] * kept + spread
 
 
 @kernel
@@ -96,13 +95,19 @@ def total_score(kind: int, y: Matrix, t: Matrix, weights: Vector, units: Vector)
     for row in range(len(y)):
         score = 0.0
         if kind == RIGHT_CLASS:
-            chosen = y.dtype.type(0)
-            for j in range(y.shape[1]):
-                chosen += y[row, j] * t[row, j]
-            score = y.shape[1] * (chosen >= largest(y[row]))
+            score = y.shape[1] * t[row, _predicted_class(y[row])]
         else:
             for j in range(y.shape[1]):
                 distance = (y[row, j] - t[row, j]) * units[j]
                 score += (y[row, j] > 0.5) == (t[row, j] > 0.5) if kind == RIGHT_SIDE else distance * distance
         total += weights[row] * score
     return total / len(units)
+
+
+@inlined
+def _predicted_class(y: Vector) -> int:
+    """The first of the likeliest, once outputs are clipped to the range of a probability."""
+    top, first = min(largest(y), y.dtype.type(1)), np.int32(len(y) - 1)
+    for j in range(len(y)):
+        first = min(first, np.int32(j if y[j] >= top else len(y)))
+    return first if top > 0 else 0  # type: ignore[return-value]
