@@ -97,4 +97,4 @@ def apply(kind, values, dtype):
     return toy.outputs()
 
 
-ACTIVATIONS = range(activation.LINEAR, activation.SOFTMAX + 1)
+ACTIVATIONS = range(activation.LINEAR, activation.EXPONENTIAL + 1)

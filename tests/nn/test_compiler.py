@@ -30,9 +30,9 @@ def test_plain_numpy_agrees_with_the_compiled_engine():
 
 
 def test_an_edit_to_a_callee_in_another_file_is_never_missed(tmp_path):
-    package = tmp_path / "copy"
-    package.mkdir()
-    shutil.copy(Path(nn.__file__).with_name("compiler.py"), package)
+    package = tmp_path / "nn" / "fast"
+    package.mkdir(parents=True)
+    shutil.copy(Path(nn.__file__).parent / "fast" / "jit.py", package / "compiler.py")
     (package / "caller.py").write_text(
         "from compiler import DTYPES, entry\nfrom callee import value\n"
         "@entry\ndef call():\n    return value()\n"

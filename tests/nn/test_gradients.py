@@ -3,12 +3,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.nn.activation import LINEAR, SIGMOID, SOFTMAX, TANH
-from backpropd.nn.loss import ABSOLUTE_ERROR, BINARY_LOG_LOSS, CROSS_ENTROPY, HUBER, SQUARED_ERROR
+from backpropd.nn.activation import EXPONENTIAL, LINEAR, SIGMOID, SOFTMAX, TANH
+from backpropd.nn.loss import (
+    ABSOLUTE_ERROR,
+    BINARY_LOG_LOSS,
+    CROSS_ENTROPY,
+    HUBER,
+    POISSON,
+    SQUARED_ERROR,
+    TWEEDIE,
+)
 from tests.nn.networks import ACTIVATIONS, Toy
 
 PAIRS = [(kind, last) for kind in (SQUARED_ERROR, ABSOLUTE_ERROR, HUBER) for last in ACTIVATIONS]
 PAIRS += [(kind, last) for kind in (CROSS_ENTROPY, BINARY_LOG_LOSS) for last in (SIGMOID, SOFTMAX)]
+PAIRS += [(POISSON, EXPONENTIAL), (TWEEDIE, EXPONENTIAL)]
 seeds = st.integers(0, 2**32)
 
 
@@ -27,7 +36,9 @@ def test_gradient_of_every_loss_and_output(kind, last, seed, biases, rows):
     )
 
 
-@pytest.mark.parametrize(("hidden", "dropout"), [(kind, p) for kind in ACTIVATIONS for p in (0.0, 0.4)][:-1])
+@pytest.mark.parametrize(
+    ("hidden", "dropout"), [(kind, p) for kind in ACTIVATIONS[:-1] for p in (0.0, 0.4)][:-1]
+)
 @settings(max_examples=3)
 @given(seed=seeds, widths=st.lists(st.integers(2, 4), min_size=1, max_size=3))
 def test_gradient_through_every_hidden_activation(hidden, dropout, seed, widths):

@@ -16,6 +16,7 @@ class Activation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ACTIVATION_RELU: _ClassVar[Activation]
     ACTIVATION_LEAKY_RELU: _ClassVar[Activation]
     ACTIVATION_SOFTMAX: _ClassVar[Activation]
+    ACTIVATION_EXPONENTIAL: _ClassVar[Activation]
 
 class Loss(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -25,6 +26,8 @@ class Loss(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LOSS_HUBER: _ClassVar[Loss]
     LOSS_CROSS_ENTROPY: _ClassVar[Loss]
     LOSS_BINARY_LOG_LOSS: _ClassVar[Loss]
+    LOSS_POISSON: _ClassVar[Loss]
+    LOSS_TWEEDIE: _ClassVar[Loss]
 ACTIVATION_UNSPECIFIED: Activation
 ACTIVATION_LINEAR: Activation
 ACTIVATION_SIGMOID: Activation
@@ -32,12 +35,15 @@ ACTIVATION_TANH: Activation
 ACTIVATION_RELU: Activation
 ACTIVATION_LEAKY_RELU: Activation
 ACTIVATION_SOFTMAX: Activation
+ACTIVATION_EXPONENTIAL: Activation
 LOSS_UNSPECIFIED: Loss
 LOSS_SQUARED_ERROR: Loss
 LOSS_ABSOLUTE_ERROR: Loss
 LOSS_HUBER: Loss
 LOSS_CROSS_ENTROPY: Loss
 LOSS_BINARY_LOG_LOSS: Loss
+LOSS_POISSON: Loss
+LOSS_TWEEDIE: Loss
 
 class Layer(_message.Message):
     __slots__ = ("weights", "biases", "activation")

@@ -6,8 +6,9 @@ import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, flat, kernel, spliced
 
-LINEAR, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTMAX = range(1, 7)
+LINEAR, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTMAX, EXPONENTIAL = range(1, 8)
 LEAK = 0.01
+MAX_EXPONENT = 30.0  # the square of e^30 still fits in float32
 
 
 @spliced
@@ -21,6 +22,10 @@ def activate(kind: int, values: Matrix) -> None:
         relu(flat(values), values.dtype.type(LEAK if kind == LEAKY_RELU else 0))
     elif kind == SOFTMAX:
         softmax(values)
+    elif kind == EXPONENTIAL:
+        exponential(flat(values))
+    elif kind != LINEAR:
+        raise ValueError("unknown activation")
 
 
 @spliced
@@ -34,6 +39,10 @@ def activate_backward(kind: int, outputs: Matrix, errors: Matrix) -> None:
         relu_backward(flat(outputs), flat(errors), errors.dtype.type(LEAK if kind == LEAKY_RELU else 0))
     elif kind == SOFTMAX:
         softmax_backward(outputs, errors)
+    elif kind == EXPONENTIAL:
+        exponential_backward(flat(outputs), flat(errors))
+    elif kind != LINEAR:
+        raise ValueError("unknown activation")
 
 
 @kernel
@@ -107,6 +116,21 @@ def softmax_backward(y: Matrix, error: Matrix) -> None:
             mean += y[row, j] * error[row, j]
         for j in range(y.shape[1]):
             error[row, j] = y[row, j] * (error[row, j] - mean)
+
+
+@kernel
+def exponential(z: Vector) -> None:
+    """y = e^z, which neither overflows nor reaches 0."""
+    limit = z.dtype.type(MAX_EXPONENT)
+    for i in range(len(z)):
+        z[i] = exp(-limit if z[i] < -limit else limit if z[i] > limit else z[i])
+
+
+@kernel
+def exponential_backward(y: Vector, error: Vector) -> None:
+    """dy/dz = y. Beyond the limit too, so that a neuron can come back from there."""
+    for i in range(len(y)):
+        error[i] *= y[i]
 
 
 def exp(z: Any) -> Any:

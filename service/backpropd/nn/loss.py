@@ -3,9 +3,9 @@
 import numpy as np
 
 from backpropd.nn.activation import SIGMOID, SOFTMAX, largest
-from backpropd.nn.fast.jit import Matrix, Vector, inlined, kernel
+from backpropd.nn.fast.jit import Matrix, Vector, inlined, kernel, short_loops
 
-SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS = range(1, 6)
+SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS, POISSON, TWEEDIE = range(1, 8)
 SQUARED_DISTANCE, RIGHT_SIDE, RIGHT_CLASS = range(3)
 _NEAR_ZERO = 1e-30
 
@@ -31,20 +31,39 @@ def total_loss(kind: int, y: Matrix, t: Matrix, weights: Vector) -> float:
                     loss -= t[row, j] * _log(y[row, j])
                 if t[row, j] != 1:
                     loss -= (1 - t[row, j]) * _log(1 - y[row, j])
-        else:
+        elif kind in (SQUARED_ERROR, ABSOLUTE_ERROR, HUBER):
             for j in range(y.shape[1]):
                 gap = abs(y[row, j] - t[row, j])
                 if kind == ABSOLUTE_ERROR:
                     loss += gap
                 else:  # ½ gap², which Huber's loss continues as a straight line beyond 1
                     loss += gap - 0.5 if kind == HUBER and gap > 1 else 0.5 * gap * gap
+        else:
+            loss = _deviance(kind, y[row], t[row])
         total += weights[row] * loss
     return total
 
 
 @kernel
+def _deviance(kind: int, y: Vector, t: Vector) -> float:
+    """Half of it, which is 0 where y = t. Tweedie's power is 1.5, between Poisson's 1 and the gamma's 2."""
+    short_loops()
+    loss = 0.0
+    for j in range(len(y)):
+        if kind == POISSON:
+            loss += t[j] * _log(np.float64(t[j]) / y[j]) - t[j] + y[j]
+        elif kind == TWEEDIE:
+            loss += 2 * (np.sqrt(t[j]) - np.sqrt(y[j])) ** 2 / np.sqrt(y[j])
+        else:
+            raise ValueError("unknown loss")
+    return loss
+
+
+@kernel
 def loss_backward(kind: int, y: Vector, t: Vector, error: Vector) -> None:
     """The output layer's error, dL/dy."""
+    if not SQUARED_ERROR <= kind <= TWEEDIE:
+        raise ValueError("unknown loss")
     zero, one, floor = y.dtype.type(0), y.dtype.type(1), y.dtype.type(_NEAR_ZERO)
     for i in range(len(y)):
         gap = y[i] - t[i]
@@ -56,8 +75,12 @@ def loss_backward(kind: int, y: Vector, t: Vector, error: Vector) -> None:
             error[i] = min(max(gap, -one), one)
         elif kind == CROSS_ENTROPY:
             error[i] = -t[i] / max(y[i], floor)
-        else:
+        elif kind == BINARY_LOG_LOSS:
             error[i] = gap / max(y[i] * (one - y[i]), floor)
+        elif kind == POISSON:
+            error[i] = gap / y[i]
+        elif kind == TWEEDIE:
+            error[i] = gap / (y[i] * np.sqrt(y[i]))
 
 
 @inlined

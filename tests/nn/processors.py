@@ -1,0 +1,33 @@
+"""The arithmetic on other processors than this one: pytest tests/nn/processors.py
+
+Each case compiles the engine afresh, so `make test` leaves them out.
+"""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = [
+    str(Path(__file__).with_name(f"test_{name}.py")) for name in ("arithmetic", "gradients", "reference")
+]
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is an x86 extension")
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("processor", "vector_bytes"),
+    [pytest.param(AVX2, 32, id="avx2", marks=x86_only), pytest.param(GENERIC, 0, id="generic")],
+)
+def test_the_arithmetic_holds_on(processor, vector_bytes, tmp_path):
+    code = (
+        "import sys, pytest; from backpropd.nn.fast.simd import VECTOR_BYTES;"
+        f"assert VECTOR_BYTES == {vector_bytes}; sys.exit(pytest.main(['-q', *{TESTS}]))"
+    )
+    environment = os.environ | processor | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", code], env=environment, check=False).returncode == 0
