@@ -74,7 +74,7 @@ class Words(_message.Message):
     def __init__(self, words: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing", "remainders", "spelled")
+    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing", "remainders", "spelled", "folded", "scaled", "numbered", "farthest", "assumed_point")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +86,11 @@ class Field(_message.Message):
     MISSING_FIELD_NUMBER: _ClassVar[int]
     REMAINDERS_FIELD_NUMBER: _ClassVar[int]
     SPELLED_FIELD_NUMBER: _ClassVar[int]
+    FOLDED_FIELD_NUMBER: _ClassVar[int]
+    SCALED_FIELD_NUMBER: _ClassVar[int]
+    NUMBERED_FIELD_NUMBER: _ClassVar[int]
+    FARTHEST_FIELD_NUMBER: _ClassVar[int]
+    ASSUMED_POINT_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: ColumnKind
     position: int
@@ -97,10 +102,15 @@ class Field(_message.Message):
     missing: _containers.RepeatedScalarFieldContainer[str]
     remainders: _containers.RepeatedScalarFieldContainer[str]
     spelled: bool
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., remainders: _Optional[_Iterable[str]] = ..., spelled: bool = ...) -> None: ...
+    folded: bool
+    scaled: bool
+    numbered: bool
+    farthest: float
+    assumed_point: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., remainders: _Optional[_Iterable[str]] = ..., spelled: bool = ..., folded: bool = ..., scaled: bool = ..., numbered: bool = ..., farthest: _Optional[float] = ..., assumed_point: bool = ...) -> None: ...
 
 class Column(_message.Message):
-    __slots__ = ("name", "kind", "missing", "distinct", "minimum", "maximum", "mean", "whole", "levels", "counts")
+    __slots__ = ("name", "kind", "missing", "distinct", "minimum", "maximum", "mean", "whole", "levels", "counts", "remainders", "texts_kept")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
@@ -111,6 +121,8 @@ class Column(_message.Message):
     WHOLE_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
     COUNTS_FIELD_NUMBER: _ClassVar[int]
+    REMAINDERS_FIELD_NUMBER: _ClassVar[int]
+    TEXTS_KEPT_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: ColumnKind
     missing: int
@@ -121,4 +133,6 @@ class Column(_message.Message):
     whole: bool
     levels: _containers.RepeatedScalarFieldContainer[str]
     counts: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., missing: _Optional[int] = ..., distinct: _Optional[int] = ..., minimum: _Optional[float] = ..., maximum: _Optional[float] = ..., mean: _Optional[float] = ..., whole: bool = ..., levels: _Optional[_Iterable[str]] = ..., counts: _Optional[_Iterable[int]] = ...) -> None: ...
+    remainders: _containers.RepeatedScalarFieldContainer[str]
+    texts_kept: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., missing: _Optional[int] = ..., distinct: _Optional[int] = ..., minimum: _Optional[float] = ..., maximum: _Optional[float] = ..., mean: _Optional[float] = ..., whole: bool = ..., levels: _Optional[_Iterable[str]] = ..., counts: _Optional[_Iterable[int]] = ..., remainders: _Optional[_Iterable[str]] = ..., texts_kept: bool = ...) -> None: ...
