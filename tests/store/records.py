@@ -17,10 +17,12 @@ def add_dataset(store, request_id=""):
     return store.datasets.add(pb.Dataset(name=new_name("ds"), row_count=2), frame, request_id)
 
 
-def add_job(store, request_id="", limits=None, **fields):
+def add_job(store, request_id="", limits=None, caller="", **fields):
     fields = {"name": new_name("job"), "model": "m"} | fields
     job = pb.Job(dataset=fields.pop("dataset", None) or add_dataset(store).name, **fields)
-    return store.jobs.add(job, limits or Limits(), memory_bytes=1, useful_threads=1, request_id=request_id)
+    return store.jobs.add(
+        job, limits or Limits(), memory_bytes=1, useful_threads=1, request_id=request_id, caller=caller
+    )
 
 
 def add_version(store, model="m"):

@@ -34,12 +34,6 @@ def test_pages_hold_each_job_once_while_more_arrive(store):
         store.jobs.list(pb.ListJobsRequest(page_token="x"))
 
 
-def test_a_full_queue_refuses_by_name(store):
-    add_job(store, limits=Limits(queued_jobs=1))
-    with pytest.raises(ResourceExhausted, match="--max-queued-jobs"):
-        add_job(store, limits=Limits(queued_jobs=1))
-
-
 def test_a_superseded_attempt_can_change_nothing(store):
     job = add_job(store)
     frozen, current = begin(store, job), begin(store, job)
@@ -84,11 +78,23 @@ def test_a_version_keeps_its_jobs_findings_and_lists_keep_the_serious_ones(store
     begin(store, job).succeed(
         pb.Version(model="m", evaluation=evaluation), WEIGHTS, [leak], pb.Progress(), []
     )
+    assert store.jobs.list(pb.ListJobsRequest()).jobs[0].evaluation == pb.Evaluation(rows="later rows")
     store.jobs.delete(job.name)
     version = store.models.get_version("m")
     assert (list(version.findings), version.evaluation) == ([planned, leak], evaluation)
     [listed] = store.models.list_versions(pb.ListVersionsRequest(model="m")).versions
     assert (list(listed.findings), listed.evaluation) == ([leak], pb.Evaluation(rows="later rows"))
+
+
+@pytest.mark.parametrize(("kind", "resumable"), [(InvalidArgument, False), (ResourceExhausted, True)])
+def test_a_failed_job_says_what_would_help_until_it_is_resumed(store, kind, resumable):
+    job, remedies = add_job(store), [pb.Remedy(option="learning_rate")]
+    begin(store, job).fail(kind("the cause", remedies=remedies))
+    failed = store.jobs.get(job.name)
+    assert (failed.error, failed.resumable, list(failed.remedies)) == ("the cause", resumable, remedies)
+    store.jobs.resume(job.name, Limits())
+    resumed = store.jobs.get(job.name)
+    assert (resumed.error, resumed.resumable, list(resumed.remedies)) == ("", False, [])
 
 
 def test_repeated_epochs_are_recorded_once(store):

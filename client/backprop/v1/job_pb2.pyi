@@ -26,7 +26,7 @@ JOB_STATE_FAILED: JobState
 JOB_STATE_CANCELLED: JobState
 
 class Job(_message.Message):
-    __slots__ = ("name", "dataset", "model", "validation_dataset", "start_from", "spec", "state", "progress", "version", "error", "findings", "queue_position", "attempt", "resumed_epochs", "create_time", "start_time", "end_time")
+    __slots__ = ("name", "dataset", "model", "validation_dataset", "start_from", "spec", "state", "progress", "version", "error", "findings", "queue_position", "attempt", "resumed_epochs", "create_time", "start_time", "end_time", "evaluation", "requested_spec", "resumable", "remedies")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -44,6 +44,10 @@ class Job(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     START_TIME_FIELD_NUMBER: _ClassVar[int]
     END_TIME_FIELD_NUMBER: _ClassVar[int]
+    EVALUATION_FIELD_NUMBER: _ClassVar[int]
+    REQUESTED_SPEC_FIELD_NUMBER: _ClassVar[int]
+    RESUMABLE_FIELD_NUMBER: _ClassVar[int]
+    REMEDIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     dataset: str
     model: str
@@ -61,7 +65,11 @@ class Job(_message.Message):
     create_time: _timestamp_pb2.Timestamp
     start_time: _timestamp_pb2.Timestamp
     end_time: _timestamp_pb2.Timestamp
-    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., model: _Optional[str] = ..., validation_dataset: _Optional[str] = ..., start_from: _Optional[str] = ..., spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., state: _Optional[_Union[JobState, str]] = ..., progress: _Optional[_Union[_training_pb2.Progress, _Mapping]] = ..., version: _Optional[str] = ..., error: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., queue_position: _Optional[int] = ..., attempt: _Optional[int] = ..., resumed_epochs: _Optional[_Iterable[int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    evaluation: _evaluation_pb2.Evaluation
+    requested_spec: _training_pb2.TrainingSpec
+    resumable: bool
+    remedies: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Remedy]
+    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., model: _Optional[str] = ..., validation_dataset: _Optional[str] = ..., start_from: _Optional[str] = ..., spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., state: _Optional[_Union[JobState, str]] = ..., progress: _Optional[_Union[_training_pb2.Progress, _Mapping]] = ..., version: _Optional[str] = ..., error: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., queue_position: _Optional[int] = ..., attempt: _Optional[int] = ..., resumed_epochs: _Optional[_Iterable[int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., evaluation: _Optional[_Union[_evaluation_pb2.Evaluation, _Mapping]] = ..., requested_spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., resumable: bool = ..., remedies: _Optional[_Iterable[_Union[_evaluation_pb2.Remedy, _Mapping]]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("name", "progress", "size_bytes", "create_time")

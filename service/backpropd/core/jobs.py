@@ -45,8 +45,9 @@ class Jobs:
         self._limits = limits
         self._draining = False
 
-    async def create(self, wanted: pb.Job, request_id: str = "") -> pb.Job:
-        job, ticket = await self._threads.store(self._create, wanted, request_id)
+    async def create(self, wanted: pb.Job, request_id: str = "", caller: str = "") -> pb.Job:
+        """`caller` is the same for all calls with one token. Callers take turns in the queue."""
+        job, ticket = await self._threads.store(self._create, wanted, request_id, caller)
         if ticket:
             self._runner.notify(ticket)
             structlog.get_logger().info("job queued", job=job.name, model=job.model)
@@ -108,7 +109,7 @@ class Jobs:
         self._draining = True
         self._changes.announce_all()
 
-    def _create(self, wanted: pb.Job, request_id: str) -> tuple[pb.Job, Ticket | None]:
+    def _create(self, wanted: pb.Job, request_id: str, caller: str) -> tuple[pb.Job, Ticket | None]:
         store = self._store
         if earlier := store.jobs.requests.result(request_id):
             return store.jobs.get(earlier), None
@@ -118,7 +119,9 @@ class Jobs:
             dataset=wanted.dataset,
             validation_dataset=wanted.validation_dataset,
             start_from=wanted.start_from,
+            requested_spec=wanted.spec,
         )
+        del job.requested_spec.layers[:]
         dataset = store.datasets.get(job.dataset, "dataset")
         validation = source = None
         if job.validation_dataset:
@@ -140,6 +143,7 @@ class Jobs:
             useful_threads=plan.useful_threads,
             start=source.tensors() if source and is_checkpoint(job.start_from) else None,
             request_id=request_id,
+            caller=caller,
         )
         return job, Ticket(job.name, plan.memory_bytes, 0)
 
@@ -150,5 +154,5 @@ def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
         if found.code not in ("id_column", "text_column"):
             told = pb.Finding()
             told.CopyFrom(found)
-            told.message = f"In the table: {found.message}."
+            told.message = f"In the table: {found.message}"
             yield told

@@ -22,12 +22,25 @@ class Upkeep:
         self._metrics = metrics
         self._checker = Pool("check", 1)  # its own, so that a busy store does not look like a dead one
         self._reachable = True
-        self.draining = False
-        metrics.ready.set_function(lambda: self.ready)
+        self.starting = self.draining = False
+        self._full = False
+        metrics.ready.set_function(lambda: not self.unready)
+
+    @property
+    def unready(self) -> str:
+        """Why the server cannot do all its work, or nothing if it can."""
+        reasons = {
+            "starting": self.starting,
+            "draining": self.draining,
+            "cut off from the store": not self._reachable,
+            "the disk is full": self._full,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), "")
 
     @property
     def ready(self) -> bool:
-        return self._reachable and not self.draining
+        """Whether calls should come here. On a full disk they should: to predict, and to free space."""
+        return self._reachable and not self.starting and not self.draining
 
     async def watch_store(self) -> None:
         while True:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backprop.errors import NotFound
+from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed, NotFound
 from backpropd.store import history, job_rows
 from backpropd.store.database import Database
 from backpropd.store.files import Files, discard
@@ -18,10 +18,11 @@ from backpropd.store.jobs import Ticket
 from backpropd.store.schema import checkpoints
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import UNFINISHED
-from backpropd.store.versions import publish
+from backpropd.store.versions import publish, summary_of
 
 # Both count since the last checkpoint. A restart of the whole server is seldom the job's fault.
 MOST_CRASHES, MOST_INTERRUPTIONS = 5, 25
+_WOULD_RECUR = (InvalidArgument, JobFailed, DataLoss)
 _KEPT_CHECKPOINTS = 2  # each holds the best weights too; the older is there in case the newer is damaged
 
 
@@ -97,15 +98,19 @@ class Attempt:
             job.findings.extend(findings)
             version.findings.extend(job.findings)
             job.version = publish(connection, version, blob)
+            if version.HasField("evaluation"):
+                job.evaluation.CopyFrom(summary_of(version).evaluation)
             job.progress.CopyFrom(progress)
             job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
             job_rows.save(connection, job, held=False)
         return job.version
 
-    def fail(self, error: str) -> None:
+    def fail(self, error: BackpropError | str) -> None:
         with self._writing() as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
-                job_rows.end(job, pb.JOB_STATE_FAILED, error)
+                job_rows.end(job, pb.JOB_STATE_FAILED, str(error))
+                job.resumable = not isinstance(error, _WOULD_RECUR)
+                job.remedies.extend(getattr(error, "remedies", ()))
             job_rows.save(connection, job, held=False)
 
     def release(self) -> None:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from backprop.errors import FailedPrecondition, InvalidArgument, Unavailable
 from backpropd.config.faults import disk_full
 
-FORMAT = "0001"  # the newest migration
+FORMAT = "0002"  # the newest migration
 _MIGRATION_LOCK = 0x6261636B
 _DISK_FULL, _READ_ONLY, _NO_PRIVILEGE = "53100", "25006", "42501"  # PostgreSQL's error codes
 

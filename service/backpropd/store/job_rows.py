@@ -53,5 +53,12 @@ def update(connection: sa.Connection, name: str, **columns: Any) -> None:
 
 def end(job: pb.Job, state: pb.JobState, error: str = "") -> None:
     job.state, job.error = state, error
+    job.resumable = state != pb.JOB_STATE_SUCCEEDED
     job.progress.seconds_left = 0
     job.end_time.GetCurrentTime()
+
+
+def reopen(job: pb.Job) -> None:
+    job.state = pb.JOB_STATE_QUEUED
+    for ending in ("error", "remedies", "resumable", "end_time"):
+        job.ClearField(ending)

@@ -1,6 +1,5 @@
 """Jobs as their users see and change them. The queued rows are the queue."""
 
-import bisect
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from backprop.errors import FailedPrecondition, NotFound
 from backprop.wire import Array
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, parse_reference
-from backpropd.store import history, job_rows
+from backpropd.store import history, job_rows, queue
 from backpropd.store.database import Database
 from backpropd.store.datasets import pin_dataset
 from backpropd.store.files import Files, discard
@@ -22,10 +21,6 @@ from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import UNFINISHED
 from backpropd.store.versions import lock_model, resolve
-
-_QUEUED = jobs.c.state == pb.JOB_STATE_QUEUED
-_QUEUE_LENGTH = sa.select(sa.func.count()).where(_QUEUED)
-_QUEUED_BEFORE = _QUEUE_LENGTH.where(jobs.c.seq < sa.bindparam("seq"))
 
 
 class Ticket(NamedTuple):
@@ -67,6 +62,7 @@ class Jobs:
         useful_threads: int,
         start: Tensors | None = None,
         request_id: str = "",
+        caller: str = "",
     ) -> pb.Job:
         """Queue the job. `start` is the model in its starting checkpoint, which may be pruned meanwhile."""
         job.state = pb.JOB_STATE_QUEUED
@@ -77,22 +73,24 @@ class Jobs:
         with nullcontext() if start is None else self._files.adding("model", start) as blob:
 
             def insert(connection: sa.Connection) -> str:
-                waiting = _admit(connection, job, limits)
+                turn = _admit(connection, job, caller, limits)
                 if blob:
                     blob.keep(connection)
                 row = job_rows.columns_of(job) | {
                     "blob": blob and blob.key,
                     "held": False,
+                    "caller": caller,
+                    "turn": turn,
                     "memory_bytes": memory_bytes,
                     "useful_threads": useful_threads,
                 }
                 row |= dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
                 for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
                     row[column] = getattr(job, column)
-                connection.execute(sa.insert(jobs), row)
+                [seq] = connection.execute(sa.insert(jobs), row).inserted_primary_key or ()
                 if layers:
                     connection.execute(sa.insert(starting_layers), {"job": job.name, "spec": layers})
-                job.queue_position = waiting + 1
+                job.queue_position = queue.position(connection, turn, seq)
                 return job.name
 
             name = self.requests.once(request_id, insert)
@@ -106,7 +104,7 @@ class Jobs:
         return job
 
     def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
-        query = sa.select(jobs.c.seq, jobs.c.state, jobs.c.record, jobs.c.progress)
+        query = sa.select(*queue.ORDER, jobs.c.state, jobs.c.record, jobs.c.progress)
         if request.state:
             query = query.where(jobs.c.state == request.state)
         if request.model:
@@ -115,7 +113,8 @@ class Jobs:
             rows, token = read_page(connection, query, jobs.c.seq, request)
             page = _with_positions(connection, rows)
         for job in page:
-            del job.findings[:]
+            job.ClearField("findings")
+            job.ClearField("requested_spec")
         return pb.ListJobsResponse(jobs=page, next_page_token=token)
 
     def change(self, name: str, after_epoch: int | None) -> Change:
@@ -155,12 +154,11 @@ class Jobs:
             if job.state == pb.JOB_STATE_SUCCEEDED:
                 raise FailedPrecondition(f"{name} has succeeded; start a new job from {job.version}", "name")
             try:
-                _admit(connection, job, limits)
+                turn = _admit(connection, job, row.caller, limits)
             except NotFound as error:
                 raise FailedPrecondition(f"{name} cannot be resumed: there is {error}", "name") from error
-            job.state, job.error = pb.JOB_STATE_QUEUED, ""
-            job.ClearField("end_time")
-            job_rows.save(connection, job, resumes=row.resumes + 1, crashes=0, interruptions=0)
+            job_rows.reopen(job)
+            job_rows.save(connection, job, turn=turn, resumes=row.resumes + 1, crashes=0, interruptions=0)
             return Ticket(name, row.memory_bytes, row.resumes + 1)
 
     def delete(self, name: str) -> None:
@@ -191,14 +189,15 @@ class Jobs:
             raise NotFound(f"no checkpoint named {name!r}; a job keeps only its newest ones", field)
         return self._files.read(key, "checkpoint")
 
-    def unfinished(self, limit: int | None = None) -> Sequence[Ticket]:
-        """Interrupted jobs first, then the queue in order."""
-        query = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(jobs.c.seq).limit(limit)
+    def unfinished(self, queued: int) -> Sequence[Ticket]:
+        """The jobs that run or were interrupted, and then so many from the head of the queue."""
+        tickets = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
+        running, waiting = tickets.where(jobs.c.state == pb.JOB_STATE_RUNNING), tickets.where(queue.QUEUED)
         with self._database.read() as connection:
             return [
                 Ticket(*row)
-                for state in (pb.JOB_STATE_RUNNING, pb.JOB_STATE_QUEUED)
-                for row in connection.execute(query.where(jobs.c.state == state))
+                for query in (running, waiting.limit(queued))
+                for row in connection.execute(query)
             ]
 
     def census(self) -> Census:
@@ -208,14 +207,14 @@ class Jobs:
                 sa.select(jobs.c.progress).where(jobs.c.state == pb.JOB_STATE_RUNNING)
             )
             progress = [pb.Progress.FromString(record) for record in running]
-            oldest = connection.execute(sa.select(jobs).where(_QUEUED).order_by(jobs.c.seq).limit(1)).first()
+            queued = sa.select(jobs).where(queue.QUEUED).order_by(jobs.c.seq)
+            oldest = connection.execute(queued.limit(1)).first()
         return Census(dict(counts), progress, job_rows.to_job(oldest) if oldest else None)
 
 
-def _admit(connection: sa.Connection, job: pb.Job, limits: Limits) -> int:
-    """Check that the queue has room and that what the job needs exists. Returns the queue's length."""
-    waiting: int = connection.execute(_QUEUE_LENGTH).scalar_one()
-    limits.check("queued_jobs", waiting + 1, "queued jobs")
+def _admit(connection: sa.Connection, job: pb.Job, caller: str, limits: Limits) -> int:
+    """Check that the caller may queue more, and that what the job needs exists. Returns the job's turn."""
+    limits.check("queued_jobs", queue.waiting(connection, caller) + 1, "queued jobs")
     pin_dataset(connection, job.dataset, "dataset")
     if job.validation_dataset:
         pin_dataset(connection, job.validation_dataset, "validation_dataset")
@@ -223,17 +222,11 @@ def _admit(connection: sa.Connection, job: pb.Job, limits: Limits) -> int:
         source = parse_reference(job.start_from, "start_from")
         lock_model(connection, source.model)
         resolve(connection, source, "start_from")
-    return waiting
+    return queue.next_turn(connection, caller, job.model)
 
 
 def _with_positions(connection: sa.Connection, rows: Sequence[job_rows.Row]) -> list[pb.Job]:
-    found = [job_rows.to_job(row) for row in rows]
-    if queued := [row.seq for row in rows if row.state == pb.JOB_STATE_QUEUED]:
-        first, last = min(queued), max(queued)
-        ahead = connection.execute(_QUEUED_BEFORE, {"seq": first}).scalar_one()
-        between = sa.select(jobs.c.seq).where(_QUEUED, jobs.c.seq.between(first, last)).order_by(jobs.c.seq)
-        line = connection.scalars(between).all() if first < last else queued
-        for row, job in zip(rows, found, strict=True):
-            if row.state == pb.JOB_STATE_QUEUED:
-                job.queue_position = ahead + bisect.bisect(line, row.seq)
+    found, positions = [job_rows.to_job(row) for row in rows], queue.positions(connection, rows)
+    for row, job in zip(rows, found, strict=True):
+        job.queue_position = positions.get(row.seq, 0)
     return found

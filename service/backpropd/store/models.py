@@ -12,7 +12,7 @@ from backpropd.store.database import Database
 from backpropd.store.files import Files, discard
 from backpropd.store.pages import read_page
 from backpropd.store.requests import Requests
-from backpropd.store.schema import jobs, models, promotions, versions
+from backpropd.store.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import refuse_if_used
 from backpropd.store.versions import Resolved, lock_model, missing_model, publish, resolve
@@ -162,7 +162,8 @@ def _delete_versions(connection: sa.Connection, model: pb.Model, number: int | N
     def chosen(table: sa.Table) -> sa.ColumnElement[bool]:
         return (table.c.model == model.name) & (sa.true() if number is None else table.c.number == number)
 
-    connection.execute(sa.delete(promotions).where(chosen(promotions)))
+    for table in (promotions, traffic):
+        connection.execute(sa.delete(table).where(chosen(table)))
     keys = list(connection.scalars(sa.delete(versions).where(chosen(versions)).returning(versions.c.blob)))
     discard(connection, keys)
     left = model.version_count - len(keys)

@@ -70,6 +70,10 @@ jobs = sa.Table(
     sa.Column("blob", sa.Text),  # its own copy of the checkpoint that it starts from
     sa.Column("progress", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
+    sa.Column("caller", sa.Text, nullable=False, server_default=""),  # stands for a token, if there was one
+    sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see queue.py
+    sa.Index("ix_jobs_queue", "state", "turn", "seq"),
+    sa.Index("ix_jobs_caller", "state", "caller", "model", "turn"),
     sa.Index("ix_jobs_state", "state", "seq"),
     sa.Index("ix_jobs_model", "model", "seq"),
 )
@@ -130,4 +134,17 @@ promotions = sa.Table(
     sa.Column("alias", sa.Text, nullable=False),
     sa.Column("number", sa.Integer, nullable=False),
     sa.Index("ix_promotions_alias", "model", "alias", "seq"),
+)
+
+# Counts of the rows that each version was recently asked about, added up over all replicas.
+traffic = sa.Table(
+    "traffic",
+    metadata,
+    _seq(),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("rows", sa.BigInteger, nullable=False),
+    sa.Column("counts", sa.LargeBinary, nullable=False),
+    sa.Column("update_time", sa.Double, nullable=False),
+    sa.Index("ix_traffic_version", "model", "number", "seq"),
 )

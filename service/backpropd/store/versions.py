@@ -80,14 +80,14 @@ def publish(connection: sa.Connection, version: pb.Version, blob: NewBlob) -> st
     version.name = f"{version.model}@{version.number}"
     version.size_bytes = blob.size
     version.create_time.GetCurrentTime()
-    row = {"record": version.SerializeToString(), "summary": _summary(version).SerializeToString()}
+    row = {"record": version.SerializeToString(), "summary": summary_of(version).SerializeToString()}
     connection.execute(
         sa.insert(versions), row | {"model": version.model, "number": version.number, "blob": blob.key}
     )
     return version.name
 
 
-def _summary(version: pb.Version) -> pb.Version:
+def summary_of(version: pb.Version) -> pb.Version:
     """The version as lists show it."""
     summary = pb.Version()
     summary.CopyFrom(version)
