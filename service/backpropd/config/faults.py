@@ -2,10 +2,13 @@
 
 import errno
 import secrets
+from collections.abc import Sequence
 
 import structlog
 
+from backprop import v1 as pb
 from backprop.errors import BackpropError, Internal, ResourceExhausted
+from backprop.text import quoted
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -24,3 +27,19 @@ def explain(error: Exception) -> BackpropError:
     error_id = secrets.token_hex(6)
     structlog.get_logger().error("internal error", error_id=error_id, exc_info=error)
     return Internal(f"internal error; the server's log has the details under {error_id}")
+
+
+def advice(remedies: Sequence[pb.Remedy]) -> str:
+    """The remedies on one line, for callers that have no client of ours to word them."""
+    return "; or ".join(map(_worded, remedies))
+
+
+def advised(error: BackpropError) -> str:
+    """The message, with its remedies as the last line."""
+    return f"{error.message}\n{advice(error.remedies)}" if error.remedies else error.message
+
+
+def _worded(remedy: pb.Remedy) -> str:
+    column = f" for column {quoted(remedy.column)}" if remedy.column else ""
+    values = f" to {quoted(*remedy.values)}" if remedy.values else ""
+    return f"set the option `{remedy.option}`{column}{values} {' '.join(remedy.condition.split())}".rstrip()

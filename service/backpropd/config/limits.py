@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from backprop.errors import ResourceExhausted
+from backprop.errors import InvalidArgument, ResourceExhausted
+from backpropd.config.pace import pace
 
 MIB, GIB = 2**20, 2**30
+_LARGEST_MESSAGE = 2**31 - 1  # that gRPC and protobuf can carry
 
 
 def _limit(default: int, meaning: str) -> Any:
@@ -15,6 +17,7 @@ def _limit(default: int, meaning: str) -> Any:
 @dataclass(frozen=True)
 class Limits:
     upload_bytes: int = _limit(8 * GIB, "Bytes in one upload, before and after decompression.")
+    scratch_bytes: int = _limit(0, "Bytes that all uploads under way hold. 0 means 4 times one upload's.")
     columns: int = _limit(20_000, "Columns in a table.")
     categories: int = _limit(1_000_000, "Categories in one column.")
     classes: int = _limit(10_000, "Classes of a target.")
@@ -25,12 +28,17 @@ class Limits:
     queued_jobs: int = _limit(10_000, "Jobs waiting for a worker.")
     streams: int = _limit(1_000, "Open streams: uploads, watches, predictions and live networks.")
     stream_idle_seconds: int = _limit(600, "Seconds that a stream may wait for its caller's next message.")
+    http_idle_seconds: int = _limit(30, "Seconds of silence in the middle of an HTTP request or reply.")
     job_seconds: int = _limit(7 * 24 * 3600, "Seconds of training in one job.")
     job_memory_bytes: int = _limit(0, "A job's estimated memory. 0 means 80% of what this machine allows.")
     live_networks: int = _limit(64, "Live networks at one time.")
     live_parameters: int = _limit(10_000_000, "Learnt numbers in a live network.")
     trace_parameters: int = _limit(500_000, "Weights in a trace, or in a description with neurons.")
     cache_bytes: int = _limit(GIB, "Memory for loaded models. The least recently used leave first.")
+
+    def __post_init__(self) -> None:
+        if self.message_bytes > _LARGEST_MESSAGE:
+            raise InvalidArgument(f"{flag_of('message_bytes')} can be at most {_LARGEST_MESSAGE}")
 
     def check(self, limit: str, amount: float, what: str) -> None:
         """Refuse `amount` above the limit of that name. `what` is a plural, such as "columns"."""
@@ -39,6 +47,8 @@ class Limits:
             raise ResourceExhausted(
                 f"too many {what}: {amount:,.0f}, and the limit is {allowed:,} ({flag_of(limit)})", limit
             )
+        if limit == "upload_bytes":  # wherever a reader learns what its input unpacks to
+            pace(amount)
 
 
 def flag_of(limit: str) -> str:
