@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 
+import numpy as np
 import structlog
 
 from backprop import v1 as pb
@@ -10,7 +11,7 @@ from backpropd.config.names import new_name
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads
 from backpropd.store import Store
-from backpropd.tables import Reading, read_cells, read_file
+from backpropd.tables import Frame, Reading, read_cells, read_file
 
 _LONGEST_DISPLAY_NAME = 200
 
@@ -23,7 +24,12 @@ class Datasets:
         self._limits = limits
 
     async def upload(
-        self, parts: AsyncIterator[Part], display_name: str, options: pb.ReadOptions, request_id: str = ""
+        self,
+        parts: AsyncIterator[Part],
+        display_name: str,
+        options: pb.ReadOptions,
+        request_id: str = "",
+        read_like: str = "",
     ) -> pb.Dataset:
         async with self._uploads.receive(parts) as upload:
             on_thread = self._threads.for_input(upload.size)
@@ -43,6 +49,16 @@ class Datasets:
 
     async def get(self, name: str) -> pb.Dataset:
         return await self._threads.store(self._records.get, name)
+
+    async def sample(self, name: str, most: int) -> Frame:
+        """Up to `most` of its rows, evenly spaced."""
+
+        def rows() -> Frame:
+            frame = self._records.load(name)
+            count = min(most, frame.row_count)
+            return frame.take(np.arange(count) * frame.row_count // count)
+
+        return await self._threads.compute(rows)
 
     async def list(self, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
         return await self._threads.store(self._records.list, request)

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, NotFound
+from backprop.wire import Texts
 from backpropd.config.names import checked
 from backpropd.store.database import Database
 from backpropd.store.files import Files, discard
@@ -13,6 +14,7 @@ from backpropd.store.requests import Requests
 from backpropd.store.schema import datasets, jobs
 from backpropd.store.usage import refuse_if_used
 from backpropd.tables.frame import Frame
+from backpropd.tables.packed_texts import PackedTexts, packed
 
 
 class Datasets:
@@ -26,6 +28,11 @@ class Datasets:
     def add(self, dataset: pb.Dataset, frame: Frame, request_id: str = "") -> pb.Dataset:
         fields = np.frombuffer(pb.Signature(inputs=frame.fields).SerializeToString(), np.uint8)
         tensors = {"fields": fields, "numbers": frame.numbers, "codes": frame.codes}
+        for index, field in enumerate(frame.fields):
+            if field.name in frame.texts:
+                codes, levels = frame.texts[field.name]
+                texts = packed(levels)
+                tensors |= dict(zip(_text_tensors(index), (codes, texts.utf8, texts.offsets), strict=True))
         with self._files.adding("dataset", tensors) as blob:
             dataset.size_bytes = blob.size
             dataset.create_time.GetCurrentTime()
@@ -58,7 +65,12 @@ class Datasets:
         except DataLoss as error:
             raise DataLoss(f"{name}: {error}; upload it again") from error
         fields = pb.Signature.FromString(tensors["fields"].tobytes()).inputs
-        return Frame(list(fields), tensors["numbers"], tensors["codes"])
+        texts = {}
+        for index, field in enumerate(fields):
+            codes, utf8, offsets = _text_tensors(index)
+            if codes in tensors:
+                texts[field.name] = Texts(tensors[codes], PackedTexts(tensors[utf8], tensors[offsets]))
+        return Frame(list(fields), tensors["numbers"], tensors["codes"], texts)
 
     def list(self, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
         with self._database.read() as connection:
@@ -85,6 +97,10 @@ def pin_dataset(connection: sa.Connection, name: str, field: str, *, lock: bool 
     if key is None:
         raise _missing(name, field)
     return key
+
+
+def _text_tensors(index: int) -> list[str]:
+    return [f"texts.{index}.{part}" for part in ("codes", "utf8", "offsets")]
 
 
 def _named(name: str, field: str) -> sa.ColumnElement[bool]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells, Texts
 from backpropd.config.limits import Limits
+from backpropd.tables.batch import Batch, Unseen
 from backpropd.tables.column_names import find_column, positions
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import (
@@ -27,23 +28,16 @@ from backpropd.tables.formats.raw_table import (
     text_at,
 )
 from backpropd.tables.formats.wire_rows import row_count
-from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS, UNSEEN, Frame
+from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS, UNSEEN, Frame, has_texts
 from backpropd.tables.infer.styles import Styles, Unclear, check_decimal, style_evidence
 from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.number_readers import BadCell, Reader, Verbatim
-from backpropd.tables.parse.readers import reader_of
-from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, counted, quoted
+from backpropd.tables.parse.readers import TextReader, reader_of
+from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, quoted
 from backpropd.tables.row_major import side_by_side
 
 _ROW_BY_ROW = 64  # records; more are quicker a column at a time
 _NO_LINES = Table([])
-
-
-class Batch(NamedTuple):
-    inputs: Frame  # its fields are the signature's inputs
-    targets: list[Array]  # if labelled: int32 codes for a field with levels, or else float64
-    kept: list[pb.Series]
-    findings: list[pb.Finding]
 
 
 class Conformer:
@@ -58,6 +52,7 @@ class Conformer:
         self._codes = [index for index, field in enumerate(self._inputs) if field.kind in CODE_KINDS]
         self._number_cells = [(self._inputs[i].name, self._readers[i].cell) for i in self._numbers]
         self._code_cells = [(self._inputs[i].name, self._readers[i].cell) for i in self._codes]
+        self._texts = {field.name: TextReader(field) for field in self._inputs if has_texts(field)}
         self._only_numbers = all(f.kind == pb.COLUMN_KIND_NUMBER and not f.missing for f in self._inputs)
         self._places_in = cache(lambda width: np.array(self._matcher.by_position(width, False, "rows")))
 
@@ -90,18 +85,21 @@ class Conformer:
         try:
             numbers = [[read(record[name]) for name, read in self._number_cells] for record in records]
             codes = [[read(record[name]) for name, read in self._code_cells] for record in records]
+            texts = {
+                name: own.cells([record[name] for record in records]) for name, own in self._texts.items()
+            }
         except (KeyError, BadCell):
             return None
-        inputs = Frame(self._inputs, np.array(numbers, np.float64), np.array(codes, np.int32))
-        findings = []
+        inputs = Frame(self._inputs, np.array(numbers, np.float64), np.array(codes, np.int32), texts)
+        unseen = []
         if any(UNSEEN in row for row in codes):
             for (name, _), column in zip(self._code_cells, zip(*codes, strict=True), strict=True):
-                if UNSEEN in column:
+                if UNSEEN in column and name not in texts:
                     row = column.index(UNSEEN)
-                    findings.append(
-                        _unseen(name, column.count(UNSEEN), cell_text(records[row][name]), first_row + row)
+                    unseen.append(
+                        Unseen(name, column.count(UNSEEN), cell_text(records[row][name]), first_row + row)
                     )
-        return Batch(inputs, [], [], findings)
+        return Batch(inputs, [], [], [each.finding() for each in unseen], unseen)
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
         spellings = self._matcher.group_keys(record_names(records))
@@ -234,8 +232,13 @@ class Conformer:
         self, pieces: Block, readers: Sequence[Reader], first_row: int, table: Table = _NO_LINES
     ) -> Batch:
         """`pieces` has the inputs, and then perhaps the targets. `first_row` counts from 0."""
-        vectors, findings = [], []
+        vectors, texts, unseen = [], {}, []
         for field, reader, piece in zip(self._fields, readers, pieces, strict=False):
+            if field.name in self._texts:
+                texts[field.name] = self._texts[field.name].texts(piece)
+            if field.kind == pb.COLUMN_KIND_TEXT:
+                vectors.append(np.zeros(0))
+                continue
             try:
                 vector = reader.vector(piece)
             except BadCell as fault:
@@ -245,9 +248,13 @@ class Conformer:
                 raise InvalidArgument(
                     f"{place}: {fault}{hint}", "rows" if table is _NO_LINES else "data"
                 ) from None
-            if vector.dtype == np.int32 and (unseen := np.flatnonzero(vector == UNSEEN)).size:
-                row = int(unseen[0])
-                findings.append(_unseen(field.name, len(unseen), text_at(piece, row), first_row + row + 1))
+            if (
+                vector.dtype == np.int32
+                and not field.spelled
+                and (new := np.flatnonzero(vector == UNSEEN)).size
+            ):
+                row = int(new[0])
+                unseen.append(Unseen(field.name, len(new), text_at(piece, row), first_row + row + 1))
             vectors.append(vector)
         rows = length(pieces[0]) if pieces else 0
         numbers = [vectors[index] for index in self._numbers]
@@ -256,17 +263,10 @@ class Conformer:
             self._inputs,
             side_by_side(numbers, rows, np.float32 if narrow else np.float64),
             side_by_side([vectors[index] for index in self._codes], rows, np.int32),
+            texts,
         )
         targets = [v if v.dtype == np.int32 else v.astype(np.float64) for v in vectors[len(self._inputs) :]]
-        return Batch(inputs, targets, [], findings)
-
-
-def _unseen(column: str, rows: int, text: str, row: int) -> pb.Finding:
-    message = (
-        f"column {quoted(column)} has a category that training never saw in {counted(rows, 'row')}, "
-        f"such as {quoted(text)} in row {row}"
-    )
-    return pb.Finding(code="unseen_category", message=message, columns=[column])
+        return Batch(inputs, targets, [], [each.finding() for each in unseen], unseen)
 
 
 def _bare_count(names: Sequence[str]) -> int:
@@ -275,8 +275,10 @@ def _bare_count(names: Sequence[str]) -> int:
 
 
 def _stored_piece(frame: Frame, field: pb.Field, wanted: pb.Field) -> Piece:
+    if field.name in frame.texts:
+        return frame.texts[field.name]
     if field.name not in frame.slots:
-        kind = "number" if wanted.kind == pb.COLUMN_KIND_NUMBER else "category"
+        kind = pb.ColumnKind.Name(wanted.kind).removeprefix("COLUMN_KIND_").lower()
         raise InvalidArgument(
             f"the model needs column {quoted(wanted.name)}, which the dataset left out; "
             f"upload it with --kind {quoted(f'{field.name}={kind}')}",

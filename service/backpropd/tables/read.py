@@ -30,6 +30,7 @@ from backpropd.tables.row_major import side_by_side
 from backpropd.tables.spool import Spool
 
 _FIRST_ROWS = 4096
+_UNLEARNT = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_DROPPED)
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class _Reader:
             raise InvalidArgument("the table has no data: every cell is missing", "data")
         dropped = set(range(len(columns))).difference(kept)
         self._collectors = [each for each in self._collectors if each.field.position not in dropped]
-        frame = Frame([self._fields[index] for index in kept], self._numbers(), self._codes())
+        texts = {each.field.name: each.texts for each in self._collectors if each.texts is not None}
+        frame = Frame([self._fields[index] for index in kept], self._numbers(), self._codes(), texts)
         columns = [columns[index] for index in kept]
         self._refuse_sums(frame, columns)
         return Reading(frame, columns, self._table.findings + column_findings(self._collectors))
@@ -204,15 +206,17 @@ class _Reader:
             if collector.looks_like_id
             and not (collector.is_asked or collector.is_target or collector.field.position < self._bare)
         ]
-        varied = sum(column.distinct > 1 for column in columns if column.kind in NUMBER_KINDS | CODE_KINDS)
+        varied = sum(column.distinct > 1 for column in columns if column.kind not in _UNLEARNT)
         if varied - len(ids) <= max(len(self._targets), 1):
             return
         for collector in ids:
+            collector.take_for_id()
             field = collector.field
-            field.kind = pb.COLUMN_KIND_ID
-            field.name = collector.title
             columns[field.position] = pb.Column(
-                name=field.name, kind=field.kind, distinct=columns[field.position].distinct
+                name=field.name,
+                kind=field.kind,
+                distinct=columns[field.position].distinct,
+                texts_kept=collector.texts is not None,
             )
 
     def _numbers(self) -> Array:

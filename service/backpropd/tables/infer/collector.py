@@ -11,9 +11,11 @@ from backpropd.config.limits import Limits
 from backpropd.tables.formats.raw_table import Piece, Strings, as_texts, length
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.tables.infer.identifiers import is_numbered_id, kind_of_texts
+from backpropd.tables.infer.kept_texts import KeptTexts
 from backpropd.tables.infer.kinds import Evidence
 from backpropd.tables.infer.styles import Styles
 from backpropd.tables.infer.summary import MOST_DISTINCT, describe_levels, describe_numbers
+from backpropd.tables.packed_texts import packed
 from backpropd.tables.parse.number_readers import BadCell, Lookup, Reader
 from backpropd.tables.parse.numerals import ZERO_PADDED, bare_value
 from backpropd.tables.parse.readers import reader_of
@@ -42,10 +44,12 @@ class Collector:
         self.title = title  # as the header has it, which may be empty
         self.is_asked = bool(field.kind)
         self.is_narrow = False  # whether float32 holds every value exactly
-        self.looks_like_id = False
+        self.looks_like_id = self._repeats = False
         self._spool, self._limits = spool, limits
         self._marks = decimal or ".,"
-        self._rows = self._blanks = 0
+        self._rows = 0
+        self._kept: KeptTexts | None = None
+        self.texts: Texts | None = None  # once described
         self._parts: list[_Part] = []
         self._codes: dict[str, int] = {}
         self._counts: Array = np.zeros(0, np.int64)
@@ -65,13 +69,21 @@ class Collector:
             except BadCell as fault:
                 raise BadCell(fault.text, fault.problem, first_row + fault.row) from None
             return
-        self._evidence = None
         if self.field.kind in _LEFT_OUT and len(self._codes) > MOST_DISTINCT:
-            self._blanks += _blank_count(piece)
-        elif (plain := self._plain_values(piece)) is not None:
+            self._keep().add(piece)
+            return
+        self._evidence = None
+        if (plain := self._plain_values(piece)) is not None:
             self._parts.append(_Part(first_row, "plain", self._spool.put(plain)))
         else:
             self._parts.append(_Part(first_row, "codes", self._encode(as_texts(piece))))
+
+    def _keep(self) -> KeptTexts:
+        if self._kept is None:
+            self._kept = KeptTexts(self.field, self._spool)
+            for _, form, load in self._parts:
+                self._kept.add(Texts(load(), list(self._codes)) if form == "codes" else load())
+        return self._kept
 
     def _plain_values(self, piece: Piece) -> Array | None:
         if isinstance(piece, Texts) or (self.field.kind and self.field.kind not in NUMBER_KINDS):
@@ -107,7 +119,6 @@ class Collector:
         codes = np.array([*(known.setdefault(text, len(known)) for text in texts.levels), -1], np.int32)
         codes = codes.take(texts.codes)
         counts = np.bincount(codes + 1, minlength=len(known) + 1)
-        self._blanks += int(counts[0])
         counts[1 : len(self._counts) + 1] += self._counts
         self._counts = counts[1:]
         return self._spool.put(codes.astype(np.min_scalar_type(-len(known) - 1)))
@@ -196,7 +207,7 @@ class Collector:
         if all(part.form == "codes" for part in self._parts):
             return
         spelled = [_respelled(text) for text in self._codes]
-        self._codes, self._counts, self._blanks = {}, self._counts[:0], 0
+        self._codes, self._counts = {}, self._counts[:0]
         for index, (first_row, form, load) in enumerate(self._parts):
             texts = Texts(load(), spelled) if form == "codes" else as_texts(load())
             self._parts[index] = _Part(first_row, "codes", self._encode(texts))
@@ -220,11 +231,7 @@ class Collector:
     def describe(self) -> pb.Column:
         field = self.field
         if field.kind in _LEFT_OUT:
-            texts = self.evidence.texts
-            gaps = [text for text in texts if len(text) <= 8 and loose(text) in MISSING_AMONG_WORDS]
-            missing = self._blanks + int(self._counts.sum()) - sum(texts.values()) + self.evidence.rows(gaps)
-            distinct = min(len(texts) - len(gaps), MOST_DISTINCT)
-            return pb.Column(name=field.name, kind=field.kind, missing=missing, distinct=distinct)
+            return self._describe_texts()
         if field.kind in CODE_KINDS:
             for block in range(len(self._parts) if self._lookup.faults else 0):
                 self.values(block)
@@ -232,6 +239,29 @@ class Collector:
             counts = np.bincount(codes[codes >= 0], self._counts[codes >= 0], len(field.levels))
             return describe_levels(field, counts.astype(np.int64), self._rows)
         return self._describe_numbers()
+
+    def _describe_texts(self) -> pb.Column:
+        field, kept = self.field, self._keep()
+        self.texts = None if field.kind == pb.COLUMN_KIND_DROPPED else kept.texts()
+        distinct = sum(
+            len(text) > 8 or loose(text) not in MISSING_AMONG_WORDS for text in self.evidence.texts
+        )
+        return pb.Column(
+            name=field.name,
+            kind=field.kind,
+            missing=kept.missing,
+            distinct=min(distinct, MOST_DISTINCT),
+            texts_kept=self.texts is not None,
+        )
+
+    def take_for_id(self) -> None:
+        """For a column that was described as whole numbers."""
+        if self._repeats:
+            ids, codes = np.unique(
+                np.concatenate([self.values(block) for block in range(len(self._parts))]), return_inverse=True
+            )
+            self.texts = Texts(codes.astype(np.int32), packed([cell_text(each) for each in ids.tolist()]))
+        self.field.kind, self.field.name = pb.COLUMN_KIND_ID, self.title
 
     def _describe_numbers(self) -> pb.Column:
         field, ordered = self.field, np.empty(self._rows)
@@ -246,6 +276,7 @@ class Collector:
         column, distinct = describe_numbers(field.name, field.kind, ordered)
         if field.kind == pb.COLUMN_KIND_NUMBER and column.whole and not column.missing and not field.unit:
             self.looks_like_id = is_numbered_id(self.title, column, self._rows, distinct, steps)
+            self._repeats = distinct < self._rows
         return column
 
 
@@ -259,11 +290,3 @@ def is_narrow(values: Array) -> bool:
 def _respelled(text: str) -> str:
     value = None if ZERO_PADDED.fullmatch(clean(text)) else bare_value(clean(text))
     return text if value is None or abs(value) >= 2**53 else cell_text(value)
-
-
-def _blank_count(piece: Piece) -> int:
-    if isinstance(piece, Strings):
-        return piece.blank_count()
-    if isinstance(piece, Texts):
-        return int(np.array([*(not clean(text) for text in piece.levels), True]).take(piece.codes).sum())
-    return int(np.count_nonzero(np.isnan(piece)))

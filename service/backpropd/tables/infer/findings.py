@@ -9,7 +9,7 @@ from backpropd.tables.parse.spelling import listed, loose
 
 _MESSAGES = {
     "id_column": "left out as row numbers or ids: {}; keep one with --kind COLUMN=number or COLUMN=category",
-    "text_column": "left out as free text: {}; keep one with --kind COLUMN=category",
+    "text_column": "read as free text, to learn from its words: {}",
     "code_column": "read as categories, because of leading zeros: {}; or pass --kind COLUMN=number",
     "mixed_column": "read as categories, because words stand among the numbers: {}; if the words mean "
     "that a number is missing, pass --missing WORD",

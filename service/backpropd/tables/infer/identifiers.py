@@ -13,6 +13,8 @@ _COUNTER_WORDS = {"number", "no", "nr", "num", "serial", "key", "code"}
 _QUANTITY = re.compile(
     "x|t|time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|age|size|length|count|dose"
 )
+_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")  # a run that touches no digit
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Chinese
 _ENOUGH_ROWS = 20  # fewer may all differ by chance
 
 
@@ -35,10 +37,26 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
     if len(texts) < _ENOUGH_ROWS or 2 * len(texts) < rows:
         return pb.COLUMN_KIND_CATEGORY
     sample = list(islice(texts, 1000))
-    spaces = sum(text.count(" ") for text in sample) / len(sample)
     if len(texts) >= 0.9 * rows and (2 * rows > all_rows or len(texts) > 1000):  # few ids are mostly missing
-        return pb.COLUMN_KIND_TEXT if spaces >= 0.5 else pb.COLUMN_KIND_ID
-    return pb.COLUMN_KIND_TEXT if spaces >= 4 else pb.COLUMN_KIND_CATEGORY
+        return pb.COLUMN_KIND_TEXT if _carry_words(sample) else pb.COLUMN_KIND_ID
+    return pb.COLUMN_KIND_TEXT if _word_breaks(sample) >= 4 else pb.COLUMN_KIND_CATEGORY
+
+
+def _word_breaks(texts: list[str]) -> float:
+    """In the mean text. Where a script has no spaces, a word is about two characters."""
+    whole = "".join(text[:200] for text in texts)
+    return (whole.count(" ") + len(_UNSPACED.findall(whole)) / 2) / len(texts)
+
+
+def _carry_words(texts: list[str]) -> bool:
+    """Names and titles do. Hashes do not, nor does "Order 17", in which only the number changes."""
+    if _word_breaks(texts) >= 2:
+        return True
+    words = [" ".join(_LETTERS.findall(text[:200])).lower() for text in texts]
+    if 2 * sum(map(bool, words)) < len(texts) or 10 * len(set(words)) < len(texts) + 10:
+        return False
+    letters = "".join(words).replace(" ", "")
+    return sum(letter in "aeiouy" or not letter.isascii() for letter in letters) > 0.3 * len(letters)
 
 
 def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int) -> bool:

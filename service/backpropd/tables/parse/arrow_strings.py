@@ -1,6 +1,6 @@
 """Text cells in Arrow's memory. Its kernels release the GIL, so bulk work on text is done here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,15 @@ def take(array: Any, rows: Array) -> Any:
 
 def blanks(array: Any) -> Array:
     return np.equal(to_numpy(pc.binary_length(pc.ascii_trim(array, PADDING)), np.int32, 0), 0)
+
+
+def distinct_texts(utf8: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """For each text, its index among the different ones, and then their bytes and offsets."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(utf8)]
+    encoded = pc.dictionary_encode(pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers))
+    _, starts, data = encoded.dictionary.buffers()
+    offsets = np.frombuffer(starts, np.int64, len(encoded.dictionary) + 1)
+    return to_numpy(encoded.indices, np.int32, -1), np.frombuffer(data or b"", np.uint8, offsets[-1]), offsets
 
 
 def _without_gaps(array: Any) -> Any:
@@ -142,8 +151,16 @@ class ArrowStrings(Strings):
             raise ValueError("only words")
         return values
 
-    def blank_count(self) -> int:
-        return int(np.count_nonzero(blanks(self._array)))
+    def utf8(self, gaps: Collection[str]) -> tuple[Array, Array]:
+        array = pc.ascii_trim(self._array, PADDING)
+        offsets, data = self._buffers(array)
+        lengths = np.diff(offsets)
+        if ((lengths > 0) & (lengths <= max(map(len, gaps)))).any():
+            is_gap = pc.is_in(pc.ascii_lower(array), string_array(list(gaps)))
+            if is_gap.true_count > np.count_nonzero(lengths == 0) - array.null_count:
+                offsets, data = self._buffers(pc.if_else(is_gap, string_array([""])[0], array))
+                lengths = np.diff(offsets)
+        return data[offsets[0] : offsets[-1]], lengths
 
     def has(self, mark: str) -> bool:
         offsets, data = self._buffers(self._array)

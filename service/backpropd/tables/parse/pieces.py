@@ -1,7 +1,7 @@
 """One column of one block of rows, in any of the forms that a format gives its cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Strings(ABC):
         """Cells such as 31/1/2024 9:30, as the text before the time and the seconds since midnight."""
 
     @abstractmethod
-    def blank_count(self) -> int: ...
+    def utf8(self, gaps: Collection[str]) -> tuple[Array, Array]:
+        """The cells' bytes without padding, and each one's length: 0 if it is among `gaps`, in lower case."""
 
     @abstractmethod
     def has(self, mark: str) -> bool: ...

@@ -1,20 +1,22 @@
 """The reader for a field, and those that give codes: of categories, booleans and classes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
-from backpropd.tables.formats.raw_table import Piece
 from backpropd.tables.frame import CODE_KINDS, MISSING, UNSEEN
 from backpropd.tables.parse.number_readers import BadCell, DateReader, NumberReader, Reader, TimeReader
 from backpropd.tables.parse.numerals import ZERO_PADDED, bare_value
+from backpropd.tables.parse.pieces import Piece, as_texts
 from backpropd.tables.parse.spelling import (
     MISSING_AMONG_NUMBERS,
     MISSING_AMONG_WORDS,
     TRUTHS,
     cell_text,
+    clean,
     loose,
 )
 
@@ -101,3 +103,32 @@ class ClassReader(Reader):
 
     def _code(self, value: float) -> int:
         return MISSING if math.isnan(value) else self._codes.get(value, UNSEEN)
+
+
+class TextReader:
+    """Gives a cell's own words. A category that training knew is spelled as it was there."""
+
+    def __init__(self, field: pb.Field) -> None:
+        self.gaps = MISSING_AMONG_WORDS | {loose(text) for text in field.missing}
+        self._longest_gap = 2 * max(map(len, self.gaps))
+        self._levels = list(field.levels)
+        self._category = CategoryReader(field) if field.kind in CODE_KINDS else None
+
+    def text(self, cell: object) -> str:
+        """Empty if it is missing."""
+        if self._category and (code := int(self._category.cell(cell))) != UNSEEN:
+            return "" if code == MISSING else self._levels[code]
+        text = clean(cell_text(cell))
+        return "" if len(text) <= self._longest_gap and loose(text) in self.gaps else text
+
+    def cells(self, cells: Sequence[object]) -> Texts:
+        known: dict[str, int] = {}
+        codes = [known.setdefault(text, len(known)) if text else MISSING for text in map(self.text, cells)]
+        return Texts(np.array(codes, np.int32), list(known))
+
+    def texts(self, piece: Piece) -> Texts:
+        """Holds only the texts that the piece's rows use, each once."""
+        codes, levels = as_texts(piece)
+        used, codes = np.unique(codes, return_inverse=True)
+        distinct, texts = self.cells([levels[code] if code >= 0 else "" for code in used.tolist()])
+        return Texts(distinct.take(codes), texts)

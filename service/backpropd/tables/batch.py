@@ -1,0 +1,62 @@
+"""New rows as a model takes them, and their findings over all the batches of a call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backprop import v1 as pb
+from backprop.text import counted, quoted
+from backprop.wire import Array
+from backpropd.tables.frame import Frame
+
+
+class Unseen(NamedTuple):
+    column: str
+    rows: int
+    first_text: str
+    first_row: int  # from 1
+
+    def finding(self) -> pb.Finding:
+        message = (
+            f"column {quoted(self.column)} has a category that training never saw in "
+            f"{counted(self.rows, 'row')}, such as {quoted(self.first_text)} in row {self.first_row}"
+        )
+        return pb.Finding(code="unseen_category", message=message, columns=[self.column])
+
+
+class Batch(NamedTuple):
+    inputs: Frame  # its fields are the signature's inputs
+    targets: list[Array]  # if labelled: int32 codes for a field with levels, or else float64
+    kept: list[pb.Series]
+    findings: list[pb.Finding]  # of these rows alone
+    unseen: Sequence[Unseen] = ()  # the counts behind them
+
+
+class FindingTally:
+    """Of the findings that have one code and the same columns, the latest counts all the rows so far."""
+
+    def __init__(self) -> None:
+        self._unseen: dict[str, Unseen] = {}
+        self._findings: dict[tuple[str, ...], pb.Finding] = {}
+
+    def add(self, batch: Batch) -> list[pb.Finding]:
+        """The batch's findings, as running totals."""
+        if not batch.findings:
+            return []
+        for new in batch.unseen:
+            old = self._unseen.get(new.column)
+            self._unseen[new.column] = old._replace(rows=old.rows + new.rows) if old else new
+        totals = [self._unseen[new.column].finding() for new in batch.unseen]
+        latest = {
+            (found.code, *found.columns, *_subject(found)): found for found in [*batch.findings, *totals]
+        }
+        self._findings |= latest
+        return list(latest.values())
+
+    @property
+    def findings(self) -> list[pb.Finding]:
+        return list(self._findings.values())
+
+
+def _subject(finding: pb.Finding) -> list[str]:
+    """Two findings about a file's lines may share a code."""
+    return [] if finding.columns else [finding.message]
