@@ -20,6 +20,7 @@ from backprop.errors import (
     InvalidArgument,
     JobCancelled,
     JobFailed,
+    ModelWarning,
     NotFound,
     PermissionDenied,
     ResourceExhausted,
@@ -33,10 +34,11 @@ if TYPE_CHECKING:
     from backprop.jobs import Job
     from backprop.live import LiveNetwork
     from backprop.models import Model, Version
+    from backprop.networks import Description, Trace
     from backprop.options import Layer
-    from backprop.prediction import Prediction
+    from backprop.prediction import Explanation, Prediction
     from backprop.private_server import local
-    from backprop.views import Description, Evaluation, Progress, Trace
+    from backprop.views import Comparison, Drift, Evaluation, Progress
 else:
 
     def __getattr__(name):
@@ -55,15 +57,17 @@ _LAZY = {
     "jobs": ["Job"],
     "live": ["LiveNetwork"],
     "models": ["Model", "Version"],
+    "networks": ["Description", "Trace"],
     "options": ["Layer"],
-    "prediction": ["Prediction"],
+    "prediction": ["Explanation", "Prediction"],
     "private_server": ["local"],
-    "views": ["Description", "Evaluation", "Progress", "Trace"],
+    "views": ["Comparison", "Drift", "Evaluation", "Progress"],
 }
 
 __all__ = [
-    "AsyncClient", "BackpropError", "Client", "DataLoss", "Dataset", "DeadlineExceeded", "Description",
-    "Evaluation", "FailedPrecondition", "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed",
-    "Layer", "LiveNetwork", "Model", "NotFound", "PermissionDenied", "Prediction", "Progress",
-    "ResourceExhausted", "Trace", "Unauthenticated", "Unavailable", "Version", "local",
+    "AsyncClient", "BackpropError", "Client", "Comparison", "DataLoss", "Dataset", "DeadlineExceeded",
+    "Description", "Drift", "Evaluation", "Explanation", "FailedPrecondition", "Internal", "InvalidArgument",
+    "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "Model", "ModelWarning", "NotFound",
+    "PermissionDenied", "Prediction", "Progress", "ResourceExhausted", "Trace", "Unauthenticated",
+    "Unavailable", "Version", "local",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self, Unpack
 
 from backprop import v1 as pb
 from backprop.calls.endpoint import Access, Endpoint
-from backprop.calls.link import Link
+from backprop.calls.link import Link, Reply
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
 from backprop.calls.sharing import SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
@@ -14,35 +14,34 @@ from backprop.data.sources import Data, OnProgress, Source, Table, messages, sou
 from backprop.datasets import Datasets
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.jobs import Job, Jobs
-from backprop.live import LiveNetwork
-from backprop.models import Models, get_version
-from backprop.options import (
+from backprop.keywords import (
+    AnswerOptions,
     ColumnName,
     FileOptions,
-    Layer,
     NetworkOptions,
+    PredictOptions,
     TrainOptions,
-    as_numbers,
-    build,
-    check_names,
-    read_options,
-    training_spec,
 )
-from backprop.prediction import Prediction
+from backprop.live import LiveNetwork
+from backprop.models import Models, get_version
+from backprop.networks import Description, Trace
+from backprop.options import Layer, as_numbers, build, check_names, read_options, training_spec
+from backprop.prediction import Explanation, Prediction
 from backprop.resource import Name, Resource
 from backprop.submission import submit
-from backprop.views import Checkpoint, Description, Evaluation, Trace
+from backprop.views import Checkpoint, Comparison, Drift, Evaluation
 
 
 class BaseClient(Remote[Mode]):
     _transport: ClassVar[type[BlockingTransport | AsyncTransport]]
 
     def __init__(
-        self, address: str | None = None, *, timeout: float = 30.0, **access: Unpack[Access]
+        self, address: str | None = None, *, timeout: float | None = None, **access: Unpack[Access]
     ) -> None:
         """`address` defaults to BACKPROP_SERVER, then localhost:50051. Nothing connects until the first call.
 
-        `timeout` is the deadline, in seconds, of a call and its retries.
+        `timeout` is the deadline, in seconds, of a call and its retries. Without one it is 30, and longer
+        for a server that says that it is starting.
         """
         endpoint = Endpoint(address, **access)
         super().__init__(Link(self._transport(endpoint), endpoint.address, timeout))
@@ -82,15 +81,28 @@ class BaseClient(Remote[Mode]):
 
     @operation
     async def predict(
-        self, model: Name, rows: Data, *, keep: Sequence[ColumnName] = (), **options: Unpack[FileOptions]
+        self, model: Name, rows: Data, *, keep: Sequence[ColumnName] = (), **options: Unpack[PredictOptions]
     ) -> Prediction:
         """Answer for any number of rows. `keep` names columns of a file to return beside the answers."""
-        source = source_of(rows)
-        if isinstance(source, Table) and not (options or keep) and (whole := source.whole()) is not None:
+        return await self._predict(model, source_of(rows), keep, options)
+
+    @operation
+    async def explain(self, model: Name, rows: Data, **options: Unpack[FileOptions]) -> Explanation:
+        """How far each column's value moved each row's answer. `predict(explain=True)` gives both."""
+        answer = await self._predict(model, source_of(rows), (), {**options, "explain": True})
+        assert answer.explanation is not None
+        return answer.explanation
+
+    async def _predict(
+        self, model: Name, source: Source, keep: Sequence[ColumnName], options: Mapping[str, Any]
+    ) -> Prediction:
+        is_plain = not keep and options.keys() <= AnswerOptions.__annotations__.keys()
+        if is_plain and isinstance(source, Table) and (whole := source.whole()) is not None:
+            request = pb.PredictRequest(model=str(model), rows=whole)
+            if options:
+                request.MergeFrom(build(pb.PredictRequest, **options))
             try:
-                return Prediction(
-                    [await self._send_prediction(pb.PredictRequest(model=str(model), rows=whole))]
-                )
+                return Prediction([await self._send_prediction(request)])
             except ResourceExhausted as refusal:
                 if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
                     raise
@@ -106,7 +118,7 @@ class BaseClient(Remote[Mode]):
         *,
         keep: Sequence[ColumnName] = (),
         on_progress: OnProgress | None = None,
-        **options: Unpack[FileOptions],
+        **options: Unpack[PredictOptions],
     ) -> AsyncGenerator[Prediction, None]:
         """As `predict`, but in parts and in bounded memory. One version answers throughout."""
         async with aclosing(
@@ -123,8 +135,9 @@ class BaseClient(Remote[Mode]):
         on_progress: OnProgress | None,
         options: Mapping[str, Any],
     ) -> AsyncGenerator[pb.Prediction, None]:
-        check_names(options, FileOptions)
-        first = build(pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options))
+        check_names(options, PredictOptions)
+        asked = {name: options.get(name) for name in AnswerOptions.__annotations__}
+        first = build(pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options), **asked)
         return self._link.stream(
             type(first),
             lambda: messages(first, source, on_progress),
@@ -143,19 +156,64 @@ class BaseClient(Remote[Mode]):
         **options: Unpack[FileOptions],
     ) -> Evaluation:
         """Score a version on labelled data. `target` holds the true values, if the data does not."""
-        check_names(options, FileOptions)
         source = source_of(data)
-        if target is not None:
-            if not isinstance(source, Table) or isinstance(target, str):
-                raise InvalidArgument("the model knows its target's name; `target` is for an array", "target")
-            version = await get_version(self._link, model)
-            source.add_targets(target, [field.name for field in version.signature.targets])
-            model = version.name
-        first = build(pb.EvaluateRequest, model=model, options=read_options(options))
-        reply = await self._link.send(
-            type(first), lambda: messages(first, source, on_progress), pb.Evaluation, source.is_repeatable
+        first = build(pb.EvaluateRequest, model=await self._label(source, target, model))
+        return Evaluation(await self._send_table(first, source, pb.Evaluation, on_progress, options))
+
+    @operation
+    async def compare(
+        self,
+        models: Sequence[Name],
+        data: Data,
+        target: Any = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Comparison:
+        """Score versions on the same labelled data, and say which differ by more than noise."""
+        source, first = source_of(data), build(pb.CompareRequest, models=models)
+        if first.models:
+            first.models[0] = str(await self._label(source, target, first.models[0]))
+        return Comparison(await self._send_table(first, source, pb.Comparison, on_progress, options))
+
+    @operation
+    async def drift(
+        self,
+        model: Name,
+        data: Data = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Drift:
+        """How far `data`, or without any the version's recent calls, lies from its training table."""
+        first = build(pb.MeasureDriftRequest, model=model, recent=data is None)
+        if data is None:
+            return Drift(await self._link.send(type(first), lambda: iter([first]), pb.Drift, True))
+        return Drift(await self._send_table(first, source_of(data), pb.Drift, on_progress, options))
+
+    async def _label(self, source: Source, target: Any, model: Name) -> Name:
+        """Put `target`, if any, under the names that the version expects. Returns the version to ask."""
+        if target is None:
+            return model
+        if not isinstance(source, Table) or isinstance(target, str):
+            raise InvalidArgument("the model knows its target's name; `target` is for an array", "target")
+        version = await get_version(self._link, model)
+        source.add_targets(target, [field.name for field in version.signature.targets])
+        return version.name
+
+    async def _send_table(
+        self,
+        first: Any,
+        source: Source,
+        reply: type[Reply],
+        on_progress: OnProgress | None,
+        options: Mapping[str, Any],
+    ) -> Reply:
+        check_names(options, FileOptions)
+        first.options.CopyFrom(read_options(options))
+        return await self._link.send(
+            type(first), lambda: messages(first, source, on_progress), reply, source.is_repeatable
         )
-        return Evaluation(reply)
 
     @operation
     async def describe(self, model: Name, *, neurons: bool = False, member: int = 0) -> Description:

@@ -10,7 +10,8 @@ from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
-from backprop.options import ColumnName, FileOptions, as_list, build, check_names, read_options
+from backprop.keywords import ColumnName, UploadOptions
+from backprop.options import as_list, build, check_names, read_options
 from backprop.resource import Name, Resource, new_request_id
 from backprop.views import Column, Finding
 
@@ -36,17 +37,17 @@ class Datasets(Remote[Mode]):
         target: ColumnName | Sequence[ColumnName] | None = None,
         display_name: str | None = None,
         on_progress: OnProgress | None = None,
-        **options: Unpack[FileOptions],
+        **options: Unpack[UploadOptions],
     ) -> Dataset[Mode]:
         """Store a table. Naming its `target` keeps that column from being taken for an id or free text.
 
         `on_progress(done, total)` is called from another thread, with bytes of a file or rows of a table.
         """
-        check_names(options, FileOptions)
+        check_names(options, UploadOptions)
         reading = read_options(options, as_list(target))
-        return Dataset(
-            self._link, await upload(self._link, source_of(data), reading, on_progress, display_name)
-        )
+        like = options.get("read_like")
+        stored = await upload(self._link, source_of(data), reading, on_progress, like, display_name)
+        return Dataset(self._link, stored)
 
     @operation
     async def get(self, name: Name) -> Dataset[Mode]:
@@ -69,12 +70,14 @@ async def upload(
     source: Source,
     options: pb.ReadOptions,
     on_progress: OnProgress | None,
+    read_like: Name | None,
     display_name: str | None = None,
 ) -> pb.Dataset:
     first = build(
         pb.UploadDatasetRequest,
         display_name=display_name or source.name,
         options=options,
+        read_like=read_like,
         request_id=new_request_id(),
     )
     for name in source.categorical if isinstance(source, Table) else ():

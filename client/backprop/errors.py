@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from backprop.remedies import advised, as_keyword
+
 if TYPE_CHECKING:
     from backprop.v1 import Remedy
 
@@ -91,9 +93,21 @@ class JobCancelled(BackpropError):
     """The job was cancelled."""
 
 
+class ModelWarning(UserWarning):
+    """A serious finding: the model or its score should not be trusted until someone has looked."""
+
+
 _BY_CODE = {kind.code: kind for kind in BackpropError.__subclasses__() if kind.code != BackpropError.code}
 
 
-def from_status(code: int, message: str, field: str = "") -> BackpropError:
+def from_status(code: int, message: str, field: str = "", remedies: Sequence["Remedy"] = ()) -> BackpropError:
     """The error that a gRPC status stands for."""
-    return _BY_CODE.get(code, BackpropError)(message, field)
+    if remedies:  # The last line words them for callers that have only the text.
+        message = message.rpartition("\n")[0] or message
+    return with_keywords(_BY_CODE.get(code, BackpropError)(message, field, remedies))
+
+
+def with_keywords(error: BackpropError) -> BackpropError:
+    """Makes `str(error)` offer the remedies as the SDK's keywords. `message` stays without them."""
+    error.args = (advised(error.message, error.remedies, as_keyword),)
+    return error

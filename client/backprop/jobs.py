@@ -1,8 +1,11 @@
 """Training jobs, and following them to their end."""
 
 import builtins
+import inspect
 import math
 import time
+import traceback
+import warnings
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from datetime import datetime
@@ -11,11 +14,18 @@ from google.protobuf.empty_pb2 import Empty
 
 from backprop import v1 as pb
 from backprop.calls.modes import Mode, Remote, iteration, operation
-from backprop.errors import DeadlineExceeded, JobCancelled, JobFailed, Unavailable
+from backprop.errors import (
+    DeadlineExceeded,
+    JobCancelled,
+    JobFailed,
+    ModelWarning,
+    Unavailable,
+    with_keywords,
+)
 from backprop.models import Version, get_version
 from backprop.options import build
 from backprop.resource import Name, Resource
-from backprop.views import Checkpoint, Finding, Progress, View
+from backprop.views import Checkpoint, Evaluation, Finding, Progress, Remedy, View
 
 # A watch is renewed this often, so that it too has a deadline.
 _WATCH_SECONDS = 300.0
@@ -31,10 +41,14 @@ class Job(Resource[Mode]):
     validation_dataset: str
     start_from: str
     spec: View
+    requested_spec: View | None
     state: str
     progress: Progress | None
     version: str
+    evaluation: Evaluation | None
     error: str
+    remedies: list[Remedy]
+    resumable: bool
     findings: list[Finding]
     queue_position: int
     attempt: int
@@ -59,6 +73,7 @@ class Job(Resource[Mode]):
         """The version that the job publishes. Rides out a restart of the server.
 
         Raises JobFailed, JobCancelled, or DeadlineExceeded after `timeout` seconds, while the job goes on.
+        Each serious finding is a ModelWarning.
         """
         if self.state != "succeeded":
             async for _ in self._follow(pb.WatchJobRequest(name=self.name, skip_epochs=True), timeout):
@@ -66,8 +81,12 @@ class Job(Resource[Mode]):
         if self.state == "cancelled":
             raise JobCancelled(f"{self.name} was cancelled")
         if self.state == "failed":
-            raise JobFailed(f"{self.name} failed: {self.error}")
-        return Version(self._link, await get_version(self._link, self.version))
+            raise with_keywords(JobFailed(f"{self.name} failed: {self.error}", "", self._message.remedies))
+        version: Version[Mode] = Version(self._link, await get_version(self._link, self.version))
+        for finding in version.findings:
+            if finding.serious:
+                warnings.warn(f"{version.name}: {finding}", ModelWarning, stacklevel=_callers_level())
+        return version
 
     @iteration
     async def watch(self, after_epoch: int = 0) -> AsyncGenerator[Progress, None]:
@@ -135,6 +154,14 @@ class Job(Resource[Mode]):
                     f"{self.name} has not ended after {patience:g} s, and goes on", "timeout"
                 )
             await self._link.transport.sleep(0.1)
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the first frame outside this package, so that a warning names the user's line."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return next((level for level, name in enumerate(modules) if not name.startswith("backprop.")), 1)
 
 
 def _progress_at_each(epochs: list[pb.Epoch], latest: pb.Progress) -> Iterator[pb.Progress]:

@@ -12,8 +12,8 @@ from backprop.calls.modes import Mode, Remote, operation
 from backprop.calls.transport import Stream
 from backprop.errors import FailedPrecondition, InvalidArgument, Unavailable
 from backprop.models import Version, get_version
+from backprop.networks import Description
 from backprop.options import as_numbers
-from backprop.views import Description
 from backprop.wire import Array, decode_tensor, encode_tensor
 
 _MESSAGE_NUMBERS = 2**20

@@ -16,7 +16,7 @@ from backprop.data.sources import File, messages
 from backprop.errors import InvalidArgument
 from backprop.options import build
 from backprop.resource import Name, Resource, new_request_id
-from backprop.views import Evaluation, View
+from backprop.views import Evaluation, Finding, View
 
 _FORMATS = {".onnx": pb.EXPORT_FORMAT_ONNX, ".safetensors": pb.EXPORT_FORMAT_NATIVE}
 
@@ -39,6 +39,7 @@ class Version(Resource[Mode]):
     signature: View
     spec: View
     evaluation: Evaluation
+    findings: list[Finding]
     parameter_count: int
     fingerprint: str
     size_bytes: int

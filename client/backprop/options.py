@@ -1,22 +1,23 @@
-"""Keyword options, and how they are set on messages. `protos/` says what each one means."""
+"""How keyword options are set on messages."""
 
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from difflib import get_close_matches
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from google.protobuf.message import Message
 from numpy.typing import ArrayLike
 
 from backprop import v1 as pb
+from backprop.enums import enum_names
 from backprop.errors import InvalidArgument
-from backprop.views import View, enum_names
+from backprop.keywords import FileOptions
+from backprop.views import View
 from backprop.wire import Array, encode_tensor
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
-ColumnName = str | int
 
 
 class Layer(NamedTuple):
@@ -25,67 +26,6 @@ class Layer(NamedTuple):
     weights: ArrayLike
     biases: ArrayLike | None = None
     activation: str = "sigmoid"
-
-
-class FileOptions(TypedDict, total=False):
-    """Settles what a table leaves ambiguous."""
-
-    kinds: Mapping[Any, str] | None
-    drop: ColumnName | Sequence[ColumnName] | None
-    header: bool | None
-    separator: str | None
-    encoding: str | None
-    decimal: str | None
-    day_first: bool | None
-    missing: str | Sequence[str] | None
-    skip_rows: Sequence[int] | None
-    sheet: str | None
-
-
-class NetworkOptions(TypedDict, total=False):
-    """A network, and how it learns. The preset fills in what is left out or None."""
-
-    task: str | None
-    preset: str | None
-    hidden: int | Sequence[int] | None
-    activation: str | None
-    output_activation: str | None
-    biases: bool | None
-    init: str | None
-    layers: Sequence[Layer] | None
-    loss: str | None
-    optimizer: str | None
-    learning_rate: float | None
-    momentum: float | None
-    beta2: float | None
-    schedule: str | None
-    warmup: float | None
-    decay_epochs: int | None
-    decay_factor: float | None
-    dropout: float | None
-    weight_decay: float | None
-    clip_norm: float | None
-    batch_size: int | Literal["full"] | None
-    order: str | None
-    epochs: int | None
-    steps: int | None
-    validation_fraction: float | None
-    patience: int | None
-    seed: int | None
-    dtype: str | None
-    scaling: str | None
-    members: int | None
-    class_weight: str | None
-    time_limit: float | None
-    threads: int | None
-    embedding: int | None
-    bins: int | None
-    embedding_rate: float | None
-    label_smoothing: float | None
-
-
-class TrainOptions(NetworkOptions, FileOptions, total=False):
-    """All the options of `train`."""
 
 
 def check_names(options: Iterable[str], known: Any) -> None:
@@ -101,7 +41,13 @@ def read_options(options: Mapping[str, Any], targets: Sequence[str] = ()) -> pb.
     dropped = dict.fromkeys(as_list(given.pop("drop")), "dropped")
     if not isinstance(kinds := given.pop("kinds") or {}, Mapping):
         raise InvalidArgument("kinds must be a dict from column to kind", "kinds")
-    return build(pb.ReadOptions, **given, kinds={**kinds, **dropped}, targets=targets)
+    missing = as_list(given.pop("missing"))
+    everywhere = [str(word) for word in missing if not isinstance(word, Mapping)]
+    reading = build(pb.ReadOptions, **given, kinds={**kinds, **dropped}, missing=everywhere, targets=targets)
+    for by_column in missing:
+        for column, words in by_column.items() if isinstance(by_column, Mapping) else ():
+            reading.missing_in[str(column)].words.extend(map(str, as_list(words)))
+    return reading
 
 
 def training_spec(options: Mapping[str, Any]) -> pb.TrainingSpec:

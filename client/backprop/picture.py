@@ -12,7 +12,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, number, printable, shorten
-from backprop.views import Description, LayerTrace, Trace
+from backprop.views import View
 
 Point = tuple[float, float]
 
@@ -26,10 +26,12 @@ _TOP, _LETTER = 64, 7.2
 
 def draw_network(description: pb.Description) -> str:
     """A network of any size. Wide layers are abridged, and weights colour the lines if they are included."""
-    network = Description(description)
+    network = View(description)
     sizes = [network.layers[0].inputs, *(layer.neurons for layer in network.layers)]
     details = [f"{sizes[0]:,}", *(f"{layer.neurons:,} · {layer.activation}" for layer in network.layers)]
-    inputs = next((names for names in (network.features, network.inputs) if len(names) == sizes[0]), [])
+    inputs: list[str] = next(
+        (names for names in (network.features, network.inputs) if len(names) == sizes[0]), []
+    )
     if not inputs and network.inputs and network.layers[0].weights is None:
         # The user's own columns say more than the numbers that they are encoded as.
         inputs, sizes[0] = network.inputs, len(network.inputs)
@@ -85,7 +87,7 @@ def stages(trace: pb.Trace) -> list[str]:
 
 def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
     """One step, revealed up to an index into `stages`, or whole. Raises InvalidArgument if too large."""
-    step, captions = Trace(trace), stages(trace)
+    step, captions = View(trace), stages(trace)
     layers = step.layers
     values = [step.inputs.ravel(), *(layer.output.ravel() for layer in layers)]
     widest, depth = max(map(len, values)), len(layers)
@@ -150,7 +152,7 @@ def layer_name(number: int, layers: int) -> str:
 
 
 def _weights(
-    layer: LayerTrace, sources: list[Point], targets: list[Point], is_labelled: bool, is_updated: bool
+    layer: View, sources: list[Point], targets: list[Point], is_labelled: bool, is_updated: bool
 ) -> list[str]:
     weights, new_weights = layer.weights, layer.new_weights
     largest = np.abs(weights).max()

@@ -3,13 +3,29 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.views import Finding, enum_names, plain
+from backprop.enums import enum_names
+from backprop.views import Finding, plain
 from backprop.wire import Array, Texts, decode_series, decode_tensor
+
+
+class Explanation(NamedTuple):
+    """A row's `base` and `contributions` add up to its answer.
+
+    That is the predicted number, the probability of the positive class or, among more than two classes, that
+    of the predicted one. With several targets, both arrays have one more axis, the last.
+    """
+
+    columns: list[str]
+    contributions: Array  # [rows, columns]
+    base: Array  # [rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: plain(value) for name, value in self._asdict().items()}
 
 
 class TargetPrediction:
@@ -36,6 +52,36 @@ class TargetPrediction:
     @cached_property
     def probabilities(self) -> Array | None:
         return _join([part.probabilities for part in self._parts]) if self.class_names else None
+
+    @property
+    def positive(self) -> str:
+        """Of two classes, the one that the threshold and the explanation are about."""
+        return self._parts[0].positive
+
+    @property
+    def threshold(self) -> float | None:
+        return self._parts[0].threshold if self._parts[0].HasField("threshold") else None
+
+    @property
+    def lower(self) -> Array | None:
+        return self._optional("lower")
+
+    @property
+    def upper(self) -> Array | None:
+        return self._optional("upper")
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        if not self._parts[0].HasField("explanation"):
+            return None
+        parts = [part.explanation for part in self._parts]
+        contributions = _join([part.contributions for part in parts])
+        return Explanation(parts[0].columns[:], contributions, _join([part.base for part in parts]))
+
+    def _optional(self, field: Any) -> Array | None:
+        return (
+            _join([getattr(part, field) for part in self._parts]) if self._parts[0].HasField(field) else None
+        )
 
 
 class Prediction:
@@ -87,10 +133,33 @@ class Prediction:
         return found[0] if found else None
 
     @property
+    def threshold(self) -> float | None:
+        """The probability from which rows were called positive, if a threshold chose the labels."""
+        return self.targets[0].threshold
+
+    @cached_property
+    def lower(self) -> Array | None:
+        """Shaped as `values`: the lower end of the interval that was asked for."""
+        return _side_by_side([target.lower for target in self.targets])
+
+    @cached_property
+    def upper(self) -> Array | None:
+        return _side_by_side([target.upper for target in self.targets])
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        if not (each := [target.explanation for target in self.targets if target.explanation]):
+            return None
+        if len(each) == 1:
+            return each[0]
+        contributions = np.stack([it.contributions for it in each], axis=-1)
+        return Explanation(each[0].columns, contributions, np.stack([it.base for it in each], axis=-1))
+
+    @property
     def findings(self) -> list[Finding]:
         """What the caller should know, such as categories that training never saw."""
-        found = {(item.code, *item.columns): item for part in self._parts for item in part.findings}
-        return [Finding(finding) for finding in found.values()]
+        found = (Finding(finding) for part in self._parts for finding in part.findings)
+        return list({finding.subject: finding for finding in found}.values())
 
     @cached_property
     def kept(self) -> dict[str, list[str]]:
@@ -115,7 +184,16 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         """The answers in types that JSON has."""
         names = ("version", "task", "values", "classes", "probabilities", "kept", "findings")
-        return {name: plain(getattr(self, name)) for name in names}
+        shown = {name: plain(getattr(self, name)) for name in names}
+        for name in ("threshold", "lower", "upper"):
+            if (value := getattr(self, name)) is not None:
+                shown[name] = plain(value)
+        return shown | ({"explanation": self.explanation.to_dict()} if self.explanation else {})
+
+
+def _side_by_side(columns: Sequence[Array | None]) -> Array | None:
+    found = [column for column in columns if column is not None]
+    return np.stack(found, axis=1) if len(found) > 1 else found[0] if found else None
 
 
 def _join(tensors: Sequence[pb.Tensor]) -> Array:

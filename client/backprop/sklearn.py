@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -22,8 +22,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from backprop.client import Client
-from backprop.errors import BackpropError, InvalidArgument
-from backprop.prediction import Prediction
+from backprop.errors import BackpropError, InvalidArgument, NotFound
+from backprop.keywords import AnswerOptions
+from backprop.prediction import Explanation, Prediction
 from backprop.resource import new_request_id
 from backprop.wire import Array
 
@@ -44,6 +45,10 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         dropout: float | None = None,
         weight_decay: float | None = None,
         members: int | None = None,
+        time: str | int | None = None,
+        group: str | int | None = None,
+        split: str | None = None,
+        folds: int | None = None,
         random_state: Any = None,
         options: dict[str, Any] | None = None,
     ) -> None:
@@ -60,6 +65,10 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         self.dropout = dropout
         self.weight_decay = weight_decay
         self.members = members
+        self.time = time
+        self.group = group
+        self.split = split
+        self.folds = folds
         self.random_state = random_state
         self.options = options
 
@@ -69,7 +78,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _check(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame goes as it is, with its categories, dates and gaps. All else must be numbers."""
+        """A DataFrame goes as it is, with its categories, texts, dates and gaps. All else must be numbers."""
         if reset:
             self._has_named_columns = hasattr(X, "columns")
         if self._has_named_columns and hasattr(X, "columns"):
@@ -79,7 +88,8 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _check_target(self, X: Any, y: Any, **rules: Any) -> Array:
-        checked: Array = validate_data(self, y=y, reset=False, **rules)
+        """Forgets the columns of an earlier fit, so it comes before `_check`."""
+        checked: Array = validate_data(self, y=y, **rules)
         check_consistent_length(X, checked)
         return checked
 
@@ -95,24 +105,34 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             if not options["weight"].any():
                 raise InvalidArgument("sample_weight must hold a weight above zero", "sample_weight")
 
+        options |= more or {}
+        if y.dtype.kind in "OU":  # Labels stay as they are written, even "N/A", or "a" beside "A".
+            options["kinds"] = {**(options.get("kinds") or {}), "target": "category"}
+
         with Client(server) as bp, ExitStack() as cleanup:
-            job = bp.train(X, y, model=name or _scratch_name(), task=task, **{**options, **(more or {})})
+            job = bp.train(X, y, model=name or _scratch_name(), task=task, **options)
             cleanup.callback(_quietly, bp.datasets.delete, job.dataset)
             cleanup.callback(_quietly, bp.jobs.delete, job)
             cleanup.callback(_quietly, job.cancel)
             version = job.wait()
             self.evaluation_ = version.evaluation.to_dict() if version.evaluation else None
-            self.findings_ = [finding.message for finding in job.findings]
+            self.findings_ = [str(finding) for finding in job.findings]
             self.version_ = version.name if name else None
             self._remote = _RemoteModel(server, version.name, is_scratch=not name)
             if not name:
                 with tempfile.TemporaryDirectory() as folder:
                     self._remote.exported = version.export(Path(folder, "model.safetensors")).read_bytes()
 
-    def _predict(self, X: Any) -> Prediction:
+    def explain(self, X: Any) -> Explanation:
+        """How far each column moved each row's answer, as `Client.explain` gives it."""
+        explanation = self._predict(X, explain=True).explanation
+        assert explanation is not None
+        return explanation
+
+    def _predict(self, X: Any, **options: Unpack[AnswerOptions]) -> Prediction:
         check_is_fitted(self, "version_")
         X = self._check(X, reset=False)
-        return self._remote.predict(X)
+        return self._remote.predict(X, **options)
 
 
 class BackpropClassifier(ClassifierMixin, _BackpropEstimator):  # type: ignore[misc]
@@ -131,21 +151,24 @@ class BackpropClassifier(ClassifierMixin, _BackpropEstimator):  # type: ignore[m
 
     def predict_proba(self, X: Any) -> Array:
         answer = self._predict(X)
-        known = self.classes_.tolist() if self.version_ else range(len(self.classes_))
-        places = {key: place for place, label in enumerate(known) for key in (str(label).strip(), label)}
-        spellings = zip(answer.classes, answer.targets[0].class_names, strict=True)
         # A class whose rows all had weight 0 is unknown to the model.
         shares = np.zeros((len(answer), len(self.classes_)))
-        shares[:, [places[label if label in places else name] for label, name in spellings]] = (
-            answer.probabilities
-        )
+        shares[:, self._places(answer)] = answer.probabilities
         shares /= shares.sum(axis=1, keepdims=True)
         return shares
 
     def predict(self, X: Any) -> Array:
-        best = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[best]
+        """The likeliest class or, if the model has a threshold, the one that this gives."""
+        answer = self._predict(X)
+        labels: Array = self.classes_[self._places(answer)][answer.targets[0].codes]
         return labels
+
+    def _places(self, answer: Prediction) -> list[int]:
+        """Where each of the model's classes stands in `classes_`."""
+        known = self.classes_.tolist() if self.version_ else range(len(self.classes_))
+        places = {key: place for place, label in enumerate(known) for key in (str(label).strip(), label)}
+        spellings = zip(answer.classes, answer.targets[0].class_names, strict=True)
+        return [places[label if label in places else name] for label, name in spellings]
 
 
 class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[misc]
@@ -163,7 +186,15 @@ class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[mis
         return self
 
     def predict(self, X: Any) -> Array:
-        return self._predict(X).values.astype(np.float64).reshape(-1, *self._target_shape)
+        return self._shaped(self._predict(X).values)
+
+    def predict_interval(self, X: Any, interval: float = 0.9) -> tuple[Array, Array]:
+        """The lower and upper bounds, between which the truth lies with this chance."""
+        answer = self._predict(X, interval=interval)
+        return self._shaped(answer.lower), self._shaped(answer.upper)
+
+    def _shaped(self, values: Any) -> Array:
+        return np.asarray(values, np.float64).reshape(-1, *self._target_shape)
 
 
 class _RemoteModel:
@@ -179,12 +210,17 @@ class _RemoteModel:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_client": None, "_version": None if self.exported else self._version}
 
-    def predict(self, rows: Any) -> Prediction:
+    def predict(self, rows: Any, **options: Unpack[AnswerOptions]) -> Prediction:
         self._client = bp = self._client or Client(self.server)
-        if self._version is None:
-            self._version = bp.models.import_file(io.BytesIO(self.exported), model=_scratch_name()).name
-            self._delete_with_self(self._version)
-        return bp.predict(self._version, rows)
+        if self._version:
+            try:
+                return bp.predict(self._version, rows, **options)
+            except NotFound:
+                if not self.exported:  # Otherwise someone has only tidied the server.
+                    raise
+        self._version = bp.models.import_file(io.BytesIO(self.exported), model=_scratch_name()).name
+        self._delete_with_self(self._version)
+        return bp.predict(self._version, rows, **options)
 
     def _delete_with_self(self, version: str) -> None:
         weakref.finalize(self, _delete_model, self.server, version.partition("@")[0])

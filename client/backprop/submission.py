@@ -12,7 +12,8 @@ from backprop.calls.link import Link
 from backprop.data.sources import Data, OnProgress, Source, Table, source_of
 from backprop.datasets import Dataset, upload
 from backprop.errors import BackpropError, DeadlineExceeded, InvalidArgument, Unavailable
-from backprop.options import FileOptions, as_list, read_options
+from backprop.keywords import FileOptions
+from backprop.options import as_list, read_options
 from backprop.resource import new_request_id
 
 _WEIGHT_COLUMN = "sample_weight"
@@ -53,7 +54,9 @@ async def submit(
             if isinstance(source, Dataset):
                 setattr(job, field, source.name)
             else:
-                uploaded.append((await upload(link, source, reading, on_progress)).name)
+                # Validation rows are read as the training rows were, and those as the last model's were.
+                like = job.dataset or ("" if "/" in job.start_from else job.start_from)
+                uploaded.append((await upload(link, source, reading, on_progress, like)).name)
                 setattr(job, field, uploaded[-1])
         return await link.call(pb.CreateJobRequest(job=job, request_id=new_request_id()), pb.Job)
     except (Unavailable, DeadlineExceeded):

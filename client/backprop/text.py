@@ -1,5 +1,8 @@
 """Users' text and numbers, made fit to show."""
 
+from datetime import datetime, timedelta
+from decimal import Decimal
+
 _LONGEST_QUOTE, _MOST_QUOTES = 60, 8
 
 
@@ -20,7 +23,43 @@ def number(value: float | None, digits: int = 4) -> str:
         return ""
     if 10**digits <= abs(value) < 1e15:
         return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0 into 0.
+    text = f"{value:z.{digits}g}"
+    return f"{Decimal(text):f}" if 1e-7 <= abs(value) < 1e-4 else text
+
+
+def short_of_whole(value: float, whole: float, places: int) -> str:
+    """To so many decimal places, or as many more as keep a near miss from reading as `whole`."""
+    while value < whole <= round(value, places) and places < 9:
+        places += 1
+    return f"{value:z.{places}f}"
+
+
+def percent(share: float) -> str:
+    """Only none reads as 0%, and only all as 100%."""
+    return f"{number(100 * share, 1)}%" if 0 < share < 0.0005 else f"{short_of_whole(100 * share, 100, 1)}%"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
+
+
+def size(size_bytes: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(size_bytes)
+
+
+def value_text(value: float, kind: str) -> str:
+    """A number, or the date or time that it stands for in a column of that kind."""
+    if kind not in ("date", "time"):
+        return number(value, 6)
+    try:
+        when = datetime(1970, 1, 1) + timedelta(seconds=round(value))
+    except OverflowError:
+        return number(value)
+    return str(when.time()) if kind == "time" else str(when).removesuffix(" 00:00:00")
 
 
 def quoted(*texts: str) -> str:

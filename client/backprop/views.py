@@ -6,21 +6,15 @@ One class does the work, by descriptor. Its subclasses only tell editors and typ
 
 from collections.abc import Mapping, MutableSequence
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from backprop import v1 as pb
-from backprop.wire import Array, decode_tensor
-
-
-@cache
-def enum_names(enum: Any) -> dict[int, str]:
-    """An enum's values as users write them: ACTIVATION_LEAKY_RELU is "leaky_relu". Zero has no name."""
-    prefix = enum.values_by_number[0].name.removesuffix("UNSPECIFIED")
-    return {value.number: value.name.removeprefix(prefix).lower() for value in enum.values if value.number}
+from backprop.enums import enum_names
+from backprop.remedies import advised, as_keyword
+from backprop.wire import decode_tensor
 
 
 class View:
@@ -104,12 +98,32 @@ class Column(View):
     whole: bool
     levels: list[str]
     counts: list[int]
+    remainders: list[str]
+    texts_kept: bool
+
+
+class Remedy(View):
+    condition: str
+    option: str
+    column: str
+    values: list[str]
 
 
 class Finding(View):
     code: str
     message: str
     columns: list[str]
+    remedies: list[Remedy]
+    serious: bool
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """Of findings with one subject in a stream, the last counts the rows of all."""
+        return (self.code, *self.columns)
+
+    def __str__(self) -> str:
+        """The message, with the keywords that would decide otherwise."""
+        return advised(self.message, self.remedies, as_keyword)
 
 
 class Metrics(View):
@@ -130,6 +144,7 @@ class TargetEvaluation(View):
     confusion: list[int]
     actual: list[float]
     predicted: list[float]
+    times: list[float]
 
 
 class Importance(View):
@@ -146,6 +161,44 @@ class Evaluation(View):
     importances: list[Importance]
     version: str
     findings: list[Finding]
+    method: str
+    standard_error: Metrics | None
+    folds: list[Metrics]
+    spread: Metrics | None
+    others: list["Evaluation"]
+
+
+class Difference(View):
+    version: str
+    metric: str
+    difference: float
+    lower: float
+    upper: float
+    better: str
+
+
+class Comparison(View):
+    evaluations: list[Evaluation]
+    differences: list[Difference]
+    verdict: str
+
+
+class ColumnDrift(View):
+    name: str
+    score: float
+    drifted: bool
+    message: str
+    bins: list[str]
+    expected: list[float]
+    observed: list[float]
+
+
+class Drift(View):
+    version: str
+    row_count: int
+    columns: list[ColumnDrift]
+    predictions: list[ColumnDrift]
+    findings: list[Finding]
 
 
 class Progress(View):
@@ -160,6 +213,7 @@ class Progress(View):
     rows_per_second: float
     seconds_left: float
     seconds: float
+    stage: str
 
 
 class Checkpoint(View):
@@ -167,63 +221,3 @@ class Checkpoint(View):
     progress: Progress
     size_bytes: int
     create_time: datetime
-
-
-class LayerDescription(View):
-    inputs: int
-    neurons: int
-    activation: str
-    has_biases: bool
-    parameter_count: int
-    weights: Array | None
-    biases: Array | None
-
-
-class Description(View):
-    layers: list[LayerDescription]
-    parameter_count: int
-    members: int
-    inputs: list[str]
-    outputs: list[str]
-    features: list[str]
-
-    def svg(self) -> str:
-        """A picture of the network."""
-        from backprop.picture import draw_network
-
-        return draw_network(self._message)
-
-
-class LayerTrace(View):
-    activation: str
-    weights: Array
-    biases: Array | None
-    net_input: Array
-    output: Array
-    error: Array
-    delta: Array
-    weight_gradient: Array
-    bias_gradient: Array | None
-    new_weights: Array
-    new_biases: Array | None
-    numerical_weight_gradient: Array | None
-    numerical_bias_gradient: Array | None
-
-
-class Trace(View):
-    inputs: Array
-    targets: Array
-    loss: float
-    layers: list[LayerTrace]
-    output_after_step: Array
-    loss_function: str
-    learning_rate: float
-    input_names: list[str]
-    output_names: list[str]
-    version: str
-
-    def svg(self) -> str:
-        """A picture of the network, with the step's weights, outputs and errors on it."""
-        from backprop.picture import draw_trace
-
-        return draw_trace(self._message)

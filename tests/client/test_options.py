@@ -4,14 +4,8 @@ import pytest
 from backprop import InvalidArgument, Layer
 from backprop import v1 as pb
 from backprop.cli.train import train
-from backprop.options import (
-    FileOptions,
-    NetworkOptions,
-    TrainOptions,
-    check_names,
-    read_options,
-    training_spec,
-)
+from backprop.keywords import FileOptions, NetworkOptions, TrainOptions
+from backprop.options import check_names, read_options, training_spec
 from backprop.views import View
 
 
@@ -24,7 +18,7 @@ def test_every_field_of_the_contract_is_an_option_and_a_flag():
         "weight",
         "unused",
     }
-    assert set(FileOptions.__annotations__) == reading - {"targets"} | {"drop"}
+    assert set(FileOptions.__annotations__) == reading - {"targets", "missing_in"} | {"drop"}
     assert set(TrainOptions.__annotations__) <= {flag.name for flag in train.params}
 
 

@@ -144,7 +144,7 @@ def test_a_live_networks_version_can_be_stepped_through(web, bp):
     ("field", "value", "message"),
     [
         ("hidden", "8 wide", "'8 wide' is not numbers with commas between them"),
-        ("epochs", "many", "'many' is not a valid integer"),
+        ("epochs", "many", "'many' is not a whole number"),
         ("learning_rate", "-1", "learning_rate must be above 0"),
         ("task", "guess", "choose from classification"),
         ("model", "my model", "is not a valid name"),

@@ -1,5 +1,6 @@
 """Calls with deadlines, retries and typed errors."""
 
+import logging
 import re
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -11,10 +12,14 @@ from google.protobuf.message_factory import GetMessageClass
 
 from backprop.calls.transport import Method, Transport
 from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
-from backprop.v1 import dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2
+from backprop.text import printable
+from backprop.v1 import Remedy, dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2
 
 Reply = TypeVar("Reply", bound=Message)
 
+_CALL_SECONDS = 30.0
+# A first start compiles the engine.
+_STARTING_SECONDS = 600.0
 # A transfer or a live network takes as long as it takes; keepalive pings notice a server that has gone.
 STREAM_SECONDS = 7 * 24 * 3600.0
 
@@ -38,11 +43,17 @@ class NotConnected(Unavailable):
     """No connection could be made, so the request was never sent."""
 
 
+class Starting(Unavailable):
+    """The server is not yet ready, and did nothing."""
+
+
 class Link:
-    def __init__(self, transport: Transport, address: str, timeout: float) -> None:
+    def __init__(self, transport: Transport, address: str, timeout: float | None) -> None:
         self.transport = transport
         self.address = address
-        self.timeout = timeout
+        self.timeout = _CALL_SECONDS if timeout is None else timeout
+        self._starting_seconds = _STARTING_SECONDS if timeout is None else timeout
+        self._has_seen_start = False
         self._has_answered = False
         self._is_closed = False
 
@@ -55,8 +66,8 @@ class Link:
             try:
                 answer: Reply = await self.transport.unary(method, request, remaining)
             except grpc.RpcError as error:
-                await self._pause_or_raise(self.translate(error), started, method.is_safe)
-                remaining = started + self.timeout - time.monotonic()
+                left = await self._pause_or_raise(self.translate(error), started, method.is_safe)
+                remaining = min(left, self.timeout)
             else:
                 self._has_answered = True
                 return answer
@@ -120,25 +131,34 @@ class Link:
         if self._is_closed:
             raise FailedPrecondition("the client is closed")
 
-    async def _pause_or_raise(self, error: BackpropError, since: float, is_safe: bool) -> None:
+    async def _pause_or_raise(self, error: BackpropError, since: float, is_safe: bool) -> float:
+        """Returns the seconds that are left."""
         # A server that never answered is not restarting: most likely there is none.
         worth_retrying = self._has_answered if isinstance(error, NotConnected) else is_safe
-        waited = time.monotonic() - since
+        waited, allowed = time.monotonic() - since, self.timeout
+        if isinstance(error, Starting):
+            worth_retrying, allowed = True, self._starting_seconds
+            if not self._has_seen_start and waited > 1:
+                self._has_seen_start = True
+                logging.getLogger("backprop").warning("waiting: %s", printable(error.message))
         pause = min(0.02 + waited / 4, 1.0)
-        if not (isinstance(error, Unavailable) and worth_retrying and waited + 2 * pause < self.timeout):
+        if not (isinstance(error, Unavailable) and worth_retrying and waited + 2 * pause < allowed):
             raise error from None
         await self.transport.sleep(pause)
+        return since + allowed - time.monotonic()
 
     def translate(self, error: Any) -> BackpropError:
         """The SDK's error for one of gRPC's."""
         code, message = error.code(), error.details() or ""
         if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
             return NotConnected(_explain_no_connection(self.address, message), "server")
+        if code == grpc.StatusCode.UNAVAILABLE and message.startswith("the server is starting"):
+            return Starting(message)
         if code == grpc.StatusCode.CANCELLED:  # By a server that is stopping: our own cancels are never read.
             return Unavailable(f"the server at {self.address!r} ended the call")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
             return DeadlineExceeded(f"the server at {self.address!r} did not answer in time", "timeout")
-        return from_status(code.value[0], message, _field_at_fault(error))
+        return from_status(code.value[0], message, *_details(error))
 
 
 _NO_CONNECTION = "failed to connect|connections to all backends|DNS resolution|errors resolving|empty address"
@@ -152,12 +172,16 @@ def _explain_no_connection(address: str, details: str) -> str:
     return f"cannot connect to {address!r}: check the address and the TLS settings ({cause})"
 
 
-def _field_at_fault(error: Any) -> str:
+def _details(error: Any) -> tuple[str, list[Remedy]]:
+    """The field at fault, and the remedies."""
     from google.rpc import error_details_pb2, status_pb2
 
+    field, remedies = "", []
     for key, value in error.trailing_metadata() or ():
         if key == "grpc-status-details-bin":
             for detail in status_pb2.Status.FromString(value).details:
                 if detail.Unpack(bad := error_details_pb2.BadRequest()) and bad.field_violations:
-                    return str(bad.field_violations[0].field)
-    return ""
+                    field = bad.field_violations[0].field
+                elif detail.Unpack(remedy := Remedy()):
+                    remedies.append(remedy)
+    return field, remedies

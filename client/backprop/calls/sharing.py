@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Sequence
 
 from backprop import v1 as pb
 from backprop.calls.link import Link
-from backprop.errors import from_status
+from backprop.errors import ResourceExhausted, from_status
 
 _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
@@ -58,6 +58,9 @@ class SharedPredictions:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _REQUESTS_IN_A_MESSAGE))]
         self._is_sender_starting = False
         self._start_sender()
+        await self._settle(taken)
+
+    async def _settle(self, taken: Sequence[_Waiting]) -> None:
         try:
             await self._send(taken)
         except Exception as error:
@@ -76,10 +79,15 @@ class SharedPredictions:
         else:
             batch = pb.BatchPredictRequest(requests=[request for request, _ in taken])
             results = (await self._link.call(batch, pb.BatchPredictResponse)).results
-        for (_, answer), result in zip(taken, results, strict=True):
+        crowded_out = []
+        for (request, answer), result in zip(taken, results, strict=True):
             if answer.done():  # Its caller was cancelled.
                 continue
-            if result.code:
-                answer.set_exception(from_status(result.code, result.message, result.field))
+            if result.code == ResourceExhausted.code and result.field == "requests":
+                crowded_out.append((request, answer))
+            elif result.code:
+                answer.set_exception(from_status(result.code, result.message, result.field, result.remedies))
             else:
                 answer.set_result(result.prediction)
+        # The shared reply had no room left for these.
+        await asyncio.gather(*(self._settle([waiting]) for waiting in crowded_out))

@@ -8,10 +8,11 @@ import sys
 
 import click
 
-from backprop.cli import datasets, explain, jobs, models, predict, train
+from backprop.cli import datasets, explain, jobs, judge, models, predict, train
 from backprop.cli.output import note
 from backprop.cli.session import INTERRUPTED, shared_flags
 from backprop.errors import BackpropError
+from backprop.remedies import advised, as_flag
 from backprop.text import printable
 
 
@@ -29,7 +30,9 @@ def backprop() -> None:
     """
 
 
-for command in (train.train, predict.predict, predict.evaluate, explain.describe, explain.trace):
+for command in (train.train, predict.predict, judge.evaluate, judge.compare, judge.drift):
+    backprop.add_command(command)
+for command in (explain.describe, explain.trace):
     backprop.add_command(command)
 for group in (datasets.datasets, jobs.jobs, models.models):
     backprop.add_command(group)
@@ -43,7 +46,9 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
-    except (BackpropError, OSError) as error:
+    except BackpropError as error:
+        _fail(advised(error.message, error.remedies, as_flag), 1)
+    except OSError as error:
         _fail(str(error), 1)
     except click.Abort:
         sys.exit(INTERRUPTED)

@@ -1,15 +1,15 @@
 """`backprop datasets`."""
 
-from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import bold, findings, moment, paragraphs, size, table
+from backprop.cli.output import bold, findings, moment, paragraphs, table
 from backprop.cli.progress import uploading
 from backprop.cli.session import answer, connect, data_of, shared_flags
-from backprop.text import counted, number, printable, shorten
+from backprop.keywords import UploadOptions
+from backprop.text import counted, number, printable, quoted, shorten, size, value_text
 
 if TYPE_CHECKING:
     from backprop.datasets import Dataset
@@ -28,7 +28,7 @@ def datasets() -> None:
 @click.argument("file")
 @click.option("--name", "display_name", metavar="TEXT", help="A name for people. [default: the file's]")
 @click.option("--target", metavar="COLUMN", multiple=True, help="A column that will be predicted.")
-@flags.reading
+@flags.flags_of(UploadOptions)
 @shared_flags
 def upload(file: str, **options: Any) -> None:
     """Store a table to train on. FILE may be - for stdin."""
@@ -95,14 +95,5 @@ def _contents(column: "Column") -> str:
     if column.minimum is None or column.maximum is None:
         return ""
     span = " to ".join(value_text(end, column.kind) for end in (column.minimum, column.maximum))
-    return f"{span}, mean {number(column.mean, 5)}" if column.kind == "number" else span
-
-
-def value_text(value: float, kind: str) -> str:
-    if kind not in ("date", "time"):
-        return number(value, 6)
-    try:
-        when = datetime(1970, 1, 1) + timedelta(seconds=round(value))
-    except OverflowError:
-        return number(value)
-    return str(when.time()) if kind == "time" else str(when).removesuffix(" 00:00:00")
+    span += f", mean {number(column.mean, 5)}" if column.kind == "number" else ""
+    return span + (f"; also {quoted(*column.remainders)}" if column.remainders else "")

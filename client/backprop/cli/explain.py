@@ -11,7 +11,7 @@ from backprop.cli.session import answer, connect, shared_flags
 from backprop.text import number, printable, shorten
 
 if TYPE_CHECKING:
-    from backprop.views import Description, Trace
+    from backprop.networks import Description, Trace
 
 _svg = click.option(
     "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it in this file."
@@ -35,8 +35,8 @@ def describe(model: str, svg: Path | None, **options: Any) -> None:
 
 @click.command()
 @click.argument("network")
-@click.option("--inputs", metavar="X,X", callback=flags.numbers(float), help="The sample's inputs.")
-@click.option("--targets", metavar="X,X", callback=flags.numbers(float), help="The outputs wanted.")
+@click.option("--inputs", metavar="X,X", callback=flags.reals, help="The sample's inputs.")
+@click.option("--targets", metavar="X,X", callback=flags.reals, help="The outputs wanted.")
 @click.option(
     "--set",
     "row",

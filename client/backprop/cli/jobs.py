@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import bold, duration, facts, findings, moment, note, paragraphs, size, table
+from backprop.cli.output import bold, facts, findings, moment, note, paragraphs, table
 from backprop.cli.progress import follow, status
-from backprop.cli.results import loss_curve, scores
+from backprop.cli.results import in_brief, loss_curve, scores
 from backprop.cli.session import INTERRUPTED, answer, command_line, connect, shared_flags
-from backprop.text import counted, number, printable
+from backprop.remedies import advised, as_flag
+from backprop.text import counted, duration, number, printable, size
 
 if TYPE_CHECKING:
     from backprop.jobs import Job
@@ -32,9 +33,17 @@ def list_jobs(**filters: Any) -> None:
     """List jobs."""
     found = connect().jobs.list(**filters)
     rows = (
-        [job.name, job.version or job.model, job.state, _epoch(job), moment(job.create_time)] for job in found
+        [
+            it.name,
+            it.version or it.model,
+            it.state,
+            _epoch(it),
+            moment(it.create_time),
+            in_brief(it.evaluation),
+        ]
+        for it in found
     )
-    answer(found, lambda: table(["job", "model", "state", "epoch", "submitted"], rows, right=[3]))
+    answer(found, lambda: table(["job", "model", "state", "epoch", "submitted", "score"], rows, right=[3]))
 
 
 @jobs.command()
@@ -45,8 +54,9 @@ def get(name: str) -> None:
     job = connect().jobs.get(name)
     about: dict[str, object] = {
         "state": job.state,
-        "error": job.error,
+        "error": advised(job.error, job.remedies, as_flag),
         "model": job.version or job.model,
+        "score": in_brief(job.evaluation),
         "dataset": job.dataset,
         "started from": job.start_from,
         "progress": status(job),
@@ -57,7 +67,7 @@ def get(name: str) -> None:
     spec: dict[str, object] = {
         option: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         for option, value in job.spec.to_dict().items()
-        if value is not None and option != "layers"
+        if value not in (None, "", []) and option != "layers"
     }
     answer(job, lambda: paragraphs(f"{bold(job.name)}\n{facts(about)}", facts(spec), findings(job.findings)))
 

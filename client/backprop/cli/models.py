@@ -1,14 +1,17 @@
 """`backprop models`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
+from backprop import succession
 from backprop.cli import flags
-from backprop.cli.output import bold, facts, moment, paragraphs, size, table
-from backprop.cli.results import headline, scores
+from backprop.cli.output import bold, facts, findings, moment, note, paragraphs, remark, table
+from backprop.cli.results import in_brief, scores
 from backprop.cli.session import answer, connect, data_of, shared_flags
-from backprop.text import printable, shorten
+from backprop.errors import InvalidArgument, NotFound
+from backprop.text import counted, printable, shorten, size
 
 if TYPE_CHECKING:
     from backprop.models import Model, Version
@@ -34,7 +37,7 @@ def list_models(limit: int | None) -> None:
 @click.argument("name", metavar="MODEL")
 @shared_flags
 def get(name: str) -> None:
-    """Show the version that a name serves, with its scores."""
+    """Show the version that a name serves, with its scores and findings."""
     bp = connect()
     version = bp.models.version(name)
     model = bp.models.get(version.model)
@@ -50,7 +53,9 @@ def get(name: str) -> None:
     }
     answer(
         version if "@" in name else {**model.to_dict(), "serves": version},
-        lambda: paragraphs(f"{bold(version.name)}\n{facts(about)}", scores(version.evaluation)),
+        lambda: paragraphs(
+            f"{bold(version.name)}\n{facts(about)}", scores(version.evaluation), findings(version.findings)
+        ),
     )
 
 
@@ -63,10 +68,17 @@ def versions(name: str, limit: int | None) -> None:
     bp = connect()
     model, found = bp.models.get(name), bp.models.versions(name, limit=limit)
     rows = (
-        [it.name, _aliases_of(it, model), headline(it.evaluation), it.job, moment(it.create_time)]
+        [
+            it.name,
+            _aliases_of(it, model),
+            in_brief(it.evaluation),
+            _warnings(it),
+            it.job,
+            moment(it.create_time),
+        ]
         for it in found
     )
-    answer(found, lambda: table(["version", "aliases", "score", "job", "published"], rows))
+    answer(found, lambda: table(["version", "aliases", "score", "findings", "job", "published"], rows))
 
 
 @models.command()
@@ -78,7 +90,17 @@ def promote(version: str, alias: str) -> None:
 
     Once there is a prod, the bare name serves it, whatever is trained later.
     """
-    _report_alias(connect().models.promote(version, alias), alias)
+    bp = connect()
+    promoted, replaced = bp.models.version(version if "@" in version else f"{version}@latest"), None
+    with suppress(NotFound, InvalidArgument):  # A bad alias is best explained by the next call.
+        replaced = bp.models.version(promoted.model if alias in ("", "prod") else f"{promoted.model}@{alias}")
+    model = bp.models.promote(promoted, alias)
+    columns = succession.of_version(promoted)
+    if replaced and (differences := succession.differences(replaced, columns)):
+        note(remark(differences, serious=succession.breaks_callers(replaced, columns)))
+    if promoted.findings:
+        note(findings(promoted.findings))
+    _report_alias(model, alias)
 
 
 @models.command()
@@ -128,6 +150,11 @@ def delete(name: str) -> None:
     """Delete one version, such as churn@3, or a model with all its versions."""
     connect().models.delete(name)
     answer({"deleted": name}, lambda: f"Deleted {printable(name)}.")
+
+
+def _warnings(version: "Version") -> str:
+    serious = sum(finding.serious for finding in version.findings)
+    return counted(serious, "warning") if serious else ""
 
 
 def _aliases(model: "Model") -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from backprop.remedies import advised, as_flag
 from backprop.text import printable
 
 
@@ -63,21 +64,18 @@ def paragraphs(*parts: str) -> str:
 
 
 def findings(found: Iterable[Any]) -> str:
-    messages = dict.fromkeys(finding.message for finding in found)
-    return "\n".join(click.style("note: ", fg="yellow") + printable(message) for message in messages)
+    """The serious ones come last, where the eye lands."""
+    lines = [
+        remark(advised(finding.message, finding.remedies, as_flag), serious=finding.serious)
+        for finding in sorted(found, key=lambda finding: finding.serious)
+    ]
+    return "\n".join(dict.fromkeys(lines))
+
+
+def remark(message: str, *, serious: bool = False) -> str:
+    label = click.style("warning: ", fg="red", bold=True) if serious else click.style("note: ", fg="yellow")
+    return label + printable(message)
 
 
 def moment(time: datetime | None) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
-
-
-def size(size_bytes: int) -> str:
-    from rich.filesize import decimal
-
-    return decimal(size_bytes)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"

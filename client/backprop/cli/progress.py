@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from backprop.cli.output import duration, note, size
-from backprop.text import number
+from backprop.cli.output import note
+from backprop.text import duration, number, size
 
 if TYPE_CHECKING:
     from backprop.jobs import Job
@@ -104,6 +104,8 @@ def status(job: "Job") -> str:
         return f"queued, number {job.queue_position} in line" if job.queue_position else "queued"
     if not (progress := job.progress) or not progress.epochs:
         return "starting" if job.state == "running" else ""
+    if progress.stage and job.state == "running":
+        return f"{progress.stage} · {duration(progress.seconds_left)} left"
     parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
     if job.state == "running":
         parts.append(f"{duration(progress.seconds_left)} left")

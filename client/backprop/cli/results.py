@@ -2,56 +2,68 @@
 
 import math
 import shutil
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli.output import dim, paragraphs, table
-from backprop.text import number, shorten
+from backprop.scores import LABELS, headline, is_held_out, score_text, shown_metrics
+from backprop.text import number, printable, shorten
 
 if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation
 
-METRIC_LABELS = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "log_loss": "log loss",
-    "roc_auc": "ROC AUC",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
 _MOST_CLASSES, _MOST_COLUMNS = 12, 8
 
 
 def scores(evaluation: "Evaluation | None") -> str:
     if not evaluation or not evaluation.metrics:
         return ""
-    several = evaluation.targets if 1 < len(evaluation.targets) <= _MOST_COLUMNS else []
-    sides = [evaluation.metrics, evaluation.baseline, *(target.metrics for target in several)]
-    header = [f"on {evaluation.row_count:,} {evaluation.rows}", "model", "baseline"]
-    header += [shorten(target.name, 16) for target in several]
-    rows = [
-        [label, *(score_text(getattr(side, name, None)) for side in sides)]
-        for name, label in METRIC_LABELS.items()
-        if getattr(evaluation.metrics, name) is not None
-    ]
-    confusion = _confusion(evaluation.targets[0]) if len(evaluation.targets) == 1 else ""
-    return paragraphs(table(header, rows, right=range(1, len(header))), confusion, _importances(evaluation))
-
-
-def headline(evaluation: "Evaluation | None") -> str:
-    for name in ("accuracy", "rmse"):
-        if evaluation and (score := getattr(evaluation.metrics, name, None)) is not None:
-            return f"{METRIC_LABELS[name]} {score_text(score)}"
-    return ""
-
-
-def score_text(value: float | None) -> str:
-    return (
-        f"{value:.4f}" if value is not None and (not value or 1e-3 <= abs(value) < 10) else number(value, 5)
+    return paragraphs(
+        "\n".join(filter(None, [_metrics(evaluation), _method(evaluation)])),
+        *map(_metrics, evaluation.others),
+        _confusion(evaluation.targets[0]) if len(evaluation.targets) == 1 else "",
+        _importances(evaluation),
     )
+
+
+def in_brief(evaluation: "Evaluation | None") -> str:
+    """One score, for a list."""
+    if not (score := headline(evaluation)):
+        return ""
+    rows = score.rows if score.is_held_out else f"{score.rows} (flattering)"
+    return f"{LABELS[score.metric]} {score_text(score.metric, score.value)} on {rows}"
+
+
+def _metrics(evaluation: "Evaluation") -> str:
+    several = evaluation.targets if 1 < len(evaluation.targets) <= _MOST_COLUMNS else []
+    sides = [
+        ("model", evaluation.metrics),
+        ("± error", evaluation.standard_error),
+        ("spread", evaluation.spread),
+        ("baseline", evaluation.baseline),
+        *((shorten(target.name, 16), target.metrics) for target in several),
+    ]
+    sides = [(title, side) for title, side in sides if side]
+    rows = [
+        [LABELS[name], *(score_text(name, getattr(side, name)) for _, side in sides)]
+        for name in shown_metrics(evaluation)
+    ]
+    header = [f"on {evaluation.row_count:,} {evaluation.rows}", *(title for title, _ in sides)]
+    return table(header, rows, right=range(1, len(header)))
+
+
+def _method(evaluation: "Evaluation") -> str:
+    flattery = "The model learnt from these rows, so it will do worse on new ones."
+    words = evaluation.method or ("" if is_held_out(evaluation) else flattery)
+    if folds := evaluation.folds:
+        name = shown_metrics(evaluation)[0]
+        words += (
+            f" By fold, {LABELS[name]}: {', '.join(score_text(name, getattr(it, name)) for it in folds)}."
+        )
+    return textwrap.fill(printable(words.strip()), 100)
 
 
 def _confusion(target: "TargetEvaluation") -> str:
@@ -70,7 +82,7 @@ def _importances(evaluation: "Evaluation") -> str:
     rows = [
         [
             shorten(item.column, 32),
-            score_text(item.importance),
+            number(item.importance, 3),
             "━" * round(24 * item.importance / top[0].importance),
         ]
         for item in top

@@ -3,12 +3,14 @@
 import os
 import shlex
 import sys
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from backprop.cli.output import print_json, say
+from backprop.errors import ModelWarning
 from backprop.text import printable
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ def connect() -> "Client":
     # The client does no arithmetic, and gRPC's own log would break the promise of one line.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    warnings.simplefilter("ignore", ModelWarning)  # Commands print findings themselves.
     from backprop.client import Client
 
     context = click.get_current_context()

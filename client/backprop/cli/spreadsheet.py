@@ -1,13 +1,15 @@
 """Predictions as CSV in which text stays text, in a spreadsheet and on a terminal."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from backprop.errors import InvalidArgument
-from backprop.text import printable
+from backprop.reasons import strongest
+from backprop.text import number, printable
 
 if TYPE_CHECKING:
-    from backprop.prediction import Prediction
+    from backprop.prediction import Prediction, TargetPrediction
     from backprop.wire import Array
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -27,22 +29,59 @@ def cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def lines(part: "Prediction", *, header: bool, probabilities: bool) -> str:
-    columns = [(name, [cell(text) for text in texts]) for name, texts in part.kept.items()]
+class Layout(NamedTuple):
+    """What is written beside each answer. `hidden` columns were kept only for the reasons to quote."""
+
+    probabilities: bool = False
+    reasons: int = 0
+    hidden: frozenset[str] = frozenset()
+
+
+def lines(part: "Prediction", layout: Layout, *, header: bool) -> str:
+    kept = {name: texts for name, texts in part.kept.items() if name not in layout.hidden}
+    columns = [(name, [cell(text) for text in texts]) for name, texts in kept.items()]
     for target in part.targets:
         suffix = f"_{target.name}" if len(part.targets) > 1 else ""
         labels = [cell(name) for name in target.class_names]
         answers = [labels[code] for code in target.codes.tolist()] if labels else _numbers(target.codes)
         columns.append((f"prediction{suffix}", answers))
-        if probabilities and target.probabilities is not None:
+        for name, values in (("lower", target.lower), ("upper", target.upper)):
+            if values is not None:
+                columns.append((f"{name}{suffix}", _numbers(values)))
+        if layout.probabilities and target.probabilities is not None:
             for name, shares in zip(target.class_names, target.probabilities.T, strict=True):
                 columns.append((f"probability{suffix}_{name}", _numbers(shares)))
+        for rank, reasons in enumerate(_reasons(target, part.kept, layout.reasons), 1):
+            columns.append((f"reason{suffix}_{rank}", reasons))
     names = [name for name, _ in columns]
-    if clash := next((name for name in part.kept if names.count(name) > 1), None):
+    if clash := next((name for name in kept if names.count(name) > 1), None):
         raise InvalidArgument(f"cannot keep {clash!r}: the output has a column of that name", "keep")
     rows = [",".join(map(cell, names))] if header else []
     rows += map(",".join, zip(*(cells for _, cells in columns), strict=True))
     return "\n".join([*rows, ""])
+
+
+def legend(part: "Prediction", layout: Layout) -> Iterator[str]:
+    """What the columns do not say themselves."""
+    for target in part.targets:
+        positive = f"{target.name} = {target.positive}"
+        if target.threshold is not None:
+            yield f"{positive} from a probability of {number(target.threshold, 3)}"
+        if layout.reasons:
+            chance = f"the probability of {positive if target.positive else 'the predicted ' + target.name}"
+            yield f"each reason says how far a value moved {chance if target.class_names else target.name}"
+
+
+def _reasons(target: "TargetPrediction", kept: dict[str, list[str]], most: int) -> list[list[str]]:
+    """A column of cells for each rank."""
+    if not most or (explanation := target.explanation) is None:
+        return []
+    names, most = explanation.columns, min(most, len(explanation.columns))
+    rows = zip(
+        zip(*(kept[name] for name in names), strict=True), explanation.contributions.tolist(), strict=True
+    )
+    found = [strongest(names, cells, moves, most, bool(target.class_names)) for cells, moves in rows]
+    return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(most)]
 
 
 def _numbers(values: "Array") -> list[str]:

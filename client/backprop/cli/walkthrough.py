@@ -7,9 +7,9 @@ import click
 import numpy as np
 
 from backprop.cli.output import bold, dim, paragraphs, table
+from backprop.networks import LayerTrace, Trace
 from backprop.picture import layer_name
 from backprop.text import counted, number, printable, shorten
-from backprop.views import LayerTrace, Trace
 from backprop.wire import Array
 
 GRADIENT_TOLERANCE = 1e-5

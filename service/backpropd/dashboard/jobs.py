@@ -6,11 +6,12 @@ from contextlib import suppress
 from starlette.responses import Response
 
 from backprop import v1 as pb
+from backprop.enums import enum_names
 from backprop.errors import InvalidArgument, NotFound
 from backprop.options import build
-from backprop.text import number
-from backprop.views import View, enum_names
+from backprop.views import View
 from backpropd.dashboard import charts
+from backpropd.dashboard.options import settings
 from backpropd.dashboard.page import Visit, go_to
 
 MOST_COMPARED = 8  # colours that can be told apart
@@ -68,22 +69,6 @@ async def dataset_of(visit: Visit, job: pb.Job) -> pb.Dataset | None:
     with suppress(NotFound):
         return await visit.service.datasets.get(job.dataset)
     return None
-
-
-def settings(spec: View | None) -> dict[str, str]:
-    """The options that a spec sets, in words."""
-    fields = pb.TrainingSpec.DESCRIPTOR.fields_by_name if spec else {}
-    values = {name: getattr(spec, name) for name in fields if name != "layers"}
-    values["no_hidden"] = values.get("no_hidden") or None
-    return {name: _in_words(value) for name, value in values.items() if value not in (None, "", [])}
-
-
-def _in_words(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return number(value, 6) if isinstance(value, float) else str(value)
 
 
 def _differing(jobs: Sequence[View]) -> dict[str, list[str]]:

@@ -1,75 +1,50 @@
-"""The options of the upload and training forms: the command's own flags, with its help and errors."""
+"""The options in the forms: the SDK's own keywords, typed as for the command."""
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
-import click
 from starlette.datastructures import QueryParams
 
+from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.keywords import OPTIONS, FileOptions, NetworkOptions, options_of
+from backprop.text import number
+from backprop.views import View
 
-# Only these are ever read from a form. Some of the command's other flags open files.
-READING = (
-    "separator",
-    "decimal",
-    "encoding",
-    "header",
-    "day_first",
-    "sheet",
-    "skip_rows",
-    "missing",
-    "kinds",
-)
-TRAINING = (
-    *("task", "preset", "class_weight", "hidden", "activation", "members"),
-    *("epochs", "time_limit", "learning_rate", "batch_size", "dropout", "seed"),
-)
-
-_CHOICES = {
-    "task": ("classification", "regression"),
-    "preset": ("auto", "plain", "textbook"),
-    "class_weight": ("balanced",),
-    "activation": ("relu", "leaky_relu", "tanh", "sigmoid", "linear"),
-}
+READING = tuple(options_of(FileOptions))
+TRAINING = tuple(options_of(NetworkOptions))
+# These say what is wanted of the model. The others say how it learns, and are seldom needed.
+COMMON = ("task", "time", "group", "split", "folds", "preset", "time_limit", "seed")
 
 
-class Option(NamedTuple):
-    name: str
-    label: str
-    help: str
-    choices: Sequence[str]
-    has_lines: bool
-
-
-def describe(names: Sequence[str]) -> list[Option]:
-    options = []
-    for name in names:
-        flag = _flags()[name]
-        label, text = flag.opts[0].replace("-", " ").strip().capitalize(), str(flag.help).partition(" [")[0]
-        has_lines = "Repeatable." in text
-        text = text.replace("Repeatable.", f"One {flag.metavar} a line.")
-        choices = ("yes", "no") if flag.is_flag else _CHOICES.get(name, ())
-        options.append(Option(name, label, text, choices, has_lines))
-    return options
-
-
-def parse(form: QueryParams, names: Sequence[str]) -> dict[str, Any]:
+def parse(form: QueryParams, names: Iterable[str]) -> dict[str, Any]:
     """The options that were filled in, as the SDK takes them. Raises InvalidArgument."""
-    context, options = click.Context(click.Command(None)), {}
+    options = {}
     for name in names:
-        flag = _flags()[name]
-        if text := form.get(name, "").strip():
-            lines = [line.strip() for line in text.splitlines() if line.strip()]
+        if texts := lines(form, name):
             try:
-                options[name] = flag.process_value(context, lines if flag.multiple else text)
-            except click.BadParameter as error:
-                raise InvalidArgument(error.message, name) from None
+                options[name] = OPTIONS[name].about.syntax.parse(texts)
+            except ValueError as error:
+                raise InvalidArgument(str(error), name) from None
     return options
 
 
-@cache
-def _flags() -> dict[str, click.Option]:
-    from backprop.cli.train import train  # slow to import
+def lines(form: QueryParams, name: str) -> list[str]:
+    return [line.strip() for text in form.getlist(name) for line in text.splitlines() if line.strip()]
 
-    return {str(flag.name): flag for flag in train.params if isinstance(flag, click.Option)}
+
+def settings(spec: View | None) -> dict[str, str]:
+    """The options that a spec sets, in words."""
+    fields = pb.TrainingSpec.DESCRIPTOR.fields_by_name if spec else {}
+    values = {name: getattr(spec, name) for name in fields if name != "layers"}
+    if values.pop("no_hidden", False):
+        values["hidden"] = "none"
+    return {name: _in_words(value) for name, value in values.items() if value not in (None, "", [])}
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return number(value, 6).replace(",", "") if isinstance(value, float) else str(value)

@@ -16,6 +16,7 @@ from backpropd.core.calls import Calls
 from backpropd.core.service import Service
 from backpropd.core.threads import Pool
 from backpropd.dashboard import session
+from backpropd.dashboard.snippets import Snippets
 
 _HEADERS = {
     # Plotly writes style elements. They can load nothing from elsewhere, and no inline script runs.
@@ -88,7 +89,17 @@ class _Rendered(HTMLResponse):
     def _render(self) -> bytes:
         from backpropd.dashboard.rendering import render  # slow to import
 
-        return render(self._template, self._visit, self._values).encode(errors="replace")
+        visit, service = self._visit, self._visit.service
+        common = {
+            "problem": None,
+            "role": visit.role,
+            "form": visit.form,
+            "query": visit.request.query_params,
+            "has_tokens": not service.access.open,
+            "limits": service.limits,
+            "snippets": Snippets(service, visit.request),
+        }
+        return render(self._template, common | self._values).encode(errors="replace")
 
 
 def go_to(path: str) -> Response:

@@ -7,28 +7,17 @@ from typing import Any
 
 import jinja2
 
-from backprop import text
-from backprop.cli import datasets, output, results
+from backprop import keywords, remedies, scores, text
 from backprop.picture import MOST_TRACED_NEURONS
 from backprop.views import View
 from backpropd.core.access import Role
-from backpropd.dashboard import assets, charts, jobs, options, row
-from backpropd.dashboard.page import Visit
-from backpropd.dashboard.snippets import Snippets
+from backpropd.dashboard import assets, charts, options, row
 
 _TURN_SECONDS = 0.0003
 
 
-def render(template: str, visit: Visit, values: dict[str, Any]) -> str:
-    pieces = _environment.get_template(template).generate(
-        {"problem": None} | values,
-        role=visit.role,
-        form=visit.form,
-        query=visit.request.query_params,
-        has_tokens=not visit.service.access.open,
-        limits=visit.service.limits,
-        snippets=Snippets(visit.service, visit.request),
-    )
+def render(template: str, values: dict[str, Any]) -> str:
+    pieces = _environment.get_template(template).generate(values)
     page, due = [], time.perf_counter() + _TURN_SECONDS
     for piece in pieces:
         page.append(piece)
@@ -43,7 +32,9 @@ def _ago(moment: datetime) -> str:
     if minutes < 60:
         return f"{minutes} min ago" if minutes > 0 else "just now"
     if minutes < 14 * 24 * 60:
-        return f"{minutes // 60} h ago" if minutes < 24 * 60 else f"{text.count(minutes // 1440, 'day')} ago"
+        return (
+            f"{minutes // 60} h ago" if minutes < 24 * 60 else f"{text.counted(minutes // 1440, 'day')} ago"
+        )
     return f"{moment.day} {moment:%b %Y}"
 
 
@@ -54,8 +45,7 @@ def _abridged(name: str, width: int) -> str:
 
 
 def _percent(part: float, whole: float = 1) -> str:
-    share = part / whole if 0 < whole < math.inf else 0
-    return f"{100 * max(share, 0):.1f}%"
+    return text.percent(max(part / whole, 0) if 0 < whole < math.inf else 0)
 
 
 def _sentence(message: str) -> str:
@@ -74,19 +64,18 @@ _environment = jinja2.Environment(
 _environment.filters |= {
     "abridged": _abridged,
     "ago": _ago,
-    "cell": datasets.value_text,
+    "cell": text.value_text,
     "counted": text.counted,
-    "duration": output.duration,
+    "duration": text.duration,
     "number": text.number,
     "percent": _percent,
-    "score": results.score_text,
     "sentence": _sentence,
     "shorten": text.shorten,
-    "size": output.size,
+    "size": text.size,
     "whole": "{:,.0f}".format,
 }
 _environment.globals |= {
-    "METRICS": results.METRIC_LABELS,
+    "METRICS": scores.LABELS,
     "MOST_TRACED_NEURONS": MOST_TRACED_NEURONS,
     "Role": Role,
     "View": View,
@@ -94,5 +83,8 @@ _environment.globals |= {
     "options": options,
     "row": row,
     "scatter": charts.scatter,
-    "settings": jobs.settings,
+    "keywords": keywords,
+    "remedies": remedies,
+    "scores": scores,
+    "settings": options.settings,
 }

@@ -1,0 +1,64 @@
+"""How scores are named and written, alike in the command and on the dashboard."""
+
+from typing import Any, NamedTuple
+
+from backprop.text import number, short_of_whole
+
+# In the order in which they are shown, but for the one that leads.
+LABELS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+_IN_UNITS = ("rmse", "mae")
+# Where one class has more of the rows than this, accuracy says little.
+_LOPSIDED = 0.8
+
+
+class Headline(NamedTuple):
+    """The one score that stands for a version. It is never shown without its `rows`."""
+
+    metric: str
+    value: float
+    rows: str
+    is_held_out: bool
+
+
+def shown_metrics(evaluation: Any) -> list[str]:
+    """The metrics that an evaluation has, the most telling first."""
+    metrics = evaluation and evaluation.metrics
+    names = [name for name in LABELS if getattr(metrics, name, None) is not None]
+    if (getattr(evaluation and evaluation.baseline, "accuracy", None) or 0) > _LOPSIDED:
+        lead = "average_precision" if "average_precision" in names else "balanced_accuracy"
+        names.sort(key=lambda name: name != lead)
+    return names
+
+
+def headline(evaluation: Any) -> Headline | None:
+    if not (names := shown_metrics(evaluation)):
+        return None
+    return Headline(names[0], getattr(evaluation.metrics, names[0]), evaluation.rows, is_held_out(evaluation))
+
+
+def is_held_out(evaluation: Any) -> bool:
+    return "training rows" not in evaluation.rows
+
+
+def score_text(metric: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    if abs(value) >= 10 or (metric in _IN_UNITS and 0 < abs(value) < 1e-3):
+        return number(value, 5)
+    return short_of_whole(value, 1, 4)
+
+
+def difference_text(metric: str, value: float) -> str:
+    return f"{'-' if value < 0 else '+'}{score_text(metric, abs(value))}"
