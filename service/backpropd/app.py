@@ -10,11 +10,14 @@ from contextlib import suppress
 
 import structlog
 import threadpoolctl
+from starlette.routing import Route
 
-from backpropd.api.grpc.server import GrpcListener
+from backpropd.api.grpc.server import GrpcListener, own_services
 from backpropd.api.http.operations import operation_routes
-from backpropd.api.http.routes import api_routes
+from backpropd.api.http.predictions import prediction_routes
 from backpropd.api.http.server import HttpListener
+from backpropd.api.open_inference.over_grpc import inference_services
+from backpropd.api.open_inference.over_http import inference_routes
 from backpropd.config.certificates import Certificates
 from backpropd.config.settings import Settings
 from backpropd.core.access import Access
@@ -27,9 +30,10 @@ from backpropd.core.metrics import Metrics
 from backpropd.core.models import Models
 from backpropd.core.predictions import Predictions
 from backpropd.core.service import Service
-from backpropd.core.threads import Threads
+from backpropd.core.threads import Pool, Threads
 from backpropd.core.upkeep import Upkeep
 from backpropd.core.uploads import Uploads
+from backpropd.dashboard import dashboard_routes
 from backpropd.runner.local import LocalRunner
 from backpropd.runner.slots import Slots
 from backpropd.store import Store
@@ -51,25 +55,28 @@ async def serve(settings: Settings) -> None:
         slots = Slots(settings, store, threads, metrics, changes.announce)
         runner = await _runner(settings, store, slots, threads)
         service = _service(settings, store, runner, changes, access, threads, metrics)
-        grpc = GrpcListener(service, listeners.grpc, certificates) if listeners.grpc else None
-        service.grpc_address = grpc.address if grpc else None
-        http = HttpListener((api_routes if grpc else operation_routes)(service), listeners.http, certificates)
+        grpc = None
+        if listeners.grpc:
+            services = own_services(service) | inference_services(service)
+            grpc = GrpcListener(service, services, listeners.grpc, certificates)
+            service.grpc_address = grpc.address
+        routes = all_routes(service) if grpc else operation_routes(service)
+        http = HttpListener(routes, listeners.http, certificates, settings.limits)
 
-        warm_up()  # before the workers start, so that they find the engine compiled
-        threadpoolctl.threadpool_limits(1)  # the cores are the workers'
-        gc.freeze()  # or each full collection would walk all that the imports made, in mid-call
-        gc.enable()
         stop = _stop_event(settings)
+        service.upkeep.starting = True
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(http.run())
+            if grpc:
+                await grpc.start()
+            await _warm_up(stop)  # before the workers start, so that they find the engine compiled
+            service.upkeep.starting = False
             background = [
                 tasks.create_task(slots.keep_warm()),
                 tasks.create_task(service.upkeep.watch_store()),
                 tasks.create_task(service.upkeep.collect(settings.collect_seconds)),
             ]
             training = tasks.create_task(runner.run())
-            tasks.create_task(http.run())
-            if grpc:
-                await grpc.start()
             print(_ready_message(grpc, http), end="", flush=True)
             structlog.get_logger().info(
                 "serving", data=str(settings.location.folder), workers=settings.workers
@@ -91,6 +98,29 @@ async def serve(settings: Settings) -> None:
             for task in (*background, training):
                 task.cancel()
     structlog.get_logger().info("stopped")
+
+
+def all_routes(service: Service) -> list[Route]:
+    """They are tried in turn, so the busiest come first."""
+    return [
+        *prediction_routes(service),
+        *inference_routes(service),
+        *operation_routes(service),
+        *dashboard_routes(service),
+    ]
+
+
+async def _warm_up(stop: asyncio.Event) -> None:
+    """On a thread, so that callers can be told that the server is starting."""
+    warming, stopping = asyncio.create_task(Pool("warm-up", 1)(warm_up)), asyncio.create_task(stop.wait())
+    await asyncio.wait([warming, stopping], return_when=asyncio.FIRST_COMPLETED)
+    if not warming.done():
+        os._exit(0)  # the compiler cannot be interrupted, and no call has been taken
+    stopping.cancel()
+    await warming
+    threadpoolctl.threadpool_limits(1)  # the cores are the workers'
+    gc.freeze()  # or each full collection would walk all that the imports made, in mid-call
+    gc.enable()
 
 
 async def _runner(settings: Settings, store: Store, slots: Slots, threads: Threads) -> Runner:

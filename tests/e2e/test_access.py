@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 import backprop
-from backpropd.api.http.routes import api_routes
+from backpropd.app import all_routes
 from backpropd.core.access import Role, add_token
 from backpropd.core.metrics import Metrics
 from backpropd.core.service import Service
@@ -82,7 +82,7 @@ def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens
     ) as http:
         let_in = {
             route.path
-            for route in api_routes(unwired)
+            for route in all_routes(unwired)
             if http.request(min(route.methods), re.sub(r"{\w+}", "x", route.path)).status_code != 401
         }
         probes = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}

@@ -83,7 +83,7 @@ def test_an_unseen_category_is_answered_and_named(post):
     ("content", "cause"),
     [
         (b"tenure=3", "not JSON"),
-        (b'{"tenure": NaN}', "write a missing value as null"),
+        (b'{"tenure": NaN', "not JSON"),
         ("text", '{"records": [...]}'),
         ([ROWS[0], [1]], '{"records": [...]}'),
         ({"records": []}, "no rows"),

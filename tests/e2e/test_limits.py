@@ -126,7 +126,7 @@ def test_uploads_under_way_share_a_bounded_space(start_server):
         calls = [DatasetServiceStub(channel).UploadDataset.future(unfinished()) for _ in range(5)]
         [refused] = wait_until(lambda: [call for call in calls if call.done()])
         release.set()
-    assert "4 times --max-upload-bytes" in refused.details()
+    assert "4,000 bytes, which is the limit (--max-scratch-bytes)" in refused.details()
 
 
 def test_a_silent_caller_is_let_go(strict):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import structlog
 
 from backprop import v1 as pb
-from backprop.errors import BackpropError, Internal, ResourceExhausted
+from backprop.errors import BackpropError, Internal, InvalidArgument, ResourceExhausted
 from backprop.text import quoted
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -24,6 +24,8 @@ def explain(error: Exception) -> BackpropError:
         return disk_full()
     if isinstance(error, MemoryError):
         return ResourceExhausted("the server ran out of memory")
+    if isinstance(error, RecursionError):  # only data can be that deep
+        return InvalidArgument("a cell holds arrays or objects that are nested too deeply", "rows")
     error_id = secrets.token_hex(6)
     structlog.get_logger().error("internal error", error_id=error_id, exc_info=error)
     return Internal(f"internal error; the server's log has the details under {error_id}")

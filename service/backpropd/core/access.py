@@ -72,6 +72,10 @@ class Access:
             f"this needs the role {needed.name.lower()}, and the token has {role.name.lower()}"
         )
 
+    def caller_of(self, token: str) -> str:
+        """The same for all calls with one token, and safe to store."""
+        return "" if self.open else digest_of(token)[:16]
+
     def digests(self) -> list[str]:
         """The hash of each valid token."""
         self._reload_if_due()

@@ -26,6 +26,8 @@ class Loaded(NamedTuple):
     targets: list[Target]
     parameter_count: int
     size: int
+    input_count: int
+    row_numbers: int  # in a row's plain answer
 
 
 class Resolver:
@@ -106,6 +108,14 @@ class ModelCache:
         model = Model.from_tensors(self._models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
+        targets = targets_of(signature)
         return Loaded(
-            version.name, model, Conformer(signature), targets_of(signature), model.parameter_count, size
+            version=version.name,
+            model=model,
+            conformer=Conformer(signature),
+            targets=targets,
+            parameter_count=model.parameter_count,
+            size=size,
+            input_count=len(signature.inputs),
+            row_numbers=sum(1 + len(target.labels) for target in targets),
         )

@@ -8,12 +8,18 @@ import time
 import grpc
 import structlog
 
-from backprop.errors import BackpropError
+from backprop.errors import BackpropError, Unavailable
 from backpropd.config.faults import explain
 from backpropd.core.access import Role
 from backpropd.core.metrics import Metrics
 
 STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
+
+
+def still_starting() -> Unavailable:
+    return Unavailable(
+        "the server is starting; the first time, it compiles its engine, which takes about half a minute"
+    )
 
 
 class Calls:

@@ -1,36 +1,36 @@
 """Answering with a model, and scoring one."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
-
-import numpy as np
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Hashable, Iterator, Sequence
+from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
-from backprop.wire import Array, Cells, Texts, decode_rows
+from backprop.wire import Cells, Texts
 from backpropd import training
-from backpropd.config.limits import Limits
+from backpropd.config.faults import explain
+from backpropd.config.limits import MIB, Limits
+from backpropd.config.pace import pace
+from backpropd.core.answers import PLAIN, Asks, answer, row_bytes, row_work
+from backpropd.core.answers import Answer as Answer
 from backpropd.core.cache import Loaded, ModelCache
+from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
-from backpropd.tables import Batch, Frame
+from backpropd.tables import Batch, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
+from backpropd.tables.frame import stacked
 
 T = TypeVar("T")
 
-# Work is counted in multiplications. Below this, about half a millisecond, a hop to a thread is not worth it.
-_INLINE_WORK = 20_000_000
-_WORK_PER_NUMBER, _WORK_PER_TEXT = 50, 30_000
-_INLINE_BYTES = 2**16
-_REPLY_BYTES = 2 * 2**20  # under the 4 MiB that gRPC clients accept by default
-
-
-class Answer(NamedTuple):
-    source: Loaded
-    outputs: Sequence[Array]  # for each target, [rows, classes] probabilities or [rows] values
-    findings: Sequence[pb.Finding]
-    kept: Sequence[pb.Series] = ()
+# Work is counted in multiplications. Below the first, about half a millisecond, a hop to a thread is not
+# worth it. Above the second, others would notice if they had to wait for it.
+_INLINE_WORK, _BRIEF_WORK = 20_000_000, 2_000_000_000
+_WORK_PER_NUMBER, _WORK_PER_TEXT, _WORK_PER_BYTE = 50, 30_000, 2_000
+_INLINE_BYTES, BRIEF_BYTES = 2**16, MIB  # of text to decode
+_REPLY_BYTES = 2 * MIB  # under the 4 MiB that gRPC clients accept by default
+_OUTPUT_BYTES = 16 * MIB  # held at a time, where the answers are not all kept
+_LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 
 
 class Predictions:
@@ -42,49 +42,46 @@ class Predictions:
         self._threads = threads
         self._limits = limits
 
-    async def decode(self, text_bytes: int, work: Callable[[], T]) -> T:
-        """Run what reads a request that holds so much text, off the loop unless that is little."""
-        return work() if text_bytes < _INLINE_BYTES else await self._threads.compute(work)
+    async def predict(
+        self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], asks: Asks = PLAIN
+    ) -> T:
+        return await self._run(_work(source, cells, asks), lambda: self._reply(source, cells, reply, asks))
 
-    async def cells_of(self, rows: pb.Rows) -> Cells:
-        return await self.decode(0 if rows.HasField("matrix") else rows.ByteSize(), lambda: decode_rows(rows))
+    async def read_and_predict(
+        self, source: Loaded, text_bytes: int, read: Callable[[], tuple[Cells, Callable[[Answer], T], Asks]]
+    ) -> T:
+        """`read` decodes a request that holds about so much text."""
+        if text_bytes > BRIEF_BYTES:  # in one step, so that no more are decoded than there are threads
+            return await self._threads.heavy(lambda: self._reply(source, *read()))
+        return await self.predict(
+            source, *(read() if text_bytes < _INLINE_BYTES else await self._threads.compute(read))
+        )
 
-    async def predict(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T]) -> T:
-        def work() -> T:
-            batch = source.conformer.cells(cells)
-            self._check_reply(source, batch.inputs.row_count)
-            return reply(Answer(source, source.model.predict(batch.inputs), batch.findings))
-
-        return work() if _work(source, cells) < _INLINE_WORK else await self._threads.compute(work)
+    async def predict_rows(
+        self, source: Loaded, rows: pb.Rows, reply: Callable[[Answer], T], asks: Asks
+    ) -> T:
+        text_bytes = 0 if rows.HasField("matrix") and not rows.columns else rows.ByteSize()
+        return await self.read_and_predict(
+            source, text_bytes, lambda: (cells_of(rows, self._limits), reply, asks)
+        )
 
     async def predict_each(
-        self, source: Loaded, requests: Sequence[Cells], reply: Callable[[int, Answer | BackpropError], None]
+        self,
+        source: Loaded,
+        requests: Sequence[tuple[pb.Rows, Asks]],
+        reply: Callable[[int, Answer | BackpropError], bool],
     ) -> None:
-        """Independent requests, in one pass through the network. One that is refused fails no other."""
+        """Independent requests that share passes through the network. One that is refused fails no other.
+
+        `reply` returns whether any more answers are wanted.
+        """
 
         def work() -> None:
-            accepted: defaultdict[np.dtype[np.generic], list[tuple[int, Batch]]] = defaultdict(list)
-            for index, cells in enumerate(requests):
-                try:
-                    batch = source.conformer.cells(cells)
-                    accepted[batch.inputs.numbers.dtype].append((index, batch))
-                except BackpropError as error:
-                    reply(index, error)
-            for group in accepted.values():
-                frames = [batch.inputs for _, batch in group]
-                numbers = np.concatenate([frame.numbers for frame in frames])
-                codes = np.concatenate([frame.codes for frame in frames])
-                self._check_reply(source, len(numbers))
-                outputs = source.model.predict(Frame(frames[0].fields, numbers, codes))
-                end = 0
-                for index, batch in group:
-                    start, end = end, end + len(batch.inputs.numbers)
-                    reply(index, Answer(source, [output[start:end] for output in outputs], batch.findings))
+            for index, outcome in self._outcomes(source, requests):
+                if not reply(index, outcome):
+                    return
 
-        if sum(_work(source, cells) + _WORK_PER_TEXT for cells in requests) < _INLINE_WORK:
-            work()
-        else:
-            await self._threads.compute(work)
+        await self._run(sum(_guessed_work(source, *request) for request in requests), work)
 
     async def stream(
         self,
@@ -93,41 +90,101 @@ class Predictions:
         options: pb.ReadOptions,
         keep: Sequence[str],
         reply: Callable[[Answer], T],
+        asks: Asks = PLAIN,
     ) -> AsyncGenerator[T, None]:
-        source = await self.load(reference)
+        """Each reply's findings count all the rows so far."""
+        source, tally = await self.load(reference), FindingTally()
         first = await anext(parts, b"")
         parts = _preceded(first, parts)
+
+        def replies_to(batches: Iterator[Batch]) -> Iterator[T]:
+            for batch in batches:
+                for run in _runs(
+                    batch._replace(findings=tally.add(batch)), row_bytes(source, asks), _REPLY_BYTES
+                ):
+                    yield reply(answer(source, run.inputs, asks, run.findings, run.kept))
+
         if isinstance(first, bytes):
             async with self._uploads.receive(parts) as upload:
-                replies = _replies(source, self._batches(source, upload, options, keep=keep), reply)
-                while (next_reply := await self._threads.compute(next, replies, None)) is not None:
-                    yield next_reply
+                replies = replies_to(self._batches(source, upload, options, keep=keep))
+                with self._threads.for_stream(upload.size) as in_turn:
+                    while (next_reply := await in_turn(next, replies, None)) is not None:
+                        yield next_reply
             return
         if keep:
             raise InvalidArgument("keep is for files; rows are answered in the order they were sent", "keep")
-        first_row = 1
+        rows_before = 0
+
+        def conformed(rows: pb.Rows) -> Iterator[Batch]:
+            nonlocal rows_before
+            batch = self._conform(source, cells_of(rows, self._limits), first_row=rows_before + 1)
+            rows_before += batch.inputs.row_count
+            yield batch
+
         async for part in parts:
             if isinstance(part, bytes):
                 raise mixed_forms()
-            cells = await self.cells_of(part)
-            replies = _replies(source, _conformed(source, iter([cells]), first_row), reply)
-            if _work(source, cells) < _INLINE_WORK:
+            replies, work = replies_to(conformed(part)), _guessed_work(source, part, asks)
+            if work < _INLINE_WORK:
                 for next_reply in replies:
                     yield next_reply
             else:
-                while (next_reply := await self._threads.compute(next, replies, None)) is not None:
+                pool = self._threads.compute if work < _BRIEF_WORK else self._threads.heavy
+                while (next_reply := await pool(next, replies, None)) is not None:
                     yield next_reply
-            first_row += row_count(cells)
 
     async def evaluate(
         self, reference: str, parts: AsyncIterator[Part], options: pb.ReadOptions
     ) -> pb.Evaluation:
         source = await self.load(reference)
         async with self._uploads.receive(parts) as upload:
-            batches = self._batches(source, upload, options, labelled=True)
+            batches = self._in_runs(source, upload, options, labelled=True)
             evaluation = await self._threads.for_input(upload.size)(training.evaluate, source.model, batches)
         evaluation.version = source.version
         return evaluation
+
+    async def _run(self, multiplications: int, work: Callable[[], T]) -> T:
+        if multiplications < _INLINE_WORK:
+            return work()
+        return await (self._threads.compute if multiplications < _BRIEF_WORK else self._threads.heavy)(work)
+
+    def _reply(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], asks: Asks) -> T:
+        batch = self._conform_for_one_reply(source, cells, asks)
+        return reply(answer(source, batch.inputs, asks, batch.findings))
+
+    def _conform_for_one_reply(self, source: Loaded, cells: Cells, asks: Asks) -> Batch:
+        if (size := row_count(cells) * row_bytes(source, asks)) > self._limits.message_bytes:
+            self._limits.check("message_bytes", size, "bytes in the reply (stream the rows)")
+        return self._conform(source, cells)
+
+    def _conform(self, source: Loaded, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
+        if len(cells.records) > 1:  # a record may leave its cells out, and each becomes a missing value
+            size = 4 * len(cells.records) * source.input_count
+            self._limits.check("message_bytes", size, "bytes in the rows once their gaps are filled")
+        return source.conformer.cells(cells, labelled=labelled, first_row=first_row)
+
+    def _outcomes(
+        self, source: Loaded, requests: Sequence[tuple[pb.Rows, Asks]]
+    ) -> Iterator[tuple[int, Answer | BackpropError]]:
+        waiting: defaultdict[tuple[Asks, Hashable], dict[int, Batch]] = defaultdict(dict)
+        held_bytes = 0
+        for index, (rows, asks) in enumerate(requests):
+            pace()
+            try:
+                batch = self._conform_for_one_reply(source, cells_of(rows, self._limits), asks)
+            except (BackpropError, RecursionError) as error:
+                yield index, explain(error)
+            else:
+                frame = batch.inputs
+                waiting[asks, frame.numbers.dtype][index] = batch
+                held_bytes += (
+                    frame.row_count * row_bytes(source, asks) + frame.numbers.nbytes + frame.codes.nbytes
+                )
+            if held_bytes > _OUTPUT_BYTES or index == len(requests) - 1:
+                for (shared_asks, _), batches in waiting.items():
+                    yield from _in_one_pass(source, batches, shared_asks)
+                waiting.clear()
+                held_bytes = 0
 
     def _batches(
         self,
@@ -138,62 +195,73 @@ class Predictions:
         labelled: bool = False,
         keep: Sequence[str] = (),
     ) -> Iterator[Batch]:
-        if upload.file is None:
-            yield from _conformed(source, upload.cells(), 1, labelled=labelled)
-        else:
+        if upload.file:
             yield from source.conformer.file(
                 upload.file, options, self._limits, upload.scratch, labelled=labelled, keep=keep
             )
+            return
+        first_row = 1
+        for cells in upload.cells():
+            yield self._conform(source, cells, labelled=labelled, first_row=first_row)
+            first_row += row_count(cells)
 
-    def _check_reply(self, source: Loaded, rows: int) -> None:
-        if rows > 100:
-            self._limits.check(
-                "message_bytes", rows * _row_bytes(source), "bytes in the reply (stream the rows)"
-            )
-
-
-def _conformed(
-    source: Loaded, parts: Iterator[Cells], first_row: int, *, labelled: bool = False
-) -> Iterator[Batch]:
-    for cells in parts:
-        yield source.conformer.cells(cells, labelled=labelled, first_row=first_row)
-        first_row += row_count(cells)
+    def _in_runs(
+        self, source: Loaded, upload: Upload, options: pb.ReadOptions, *, labelled: bool
+    ) -> Iterator[Batch]:
+        """An upload's rows, so few at a time that their answers take little memory."""
+        for batch in self._batches(source, upload, options, labelled=labelled):
+            yield from _runs(batch, row_bytes(source, PLAIN), _OUTPUT_BYTES)
 
 
-def _replies(source: Loaded, batches: Iterator[Batch], reply: Callable[[Answer], T]) -> Iterator[T]:
-    """Each batch's answer, cut into replies of a size that any client accepts."""
-    for batch in batches:
-        frame, findings = batch.inputs, batch.findings
-        for rows, kept in _runs(slice(0, frame.row_count), batch.kept, _row_bytes(source)):
-            outputs = source.model.predict(Frame(frame.fields, frame.numbers[rows], frame.codes[rows]))
-            yield reply(Answer(source, outputs, findings, kept))
-            findings = []
-
-
-def _runs(rows: slice, kept: list[pb.Series], row_bytes: int) -> Iterator[tuple[slice, list[pb.Series]]]:
-    """Halves the rows until they fit. An average would not do, as long texts may lie together."""
-    count = rows.stop - rows.start
-    if count <= 1 or count * row_bytes + sum(series.ByteSize() for series in kept) <= _REPLY_BYTES:
-        yield rows, kept
+def _in_one_pass(
+    source: Loaded, batches: dict[int, Batch], asks: Asks
+) -> Iterator[tuple[int, Answer | BackpropError]]:
+    try:
+        whole = answer(source, stacked([batch.inputs for batch in batches.values()]), asks)
+    except BackpropError as error:  # of what they all ask
+        yield from dict.fromkeys(batches, error).items()
         return
-    for start, stop in ((0, count // 2), (count // 2, count)):
-        half = [pb.Series(name=series.name, texts=series.texts[start:stop]) for series in kept]
-        yield from _runs(slice(rows.start + start, rows.start + stop), half, row_bytes)
+    end = 0
+    for index, batch in batches.items():
+        start, end = end, end + batch.inputs.row_count
+        yield index, whole.part(slice(start, end), batch.findings)
 
 
-def _row_bytes(source: Loaded) -> int:
-    return sum(8 * (1 + len(target.labels)) for target in source.targets)
+def _runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:
+    """Halves the rows until they fit. An average would not do, as long texts may lie together."""
+    count = batch.inputs.row_count
+    if count <= 1 or count * bytes_a_row + sum(series.ByteSize() for series in batch.kept) <= most_bytes:
+        pace()
+        yield batch
+        return
+    for rows in (slice(0, count // 2), slice(count // 2, count)):
+        half = batch._replace(
+            inputs=batch.inputs.take(rows),
+            targets=[target[rows] for target in batch.targets],
+            kept=[pb.Series(name=series.name, texts=series.texts[rows]) for series in batch.kept],
+            findings=[] if rows.start else batch.findings,
+        )
+        yield from _runs(half, bytes_a_row, most_bytes)
 
 
-def _work(source: Loaded, cells: Cells) -> int:
-    work = row_count(cells) * source.parameter_count
+def _work(source: Loaded, cells: Cells, asks: Asks) -> int:
+    work = row_count(cells) * row_work(source, asks)
     if cells.matrix is not None:
         work += cells.matrix.size * _WORK_PER_NUMBER
     if cells.records:
-        work += len(cells.records) * len(cells.records[0]) * _WORK_PER_TEXT
+        work += len(cells.records) * source.input_count * _WORK_PER_TEXT
     for _, values in cells.columns:
         work += _WORK_PER_TEXT * (1 + len(values.levels) if isinstance(values, Texts) else 1)
     return work
+
+
+def _guessed_work(source: Loaded, rows: pb.Rows, asks: Asks) -> int:
+    """For rows that are not decoded yet."""
+    if len(shape := rows.matrix.shape) == 2 and not rows.columns:
+        return _WORK_PER_TEXT + abs(shape[0]) * (row_work(source, asks) + abs(shape[1]) * _WORK_PER_NUMBER)
+    size = rows.ByteSize()
+    count = 1 + size // max(_LEAST_ROW_BYTES, 4 * source.input_count)
+    return _WORK_PER_TEXT + count * row_work(source, asks) + size * _WORK_PER_BYTE
 
 
 async def _preceded(first: Part, rest: AsyncIterator[Part]) -> AsyncIterator[Part]:

@@ -4,19 +4,23 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
-from backprop.wire import Cells, decode_rows
+from backprop.wire import Cells
 from backpropd.config.limits import MIB, Limits, flag_of
+from backpropd.config.pace import pace
+from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 
 Part = bytes | pb.Rows
 
-_ROWS_IN_MEMORY = 256 * MIB
+_ROWS_IN_MEMORY = 256 * MIB  # of all uploads together
 _QUICK_WRITE = MIB // 4
 _FULL_UPLOADS_AT_ONCE = 4
+_MOST_GROWTH = 8  # of ordinary rows, when they are decoded
 
 
 def mixed_forms() -> InvalidArgument:
@@ -26,34 +30,39 @@ def mixed_forms() -> InvalidArgument:
 class Upload:
     """Either a file, or rows."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, limits: Limits) -> None:
         self.size = 0
         self.file: Path | None = None
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
         self._folder = folder
-        self._rows: list[pb.Rows | Path] = []
+        self._limits = limits
+        self._rows: list[bytes | Path] = []  # as they were sent, since parsed rows can be far larger
 
-    def add(self, part: Part) -> None:
-        if self._rows if isinstance(part, bytes) else self.file:
+    def add(self, content: bytes, *, is_rows: bool, may_stay_in_memory: bool) -> None:
+        if self.file if is_rows else self._rows:
             raise mixed_forms()
-        if isinstance(part, bytes):
+        if not is_rows:
             self.file = self._folder / "upload"
             with self.file.open("ab") as file:
-                file.write(part)
-        elif self.size <= _ROWS_IN_MEMORY:
-            self._rows.append(part)
+                file.write(content)
+        elif may_stay_in_memory:
+            self._rows.append(content)
         else:
             spilled = self._folder / f"rows-{len(self._rows)}"
-            spilled.write_bytes(part.SerializeToString())
+            spilled.write_bytes(content)
             self._rows.append(spilled)
 
-    def cells(self) -> Iterator[Cells]:
-        """The rows, once: each part is let go as it is read."""
-        self._rows.reverse()
-        while self._rows:
-            rows = self._rows.pop()
-            yield decode_rows(pb.Rows.FromString(rows.read_bytes()) if isinstance(rows, Path) else rows)
+    def cells(self, *, again: bool = False) -> Iterator[Cells]:
+        """The rows. Unless they are wanted again, each part is let go as it is read."""
+        parts = self._rows[::-1]
+        if not again:
+            self._rows.clear()
+        while parts:
+            part = parts.pop()
+            content = part.read_bytes() if isinstance(part, Path) else part
+            pace(len(content) * _MOST_GROWTH)
+            yield cells_of(pb.Rows.FromString(content), self._limits)
 
 
 class Uploads:
@@ -69,16 +78,22 @@ class Uploads:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         size = 0
         try:
-            upload = Upload(folder)
+            upload = Upload(folder, self._limits)
             async for part in parts:
-                added = len(part) if isinstance(part, bytes) else part.ByteSize()
-                upload.size = size = size + added
-                self._held_bytes += added
+                content = part if isinstance(part, bytes) else part.SerializeToString()
+                upload.size = size = size + len(content)
+                self._held_bytes += len(content)
+                add = partial(
+                    upload.add,
+                    content,
+                    is_rows=content is not part,
+                    may_stay_in_memory=self._held_bytes <= _ROWS_IN_MEMORY,
+                )
                 self._check(size)
                 if size <= _QUICK_WRITE:
-                    upload.add(part)
+                    add()
                 else:
-                    await self._threads.compute(upload.add, part)
+                    await self._threads.compute(add)
             if not size:
                 raise InvalidArgument("there is no data: the table is empty", "content")
             yield upload
@@ -91,6 +106,7 @@ class Uploads:
 
     def _check(self, size: int) -> None:
         self._limits.check("upload_bytes", size, "bytes in the upload")
-        if self._held_bytes > _FULL_UPLOADS_AT_ONCE * self._limits.upload_bytes:
-            limit = f"{_FULL_UPLOADS_AT_ONCE} times {flag_of('upload_bytes')}"
+        room = self._limits.scratch_bytes or _FULL_UPLOADS_AT_ONCE * self._limits.upload_bytes
+        if self._held_bytes > room:
+            limit = f"{room:,} bytes, which is the limit ({flag_of('scratch_bytes')})"
             raise ResourceExhausted(f"the uploads under way hold more than {limit}; try again later")

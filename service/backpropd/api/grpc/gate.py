@@ -3,26 +3,34 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from google.rpc import error_details_pb2, status_pb2
 
-from backprop.errors import BackpropError, DeadlineExceeded, InvalidArgument, Unavailable
+from backprop.errors import DeadlineExceeded, Unavailable
+from backpropd.api.grpc.messages import Parser
+from backpropd.api.grpc.status import status_of
 from backpropd.config.limits import flag_of
 from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import STATUS_BY_CODE, Calls
+from backpropd.core.calls import Calls, still_starting
 from backpropd.core.service import Service
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
-# A handler takes a request, or an async iterator of them; it returns a reply, or yields them.
-Methods = Mapping[str, tuple[Role, Callable[[Any], Any]]]
 
-_LONGEST_MESSAGE = 1200  # bytes; escaped and repeated in the details, it must stay well under 8 KB
+
+class WithToken(NamedTuple):
+    """A unary handler that is also given its caller's token."""
+
+    handle: Callable[[Any, str], Any]
+
+
+# A handler takes a request, or an async iterator of them; it returns a reply, or yields them.
+Methods = Mapping[str, tuple[Role, Callable[[Any], Any] | WithToken]]
+
 _IDLE_SECONDS_WHILE_DRAINING = 2
 
 
@@ -34,7 +42,8 @@ class Gate:
 
     def handlers(self, descriptor: ServiceDescriptor, methods: Methods) -> dict[str, Handler]:
         return {
-            name: self._handler(descriptor.methods_by_name[name], *method) for name, method in methods.items()
+            f"/{descriptor.full_name}/{name}": self._handler(descriptor.methods_by_name[name], *method)
+            for name, method in methods.items()
         }
 
     def drain(self) -> None:
@@ -43,8 +52,10 @@ class Gate:
             if not timeout.expired():
                 timeout.reschedule(asyncio.get_running_loop().time() + _IDLE_SECONDS_WHILE_DRAINING)
 
-    def _handler(self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any]) -> Handler:
-        request_type = GetMessageClass(method.input_type)
+    def _handler(
+        self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any] | WithToken
+    ) -> Handler:
+        parse = Parser(GetMessageClass(method.input_type), self._service.threads, self._service.limits)
         is_stream = method.client_streaming or method.server_streaming
         calls = Calls(self._service.metrics, method.name, role)
 
@@ -52,15 +63,18 @@ class Gate:
             began = calls.begin()
             try:
                 self._authorize(role, context)
-                if is_stream:
-                    reply = await self._stream(method, role, handle, context)
+                if isinstance(handle, WithToken):
+                    message = await handle.handle(await parse(await context.read()), _token_of(context))
+                elif is_stream:
+                    message = await self._stream(method, role, handle, parse, context)
                 else:
-                    reply = (await handle(_parse(request_type, await context.read()))).SerializeToString()
+                    message = await handle(await parse(await context.read()))
+                reply = None if message is None else bytes(message.SerializeToString())
             except asyncio.CancelledError:
                 calls.cancelled(began)
                 raise
             except Exception as error:
-                await context.abort(*_status_of(calls.failed(began, error)))
+                await context.abort(*status_of(calls.failed(began, error)))
             calls.succeeded(began)
             return reply
 
@@ -72,49 +86,52 @@ class Gate:
 
     def _authorize(self, role: Role, context: Context) -> None:
         if role and not self._service.access.open:
-            headers: Any = context.invocation_metadata() or ()
-            authorization = next((value for key, value in headers if key == "authorization"), "")
-            self._service.access.require(role, bearer_token(authorization))
+            self._service.access.require(role, _token_of(context))
+        if role and self._service.upkeep.starting:
+            raise still_starting()
 
     async def _stream(
         self,
         method: MethodDescriptor,
         role: Role,
         handle: Callable[[Any], Any],
+        parse: Parser,
         context: Context,
-    ) -> bytes | None:
-        counted = role != Role.ANYONE  # or strangers could use up the streams of those with a token
-        self._service.limits.check("streams", (self._streams + 1) * counted, "open streams")
-        self._streams += counted
+    ) -> Any:
+        """Returns the reply, unless there is a stream of them."""
+        is_counted = role != Role.ANYONE  # or strangers could use up the streams of those with a token
+        if is_counted:
+            self._service.limits.check("streams", self._streams + 1, "open streams")
+            self._streams += 1
         try:
-            request_type = GetMessageClass(method.input_type)
             if method.client_streaming:
-                request: Any = self._requests(request_type, role, context, whole=not method.server_streaming)
+                request: Any = self._requests(parse, role, context, whole=not method.server_streaming)
             else:
-                request = _parse(request_type, await self._patiently(context.read()))
+                request = await parse(await self._wait_for_caller(context.read()))
             if not method.server_streaming:
-                return bytes((await handle(request)).SerializeToString())
+                return await handle(request)
             async with aclosing(handle(request)) as replies:
                 async for reply in replies:
                     self._authorize(role, context)  # a revoked token ends its streams too
-                    await self._patiently(context.write(reply.SerializeToString()))
+                    await self._wait_for_caller(context.write(reply.SerializeToString()))
             return None
         finally:
-            self._streams -= counted
+            if is_counted:
+                self._streams -= 1
 
     async def _requests(
-        self, request_type: type[Message], role: Role, context: Context, *, whole: bool
+        self, parse: Parser, role: Role, context: Context, *, whole: bool
     ) -> AsyncIterator[Message]:
-        while (payload := await self._patiently(context.read())) is not grpc.aio.EOF:
+        while (payload := await self._wait_for_caller(context.read())) is not grpc.aio.EOF:
             self._authorize(role, context)
-            yield _parse(request_type, payload)
+            yield await parse(payload)
         if whole:
             # A broken stream reads like one that ended, and half a table must not pass for a whole one.
             # Only a live call can send.
-            await self._patiently(context.send_initial_metadata(()))
+            await self._wait_for_caller(context.send_initial_metadata(()))
 
-    async def _patiently(self, caller: Any) -> Any:
-        """Wait for the caller to send or to take a message, but not for ever."""
+    async def _wait_for_caller(self, caller: Any) -> Any:
+        """To send or to take a message, but not for ever."""
         service = self._service
         seconds = (
             _IDLE_SECONDS_WHILE_DRAINING if service.upkeep.draining else service.limits.stream_idle_seconds
@@ -137,24 +154,6 @@ class Gate:
             self._waiting.discard(timeout)
 
 
-def _parse(request_type: type[Message], payload: Any) -> Message:
-    if payload is grpc.aio.EOF:
-        raise InvalidArgument("the call has no request")
-    try:
-        return request_type.FromString(payload)
-    except DecodeError:
-        raise InvalidArgument(f"the request is not a valid {request_type.DESCRIPTOR.name}") from None
-
-
-def shortened(message: str) -> str:
-    encoded = message.encode(errors="replace")
-    return encoded[:_LONGEST_MESSAGE].decode(errors="ignore") + "…" * (len(encoded) > _LONGEST_MESSAGE)
-
-
-def _status_of(error: BackpropError) -> tuple[grpc.StatusCode, str, Any]:
-    message, trailers = shortened(error.message), ()
-    if not error.field:
-        return STATUS_BY_CODE[error.code], message, trailers
-    details = status_pb2.Status(code=error.code, message=message)
-    details.details.add().Pack(error_details_pb2.BadRequest(field_violations=[{"field": error.field[:100]}]))
-    return STATUS_BY_CODE[error.code], message, (("grpc-status-details-bin", details.SerializeToString()),)
+def _token_of(context: Context) -> str:
+    headers: Any = context.invocation_metadata() or ()
+    return bearer_token(next((value for key, value in headers if key == "authorization"), ""))

@@ -7,6 +7,7 @@ from backprop.errors import InvalidArgument, JobFailed, ResourceExhausted
 from backprop.wire import Array, decode_samples, decode_tensor, encode_tensor
 from backpropd.api.grpc.gate import Methods
 from backpropd.api.grpc.streams import first_of
+from backpropd.config.faults import advised
 from backpropd.core.access import Role
 from backpropd.core.learning import Session
 from backpropd.core.service import Service
@@ -23,7 +24,7 @@ def learning_methods(service: Service) -> Methods:
                 try:
                     response = await _act(session, request)
                 except (InvalidArgument, ResourceExhausted, JobFailed) as error:
-                    response = pb.LearnResponse(refusal=error.message)
+                    response = pb.LearnResponse(refusal=advised(error))
                 response.steps = session.network.steps
                 yield response
 

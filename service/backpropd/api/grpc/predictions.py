@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from backprop import v1 as pb
-from backpropd.api.grpc.answers import encode_answer, wants_readable
-from backpropd.api.grpc.batches import Batch
+from backpropd.api.answers import encode_answer
+from backpropd.api.grpc.batches import BatchCall, wants_readable
 from backpropd.api.grpc.gate import Methods
 from backpropd.api.grpc.streams import first_of, table_parts
 from backpropd.core.access import Role
+from backpropd.core.answers import asks_of
 from backpropd.core.service import Service
 
 
@@ -17,14 +18,15 @@ def prediction_methods(service: Service) -> Methods:
 
     async def predict(request: pb.PredictRequest) -> pb.Prediction:
         source, readable = await predictions.load(request.model), wants_readable(request)
-        cells = await predictions.cells_of(request.rows)
-        return await predictions.predict(source, cells, lambda answer: encode_answer(answer, readable))
+        return await predictions.predict_rows(
+            source, request.rows, lambda answer: encode_answer(answer, readable), asks_of(request)
+        )
 
     async def stream(requests: AsyncIterator[pb.StreamPredictRequest]) -> AsyncIterator[pb.Prediction]:
         first = await first_of(requests)
         parts = table_parts(first, requests)
         async with aclosing(
-            predictions.stream(first.model, parts, first.options, first.keep, encode_answer)
+            predictions.stream(first.model, parts, first.options, first.keep, encode_answer, asks_of(first))
         ) as replies:
             async for reply in replies:
                 yield reply
@@ -35,7 +37,7 @@ def prediction_methods(service: Service) -> Methods:
 
     return {
         "Predict": (Role.PREDICT, predict),
-        "BatchPredict": (Role.PREDICT, lambda batch: Batch(predictions, batch).answer()),
+        "BatchPredict": (Role.PREDICT, lambda batch: BatchCall(service, batch).answer()),
         "StreamPredict": (Role.PREDICT, stream),
         "Evaluate": (Role.PREDICT, evaluate),
     }

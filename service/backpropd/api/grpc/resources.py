@@ -1,16 +1,20 @@
 """Datasets, jobs and models."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 
 from backprop import v1 as pb
-from backpropd.api.grpc.gate import Methods
+from backpropd.api.grpc.gate import Methods, WithToken
 from backpropd.api.grpc.streams import first_of, table_parts
 from backpropd.config.limits import MIB
 from backpropd.core.access import Role
 from backpropd.core.service import Service
+
+# What an estimator that was given no name trains. Whoever may fit one must be able to clear it away.
+_SCRATCH_MODEL = re.compile(r"sklearn-[0-9a-f]{16}")
 
 
 def _deleting(delete: Callable[[str], Awaitable[None]]) -> Callable[[Any], Awaitable[Empty]]:
@@ -27,7 +31,9 @@ def dataset_methods(service: Service) -> Methods:
     async def upload(requests: AsyncIterator[pb.UploadDatasetRequest]) -> pb.Dataset:
         first = await first_of(requests)
         parts = table_parts(first, requests)
-        return await datasets.upload(parts, first.display_name, first.options, first.request_id)
+        return await datasets.upload(
+            parts, first.display_name, first.options, first.request_id, read_like=first.read_like
+        )
 
     return {
         "UploadDataset": (Role.TRAIN, upload),
@@ -40,6 +46,9 @@ def dataset_methods(service: Service) -> Methods:
 def job_methods(service: Service) -> Methods:
     jobs = service.jobs
 
+    def create(request: pb.CreateJobRequest, token: str) -> Awaitable[pb.Job]:
+        return jobs.create(request.job, request.request_id, service.access.caller_of(token))
+
     def watch(request: pb.WatchJobRequest) -> AsyncIterator[pb.WatchJobResponse]:
         return jobs.watch(request.name, None if request.skip_epochs else request.after_epoch)
 
@@ -47,7 +56,7 @@ def job_methods(service: Service) -> Methods:
         return pb.ListCheckpointsResponse(checkpoints=await jobs.checkpoints(request.job))
 
     return {
-        "CreateJob": (Role.TRAIN, lambda request: jobs.create(request.job, request.request_id)),
+        "CreateJob": (Role.TRAIN, WithToken(create)),
         "GetJob": (Role.TRAIN, lambda request: jobs.get(request.name)),
         "ListJobs": (Role.TRAIN, jobs.list),
         "WatchJob": (Role.TRAIN, watch),
@@ -83,6 +92,12 @@ def model_methods(service: Service) -> Methods:
     def roll_back(request: pb.RollbackAliasRequest) -> Awaitable[pb.Model]:
         return models.roll_back(request.model, request.alias, request.request_id)
 
+    async def delete(request: pb.DeleteModelRequest, token: str) -> Empty:
+        if not _SCRATCH_MODEL.fullmatch(request.name):
+            service.access.require(Role.ADMIN, token)
+        await models.delete(request.name)
+        return Empty()
+
     return {
         "GetModel": (Role.PREDICT, lambda request: models.get(request.name)),
         "ListModels": (Role.PREDICT, models.list),
@@ -95,5 +110,5 @@ def model_methods(service: Service) -> Methods:
         "RollbackAlias": (Role.ADMIN, roll_back),
         "DeleteAlias": (Role.ADMIN, lambda request: models.delete_alias(request.model, request.alias)),
         "DeleteVersion": (Role.ADMIN, _deleting(models.delete_version)),
-        "DeleteModel": (Role.ADMIN, _deleting(models.delete)),
+        "DeleteModel": (Role.TRAIN, WithToken(delete)),
     }

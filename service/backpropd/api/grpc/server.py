@@ -1,17 +1,18 @@
 """The gRPC listener."""
 
+from collections.abc import Mapping
+
 import grpc
 from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection
 
 from backprop.errors import FailedPrecondition
-from backpropd.api.grpc.gate import Gate
+from backpropd.api.grpc.gate import Gate, Handler, Methods
 from backpropd.api.grpc.learning import learning_methods
 from backpropd.api.grpc.predictions import prediction_methods
 from backpropd.api.grpc.resources import dataset_methods, job_methods, model_methods
 from backpropd.api.grpc.standard import health_methods, reflection_methods
-from backpropd.api.open_inference.over_grpc import inference_methods
 from backpropd.config.certificates import Certificates
 from backpropd.config.settings import Address, is_loopback
 from backpropd.core.service import Service
@@ -19,8 +20,36 @@ from backpropd.core.service import Service
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 
 
+class _Paths(grpc.GenericRpcHandler):
+    """One table for all services, which gRPC would otherwise ask in turn."""
+
+    def __init__(self, handlers: Mapping[str, Handler]) -> None:
+        self._handlers = handlers
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
+        return self._handlers.get(handler_call_details.method)
+
+
+def own_services(service: Service) -> dict[str, Methods]:
+    return {
+        "backprop.v1.PredictionService": prediction_methods(service),
+        "backprop.v1.DatasetService": dataset_methods(service),
+        "backprop.v1.JobService": job_methods(service),
+        "backprop.v1.ModelService": model_methods(service),
+        "backprop.v1.LearningService": learning_methods(service),
+    }
+
+
 class GrpcListener:
-    def __init__(self, service: Service, address: Address, certificates: Certificates | None) -> None:
+    """Serves these services, with health and reflection beside them."""
+
+    def __init__(
+        self,
+        service: Service,
+        services: Mapping[str, Methods],
+        address: Address,
+        certificates: Certificates | None,
+    ) -> None:
         self._gate = Gate(service)
         self._server = grpc.aio.server(
             options=[
@@ -37,20 +66,15 @@ class GrpcListener:
                 *([] if is_loopback(address.host) else [("grpc.max_connection_age_ms", 300_000)]),
             ]
         )
-        services = {  # each call asks them in this order
-            "backprop.v1.PredictionService": prediction_methods(service),
-            "inference.GRPCInferenceService": inference_methods(service),
-            "backprop.v1.DatasetService": dataset_methods(service),
-            "backprop.v1.JobService": job_methods(service),
-            "backprop.v1.ModelService": model_methods(service),
-            "backprop.v1.LearningService": learning_methods(service),
-        }
         names = [*services, _HEALTH, reflection.SERVICE_NAME]
-        services[_HEALTH] = health_methods(service.upkeep, names)
-        services[reflection.SERVICE_NAME] = reflection_methods(names)
-        for name, methods in services.items():
-            handlers = self._gate.handlers(descriptor_pool.Default().FindServiceByName(name), methods)
-            self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
+        standard = {
+            _HEALTH: health_methods(service.upkeep, names),
+            reflection.SERVICE_NAME: reflection_methods(names),
+        }
+        handlers: dict[str, Handler] = {}
+        for name, methods in {**services, **standard}.items():
+            handlers |= self._gate.handlers(descriptor_pool.Default().FindServiceByName(name), methods)
+        self._server.add_generic_rpc_handlers([_Paths(handlers)])
         try:
             if certificates:
                 port = self._server.add_secure_port(str(address), _credentials(certificates))

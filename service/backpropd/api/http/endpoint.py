@@ -1,6 +1,7 @@
 """What happens around every HTTP call: access, a request id, metrics, and errors turned into a reply."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,23 +10,37 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from backprop import v1 as pb
 from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
+from backpropd.api.http.connections import connection_of
+from backpropd.config.faults import advised
 from backpropd.config.limits import Limits
 from backpropd.config.settings import is_loopback
 from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import Calls
+from backpropd.core.calls import Calls, still_starting
 from backpropd.core.service import Service
 
 Handler = Callable[[Request], Awaitable[Response]]
 
-# The key in a request's state that says that the connection lacks a client certificate which it needs.
-UNCERTIFIED = "uncertified"
+_SMALL_BODY = 2**16
 
 
 def json_response(content: Any, status: int = 200) -> Response:
     return Response(
         orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, media_type="application/json"
     )
+
+
+def remedies_as_json(remedies: Sequence[pb.Remedy]) -> list[dict[str, Any]]:
+    return [
+        {
+            "option": remedy.option,
+            "column": remedy.column,
+            "values": remedy.values[:],
+            "condition": remedy.condition,
+        }
+        for remedy in remedies
+    ]
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
@@ -36,6 +51,8 @@ async def read_body(request: Request, limits: Limits) -> bytes:
         size += len(chunk)
         limits.check("message_bytes", size, "bytes in the request")
         chunks.append(chunk)
+        if size > _SMALL_BODY:
+            connection_of(request).hold(size, limits)
     return b"".join(chunks)
 
 
@@ -54,30 +71,39 @@ class Endpoint:
 
     def refusal(self, request: Request, error: BackpropError) -> Response:
         too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")
-        response = json_response(
-            {"error": error.message, "field": error.field}, 413 if too_large else error.http_status
-        )
+        content: dict[str, Any] = {"error": advised(error), "field": error.field}
+        if error.remedies:
+            content["remedies"] = remedies_as_json(error.remedies)
+        response = json_response(content, 413 if too_large else error.http_status)
         if isinstance(error, Unauthenticated):
             response.headers["www-authenticate"] = "Bearer"
         return response
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, began = Request(scope, receive), self._calls.begin()
+        connection = connection_of(request)
+        connection.call = asyncio.current_task()
         try:
             self.check_connection(request)
             self.authorize(request)
+            if self.role and self.service.upkeep.starting:
+                raise still_starting()
             response = await self._handle(request)
             self._calls.succeeded(began)
-        except ClientDisconnect:
+        except (ClientDisconnect, asyncio.CancelledError):
             self._calls.cancelled(began)
-            return
+            if connection.is_lost:
+                return
+            raise
         except Exception as error:
             response = self.refusal(request, self._calls.failed(began, error))
+        finally:
+            connection.call = None
         response.raw_headers.append((b"x-content-type-options", b"nosniff"))
         await response(scope, receive, send)
 
     def check_connection(self, request: Request) -> None:
-        if request.scope["state"].get(UNCERTIFIED):
+        if connection_of(request).is_uncertified:
             raise Unauthenticated("this server needs a client certificate")
         if self.service.access.open:
             _refuse_web_pages(request)

@@ -15,9 +15,8 @@ def operation_routes(service: Service) -> list[Route]:
         return PlainTextResponse("ok\n")
 
     async def ready(_: Request) -> Response:
-        if service.upkeep.ready:
-            return PlainTextResponse("ok\n")
-        return PlainTextResponse("draining\n" if service.upkeep.draining else "cut off from the store\n", 503)
+        reason = service.upkeep.unready
+        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
 
     async def metrics(_: Request) -> Response:
         await service.upkeep.count_jobs()

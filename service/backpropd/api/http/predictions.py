@@ -1,20 +1,23 @@
 """Plain JSON: records in, labels and probabilities out. `openapi.json` describes it."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from backprop.errors import InvalidArgument
 from backprop.wire import Cells
-from backpropd.api.http.bodies import parse_json, read_decompressed, to_json
-from backpropd.api.http.endpoint import Endpoint
-from backpropd.api.open_inference.datatypes import by_position, from_json
+from backpropd.api.http.bodies import receive_body, to_json
+from backpropd.api.http.endpoint import Endpoint, remedies_as_json
+from backpropd.api.http.records import cells_from, unwrapped
 from backpropd.core.access import Role
-from backpropd.core.predictions import Answer
+from backpropd.core.answers import PLAIN, Answer, Asks, checked_asks
+from backpropd.core.decoding import parse_json
 from backpropd.core.service import Service
 
 
@@ -22,10 +25,16 @@ def prediction_routes(service: Service) -> list[Route]:
     predictions = service.predictions
 
     async def predict(request: Request) -> Response:
-        body = await read_decompressed(request, service)
+        body = await receive_body(request, service)
         source = await predictions.load(request.path_params["reference"])
-        cells = await predictions.decode(len(body), lambda: _cells(parse_json(body)))
-        return Response(await predictions.predict(source, cells, _reply), media_type="application/json")
+
+        def read() -> tuple[Cells, Callable[[Answer], bytes], Asks]:
+            signature = source.model.signature
+            rows, members = unwrapped(parse_json(body.read(), service.limits), signature)
+            return cells_from(rows, signature), _reply, _asks(request, members)
+
+        reply = await predictions.read_and_predict(source, body.size, read)
+        return Response(reply, media_type="application/json")
 
     async def description(_: Request) -> Response:
         return FileResponse(Path(__file__).with_name("openapi.json"))
@@ -40,23 +49,17 @@ def prediction_routes(service: Service) -> list[Route]:
     ]
 
 
-def _cells(content: Any) -> Cells:
-    if isinstance(content, dict):  # A cell is never a list, so a column may be named "records".
-        content = content["records"] if isinstance(content.get("records"), list) else [content]
-    kinds = set(map(type, content)) if isinstance(content, list) else None
-    if kinds is not None and kinds <= {dict}:
-        return Cells(records=content)
-    if kinds != {list}:
-        raise InvalidArgument(
-            'send {"records": [...]}, where all are objects from column name to value, or all are arrays',
-            "records",
-        )
-    for number, row in enumerate(content, 1):
-        if len(row) != len(content[0]):
-            raise InvalidArgument(f"row {number} has {len(row)} values, not {len(content[0])}", "records")
-    if (matrix := from_json(content)).ndim != 2:
-        raise InvalidArgument("a row must hold single values, not arrays", "records")
-    return by_position(matrix)
+def _asks(request: Request, members: dict[str, Any]) -> Asks:
+    """From beside the rows, or from the query, which also suits a bare list or record."""
+    if len(members) < 2 and not request.scope["query_string"]:
+        return PLAIN
+    given = {name: members.get(name) for name in Asks._fields}
+    for name, text in request.query_params.items():
+        if name in given:
+            given[name] = text
+            with suppress(orjson.JSONDecodeError):
+                given[name] = orjson.loads(text.lower())
+    return checked_asks(**given)
 
 
 def _reply(answer: Answer) -> bytes:
@@ -71,7 +74,13 @@ def _reply(answer: Answer) -> bytes:
         names = [field.name for field in answer.source.model.signature.targets]
         reply["targets"] = dict(zip(names, each, strict=True))
     reply["findings"] = [
-        {"code": finding.code, "message": finding.message, "columns": finding.columns[:]}
+        {
+            "code": finding.code,
+            "message": finding.message,
+            "columns": finding.columns[:],
+            "serious": finding.serious,
+            "remedies": remedies_as_json(finding.remedies),
+        }
         for finding in answer.findings
     ]
     return to_json(reply)

@@ -1,17 +1,15 @@
-"""The protocol's datatypes, and a tensor's elements as bytes or as plain values."""
+"""The protocol's datatypes, and a tensor's elements as bytes."""
 
 import math
 import reprlib
 import struct
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from backprop.errors import InvalidArgument
-from backprop.wire import Array, Cells, Texts
-from backpropd.tables.formats.raw_table import piece_of
+from backprop.wire import Array
 
 DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype("?"),
@@ -22,8 +20,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")
-_MOST_DIMENSIONS, _WIDEST_ROW = 8, 2**20
-_EXACT_BELOW = 2**53  # a longer id must keep its digits
+_MOST_DIMENSIONS, _WIDEST_ROW, _MOST_TEXTS = 8, 2**20, 2**22
 
 
 def fault(name: str, problem: str) -> InvalidArgument:
@@ -60,20 +57,6 @@ def from_texts(name: str, texts: Iterable[bytes]) -> Array:
         raise fault(name, "holds text that is not UTF-8") from None
 
 
-def from_json(values: list[Any]) -> Array:
-    """Flat or nested values. None is rounded to fit a datatype, and a column refuses what it cannot hold."""
-    with suppress(struct.error, TypeError, IndexError):  # plain numbers, which struct reads quickest
-        is_nested = isinstance(values[0], list)
-        rows = values if is_nested else [values]
-        pack = struct.Struct(f"{len(rows[0])}d").pack
-        numbers = np.frombuffer(b"".join([pack(*row) for row in rows]))
-        if np.abs(numbers).max(initial=0) < _EXACT_BELOW:
-            return numbers.reshape(len(rows), -1) if is_nested else numbers
-    cells = np.array(values, object)
-    piece = piece_of(cells.ravel().tolist())
-    return cells if isinstance(piece, Texts) else piece.reshape(cells.shape)
-
-
 def shaped(name: str, elements: Array, shape: Sequence[int]) -> Array:
     if len(shape) > _MOST_DIMENSIONS or math.prod(shape) != elements.size or min(shape, default=0) < 0:
         raise fault(name, f"has {elements.size:,} elements, which is not shape {reprlib.repr(list(shape))}")
@@ -82,23 +65,13 @@ def shaped(name: str, elements: Array, shape: Sequence[int]) -> Array:
     return elements.reshape(shape)
 
 
-def as_column(values: Array) -> Array | Texts:
-    return piece_of(values.tolist()) if values.dtype == object else values
-
-
-def by_position(matrix: Array) -> Cells:
-    """[rows, columns] of numbers, or of any values."""
-    if matrix.dtype != object:
-        return Cells(matrix)
-    return Cells(columns=[(str(place), as_column(values)) for place, values in enumerate(matrix.T)])
-
-
-def _split(name: str, raw: bytes) -> list[bytes]:
-    texts, end = [], 0
-    while end + _LENGTH.size <= len(raw):
+def _split(name: str, raw: bytes) -> Iterator[bytes]:
+    end = 0
+    for _ in range(_MOST_TEXTS + 1):
+        if end == len(raw):
+            return
         start = end + _LENGTH.size
-        end = start + _LENGTH.unpack_from(raw, end)[0]
-        texts.append(raw[start:end])
-    if end != len(raw):
-        raise fault(name, "is cut short: each text must follow its length in 4 bytes")
-    return texts
+        if start > len(raw) or (end := start + _LENGTH.unpack_from(raw, end)[0]) > len(raw):
+            raise fault(name, "is cut short: each text must follow its length in 4 bytes")
+        yield raw[start:end]
+    raise fault(name, f"has more than {_MOST_TEXTS:,} texts; send fewer rows at a time")

@@ -1,6 +1,6 @@
 """The Open Inference Protocol on gRPC."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from backpropd.api.grpc.gate import Methods
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.inference import open_inference_pb2 as oip
 from backpropd.api.open_inference.protocol import (
+    Inference,
     OpenInference,
     Reply,
     check_output_parameters,
     server_metadata,
 )
 from backpropd.core.access import Role
+from backpropd.core.answers import PLAIN, Asks, checked_asks
 from backpropd.core.service import Service
 
 # For each datatype, its field of typed contents and that field's own type.
@@ -31,7 +33,7 @@ _CONTENTS = {
 }
 
 
-def inference_methods(service: Service) -> Methods:
+def inference_services(service: Service) -> dict[str, Methods]:
     protocol = OpenInference(service.predictions)
 
     async def live(_: oip.ServerLiveRequest) -> oip.ServerLiveResponse:
@@ -50,21 +52,26 @@ def inference_methods(service: Service) -> Methods:
         return oip.ModelMetadataResponse(**await protocol.metadata(request.name, request.version))
 
     async def infer(request: oip.ModelInferRequest) -> oip.ModelInferResponse:
-        inputs, raw, wanted = request.inputs[:], request.raw_input_contents[:], []
-        for output in request.outputs[:]:
-            check_output_parameters(output.parameters)
-            wanted.append(output.name)
+        inputs, raw = request.inputs, request.raw_input_contents[:]
         is_one_block = len(inputs) == len(raw) == 1 and inputs[0].datatype != "BYTES"
-        return await protocol.infer(
-            request.model_name,
-            request.model_version,
-            0 if is_one_block else request.ByteSize(),
-            lambda: list(_arrays(inputs, raw)),
-            wanted,
-            lambda reply: _response(reply, request.id, as_raw=bool(raw)),
-        )
+        service.limits.check("columns", len(inputs), "inputs")
 
-    return {
+        def read() -> Inference[oip.ModelInferResponse]:
+            wanted = []
+            for output in request.outputs[:]:
+                check_output_parameters(output.parameters)
+                wanted.append(output.name)
+            return Inference(
+                list(_arrays(inputs[:], raw)),
+                wanted,
+                _asks(request.parameters),
+                lambda reply: _response(reply, request.id, as_raw=bool(raw)),
+            )
+
+        text_bytes = 0 if is_one_block else request.ByteSize()
+        return await protocol.infer(request.model_name, request.model_version, text_bytes, read)
+
+    methods: Methods = {
         "ServerLive": (Role.ANYONE, live),
         "ServerReady": (Role.ANYONE, ready),
         "ServerMetadata": (Role.PREDICT, about_server),
@@ -72,6 +79,19 @@ def inference_methods(service: Service) -> Methods:
         "ModelMetadata": (Role.PREDICT, about_model),
         "ModelInfer": (Role.PREDICT, infer),
     }
+    return {"inference.GRPCInferenceService": methods}
+
+
+def _asks(parameters: Mapping[str, oip.InferParameter]) -> Asks:
+    if not parameters:
+        return PLAIN
+    given = {
+        name: value
+        for name in Asks._fields
+        if name in parameters
+        for _, value in parameters[name].ListFields()
+    }
+    return checked_asks(*map(given.get, Asks._fields))
 
 
 def _arrays(

@@ -11,21 +11,27 @@ from starlette.routing import Route
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.api.http.bodies import parse_json, read_decompressed, to_json
+from backpropd.api.http.bodies import Body, receive_body, to_json
 from backpropd.api.http.endpoint import Endpoint, Handler, Probe, json_response
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.protocol import (
+    Inference,
     OpenInference,
     Reply,
     check_output_parameters,
     server_metadata,
 )
+from backpropd.api.values import from_json
+from backpropd.config.limits import Limits
 from backpropd.core.access import Role
+from backpropd.core.answers import PLAIN, Asks, checked_asks
+from backpropd.core.decoding import parse_json
 from backpropd.core.service import Service
 
 T = TypeVar("T")
 
 _JSON_LENGTH = "inference-header-content-length"
+_SHORT_HEADER = 2**12
 _KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole number", bool: "true or false"}
 
 
@@ -50,23 +56,10 @@ def inference_routes(service: Service) -> list[Route]:
         return json_response(await protocol.metadata(*_model(request)))
 
     async def infer(request: Request) -> Response:
-        body = await read_decompressed(request, service)
-        length = _json_length(request, len(body))
-        asked = parse_json(body[:length])
-        inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
-        all_binary = _member(_member(asked, "parameters", dict, {}), "binary_data_output", bool, False)
-        binary = {}
-        for output in _member(asked, "outputs", list, []):
-            parameters = _member(output, "parameters", dict, {})
-            check_output_parameters(parameters)
-            binary[_member(output, "name", str)] = _member(parameters, "binary_data", bool, all_binary)
-        is_one_block = len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES"
+        body = await receive_body(request, service)
+        size = _text_bytes(request, body, service.limits)
         return await protocol.infer(
-            *_model(request),
-            length if is_one_block else len(body),
-            lambda: list(_arrays(inputs, body, length)),
-            list(binary),
-            lambda reply: _response(reply, request_id, binary, all_binary),
+            *_model(request), size, lambda: _read(request, body.read(), service.limits)
         )
 
     def of_model(ending: str, name: str, handle: Handler, method: str) -> list[Route]:
@@ -74,18 +67,50 @@ def inference_routes(service: Service) -> list[Route]:
         paths = (f"/v2/models/{{name}}{ending}", f"/v2/models/{{name}}/versions/{{version}}{ending}")
         return [Route(path, endpoint, methods=[method]) for path in paths]
 
+    about = Endpoint(service, "v2", Role.PREDICT, about_server)
     return [
         *of_model("/infer", "v2_infer", infer, "POST"),
         *of_model("/ready", "v2_model_ready", model_ready, "GET"),
         *of_model("", "v2_model", about_model, "GET"),
         Route("/v2/health/live", Probe(service, "v2_live", live), methods=["GET"]),
         Route("/v2/health/ready", Probe(service, "v2_ready", ready), methods=["GET"]),
-        Route("/v2", Endpoint(service, "v2", Role.PREDICT, about_server), methods=["GET"]),
+        *(Route(path, about, methods=["GET"]) for path in ("/v2", "/v2/")),
     ]
 
 
 def _model(request: Request) -> tuple[str, str]:
     return request.path_params["name"], request.path_params.get("version", "")
+
+
+def _text_bytes(request: Request, body: Body, limits: Limits) -> int:
+    """A large body is no work to decode if it is one block of numbers."""
+    if body.size > 16 * _SHORT_HEADER and not body.is_packed:
+        length = _json_length(request, body.size)
+        if length < _SHORT_HEADER:
+            inputs = _member(parse_json(body.read()[:length], limits), "inputs", list)
+            if len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES":
+                return length
+    return body.size
+
+
+def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
+    length = _json_length(request, len(body))
+    asked = parse_json(body[:length], limits)
+    inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
+    limits.check("columns", len(inputs), "inputs")
+    general = _member(asked, "parameters", dict, {})
+    all_binary = _member(general, "binary_data_output", bool, False)
+    binary = {}
+    for output in _member(asked, "outputs", list, []):
+        parameters = _member(output, "parameters", dict, {})
+        check_output_parameters(parameters)
+        binary[_member(output, "name", str)] = _member(parameters, "binary_data", bool, all_binary)
+    return Inference(
+        list(_arrays(inputs, body, length)),
+        list(binary),
+        checked_asks(*map(general.get, Asks._fields)) if general else PLAIN,
+        lambda reply: _response(reply, request_id, binary, all_binary),
+    )
 
 
 def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
@@ -117,7 +142,7 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> Iterator[tuple[
             raise tensors.fault(name, "must have a shape of whole numbers")
         size = _member(_member(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
         if size < 0 or "data" in tensor:
-            elements = tensors.from_json(_member(tensor, "data", list))
+            elements = from_json(_member(tensor, "data", list))
             if elements.ndim > 1 and elements.shape[0] != next(iter(shape), 1):
                 raise tensors.fault(name, f"has {len(elements):,} nested rows, but shape {shape[:9]}")
         elif size > len(body) - blocks.tell():

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, NotFound
 from backprop.wire import Array, Cells
-from backpropd.api.open_inference.datatypes import DATATYPES, as_column, by_position, fault
-from backpropd.core.predictions import Answer, Predictions
+from backpropd.api.open_inference.datatypes import DATATYPES, fault
+from backpropd.api.values import as_column, by_position
+from backpropd.config.faults import advice
+from backpropd.core.answers import Answer, Asks
+from backpropd.core.predictions import Predictions
 from backpropd.model.signature import MATRIX, matrix_columns
 from backpropd.tables.frame import CODE_KINDS
 
@@ -25,6 +28,15 @@ class Output(NamedTuple):
     name: str
     values: Array
     classes: str = ""  # of probabilities, as a JSON array
+
+
+class Inference(NamedTuple, Generic[T]):
+    """A decoded request, and how to frame its reply. No `wanted` outputs means all."""
+
+    inputs: Inputs
+    wanted: Sequence[str]
+    asks: Asks
+    write: Callable[["Reply"], T]
 
 
 class Reply(NamedTuple):
@@ -74,20 +86,15 @@ class OpenInference:
         described = {"name": name, "versions": [number], "platform": "backprop"}
         return described | {"inputs": inputs, "outputs": outputs}
 
-    async def infer(
-        self,
-        name: str,
-        version: str,
-        text_bytes: int,
-        read: Callable[[], Inputs],
-        wanted: Sequence[str],
-        write: Callable[[Reply], T],
-    ) -> T:
-        """`read` decodes the inputs, which hold about so much text. No `wanted` outputs means all."""
-        predictions = self._predictions
-        source = await predictions.load(_reference(name, version))
-        cells = await predictions.decode(text_bytes, lambda: _cells(source.model.signature, read()))
-        return await predictions.predict(source, cells, lambda answer: write(_reply(answer, wanted)))
+    async def infer(self, name: str, version: str, text_bytes: int, read: Callable[[], Inference[T]]) -> T:
+        """`read` decodes the request, which holds about so much text."""
+        source = await self._predictions.load(_reference(name, version))
+
+        def question() -> tuple[Cells, Callable[[Answer], T], Asks]:
+            inputs, wanted, asks, write = read()
+            return _cells(source.model.signature, inputs), lambda answer: write(_reply(answer, wanted)), asks
+
+        return await self._predictions.read_and_predict(source, text_bytes, question)
 
 
 def _reference(name: str, version: str) -> str:
@@ -155,4 +162,8 @@ def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
         else:
             outputs.append(Output(name, output, target.classes_json))
     model, _, number = answer.source.version.partition("@")
-    return Reply(model, number, outputs, "\n".join([finding.message for finding in answer.findings]))
+    return Reply(model, number, outputs, "\n".join(map(_line, answer.findings)))
+
+
+def _line(finding: pb.Finding) -> str:
+    return f"{finding.message} ({advice(finding.remedies)})" if finding.remedies else finding.message

@@ -4,12 +4,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import encode_tensor
-from backpropd.core.predictions import Answer
-
-
-def wants_readable(request: pb.PredictRequest) -> bool:
-    rows = request.rows
-    return request.readable or bool(rows.records or rows.samples)
+from backpropd.core.answers import Answer
 
 
 def encode_answer(answer: Answer, readable: bool = False) -> pb.Prediction:

@@ -1,0 +1,84 @@
+"""Parsing requests. Two bytes on the wire can be a hundred in memory, so a large one is counted first."""
+
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import DecodeError, Message
+
+from backprop.errors import InvalidArgument
+from backpropd.config.limits import MIB, Limits
+from backpropd.config.pace import pace
+from backpropd.core.decoding import VALUES_PER_CONTAINER, most_values, too_many_values
+from backpropd.core.threads import Threads
+
+_SMALL_BYTES = 2 * MIB
+_FEW_VALUES = 200  # as in one tensor, or a chunk of a file
+_VARINT, _DELIMITED = 0, 2  # protobuf's wire types
+_FIXED_BYTES = {1: 8, 5: 4}
+_AS_LARGE_AS_SENT = (
+    *(FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_STRING),
+    *(FieldDescriptor.TYPE_DOUBLE, FieldDescriptor.TYPE_FLOAT),
+)
+_CONTINUED = bytes(range(128, 256))  # every byte of a varint but its last
+
+
+class Parser:
+    def __init__(self, kind: type[Message], threads: Threads, limits: Limits) -> None:
+        self._kind, self._threads, self._limits = kind, threads, limits
+
+    async def __call__(self, payload: Any) -> Message:
+        if payload is grpc.aio.EOF:
+            raise InvalidArgument("the call has no request")
+        try:
+            if len(payload) <= _SMALL_BYTES or self._holds_at_most(_FEW_VALUES, payload):
+                return self._kind.FromString(payload)
+            return await self._threads.heavy(self._parse_large, payload)
+        except DecodeError:
+            raise InvalidArgument(f"the request is not a valid {self._kind.DESCRIPTOR.name}") from None
+
+    def _parse_large(self, payload: bytes) -> Message:
+        if not self._holds_at_most(most_values(self._limits), payload):
+            raise too_many_values(self._limits)
+        return self._kind.FromString(payload)
+
+    def _holds_at_most(self, values: int, payload: bytes) -> bool:
+        kind: Any = self._kind.DESCRIPTOR
+        try:
+            return _values_left(values, kind, payload, 0, len(payload)) >= 0
+        except (IndexError, KeyError, RecursionError):
+            raise DecodeError from None
+
+
+def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int) -> int:
+    """Walks a message's fields without building them, and stops once it is below zero."""
+    fields = kind.fields_by_number
+    while at < end and left >= 0:
+        left -= 1
+        if not left % 4099:  # a prime, so that no size of step can keep missing it
+            pace()
+        tag, at = _varint(payload, at)
+        if tag & 7 == _VARINT:
+            _, at = _varint(payload, at)
+        elif tag & 7 != _DELIMITED:
+            at += _FIXED_BYTES[tag & 7]
+        else:
+            size, start = _varint(payload, at)
+            at, field = start + size, fields.get(tag >> 3)
+            if field is None or field.type in _AS_LARGE_AS_SENT:
+                continue
+            if field.message_type:
+                left = _values_left(left - VALUES_PER_CONTAINER, field.message_type, payload, start, at)
+            else:
+                left -= len(payload[start:at].translate(None, _CONTINUED))
+    return left
+
+
+def _varint(payload: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte, at = payload[at], at + 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value, at
+    raise DecodeError

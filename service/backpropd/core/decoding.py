@@ -1,0 +1,70 @@
+"""From a call's bytes to Python's values, which take many times the room. The work is bounded beforehand."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import orjson
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument, ResourceExhausted
+from backprop.wire import Cells, decode_records, decode_rows
+from backpropd.config.limits import Limits, flag_of
+
+T = TypeVar("T")
+
+VALUES_PER_CONTAINER = 4  # the room that an object, an array or a message takes when it is empty
+_ALWAYS_ALLOWED = 2**20
+_BYTES_PER_VALUE = 8
+
+
+def most_values(limits: Limits) -> int:
+    return max(limits.message_bytes // _BYTES_PER_VALUE, _ALWAYS_ALLOWED)
+
+
+def too_many_values(limits: Limits) -> ResourceExhausted:
+    return ResourceExhausted(
+        f"too many values in one message: the limit is {most_values(limits):,}, where an object or an array "
+        f"counts as {VALUES_PER_CONTAINER} more ({flag_of('message_bytes')}); send fewer rows at a time",
+        "message_bytes",
+    )
+
+
+def parse_json(text: bytes, limits: Limits) -> Any:
+    return _loaded(_load_body, text, limits)
+
+
+def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
+    if (text := rows.records_json) and len(rows.ListFields()) == 1:
+        return Cells(records=_loaded(decode_records, text, limits))
+    if columns := len(rows.columns):
+        limits.check("columns", columns, "columns")
+    return decode_rows(rows)
+
+
+def _loaded(load: Callable[[bytes], T], text: bytes, limits: Limits) -> T:
+    if len(text) * VALUES_PER_CONTAINER > _ALWAYS_ALLOWED:
+        containers = text.count(b"{") + text.count(b"[")
+        if text.count(b",") + VALUES_PER_CONTAINER * containers > most_values(limits):
+            raise too_many_values(limits)
+    try:
+        return load(text)
+    except InvalidArgument:
+        if b"NaN" not in text or (standard := _with_null_for_nan(text)) is None:
+            raise
+    return load(standard)
+
+
+def _load_body(text: bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidArgument(f"the body is not JSON: {error}", "body") from None
+
+
+def _with_null_for_nan(text: bytes) -> bytes | None:
+    """Python's `json.dumps` writes a missing number as NaN, which is not JSON. Infinity stays, as a text."""
+    try:
+        return orjson.dumps(json.loads(text, parse_constant=lambda word: None if word == "NaN" else word))
+    except (ValueError, TypeError, RecursionError):
+        return None
