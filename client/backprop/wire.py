@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+from google.protobuf.struct_pb2 import ListValue
 from numpy.typing import NDArray
 
 from backprop import v1 as pb
@@ -24,6 +25,7 @@ _NUMPY_TYPES: dict[pb.Dtype, np.dtype[Any]] = {
 }
 _WIRE_TYPES = {numpy_type: wire_type for wire_type, numpy_type in _NUMPY_TYPES.items()}
 _MOST_ELEMENTS = 2**31
+EXACT_INTEGERS = 2**53  # a float holds every integer below it
 
 
 class Texts(NamedTuple):
@@ -116,7 +118,7 @@ def decode_rows(rows: pb.Rows) -> Cells:
         return Cells(records=decode_records(rows.records_json))
     if forms == ["records"]:
         try:
-            return Cells(records=[dict(record.items()) for record in rows.records])
+            return Cells(records=[{k: _plain(cell) for k, cell in record.items()} for record in rows.records])
         except ValueError:
             raise InvalidArgument(
                 "a record has a value of no kind; send null for none", "rows.records"
@@ -137,6 +139,22 @@ def decode_rows(rows: pb.Rows) -> Cells:
         if length != expected:
             raise InvalidArgument(f"column {name!r} has {length} rows, not {expected}", "rows.columns")
     return Cells(matrix, columns)
+
+
+def _plain(cell: Any) -> Any:
+    return list(cell.items()) if isinstance(cell, ListValue) else cell
+
+
+def has_long_integers(array: Array) -> bool:
+    """Whether a float would round some of the array's integers."""
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8 or not array.size:
+        return False
+    return not -EXACT_INTEGERS < array.min() <= array.max() < EXACT_INTEGERS
+
+
+def vector_names(name: str, width: int) -> list[str]:
+    """The columns that a column of vectors becomes."""
+    return [f"{name}[{place}]" for place in range(width)]
 
 
 def target_names(count: int) -> list[str]:

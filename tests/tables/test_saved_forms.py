@@ -103,6 +103,13 @@ FORMS = {
     "names of groups": "where,,what,,\n" + CLEAN,
     "dashes under the header": f"{HEADER}\n,-,-,,\n{BODY}",
     "xlsx after a sheet of notes": workbook([["Read me"], ["By Ann"]], [NAMES, *ROWS]),
+    "units under the header": f"{HEADER}\nname,CHF,count,day,flag\n{BODY}",
+    "a commented-out row": CLEAN.replace("New York", "# Bern,1\nNew York"),
+    "a note below": CLEAN + "Source: the land registry\n",
+    "notes from a spreadsheet": CLEAN + ",,,,\nSource: the registry,,,,\nSee its site,,,,\n",
+    "xlsx with notes below": workbook([NAMES, *ROWS, [], ["Source: the registry"]]),
+    "extra empty cells in one row": CLEAN.replace("True\n", "True,,\n", 1),
+    "apostrophes": written(quotechar="'", quoting=csv.QUOTE_ALL),
     "sep line": "sep=;\n" + written(delimiter=";"),
     "blank lines": f"\n{HEADER}\n\n   \n{BODY}\n\n",
     "bare separators": CLEAN + ",,,,\n,,\n",
@@ -163,6 +170,10 @@ def test_a_saved_form_trains_and_predicts_as_the_clean_table(form):
         ("blank lines", "blank_rows"),
         ("windows code page", "encoding"),
         ("day first", "day_first"),
+        ("units under the header", "title_rows"),
+        ("a commented-out row", "comment_rows"),
+        ("a note below", "note_rows"),
+        ("extra empty cells in one row", "uneven_rows"),
     ],
 )
 def test_what_was_left_out_or_decided_is_said(form, code):
@@ -192,33 +203,26 @@ def test_the_header_is_found_or_found_absent(content, names, rows):
 
 
 @pytest.mark.parametrize(
-    ("content", "message", "options"),
+    ("content", "message"),
     [
-        (
-            CLEAN.replace("99.0", "abc"),
-            r"row 4 \(line 5\), column 'price': 'abc' is not a number.*--missing",
-            {"missing": ["abc"]},
-        ),
-        (CLEAN.replace("99.0", "inf"), "line 5.*'price'.*not a finite number", {"missing": ["inf"]}),
-        (
-            f"{HEADER}\n\nx,1\n{BODY}",
-            "line 3 has 2 cells, but the table has 5.*--skip-rows 3",
-            {"skip_rows": [3]},
-        ),
-        (f"{CLEAN}a,1,2,,True,more\n", "line 8 has 6 cells", {"skip_rows": [-1]}),
-        (f"{HEADER}\nname,CHF,count,day,flag\n{BODY}", "line 2.*'CHF'.*--skip-rows 2", {"skip_rows": [2]}),
-        (f"{CLEAN}Total,1,2,,\n\n", "line 8.*totals.*--skip-rows 8", {"skip_rows": [-1]}),
-        (
-            CLEAN.replace("rooms", "price"),
-            "positions 1 and 2.*'price'.*--drop 2",
-            {"kinds": {"2": "dropped"}},
-        ),
+        (f"{HEADER}\n\nx,1\n{BODY}", "line 3 has 2 cells, but the table has 5"),
+        (f"{HEADER}\nsee below\n{BODY}", "line 2 has 1 cell"),
+        (f"{CLEAN}a,1,2,,True,more\n", "line 8 has 6 cells"),
+        (f"{CLEAN}Bern, BE,1,2,2024-01-01,\n", "line 8 has 6 cells"),
+        (f"{CLEAN}Bern,1,2,2024-0", "line 8 has 4 cells"),
+        (f"{CLEAN}Total,1,2,,\n\n", "line 8.*totals"),
     ],
 )
-def test_a_broken_file_is_refused_with_the_option_that_settles_it(content, message, options):
-    with pytest.raises(InvalidArgument, match=message):
+def test_a_broken_line_is_refused_with_a_remedy_that_works(content, message):
+    with pytest.raises(InvalidArgument, match=message) as raised:
         read(content)
-    assert read(content, **options).frame.row_count == len(ROWS)
+    remedy = raised.value.remedies[0]
+    assert "--" not in raised.value.message
+    assert_same(read(content, **{remedy.option: map(int, remedy.values)}), read(CLEAN))
+
+
+def test_lines_can_be_skipped_from_the_end():
+    assert_same(read(f"{CLEAN}Total,1,2,,\na,1\n\n", skip_rows=[-1, -2]), read(CLEAN))
 
 
 @pytest.mark.parametrize(
@@ -230,13 +234,17 @@ def test_a_broken_file_is_refused_with_the_option_that_settles_it(content, messa
         ("a,b\n1,2,3,4\n5,6,7,8\n9,1,2,3\n", "line 1 has 2"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n7,8,y\n9,1,x\n', "line 3 opens a quote"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n', "line 3 opens a quote"),
-        ("a,b\n" + "".join(f"{n},{n * n}\n" for n in range(3, 10)) + "42,280\n", "line 9.*totals"),
         ('{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
         (gzip.compress(CLEAN.encode())[:-9], "gzip"),
         (parquet()[:-20], "Parquet"),
-        (b"\xd0\xcf\x11\xe0" + bytes(40), r"\.xls"),
+        (b"\xd0\xcf\x11\xe0" + bytes(40), "workbook without a password"),
+        ("+1 1:0.5 3:2\n-1 2:1 3:4\n", "LibSVM"),
+        (b"ORC\x11\x00\x00", "ORC"),
+        (bytes(range(256)) * 9, "neither text nor"),
+        ('{"a": ' + "[" * 5000 + "]" * 5000 + "}", "nests too deeply"),
+        ('{"a": 1}\n{"a": ' + "[" * 5000 + "]" * 5000 + "}", "line 2 nests too deeply"),
         (saved(np.save, np.array([{}], object)), "NumPy"),
-        (saved(np.savez, a=np.ones((2, 2)), b=np.ones((3, 3))), "--sheet"),
+        (saved(np.savez, a=np.ones((2, 2)), b=np.ones((3, 3))), "do not make one table"),
     ],
 )
 def test_what_is_no_table_is_refused_by_name(content, message):
@@ -247,7 +255,7 @@ def test_what_is_no_table_is_refused_by_name(content, message):
 def test_an_encoding_can_be_given_and_a_wrong_one_is_named():
     polish = "town,y\nŁódź,1\nKraków,2\n".encode("cp1250")
     assert cells_of(read(polish, encoding="cp1250").frame)["town"] == ["Łódź", "Kraków"]
-    for encoding in ("utf-8", "klingon", "base64"):
+    for encoding in ("utf-16", "klingon", "base64"):
         with pytest.raises(InvalidArgument) as raised:
             read(polish, encoding=encoding)
         assert raised.value.field == "options.encoding"
@@ -275,7 +283,7 @@ def test_a_sheet_can_be_chosen():
         zipped("1,2\n" * 10**5),
         saved(np.savez_compressed, np.zeros((1000, 100))),
         parquet([["long " * 100]] * 1000, ["text"]),
-        workbook([["a"], *[[]] * 300, {"ZZ": 1}]),
+        workbook([["a"], *[{"ZZ": 1}] * 300]),
     ],
     ids=["gzip", "zip", "npz", "parquet", "sparse sheet"],
 )

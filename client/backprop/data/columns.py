@@ -1,16 +1,17 @@
 """One column from any library, as numbers or as text."""
 
 import reprlib
+from collections.abc import Sized
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.wire import Array, Texts, encode_tensor
+from backprop.wire import EXACT_INTEGERS, Array, Texts, encode_tensor, has_long_integers, vector_names
 
 
 def as_array(values: Any) -> Array:
@@ -24,22 +25,63 @@ def as_array(values: Any) -> Array:
     is_zoned = getattr(
         getattr(values, "dtype", None), "tz", None
     )  # pandas would make an object of each time.
-    return np.asarray(values, "M8[us]" if is_zoned else None)
+    array = np.asarray(values, "M8[us]" if is_zoned else None)
+    # Each library turns integers with gaps into floats.
+    may_be_rounded = array.dtype.kind == "f" and not isinstance(values, np.ndarray)
+    if may_be_rounded and "float" not in _type_name(values).lower() and (abs(array) >= EXACT_INTEGERS).any():
+        cells = values.to_pylist() if hasattr(values, "to_pylist") else getattr(values, "array", values)
+        return np.array(list(cells), object)
+    return array
+
+
+def _type_name(values: Any) -> str:
+    declared = getattr(values, "dtype", None)
+    return str(getattr(values, "type", None) if declared is None else declared)
 
 
 def is_categorical(values: Any) -> bool:
-    declared = getattr(values, "dtype", None) or getattr(values, "type", None)
-    return str(declared).startswith(("category", "Categorical", "Enum", "dictionary"))
+    return _type_name(values).startswith(("category", "Categorical", "Enum", "dictionary"))
 
 
 def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
-def convert(name: str, values: Any) -> Array | Texts:
-    array = as_array(values)
+def convert(name: str, values: Any) -> list[tuple[str, Array | Texts]]:
+    """The column, or for one of vectors a column for each place in them."""
+    array = _stacked(name, as_array(values))
+    if array.ndim == 2 and array.shape[1]:
+        names = vector_names(name, array.shape[1])
+        return [(own, _single(own, place)) for own, place in zip(names, array.T, strict=True)]
     if array.ndim != 1:
         raise InvalidArgument(f"column {name!r} must hold one value a row, not shape {array.shape}", "data")
+    return [(name, _single(name, array))]
+
+
+def _stacked(name: str, array: Array) -> Array:
+    """A column whose cells are vectors, as a matrix. Any other stays as it is."""
+    if array.dtype != object or array.ndim != 1:
+        return array
+    first = next((cell for cell in array if _is_vector(cell) or not is_missing(cell)), None)
+    if not _is_vector(first):
+        return array
+    gap = np.full(len(first), np.nan, np.float32)
+    try:
+        matrix = np.array([cell if _is_vector(cell) or not is_missing(cell) else gap for cell in array])
+        if matrix.dtype.kind not in "US":
+            return matrix.astype(np.float64) if matrix.dtype == object else matrix
+    except (TypeError, ValueError):
+        pass
+    raise InvalidArgument(f"column {name!r} must hold single values, or equally many numbers a row", "data")
+
+
+def _is_vector(cell: Any) -> TypeGuard[Sized]:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1
+
+
+def _single(name: str, array: Array) -> Array | Texts:
+    if array.dtype.kind == "u" and has_long_integers(array):  # The wire has no such type.
+        array = array.astype(object)
     if array.dtype.kind in "biufM":
         return array
     if array.dtype.kind == "m":
@@ -64,12 +106,11 @@ def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> 
 
     if levels and all_are(bool, np.bool_):
         return Texts(codes, [str(level) for level in levels]) if has_gaps else np.array(levels, bool)[codes]
-    if all_are(int, np.integer) and levels:
-        if max(map(abs, levels)) > 2**53:  # Identifiers, which a float would round.
-            return Texts(codes, [str(level) for level in levels])
-        if not has_gaps:
-            return np.array(levels, np.int64)[codes]
     if all_are(Real, Decimal):
+        if any(not isinstance(level, float) and abs(level) >= EXACT_INTEGERS for level in levels):
+            return Texts(codes, [str(level) for level in levels])  # Labels, which a float would round.
+        if all_are(int, np.integer) and levels and not has_gaps:
+            return np.array(levels, np.int64)[codes]
         return np.array([*levels, np.nan], np.float64)[codes]
     if all_are(date, np.datetime64):
         return np.array([*map(_without_zone, levels), None], "M8[us]")[codes]

@@ -11,8 +11,10 @@ import orjson
 
 from backprop.data.columns import is_missing
 from backprop.errors import InvalidArgument
+from backprop.wire import EXACT_INTEGERS
 
 Records = Sequence[Mapping[Any, Any]]
+_VECTORS = (list, tuple, np.ndarray)
 
 
 def encode(records: Records, first_row: int = 1) -> bytes:
@@ -29,11 +31,13 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.ndarray):
-        raise TypeError
+        return value.tolist()
     if is_missing(value):
         return None
     if isinstance(value, np.datetime64):
         return value.astype("M8[us]").item()
+    if isinstance(value, Decimal) and abs(value) >= EXACT_INTEGERS:
+        return str(value)
     if isinstance(value, np.floating | Decimal):
         return float(value)
     if isinstance(value, np.generic):
@@ -42,6 +46,8 @@ def _simplify(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if type(value).__name__ == "Period":
+        return str(value)
     raise TypeError
 
 
@@ -49,5 +55,8 @@ def _refuse_infinity(records: Records, first_row: int) -> None:
     """orjson writes infinity as null, which would pass for a missing value."""
     for row, record in enumerate(records, first_row):
         for name, value in record.items() if isinstance(record, Mapping) else ():
-            if isinstance(value, float | np.floating | Decimal) and math.isinf(value):
-                raise InvalidArgument(f"column {name!r}, row {row}: {value} is not a finite number", "data")
+            for cell in np.ravel(np.array(value, object)) if isinstance(value, _VECTORS) else (value,):
+                if isinstance(cell, float | np.floating | Decimal) and math.isinf(cell):
+                    raise InvalidArgument(
+                        f"column {name!r}, row {row}: {cell} is not a finite number", "data"
+                    )

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.data import columns, records
+from backprop.data import columns, folders, records
 from backprop.errors import InvalidArgument
-from backprop.wire import Array, Texts, encode_tensor, target_names
+from backprop.wire import Array, Texts, encode_tensor, has_long_integers, target_names
 
-# A path, an open file, a pandas, Polars or Arrow table, a dict of columns, a 2-D array or a list of dicts.
+# A path, an open file, a pandas, Polars or Arrow table, a dict of columns, a 2-D array, a SciPy sparse
+# matrix or a list of dicts.
 Data = Any
 OnProgress = Callable[[int, int | None], None]
 
@@ -24,32 +26,51 @@ _MESSAGE_ROWS = 16_384
 
 
 class File:
-    """A path or an open file. Progress counts bytes."""
+    """A path, a folder of Parquet files or an open file. Progress counts bytes."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
         self._is_path = isinstance(file, str | os.PathLike)
+        self._members: list[Path] = []
         self.name = os.fsencode(Path(file).name).decode(errors="replace") if self._is_path else ""
         self.size = None
         if self._is_path:
             self._file = path = Path(file).expanduser()
-            if path.is_dir() or not os.access(path, os.R_OK):
-                cause = (
-                    "it is a folder" if path.is_dir() else "no access" if path.exists() else "no such file"
-                )
+            if not os.access(path, os.R_OK):
+                cause = "no access" if path.exists() else "no such file"
                 raise InvalidArgument(f"cannot read {str(file)!r}: {cause}", "data")
-            self.size = path.stat().st_size if path.is_file() else None
+            with self._blaming():
+                self._members = folders.parquet_files(path) if path.is_dir() else []
+                if self._members or path.is_file():
+                    self.size = sum(member.stat().st_size for member in self._members or [path])
         self.is_repeatable = self.size is not None
 
     def parts(self) -> Iterator[tuple[dict[str, Any], int]]:
+        done = 0
+        with self._blaming():
+            for chunk in self._chunks():
+                done += len(chunk)
+                yield (
+                    {"chunk": chunk.encode() if isinstance(chunk, str) else chunk},
+                    min(done, self.size or done),
+                )
+        if not done:
+            yield {"chunk": b""}, 0
+
+    def _chunks(self) -> Iterator[bytes | str]:
+        if self._members:
+            yield from folders.zipped(self._file, self._members, CHUNK_BYTES)
+            return
+        with self._file.open("rb") if self._is_path else nullcontext(self._file) as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
         try:
-            with self._file.open("rb") if self._is_path else nullcontext(self._file) as file:
-                done = 0
-                while chunk := file.read(CHUNK_BYTES):
-                    done += len(chunk)
-                    yield {"chunk": chunk.encode() if isinstance(chunk, str) else chunk}, done
-                if not done:
-                    yield {"chunk": b""}, 0
+            yield
+        except InvalidArgument:
+            raise
         except (OSError, ValueError) as error:
             raise InvalidArgument(f"cannot read {self.name or 'the file'!r}: {error}", "data") from None
 
@@ -64,10 +85,12 @@ class Table:
         self.size = 0
         self.categorical: list[str] = []
         self._records: records.Records = ()
-        self._matrix: Array | None = None
+        self._matrix: Any = None  # An array, or a sparse matrix, which is made dense a message at a time.
         self._columns: list[tuple[str, Array | Texts]] = []
         if type(data) is np.ndarray and data.dtype.kind in "biuf":
             self._set_array(data)
+        elif hasattr(type(data), "tocsr"):
+            self._set_sparse(data)
         elif (found := _as_records(data)) is not None:
             self._records, self.size = found, len(found)
         elif (named := _named_columns(data)) is not None:
@@ -82,11 +105,17 @@ class Table:
         if array.ndim != 2:
             raise InvalidArgument(f"an array must be [rows, columns], not shape {array.shape}", "data")
         self.size = len(array)
-        if array.dtype.kind in "biuf":
+        if array.dtype.kind in "bif" or (array.dtype.kind == "u" and not has_long_integers(array)):
             self._matrix = array
         else:
             for position, values in enumerate(array.T):
                 self.add(str(position), values)
+
+    def _set_sparse(self, matrix: Any) -> None:
+        matrix = matrix.reshape(1, -1) if matrix.ndim == 1 else matrix
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InvalidArgument("a sparse matrix must be [rows, columns] of real numbers", "data")
+        self._matrix, self.size = matrix.tocsr(), matrix.shape[0]
 
     @property
     def names(self) -> list[str]:
@@ -98,12 +127,15 @@ class Table:
             found, self._records = self._records, ()
             for key in dict.fromkeys(key for record in found for key in record):
                 self.add(str(key), [record.get(key) for record in found])
-        column = columns.convert(name, values)
+        converted = columns.convert(name, values)
+        if field == "target" and len(converted) > 1:
+            raise InvalidArgument(f"the target {name!r} must hold one value a row", field)
+        column = converted[0][1]
         length = len(column.codes if isinstance(column, Texts) else column)
         if (self._columns or self._matrix is not None) and length != self.size:
             raise InvalidArgument(f"{name!r} has {length:,} rows, but the data has {self.size:,}", field)
         self.size = length
-        self._columns.append((name, column))
+        self._columns += converted
         if columns.is_categorical(values):
             self.categorical.append(name)
 
@@ -112,7 +144,7 @@ class Table:
         if (named := _named_columns(values)) is not None:
             targets = [column for _, column in named]
         else:
-            array = columns.as_array(values)
+            array = columns.as_array(_dense(values))
             targets = list(array.T) if array.ndim == 2 else [array]
         names = list(names) or target_names(len(targets))
         if len(names) != len(targets):
@@ -126,7 +158,7 @@ class Table:
     def rows_a_message(self) -> int:
         row_bytes = 8 * len(self._records[0] if self._records else self._columns)
         if self._matrix is not None:
-            row_bytes += self._matrix.shape[1] * self._matrix.itemsize
+            row_bytes += self._matrix.shape[1] * self._matrix.dtype.itemsize
         return max(1, min(_MESSAGE_ROWS, _MESSAGE_BYTES // max(1, row_bytes)))
 
     def encode(self, start: int, stop: int) -> pb.Rows | None:
@@ -134,7 +166,7 @@ class Table:
         if self._records or (self._matrix is None and not self._columns):
             rows = pb.Rows(records_json=records.encode(self._records[start:stop], start + 1))
         else:
-            matrix = None if self._matrix is None else encode_tensor(self._matrix[start:stop])
+            matrix = None if self._matrix is None else encode_tensor(_dense(self._matrix[start:stop]))
             if not self._columns:
                 return pb.Rows(matrix=matrix)
             series = [columns.encode(name, column, slice(start, stop)) for name, column in self._columns]
@@ -178,14 +210,18 @@ def messages(first: Any, source: Source, on_progress: OnProgress | None = None) 
             on_progress(done, source.size)
 
 
+def _dense(values: Any) -> Any:
+    return values.toarray() if hasattr(type(values), "tocsr") else values
+
+
 def _as_records(data: Data) -> records.Records | None:
     if isinstance(data, list | tuple):
         return data if not data or isinstance(data[0], Mapping) else None
     if isinstance(data, Mapping):
-        has_columns = any(
-            hasattr(cell, "__len__") and not isinstance(cell, str | bytes) for cell in data.values()
-        )
-        return None if has_columns else [data]
+        lists = [c for c in data.values() if hasattr(c, "__len__") and not isinstance(c, str | bytes)]
+        # Beside single values, a list of numbers is one row's vector.
+        are_vectors = len(lists) < len(data) and all(isinstance(n, Real) for cell in lists for n in cell)
+        return [data] if are_vectors or not lists else None
     is_pandas_row = getattr(data, "ndim", None) == 1 and hasattr(data, "to_dict")
     return [data.to_dict()] if is_pandas_row else None
 
@@ -211,6 +247,6 @@ def _as_matrix(data: Data) -> Array:
         except ValueError:
             raise InvalidArgument("the rows are not all of one length", "data") from None
     if (array := columns.as_array(data)).ndim == 0:
-        kinds = "a path, a DataFrame, an Arrow table, a dict of columns, a dense array or a list of dicts"
+        kinds = "a path, a DataFrame, an Arrow table, a dict of columns, an array or a list of dicts"
         raise InvalidArgument(f"data must be {kinds}, not {type(data).__name__}", "data")
     return array

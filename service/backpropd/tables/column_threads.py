@@ -15,7 +15,7 @@ _MANY_ROWS = 10_000  # with fewer, threads mostly wait for the GIL
 _MOST_THREADS = 4
 
 
-class Crew:
+class ColumnThreads:
     @cached_property
     def _size(self) -> int:
         return min(usable_cores(), _MOST_THREADS)
@@ -45,3 +45,6 @@ class Crew:
     def close(self) -> None:
         if "_pool" in self.__dict__:
             self._pool.shutdown(cancel_futures=True)
+
+
+Crew = ColumnThreads

@@ -1,47 +1,62 @@
 """Tells a file's format from its content, and opens it."""
 
-import gzip
 import re
-import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Generator
+from contextlib import closing
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import quoted
 from backprop.wire import Cells
-from backpropd.config.limits import MIB, Limits
-from backpropd.tables.formats import typed
-from backpropd.tables.formats.raw_table import Table, parsing
-from backpropd.tables.parse.spelling import listed, quoted
+from backpropd.config.limits import Limits
+from backpropd.config.pace import pace
+from backpropd.tables.formats import converters
+from backpropd.tables.formats.archives import Archive, gunzip
+from backpropd.tables.formats.decoding import text_file
+from backpropd.tables.formats.json_files import open_json
+from backpropd.tables.formats.numpy_files import open_npy, open_npz
+from backpropd.tables.formats.raw_table import Table, check_size, choose_part, parsing
+from backpropd.tables.formats.workbook import open_workbook
+from backpropd.tables.parse.pieces import Block, length
 
-# Each one more makes it likelier that a few Western accents are taken for another script.
-_ENCODINGS = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
-]
-_DETECTED_BYTES = 4 * MIB
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|.*\n\{"')  # perhaps below a stray line
-_UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
-    b"%PDF-": "a PDF document",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"\x89HDF": "an HDF5 file",
-    b"SQLite format": "an SQLite database",
-    b"ARROW1": "an Arrow file",
-    b"\x80\x04\x95": "a pickle",
-    b"\x80\x05\x95": "a pickle",
-    b"BZh91AY": "compressed with bzip2",
-    b"\xfd7zXZ": "compressed with xz",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
-    b"\x1f\x8b": "compressed twice",
-    b"PK\x03\x04": "compressed twice",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-    b"<html": "a web page",
-    b"<?xml": "XML",
+_GZIP, _ZIP, _NUMPY, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY", b"PAR1\x15"
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+# A pattern for the file's start, then the format's name, its converter and what that is told.
+_CONVERTED: dict[bytes, tuple[str, Callable[..., Any], *tuple[str, ...]]] = {
+    rb"ARROW1|\xff\xff\xff\xff..\x00\x00": ("Arrow", converters.arrow),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": ("Stata", converters.statistics, "read_dta"),
+    rb"\$FL[23]@": ("SPSS", converters.statistics, "read_sav"),
+    rb"\x00{12}\xc2\xea\x81\x60": ("SAS", converters.statistics, "read_sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": ("SAS", converters.statistics, "read_xport"),
+    rb"(?i)(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s": ("ARFF", converters.arff),
 }
+_UNREAD = {
+    rb"%PDF-": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff": "an image",
+    rb"\x89HDF": "an HDF5 file",
+    rb"MATLAB \d": "a MATLAB file",
+    rb"SQLite format": "an SQLite database",
+    rb"FEA1": "in Feather's first version",
+    rb"ORC[\x00-\x1f][\x00-\x09]": "an ORC file",
+    rb"Obj\x01": "an Avro file",
+    rb"RD[AX][23]\n|X\n\x00\x00\x00[\x02\x03]": "R's own data file",
+    rb"\x80[\x04\x05]\x95": "a pickle",
+    rb"BZh[1-9]1AY": "compressed with bzip2",
+    rb"\xfd7zXZ": "compressed with xz",
+    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
+    rb"\x1f\x8b|PK\x03\x04": "compressed twice",
+    rb".{257}ustar[\x00 ]": "a tar archive",
+    rb"(?i)\s*(<!doctype|<html)": "a web page",
+    rb"(\xef\xbb\xbf)?<\?xml": "XML",
+    rb"version https://git-lfs": "a Git LFS pointer, and not the data that it points to",
+    rb"[-+.,\d]+( +qid:\d+)?( +\d+:[-+.\de]+){2,}+ *(#|\r?\n|\d*:?\Z)": "LibSVM text",
+}
+# Perhaps below a stray line.
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
 
 
 def open_file(
@@ -49,70 +64,107 @@ def open_file(
 ) -> Table | Cells:
     """`expected` names columns that the caller will look for, which helps to find the header."""
     limits.check("upload_bytes", path.stat().st_size, "bytes")
-    if _start(path).startswith(b"\x1f\x8b"):
-        with parsing("gzip"), gzip.open(path) as packed:
-            path = _unpack(packed, scratch / "gunzipped", limits)
-    if _start(path).startswith(b"PK\x03\x04"):
-        with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
-            limits.check(
-                "upload_bytes", sum(item.file_size for item in archive.filelist), "bytes once unpacked"
-            )
-            names = [
-                name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"
-            ]
-            if "xl/workbook.xml" in names:
-                from backpropd.tables.formats.workbook import open_workbook
-
-                return open_workbook(path, options, limits, expected)
-            if all(name.endswith(".npy") for name in names):
-                return typed.open_npz(path, options, limits)
-            if len(names) > 1:
-                raise InvalidArgument(f"the archive holds {listed(names)}; send one table", "data")
-            with archive.open(names[0]) as member:
-                path = _unpack(member, scratch / "unzipped", limits)
-
-    start = _start(path)
-    if start.startswith(b"PAR1\x15"):
-        return typed.open_parquet(path, limits)
-    if start.startswith(b"\x93NUMPY"):
-        return typed.open_npy(path, limits)
-    for magic, what in _UNREAD.items():
-        if start.startswith(magic):
-            raise InvalidArgument(f"the file is {what}; save it as CSV, Parquet, JSON Lines or .xlsx", "data")
-    return _open_text(path, options, limits, expected)
-
-
-def _open_text(path: Path, options: pb.ReadOptions, limits: Limits, expected: Collection[str]) -> Table:
-    import chardet
-
-    from backpropd.tables.formats.delimited import open_delimited
-
-    start = _start(path, _DETECTED_BYTES)
-    encoding = options.encoding
-    if not encoding:
-        detected = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)["encoding"]
-        encoding = detected if detected and detected != "ascii" else "utf-8"  # only the start was seen
-    try:
-        text = start[:1024].decode(encoding, "replace")
-    except (LookupError, ValueError):
-        raise InvalidArgument(f"no text encoding is named {quoted(encoding)}", "options.encoding") from None
-    if json := _JSON.match(text):
-        return typed.open_json(path, encoding, bool(json[1]), limits)
-    table = open_delimited(path, encoding, options, limits, expected)
-    if not options.encoding and not encoding.lower().startswith("utf"):
-        message = f"read the text as {encoding}; if names or categories look wrong, give --encoding"
-        table.findings.append(pb.Finding(code="encoding", message=message))
+    expected = frozenset(expected)
+    if _start(path).startswith(_GZIP):
+        path = gunzip(path, scratch / "gunzipped", limits)
+    if _start(path).startswith(_ZIP):
+        table = _open_archive(path, options, limits, scratch, expected)
+    else:
+        table = _open_plain(path, options, limits, scratch, expected)
+    if isinstance(table, Table):
+        table.blocks = _bounded(table.blocks, limits)
     return table
 
 
-def _start(path: Path, size: int = 16) -> bytes:
+def _open_archive(
+    path: Path,
+    options: pb.ReadOptions,
+    limits: Limits,
+    scratch: Path,
+    expected: Collection[str],
+    *,
+    is_nested: bool = False,
+) -> Table | Cells:
+    with parsing("a zip archive"), closing(Archive(path, limits)) as archive:
+        limits.check("upload_bytes", archive.size, "bytes once unpacked")
+        names, files = archive.names, {}
+        if archive.is_workbook:
+            return open_workbook(path, archive.size, options, limits, scratch, expected)
+        if is_nested:
+            raise InvalidArgument("the file is compressed twice; unpack it once", "data")
+        if archive.holds_only(_NUMPY):
+            return open_npz(path, options, limits)
+        if not names:
+            raise InvalidArgument("the file has no data: the archive is empty", "data")
+        if archive.holds_only(_PARQUET) and not options.sheet and _are_parts(names):
+            files = archive.unpack_partitions(scratch)
+        elif len(names) == 1 or options.sheet:
+            name = names[choose_part(names, options.sheet, "file") if len(names) > 1 else 0]
+            path = archive.unpack(name, scratch / "unzipped")
+        else:
+            remedy = pb.Remedy(condition="to read one of them", option="sheet")
+            raise InvalidArgument(f"the archive holds {quoted(*names)}, not one table", "data", [remedy])
+    if files:
+        from backpropd.tables.formats.columnar import open_parquet
+
+        return open_parquet(files, limits, scratch, expected)
+    if len(names) > 1:  # the option has been used up
+        options = pb.ReadOptions.FromString(options.SerializeToString())
+        options.sheet = ""
+    if _start(path).startswith(_ZIP):
+        return _open_archive(path, options, limits, scratch, expected, is_nested=True)
+    return _open_plain(path, options, limits, scratch, expected)
+
+
+def _are_parts(names: list[str]) -> bool:
+    """Writers number or partition their parts, whereas train.parquet and test.parquet are two tables."""
+    return len(names) == 1 or all(re.search(r"[\d=]", name) for name in names)
+
+
+def _open_plain(
+    path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
+) -> Table | Cells:
+    start = _start(path)
+    if start.startswith(_NUMPY):
+        return open_npy(path, limits)
+    if start.startswith(_OLD_WORKBOOK):
+        return open_workbook(path, path.stat().st_size, options, limits, scratch, expected)
+    if start.startswith(_PARQUET):
+        from backpropd.tables.formats.columnar import open_parquet
+
+        return open_parquet({path: {}}, limits, scratch, expected)
+    for pattern, (what, converter, *details) in _CONVERTED.items():
+        if re.match(pattern, start, re.DOTALL):
+            from backpropd.tables.formats.columnar import open_converted
+
+            return open_converted(
+                converter, *details, path=path, what=what, limits=limits, scratch=scratch, expected=expected
+            )
+    for pattern, what in _UNREAD.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InvalidArgument(f"the file is {what}; save it as CSV, Parquet, JSON or a workbook", "data")
+
+    text = text_file(path, options.encoding, limits, scratch)
+    if _JSON.match(_start(text.path)):
+        table = open_json(text.path, limits, scratch, expected)
+    else:
+        from backpropd.tables.formats.delimited import open_delimited
+
+        table = open_delimited(text, options, limits, expected)
+    table.findings += text.findings
+    return table
+
+
+def _bounded(blocks: Generator[Block, None, None], limits: Limits) -> Generator[Block, None, None]:
+    rows = 0
+    with closing(blocks):
+        for block in blocks:
+            pace()
+            rows += length(block[0])
+            check_size(limits, rows, len(block))
+            yield block
+
+
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(size)
-
-
-def _unpack(packed: IO[bytes] | gzip.GzipFile, path: Path, limits: Limits) -> Path:
-    with path.open("wb") as file:
-        while chunk := packed.read(MIB):
-            limits.check("upload_bytes", file.tell() + len(chunk), "bytes once unpacked")
-            file.write(chunk)
-    return path
+        return file.read(2**16)

@@ -1,19 +1,25 @@
 """Where the table lies in the first rows of a text file or a sheet: its titles, header and width."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import counted, quoted
 from backpropd.tables.column_names import is_position
-from backpropd.tables.infer.kinds import is_value
-from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, clean, counted, loose, quoted
+from backpropd.tables.formats.raw_table import skipping
+from backpropd.tables.parse.dates import parse_date, parse_time
+from backpropd.tables.parse.numerals import is_sign, parse_numeral
+from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, clean, loose
 
 HEAD_ROWS = 100
 _MOST_DETAILS = 8  # lines such as "Exported by,Ann" that are as wide as a narrow table
 _BODY_ROWS, _BODY_COLUMNS = 6, 64  # enough to tell which columns hold numbers
+
+NumberedRow = tuple[int, Sequence[object]]
 
 
 class Row(NamedTuple):
@@ -31,14 +37,52 @@ class Layout(NamedTuple):
     first_line: int  # no data comes before it
     blank_tail: int
     findings: list[pb.Finding]
+    typed: Sequence[int]  # some of the columns that hold numbers, dates or times
+    least_cells: int  # a row with fewer is broken, and has not just left off its empty ones
+    is_uneven: bool  # whether rows often have another width
+    has_comments: bool
+
+    @property
+    def starts_with_values(self) -> bool:
+        return self.has_comments and 0 in self.typed[:1]
+
+    def is_comment(self, cells: Sequence[object]) -> bool:
+        """Data starts with # too, as #FF0000 and #N/A do, so the line must also be unlike a row."""
+        if not self.has_comments or not (first := str(cells[0])).startswith("#"):
+            return False
+        if self.starts_with_values:
+            return loose(first) not in MISSING_AMONG_NUMBERS and bool(first.strip("#") or len(cells) == 1)
+        return len(cells) != len(self.names) and (first[1:2] in "# " or len(cells) < self.least_cells)
+
+    def can_mend(self, cells: Sequence[object]) -> bool:
+        """A separator too many or too few moves cells to other columns, and an open quote ends a row."""
+        if len(cells) < self.least_cells or "\n" in str(cells[-1]):
+            return False
+        typed = (clean(str(cells[column])) for column in self.typed if column < len(cells))
+        return self.is_uneven or not any(map(_is_word, typed))
+
+
+def sort_of(text: str) -> str:
+    """What sort of value a clean text is, or "" for a word."""
+    if numeral := parse_numeral(text):
+        return "quantity" if numeral.unit and not is_sign(numeral.unit) else "number"
+    return "date" if parse_date(text) else "" if parse_time(text) is None else "time"
+
+
+def _is_word(text: str) -> bool:
+    return text.lower() not in MISSING_AMONG_NUMBERS and not sort_of(text)
 
 
 def find_layout(
-    head: Sequence[Sequence[object]], options: pb.ReadOptions, expected: Collection[str]
+    head: Sequence[NumberedRow],
+    options: pb.ReadOptions,
+    expected: Collection[str],
+    *,
+    has_comments: bool = False,
 ) -> Layout:
-    """`head` has a row for each of the first lines. `expected` names the columns that are wanted."""
+    """`head` has the first lines. `expected` names the columns that are wanted."""
     skipped = set(options.skip_rows)
-    rows = [Row(line, [clean(cell_text(cell)) for cell in cells]) for line, cells in enumerate(head, 1)]
+    rows = [Row(line, [clean(cell_text(cell)) for cell in cells]) for line, cells in head]
     rows = [row for row in rows if row.filled and row.line not in skipped]
     if not rows:
         raise InvalidArgument("the file has no data: it is empty", "data")
@@ -46,35 +90,36 @@ def find_layout(
     start = shape.start()
     has_header = options.header if options.HasField("header") else shape.is_header(start)
     if not has_header:  # without a header below it, a short line may be a broken row or a broken header
-        while start and (rows[start - 1].filled > 1 or is_value(max(rows[start - 1].cells))):
+        while start and not rows[start - 1].cells[0].startswith("# "):
+            if rows[start - 1].filled == 1 and not sort_of(max(rows[start - 1].cells)):
+                break
             start -= 1
 
-    findings = []
+    findings, names, body = [], [""] * shape.width, start
+    if has_header:
+        names, body = shape.names(start), start + 1
+        if shape.is_second_header(body):
+            names, body = shape.joined_names(start), body + 1
+            message = f"took lines {rows[start].line} and {rows[start + 1].line} together for the header"
+            findings.append(pb.Finding(code="title_rows", message=message))
+        if len(rows) > body + 1 and _is_rule(rows[body].cells):
+            message = f"left out line {rows[body].line}, of dashes"
+            findings.append(pb.Finding(code="title_rows", message=message))
+            body += 1
+    elif not options.HasField("header"):
+        message = f"line {rows[start].line} is data, so columns are known by position, from 0"
+        remedy = pb.Remedy(condition="if it has the names", option="header", values=["true"])
+        findings.append(pb.Finding(code="no_header", message=message, remedies=[remedy]))
     if start:
         title = quoted(next(filter(None, rows[0].cells)))
         message = f"left out {counted(start, 'line')} above the table, starting with {title}"
-        findings.append(pb.Finding(code="title_rows", message=message))
+        findings.insert(0, pb.Finding(code="title_rows", message=message))
+
+    first_line = rows[body - 1].line + 1 if has_header else rows[start].line
     blank_tail = shape.width - 1 - max(shape.used, default=0)
-    if has_header:
-        last = rows[start]
-        if len(rows) > start + 2 and _is_rule(rows[start + 1].cells):
-            last = rows[start + 1]
-            findings.append(pb.Finding(code="title_rows", message=f"left out line {last.line}, of dashes"))
-        return Layout(shape.names(start), True, last.line + 1, blank_tail, findings)
-    if not options.HasField("header"):
-        message = (
-            f"line {rows[start].line} is data, so columns are known by position, from 0 (or pass --header)"
-        )
-        findings.append(pb.Finding(code="no_header", message=message))
-    return Layout([""] * shape.width, False, rows[start].line, blank_tail, findings)
-
-
-def ragged(line: int, cells: int, width: int, text: str) -> InvalidArgument:
-    return InvalidArgument(
-        f"line {line} has {counted(cells, 'cell')}, but the table has {counted(width, 'column')}: "
-        f"{quoted(text)}; correct it, leave it out with --skip-rows {line}, or give --separator",
-        "data",
-    )
+    least, is_uneven = shape.habit(body, names)
+    typed = list(shape.typed)
+    return Layout(names, has_header, first_line, blank_tail, findings, typed, least, is_uneven, has_comments)
 
 
 def _is_rule(cells: list[str]) -> bool:
@@ -93,12 +138,15 @@ class _Shape:
         body = whole[len(whole) > 1 :][-_BODY_ROWS:]
         half = _BODY_COLUMNS // 2
         self._sampled = sorted({*self.used[:half], *self.used[-half:]})
-        self._typed = [column for column in self._sampled if self._holds_values(body, column)]
+        sorts = {column: self._sorts(body, column) for column in self._sampled}
+        self.typed = {column: found for column, found in sorts.items() if found}
 
     @staticmethod
-    def _holds_values(body: list[list[str]], column: int) -> bool:
+    def _sorts(body: list[list[str]], column: int) -> set[str]:
+        """The sorts of value in a column, if they are at least half of its cells."""
         cells = [cells[column] for cells in body if cells[column].lower() not in MISSING_AMONG_NUMBERS]
-        return bool(cells) and 2 * sum(map(is_value, cells)) >= len(cells)
+        sorts = list(filter(None, map(sort_of, cells)))
+        return set(sorts) if 2 * len(sorts) >= len(cells) else set()
 
     def start(self) -> int:
         """The index of the header, or else of the first data row."""
@@ -106,7 +154,7 @@ class _Shape:
         start = next((index for index in range(len(rows)) if not self._is_title(index)), 0)
         for index in range(start + 1, min(start + _MOST_DETAILS, len(rows) - 1)):
             if rows[index].line > rows[index - 1].line + 1:  # the first blank line may end a file's details
-                is_table = 0 < self._words(index) == len(self._typed) and not self._is_title(index)
+                is_table = 0 < self._words(index) == len(self.typed) and not self._is_title(index)
                 return index if is_table and not self._names_expected(start) else start
         return start
 
@@ -114,24 +162,72 @@ class _Shape:
         row = self._rows[index]
         if row.cells[0].startswith("# ") and index + 1 < len(self._rows):
             return bool(self._words(index + 1)) or self._cell(index + 1, 0).startswith("#") or row.filled == 1
-        if len(row.cells) < self.width - 1:
+        if len(row.cells) < max(self.used, default=0):
             return True
         if row.filled >= len(self.used):
             return False
         if index + 1 == len(self._rows) or (row.filled > 1 and self._names_expected(index)):
             return False
-        if self._words(index + 1) and self._rows[index + 1].filled > row.filled:  # names of groups
-            return True
+        below = self._rows[index + 1]
+        if self._is_wordy(index + 1) and below.filled > row.filled:  # names of groups, if they are not needed
+            return row.filled == 1 or self._are_names(below.cells)
         return 2 * row.filled <= len(self.used) and (len(self.used) > 2 or bool(row.cells[0]))
+
+    def _is_wordy(self, index: int) -> bool:
+        return 2 * self._words(index) > len(self.typed)
+
+    def _are_names(self, cells: list[str]) -> bool:
+        """Whether each column has one of its own. The first may hold row numbers, and have none."""
+        names = [cells[column] for column in self.used if column < len(cells)]
+        return all(names[1:]) and len(set(names)) == len(self.used)
+
+    def is_second_header(self, index: int) -> bool:
+        """Units, or the rest of the names: a word above every column of values, like no row below it."""
+        if index + 2 >= len(self._rows) or len(self._rows[index].cells) != self.width:
+            return False
+        is_needed = not self._are_names(self._rows[index - 1].cells)
+        filled = [column for column in self.typed if self._cell(index, column).strip("-")]
+        return (
+            len(filled) >= max(1 if is_needed else 2, len(self.typed) / 2)
+            and all(_is_word(self._cell(index, column)) for column in filled)
+            and not any(self._recurs(index, column) for column in self._sampled)
+        )
+
+    def joined_names(self, index: int) -> list[str]:
+        """The upper name where it is one column's own, and else that of its group with the lower one."""
+        upper = self.names(index)
+        lower = [self._cell(index + 1, column) for column in range(len(upper))]
+        groups = list(accumulate(upper, lambda before, name: str(name or before)))
+        sizes = Counter(group for group, name in zip(groups, lower, strict=True) if name)
+        return [
+            own if not name or (own and sizes[group] == 1) else f"{group} {name}".strip()
+            for own, group, name in zip(upper, groups, lower, strict=True)
+        ]
+
+    def habit(self, body: int, names: list[str]) -> tuple[int, bool]:
+        """The fewest cells that a row may have, and whether rows often have another width than the names."""
+        width = len(names)
+        rows = self._rows[body:]
+        while rows and len(rows[-1].cells) < self.width:  # notes, or a row that the head cuts short
+            rows.pop()
+        uneven = sorted(
+            len(row.cells)
+            for index, row in enumerate(rows, body)
+            if len(row.cells) != width and not self._words(index) and not row.cells[0].startswith("#")
+            if not any(row.cells[width:])
+        )
+        needed = 1 + max([0, *self.used, *(column for column, name in enumerate(names) if name)])
+        least = min([math.ceil(2 * needed / 3), *uneven[1:2]])
+        return least, len(uneven) > max(1, len(rows) // 10)
 
     def _cell(self, index: int, column: int) -> str:
         cells = self._rows[index].cells
         return cells[column] if column < len(cells) else ""
 
     def _words(self, index: int) -> int:
-        """How many of the row's cells are words above a column of numbers or dates."""
-        cells = (self._cell(index, column) for column in self._typed)
-        return sum(cell.lower() not in MISSING_AMONG_NUMBERS and not is_value(cell) for cell in cells)
+        """How many of the row's cells are unlike the numbers or dates below them."""
+        cells = ((self._cell(index, column), sorts) for column, sorts in self.typed.items())
+        return sum(c.lower() not in MISSING_AMONG_NUMBERS and sort_of(c) not in sorts for c, sorts in cells)
 
     def _recurs(self, index: int, column: int) -> bool:
         cell = self._cell(index, column)
@@ -147,7 +243,8 @@ class _Shape:
 
     def is_header(self, index: int) -> bool:
         words = self._words(index)
-        if self._names_expected(index) or 2 * words > len(self._typed):
+        is_upper = self._rows[index].filled < len(self.used) and self.is_second_header(index + 1)
+        if self._names_expected(index) or self._is_wordy(index) or is_upper:
             return True
         # Years, or the 0, 1, 2 that pandas writes above an array.
         numbers = [int(cell) for cell in self._rows[index].cells if is_position(cell)]
@@ -158,15 +255,15 @@ class _Shape:
             and not self._counts_on(index, numbers)
         ):
             return True
-        recurring = sum(self._recurs(index, column) for column in self._sampled if column not in self._typed)
-        if self._typed:
+        recurring = sum(self._recurs(index, column) for column in self._sampled if column not in self.typed)
+        if self.typed:
             return bool(words) and not recurring
         return 3 * recurring <= len(self._sampled)
 
     def _counts_on(self, index: int, numbers: list[int]) -> bool:
         """Whether a narrow row such as 0, 1, 2 is like the small whole numbers below it."""
         below = [
-            self._cell(after, column) for after in range(index + 1, len(self._rows)) for column in self._typed
+            self._cell(after, column) for after in range(index + 1, len(self._rows)) for column in self.typed
         ]
         return numbers in ([0, 1, 2], [0, 1, 2, 3]) and all(map(is_position, below))
 
@@ -176,12 +273,18 @@ class _Shape:
         needed = max(self.used, default=0) + 1
         if len(names) >= needed and not any(names[self.width :]):
             return (names + [""] * self.width)[: self.width]
+        if len(names) > self.width and any(len(row.cells) >= len(names) for row in self._rows[index + 1 :]):
+            return names  # most rows leave off their empty last cells
         row_names = [cells[0] for cells in below]
-        are_labels = all(is_position(name) or not is_value(name) for name in row_names)
+        are_labels = all(is_position(name) or not sort_of(name) for name in row_names)
         if len(names) == self.width - 1 > 1 and len(set(row_names)) == len(row_names) > 1 and are_labels:
             return ["", *names]  # as R writes them
         raise InvalidArgument(
             f"the header on line {line} has {counted(len(names), 'name')}, but the rows below it have "
-            f"{counted(self.width, 'cell')}; correct it, or give --separator or --skip-rows",
+            f"{counted(self.width, 'cell')}",
             "data",
+            [
+                pb.Remedy(condition="if another character parts the cells", option="separator"),
+                skipping(line, "to read the table without its header"),
+            ],
         )

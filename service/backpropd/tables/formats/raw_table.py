@@ -1,21 +1,37 @@
 """What every format is read into: named columns, a block of rows at a time, with no meaning yet."""
 
+import errno
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
-from backprop.wire import Array, Texts
+from backprop.text import counted, printable, quoted, shorten
+from backprop.wire import Array
+from backpropd.config.limits import Limits
+from backpropd.tables.formats.records import record_column, record_names
 from backpropd.tables.parse.pieces import Block, Piece, Strings, as_texts, length, piece_of, sliced, text_at
-from backpropd.tables.parse.spelling import quoted
+from backpropd.tables.parse.spelling import loose
 
-__all__ = ["Block", "Piece", "Strings", "as_texts", "length", "piece_of", "sliced", "text_at"]
+__all__ = [
+    "Block",
+    "Piece",
+    "Strings",
+    "as_texts",
+    "length",
+    "piece_of",
+    "record_column",
+    "record_names",
+    "sliced",
+    "text_at",
+]
 
 BLOCK_ROWS = 20_000
+BLOCK_CELLS = 2_000_000  # where each is a Python object
+_CELL_BYTES, _LEAST_ROW_BYTES = 4, 32
 
 
 @dataclass
@@ -42,21 +58,26 @@ class Table:
         return f"row {row + 1}{f' (line {line})' if line else ''}, column {quoted(column)}"
 
 
-def record_names(records: Sequence[dict[str, Any]]) -> list[str]:
-    names: dict[str, Any] = {}
-    for record in records:
-        names.update(record)
-    return list(names)
+def check_size(limits: Limits, rows: int, columns: int) -> None:
+    """A table counts as what it takes once read, however few bytes its file spent on it."""
+    size = rows * max(_CELL_BYTES * columns, _LEAST_ROW_BYTES)
+    limits.check("upload_bytes", size, f"bytes in {counted(rows, 'row')} of {counted(columns, 'column')}")
 
 
-def record_column(records: Sequence[dict[str, Any]], *keys: str) -> Array | Texts:
-    """The values under a key, or under any of its spellings."""
-    cells = [record.get(keys[0]) for record in records]
-    for key in keys[1:]:
-        cells = [
-            record.get(key) if cell is None else cell for cell, record in zip(cells, records, strict=True)
-        ]
-    return piece_of(cells)
+def choose_part(names: Sequence[str], wanted: str, noun: str) -> int:
+    """The sheet, array or archived file that the option `sheet` names."""
+    for spelling in (str, loose, lambda name: loose(name.rpartition("/")[2])):
+        if spelling(wanted) in (spelled := list(map(spelling, names))):
+            return spelled.index(spelling(wanted))
+    raise InvalidArgument(f"no {noun} named {quoted(wanted)}; there are {quoted(*names)}", "options.sheet")
+
+
+def skipping(line: int, condition: str = "to leave the line out") -> pb.Remedy:
+    return pb.Remedy(condition=condition, option="skip_rows", values=[str(line)])
+
+
+def unreadable(what: str, cause: str) -> InvalidArgument:
+    return InvalidArgument(f"the file cannot be read as {what}: {printable(shorten(cause, 160))}", "data")
 
 
 @contextmanager
@@ -64,17 +85,12 @@ def parsing(what: str) -> Iterator[None]:
     """Blame the file for whatever a parser raises, but for our own disk's errors."""
     try:
         yield
-    except (BackpropError, KeyboardInterrupt, SystemExit, GeneratorExit):
+    except BackpropError:
         raise
-    except BaseException as error:  # a Rust panic is no Exception
-        if isinstance(error, OSError) and error.errno not in (
-            None,
-            22,
-        ):  # EINVAL: a seek that the file asked for
+    except RecursionError:
+        raise unreadable(what, "it nests too deeply") from None
+    except Exception as error:
+        # EINVAL comes of a seek that the file asked for.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            problem = f"the file is not {what} in one encoding: {quoted(str(error), 160)}; give --encoding"
-            raise InvalidArgument(problem, "options.encoding") from None
-        raise InvalidArgument(
-            f"the file cannot be read as {what}: {quoted(str(error), 160)}", "data"
-        ) from None
+        raise unreadable(what, str(error)) from None

@@ -1,0 +1,67 @@
+"""Arrow's typed columns as pieces."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from backprop.wire import EXACT_INTEGERS, Array, Texts
+from backpropd.tables.formats.periods import period_texts
+from backpropd.tables.parse.arrow_strings import ArrowStrings, to_numpy
+from backpropd.tables.parse.pieces import Piece, piece_of
+
+
+def typed_piece(array: Any, field: Any) -> Piece:
+    if frequency := _period_frequency(field):
+        gap = np.iinfo(np.int64).min
+        ordinals = to_numpy(getattr(array, "storage", array).cast(pa.int64()), np.int64, gap)
+        distinct, codes = np.unique(ordinals, return_inverse=True)
+        gaps = int(distinct[0] == gap)
+        return Texts(codes - gaps, period_texts(distinct[gaps:], frequency))
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    kind, types = array.type, pa.types
+    if types.is_float32(kind):
+        return to_numpy(array, np.float32, np.nan)
+    if types.is_floating(kind):
+        return to_numpy(array.cast(pa.float64()), np.float64, np.nan)
+    if types.is_integer(kind) or types.is_decimal(kind):
+        # Decimals go through text, which rounds as a CSV file's cell does.
+        exact = array.cast(pa.string()) if types.is_decimal(kind) else array
+        numbers = to_numpy(exact.cast(pa.float64(), safe=False), np.float64, np.nan)
+        return ArrowStrings(exact.cast(pa.string())) if (np.abs(numbers) >= EXACT_INTEGERS).any() else numbers
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return to_numpy(array.cast(pa.timestamp("us"), safe=False), "M8[us]", "NaT")
+    if types.is_duration(kind):
+        return to_numpy(array.cast(pa.duration("us"), safe=False), "m8[us]", "NaT") / np.timedelta64(1, "s")
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        array.validate(full=True)
+        return ArrowStrings(array.cast(pa.string()))
+    return piece_of(array.to_pylist())
+
+
+def _period_frequency(field: Any) -> str:
+    """The column's type says it once pandas has been imported, and until then its metadata does."""
+    if getattr(field.type, "extension_name", "") == "pandas.period":
+        return str(field.type.freq)
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(metadata[b"ARROW:extension:metadata"])["freq"])
+    return ""
+
+
+def list_lengths(array: Any) -> set[int]:
+    return set(pc.unique(pc.list_value_length(array)).to_pylist()) - {None}
+
+
+def vector_pieces(array: Any, width: int) -> list[Array]:
+    """A column for each place in lists that are all so long."""
+    values = array.flatten()
+    dtype = np.float32 if pa.types.is_float32(values.type) else np.float64
+    matrix = np.full((width, len(array)), np.nan, dtype)
+    present = to_numpy(array.is_valid().cast(pa.uint8()), np.bool_, False)
+    numbers = to_numpy(values.cast(pa.from_numpy_dtype(dtype), safe=False), dtype, np.nan)
+    matrix[:, present] = numbers.reshape(-1, width).T
+    return list(matrix)

@@ -1,0 +1,276 @@
+"""Library parsers that load a whole file, whatever it expands to, and the child process that runs them.
+
+Each rewrites its file in a plain form, in small batches. This is run as a script, and imports nothing else
+of ours, so that it starts in milliseconds. `confinement` is the parent's side.
+"""
+
+import errno
+import json
+import math
+import pickle
+import resource
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+LONGEST_ROW = 4 * 2**20  # characters
+BATCH_BYTES = 64 * 2**20
+# The child's exit statuses. Its output is the cause.
+UNREADABLE, NO_MEMORY, TOO_LARGE, NO_DISK = 3, 4, 5, 6
+
+_SHEET_CELLS = 500_000  # in a batch
+_SHEET_BYTES = 4 * LONGEST_ROW
+
+
+def workbook(source: str, out: IO[bytes], sheet: str) -> Any:
+    """Pickled batches of numbered rows. Gives each sheet's name, whether it is hidden, its size and place."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    book, sheets = CalamineWorkbook.from_path(source), []
+    for about in book.sheets_metadata:
+        is_hidden = about.visible != SheetVisibleEnum.Visible
+        is_wanted = (about.name == sheet or sheet not in book.sheet_names) if sheet else not is_hidden
+        start, height, width = out.tell(), 0, 0
+        if is_wanted and about.typ == SheetTypeEnum.WorkSheet:
+            grid = book.get_sheet_by_name(about.name, load_merged_cells=False)
+            if grid.start and grid.end:
+                height, width = grid.end[0] + 1, grid.end[1] + 1
+                margin = [""] * grid.start[1]
+                rows = (
+                    (line, [*margin, *row])
+                    for line, row in enumerate(grid.iter_rows(), 1)
+                    if row.count("") < len(row)
+                )
+                while batch := list(islice(rows, max(1, min(20_000, _SHEET_CELLS // width)))):
+                    _dump_rows(batch, out)
+                del rows
+            del grid
+        sheets.append((about.name, is_hidden, height, width, start, out.tell()))
+    return sheets
+
+
+def _dump_rows(rows: Sequence[tuple[int, Any]], out: IO[bytes]) -> None:
+    data = pickle.dumps(rows)
+    if len(data) <= (_SHEET_BYTES if len(rows) > 1 else LONGEST_ROW):
+        out.write(data)
+        return
+    if len(rows) == 1:
+        raise ValueError(f"line {rows[0][0]} has over {LONGEST_ROW:,} characters")
+    step = max(1, len(rows) * LONGEST_ROW // len(data))
+    del data
+    for start in range(0, len(rows), step):
+        _dump_rows(rows[start : start + step], out)
+
+
+def json_document(source: str, out: IO[bytes]) -> None:
+    """JSON Lines. The standard library's parser takes the NaN that Python programs write."""
+    document = json.loads(Path(source).read_bytes())
+    encode = json.JSONEncoder(check_circular=False).encode
+    for number, record in enumerate(_records(document), 1):
+        if isinstance(record, list):
+            record = dict(enumerate(record))
+        if not isinstance(record, dict):
+            raise ValueError(f"item {number} is not an object")
+        out.write(encode(record).encode() + b"\n")
+
+
+def _records(document: Any) -> Iterable[Any]:
+    """The rows of any layout that pandas writes, or of an object that holds one list of them."""
+    if isinstance(document, list):
+        return document
+    parts = list(document.values())
+    if isinstance(document.get("data"), list) and set(document) - {"index"} == {"columns", "data"}:
+        return (dict(zip(document["columns"], row, strict=True)) for row in document["data"])
+    if parts and all(isinstance(part, dict) for part in parts):
+        if _are_rows(document):
+            return parts
+        labels = dict.fromkeys(label for part in parts for label in part)
+        return ({name: part.get(label) for name, part in document.items()} for label in labels)
+    lists = [part for part in parts if isinstance(part, list)]
+    tables = [part for part in lists if part and all(isinstance(item, dict) for item in part)]
+    if len(tables) == 1:
+        return tables[0]
+    if len(lists) == len(parts) and len(set(map(len, lists))) == 1:
+        return (dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True))
+    return [document]
+
+
+def _are_rows(parts: dict[str, dict[str, Any]]) -> bool:
+    """Rows are numbered where columns are named, mix types where columns do not, and outnumber them."""
+    first = next(iter(parts.values()))
+
+    def signs(labels: Any, line: Iterable[Any]) -> tuple[bool, bool, int]:
+        is_mixed = len({isinstance(cell, str) for cell in line if cell is not None}) > 1
+        return all(map(str.isdigit, labels)), is_mixed, len(labels)
+
+    across = (part.get(next(iter(first), "")) for part in parts.values())
+    return signs(parts, first.values()) > signs(first, across)
+
+
+def parquet_batches(source: str, *, as_dictionaries: bool = False) -> Iterator[Any]:
+    """As dictionaries, a long text that many rows repeat can be measured before it is copied."""
+    import pyarrow.parquet
+
+    columns = pyarrow.parquet.read_metadata(source).schema
+    texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
+    with pyarrow.parquet.ParquetFile(
+        source,
+        read_dictionary=texts if as_dictionaries else None,
+        coerce_int96_timestamp_unit="us",  # nanoseconds end in 2262
+        pre_buffer=False,
+        buffer_size=2**16,
+    ) as file:
+        rows = min(20_000 if as_dictionaries else 5_000, BATCH_BYTES // 8 // max(1, len(columns)))
+        yield from file.iter_batches(max(1, rows), use_threads=False)
+
+
+def parquet(source: str, out: IO[bytes]) -> None:
+    _write_arrow(parquet_batches(source), out)
+
+
+def arrow(source: str, out: IO[bytes]) -> None:
+    import pyarrow.ipc
+
+    with pyarrow.OSFile(source) as file:
+        if file.read_at(6, 0) == b"ARROW1":
+            file.seek(0)
+            reader = pyarrow.ipc.open_file(file)
+            _write_arrow(map(reader.get_batch, range(reader.num_record_batches)), out)
+        else:
+            file.seek(0)
+            _write_arrow(pyarrow.ipc.open_stream(file), out)
+
+
+def statistics(source: str, out: IO[bytes], reader: str) -> None:
+    """Stata, SPSS and SAS. A value that has a label becomes its label."""
+    import pyreadstat
+
+    columns, about = getattr(pyreadstat, reader)(source, output_format="dict")
+    for name, labels in about.variable_value_labels.items():
+        if name in columns:
+            columns[name] = [labels.get(cell, cell) for cell in columns[name]]
+    _write_columns(columns, out)
+
+
+def arff(source: str, out: IO[bytes]) -> None:
+    import scipy.io.arff
+
+    with Path(source).open(encoding="utf-8-sig") as file:
+        rows, about = scipy.io.arff.loadarff(file)
+    columns = {name: rows[name] for name in about.names()}
+    _write_columns({n: c.astype(str) if c.dtype.kind == "S" else c for n, c in columns.items()}, out)
+
+
+def _write_columns(columns: dict[str, Any], out: IO[bytes]) -> None:
+    import pyarrow as pa
+
+    def as_text(cell: Any) -> str | None:
+        if isinstance(cell, float):
+            return None if math.isnan(cell) else str(cell).removesuffix(".0")
+        return None if cell is None else str(cell)
+
+    def array(cells: Any) -> Any:
+        try:
+            return pa.array(cells)
+        except (pa.ArrowInvalid, pa.ArrowTypeError):  # only some of its numbers have labels
+            return pa.array(map(as_text, cells), pa.string())
+
+    _write_arrow([pa.record_batch({name: array(cells) for name, cells in columns.items()})], out)
+
+
+def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> None:
+    """An Arrow stream in which nothing is compressed, shared between rows, or nested but for vectors."""
+    import pyarrow as pa
+
+    writer = None
+    for whole in batches:
+        whole.validate(full=True)
+        for batch in small_batches(whole):
+            columns = [_flat(column) for column in batch.columns]
+            fields = [old.with_type(new.type) for old, new in zip(batch.schema, columns, strict=True)]
+            schema = pa.schema(fields)
+            writer = writer or pa.ipc.new_stream(out, schema)
+            for part in small_batches(pa.record_batch(columns, schema=schema)):
+                writer.write_batch(part)
+    if writer:
+        writer.close()
+
+
+def _flat(column: Any) -> Any:
+    import pyarrow as pa
+
+    types = pa.types
+    if types.is_dictionary(column.type):
+        if types.is_string_view(column.type.value_type):  # Polars' categories, which `take` does not know
+            column = pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(pa.large_string()))
+        column = column.dictionary_decode()
+    kind = column.type
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return column.cast(pa.string())
+    if types.is_primitive(kind) or types.is_decimal(kind) or is_number_list(kind):
+        return column
+    if getattr(kind, "extension_name", "") == "pandas.period":
+        return column
+    return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
+
+
+def is_number_list(kind: Any) -> bool:
+    from pyarrow import types
+
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return bool(is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type)))
+
+
+def small_batches(batch: Any) -> Iterator[Any]:
+    """The batch in parts that unpack to few bytes, or are single rows."""
+    rows = batch.num_rows
+    if rows > 1 and sum(map(unpacked_bytes, batch.columns)) > BATCH_BYTES:
+        yield from small_batches(batch[: rows // 2])
+        yield from small_batches(batch[rows // 2 :])
+    elif rows:
+        yield batch
+
+
+def unpacked_bytes(column: Any) -> int:
+    import pyarrow.compute as pc
+    from pyarrow import types
+
+    kind = column.type
+    if types.is_dictionary(kind) and (types.is_string(kind.value_type) or types.is_binary(kind.value_type)):
+        lengths = pc.binary_length(column.dictionary).take(column.indices)
+        return (pc.sum(lengths).as_py() or 0) + 4 * len(column)
+    if types.is_dictionary(kind) or types.is_string_view(kind):  # a slice holds all that the whole does
+        return 16 * len(column)
+    return max(int(column.nbytes), 4 * len(column))
+
+
+_CONVERTERS: list[Callable[..., Any]] = [workbook, json_document, parquet, arrow, statistics, arff]
+
+
+def _main(name: str, source: str, target: str, memory: int, size: int, *details: str) -> tuple[int, Any]:
+    seconds = 60 + (memory >> 20)
+    caps = {"DATA": memory, "FSIZE": size, "CPU": seconds, "CORE": 0}
+    for kind, cap in caps.items():
+        with suppress(ValueError):  # the system's own cap is lower
+            resource.setrlimit(getattr(resource, f"RLIMIT_{kind}"), (cap, cap))
+    converter = next(converter for converter in _CONVERTERS if converter.__name__ == name)
+    try:
+        with Path(target).open("wb") as out:
+            return 0, converter(source, out, *details)
+    except MemoryError:
+        return NO_MEMORY, ""
+    except RecursionError:
+        return UNREADABLE, "it nests too deeply"
+    except BaseException as error:  # a Rust panic is no Exception
+        statuses = {errno.EFBIG: TOO_LARGE, errno.ENOSPC: NO_DISK, errno.EDQUOT: NO_DISK}
+        status = statuses.get(getattr(error, "errno", 0), UNREADABLE)
+        return status, str(error).replace(source, "the file") or type(error).__name__
+
+
+if __name__ == "__main__":
+    status, result = _main(*json.loads(sys.argv[1]))
+    json.dump(result, sys.stdout)
+    sys.exit(status)

@@ -1,0 +1,82 @@
+"""How a text file parts and quotes its cells. CleverCSV judges it from the first lines."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import clevercsv
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.text import quoted
+from backpropd.tables.formats.converters import LONGEST_ROW
+from backpropd.tables.parse.spelling import PADDING
+
+_SEPARATORS = [",", ";", "\t", "|"]
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
+
+csv.field_size_limit(LONGEST_ROW)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str
+    escape: str | None
+    padded: bool  # runs of spaces separate cells, or come before quotes: Arrow has no option for these
+
+    def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if self.separator == " ":
+            lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=self.padded,
+        )
+
+
+def find_dialect(head: list[str], separator: str) -> Dialect:
+    separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+    if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0\\'):
+        problem = f"the separator must be one character, such as ';' or 'tab', not {quoted(separator)}"
+        raise InvalidArgument(problem, "options.separator")
+    lines = [line for line in head if line.strip(PADDING) and not line.startswith("# ")][:_SNIFFED_LINES]
+    sample = "".join(line[:_SNIFFED_WIDTH].rstrip("\n") + "\n" for line in lines).replace("\0", "")
+    sniffed = clevercsv.Sniffer().sniff(sample, [separator] if separator else _candidates(lines))
+    if not separator and sample and sniffed is None:
+        remedy = pb.Remedy(option="separator")
+        raise InvalidArgument("the character between cells is unclear", "options.separator", [remedy])
+    separator = separator or (sniffed and sniffed.delimiter) or ","
+    escaped = sniffed and sniffed.escapechar == "\\"
+    quote = "'" if _quotes_with_apostrophes(head, separator) else '"'
+    padded = separator == " " or any(
+        re.search(rf"{re.escape(separator)} {{1,80}}{quote}[^{quote}]", line) for line in head
+    )
+    return Dialect(
+        separator, quote, "\\" if escaped or (quote == "'" and "\\'" in "".join(head)) else None, padded
+    )
+
+
+def _candidates(lines: list[str]) -> list[str]:
+    """Cells hold spaces so often that a space is not offered where every line has a likelier separator."""
+    rival = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
+        all(separator in line for line in lines[len(lines) // 2 :]) for separator in ";|"
+    )
+    return _SEPARATORS if rival else [*_SEPARATORS, " "]
+
+
+def _quotes_with_apostrophes(head: list[str], separator: str) -> bool:
+    """As Weka and SQL do. Words start with one too, so every cell that does must also end with one."""
+    between = re.escape(separator)
+    cell = rf""" *+('([^'\\]|\\.|'')*+' *+|([^'"{between}][^{between}]*+)?+)"""
+    lines = [line.rstrip("\n") for line in head if "'" in line or '"' in line]
+    opened = sum(bool(re.search(rf"(^|{between}) ?'", line)) for line in lines)
+    return (
+        separator != "'"
+        and opened >= max(2, len(head) // 10)
+        and all(re.fullmatch(rf"{cell}({between}{cell})*+", line) for line in lines)
+    )

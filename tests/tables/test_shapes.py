@@ -1,0 +1,124 @@
+"""Where a table lies in a text file, which of its lines are rows, and what its bytes spell."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from backprop.errors import InvalidArgument
+from tests.tables.helpers import assert_same, cells_of, codes_of, read
+
+
+def lines(*rows):
+    return "".join(f"{row}\n" for row in rows)
+
+
+def message_of(reading, code):
+    return next(finding.message for finding in reading.findings if finding.code == code)
+
+
+@pytest.mark.parametrize("options", [{}, {"header": True}, {"targets": ["wage"]}])
+@pytest.mark.parametrize("first", ["1. Single", "2. Married"])
+def test_the_header_that_r_writes_is_no_title(first, options):
+    labels = [first, *["2. Married", "3. Widowed"] * 4]
+    rows = (f'"{7 * row}",{20 + row},"{label}",{row}.5' for row, label in enumerate(labels))
+    reading = read(lines('"","age","status","wage"', *rows), **options)
+    assert [column.name for column in reading.columns][1:] == ["age", "status", "wage"]
+    assert cells_of(reading.frame)["age"] == list(range(20, 29))
+
+
+@pytest.mark.parametrize(
+    ("upper", "lower", "names"),
+    [
+        ("n,Tea?,Rank,,Age", ",Response,Fig,Plum,Response", ["n", "Tea?", "Rank Fig", "Rank Plum", "Age"]),
+        ("n,tea,a,a,b", ",,mean,sum,mean", ["n", "tea", "a mean", "a sum", "b"]),
+        (",,2023,,2024", "n,tea,low,high,low", ["n", "tea", "2023 low", "2023 high", "2024"]),
+        ("n,tea,low,high,age", "count,,kg,kg,years", ["n", "tea", "low", "high", "age"]),
+    ],
+)
+def test_two_header_rows_give_one_name_to_each_column(upper, lower, names):
+    reading = read(
+        lines(upper, lower, *(f"{n * n % 7},{'yes' if n % 2 else 'no'},1.5,{n}.5,3{n % 3}" for n in range(8)))
+    )
+    assert ([column.name for column in reading.columns], reading.frame.row_count) == (names, 8)
+
+
+def test_names_that_look_like_values_of_another_sort_are_names():
+    reading = read(lines("land,2020-01-31,2020-02-29", "A,1.5,2", "B,4,5", "A,4,6"))
+    assert [column.name for column in reading.columns] == ["land", "2020-01-31", "2020-02-29"]
+
+
+@pytest.mark.parametrize("rows_before", [3, 150])
+def test_a_commented_out_row_is_left_out_but_data_that_starts_alike_is_not(rows_before):
+    rows = [f"{row}.5,{row % 3}" for row in range(rows_before)]
+    reading = read(lines("x,y", *rows, "# 0.5,1", "#0.5,2", "#N/A,2", "7.5,1"))
+    assert cells_of(reading.frame)["x"][rows_before:] == [None, 7.5]
+    assert message_of(reading, "comment_rows") == (
+        f"left out 2 lines starting with #, the first on line {rows_before + 2}"
+    )
+    colours = ["red", "#FF0000", "red", "#00FF00"]
+    assert cells_of(read(lines("c,y", *(f"{c},1.5" for c in colours))).frame)["c"] == colours
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([2, 3, 3, 3, 3, 5]), min_size=4, max_size=12), st.sampled_from([0, 120]))
+def test_rows_may_leave_off_or_add_empty_last_cells(widths, regular):
+    widths = [3] * (regular + 1) + widths + [3]
+    rows = [[f"{n}.5", f"{n % 4}.25", "late" if width == 3 else "", "", ""] for n, width in enumerate(widths)]
+    uneven = read(
+        lines("x,y,note", *(",".join(row[:width]) for row, width in zip(rows, widths, strict=True)))
+    )
+    assert_same(uneven, read(lines("x,y,note", *(",".join(row[:3]) for row in rows))))
+
+
+def test_most_of_a_row_may_be_left_off_where_others_do_so():
+    reading = read(lines("n,a,b,c,d", "1.5,x", "2.5,x,y,z,w", "3.5,y", "4.5,y", "5.5,x,y", "6.5,y"))
+    assert cells_of(reading.frame)["b"] == [None, "y", None, None, "y", None]
+
+
+def test_apostrophes_quote_only_where_they_always_close():
+    quoted = read(lines("'a, b',1.5", "'it\\'s',2.5", "plain,3.5", "'a, b',4.5"), header=False)
+    assert cells_of(quoted.frame)["0"] == ["a, b", "it's", "plain", "a, b"]
+    towns = ["'s-Hertogenbosch", "'t Zand", "'s-Hertogenbosch", "Ede"]
+    assert cells_of(read(lines("town,x", *(f"{town},1.5" for town in towns))).frame)["town"] == towns
+
+
+def test_broken_bytes_in_utf8_are_replaced_and_counted():
+    content = (
+        lines("town,x", *["Zürich,1.5", "東京,2.5"] * 3).encode().replace("京".encode(), b"\xe4\xba?", 1)
+    )
+    reading = read(content)
+    assert cells_of(reading.frame)["town"][:4] == ["Zürich", "東\ufffd\ufffd?", "Zürich", "東京"]
+    assert "2 broken bytes" in message_of(reading, "broken_bytes")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["España", "Málaga"]),
+        ("cp1252", ["in £", "in $"]),
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1250", ["Łódź", "Gdańsk"]),
+        ("cp1253", ["Αθήνα", "Πάτρα"]),
+        ("cp932", ["東京", "名古屋"]),
+        ("utf-16-le", ["Zürich", "Bern"]),
+    ],
+)
+def test_a_few_words_among_many_numbers_tell_the_encoding(encoding, words):
+    content = lines("town,x,y", *(f"{words[n % 2]},{n / 7},{n / 3}" for n in range(40)))
+    assert cells_of(read(content.encode(encoding)).frame)["town"][:2] == words
+
+
+def test_the_first_accent_may_come_megabytes_into_a_file():
+    content = lines("town,x", *[f"{'Bern ' * 200},1.5"] * 5000, "Zürich,2.5").encode("cp1252")
+    reading = read(content, kinds={"town": "category"})
+    assert cells_of(reading.frame)["town"][-1] == "Zürich" and "encoding" in codes_of(reading)
+
+
+@pytest.mark.parametrize("rows_before", [1, 300])
+@pytest.mark.parametrize("cell", ["x", '"x\n'])
+def test_a_huge_cell_is_refused_with_its_line(rows_before, cell):
+    content = lines(
+        "a,b", *["1.5,word"] * rows_before, f"2.5,{cell}{('x' * 999 + cell[2:]) * 14_000}", "3.5,word"
+    )
+    with pytest.raises(InvalidArgument, match=f"line {rows_before + 2} has over 4,194,304 characters"):
+        read(content)
