@@ -15,23 +15,14 @@ from backpropd.config.limits import Limits
 from backpropd.tables.batch import Batch, Unseen
 from backpropd.tables.column_names import find_column, positions
 from backpropd.tables.formats.detect import open_file
-from backpropd.tables.formats.raw_table import (
-    BLOCK_ROWS,
-    Block,
-    Piece,
-    Table,
-    as_texts,
-    length,
-    record_column,
-    record_names,
-    sliced,
-    text_at,
-)
+from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table
+from backpropd.tables.formats.records import record_column, record_names, spread_vectors
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS, UNSEEN, Frame, has_texts
 from backpropd.tables.infer.styles import Styles, Unclear, check_decimal, style_evidence
 from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.number_readers import BadCell, Reader, Verbatim
+from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
 from backpropd.tables.parse.readers import TextReader, reader_of
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, quoted
 from backpropd.tables.row_major import side_by_side
@@ -47,6 +38,7 @@ class Conformer:
         self._inputs = list(signature.inputs)
         self._fields = [*self._inputs, *signature.targets]
         self._readers = [reader_of(field) for field in self._fields]
+        self._names = {field.name for field in self._fields}
         self._matcher = Matcher(signature)
         self._numbers = [index for index, field in enumerate(self._inputs) if field.kind in NUMBER_KINDS]
         self._codes = [index for index, field in enumerate(self._inputs) if field.kind in CODE_KINDS]
@@ -102,6 +94,7 @@ class Conformer:
         return Batch(inputs, [], [], [each.finding() for each in unseen], unseen)
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
+        records = spread_vectors(records, self._names)
         spellings = self._matcher.group_keys(record_names(records))
         names = list(spellings)
         picked = self._matcher.by_name(names, labelled, "rows", ordered=False)

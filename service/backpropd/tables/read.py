@@ -14,9 +14,9 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells
 from backpropd.config.limits import Limits
 from backpropd.tables.column_names import positions
-from backpropd.tables.column_threads import Crew
+from backpropd.tables.column_threads import ColumnThreads
 from backpropd.tables.formats.detect import open_file
-from backpropd.tables.formats.raw_table import BLOCK_ROWS, Block, Piece, Table, length, sliced
+from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table
 from backpropd.tables.formats.wire_rows import join_cells, row_count
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS, Frame
 from backpropd.tables.infer.collector import Collector, is_narrow
@@ -25,6 +25,7 @@ from backpropd.tables.infer.findings import column_findings
 from backpropd.tables.infer.styles import Styles, Unclear, check_decimal
 from backpropd.tables.infer.summary import describe_matrix
 from backpropd.tables.parse.number_readers import BadCell
+from backpropd.tables.parse.pieces import Block, Piece, length, sliced
 from backpropd.tables.parse.spelling import quoted
 from backpropd.tables.row_major import side_by_side
 from backpropd.tables.spool import Spool
@@ -94,10 +95,10 @@ class _Reader:
             for field in self._fields[self.matrix.shape[1] :]
         ]
         self._block_rows: list[int] = []
-        self._crew = Crew()
+        self._threads = ColumnThreads()
 
     def read(self, blocks: Iterable[Block]) -> Reading:
-        with closing(self._spool), closing(self._crew):
+        with closing(self._spool), closing(self._threads):
             return self._read(blocks)
 
     def _read(self, blocks: Iterable[Block]) -> Reading:
@@ -114,7 +115,7 @@ class _Reader:
                 with self._blaming(collector):
                     collector.settle(styles)
         rows = sum(self._block_rows)
-        columns = [*self._matrix_columns(), *self._crew.map(self._describe, self._collectors, rows)]
+        columns = [*self._matrix_columns(), *self._threads.map(self._describe, self._collectors, rows)]
         self._leave_out_row_numbers(columns)
 
         # Spreadsheets leave empty columns without names around a table.
@@ -140,7 +141,7 @@ class _Reader:
                 with self._blaming(collector):
                     collector.settle_early(styles)
         self._block_rows.append(length(block[0]) if block else len(self.matrix))
-        return self._crew.map(
+        return self._threads.map(
             self._add_piece, list(zip(self._collectors, block, strict=True)), self._block_rows[-1]
         )
 
@@ -239,7 +240,7 @@ class _Reader:
 
         shape = sum(self._block_rows), len(collectors)
         blocks = range(len(self._block_rows))
-        return self._spool.stack(name, shape, dtype, self._crew.ahead(part, blocks))
+        return self._spool.stack(name, shape, dtype, self._threads.ahead(part, blocks))
 
     def _refuse_sums(self, frame: Frame, columns: list[pb.Column]) -> None:
         """A last line that adds up the others, with no word to say so."""

@@ -8,7 +8,6 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
 from backpropd.config.limits import Limits
-from backpropd.tables.formats.raw_table import Piece, Strings, as_texts, length
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.tables.infer.identifiers import is_numbered_id, kind_of_texts
 from backpropd.tables.infer.kept_texts import KeptTexts
@@ -18,6 +17,7 @@ from backpropd.tables.infer.summary import MOST_DISTINCT, describe_levels, descr
 from backpropd.tables.packed_texts import packed
 from backpropd.tables.parse.number_readers import BadCell, Lookup, Reader
 from backpropd.tables.parse.numerals import ZERO_PADDED, bare_value
+from backpropd.tables.parse.pieces import Piece, Strings, as_texts, length
 from backpropd.tables.parse.readers import reader_of
 from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, clean, loose, quoted
 from backpropd.tables.spool import Spool, Stored

@@ -6,8 +6,8 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.tables.formats.raw_table import Piece, Strings, as_texts
 from backpropd.tables.infer.kinds import Evidence
+from backpropd.tables.parse.pieces import Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import clean, quoted
 
 _ENOUGH_NUMBERS = 2000

@@ -10,9 +10,9 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.tables.formats.raw_table import Piece, Strings, as_texts
 from backpropd.tables.parse.dates import parse_date, parse_time
 from backpropd.tables.parse.numerals import bare_value, is_sign, parse_numeral
+from backpropd.tables.parse.pieces import Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import (
     BOOLEANS,
     MISSING_AMONG_NUMBERS,
