@@ -1,5 +1,6 @@
 """Formats whose cells have types: each gives what the same table gives as CSV, or in memory."""
 
+import contextvars
 import datetime
 import decimal
 import io
@@ -12,6 +13,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
@@ -21,8 +23,9 @@ import xlwt
 
 from backprop import v1 as pb
 from backprop.data.sources import Table, source_of
-from backprop.errors import InvalidArgument
+from backprop.errors import DeadlineExceeded, InvalidArgument
 from backprop.wire import Cells, decode_rows
+from backpropd.config.pace import watcher
 from backpropd.tables import read_cells
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.periods import period_texts
@@ -291,3 +294,16 @@ def test_the_files_of_a_folder_are_matched_by_name_and_must_all_be_parquet(tmp_p
     (tmp_path / "secrets.txt").write_text("not for the server")
     with pytest.raises(InvalidArgument, match=r"only Parquet files.*secrets\.txt"):
         source_of(tmp_path)
+
+
+def test_a_converter_is_ended_when_its_caller_has_gone():
+    def watch(_):
+        started.extend(child for child in psutil.Process().children() if child not in before)
+        if started:
+            raise DeadlineExceeded("gone")
+
+    before, started, context = psutil.Process().children(), [], contextvars.copy_context()
+    context.run(watcher.set, watch)
+    with pytest.raises(DeadlineExceeded):
+        context.run(read, ods(repeated=200_000))
+    assert not any(child.is_running() for child in started)
