@@ -56,7 +56,10 @@ def open_parquet(
             limits.check("columns", len(schema), "columns")
             groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
             rows += sum(group.num_rows for group in groups)
-            size += sum(group.total_byte_size for group in groups)
+            row_bytes = sum(
+                field.type.bit_width // 8 for field in schema if pa.types.is_primitive(field.type)
+            )
+            size += sum(max(group.total_byte_size, group.num_rows * row_bytes) for group in groups)
             check_size(limits, rows, len(schema))
             limits.check("upload_bytes", size, "bytes once unpacked")
             if _is_bounded(metadata, schema, groups):

@@ -32,6 +32,8 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
         size = sum(member.file_size for member in archive.zip.filelist)
         limits.check("upload_bytes", 2 * size, "bytes in the arrays and their copy")
         arrays = {name: archive[name] for name in names}
+        count = sum(array.size for array in arrays.values())
+        limits.check("upload_bytes", 2 * 4 * count, "bytes in the arrays as floats and their copy")
         if len(arrays) == 1:
             return exact(_array_cells(arrays.popitem()[1], limits))
         wide = [array for array in arrays.values() if math.prod(array.shape[1:]) != 1]
@@ -39,7 +41,7 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
             remedy = pb.Remedy(condition="to read one of them", option="sheet")
             problem = f"the arrays {quoted(*names)} do not make one table"
             raise InvalidArgument(problem, "options.sheet", [remedy])
-        check_size(limits, len(arrays[names[0]]), sum(math.prod(a.shape[1:]) for a in arrays.values()))
+        check_size(limits, len(arrays[names[0]]), len(arrays))
         cells = _array_cells(wide[0], limits) if wide else Cells()
         vectors = [
             (name, _vector(array.ravel())) for name, array in arrays.items() if array.size == len(array)

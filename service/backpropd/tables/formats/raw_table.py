@@ -31,7 +31,7 @@ __all__ = [
 
 BLOCK_ROWS = 20_000
 BLOCK_CELLS = 2_000_000  # where each is a Python object
-_CELL_BYTES, _LEAST_ROW_BYTES = 4, 32
+_CELL_BYTES, _LEAST_ROW_BYTES = 4, 64
 
 
 @dataclass
