@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.training import evaluate
+from backpropd.evaluation import evaluate
 from tests.training.jobs import Table, codes, mixed
 
 X = np.random.default_rng(1).normal(size=(3, 600))

@@ -4,7 +4,8 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backpropd.config.limits import Limits
-from backpropd.training import LiveNetwork, Model
+from backpropd.model import Model
+from backpropd.training import LiveNetwork
 from tests.training.jobs import LIMITS, Table, mixed
 
 X = np.random.default_rng(0).integers(0, 2, (200, 2))

@@ -10,8 +10,9 @@ from safetensors.numpy import load, save
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backpropd.model import Model
+from backpropd.model.describe import describe
 from backpropd.tables.frame import MISSING, UNSEEN, Frame
-from backpropd.training import Model, describe
 from tests.training.jobs import LIMITS, mixed
 
 TABLE = mixed(200)

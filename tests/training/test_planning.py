@@ -9,7 +9,8 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument, ResourceExhausted
 from backprop.wire import encode_tensor
 from backpropd.config.limits import Limits
-from backpropd.training import Model, Trainer, plan
+from backpropd.model import Model
+from backpropd.training import Trainer, plan
 from tests.training.jobs import LIMITS, Table, gate, mixed
 
 TABLE = mixed(60, size=np.linspace(0.5, 9, 60), stars=np.arange(60) % 5 * 2, ok=np.arange(60) % 2)
@@ -58,6 +59,10 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "class_weight",
         "time_limit",
         "threads",
+        "time",
+        "group",
+        "split",
+        "folds",
     }
     assert unset == optional
     assert plan(spec, TABLE.dataset, LIMITS).spec == spec

@@ -5,7 +5,7 @@ import pytest
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, JobFailed
-from backpropd.training import evaluate
+from backpropd.evaluation import evaluate
 from tests.training.jobs import Table, codes, gate, mixed, run
 
 X = np.random.default_rng(0).normal(size=(2, 300))
@@ -81,7 +81,7 @@ def test_a_validation_table_drives_stopping_but_not_scaling():
     trainer = table.trainer(preset=PLAIN, validation=shifted, patience=4, epochs=100)
     outcome = run(trainer)
     assert trainer.progress().epoch == trainer.progress().best_epoch + 4 < 10
-    assert outcome.model.features.center == pytest.approx([X[0].mean()], abs=1e-6)
+    assert outcome.model.encoding.features.center == pytest.approx([X[0].mean()], abs=1e-6)
     assert (outcome.evaluation.rows, outcome.evaluation.row_count) == ("validation table", 300)
 
 

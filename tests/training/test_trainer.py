@@ -6,7 +6,7 @@ from safetensors.numpy import load, save
 
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
-from backpropd.training import model_from_checkpoint
+from backpropd.model import Model
 from tests.training.jobs import Table, codes, gate, mixed, run
 
 RECIPES = {
@@ -117,6 +117,6 @@ def test_a_checkpoint_holds_a_model_and_fits_only_its_own_job():
     table = mixed()
     trainer = table.trainer(epochs=3)
     outcome = run(trainer)
-    assert model_from_checkpoint(trainer.checkpoint()).fingerprint() == outcome.model.fingerprint()
+    assert Model.from_tensors(trainer.checkpoint()).fingerprint() == outcome.model.fingerprint()
     with pytest.raises(FailedPrecondition):
         table.trainer(hidden=[3], checkpoint=trainer.checkpoint())

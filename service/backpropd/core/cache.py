@@ -7,11 +7,11 @@ from typing import NamedTuple
 from backprop.errors import Unavailable
 from backpropd.config.limits import Limits
 from backpropd.core.threads import Threads
+from backpropd.model import Model
 from backpropd.model.signature import Target, targets_of
 from backpropd.store import Store
 from backpropd.store.versions import Resolved
 from backpropd.tables import Conformer
-from backpropd.training import Model
 
 _MOST_NAMES = 10_000
 _PATIENCE_SECONDS = 2

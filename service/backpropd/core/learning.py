@@ -6,14 +6,17 @@ from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.wire import Array, decode_rows
+from backprop.wire import Array
 from backpropd import training
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked
 from backpropd.core.cache import Loaded, ModelCache
+from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
-from backpropd.core.versions import version_record
+from backpropd.core.versions import publication
+from backpropd.model.trace import trace_layers, trace_model
 from backpropd.store import Store
+from backpropd.tables.formats.wire_rows import row_count
 
 T = TypeVar("T")
 
@@ -41,8 +44,7 @@ class Session:
 
     async def commit(self) -> pb.Version:
         def publish() -> pb.Version:
-            model = self.network.model()
-            return self._models.publish(version_record(self._name, model), model.tensors())
+            return self._models.publish(*publication(self._name, self.network.model().tensors()))
 
         return await self._threads.store(publish)
 
@@ -74,14 +76,15 @@ class Learning:
         if bool(request.model) == bool(request.layers):
             raise InvalidArgument("give either layers or a model to trace", "layers")
         if request.layers:
-            return await self._threads.live(training.trace_layers, request, self._limits)
+            return await self._threads.live(trace_layers, request, self._limits)
         return await self._threads.live(self._trace_version, await self._cache.get(request.model), request)
 
     def _trace_version(self, source: Loaded, request: pb.TraceStepRequest) -> pb.Trace:
         row = request.row if request.HasField("row") else pb.Rows(samples=[request.sample])
-        batch = source.conformer.cells(decode_rows(row), labelled=True)
-        if batch.inputs.row_count != 1:
-            raise InvalidArgument(f"a trace follows one row, not {batch.inputs.row_count}", "row")
-        trace = training.trace_model(source.model, batch, request, self._limits)
+        cells = cells_of(row, self._limits)
+        if (count := row_count(cells)) != 1:
+            raise InvalidArgument(f"a trace follows one row, not {count}", "row")
+        batch = source.conformer.cells(cells, labelled=True)
+        trace = trace_model(source.model, batch, request, self._limits)
         trace.version = source.version
         return trace

@@ -10,17 +10,19 @@ from google.protobuf.message import DecodeError
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, InvalidArgument
-from backpropd import training
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked
 from backpropd.core.cache import ModelCache
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Uploads
-from backpropd.core.versions import version_record
+from backpropd.core.versions import publication
+from backpropd.model import Model
+from backpropd.model.describe import describe
+from backpropd.model.stored import as_array
 from backpropd.store import Store
 from backpropd.store.tensors import read_tensors, write_tensors
 
-_EVALUATION = "exported.evaluation"
+_EVALUATION, _FINDINGS = "exported.evaluation", "exported.findings"
 
 
 class Models:
@@ -63,9 +65,7 @@ class Models:
 
     async def describe(self, reference: str, *, neurons: bool = False, member: int = 0) -> pb.Description:
         model = (await self._cache.get(reference)).model
-        return await self._threads.compute(
-            training.describe, model, self._limits, neurons=neurons, member=member
-        )
+        return await self._threads.compute(describe, model, self._limits, neurons=neurons, member=member)
 
     @asynccontextmanager
     async def export(self, reference: str, form: pb.ExportFormat) -> AsyncIterator[tuple[str, Path]]:
@@ -86,22 +86,24 @@ class Models:
             assert upload.file
             return await self._threads.for_input(upload.size)(self._import, name, upload.file, request_id)
 
-    def _write_onnx(self, version: str, model: training.Model, file: Path) -> None:
-        from backpropd.training.onnx import to_onnx  # slow to import
+    def _write_onnx(self, version: str, model: Model, file: Path) -> None:
+        from backpropd.model.onnx.export import to_onnx  # slow to import
 
-        file.write_bytes(to_onnx(model, version))
+        file.write_bytes(to_onnx(model, version, self._records.get_version(version).findings))
 
-    def _write_native(self, version: str, model: training.Model, file: Path) -> None:
-        evaluation = self._records.get_version(version).evaluation.SerializeToString()
-        write_tensors(file, model.tensors() | {_EVALUATION: np.frombuffer(evaluation, np.uint8)}, "model")
+    def _write_native(self, version: str, model: Model, file: Path) -> None:
+        record = self._records.get_version(version)
+        notes = {_EVALUATION: record.evaluation, _FINDINGS: pb.Version(findings=record.findings)}
+        write_tensors(file, model.tensors() | {name: as_array(note) for name, note in notes.items()}, "model")
 
     def _import(self, name: str, file: Path, request_id: str) -> pb.Version:
         try:
             tensors = read_tensors(file, "model")
             scores = tensors.pop(_EVALUATION, np.empty(0)).tobytes()
             evaluation = pb.Evaluation.FromString(scores) if scores else None
+            findings = pb.Version.FromString(tensors.pop(_FINDINGS, np.empty(0)).tobytes()).findings
         except (DataLoss, DecodeError) as error:
             raise InvalidArgument("this is not a whole model file in the native format", "chunk") from error
-        model = training.Model.from_tensors(tensors)
-        self._limits.check("parameters", model.parameter_count, "parameters")
-        return self._records.publish(version_record(name, model, evaluation=evaluation), tensors, request_id)
+        version, _ = publication(name, tensors, evaluation=evaluation, findings=findings)
+        self._limits.check("parameters", version.parameter_count, "parameters")
+        return self._records.publish(version, tensors, request_id)

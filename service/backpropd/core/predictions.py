@@ -7,7 +7,6 @@ from typing import TypeVar
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
 from backprop.wire import Cells, Texts
-from backpropd import training
 from backpropd.config.faults import explain
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
@@ -17,6 +16,7 @@ from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
+from backpropd.evaluation import evaluate
 from backpropd.tables import Batch, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
@@ -139,7 +139,7 @@ class Predictions:
         source = await self.load(reference)
         async with self._uploads.receive(parts) as upload:
             batches = self._in_runs(source, upload, options, labelled=True)
-            evaluation = await self._threads.for_input(upload.size)(training.evaluate, source.model, batches)
+            evaluation = await self._threads.for_input(upload.size)(evaluate, source.model, batches)
         evaluation.version = source.version
         return evaluation
 

@@ -10,12 +10,13 @@ from backprop import v1 as pb
 from backprop.errors import DataLoss, ResourceExhausted, Unavailable
 from backpropd.config.faults import explain
 from backpropd.config.limits import Limits
-from backpropd.core.versions import version_record
+from backpropd.core.versions import publication
+from backpropd.model import Model
 from backpropd.store import Store
 from backpropd.store.attempts import Attempt, Cancelled, Superseded
 from backpropd.store.jobs import Ticket
 from backpropd.store.tensors import Tensors
-from backpropd.training import Model, Trainer
+from backpropd.training import Trainer
 
 _SLICE_SECONDS = 0.2  # between progress reports, which is also how soon a cancel is noticed
 _CHECKPOINT_SECONDS = 10
@@ -57,8 +58,8 @@ def run_job(
                 attempt.release()
             raise
         except Exception as error:
-            cause = explain(error).message
-            log.warning("job failed", error=cause)
+            cause = explain(error)
+            log.warning("job failed", error=cause.message)
             attempt.fail(cause)
             return True
     return False
@@ -142,8 +143,9 @@ def _train(
 
 def _publish(attempt: Attempt, trainer: Trainer, epochs: list[pb.Epoch]) -> None:
     outcome = trainer.finish()
-    record = version_record(
-        attempt.job.model, outcome.model, job=attempt.job.name, evaluation=outcome.evaluation
+    job = attempt.job
+    record, tensors = publication(
+        job.model, outcome.model.tensors(), job=job.name, evaluation=outcome.evaluation
     )
-    version = attempt.succeed(record, outcome.model.tensors(), outcome.findings, trainer.progress(), epochs)
+    version = attempt.succeed(record, tensors, outcome.findings, trainer.progress(), epochs)
     structlog.get_logger().info("job succeeded", version=version)

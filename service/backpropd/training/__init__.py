@@ -1,30 +1,17 @@
-"""From a spec and a table to a trained model, and all that is computed from one.
+"""From a spec and a table to a trained model and its score.
 
-Only errors of `backprop.errors` leave it. A model never changes. How a job is sliced, stopped and resumed
-changes no bit of its result.
+Read it from the top: `course` says which stages a job has, and `trainer` runs them. A `stage` takes fits
+through their epochs side by side, and a `fit` is one model learning on a stated split of the `examples`.
+Nothing here publishes. How a job is sliced, stopped and resumed changes no bit of its result, and only errors
+of `backprop.errors` leave the package.
 """
 
-from backpropd.training.evaluation import evaluate
-from backpropd.training.inspection import describe, trace_layers, trace_model
+from backpropd.model import Model
 from backpropd.training.live import LiveNetwork
-from backpropd.training.model import Model, Tensors
-from backpropd.training.planning import Plan, plan
 from backpropd.training.review import Outcome
-from backpropd.training.trainer import Trainer, model_from_checkpoint
+from backpropd.training.spec.planning import Plan, plan
+from backpropd.training.trainer import Trainer
 from backpropd.training.warming import warm_up
 
-__all__ = [
-    "LiveNetwork",
-    "Model",
-    "Outcome",
-    "Plan",
-    "Tensors",
-    "Trainer",
-    "describe",
-    "evaluate",
-    "model_from_checkpoint",
-    "plan",
-    "trace_layers",
-    "trace_model",
-    "warm_up",
-]
+model_from_checkpoint = Model.from_tensors
+__all__ = ["LiveNetwork", "Model", "Outcome", "Plan", "Trainer", "model_from_checkpoint", "plan", "warm_up"]

@@ -1,41 +1,48 @@
 """A model's networks while they learn, side by side."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.architecture import member_seed
 from backpropd.nn import descent
 from backpropd.nn.descent import Course, Recipe, Targets, new_learner
 from backpropd.nn.fast.jit import zeros
 from backpropd.nn.fast.parallel import helped
 from backpropd.nn.network import Inputs, new_work
-from backpropd.training.architecture import member_seed
-from backpropd.training.model import Model
-
-R = TypeVar("R")
+from backpropd.nn.optimizer import Optimizer, Schedule
 
 
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
+def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, steps: int) -> Recipe:
+    optimizer = Optimizer(spec.optimizer, spec.momentum, spec.beta2, spec.weight_decay, spec.clip_norm)
+    warmup, decay = round(spec.warmup * steps), spec.decay_epochs * steps_per_epoch
+    schedule = Schedule(spec.schedule, spec.learning_rate, warmup, steps, decay, spec.decay_factor)
+    return Recipe(
+        spec.loss,
+        batch_size,
+        spec.order,
+        spec.dropout,
+        spec.label_smoothing,
+        spec.embedding_rate,
+        optimizer,
+        schedule,
+    )
 
 
 class Ensemble:
-    """`threads` changes no bit, so it may change at any time: members share nothing, and see `crew`."""
+    """Members share nothing, so no bit depends on which threads run them."""
 
-    def __init__(self, start: Model, recipe: Recipe, threads: int) -> None:
+    def __init__(self, start: Model, recipe: Recipe) -> None:
         network, dtype, count = start.network, start.members.dtype, len(start.members)
         self.recipe, self.parameters = recipe, copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
         self.model = start.with_members(self.parameters)  # follows the training: never hand it out
-        self.threads = threads
-        self._pool: ThreadPoolExecutor | None = None
         self._works = [new_work(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
         self._learners = [
             new_learner(
@@ -44,41 +51,19 @@ class Ensemble:
             for m in range(count)
         ]
 
-    @contextlib.contextmanager
-    def on_threads(self) -> Iterator[None]:
-        # BLAS's own threads would change its rounding.
-        with _thread_pools().limit(limits=1), ThreadPoolExecutor(self.threads) as pool:
-            self._pool = pool if self.threads > 1 else None
-            try:
-                yield
-            finally:
-                self._pool = None
+    def steps(
+        self, inputs: Inputs, targets: Targets, courses: Sequence[Course], first: int, end: int
+    ) -> list[Callable[[], int]]:
+        """For each member, a call that takes these steps. See `descent.train` for what it returns."""
+        train = partial(descent.train[self.parameters.dtype], self.model.network)
+        return [
+            partial(train, learner, self.recipe, inputs, targets, course, work, first, end)
+            for learner, course, work in zip(self._learners, courses, self._works, strict=True)
+        ]
 
-    def each(self, function: Callable[[int], R]) -> list[R]:
-        count = len(self._learners)
-        return list((self._pool.map if self._pool and count > 1 else map)(function, range(count)))
-
-    def train(self, inputs: Inputs, targets: Targets, courses: Sequence[Course], first: int, end: int) -> int:
-        """Takes these steps. Returns `end`, or the first step at which a member's loss was not finite."""
-        network, train = self.model.network, descent.train[self.parameters.dtype]
-
-        def run(m: int) -> int:
-            return train(
-                network,
-                self._learners[m],
-                self.recipe,
-                inputs,
-                targets,
-                courses[m],
-                self._works[m],
-                first,
-                end,
-            )
-
-        if self._pool and len(self._learners) == 1:
-            with helped(self._works[0].crew, self._pool, self.threads - 1):
-                return run(0)
-        return min(self.each(run))
+    def helped(self, pool: Executor, helpers: int) -> AbstractContextManager[None]:
+        """Lets other threads share a lone member's steps."""
+        return helped(self._works[0].crew, pool, helpers)
 
     def measure(
         self, outputs: Array, targets: Targets, rows: Array, loss: int = 0

@@ -1,4 +1,4 @@
-"""Readies a job's table: its usable rows, their split, their encoding and a starting model."""
+"""A job's table as rows to learn from: their columns, truths and weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,40 +7,55 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import counted, quoted
 from backprop.wire import Array
-from backpropd.nn.descent import Targets
-from backpropd.nn.features import Features
-from backpropd.nn.network import Inputs
+from backpropd.model import Model
+from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.heads.labels import known, label
+from backpropd.model.inputs.chunks import gather, read_column
+from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.encoding.chunks import read_column
-from backpropd.tables.encoding.inputs import learn_inputs
-from backpropd.tables.encoding.targets import label, learn_targets
 from backpropd.tables.frame import UNSEEN, Frame
-from backpropd.training.architecture import layer_plan, network_for, starting_members
-from backpropd.training.evaluation import known
-from backpropd.training.model import Model
-from backpropd.training.presets import output_activation, output_count
-from backpropd.training.roles import input_fields
-from backpropd.training.tensors import without_layers
-from backpropd.training.wording import counted, finding, quoted
+from backpropd.training.spec.roles import input_fields
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The training table's rows, followed by those of any validation table."""
+    """Rows are numbered through the training table, and then through any validation table."""
 
-    inputs: Inputs
-    targets: Targets
+    signature: pb.Signature
+    frames: list[Frame]
     truths: list[Array]  # each target's labels, or its values in the user's units
-    training: list[Array]  # for each member, the rows that it learns from
-    held_out: list[Array]  # and those that it is judged on
+    weights: Array
+    usable: Array  # the training table's rows that have a weight and every truth
+    validation: Array | None  # and the validation table's
     findings: list[pb.Finding]
 
+    def inputs(self, rows: Array) -> Frame:
+        """These rows, all of one table, as a model takes them."""
+        count = self.frames[0].row_count
+        later = bool(len(rows) and rows[0] >= count)
+        return gather(self.frames[later], self.signature.inputs, rows - count * later)
 
-def prepare(
-    spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None
-) -> tuple[Model, Examples]:
-    """The model before its first step, and its examples. Raises InvalidArgument."""
+    def truths_of(self, rows: Array) -> list[Array]:
+        return [truth[rows] for truth in self.truths]
+
+    def only(self, rows: Array, spec: pb.TrainingSpec) -> TrainingRows:
+        count = self.frames[0].row_count
+        weights = np.zeros_like(self.weights[:count])
+        weights[rows] = self.weights[rows]
+        return TrainingRows(spec, self.signature, self.frames[0], [t[:count] for t in self.truths], weights)
+
+    def loss_weights(self, spec: pb.TrainingSpec) -> Array:
+        """How much each row counts in the loss, with a mean of 1. Empty if all count the same."""
+        weights = self.weights
+        if spec.class_weight:
+            weights = weights * _balance(self.signature.targets, self.truths, self.usable, weights)
+        return weights[:0] if (weights == 1).all() else weights / weights[self.usable].mean()
+
+
+def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None) -> Examples:
+    """Raises InvalidArgument."""
     fields, findings = {field.name: field for field in frame.fields}, list[pb.Finding]()
     weights = read_column(frame, fields[spec.weight]) if spec.weight else np.ones(frame.row_count, np.float32)
     if source is None:
@@ -51,53 +66,17 @@ def prepare(
         findings += batch.findings
         _refuse_new_classes(signature.targets, truths)
     usable = _usable(truths, weights, "dataset")
-    training, held_out = _split(spec, usable, truths[0] if signature.targets[0].levels else None)
+    if validation is None:
+        return Examples(signature, [frame], truths, weights, usable, None, findings)
 
-    if source is None:
-        learnt_from = np.zeros_like(weights)
-        for rows in training:
-            learnt_from[rows] = weights[rows]
-        model = new_model(spec, signature, frame, truths, learnt_from)
-    else:
-        model = source.with_spec(spec)
-
-    count = frame.row_count
-    inputs = model.new_inputs(count + (validation.row_count if validation else 0))
-    model.encode(frame, Inputs(*(block[:count] for block in inputs)))
-    if validation is not None:
-        batch = Conformer(signature).frame(validation, labelled=True)
-        model.encode(batch.inputs, Inputs(*(block[count:] for block in inputs)))
-        more = _validation_weights(spec, validation)
-        held_out = [count + _usable(batch.targets, more, "validation_dataset")] * spec.members
-        if lost := validation.row_count - len(held_out[0]):
-            message = (
-                f"Left out {counted(lost, 'validation row')} without a weight, a target or a known class."
-            )
-            findings.append(finding("unused_validation_rows", message))
-        truths = [np.concatenate(pair) for pair in zip(truths, batch.targets, strict=True)]
-        weights = np.concatenate([weights, more])
-
-    if spec.class_weight:
-        weights = weights * _balance(signature.targets, truths, usable, weights)
-    weighted = spec.weight or spec.class_weight
-    targets = model.engine_targets(truths, weights / weights[usable].mean() if weighted else None)
-    return model, Examples(inputs, targets, truths, training, held_out, findings)
-
-
-def new_model(
-    spec: pb.TrainingSpec, signature: pb.Signature, frame: Frame, truths: Sequence[Array], weights: Array
-) -> Model:
-    """An untrained model, with an encoding from the rows that have weight."""
-    encoding, knot_values = learn_inputs(frame, signature.inputs, truths, weights, spec)
-    cycles, features = encoding.pop("cycles"), Features(**encoding)
-    outputs = output_count(spec, len(truths), len(signature.targets[0].levels))
-    layers = layer_plan(spec, outputs)
-    targets = learn_targets(spec, signature.targets, truths, weights, outputs, output_activation(spec))
-    network = network_for(features, layers, spec.embedding)
-    if layers[-1][0] != outputs:
-        raise InvalidArgument("the last layer needs one neuron for each class that has weight", "layers")
-    members = starting_members(spec, network, len(features.lookup_starts) - 1, knot_values)
-    return Model(signature, without_layers(spec), cycles, features, targets, network, members)
+    batch, more = Conformer(signature).frame(validation, labelled=True), _validation_weights(spec, validation)
+    held_out = frame.row_count + _usable(batch.targets, more, "validation_dataset")
+    if lost := validation.row_count - len(held_out):
+        message = f"Left out {counted(lost, 'validation row')} without a weight, a target or a known class."
+        findings.append(finding("unused_validation_rows", message))
+    truths = [np.concatenate(pair) for pair in zip(truths, batch.targets, strict=True)]
+    weights = np.concatenate([weights, more])
+    return Examples(signature, [frame, batch.inputs], truths, weights, usable, held_out, findings)
 
 
 def _signature(spec: pb.TrainingSpec, frame: Frame, weights: Array) -> tuple[pb.Signature, list[Array]]:
@@ -143,25 +122,6 @@ def _validation_weights(spec: pb.TrainingSpec, validation: Frame) -> Array:
         if spec.weight and field.name == spec.weight and field.kind == pb.COLUMN_KIND_NUMBER:
             return np.nan_to_num(read_column(validation, field))
     return np.ones(validation.row_count, np.float32)
-
-
-def _split(spec: pb.TrainingSpec, rows: Array, labels: Array | None) -> tuple[list[Array], list[Array]]:
-    """Each member holds out rows of its own, as many as the others, with classes in their usual shares."""
-    if not spec.validation_fraction:
-        return [rows] * spec.members, [rows[:0]] * spec.members
-    candidates = np.random.default_rng(spec.seed).permutation(rows)
-    if labels is None:
-        candidates = candidates[1:]
-    else:  # one row of each class is always trained on
-        candidates = candidates[np.argsort(labels[candidates], kind="stable")]
-        candidates = candidates[1:][np.diff(labels[candidates]) == 0]
-    count = min(max(1, round(len(rows) * spec.validation_fraction)), len(candidates))
-    if not count:
-        return [rows] * spec.members, [rows[:0]] * spec.members
-    turns = max(1, len(candidates) // count)
-    evenly = np.arange(count) * len(candidates) // count
-    held_out = [np.sort(candidates[evenly + member % turns]) for member in range(spec.members)]
-    return [np.delete(rows, rows.searchsorted(held)) for held in held_out], held_out
 
 
 def _balance(fields: Sequence[pb.Field], truths: Sequence[Array], usable: Array, weights: Array) -> Array:

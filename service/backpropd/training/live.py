@@ -4,23 +4,22 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import quoted
 from backprop.wire import Array, target_names
 from backpropd.config.limits import Limits
+from backpropd.model import Model
+from backpropd.model.checks import finite, read_layers, set_options
+from backpropd.model.describe import describe
+from backpropd.model.encoders.encoder import TrainingRows
 from backpropd.nn.descent import LOSS, Targets, new_course
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count
 from backpropd.nn.randomness import GIVEN
 from backpropd.tables.frame import CODE_KINDS, Frame
-from backpropd.training import presets
-from backpropd.training.architecture import recipe_for
-from backpropd.training.ensemble import Ensemble
-from backpropd.training.examples import new_model
-from backpropd.training.inspection import describe
-from backpropd.training.model import Model
-from backpropd.training.options import finite, read_layers, set_options
-from backpropd.training.planning import checked_copy, complete, inherit
-from backpropd.training.presets import Shape
-from backpropd.training.wording import quoted
+from backpropd.training.ensemble import Ensemble, recipe_for
+from backpropd.training.spec import presets
+from backpropd.training.spec.planning import checked_copy, complete, inherit
+from backpropd.training.spec.presets import Shape
 
 _FOR_TABLES = (
     "targets",
@@ -51,7 +50,7 @@ class LiveNetwork:
         )
         # A step schedule counts each step as an epoch: there is no table to pass over.
         recipe = recipe_for(spec, spec.batch_size or 2**31, 1, spec.steps or 1)._replace(order=GIVEN)
-        self._ensemble, self._limits = Ensemble(model, recipe, threads=1), limits
+        self._ensemble, self._limits = Ensemble(model, recipe), limits
         self._is_code = np.array([field.kind in CODE_KINDS for field in model.signature.inputs])
         self.steps = 0
 
@@ -64,7 +63,7 @@ class LiveNetwork:
         end = self.steps + -(-len(x) // ensemble.recipe.batch_size)
         stateful = ensemble.recipe.optimizer.kind != pb.OPTIMIZER_SGD
         saved = [(state, state.copy()) for state in (ensemble.parameters, ensemble.moments)[: 1 + stateful]]
-        reached = ensemble.train(inputs, targets, courses, self.steps, end)
+        reached = min(steps() for steps in ensemble.steps(inputs, targets, courses, self.steps, end))
         if reached < end or not all(np.isfinite(state).all() for state, _ in saved):
             for state, before in saved:
                 state[:] = before
@@ -86,9 +85,9 @@ class LiveNetwork:
         return self._ensemble.snapshot()
 
     def _answer(self, outputs: Array, targets: Targets | None) -> tuple[Array, float]:
-        rows, encoding = np.arange(len(outputs), dtype=np.int32), self._ensemble.model.targets
+        rows, head = np.arange(len(outputs), dtype=np.int32), self._ensemble.model.head
         error = 0.0 if targets is None else self._ensemble.measure(outputs, targets, rows)[LOSS]
-        return outputs * encoding.scale + encoding.offset, error
+        return outputs * head.scale + head.offset, error
 
     def _inputs(self, x: Array) -> Inputs:
         """A stored model takes its columns in order, with a category as its place among the levels."""
@@ -102,20 +101,24 @@ class LiveNetwork:
             if not np.isin(values[:, column], np.arange(len(field.levels))).all():
                 problem = f"{quoted(field.name)} is a category: give its place among {quoted(*field.levels)}"
                 raise InvalidArgument(f"{problem}, from 0", "inputs")
-        return model.encode_block(values[:, ~self._is_code], values[:, self._is_code])
+        return model.encode(
+            Frame(
+                model.signature.inputs, values[:, ~self._is_code], values[:, self._is_code].astype(np.int32)
+            )
+        )
 
     def _targets(self, y: Array, rows: int) -> Targets:
         """One number for each output: a regression's values, or each class's share from 0 to 1."""
         model = self._ensemble.model
-        encoding = model.targets
-        if y.shape != (rows, len(encoding.scale)):
-            problem = f"targets must be {len(encoding.scale)} numbers for each of {rows} samples"
+        head = model.head
+        if y.shape != (rows, len(head.scale)):
+            problem = f"targets must be {len(head.scale)} numbers for each of {rows} samples"
             raise InvalidArgument(f"{problem}, not shape {list(y.shape)}", "targets")
-        values = (finite(y, "targets", HARD_LIMIT) - encoding.offset) / encoding.scale
+        values = (finite(y, "targets", HARD_LIMIT) - head.offset) / head.scale
         shares = model.spec.loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS)
-        if (shares or encoding.task != pb.TASK_REGRESSION) and not 0 <= values.min() <= values.max() <= 1:
+        if (shares or head.fields[0].levels) and not 0 <= values.min() <= values.max() <= 1:
             raise InvalidArgument(
-                f"targets must be from 0 to 1, for {quoted(*model.output_names())}", "targets"
+                f"targets must be from 0 to 1, for {quoted(*head.output_names())}", "targets"
             )
         dtype = model.members.dtype
         return Targets(
@@ -123,7 +126,7 @@ class LiveNetwork:
             np.zeros(0, np.int32),
             np.zeros(0, dtype),
             0,
-            encoding.scale,
+            head.scale,
         )
 
 
@@ -150,13 +153,13 @@ def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -
     ]
     signature = pb.Signature(task=spec.task, inputs=fields[:inputs], targets=fields[inputs:])
     blank = Frame(fields[:inputs], np.zeros((1, inputs)), np.zeros((1, 0), np.int32))
-    return new_model(spec, signature, blank, [np.zeros(1)] * outputs, np.ones(1))
+    return Model.untrained(TrainingRows(spec, signature, blank, [np.zeros(1)] * outputs, np.ones(1)))
 
 
 def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, limits: Limits) -> Model:
     for field, asked, count in (
         ("inputs", start.inputs, len(source.signature.inputs)),
-        ("outputs", start.outputs, len(source.targets.scale)),
+        ("outputs", start.outputs, len(source.head.scale)),
     ):
         if asked not in (0, count):
             raise InvalidArgument(f"the starting model has {count} {field}, not {asked}", field)

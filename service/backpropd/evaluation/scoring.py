@@ -1,0 +1,79 @@
+"""Scores a model's answers against the truth, beside the trivial answer."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.text import counted, quoted
+from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.checks import set_options
+from backpropd.model.heads.labels import known
+from backpropd.model.wording import finding
+from backpropd.tables import Batch, FindingTally
+from backpropd.tables.frame import MISSING
+
+
+def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
+    """Scores labelled rows. Raises InvalidArgument if none has a target."""
+    scorer, tally = Scorer(model), FindingTally()
+    for batch in batches:
+        scorer.add(batch.targets, model.predict(batch.inputs))
+        tally.add(batch)
+    evaluation = scorer.evaluation("given rows")
+    evaluation.findings.extend(tally.findings)
+    return evaluation
+
+
+class Scorer:
+    """Takes rows a batch at a time, in bounded memory."""
+
+    def __init__(self, model: Model) -> None:
+        self._fields, self._rows, self._unlabelled = model.signature.targets, 0, 0
+        self._baselines = [model.head.baseline(index) for index in range(len(self._fields))]
+        self._scores = [(model.head.scores(i), model.head.scores(i)) for i in range(len(self._fields))]
+        self._unseen = np.zeros(len(self._fields), np.int64)
+
+    def add(self, truths: Sequence[Array], answers: Sequence[Array]) -> None:
+        given = [truth != MISSING if truth.dtype.kind == "i" else known(truth) for truth in truths]
+        scored = int(np.any(given, axis=0).sum())
+        self._rows, self._unlabelled = self._rows + scored, self._unlabelled + len(truths[0]) - scored
+        self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(given, truths, strict=True)]
+        for (own, trivial), truth, answer, rows, baseline in zip(
+            self._scores, truths, answers, given, self._baselines, strict=True
+        ):
+            if rows.any():
+                own.add(truth[rows], answer[rows])
+                trivial.add(truth[rows], np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:])))
+
+    def evaluation(self, rows: str) -> pb.Evaluation:
+        if not self._rows:
+            raise InvalidArgument(f"no row has a value of {quoted(*(f.name for f in self._fields))}", "rows")
+        evaluation = pb.Evaluation(rows=rows, row_count=self._rows)
+        for field, (own, trivial), unseen in zip(
+            self._fields, self._scores, self._unseen.tolist(), strict=True
+        ):
+            target = evaluation.targets.add(name=field.name, classes=field.levels)
+            if own.count:
+                target.MergeFrom(pb.TargetEvaluation(metrics=own.metrics(), baseline=trivial.metrics()))
+                own.illustrate(target)
+            if unseen:
+                message = f"{quoted(field.name)} has a class that training never saw"
+                message += f" in {counted(unseen, 'row')}, scored as wrong."
+                evaluation.findings.append(finding("unseen_class", message, [field.name]))
+        evaluation.metrics.CopyFrom(_mean([target.metrics for target in evaluation.targets]))
+        evaluation.baseline.CopyFrom(_mean([target.baseline for target in evaluation.targets]))
+        if self._unlabelled:
+            message = f"Left out {counted(self._unlabelled, 'row')} for having no target."
+            evaluation.findings.append(finding("missing_target", message))
+        return evaluation
+
+
+def _mean(metrics: Sequence[pb.Metrics]) -> pb.Metrics:
+    values: dict[str, list[float]] = {}
+    for one in metrics:
+        for name, value in set_options(one).items():
+            values.setdefault(name, []).append(value)
+    return pb.Metrics(**{name: sum(each) / len(each) for name, each in values.items()})

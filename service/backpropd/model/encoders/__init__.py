@@ -1,0 +1,8 @@
+"""One encoder for each kind of column. The table's order is that of a network's inputs, so add at its end."""
+
+from backpropd.model.encoders.categories import Categories
+from backpropd.model.encoders.cycles import Cycles
+from backpropd.model.encoders.encoder import Encoder
+from backpropd.model.encoders.numbers import Numbers
+
+ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories)

@@ -1,0 +1,64 @@
+"""Dates and times repeat: such a column gets sin(2π x / period) and its cosine for each of its cycles."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders.encoder import Channel, Encoder, TrainingRows
+from backpropd.model.inputs.chunks import read_column
+from backpropd.model.stored import Tensors, array, require, within
+from backpropd.tables.frame import Frame, has_numbers
+
+if TYPE_CHECKING:
+    from backpropd.model.onnx.columns import Columns
+    from backpropd.model.onnx.graph import Value
+
+DAY = 86_400
+PERIODS = {"day": DAY, "week": 7 * DAY, "month": 2_629_746, "year": 31_556_952}  # Gregorian means, in seconds
+CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
+_NAME = "inputs.cycles"  # int64 [cycles, 2]: a number column and a period
+
+
+class Cycles(Encoder):
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        names = [field.name for field in fields if has_numbers(field)]
+        self._cycles = cycles = array(tensors, _NAME, np.int64, 2).copy()
+        require(cycles.shape[1] == 2 and within(cycles[:, 0], 0, len(names)), _NAME)
+        require(within(cycles[:, 1], 1, 2**53), _NAME)
+        self._columns, self._periods = cycles[:, 0], cycles[:, 1].astype(np.float64)
+        words = {period: word for word, period in PERIODS.items()}
+        self.number_channels = [
+            Channel(f"{wave}({names[column]}, {words.get(period, period)})", flags_gaps=False)
+            for wave in ("sin", "cos")
+            for column, period in cycles.tolist()
+        ]
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Tensors:
+        """A date must have gone round to show a cycle."""
+        cycles = []
+        for column, field in enumerate(filter(has_numbers, rows.signature.inputs)):
+            if field.kind in CYCLES:
+                values = read_column(rows.frame, field)[rows.weights > 0]
+                span = np.fmax.reduce(values) - np.fmin.reduce(values)
+                periods = [PERIODS[name] for name in CYCLES[field.kind]]
+                cycles += [
+                    (column, p) for p in periods if field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * p
+                ]
+        return {_NAME: np.array(cycles, np.int64).reshape(-1, 2)}
+
+    def tensors(self) -> Tensors:
+        return {_NAME: self._cycles}
+
+    def numbers(self, frame: Frame) -> Array:
+        angles = frame.numbers[:, self._columns] % self._periods * (2 * np.pi / self._periods)
+        return np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
+
+    def onnx_numbers(self, columns: "Columns") -> "Value":
+        graph, x = columns.graph, columns.numbers.columns(self._columns)
+        angles = graph.Mod(x, self._periods, fmod=1) * (2 * np.pi / self._periods)
+        # Runtimes have long had Sin in float64, but not Cos.
+        return graph.side_by_side([graph.Sin(angles), graph.Sin(angles + np.pi / 2)])

@@ -1,0 +1,67 @@
+"""What every encoder does: it draws channels from columns.
+
+A channel is one number or one code for each row. `model.inputs` scales, embeds and looks up all channels
+alike, so an encoder says only what is particular to its kind of column.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.stored import Tensors
+from backpropd.tables.frame import Frame
+
+if TYPE_CHECKING:  # ONNX is slow to import
+    from backpropd.model.onnx.columns import Columns
+    from backpropd.model.onnx.graph import Value
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """All that an encoding and a head may learn from. A row that is held out has no weight."""
+
+    spec: pb.TrainingSpec
+    signature: pb.Signature
+    frame: Frame  # has the signature's inputs, and perhaps other columns
+    truths: Sequence[Array]  # each target's labels, or its values in the user's units
+    weights: Array
+
+
+class Channel(NamedTuple):
+    name: str
+    levels: Sequence[str] = ()  # what its codes stand for
+    flags_gaps: bool = True  # whether a missing number tells what no other channel does
+
+
+class Encoder:
+    """Serves all columns of its kind at once. The frames that it reads have just the model's inputs."""
+
+    number_channels: Sequence[Channel] = ()
+    code_channels: Sequence[Channel] = ()
+
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        """From what `learn` returned. Models that are older than the encoder have none of its tensors."""
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Tensors:
+        """All that it must remember, under names of its own that start with "inputs."."""
+        return {}
+
+    def tensors(self) -> Tensors:
+        return {}
+
+    def numbers(self, frame: Frame) -> Array:
+        """[rows, number channels]. NaN is missing."""
+        raise NotImplementedError
+
+    def codes(self, frame: Frame) -> Array:
+        """[rows, code channels]: an index into the channel's levels, MISSING or UNSEEN."""
+        raise NotImplementedError
+
+    def onnx_numbers(self, columns: "Columns") -> "Value":
+        raise NotImplementedError
+
+    def onnx_codes(self, columns: "Columns") -> "Value":
+        raise NotImplementedError

@@ -1,0 +1,14 @@
+"""One head for each kind of output. A spec gets the first in the table that serves it."""
+
+from backprop import v1 as pb
+from backpropd.model.heads.classes import OneOfSeveral, YesOrNo
+from backpropd.model.heads.head import Head
+from backpropd.model.heads.quantities import Quantities
+
+HEADS: tuple[type[Head], ...] = (Quantities, OneOfSeveral, YesOrNo)
+
+
+def head_for(spec: pb.TrainingSpec, outputs: int = 0) -> type[Head]:
+    """`outputs` is the width of an output layer that exists already."""
+    outputs = outputs or (sum(spec.layers[-1].weights.shape[1:]) if spec.layers else 0)
+    return next(head for head in HEADS if head.serves(spec, outputs))

@@ -1,0 +1,110 @@
+"""What every head does: it turns truths into what a network should output, and outputs into answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.heads.scores import Scores
+from backpropd.model.stored import Tensors, array, require
+from backpropd.nn.descent import Targets
+from backpropd.nn.features import HARD_LIMIT
+
+if TYPE_CHECKING:
+    from backpropd.model.onnx.graph import Value
+
+_ARRAYS = ("offset", "scale", "prior")
+
+
+@dataclass(frozen=True, eq=False)
+class Head(ABC):
+    """A truth is a target's int32 labels, or its values in the user's units. An answer is its
+    [rows, classes] probabilities, or its [rows] values."""
+
+    fields: Sequence[pb.Field]
+    activation: int
+    offset: Array  # float64, for each output: in the user's units, an output is output · scale + offset
+    scale: Array
+    prior: Array  # float64: each target's mean, or each one's class shares in turn
+
+    metric: ClassVar[str]  # what `Epoch.metric` measures
+    baseline_words: ClassVar[str]
+    usual_activation: ClassVar[pb.Activation]
+    losses: ClassVar[dict[int, pb.Loss]]  # the usual one after each activation, where it is not squared error
+    refused_options: ClassVar[tuple[str, ...]] = ()
+    score: ClassVar[int]  # see `nn.loss.total_score`
+
+    @classmethod
+    @abstractmethod
+    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool: ...
+
+    @classmethod
+    def output_count(cls, targets: int, classes: int) -> int:
+        return targets
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, rows: TrainingRows) -> Self: ...
+
+    @classmethod
+    def load(cls, signature: pb.Signature, activation: int, outputs: int, tensors: Tensors) -> Self:
+        fields = list(signature.targets)
+        head = cls(fields, activation, *(array(tensors, f"targets.{name}", "f8").copy() for name in _ARRAYS))
+        require(outputs == cls.output_count(len(fields), len(fields[0].levels)), "signature")
+        require(len(head.offset) == len(head.scale) == outputs and (head.scale > 0).all(), "targets.scale")
+        require(len(head.prior) == sum(len(field.levels) or 1 for field in fields), "targets.prior")
+        require(head.is_sound(), "targets")
+        return head
+
+    @abstractmethod
+    def is_sound(self) -> bool:
+        """Whether stored fields and arrays suit this head."""
+
+    def tensors(self) -> Tensors:
+        return {f"targets.{name}": getattr(self, name) for name in _ARRAYS}
+
+    def encode(self, truths: Sequence[Array]) -> Array:
+        """float64 [rows, outputs]: what the network should output."""
+        values: Array = (np.column_stack(truths) - self.offset) / self.scale
+        return values
+
+    def engine_targets(self, truths: Sequence[Array], weights: Array) -> Targets:
+        """`weights` has the network's dtype, and may be empty."""
+        values = self.encode(truths).clip(-HARD_LIMIT, HARD_LIMIT).astype(weights.dtype, order="C")
+        return Targets(values, np.zeros(0, np.int32), weights, self.score, self.scale)
+
+    @abstractmethod
+    def decode(self, outputs: Array) -> list[Array]:
+        """Each target's answer."""
+
+    @abstractmethod
+    def onnx(self, outputs: "Value") -> list["Value"]:
+        """`decode`, in a graph."""
+
+    @abstractmethod
+    def trivial_outputs(self) -> Array:
+        """[1, outputs]: those that give the baseline's answer."""
+
+    @abstractmethod
+    def baseline(self, target: int) -> Array:
+        """The trivial answer for one row."""
+
+    @abstractmethod
+    def output_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def scores(self, target: int) -> Scores:
+        """Empty sums for a target's metrics."""
+
+    @abstractmethod
+    def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
+        """How wrong each row's answer is, on a scale that all targets share."""
+
+    def metric_of(self, score: Array) -> Array:
+        """`metric`, from the engine's mean score."""
+        return score

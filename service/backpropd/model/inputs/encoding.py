@@ -1,0 +1,112 @@
+"""A model's encoders together: the one place that knows the order of a network's inputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders import ENCODERS
+from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.inputs.chunks import chunks
+from backpropd.model.inputs.features import learn_features, load_features
+from backpropd.model.inputs.summary import Summary
+from backpropd.model.stored import Tensors, prefixed
+from backpropd.nn.features import Features, encode
+from backpropd.nn.network import Inputs, Network
+from backpropd.tables.frame import Frame, has_codes, has_numbers
+
+
+class Channels:
+    """All encoders' channels, side by side."""
+
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        self.fields = list(fields)
+        self.encoders = [kind(self.fields, tensors) for kind in ENCODERS]
+        self.numbers = [channel for encoder in self.encoders for channel in encoder.number_channels]
+        self.codes = [channel for encoder in self.encoders for channel in encoder.code_channels]
+        self.level_counts = [len(channel.levels) for channel in self.codes]
+        self._widths = sum(map(has_numbers, self.fields)), sum(map(has_codes, self.fields))
+        self._number_readers = [encoder.numbers for encoder in self.encoders if encoder.number_channels]
+        self._code_readers = [encoder.codes for encoder in self.encoders if encoder.code_channels]
+
+    def read(self, frame: Frame) -> tuple[Array, Array]:
+        """New float64 numbers and int32 codes, for a frame of just the model's inputs."""
+        if (frame.numbers.shape[1], frame.codes.shape[1]) != self._widths:
+            raise ValueError("the frame does not have the model's columns")
+        numbers = [read(frame) for read in self._number_readers] or [frame.numbers[:, :0]]
+        codes = [read(frame) for read in self._code_readers] or [frame.codes[:, :0]]
+        return _side_by_side(numbers, np.float64), _side_by_side(codes, np.int32)
+
+
+class Encoding:
+    def __init__(self, channels: Channels, features: Features) -> None:
+        self.channels, self.features = channels, features
+        self._widths = len(features.scaled) + len(features.flagged), len(channels.codes), len(features.curved)
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> tuple["Encoding", Array]:
+        """The encoding, and the scaled value of each of its knots."""
+        learnt = {name: values for kind in ENCODERS for name, values in kind.learn(rows).items()}
+        channels = Channels(rows.signature.inputs, learnt)
+        read = ((run, *channels.read(chunk)) for run, chunk in chunks(rows.frame, channels.fields))
+        summary = Summary(read, len(channels.numbers), channels.level_counts, rows.weights, rows.spec)
+        flags_gaps = np.array([channel.flags_gaps for channel in channels.numbers], np.bool_)
+        features, knot_values = learn_features(summary, flags_gaps, rows.truths, rows.spec)
+        return cls(channels, features), knot_values
+
+    @classmethod
+    def load(cls, fields: Sequence[pb.Field], tensors: Tensors) -> "Encoding":
+        channels = Channels(fields, tensors)
+        return cls(channels, load_features(tensors, len(channels.numbers), channels.level_counts))
+
+    def tensors(self) -> Tensors:
+        own = {
+            name: values for encoder in self.channels.encoders for name, values in encoder.tensors().items()
+        }
+        return own | prefixed("inputs.", self.features._asdict())
+
+    def encode(self, frames: Sequence[Frame], dtype: np.dtype[np.generic]) -> Inputs:
+        """The rows of these frames in turn. Each has the model's inputs, and perhaps other columns."""
+        inputs, start = self._room(sum(frame.row_count for frame in frames), dtype), 0
+        for frame in frames:
+            for _, chunk in chunks(frame, self.channels.fields):
+                out = Inputs(*(block[start : start + chunk.row_count] for block in inputs))
+                encode[dtype](self.features, *self.channels.read(chunk), out)
+                start += chunk.row_count
+        return inputs
+
+    def encode_at_once(self, frame: Frame, dtype: np.dtype[np.generic]) -> Inputs:
+        """The same for a small frame of just the model's inputs."""
+        inputs = self._room(frame.row_count, dtype)
+        encode[dtype](self.features, *self.channels.read(frame), inputs)
+        return inputs
+
+    def names(self, network: Network) -> list[str]:
+        """What each of the first layer's inputs stands for."""
+        features, numbers = self.features, [channel.name for channel in self.channels.numbers]
+        dense = [numbers[column] for column in features.scaled]
+        dense += [f"{numbers[column]} is missing" for column in features.flagged]
+        if network.embedded:
+            embedded = [channel.name for channel in self.channels.codes] + [
+                numbers[c] for c in features.curved
+            ]
+            return dense + [f"{name}[{index}]" for name in embedded for index in range(network.width)]
+        names = [
+            channel.name + ending
+            for channel in self.channels.codes
+            for ending in (" is unseen", " is missing", *(f"={level}" for level in channel.levels))
+        ]
+        by_row = dict(zip(features.lookup.tolist(), names, strict=True))
+        return [by_row[row] for row in range(network.category_rows)] + dense
+
+    def _room(self, rows: int, dtype: np.dtype[np.generic]) -> Inputs:
+        dense, codes, curves = self._widths
+        return Inputs(
+            np.empty((rows, dense), dtype), np.empty((rows, codes), np.int32), np.empty((rows, curves), dtype)
+        )
+
+
+def _side_by_side(blocks: Sequence[Array], dtype: type[np.generic]) -> Array:
+    joined = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+    return joined.astype(dtype, order="C")

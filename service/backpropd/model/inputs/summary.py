@@ -1,0 +1,94 @@
+"""Weighted statistics of a table's channels from one pass, and a sample for their quantiles."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+
+HUGE = 1e150  # its square is finite
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 2**14
+_QUARTERS = np.array([0.25, 0.5, 0.75])
+
+
+class Summary:
+    """Of the rows that have weight. In the sample, the lightest row weighs 1."""
+
+    def __init__(
+        self,
+        chunks: Iterable[tuple[slice, Array, Array]],
+        width: int,
+        level_counts: Sequence[int],
+        weights: Array,
+        spec: pb.TrainingSpec,
+    ) -> None:
+        """`chunks` has runs of rows, with their `width` numbers, which are overwritten, and their codes."""
+        starts = np.cumsum([0, *(count + 2 for count in level_counts)])
+        self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
+        self.gaps = np.zeros(width, np.bool_)
+        self.mean, self._mass, self._squares = np.zeros((3, width))
+        counts = np.zeros(starts[-1])
+
+        needs_quantiles = spec.scaling == pb.SCALING_ROBUST or (spec.embedding and spec.bins)
+        wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)) if needs_quantiles else 0
+        share, random = wanted / np.count_nonzero(weights), np.random.default_rng(0)
+        sample, sampled = [], []
+        for rows, values, codes in chunks:
+            weight = weights[rows].astype(np.float64)
+            if not weight.all():
+                values, codes, weight = values[weight > 0], codes[weight > 0], weight[weight > 0]
+            if not len(weight):
+                continue
+            picked = random.random(len(weight)) < share
+            sample.append(values[picked])
+            sampled.append(rows.start + np.flatnonzero(weights[rows])[picked])
+            self._add(values, weight)
+            np.add.at(counts, (codes + starts[:-1] + 2).ravel(), np.maximum(weight, 1).repeat(codes.shape[1]))
+
+        self.counts = [counts[start:end] for start, end in pairwise(starts)]
+        self.low, self.high = (np.where(self._mass > 0, end, 0) for end in (self.low, self.high))
+        self.deviation = np.sqrt(self._squares / np.where(self._mass > 0, self._mass, 1))
+        self._sample = np.ascontiguousarray(np.concatenate(sample).T).clip(-HUGE, HUGE)
+        self.sampled = np.concatenate(sampled)
+        in_sample = weights[self.sampled].astype(np.float64)
+        self.sample_weights = in_sample / max(in_sample.min(initial=np.inf), 1e-6 * in_sample.max(initial=0))
+
+    def _add(self, values: Array, weight: Array) -> None:
+        low, high, mass = values.min(axis=0), values.max(axis=0), np.full(values.shape[1], weight.sum())
+        if not np.all((low > -HUGE) & (high < HUGE)):
+            values.clip(-HUGE, HUGE, out=values)
+            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+            missing = np.isnan(values)
+            self.gaps |= missing.any(axis=0)
+            values[missing], mass = 0, np.einsum("i,ij->j", weight, ~missing)
+        else:
+            missing = None
+        self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
+
+        # Chan's update joins this chunk's mean and squared deviations to those so far, without cancellation.
+        mean = np.einsum("i,ij->j", weight, values) / np.where(mass > 0, mass, 1)
+        values -= mean
+        if missing is not None:
+            values[missing] = 0
+        values *= values
+        part = mass / np.where(mass > 0, self._mass + mass, 1)
+        self._squares += np.einsum("i,ij->j", weight, values) + (mean - self.mean) ** 2 * self._mass * part
+        self.mean += (mean - self.mean) * part
+        self._mass += mass
+
+    def ascending(self, column: int) -> tuple[Array, Array]:
+        """The values that a column has in the sample, in order, and their places in the sample."""
+        values = self._sample[column]
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        return values[order], order
+
+    def quartiles(self, column: int) -> Array:
+        """The first values at which a quarter, a half and three quarters of the weight are reached."""
+        values, order = self.ascending(column)
+        if not len(values):
+            return np.full(3, self.mean[column])
+        running = self.sample_weights[order].cumsum()
+        found: Array = values[running.searchsorted(_QUARTERS * running[-1] * (1 - 1e-12))]
+        return found

@@ -1,0 +1,126 @@
+"""A trained model: its columns, their encoding, its networks and its head."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.wire import Array
+from backpropd.model import file
+from backpropd.model.architecture import layer_plan, network_for, starting_members, without_layers
+from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.heads import head_for
+from backpropd.model.heads.head import Head
+from backpropd.model.inputs.encoding import Encoding
+from backpropd.model.stored import Tensors, as_array, prefixed, under
+from backpropd.nn import backprop
+from backpropd.nn.network import Inputs, Network, Work, new_work, parameter_count
+from backpropd.tables.frame import Frame
+
+_PREDICTION_ROWS = 96  # at a time: a whole number of tiles, whose outputs stay in the processor's cache
+_CELLS_AT_ONCE = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """It never changes, and threads may share it."""
+
+    signature: pb.Signature
+    spec: pb.TrainingSpec
+    encoding: Encoding
+    head: Head
+    network: Network
+    members: Array  # [members, network.size]. The model's outputs are the mean of theirs.
+    extras: Tensors = field(default_factory=dict)  # what training left for others than `predict` to read
+
+    @classmethod
+    def untrained(cls, rows: TrainingRows) -> "Model":
+        """Raises InvalidArgument if the spec's layers do not fit the rows."""
+        spec, (encoding, knot_values) = rows.spec, Encoding.learn(rows)
+        head = head_for(spec).learn(rows)
+        layers = layer_plan(spec, len(head.scale))
+        if layers[-1][0] != len(head.scale):
+            raise InvalidArgument("the last layer needs one neuron for each class that has weight", "layers")
+        network = network_for(encoding.features, layers, spec.embedding)
+        members = starting_members(spec, network, len(encoding.channels.codes), knot_values)
+        return cls(rows.signature, without_layers(spec), encoding, head, network, members)
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors) -> "Model":
+        """Raises InvalidArgument unless they are a whole, consistent model."""
+        signature = file.read_signature(tensors)
+        spec, encoding = file.read_spec(tensors, signature), Encoding.load(signature.inputs, tensors)
+        network, members = file.read_networks(tensors, spec, encoding.features)
+        outputs = int(network.layers[-1].neurons)
+        head = head_for(spec, outputs).load(signature, spec.output_activation, outputs, tensors)
+        return cls(signature, spec, encoding, head, network, members, under("extras.", tensors))
+
+    def tensors(self) -> Tensors:
+        return {
+            "signature": as_array(self.signature),
+            "spec": as_array(self.spec),
+            **self.encoding.tensors(),
+            **self.head.tensors(),
+            **file.network_tensors(self.network, self.members),
+            **prefixed("extras.", self.extras),
+        }
+
+    def with_members(self, members: Array) -> "Model":
+        spec = without_layers(self.spec)
+        spec.members = len(members)
+        return replace(self, spec=spec, members=members)
+
+    def with_spec(self, spec: pb.TrainingSpec) -> "Model":
+        """The start of further training, which outdates the extras."""
+        return replace(self, spec=without_layers(spec), extras={})
+
+    def with_extras(self, extras: Tensors) -> "Model":
+        return replace(self, extras=self.extras | extras)
+
+    @property
+    def parameter_count(self) -> int:
+        return parameter_count(self.network) * len(self.members)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (self.members, self.head.prior, *self.encoding.tensors().values(), *self.extras.values())
+        return sum(array.nbytes for array in arrays) + 4 * self.signature.ByteSize()
+
+    def fingerprint(self) -> str:
+        return str(xxhash.xxh3_128_hexdigest(self.members.data))
+
+    def predict(self, frame: Frame) -> list[Array]:
+        """For each target, its [rows, classes] probabilities or its [rows] values. All are finite."""
+        return self.head.decode(self.outputs(self.encode(frame)))
+
+    def encode(self, frame: Frame) -> Inputs:
+        """The network's inputs for a frame of just the signature's inputs."""
+        if frame.numbers.size > _CELLS_AT_ONCE:
+            return self.encoding.encode([frame], self.members.dtype)
+        return self.encoding.encode_at_once(frame, self.members.dtype)
+
+    def outputs(self, inputs: Inputs, rows: Array | None = None, member: int | None = None) -> Array:
+        """The output layer's values for these rows or all: the members' mean, or one member's."""
+        rows = np.arange(len(inputs.dense), dtype=np.int32) if rows is None else rows
+        members = self.members if member is None else self.members[member : member + 1]
+        out, work = np.empty((len(rows), len(self.head.scale)), members.dtype), self._work(len(rows))
+        if not backprop.predict[members.dtype](self.network, members, inputs, rows, work, out):
+            # Numbers so wild that they overflowed get the trivial answer.
+            out[~np.isfinite(out).all(axis=1)] = self.head.trivial_outputs()
+        return out
+
+    def _work(self, rows: int) -> Work:
+        """This thread's room for a forward pass."""
+        kept: dict[int, Work] = self._local.__dict__.setdefault("works", {})
+        capacity = 1 if rows == 1 else _PREDICTION_ROWS if self.network.size < 2**19 else 4 * _PREDICTION_ROWS
+        if capacity not in kept:
+            kept[capacity] = new_work(self.network, self.members.dtype, capacity, learns=False)
+        return kept[capacity]
+
+    @cached_property
+    def _local(self) -> threading.local:
+        return threading.local()

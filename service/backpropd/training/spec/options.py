@@ -1,0 +1,42 @@
+"""Checks the options of a spec against each other and the limits."""
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backpropd.config.limits import Limits
+from backpropd.model.checks import check_fields, set_options
+from backpropd.model.wording import word
+
+SHAPE_OPTIONS = ("hidden", "no_hidden", "activation", "output_activation", "biases", "init")
+
+
+def check_options(spec: pb.TrainingSpec, limits: Limits) -> None:
+    """Refuses what is wrong with a spec whatever the table."""
+    check_fields(spec)
+    given = set_options(spec)
+    if spec.dtype not in (pb.DTYPE_UNSPECIFIED, pb.DTYPE_FLOAT32, pb.DTYPE_FLOAT64):
+        raise InvalidArgument(f"dtype must be float32 or float64, not {word(pb.Dtype, spec.dtype)}", "dtype")
+    limits.check("layers", max(len(spec.hidden) + 1, len(spec.layers)), "layers")
+    if spec.hidden and min(spec.hidden) < 1:
+        raise InvalidArgument(f"a hidden layer needs at least 1 neuron, not {min(spec.hidden)}", "hidden")
+    limits.check("parameters", sum(spec.hidden), "parameters")
+    limits.check("epochs", spec.epochs, "epochs")
+    exclusive = [("epochs", "steps"), ("hidden", "no_hidden"), *(("layers", name) for name in SHAPE_OPTIONS)]
+    for first, second in exclusive:
+        if first in given and second in given:
+            raise InvalidArgument(f"give {first} or {second}, not both", second)
+    if spec.layers and spec.embedding:
+        raise InvalidArgument("given layers take one-hot and scaled inputs, not an embedding", "embedding")
+
+
+def check_loss(loss: int, activation: int) -> None:
+    """Refuses a loss that would not bring these outputs to their targets."""
+    needed = {
+        pb.LOSS_CROSS_ENTROPY: (pb.ACTIVATION_SOFTMAX,),
+        pb.LOSS_BINARY_LOG_LOSS: (pb.ACTIVATION_SIGMOID, pb.ACTIVATION_SOFTMAX),
+    }.get(loss, ())  # type: ignore[call-overload]
+    if needed and activation not in needed:
+        raise InvalidArgument(
+            f"the loss {word(pb.Loss, loss)} needs a {word(pb.Activation, needed[0])} output layer, "
+            f"not {word(pb.Activation, activation)}",
+            "loss",
+        )
