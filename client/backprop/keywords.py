@@ -116,6 +116,7 @@ class NetworkOptions(TypedDict, total=False):
     group: Annotated[ColumnName | None, About(COLUMN, "Whose each row is. Their rows stay together.")]
     split: Annotated[str | None, About(NAME, "How rows are held out, if not chosen from the table.")]
     folds: Annotated[int | None, About(WHOLE, "Cross-validate: score every row once, in so many folds.")]
+    refit: Annotated[bool | None, About(SWITCH, "Whether the published model learns from held-out rows too.")]
     hidden: Annotated[int | Sequence[int] | None, About(_WIDTHS, "The width of each hidden layer, or none.")]
     epochs: Annotated[int | None, About(WHOLE, "Passes over the training rows.")]
     steps: Annotated[int | None, About(WHOLE, "The length of training in steps, in place of epochs.")]

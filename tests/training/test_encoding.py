@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import save
 
 from backprop import v1 as pb
 from backpropd.model.encoders.encoder import TrainingRows
@@ -10,6 +11,8 @@ from backpropd.model.inputs.chunks import read_column
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.inputs.knots import choose_knots
 from backpropd.tables.frame import MISSING, Frame
+from backpropd.training.course import course
+from backpropd.training.stage import Stage
 from tests.training.jobs import Table
 
 STANDARD = pb.TrainingSpec(scaling=pb.SCALING_STANDARD)
@@ -34,6 +37,23 @@ def test_scaling_is_learnt_from_weighted_rows_over_many_chunks(seed, rows, offse
     )
     assert 1 / encoding["scale"] == pytest.approx(np.nanstd(repeated, axis=0), rel=1e-3)
     assert encoding["flagged"].tolist() == list(range(50))
+
+
+@pytest.mark.parametrize("refit", [True, False])
+def test_held_out_rows_do_not_reach_the_encoding_of_the_model_that_is_scored_on_them(refit):
+    random = np.random.default_rng(0)
+    x, y, shop = random.normal(size=200), random.normal(size=200), [f"shop {row % 100}" for row in range(200)]
+
+    def judges(x, y):
+        table = Table(x=x, category=shop, y=y)
+        planned = next(course(table.plan(refit=refit, epochs=1).spec, table.frame, None, None))
+        return Stage(planned, None).result().judges
+
+    for turn, (model, rows) in enumerate(judges(x, y)):
+        other_x, other_y = x.copy(), y.copy()
+        other_x[rows], other_y[rows] = 1000 + x[rows], -50 * y[rows]
+        assert save(judges(other_x, other_y)[turn].model.tensors()) == save(model.tensors())
+    assert turn == (4 if refit else 0)
 
 
 def test_knots_go_round_a_threshold_and_are_not_spent_on_one_common_value():

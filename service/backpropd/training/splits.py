@@ -1,5 +1,6 @@
 """Which rows a fit learns from, and which it is scored on."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.training.examples import Examples
+
+MOST_TURNS = 5
+_ENOUGH_ROWS, _ENOUGH_RARE_ROWS = 5000, 500
 
 
 class Split(NamedTuple):
@@ -21,6 +25,16 @@ def whole(examples: Examples) -> Split:
     return Split(examples.usable, examples.usable[:0] if examples.validation is None else examples.validation)
 
 
+def turns_needed(examples: Examples, spec: pb.TrainingSpec) -> int:
+    """How many hold-outs give a steady score."""
+    rows, wanted = len(examples.usable), float(_ENOUGH_ROWS)
+    for field, labels in zip(examples.signature.targets, examples.truths, strict=True):
+        if field.levels:
+            rare = rows - np.bincount(labels[examples.usable]).max()
+            wanted = max(wanted, _ENOUGH_RARE_ROWS * rows / max(rare, 1))
+    return min(MOST_TURNS, math.ceil(wanted / max(1, rows * spec.validation_fraction)))
+
+
 def in_turns(examples: Examples, spec: pb.TrainingSpec, most: int) -> list[Split]:
     """Hold-outs of one size that share no row, with classes in their usual shares. There may be none."""
     rows = examples.usable
@@ -32,6 +46,8 @@ def in_turns(examples: Examples, spec: pb.TrainingSpec, most: int) -> list[Split
     else:
         candidates = candidates[1:]
     count = min(max(1, round(len(rows) * spec.validation_fraction)), len(candidates))
+    if spec.refit and most * spec.validation_fraction <= 1:  # the last turn is not lost for want of a row
+        count = min(count, max(1, len(candidates) // most))
     if not count or not spec.validation_fraction:
         return []
     evenly = np.arange(count) * len(candidates) // count

@@ -26,6 +26,7 @@ from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training.spec import presets, roles
 from backpropd.training.spec.options import SHAPE_OPTIONS, check_loss, check_options
 from backpropd.training.spec.presets import Shape
+from backpropd.training.splits import MOST_TURNS
 
 _INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins")
 _THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
@@ -187,10 +188,16 @@ def _find_all(names: Sequence[str], wanted: Sequence[str], field: str) -> list[s
 
 def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int) -> int:
     size = dtype_of(spec).itemsize
-    row = (shape.numbers + shape.flags + shape.targets) * size + 4 * shape.categories + 8 * spec.members + 32
-    copies = 10  # weights, gradient, two moments and the best, and their copies in a checkpoint
-    work = 2 * min(1024 * unit_count(network), 2**24)
-    return _WORKER_BYTES + rows * row + spec.members * (copies * network.size + work) * size
+    fits = 1 + MOST_TURNS * spec.refit  # each encodes the table in its own way
+    members = spec.members + max(MOST_TURNS, spec.members // 2) * spec.refit
+    row = (
+        fits * ((shape.numbers + shape.flags + shape.targets) * size + 4 * shape.categories)
+        + 8 * members
+        + 32
+    )
+    copies = 12  # weights, gradient, two moments and the best, and their copies in a checkpoint and its file
+    work = 4 * min(1024 * unit_count(network), 2**24)  # outputs, deltas and targets, and room to predict
+    return _WORKER_BYTES + rows * row + members * (copies * network.size + work) * size
 
 
 def _useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:

@@ -30,6 +30,7 @@ class Shape(NamedTuple):
 
 _MOST_CURVES = 512  # more number columns than this are a signal, such as pixels, and are only scaled
 _FEWEST_TO_VALIDATE = 40
+_MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
 _LOG_LOSSES = {pb.LOSS_CROSS_ENTROPY: pb.ACTIVATION_SOFTMAX, pb.LOSS_BINARY_LOG_LOSS: pb.ACTIVATION_SIGMOID}
@@ -52,6 +53,7 @@ def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
     default(spec, schedule=pb.SCHEDULE_CONSTANT, warmup=0, decay_factor=0.5, order=pb.ORDER_SHUFFLED)
     default(spec, decay_epochs=max(1, min(epoch_count(spec, shape.rows) // 4, 2**30)))
     default(spec, dropout=0, clip_norm=0, label_smoothing=0, validation_fraction=0, patience=0, members=1)
+    default(spec, refit=False)
     default(spec, embedding=0, bins=16 * (spec.embedding > 0), embedding_rate=1)
 
 
@@ -64,13 +66,18 @@ def default(spec: pb.TrainingSpec, **options: Any) -> None:
     spec.MergeFrom(pb.TrainingSpec(**{name: value for name, value in options.items() if name not in given}))
 
 
+def changed(spec: pb.TrainingSpec, **options: Any) -> pb.TrainingSpec:
+    """A copy with these options in place of its own."""
+    return pb.TrainingSpec(**set_options(spec) | options)
+
+
 def output_count(spec: pb.TrainingSpec, shape: Shape) -> int:
     return head_for(spec).output_count(shape.targets, shape.classes)
 
 
 def steps_per_epoch(spec: pb.TrainingSpec, rows: int) -> int:
     """`rows` includes those that are held out."""
-    training_rows = max(1, rows - round(rows * spec.validation_fraction))
+    training_rows = rows if spec.refit else max(1, rows - round(rows * spec.validation_fraction))
     return math.ceil(training_rows / (spec.batch_size or training_rows))
 
 
@@ -127,7 +134,9 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
 
     default(spec, optimizer=pb.OPTIMIZER_ADAMW, learning_rate=rate, beta2=0.99, weight_decay=0.002)
     default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, batch_size=_power_of_two(rows / 64, 32, 256))
-    default(spec, validation_fraction=0 if shape.validated or tiny else min(0.1, 10_000 / rows))
+    fraction = 0.2 if rows < 10_000 else min(0.1, 10_000 / rows)
+    default(spec, validation_fraction=0 if shape.validated or tiny else fraction)
+    default(spec, refit=spec.validation_fraction > 0 and rows < _MOST_TO_REFIT and not wide)
     if not spec.epochs and not spec.steps:  # a length that the user gave is trained in full
         epochs = 40 * (10_000 / rows) ** 0.3 / (1.5 if wide else 1)
         spec.epochs = 400 if tiny else _within(epochs, 3, 60 if rows < 2_000 else 40)
