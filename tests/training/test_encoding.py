@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 from backprop import v1 as pb
-from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.chunks import read_column
 from backpropd.model.heads.labels import label
-from backpropd.model.inputs.chunks import read_column
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.inputs.knots import choose_knots
+from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import MISSING, Frame
 from backpropd.training.course import course
 from backpropd.training.stage import Stage

@@ -87,7 +87,7 @@ class Models:
             return await self._threads.for_input(upload.size)(self._import, name, upload.file, request_id)
 
     def _write_onnx(self, version: str, model: Model, file: Path) -> None:
-        from backpropd.model.onnx.export import to_onnx  # slow to import
+        from backpropd.model.export.to_onnx import to_onnx  # slow to import
 
         file.write_bytes(to_onnx(model, version, self._records.get_version(version).findings))
 

@@ -12,11 +12,11 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.model import file
 from backpropd.model.architecture import layer_plan, network_for, starting_members, without_layers
-from backpropd.model.encoders.encoder import TrainingRows
 from backpropd.model.heads import head_for
 from backpropd.model.heads.head import Head
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.stored import Tensors, as_array, prefixed, under
+from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import backprop
 from backpropd.nn.network import Inputs, Network, Work, new_work, parameter_count
 from backpropd.tables.frame import Frame

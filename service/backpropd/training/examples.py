@@ -10,9 +10,9 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.model import Model
-from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.chunks import gather, read_column
 from backpropd.model.heads.labels import known, label
-from backpropd.model.inputs.chunks import gather, read_column
+from backpropd.model.training_rows import TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
 from backpropd.tables.frame import UNSEEN, Frame

@@ -10,7 +10,7 @@ from backpropd.config.limits import Limits
 from backpropd.model import Model
 from backpropd.model.checks import finite, read_layers, set_options
 from backpropd.model.describe import describe
-from backpropd.model.encoders.encoder import TrainingRows
+from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.descent import LOSS, Targets, new_course
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count

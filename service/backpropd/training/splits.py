@@ -8,8 +8,8 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.training.examples import Examples
+from backpropd.training.spec.presets import MOST_TURNS
 
-MOST_TURNS = 5
 _ENOUGH_ROWS, _ENOUGH_RARE_ROWS = 5000, 500
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.encoders.encoder import Channel, Encoder, TrainingRows
-from backpropd.model.inputs.chunks import read_column
+from backpropd.model.chunks import read_column
+from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.stored import Tensors, array, require, within
+from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import Frame, has_numbers
 
 if TYPE_CHECKING:

@@ -5,28 +5,17 @@ alike, so an encoder says only what is particular to its kind of column.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.stored import Tensors
+from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import Frame
 
 if TYPE_CHECKING:  # ONNX is slow to import
     from backpropd.model.onnx.columns import Columns
     from backpropd.model.onnx.graph import Value
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    """All that an encoding and a head may learn from. A row that is held out has no weight."""
-
-    spec: pb.TrainingSpec
-    signature: pb.Signature
-    frame: Frame  # has the signature's inputs, and perhaps other columns
-    truths: Sequence[Array]  # each target's labels, or its values in the user's units
-    weights: Array
 
 
 class Channel(NamedTuple):

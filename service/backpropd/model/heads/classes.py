@@ -8,10 +8,10 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.architecture import output_activation
-from backpropd.model.encoders.encoder import TrainingRows
 from backpropd.model.heads.head import Head
 from backpropd.model.heads.scores import ClassScores, Scores
 from backpropd.model.stored import within
+from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import loss
 from backpropd.nn.descent import Targets
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.encoders.encoder import TrainingRows
 from backpropd.model.heads.scores import Scores
 from backpropd.model.stored import Tensors, array, require
+from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.descent import Targets
 from backpropd.nn.features import HARD_LIMIT
 

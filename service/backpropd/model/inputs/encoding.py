@@ -6,12 +6,12 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.chunks import chunks
 from backpropd.model.encoders import ENCODERS
-from backpropd.model.encoders.encoder import TrainingRows
-from backpropd.model.inputs.chunks import chunks
 from backpropd.model.inputs.features import learn_features, load_features
 from backpropd.model.inputs.summary import Summary
 from backpropd.model.stored import Tensors, prefixed
+from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.features import Features, encode
 from backpropd.nn.network import Inputs, Network
 from backpropd.tables.frame import Frame, has_codes, has_numbers

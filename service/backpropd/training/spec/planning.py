@@ -25,8 +25,7 @@ from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
 from backpropd.training.spec import presets, roles
 from backpropd.training.spec.options import SHAPE_OPTIONS, check_loss, check_options
-from backpropd.training.spec.presets import Shape
-from backpropd.training.splits import MOST_TURNS
+from backpropd.training.spec.presets import MOST_TURNS, Shape
 
 _INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins")
 _THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
 
 
 _MOST_CURVES = 512  # more number columns than this are a signal, such as pixels, and are only scaled
+MOST_TURNS = 5  # hold-outs that score a model which is refitted
 _FEWEST_TO_VALIDATE = 40
 _MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}

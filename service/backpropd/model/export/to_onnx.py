@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from backprop import v1 as pb
+from backpropd.model.export.inputs import encode
+from backpropd.model.export.network import forward
 from backpropd.model.model import Model
 from backpropd.model.onnx.columns import Columns
 from backpropd.model.onnx.graph import Graph, Value
-from backpropd.model.onnx.inputs import encode
-from backpropd.model.onnx.network import forward
 from backpropd.model.signature import targets_of
 
 

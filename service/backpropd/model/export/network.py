@@ -5,8 +5,8 @@ from functools import reduce
 import numpy as np
 
 from backprop import v1 as pb
+from backpropd.model.export.inputs import Encoded
 from backpropd.model.onnx.graph import Graph, Value
-from backpropd.model.onnx.inputs import Encoded
 from backpropd.model.stored import Tensors
 from backpropd.nn.activation import LEAK
 
