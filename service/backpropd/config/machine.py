@@ -1,18 +1,51 @@
-"""What this process may use of the machine: in a container, less than the machine has."""
+"""What this process may use of the machine: under a container, systemd or Slurm, less than it has."""
 
+import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-_CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def usable_cores() -> int:
-    from joblib import cpu_count  # it knows of CPU affinity and of both cgroup versions' quotas
+    from joblib import cpu_count  # it knows of CPU affinity, and of quotas at the root of the cgroups only
 
-    return int(cpu_count())
+    cores = int(cpu_count())
+    for group in _groups("cpu"):
+        match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def usable_memory() -> int:
-    quotas = [path.read_text().strip() for path in map(Path, _CGROUP_MEMORY) if path.exists()]
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *(int(quota) for quota in quotas if quota.isdecimal())])
+    limits = [_PAGE_BYTES * os.sysconf("SC_PHYS_PAGES")]
+    for group in _groups("memory"):
+        limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
+    return min(limits)
+
+
+def private_memory(pid: int) -> int:
+    """A process's bytes that no file backs, which the kernel cannot drop. 0 where there is no /proc."""
+    try:
+        _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_bytes().split())
+    except OSError:
+        return 0
+    return (resident - shared) * _PAGE_BYTES
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """Our cgroup and all above it, in either version of cgroups. The limit of each applies."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / group for group in (own, *own.parents))
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """Those in the files that the group has. No limit is written "max" or -1."""
+    files = [group / name for name in names if os.access(group / name, os.R_OK)]
+    return [int(word) for file in files for word in file.read_text().split() if word.isdecimal()]
