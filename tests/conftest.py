@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import small_disk
 from tests.harness import Server
 
 settings.register_profile(
@@ -51,3 +52,12 @@ def start_server(tmp_path_factory, new_backend):
             return servers.enter_context(Server(tmp_path_factory.mktemp("server"), **flags))
 
         yield start
+
+
+@pytest.fixture
+def disk(tmp_path):
+    """A file system of 96 MiB."""
+    if not small_disk.is_possible():
+        pytest.skip("a small disk takes Linux's user namespaces")
+    with small_disk.SmallDisk(tmp_path / "disk", 96) as made:
+        yield made

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import grpc
+import httpx
 import psutil
 
 import backprop
@@ -20,6 +21,11 @@ READY = re.compile(r"backpropd is ready: (?:grpc=(\S+) )?http=(\S+)")
 def clean_environment(**variables):
     """This environment without a developer's own backprop settings."""
     return {name: value for name, value in os.environ.items() if not name.startswith("BACKPROP")} | variables
+
+
+def importing_from(folder):
+    """The variables with which a server finds the folder's `sitecustomize.py`."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
 
 
 def wait_until(condition, seconds=60):
@@ -38,9 +44,9 @@ def has_ended(process):
         return True
 
 
-def backpropd(*arguments, **variables):
+def backpropd(*arguments, prefix=(), **variables):
     """Run a command that is expected to end by itself."""
-    command = [sys.executable, "-m", "backpropd", *map(str, arguments)]
+    command = [*prefix, sys.executable, "-m", "backpropd", *map(str, arguments)]
     return subprocess.run(
         command, capture_output=True, text=True, timeout=120, env=clean_environment(**variables)
     )
@@ -109,6 +115,9 @@ class Server:
         for worker in self.workers():
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
+
+    def readiness(self):
+        return httpx.get(f"{self.http_url}/readyz", trust_env=False, verify=False, timeout=30)
 
     def client(self, **options):
         return backprop.Client(self.address, **options)

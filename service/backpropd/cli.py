@@ -2,16 +2,21 @@
 
 import gc
 import os
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from backprop.errors import BackpropError, InvalidArgument
+from backprop.errors import BackpropError, InvalidArgument, ResourceExhausted
+from backprop.text import counted
 from backpropd.config.flags import flag, grpc_flag, location_from, process_flags, settings_from, store_flags
 from backpropd.config.settings import Location
+
+if TYPE_CHECKING:
+    from backpropd.store.copying import Copied
 
 
 class _Commands(click.Group):
@@ -20,9 +25,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except (BackpropError, OSError) as error:
-            # An operator needs the driver's own words, which callers are not shown.
-            detail = str(getattr(error.__cause__, "orig", error.__cause__) or "").strip().partition("\n")[0]
-            raise click.ClickException(f"{error} ({detail})" if detail else str(error)) from error
+            from backpropd.config.logs import with_cause
+
+            raise click.ClickException(with_cause(error)) from error
 
 
 @click.group(
@@ -65,15 +70,25 @@ def token(tokens_file: Path, role: str, name: str) -> None:
 @click.argument("destination", type=click.Path(file_okay=False, path_type=Path))
 @store_flags
 def backup(destination: Path, **flags: Any) -> None:
-    """Copy the store into a new data folder, DESTINATION, while the server goes on serving."""
-    from backpropd.store.copying import copy_store
-    from backpropd.store.data_folder import new_store, visited_store
+    """Copy the store into a new data folder, DESTINATION, while the server goes on serving.
 
-    with visited_store(location_from(flags)) as source, new_store(destination) as copy:
-        count = copy_store(source, copy)
-    click.echo(
-        f"Copied the records and {count} files. To serve them: backpropd serve --data-dir {destination}"
-    )
+    Each file is checked. One that is damaged or missing is named and left out, and the exit status is 1.
+    """
+    from backpropd.store.copying import copy_store
+    from backpropd.store.data_folder import new_store, require_data, visited_store
+
+    location = location_from(flags)
+    if not location.database_url:
+        require_data(location.folder)
+    _clean_up_when_stopped()
+    with new_store(destination) as copy, visited_store(location, copy.scratch) as source:
+        try:
+            copied = copy_store(source, copy)
+        except ResourceExhausted:
+            if copy.disk.has_room():
+                raise
+            raise ResourceExhausted(f"{destination} has no room for the backup") from None
+    _report(copied, f"To serve them: backpropd serve --data-dir {destination}")
 
 
 @main.command()
@@ -88,15 +103,28 @@ def move(**flags: Any) -> None:
     if not cluster.database_url:
         raise InvalidArgument("give the destination as --database-url and --blob-url")
     require_data(cluster.folder)
+    _clean_up_when_stopped()
     with (
         owned_store(Location(cluster.folder)) as source,
         closing(Store(cluster, source.scratch)) as destination,
     ):
         destination.prepare()
-        count = copy_store(source, destination)
-    click.echo(
-        f"Copied the records and {count} files. {cluster.folder} is unchanged; remove it when you are sure."
-    )
+        copied = copy_store(source, destination)
+    _report(copied, f"{cluster.folder} still has them; remove it when you are sure.")
+
+
+def _clean_up_when_stopped() -> None:
+    """As for Ctrl-C, by an exception."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+
+
+def _report(copied: "Copied", next_step: str) -> None:
+    click.echo(f"Copied the records and {counted(copied.files, 'file')}. {next_step}")
+    if copied.faults:
+        faults = "".join(f"\n  {fault}" for fault in copied.faults)
+        raise click.ClickException(f"the copy lacks {counted(len(copied.faults), 'file')}:{faults}")
 
 
 def _run(flags: dict[str, Any]) -> None:

@@ -1,9 +1,12 @@
-"""What stands between a server and its services: a link that can fail, and a TLS gateway."""
+"""What stands between a server and its services: a link that can fail, and gateways."""
 
+import http.client
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 
@@ -16,6 +19,8 @@ class Link:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.reply_bytes = float("inf")  # the link breaks once this many have come back
+        self.bytes_per_second = float("inf")  # towards the port, over all connections
+        self._wire = threading.Lock()
         self._sockets = []
         self._broken = False
         self._flowing = threading.Event()
@@ -60,6 +65,9 @@ class Link:
                 self.reply_bytes -= len(data) * is_reply
                 if self._broken or self.reply_bytes < 0:
                     break
+                if not is_reply:
+                    with self._wire:
+                        time.sleep(len(data) / self.bytes_per_second)
                 sink.sendall(data)
         _hang_up(sink)
 
@@ -67,6 +75,40 @@ class Link:
 def _hang_up(connection):
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def s3_answering(port):
+    """Relays to an S3 server, unless `refusal(method)` gives a status and an error code to answer with."""
+
+    class Relay(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            if refusal := gateway.refusal(self.command):
+                status, headers = refusal[0], {}
+                reply = f'<?xml version="1.0"?>\n<Error><Code>{refusal[1]}</Code></Error>'.encode()
+            else:
+                with closing(http.client.HTTPConnection("127.0.0.1", port)) as s3:
+                    s3.request(self.command, self.path, body, dict(self.headers))
+                    response = s3.getresponse()
+                    status, reply = response.status, response.read()
+                    headers = {name: response.headers[name] for name in ("etag", "last-modified")}
+            self.send_response_only(status)
+            for name, value in (headers | {"content-length": str(len(reply))}).items():
+                if value:
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply)
+
+        do_GET = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as gateway:
+        gateway.url, gateway.refusal = f"http://127.0.0.1:{gateway.server_port}", lambda method: None
+        threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield gateway
+        finally:
+            gateway.shutdown()
 
 
 @contextmanager

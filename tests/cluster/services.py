@@ -19,7 +19,7 @@ from temporalio.api.workflowservice import v1 as temporal
 from tests.certificates import Authority
 from tests.cluster.daemon import Daemon, free_port, run, tool
 
-BUCKET, ACCESS_KEY, SECRET_KEY = "backprop", "tester", "s3-secret"
+BUCKET, ACCESS_KEY, READER_KEY, SECRET_KEY = "backprop", "tester", "reader", "s3-secret"
 
 
 class PostgreSQL(Daemon):
@@ -36,6 +36,7 @@ class PostgreSQL(Daemon):
         run(*self._as_user, tool("initdb"), data, "-U", "admin", "-E", "UTF8", "--no-locale", "--no-sync")
         (data / "pg_hba.conf").write_text(
             "host all admin 127.0.0.1/32 trust\n"
+            "host replication admin 127.0.0.1/32 trust\n"
             "hostssl all all 127.0.0.1/32 scram-sha-256 clientcert=verify-full\n"
         )
         self._settings = {
@@ -65,6 +66,16 @@ class PostgreSQL(Daemon):
             return self.execute("SELECT 1")
 
 
+class Standby(PostgreSQL):
+    def __init__(self, folder, primary):
+        Daemon.__init__(self, folder)
+        self.port, self._as_user = free_port(), primary._as_user
+        self.url = primary.url.replace(f":{primary.port}/", f":{self.port}/")
+        self._settings = primary._settings | {"port": self.port}
+        flags = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        run(*self._as_user, tool("pg_basebackup"), "-d", primary.url, "-D", folder / "data", *flags)
+
+
 class S3(Daemon):
     """SeaweedFS, on one port with TLS and one without."""
 
@@ -74,7 +85,9 @@ class S3(Daemon):
         self.url, self.tls_url = f"http://127.0.0.1:{self.port}", f"https://127.0.0.1:{self.tls_port}"
         keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
         user = {"name": "tester", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-        (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+        reading = {"accessKey": READER_KEY, "secretKey": SECRET_KEY}
+        reader = {"name": "reader", "credentials": [reading], "actions": ["Read", "List"]}
+        (folder / "users.json").write_text(json.dumps({"identities": [user, reader]}))
         cert, key = authority.issue("s3")
         self._filer_port = free_port()
         parts = ["master.port", "master.port.grpc", "volume.port", "volume.port.grpc"]

@@ -5,6 +5,7 @@ import pytest
 
 from tests.certificates import Authority
 from tests.cluster.network import Link, temporal_gateway
+from tests.cluster.services import READER_KEY
 from tests.e2e.tables import QUICK, blobs
 from tests.harness import backpropd, wait_until
 
@@ -102,6 +103,10 @@ def test_settings_that_cannot_work_are_refused_at_the_start(backend, tmp_path, c
     message = refusal(command, tmp_path, backend | change)
     assert cause in message
     assert "secret" not in message
+
+
+def test_keys_that_may_only_read_stop_the_start(backend, tmp_path):
+    assert "the right to PutObject" in refusal("serve", tmp_path, backend, AWS_ACCESS_KEY_ID=READER_KEY)
 
 
 def test_an_endpoint_without_a_scheme_is_refused(backend, tmp_path):

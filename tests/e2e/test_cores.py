@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.e2e.tables import blobs
-from tests.harness import Server, wait_until
+from tests.harness import Server, importing_from, wait_until
 
 # Setting a real quota takes root, so the server's processes are shown the files and counts of one.
 TWO_CPUS_OF_64 = """
@@ -46,7 +46,7 @@ def wait_for_more_epochs(job):
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups and the states of threads are Linux's")
 def test_two_cpus_of_a_large_host_train_on_two_threads_in_all(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(TWO_CPUS_OF_64)
-    with Server(tmp_path, env={"PYTHONPATH": str(tmp_path)}) as server, server.client() as bp:
+    with Server(tmp_path, env=importing_from(tmp_path)) as server, server.client() as bp:
         dataset, jobs = bp.datasets.upload(blobs(2000, 40)), []
         for model in ("first", "second"):
             jobs.append(bp.train(dataset, "label", model=model, **WIDE))

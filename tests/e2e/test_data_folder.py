@@ -13,7 +13,7 @@ import pytest
 import backprop
 from backprop import v1 as pb
 from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
-from tests.e2e.tables import ENDLESS, QUICK, blobs
+from tests.e2e.tables import QUICK, blobs
 from tests.harness import backpropd, wait_until
 
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0")
@@ -86,23 +86,6 @@ def test_a_full_disk_fails_the_operation_and_damages_nothing(start_server):
 
         allow(resource.RLIM_INFINITY)
         assert large.resume().wait().name == "large@1"
-
-
-def test_a_server_on_a_backup_has_everything(server, bp, start_server, tmp_path):
-    version = bp.train(blobs(), "label", model="saved", **QUICK).wait()
-    bp.models.promote(version)
-    running = bp.train(blobs(), "label", model="unsaved", **ENDLESS)
-    next(running.watch())
-    copied = backpropd("backup", tmp_path / "copy", "--data-dir", server.data_dir)
-    running.cancel()
-    assert copied.returncode == 0, copied.stderr
-    assert "not empty" in backpropd("backup", tmp_path / "copy", "--data-dir", server.data_dir).stderr
-
-    with start_server(data_dir=tmp_path / "copy").client() as restored:
-        assert [d.to_dict() for d in restored.datasets.list()] == [d.to_dict() for d in bp.datasets.list()]
-        answers = (client.predict("saved@prod", blobs(5)).probabilities for client in (restored, bp))
-        np.testing.assert_array_equal(*answers)
-        wait_until(lambda: restored.jobs.get(running.name).attempt == 2)
 
 
 @pytest.mark.parametrize(

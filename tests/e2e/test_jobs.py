@@ -1,5 +1,6 @@
 """A job's life. These run unchanged on the local runner and on Temporal."""
 
+from contextlib import closing
 from itertools import islice
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 import backprop
 from backprop import v1 as pb
 from backprop.v1.job_pb2_grpc import JobServiceStub
+from backpropd.config.limits import Limits
+from backpropd.config.names import new_name
+from backpropd.config.settings import Location
+from backpropd.store import Store
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import wait_until
 
@@ -93,6 +98,56 @@ def test_queued_jobs_know_their_place_and_can_be_cancelled(bp, dataset):
         job.cancel()
     assert second.wait().name == "waiting@1"
     assert first.refresh().attempt == 0
+
+
+def test_a_long_line_of_jobs_does_not_shut_another_out(bp, dataset):
+    running = [bp.train(dataset, "label", model="busy", **ENDLESS) for _ in range(2)]
+    for job in running:
+        next(job.watch())
+    line = [bp.train(dataset, "label", model="sweep", **QUICK) for _ in range(24)]
+    newcomer = bp.train(dataset, "label", model="newcomer", **QUICK)
+    assert newcomer.queue_position <= 3
+    for job in running:
+        job.cancel()
+    for job in (newcomer, *line):
+        job.wait()
+    assert sum(job.start_time < newcomer.start_time for job in line) < 12
+
+
+def test_no_later_job_passes_one_that_waits_for_memory(start_server, tmp_path):
+    server = start_server(workers=2, max_job_memory_bytes=2**32)
+    location = Location(
+        server.data_dir, server.flags.get("database_url", ""), server.flags.get("blob_url", "")
+    )
+    with server.client() as bp, closing(Store(location, tmp_path)) as store:
+        dataset = bp.datasets.upload(blobs())
+
+        def add_large():
+            """Of a size that no quick job really has."""
+            job = pb.Job(name=new_name("job"), model="m", dataset=dataset.name, spec=spec)
+            job = store.jobs.add(job, Limits(), memory_bytes=2**32, useful_threads=1)
+            return bp.jobs.get(job.name)
+
+        spec = store.jobs.get(bp.train(dataset, "label", model="m", **QUICK).name).spec
+        in_the_way = bp.train(dataset, "label", model="m", **ENDLESS)
+        next(in_the_way.watch())
+        unwanted = add_large()
+        wait_until(lambda: waits_for_room(server, unwanted))
+        behind = bp.train(dataset, "label", model="m", **QUICK)
+        unwanted.cancel()
+        behind.wait()
+
+        large = add_large()
+        wait_until(lambda: waits_for_room(server, large))
+        later = [bp.train(dataset, "label", model="m", **QUICK) for _ in range(4)]
+        in_the_way.cancel()
+        for job in (large, *later):
+            job.wait()
+        assert large.end_time <= min(job.start_time for job in later)
+
+
+def waits_for_room(server, job):
+    return job.name in [entry["job"] for entry in server.log("job waits for memory")]
 
 
 def test_a_job_trains_on_from_a_version_and_leaves_it_untouched(bp, dataset):

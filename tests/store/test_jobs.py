@@ -145,6 +145,23 @@ def test_a_job_that_takes_the_whole_server_down_is_not_retried_for_ever(store):
     assert store.jobs.get(job.name).state == pb.JOB_STATE_FAILED
 
 
+def test_a_fault_that_never_passes_ends_the_job_with_its_cause(store):
+    job = add_job(store)
+    for _ in range(MOST_INTERRUPTIONS):
+        attempt = begin(store, job)
+        attempt.release()
+        store.attempts.record_interruption(ticket(job), attempt.job.attempt, "it answers 500")
+    failed = store.jobs.get(job.name)
+    assert (failed.state, failed.resumable) == (pb.JOB_STATE_FAILED, True)
+    assert "it answers 500" in failed.error
+
+
+def test_a_job_that_outgrew_its_estimate_comes_back_with_its_real_size(store):
+    job = add_job(store)
+    store.attempts.record_crash(ticket(job), begin(store, job).job.attempt, "overgrown", 12345)
+    assert store.jobs.current(ticket(job)).memory_bytes == 12345
+
+
 def test_what_a_job_needs_cannot_be_deleted(store):
     source = add_version(store, "source")
     job = add_job(store, start_from=source.name, validation_dataset=add_dataset(store).name)

@@ -32,7 +32,7 @@ def old(new_location, tmp_path, monkeypatch):
     if location.database_url:
         with monkeypatch.context() as patch, closing(Store(location, tmp_path)) as store:
             patch.setattr(database, "FORMAT", "0001")
-            store.database.migrate()
+            database.migrate(store.database)
             copy_as_it_is(folder, store)
     return location
 
@@ -55,7 +55,10 @@ def test_the_first_format_is_migrated_whole(old):
             assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
         interrupted, finished = store.jobs.list(pb.ListJobsRequest()).jobs
         added = add_job(store, dataset=finished.dataset)
-        assert [ticket.name for ticket in store.jobs.unfinished(9)] == [interrupted.name, added.name]
+        assert [ticket.name for ticket in (*store.jobs.running(), *store.jobs.queued(9))] == [
+            interrupted.name,
+            added.name,
+        ]
         assert store.jobs.load_checkpoint(store.jobs.checkpoints(interrupted.name)[0].name)
         assert store.models.load(store.models.resolve("kept@prod"))
 

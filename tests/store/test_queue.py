@@ -5,7 +5,7 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import ResourceExhausted
 from backpropd.config.limits import Limits
-from tests.store.records import add_dataset, add_job, begin
+from tests.store.records import add_dataset, add_job
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def submit(store):
 
 
 def run_next(store):
-    [ticket] = store.jobs.unfinished(1)
+    [ticket] = store.jobs.queued(1)
     store.attempts.begin(ticket).fail(ResourceExhausted("ended"))
     return ticket.name
 
@@ -55,7 +55,7 @@ def test_positions_are_the_order_in_which_jobs_start(store, submit):
     for _ in range(40):
         job = submit(caller=chance.choice("aaabc"))
         if chance.random() < 0.2:
-            store.jobs.cancel(job.name) if chance.random() < 0.5 else begin(store, job).release()
+            store.jobs.cancel(job.name)
     places, request = {}, pb.ListJobsRequest(page_size=7, state=pb.JOB_STATE_QUEUED)
     while not places or request.page_token:
         page = store.jobs.list(request)

@@ -74,7 +74,7 @@ def test_a_copy_has_everything_and_carries_on(new_store):
     attempt.report(pb.Progress(epoch=3), epochs(1, 3))
     attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=3))
 
-    assert copying.copy_store(source, copy) == 3
+    assert copying.copy_store(source, copy) == (3, [])
     assert copy.jobs.change(job.name, 0) == source.jobs.change(job.name, 0)
     assert copy.models.get("m") == source.models.get("m")
     np.testing.assert_equal(copy.jobs.load_checkpoint(f"{job.name}/1"), WEIGHTS)

@@ -47,6 +47,12 @@ def configure(level: str) -> None:
     logging.captureWarnings(True)
 
 
+def with_cause(error: BaseException) -> str:
+    """For an operator, who needs the driver's own words. Callers are not shown those."""
+    cause = str(getattr(error.__cause__, "orig", error.__cause__) or "").strip().partition("\n")[0]
+    return f"{error} ({cause})" if cause else str(error)
+
+
 def _defuse(_logger: Any, _level: str, event: EventDict) -> EventDict:
     """The renderer quotes values but not these two, and either may hold a user's text."""
     for key in ("event", "exception"):

@@ -1,12 +1,14 @@
 """What goes on in the background: watching the store's health, and collecting dead blobs."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import structlog
 
 from backprop.errors import BackpropError
 from backpropd.config.faults import explain
+from backpropd.config.logs import with_cause
 from backpropd.core.metrics import Metrics
 from backpropd.core.threads import Pool, Threads
 from backpropd.store import Store
@@ -23,7 +25,7 @@ class Upkeep:
         self._checker = Pool("check", 1)  # its own, so that a busy store does not look like a dead one
         self._reachable = True
         self.starting = self.draining = False
-        self._full = False
+        self._full = not store.disk.has_room()
         metrics.ready.set_function(lambda: not self.unready)
 
     @property
@@ -46,10 +48,10 @@ class Upkeep:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             try:
-                await asyncio.wait_for(self._checker(self._store.check), _CHECK_TIMEOUT_SECONDS)
+                await asyncio.wait_for(self._checker(self._check), _CHECK_TIMEOUT_SECONDS)
                 problem = None
             except (BackpropError, OSError) as error:
-                problem = str(error.__cause__ or error).partition("\n")[0] or "it does not answer"
+                problem = with_cause(error) or "it does not answer"
             except Exception as error:  # the server must outlive a store that is being restored under it
                 problem = explain(error).message
             if self._reachable and problem:
@@ -57,6 +59,14 @@ class Upkeep:
             elif not self._reachable and not problem:
                 structlog.get_logger().info("store reachable again")
             self._reachable = not problem
+
+    def _check(self) -> None:
+        was_full, self._full = self._full, not self._store.disk.has_room()
+        if self._full and not was_full:
+            structlog.get_logger().error("disk full")
+        elif was_full and not self._full:
+            structlog.get_logger().info("disk has room again")
+        self._store.check()
 
     async def count_jobs(self) -> None:
         """Bring the metrics up to date. Without the store there are no counts, rather than stale ones."""
@@ -69,10 +79,14 @@ class Upkeep:
         self._metrics.count_jobs(census)
 
     async def collect(self, grace_seconds: float) -> None:
+        due = time.monotonic() + grace_seconds / 2
         while True:
-            await asyncio.sleep(grace_seconds / 2)
+            await asyncio.sleep(min(grace_seconds / 2, _CHECK_SECONDS))
+            if time.monotonic() < due and not self._full:
+                continue
+            due = time.monotonic() + grace_seconds / 2
             try:
                 if count := await self._threads.store(self._store.collect, grace_seconds):
                     structlog.get_logger().debug("blobs collected", count=count)
             except Exception as error:
-                structlog.get_logger().warning("collection failed", error=explain(error).message)
+                structlog.get_logger().warning("collection failed", error=with_cause(explain(error)))

@@ -6,6 +6,7 @@ from contextlib import suppress
 import structlog
 
 from backpropd.config.faults import explain
+from backpropd.config.logs import with_cause
 from backpropd.core.threads import Threads
 from backpropd.runner.slots import Slots
 from backpropd.store import Store
@@ -48,12 +49,15 @@ class LocalRunner:
         if len(self._taken) >= self._slots.count:
             return []
         try:
-            tickets = await self._threads.store(self._jobs.unfinished, self._slots.count)
+            tickets = await self._threads.store(self._unfinished)
         except Exception as error:
-            structlog.get_logger().warning("the queue cannot be read", error=explain(error).message)
+            structlog.get_logger().warning("the queue cannot be read", error=with_cause(explain(error)))
             return []
-        untaken = [ticket for ticket in tickets if ticket.name not in self._taken]
-        return untaken[: self._slots.count - len(self._taken)]
+        untaken = {ticket.name: ticket for ticket in tickets if ticket.name not in self._taken}
+        return list(untaken.values())[: self._slots.count - len(self._taken)]
+
+    def _unfinished(self) -> list[Ticket]:
+        return [*self._jobs.running(), *self._jobs.queued(self._slots.count)]
 
     async def _run_one(self, ticket: Ticket) -> None:
         if not await self._slots.run(ticket) and not self._draining:

@@ -1,53 +1,30 @@
 """A fixed number of warm worker processes, each replaced when it dies."""
 
 import asyncio
+import math
 import shutil
-import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
 
-import orjson
 import structlog
 
 from backprop.errors import BackpropError
+from backpropd.config.machine import private_memory
 from backpropd.config.settings import Settings
 from backpropd.core.metrics import Metrics
 from backpropd.core.threads import Threads
+from backpropd.runner.handle import Handle
+from backpropd.runner.memory import guard_memory
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
 _RESPAWN_SECONDS = 1
-_ROOM_SECONDS = 20  # after that the job is handed back, since another machine may have room
-
-
-class Worker:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        self.process = process
-
-    def tell(self, **order: Any) -> None:
-        assert self.process.stdin
-        if not self.process.stdin.is_closing():
-            self.process.stdin.write(orjson.dumps(order, default=str, option=orjson.OPT_APPEND_NEWLINE))
-
-    async def hear(self) -> dict[str, Any] | None:
-        """The next report, or None once the process is dead."""
-        assert self.process.stdout
-        line = await self.process.stdout.readline()
-        return orjson.loads(line) if line else None
-
-    async def cause_of_death(self) -> str:
-        code = await self.process.wait()
-        if code == -signal.SIGKILL:
-            return "it was killed (SIGKILL), which usually means that memory ran out"
-        return (
-            f"it exited with status {code}"
-            if code >= 0
-            else f"it got signal {-code} ({signal.strsignal(-code)})"
-        )
+_RECHECK_SECONDS = 1  # whether a waiting job is still wanted, and whether the store is well again
+_TROUBLED_SECONDS = 5  # after that a job is handed back, since the trouble may be this machine's alone
 
 
 class Slots:
@@ -65,32 +42,39 @@ class Slots:
         self._threads = threads
         self._metrics = metrics
         self._on_change = on_change
-        self._idle: list[Worker] = []
-        self._busy: dict[Worker, Ticket] = {}
+        self._workers: list[Handle] = []  # those that are ready
+        self._line: list[object] = []  # a place for each job that waits for room
         self._changed = asyncio.Event()
         self._draining = False
+        self._troubled = False  # by the store, so that a job would only be interrupted
 
     async def keep_warm(self) -> None:
         """Run the workers until cancelled."""
         async with asyncio.TaskGroup() as group:
             for _ in range(self.count):
                 group.create_task(self._keep_one())
+            if self.count:
+                group.create_task(guard_memory(self._workers, self._settings.cores))
 
-    async def run(self, ticket: Ticket) -> bool:
-        """Call `run_job` in a worker, once one is free and the job's memory is. Returns what it returned."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ROOM_SECONDS):
-                while not self._draining and not self._has_room(ticket):
-                    self._changed.clear()
-                    await self._changed.wait()
-        if self._draining or not self._has_room(ticket):
+    async def run(
+        self, ticket: Ticket, patience: float = math.inf, on_start: Callable[[], None] = lambda: None
+    ) -> bool:
+        """Call `run_job` in a worker, once one is free and the job's memory is. Returns what it returned.
+
+        No later job passes one that waits here. After `patience` seconds of that, this returns False.
+        """
+        try:
+            current = await self._wait_for_room(ticket, patience)
+        except TimeoutError:
             return False
-        worker = self._idle.pop()
-        self._busy[worker] = ticket
+        if current is None:
+            return True
+        worker = self._idle()[-1]
+        worker.ticket = current
         self._share_cores()
-        worker.tell(ticket=list(ticket), stop=False)
+        worker.tell(ticket=list(current), stop=False)
         # Shielded, since a worker is not free until it has reported back.
-        following = asyncio.create_task(self._follow(worker, ticket))
+        following = asyncio.create_task(self._follow(worker, current, on_start))
         try:
             return await asyncio.shield(following)
         except asyncio.CancelledError:
@@ -103,35 +87,81 @@ class Slots:
         """Start nothing more, and have each running job save a checkpoint and return."""
         self._draining = True
         self._changed.set()
-        for worker in self._busy:
+        for worker in self._busy():
             worker.tell(stop=True)
 
-    def _has_room(self, ticket: Ticket) -> bool:
-        needed = ticket.memory_bytes + sum(running.memory_bytes for running in self._busy.values())
-        return bool(self._idle) and (not self._busy or needed <= self._settings.limits.job_memory_bytes)
+    async def _wait_for_room(self, ticket: Ticket, patience: float) -> Ticket | None:
+        """The ticket as it stands when the job can start, or None if it has ended. Raises TimeoutError."""
+        place, began, checked, logged = object(), time.monotonic(), -math.inf, False
+        self._line.append(place)
+        try:
+            while True:
+                if time.monotonic() - checked >= _RECHECK_SECONDS:
+                    if not (current := await self._threads.store(self._recheck, ticket)):
+                        return None
+                    ticket, checked = current, time.monotonic()
+                if self._draining or time.monotonic() - began > patience:
+                    raise TimeoutError
+                if self._troubled:
+                    patience = min(patience, _TROUBLED_SECONDS)
+                elif self._line[0] is place and self._idle():
+                    if self._fits(ticket):
+                        return ticket
+                    if not logged:
+                        logged = True
+                        structlog.get_logger().info("job waits for memory", job=ticket.name)
+                self._changed.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), _RECHECK_SECONDS)
+        finally:
+            self._line.remove(place)
+            self._changed.set()
+
+    def _recheck(self, ticket: Ticket) -> Ticket | None:
+        try:
+            current = self._store.jobs.current(ticket)
+            if current and self._troubled:
+                self._store.check()
+                self._troubled = not self._store.disk.has_room()
+        except Exception:  # the server's own watch on the store logs it
+            self._troubled = True
+            return ticket
+        return current
+
+    def _idle(self) -> list[Handle]:
+        return [worker for worker in self._workers if not worker.ticket and not worker.overgrown_bytes]
+
+    def _busy(self) -> list[Handle]:
+        return [worker for worker in self._workers if worker.ticket]
+
+    def _fits(self, ticket: Ticket) -> bool:
+        running = [worker.ticket.memory_bytes for worker in self._workers if worker.ticket]
+        return not running or ticket.memory_bytes + sum(running) <= self._settings.limits.job_memory_bytes
 
     def _share_cores(self) -> None:
-        for worker in self._busy:
-            worker.tell(cores=max(1, self._settings.cores // len(self._busy)))
+        for worker in (busy := self._busy()):
+            worker.tell(cores=max(1, self._settings.cores // len(busy)))
 
-    async def _follow(self, worker: Worker, ticket: Ticket) -> bool:
+    async def _follow(self, worker: Handle, ticket: Ticket, on_start: Callable[[], None]) -> bool:
         attempt = 0
         try:
             while report := await worker.hear():
                 if report["event"] == "returned":
-                    if worker.process.returncode is None:
-                        self._idle.append(worker)
+                    self._troubled |= report["troubled"]
                     return bool(report["ended"])
                 if report["event"] == "checkpointed":
                     self._metrics.checkpoints.observe(report["seconds"])
-                elif (attempt := report["attempt"]) == 1:
-                    self._metrics.queue_wait.observe(report["waited"])
+                elif report["event"] == "started":
+                    on_start()
+                    if (attempt := report["attempt"]) == 1:
+                        self._metrics.queue_wait.observe(report["waited"])
             cause = await worker.cause_of_death()
             with suppress(BackpropError):  # the next attempt counts it as an interruption instead
-                await self._threads.store(self._store.attempts.record_crash, ticket, attempt, cause)
+                record = self._store.attempts.record_crash
+                await self._threads.store(record, ticket, attempt, cause, worker.overgrown_bytes)
             return False
         finally:
-            del self._busy[worker]
+            worker.ticket = None
             self._share_cores()
             self._on_change(ticket.name)
             self._changed.set()
@@ -151,7 +181,7 @@ class Slots:
         scratch = tempfile.mkdtemp(dir=self._store.scratch)
         # -P: nothing in the folder that the server was started from may be imported.
         command = (sys.executable, "-P", "-m", "backpropd.runner.worker")
-        worker = Worker(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe))
+        worker = Handle(await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe))
         try:
             worker.tell(
                 location=list(settings.location),
@@ -162,15 +192,15 @@ class Slots:
             )
             if await worker.hear():
                 structlog.get_logger().debug("worker ready", pid=worker.process.pid)
-                self._idle.append(worker)
+                worker.idle_bytes = private_memory(worker.process.pid)
+                self._workers.append(worker)
                 self._changed.set()
             else:
                 await asyncio.sleep(_RESPAWN_SECONDS)
             return await worker.cause_of_death()
         finally:
-            if worker in self._idle:
-                self._idle.remove(worker)
-            with suppress(ProcessLookupError):
-                worker.process.kill()
+            if worker in self._workers:
+                self._workers.remove(worker)
+            worker.kill()
             await worker.process.wait()
             shutil.rmtree(scratch, ignore_errors=True)

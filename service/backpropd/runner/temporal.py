@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
@@ -13,6 +15,7 @@ from temporalio import activity
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
@@ -21,14 +24,15 @@ from backprop.errors import BackpropError, InvalidArgument, Unavailable
 from backpropd.config.settings import Temporal
 from backpropd.core.threads import Threads
 from backpropd.runner.slots import Slots
-from backpropd.runner.workflow import RUN_JOB, TrainJob
+from backpropd.runner.workflow import HEARTBEAT_SECONDS, RUN_JOB, TrainJob
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
-_HEARTBEAT_SECONDS = 1
 _SWEEP_SECONDS = 3
-_SWEPT_JOBS = 100  # every process sweeps, so only the jobs whose turn is near
-_STARTS_AT_ONCE = 16
+# Temporal would serve a long queue in its own order. So it is given only the head of ours: this many jobs,
+# and one more for each of this machine's slots.
+_JOBS_AHEAD = 2
+_FIRST_PATIENCE_SECONDS = 20
 _RECHECK_SECONDS = 30  # how long a workflow is trusted to exist, in case Temporal has lost its own state
 _CALL_TIMEOUT = timedelta(seconds=5)
 
@@ -40,8 +44,9 @@ class TemporalRunner:
         self._jobs = store.jobs
         self._slots = slots
         self._threads = threads
-        self._notified: asyncio.Queue[Ticket] = asyncio.Queue()
-        self._started: dict[Ticket, float] = {}
+        self._queue_moved = asyncio.Event()
+        self._started: dict[str, float] = {}  # when each workflow was last known to exist
+        self._handed_back: Counter[str] = Counter()
         self._draining = asyncio.Event()
 
     @classmethod
@@ -75,14 +80,14 @@ class TemporalRunner:
         return cls(client, settings.task_queue, store, slots, threads)
 
     def notify(self, ticket: Ticket) -> None:
-        self._notified.put_nowait(ticket)
+        self._queue_moved.set()
 
     def drain(self) -> None:
         self._draining.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            feeders = [tasks.create_task(self._start_notified()), tasks.create_task(self._sweep())]
+            feeders = [tasks.create_task(self._feed()), tasks.create_task(self._sweep())]
             await (self._work() if self._slots.count else self._draining.wait())
             for feeder in feeders:
                 feeder.cancel()
@@ -101,7 +106,7 @@ class TemporalRunner:
             # Each open poll of a machine that has vanished can swallow a task until that times out.
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
             activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
-            max_heartbeat_throttle_interval=timedelta(seconds=_HEARTBEAT_SECONDS),
+            max_heartbeat_throttle_interval=timedelta(seconds=1),  # `_run_job` sets the pace
             graceful_shutdown_timeout=timedelta(hours=1),  # the app's own deadline comes first
         )
         async with worker:
@@ -111,48 +116,58 @@ class TemporalRunner:
     @activity.defn(name=RUN_JOB)
     async def _run_job(self, name: str, memory_bytes: int, resumes: int) -> bool:
         """Temporal cancels this once another has the job, and the slot then stops its worker."""
-        running = asyncio.create_task(self._slots.run(Ticket(name, memory_bytes, resumes)))
+        ticket = Ticket(name, memory_bytes, resumes)
+        self._started[_workflow_id(ticket)] = time.monotonic()
+        # A job that finds no room is handed back, since another machine may have some. Smaller jobs may pass
+        # it then, so it waits twice as long each time, and in the end outlasts those that are in its way.
+        patience = _FIRST_PATIENCE_SECONDS * 2 ** min(self._handed_back[name], 16)
+        running = asyncio.create_task(self._slots.run(ticket, patience, self._queue_moved.set))
         try:
-            while not running.done():
+            while not (await asyncio.wait([running], timeout=HEARTBEAT_SECONDS))[0]:
                 activity.heartbeat()
-                await asyncio.wait([running], timeout=_HEARTBEAT_SECONDS)
         except asyncio.CancelledError:
             running.cancel()
             await asyncio.wait([running])
             return False  # raising would log a traceback for what is no fault
         finally:
             structlog.get_logger().debug("slot freed", job=name)
+        self._handed_back[name] += 1
         return running.result()
 
-    async def _start_notified(self) -> None:
+    async def _feed(self) -> None:
+        """Give the head of the queue its workflows. Every process does this."""
         while True:
-            tickets = [await self._notified.get()]
-            tickets += [
-                self._notified.get_nowait() for _ in range(min(_STARTS_AT_ONCE - 1, self._notified.qsize()))
-            ]
-            await asyncio.gather(*map(self._start, tickets))
+            self._queue_moved.clear()
+            with suppress(BackpropError):
+                head = await self._threads.store(self._jobs.queued, _JOBS_AHEAD + self._slots.count)
+                self._handed_back = Counter({each.name: self._handed_back[each.name] for each in head})
+                await self._start_missing(head)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._queue_moved.wait(), _SWEEP_SECONDS)
 
     async def _sweep(self) -> None:
-        """A row and its workflow are not made in one transaction, so rows are checked for a workflow."""
+        """Temporal may lose the workflow of a job that runs. One that ends soon is not worth asking about."""
         earlier: set[Ticket] = set()
         while True:
             with suppress(BackpropError):
-                tickets = await self._threads.store(self._jobs.unfinished, _SWEPT_JOBS)
-                oldest = time.monotonic() - _RECHECK_SECONDS
-                self._started = {ticket: at for ticket, at in self._started.items() if at > oldest}
-                for ticket in tickets:
-                    # One that is here for the first time is most likely on its way through.
-                    if ticket in earlier and ticket not in self._started and not await self._start(ticket):
-                        break
-                earlier = set(tickets)
+                running = set(await self._threads.store(self._jobs.running))
+                await self._start_missing(running & earlier)
+                earlier = running
             await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _start_missing(self, tickets: Iterable[Ticket]) -> None:
+        oldest = time.monotonic() - _RECHECK_SECONDS
+        self._started = {workflow: at for workflow, at in self._started.items() if at > oldest}
+        for ticket in tickets:
+            if _workflow_id(ticket) not in self._started and not await self._start(ticket):
+                return
 
     async def _start(self, ticket: Ticket) -> bool:
         try:
             await self._client.start_workflow(
                 TrainJob.run,
                 args=list(ticket),
-                id=f"{ticket.name}-{ticket.resumes}" if ticket.resumes else ticket.name,
+                id=_workflow_id(ticket),
                 task_queue=self._task_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 # The store alone knows whether a job has ended: one restored from a backup runs again.
@@ -160,13 +175,19 @@ class TemporalRunner:
                 task_timeout=timedelta(seconds=5),
                 rpc_timeout=_CALL_TIMEOUT,
             )
+        except WorkflowAlreadyStartedError:
+            pass  # a server before 1.24 knows no conflict policy
         except RPCError as error:
             structlog.get_logger().warning(
                 "Temporal did not take the job yet", job=ticket.name, error=str(error)
             )
             return False
-        self._started[ticket] = time.monotonic()
+        self._started[_workflow_id(ticket)] = time.monotonic()
         return True
+
+
+def _workflow_id(ticket: Ticket) -> str:
+    return f"{ticket.name}-{ticket.resumes}" if ticket.resumes else ticket.name
 
 
 def _read(file: Path | None) -> bytes | None:

@@ -9,12 +9,14 @@ import queue
 import signal
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 import structlog
 
+from backprop.errors import BackpropError
 from backpropd.config import logs
 from backpropd.config.faults import explain
 from backpropd.config.limits import Limits
@@ -31,6 +33,7 @@ class Line:
     def __init__(self) -> None:
         self.stopping = False
         self.cores = 1
+        self.attempt = 0  # of the present ticket, once it has begun
         self.tickets: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
         self._reports = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's stray print must not become a report
@@ -52,6 +55,7 @@ class Line:
             os._exit(0)  # the server has died, which must not count as the job's failure
 
     def started(self, attempt: int, waited_seconds: float) -> None:
+        self.attempt = attempt
         self.report("started", attempt=attempt, waited=waited_seconds)
 
     def checkpointed(self, seconds: float) -> None:
@@ -73,13 +77,23 @@ def main() -> None:
     os.nice(5)  # predictions come first
     line.report("ready")
     while True:
-        ticket = line.tickets.get()
+        ticket, line.attempt = line.tickets.get(), 0
         try:
             ended = run_job(store, ticket, line, limits, setup["checkpoint_seconds"])
         except Exception as error:
-            structlog.get_logger().warning("job interrupted", job=ticket.name, error=explain(error).message)
-            ended = False
-        line.report("returned", ended=ended)
+            _note_interruption(store, ticket, line.attempt, explain(error))
+            line.report("returned", ended=False, troubled=True)
+        else:
+            line.report("returned", ended=ended, troubled=False)
+
+
+def _note_interruption(store: Store, ticket: Ticket, attempt: int, error: BackpropError) -> None:
+    """A job waits out any outage. A fault that recurs while the store seems well counts against it."""
+    structlog.get_logger().warning("job interrupted", job=ticket.name, error=logs.with_cause(error))
+    if attempt:
+        with suppress(BackpropError, OSError):
+            store.check()
+            store.attempts.record_interruption(ticket, attempt, error.message)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError
 
 RUN_JOB = "run_job"
+HEARTBEAT_SECONDS = 5  # Temporal Cloud bills each one
 
-_AHEAD_OF_NEW_JOBS = Priority(priority_key=2)  # the default is 3
+_AHEAD_OF_NEW_JOBS = Priority(priority_key=2)  # the default is 3; servers before 1.31 may ignore it
 
 
 @workflow.defn
@@ -30,7 +31,7 @@ async def _has_ended(ticket: list[object], priority: Priority) -> bool:
             RUN_JOB,
             args=ticket,
             start_to_close_timeout=timedelta(days=365),
-            heartbeat_timeout=timedelta(seconds=8),
+            heartbeat_timeout=timedelta(seconds=2 * HEARTBEAT_SECONDS + 2),
             retry_policy=RetryPolicy(maximum_attempts=1),  # Temporal's retry would join the back of the queue
             priority=priority,
         )

@@ -13,11 +13,10 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed, NotFound
 from backpropd.store import history, job_rows
 from backpropd.store.database import Database
-from backpropd.store.files import Files, discard
+from backpropd.store.files import Files, delete_with_blobs
 from backpropd.store.jobs import Ticket
 from backpropd.store.schema import checkpoints
 from backpropd.store.tensors import Tensors
-from backpropd.store.usage import UNFINISHED
 from backpropd.store.versions import publish, summary_of
 
 # Both count since the last checkpoint. A restart of the whole server is seldom the job's fault.
@@ -75,8 +74,7 @@ class Attempt:
             row = {"job": job.name, "number": number, "blob": blob.key, "record": record.SerializeToString()}
             connection.execute(sa.insert(checkpoints), row)
             old = (checkpoints.c.job == job.name) & (checkpoints.c.number <= number - _KEPT_CHECKPOINTS)
-            pruned = connection.scalars(sa.delete(checkpoints).where(old).returning(checkpoints.c.blob))
-            discard(connection, list(pruned))
+            delete_with_blobs(connection, checkpoints, old)
             job_rows.update(connection, job.name, crashes=0, interruptions=0)
 
     def succeed(
@@ -106,7 +104,7 @@ class Attempt:
         return job.version
 
     def fail(self, error: BackpropError | str) -> None:
-        with self._writing() as (connection, job):
+        with self._writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job_rows.end(job, pb.JOB_STATE_FAILED, str(error))
                 job.resumable = not isinstance(error, _WOULD_RECUR)
@@ -115,14 +113,14 @@ class Attempt:
 
     def release(self) -> None:
         """Let go of the job. Unless it was cancelled, it is queued again."""
-        with self._writing() as (connection, job):
+        with self._writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job.state = pb.JOB_STATE_QUEUED
             job_rows.save(connection, job, held=False)
 
     @contextmanager
-    def _writing(self, *, synced: bool = True) -> Iterator[tuple[sa.Connection, pb.Job]]:
-        with self._database.write(synced=synced) as connection:
+    def _writing(self, **kind: bool) -> Iterator[tuple[sa.Connection, pb.Job]]:
+        with self._database.write(**kind) as connection:
             try:
                 row = job_rows.find(connection, self.job.name, lock=True)
             except NotFound:
@@ -138,20 +136,20 @@ class Attempts:
         self._files = files
 
     def begin(self, ticket: Ticket) -> Attempt | None:
-        """Take the job from whoever had it. None if there is nothing left to do for this ticket."""
+        """Take the job from whoever had it. None if there is nothing left to do for this ticket.
+
+        Raises ResourceExhausted on a full disk, where the job could only fail.
+        """
+        self._files.disk.require_room()
         with self._database.write() as connection:
-            row = _lock_unfinished(connection, ticket)
+            row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
             if row is None:
                 return None
-            job = job_rows.to_job(row)
             interruptions = row.interruptions + row.held
-            if interruptions >= MOST_INTERRUPTIONS:
-                problem = f"it was cut off {interruptions} times without reaching a checkpoint"
-                job_rows.end(
-                    job, pb.JOB_STATE_FAILED, f"{problem}; it may need more memory than the server has"
-                )
-                job_rows.save(connection, job, held=False)
+            if error := _cut_off(interruptions, "it may need more memory than the server has"):
+                _queue_or_fail(connection, row, error)
                 return None
+            job = job_rows.to_job(row)
             if not job.attempt:
                 job.start_time.GetCurrentTime()
             job.attempt += 1
@@ -160,24 +158,39 @@ class Attempts:
             job_rows.add_starting_layers(connection, job)
         return Attempt(self._database, self._files, job, row)
 
-    def record_crash(self, ticket: Ticket, attempt: int, cause: str) -> None:
-        """The attempt's worker died. The job is queued again, unless that keeps happening."""
-        with self._database.write() as connection:
-            row = _lock_unfinished(connection, ticket)
-            if row is None or row.attempt != attempt or not row.held:
-                return
-            job = job_rows.to_job(row)
-            job.state = pb.JOB_STATE_QUEUED
-            if row.crashes + 1 >= MOST_CRASHES:
-                job_rows.end(
-                    job, pb.JOB_STATE_FAILED, f"its worker died {MOST_CRASHES} times in a row: {cause}"
+    def record_crash(self, ticket: Ticket, attempt: int, cause: str, memory_bytes: int = 0) -> None:
+        """The attempt's worker died. The job is queued again, unless that keeps happening.
+
+        `memory_bytes` is what the job was seen to need, if that was the trouble.
+        """
+        with self._database.write(essential=True) as connection:
+            row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
+            if row and row.attempt == attempt and row.held:
+                crashes, needed = row.crashes + 1, max(row.memory_bytes, memory_bytes)
+                error = (
+                    f"its worker died {crashes} times in a row: {cause}" if crashes >= MOST_CRASHES else ""
                 )
-            job_rows.save(connection, job, held=False, crashes=row.crashes + 1)
+                _queue_or_fail(connection, row, error, crashes=crashes, memory_bytes=needed)
+
+    def record_interruption(self, ticket: Ticket, attempt: int, cause: str) -> None:
+        """The attempt met a fault that should pass. The job is queued again, unless it never does."""
+        with self._database.write(essential=True) as connection:
+            row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
+            if row and row.attempt == attempt:
+                count = row.interruptions + 1
+                _queue_or_fail(connection, row, _cut_off(count, cause), interruptions=count)
 
 
-def _lock_unfinished(connection: sa.Connection, ticket: Ticket) -> job_rows.Row | None:
-    try:
-        row = job_rows.find(connection, ticket.name, lock=True)
-    except NotFound:
-        return None
-    return row if row.state in UNFINISHED and row.resumes == ticket.resumes else None
+def _cut_off(interruptions: int, cause: str) -> str:
+    """The job's error, if that was one too many."""
+    if interruptions < MOST_INTERRUPTIONS:
+        return ""
+    return f"it was cut off {interruptions} times without reaching a checkpoint; {cause}"
+
+
+def _queue_or_fail(connection: sa.Connection, row: job_rows.Row, error: str, **columns: int) -> None:
+    job = job_rows.to_job(row)
+    job.state = pb.JOB_STATE_QUEUED
+    if error:
+        job_rows.end(job, pb.JOB_STATE_FAILED, error)
+    job_rows.save(connection, job, held=False, **columns)

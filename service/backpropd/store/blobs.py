@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from backprop.errors import FailedPrecondition
+
 
 class Blobs(Protocol):
     """Files by key. Keys are made by the store, never by a user."""
@@ -21,6 +23,9 @@ class Blobs(Protocol):
 
     def check(self) -> None:
         """Raises Unavailable if blobs cannot be reached."""
+
+    def check_rights(self) -> None:
+        """Raises FailedPrecondition unless blobs may be added and deleted."""
 
 
 class Folder:
@@ -46,6 +51,10 @@ class Folder:
 
     def check(self) -> None:
         self._root.stat()
+
+    def check_rights(self) -> None:
+        if not os.access(self._root, os.W_OK):
+            raise FailedPrecondition(f"the server may not write to {self._root}")
 
 
 def sync(path: Path) -> None:

@@ -6,19 +6,28 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import obstore
-from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from backprop.errors import InvalidArgument, Unavailable
+from backprop.errors import BackpropError, FailedPrecondition, InvalidArgument, ResourceExhausted, Unavailable
+from backpropd.config.limits import MIB
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig
 
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_SILENCE = timedelta(seconds=30)
+# Long enough to outlast S3's SlowDown. obstore's default of three minutes is more than callers wait.
+_RETRYING = timedelta(seconds=20)
+# With these, an upload gets through at 0.6 Mbit/s.
+_PART_BYTES, _PARTS_AT_ONCE, _PART_TIME = 5 * MIB, 4, timedelta(minutes=5)
+_MOST_PARTS = 10_000  # S3's limit
+_PROBE = "probe"
 
 
 class Bucket:
@@ -26,37 +35,54 @@ class Bucket:
         self._scratch = scratch
         if not re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", url):
             raise InvalidArgument("--blob-url must be s3://BUCKET/PREFIX; AWS_* variables give the rest")
-        try:
-            self._store = S3Store.from_url(
-                url,
-                disable_bulk_delete=True,  # not every S3 server has it
-                client_options=_client_options(),
-                # The default is three minutes; callers and the job runner retry by themselves.
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
-            )
-        except BaseError as error:
-            raise InvalidArgument("--blob-url or an AWS_* variable cannot be used") from error
+        # `timeout` covers a whole request. `read_timeout` runs until the reply, even while a body is sent.
+        self._reader = _client(url, _RETRYING, {"timeout": timedelta(hours=1), "read_timeout": _SILENCE})
+        self._writer = _client(url, _RETRYING, {"timeout": _PART_TIME})
+        self._prober = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
 
     def add(self, key: str, file: Path) -> None:
-        with _translated():
-            obstore.put(self._store, key, file)
+        part_bytes = max(_PART_BYTES, file.stat().st_size // _MOST_PARTS + 1)
+        with _translated("PutObject"):
+            obstore.put(self._writer, key, file, chunk_size=part_bytes, max_concurrency=_PARTS_AT_ONCE)
 
     @contextmanager
     def fetch(self, key: str) -> Iterator[Path]:
         with tempfile.NamedTemporaryFile(dir=self._scratch) as copy:
-            with _translated():
-                copy.writelines(obstore.get(self._store, key).stream())
+            with _translated("GetObject"):
+                copy.writelines(obstore.get(self._reader, key).stream())
             copy.flush()
             yield Path(copy.name)
 
     def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError), _translated():
-            obstore.delete(self._store, key)
+        with suppress(FileNotFoundError), _translated("DeleteObject"):
+            obstore.delete(self._reader, key)
 
     def check(self) -> None:
         # A listing costs twelve times as much, and the reply to HEAD would not say what is missing.
-        with suppress(FileNotFoundError), _translated():
-            obstore.get(self._store, "probe")
+        with suppress(FileNotFoundError), _translated("GetObject or ListBucket"):
+            obstore.get(self._prober, _PROBE)
+
+    def check_rights(self) -> None:
+        # A server must start on a bucket that is full or busy, and so let its users delete.
+        with suppress(ResourceExhausted, Unavailable), _translated("PutObject"):
+            obstore.put(self._prober, _PROBE, b"")
+        self.delete(_PROBE)
+
+
+def _client(url: str, retrying: timedelta, timeouts: "ClientConfig") -> S3Store:
+    try:
+        return S3Store.from_url(
+            url,
+            disable_bulk_delete=True,  # not every S3 server has it
+            client_options=_client_options() | timeouts,
+            retry_config={
+                "max_retries": 100,  # the time ends it
+                "retry_timeout": retrying,
+                "backoff": {"init_backoff": retrying / 100, "max_backoff": retrying / 5, "base": 2},
+            },
+        )
+    except BaseError as error:
+        raise InvalidArgument("--blob-url or an AWS_* variable cannot be used") from error
 
 
 def _client_options() -> "ClientConfig":
@@ -67,9 +93,6 @@ def _client_options() -> "ClientConfig":
             raise InvalidArgument(f"{name} must be a URL such as https://HOST:PORT, not {endpoint!r}")
     options: ClientConfig = {
         "allow_http": any(endpoint.startswith("http://") for endpoint in endpoints.values()),
-        # The default of 30 s covers a whole download, which a large table would exceed.
-        "timeout": timedelta(hours=1),
-        "read_timeout": timedelta(seconds=30),
     }
     if authorities := os.environ.get("AWS_CA_BUNDLE"):
         options["root_certificate"] = Path(authorities).read_bytes()
@@ -77,7 +100,7 @@ def _client_options() -> "ClientConfig":
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated(right: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
@@ -85,7 +108,21 @@ def _translated() -> Iterator[None]:
         if "NoSuchKey" in str(error):
             raise
         raise Unavailable("the blob store's bucket cannot be found") from error
-    except (PermissionDeniedError, UnauthenticatedError) as error:
-        raise Unavailable("the blob store refuses the server's credentials") from error
     except BaseError as error:
-        raise Unavailable("the blob store cannot be reached; try again") from error
+        raise _meaning(str(error), right) from error
+
+
+def _meaning(report: str, right: str) -> BackpropError:
+    """obstore gives a reply's status and S3's code only as text."""
+    reply = re.search(r"status code: (\d+)(?:.*?<Code>([\w.]+))?", report, re.DOTALL)
+    if not reply:
+        return Unavailable("the blob store cannot be reached; try again")
+    status, code = int(reply[1]), reply[2] or ""
+    answer = f"{status} {code}".strip()
+    if status == HTTPStatus.INSUFFICIENT_STORAGE or "QuotaExceeded" in code:
+        return ResourceExhausted(f"the blob store is full ({answer}), so nothing was saved; free some space")
+    if code == "AccessDenied":
+        return FailedPrecondition(f"the blob store denies the server the right to {right}")
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):  # as while keys are being replaced
+        return Unavailable(f"the blob store refuses the server's credentials ({answer})")
+    return Unavailable(f"the blob store answers {answer}; try again")

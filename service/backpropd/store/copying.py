@@ -1,5 +1,6 @@
 """A consistent copy of a store that is in use: a backup, or a move to PostgreSQL and S3."""
 
+import errno
 import secrets
 import shutil
 import tempfile
@@ -10,49 +11,73 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from backprop.errors import DataLoss, FailedPrecondition, Unavailable
+from backprop.errors import BackpropError, DataLoss, FailedPrecondition
 from backpropd.store import schema
+from backpropd.store.files import kind_of
 from backpropd.store.store import Store
+from backpropd.store.tensors import read_tensors
 
-_HOLD_SECONDS = 600
+_HOLD_SECONDS = 60
 _BLOBS_AT_ONCE = 4  # most are small, and cost a round trip rather than bandwidth
 _OWN_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
 _COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _OWN_TABLES]
 
 
-def copy_store(source: Store, destination: Store) -> int:
-    """Returns the number of blobs. The rows arrive last and all at once, so a failed copy shows as empty."""
+class Copied(NamedTuple):
+    files: int
+    faults: list[str]  # one for each file that was left out
+
+
+def copy_store(source: Store, destination: Store) -> Copied:
+    """Copy the records and each whole file. The rows arrive last, so a failed copy shows as empty."""
     with destination.database.read() as connection:
         if any(connection.scalar(sa.select(sa.exists(table))) for table in _COPIED_TABLES):
             raise FailedPrecondition("the destination already holds records; give an empty one")
     with _holding(source), source.database.read() as snapshot:
         source.database.allow_long_transaction(snapshot)
-        keys = [
-            key
-            for table in _COPIED_TABLES
-            if "blob" in table.c
-            for key in snapshot.scalars(sa.select(table.c.blob).where(table.c.blob.is_not(None)))
-        ]
+        owners = dict(_blobs_and_owners(snapshot))
         with ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
-            list(pool.map(partial(_copy_blob, source, destination), keys))
+            problems = dict(
+                zip(owners, pool.map(partial(_copy_blob, source, destination), owners), strict=True)
+            )
         with destination.database.write() as connection:
             destination.database.allow_long_transaction(connection)
             for table in _COPIED_TABLES:
                 _copy_rows(snapshot, connection, table)
-    return len(keys)
+    faults = [f"{owners[key]}: {problem} ({key})" for key, problem in problems.items() if problem]
+    return Copied(len(owners) - len(faults), faults)
 
 
-def _copy_blob(source: Store, destination: Store, key: str) -> None:
-    try:
-        with source.blobs.fetch(key) as file, tempfile.TemporaryDirectory(dir=destination.scratch) as folder:
-            destination.blobs.add(key, Path(shutil.copyfile(file, Path(folder, key))))
-    except FileNotFoundError as error:
-        raise DataLoss(
-            f"the blob {key} is missing from the source, so the copy would not be whole"
-        ) from error
+def _blobs_and_owners(snapshot: sa.Connection) -> Iterator[tuple[str, str]]:
+    for table in _COPIED_TABLES:
+        if "blob" in table.c:
+            naming = [table.c.name] if "name" in table.c else table.primary_key
+            for key, *name in snapshot.execute(sa.select(table.c.blob, *naming).where(table.c.blob != "")):
+                yield key, ("@" if table is schema.versions else "/").join(map(str, name))
+
+
+def _copy_blob(source: Store, destination: Store, key: str) -> str:
+    """Returns what is wrong with it, if anything. The copy is what is checked."""
+    kind = kind_of(key)
+    with tempfile.TemporaryDirectory(dir=destination.scratch) as folder:
+        try:
+            with source.blobs.fetch(key) as file:
+                copy = Path(shutil.copyfile(file, Path(folder, key)))
+            read_tensors(copy, kind, mapped=True)
+        except FileNotFoundError:
+            return f"the {kind}'s file is missing"
+        except DataLoss as error:
+            return error.message
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return f"the {kind}'s file cannot be read"
+        destination.blobs.add(key, copy)
+    return ""
 
 
 def _copy_rows(snapshot: sa.Connection, connection: sa.Connection, table: sa.Table) -> None:
@@ -71,17 +96,17 @@ def _holding(store: Store) -> Iterator[None]:
 
     def renew() -> None:
         while not done.wait(_HOLD_SECONDS / 10):
-            with suppress(Unavailable), store.database.write() as connection:
+            with suppress(BackpropError), store.database.write(essential=True) as connection:
                 connection.execute(
                     sa.update(schema.holds).where(ours).values(until=time.time() + _HOLD_SECONDS)
                 )
 
-    with store.database.write() as connection:
+    with store.database.write(essential=True) as connection:
         connection.execute(sa.insert(schema.holds), {"name": name, "until": time.time() + _HOLD_SECONDS})
     threading.Thread(target=renew, daemon=True).start()
     try:
         yield
     finally:
         done.set()
-        with store.database.write() as connection:
+        with store.database.write(essential=True) as connection:
             connection.execute(sa.delete(schema.holds).where(ours))

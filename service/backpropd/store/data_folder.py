@@ -10,9 +10,12 @@ from pathlib import Path
 import filelock
 
 from backprop.errors import FailedPrecondition
+from backprop.text import quoted
 from backpropd.config.settings import Location
 from backpropd.store import Store
 from backpropd.store.blobs import sync
+from backpropd.store.database import require_format
+from backpropd.store.disk import Reserve
 from backpropd.store.store import DATABASE_FILE
 
 # The scratch folder is emptied at every start, so it has a name that a user's own folder will not have.
@@ -20,7 +23,7 @@ _LOCK_FILE, _SCRATCH = "backprop.lock", "backprop-scratch"
 
 
 @contextmanager
-def owned_store(location: Location) -> Iterator[Store]:
+def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]:
     """The store, created or migrated, with its folder locked. Raises FailedPrecondition if another has it."""
     folder = location.folder
     folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -36,11 +39,14 @@ def owned_store(location: Location) -> Iterator[Store]:
             f"another server is using {folder}; stop it, or give another --data-dir"
         ) from None
     try:
-        scratch = folder / _SCRATCH
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir(0o700)
+        scratch, reserve = folder / _SCRATCH, Reserve(folder)
+        with reserve.lent():
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir(0o700)
         with closing(Store(location, scratch)) as store:
             store.prepare()
+            if reserved and not location.database_url:
+                reserve.create()
             sync(folder)
             yield store
     finally:
@@ -48,27 +54,33 @@ def owned_store(location: Location) -> Iterator[Store]:
 
 
 @contextmanager
-def visited_store(location: Location) -> Iterator[Store]:
+def visited_store(location: Location, scratch: Path) -> Iterator[Store]:
     """A store that a server may be using."""
-    if not location.database_url:
-        require_data(location.folder)
-    with tempfile.TemporaryDirectory() as scratch, closing(Store(location, Path(scratch))) as store:
-        store.database.require_format()
+    with closing(Store(location, scratch)) as store:
+        require_format(store.database)
         yield store
 
 
 @contextmanager
 def new_store(folder: Path) -> Iterator[Store]:
-    """An empty store, which appears under its name only if the block succeeds."""
+    """An empty store, which becomes a data folder under that name only if the block succeeds."""
     folder = folder.absolute()
-    if folder.exists() and any(folder.iterdir()):
-        raise FailedPrecondition(f"{folder} is not empty; give a new folder")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f"{folder.name}.partial-") as partial:
-        with owned_store(Location(Path(partial, "data"))) as store:
+    # One that exists may be a mounted volume, which cannot be replaced and whose parent is another disk.
+    in_place = folder.exists()
+    if in_place and (held := sorted({entry.name for entry in folder.iterdir()} - {"lost+found"})):
+        raise FailedPrecondition(f"{folder} is not empty, but holds {quoted(*held)}; give a new folder")
+    home = folder if in_place else folder.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home, prefix=f"{folder.name}.partial-") as partial:
+        made = Path(partial, "data")
+        with owned_store(Location(made), reserved=False) as store:
             yield store
-        Path(partial, "data").replace(folder)
-    sync(folder.parent)
+        if in_place:
+            for entry in sorted(made.iterdir(), key=lambda entry: entry.name == DATABASE_FILE):
+                entry.replace(folder / entry.name)  # the database last, since that makes it a data folder
+        else:
+            made.replace(folder)
+    sync(home)
 
 
 def require_data(folder: Path) -> None:

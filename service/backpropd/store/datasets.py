@@ -8,7 +8,7 @@ from backprop.errors import DataLoss, NotFound
 from backprop.wire import Texts
 from backpropd.config.names import checked
 from backpropd.store.database import Database
-from backpropd.store.files import Files, discard
+from backpropd.store.files import Files, delete_with_blobs
 from backpropd.store.pages import read_page
 from backpropd.store.requests import Requests
 from backpropd.store.schema import datasets, jobs
@@ -80,14 +80,10 @@ class Datasets:
 
     def delete(self, name: str) -> None:
         """Raises FailedPrecondition while a job needs it."""
-        with self._database.write() as connection:
-            key = connection.scalar(
-                sa.delete(datasets).where(_named(name, "name")).returning(datasets.c.blob)
-            )
-            if key is None:
+        with self._database.write(essential=True) as connection:
+            if not delete_with_blobs(connection, datasets, _named(name, "name")):
                 raise _missing(name, "name")
             refuse_if_used(connection, name, (jobs.c.dataset == name) | (jobs.c.validation_dataset == name))
-            discard(connection, [key])
 
 
 def pin_dataset(connection: sa.Connection, name: str, field: str, *, lock: bool = True) -> str:

@@ -3,7 +3,7 @@
 import secrets
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,11 @@ from backprop.errors import BackpropError, DataLoss, Unavailable
 from backprop.wire import Array
 from backpropd.store.blobs import Blobs
 from backpropd.store.database import Database
+from backpropd.store.disk import Disk
 from backpropd.store.schema import holds, loose_blobs
 from backpropd.store.tensors import Tensors, read_tensors, write_tensors
 
+_REMOVED_AT_ONCE = 100
 _SLOWEST_WRITE = 60  # a write is taken for abandoned after this many grace periods
 
 
@@ -34,11 +36,17 @@ class NewBlob:
         self.kept = True
 
 
-def discard(connection: sa.Connection, keys: list[str]) -> None:
-    """Call this in the transaction that deletes the rows that name the blobs."""
-    if keys:
-        rows = [{"key": key, "deleted": True, "since": time.time()} for key in keys]
+def kind_of(key: str) -> str:
+    return key.rpartition("-")[0]
+
+
+def delete_with_blobs(connection: sa.Connection, table: sa.Table, chosen: sa.ColumnElement[bool]) -> int:
+    """Delete rows, and leave the blobs that they name to be collected. Returns the number of rows."""
+    keys = connection.scalars(sa.select(table.c.blob).where(chosen).with_for_update()).all()
+    connection.execute(sa.delete(table).where(chosen))
+    if rows := [{"key": key, "deleted": True, "since": time.time()} for key in keys if key]:
         connection.execute(sa.insert(loose_blobs), rows)
+    return len(keys)
 
 
 class Files:
@@ -46,10 +54,12 @@ class Files:
         self._database = database
         self._blobs = blobs
         self._scratch = scratch
+        self.disk = Disk(scratch)
 
     @contextmanager
     def adding(self, kind: str, tensors: Mapping[str, Array]) -> Iterator[NewBlob]:
         """Write a blob that is removed again unless the block keeps it."""
+        self.disk.require_room(sum(tensor.nbytes for tensor in tensors.values()))
         blob = NewBlob(f"{kind}-{secrets.token_hex(12)}.safetensors", 0)
         with self._database.write() as connection:
             connection.execute(
@@ -66,7 +76,7 @@ class Files:
             # Once `keep` has run, a commit that seemed to fail may have happened: only the collector knows.
             if not blob.kept:
                 with suppress(BackpropError, OSError):
-                    self._remove(blob.key)
+                    self._remove([blob.key])
 
     def read(self, key: str, kind: str, *, mapped: bool = False) -> Tensors:
         """Raises DataLoss."""
@@ -77,20 +87,28 @@ class Files:
             raise DataLoss(f"the {kind}'s file is missing") from error
 
     def collect(self, grace_seconds: float) -> int:
-        """Remove blobs that this database recorded as deleted or left unfinished. Returns how many."""
+        """Remove blobs that this database recorded as deleted or left unfinished. Returns how many.
+
+        On a full disk, the deleted ones get no grace.
+        """
         now = time.time()
         abandoned = ~loose_blobs.c.deleted & (loose_blobs.c.since < now - _SLOWEST_WRITE * grace_seconds)
-        due = loose_blobs.c.deleted & (loose_blobs.c.since < now - grace_seconds)
+        expiry = now - grace_seconds if self.disk.has_room() else now
+        due = loose_blobs.c.deleted & (loose_blobs.c.since < expiry)
         unheld = ~sa.exists().where(holds.c.until > now)
-        with self._database.write() as connection:
+        with self._database.read() as connection:
+            if not connection.scalar(sa.select(sa.exists().where(abandoned | due, unheld))):
+                return 0
+        with self._database.write(essential=True) as connection:
             connection.execute(sa.update(loose_blobs).where(abandoned).values(deleted=True))
             # A copy that begins after this query cannot name these blobs: their rows are already gone.
             keys = connection.scalars(sa.select(loose_blobs.c.key).where(due, unheld)).all()
-        for key in keys:
-            self._remove(key)
+        for start in range(0, len(keys), _REMOVED_AT_ONCE):
+            self._remove(keys[start : start + _REMOVED_AT_ONCE])
         return len(keys)
 
-    def _remove(self, key: str) -> None:
-        self._blobs.delete(key)
-        with self._database.write(synced=False) as connection:
-            connection.execute(sa.delete(loose_blobs).where(loose_blobs.c.key == key))
+    def _remove(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            self._blobs.delete(key)
+        with self._database.write(synced=False, essential=True) as connection:
+            connection.execute(sa.delete(loose_blobs).where(loose_blobs.c.key.in_(keys)))

@@ -8,6 +8,7 @@ from backprop import v1 as pb
 from backprop.errors import NotFound
 from backpropd.config.names import checked
 from backpropd.store.schema import jobs, starting_layers
+from backpropd.store.usage import UNFINISHED
 
 Row = sa.Row[*tuple[Any, ...]]
 
@@ -21,6 +22,12 @@ def find(connection: sa.Connection, name: str, *, lock: bool = False, field: str
     if row is None:
         raise NotFound(f"no job named {name!r}", field)
     return row
+
+
+def find_unfinished(connection: sa.Connection, name: str, resumes: int, *, lock: bool = False) -> Row | None:
+    """None if the job has ended, or has been resumed again."""
+    row = connection.execute(_LOCK if lock else _SELECT, {"job": name}).first()
+    return row if row and row.state in UNFINISHED and row.resumes == resumes else None
 
 
 def to_job(row: Row) -> pb.Job:

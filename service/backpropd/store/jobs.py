@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -14,13 +14,15 @@ from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, par
 from backpropd.store import history, job_rows, queue
 from backpropd.store.database import Database
 from backpropd.store.datasets import pin_dataset
-from backpropd.store.files import Files, discard
+from backpropd.store.files import Files, delete_with_blobs
 from backpropd.store.pages import read_page
 from backpropd.store.requests import Requests
 from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import UNFINISHED
 from backpropd.store.versions import lock_model, resolve
+
+_TICKETS = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
 
 
 class Ticket(NamedTuple):
@@ -87,10 +89,10 @@ class Jobs:
                 row |= dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
                 for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
                     row[column] = getattr(job, column)
-                [seq] = connection.execute(sa.insert(jobs), row).inserted_primary_key or ()
+                keys: Any = connection.execute(sa.insert(jobs), row).inserted_primary_key
                 if layers:
                     connection.execute(sa.insert(starting_layers), {"job": job.name, "spec": layers})
-                job.queue_position = queue.position(connection, turn, seq)
+                job.queue_position = queue.position(connection, turn, keys.seq)
                 return job.name
 
             name = self.requests.once(request_id, insert)
@@ -138,7 +140,7 @@ class Jobs:
             return {row.name: row.revision for row in rows}
 
     def cancel(self, name: str) -> None:
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             job = job_rows.to_job(job_rows.find(connection, name, lock=True))
             if job.state in UNFINISHED:
                 job_rows.end(job, pb.JOB_STATE_CANCELLED)
@@ -163,14 +165,14 @@ class Jobs:
 
     def delete(self, name: str) -> None:
         """Raises FailedPrecondition until it has ended."""
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             row = job_rows.find(connection, name, lock=True)
             if row.state in UNFINISHED:
                 raise FailedPrecondition(f"{name} has not ended; cancel it first", "name")
-            saved = sa.delete(checkpoints).where(checkpoints.c.job == name).returning(checkpoints.c.blob)
-            discard(connection, [*connection.scalars(saved), *filter(None, [row.blob])])
-            for column in (epochs.c.job, starting_layers.c.job, jobs.c.name):
-                connection.execute(sa.delete(column.table).where(column == name))
+            delete_with_blobs(connection, checkpoints, checkpoints.c.job == name)
+            delete_with_blobs(connection, jobs, jobs.c.name == name)
+            for table in (epochs, starting_layers):
+                connection.execute(sa.delete(table).where(table.c.job == name))
 
     def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
         query = sa.select(checkpoints.c.record).where(checkpoints.c.job == name)
@@ -189,16 +191,19 @@ class Jobs:
             raise NotFound(f"no checkpoint named {name!r}; a job keeps only its newest ones", field)
         return self._files.read(key, "checkpoint")
 
-    def unfinished(self, queued: int) -> Sequence[Ticket]:
-        """The jobs that run or were interrupted, and then so many from the head of the queue."""
-        tickets = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
-        running, waiting = tickets.where(jobs.c.state == pb.JOB_STATE_RUNNING), tickets.where(queue.QUEUED)
+    def running(self) -> Sequence[Ticket]:
+        """Also those whose worker has vanished."""
+        return self._tickets(_TICKETS.where(jobs.c.state == pb.JOB_STATE_RUNNING))
+
+    def queued(self, count: int) -> Sequence[Ticket]:
+        """The head of the queue."""
+        return self._tickets(_TICKETS.where(queue.QUEUED).limit(count))
+
+    def current(self, ticket: Ticket) -> Ticket | None:
+        """The ticket as the job now stands. None if there is nothing left to do for it."""
         with self._database.read() as connection:
-            return [
-                Ticket(*row)
-                for query in (running, waiting.limit(queued))
-                for row in connection.execute(query)
-            ]
+            row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes)
+        return ticket._replace(memory_bytes=row.memory_bytes) if row else None
 
     def census(self) -> Census:
         with self._database.read() as connection:
@@ -210,6 +215,10 @@ class Jobs:
             queued = sa.select(jobs).where(queue.QUEUED).order_by(jobs.c.seq)
             oldest = connection.execute(queued.limit(1)).first()
         return Census(dict(counts), progress, job_rows.to_job(oldest) if oldest else None)
+
+    def _tickets(self, query: sa.Select[str, int, int]) -> Sequence[Ticket]:
+        with self._database.read() as connection:
+            return [Ticket(*row) for row in connection.execute(query)]
 
 
 def _admit(connection: sa.Connection, job: pb.Job, caller: str, limits: Limits) -> int:

@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
 from backpropd.config.names import LATEST, Reference, checked, checked_alias, parse_reference
 from backpropd.store.database import Database
-from backpropd.store.files import Files, discard
+from backpropd.store.files import Files, delete_with_blobs
 from backpropd.store.pages import read_page
 from backpropd.store.requests import Requests
 from backpropd.store.schema import jobs, models, promotions, traffic, versions
@@ -74,7 +74,7 @@ class Models:
         wanted, alias = parse_reference(reference, "name"), checked_alias(alias)
         if wanted == Reference(wanted.model):
             wanted = Reference(wanted.model, alias=LATEST)
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             lock_model(connection, wanted.model)
             model, number, _ = resolve(connection, wanted, "name")
             if _get(connection, model).aliases.get(alias) != number:
@@ -96,13 +96,13 @@ class Models:
             connection.execute(sa.delete(promotions).where(history, promotions.c.seq > earlier))
             return model
 
-        return self.get(self._rollbacks.once(request_id, undo))
+        return self.get(self._rollbacks.once(request_id, undo, essential=True))
 
     def delete_alias(self, model: str, alias: str) -> pb.Model:
         named = (promotions.c.model == checked(model, "model")) & (
             promotions.c.alias == checked(alias, "alias")
         )
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             lock_model(connection, model)
             if not connection.execute(sa.delete(promotions).where(named)).rowcount:
                 _get(connection, model)
@@ -111,7 +111,7 @@ class Models:
 
     def delete(self, name: str) -> None:
         """Raises FailedPrecondition while an alias or a job uses one of its versions."""
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             lock_model(connection, checked(name, "name"))
             _delete_versions(connection, _get(connection, name), None)
 
@@ -122,7 +122,7 @@ class Models:
             raise InvalidArgument(
                 f"name the version to delete by number, such as {reference.model}@1", "name"
             )
-        with self._database.write() as connection:
+        with self._database.write(essential=True) as connection:
             lock_model(connection, reference.model)
             resolve(connection, reference, "name")
             _delete_versions(connection, _get(connection, reference.model), reference.number)
@@ -164,7 +164,5 @@ def _delete_versions(connection: sa.Connection, model: pb.Model, number: int | N
 
     for table in (promotions, traffic):
         connection.execute(sa.delete(table).where(chosen(table)))
-    keys = list(connection.scalars(sa.delete(versions).where(chosen(versions)).returning(versions.c.blob)))
-    discard(connection, keys)
-    left = model.version_count - len(keys)
+    left = model.version_count - delete_with_blobs(connection, versions, chosen(versions))
     connection.execute(sa.update(models).where(models.c.name == model.name).values(version_count=left))

@@ -24,10 +24,10 @@ class Requests:
         with self._database.read() as connection:
             return self._result(connection, request_id)
 
-    def once(self, request_id: str, act: Callable[[sa.Connection], str]) -> str:
+    def once(self, request_id: str, act: Callable[[sa.Connection], str], *, essential: bool = False) -> str:
         """Run `act` in a transaction and return its result, or return an earlier call's."""
         try:
-            with self._database.write() as connection:
+            with self._database.write(essential=essential) as connection:
                 if not request_id:
                     return act(connection)
                 if earlier := self._result(connection, request_id):

@@ -9,7 +9,7 @@ from backprop.errors import FailedPrecondition
 from backpropd.config.settings import Location
 from backpropd.store.attempts import Attempts
 from backpropd.store.blobs import Blobs, Folder
-from backpropd.store.database import Database
+from backpropd.store.database import migrate, open_database
 from backpropd.store.datasets import Datasets
 from backpropd.store.files import Files
 from backpropd.store.jobs import Jobs
@@ -25,9 +25,10 @@ class Store:
     def __init__(self, location: Location, scratch: Path) -> None:
         """`scratch` is for files on their way in or out, on the same file system as the folder."""
         self.scratch = scratch
-        self.database = Database(location.database_url or location.folder / DATABASE_FILE)
+        self.database = open_database(location.database_url or location.folder / DATABASE_FILE)
         self.blobs = _open_blobs(location, scratch)
         self.files = Files(self.database, self.blobs, scratch)
+        self.disk = self.files.disk
         self.datasets = Datasets(self.database, self.files)
         self.jobs = Jobs(self.database, self.files)
         self.attempts = Attempts(self.database, self.files)
@@ -35,7 +36,9 @@ class Store:
 
     def prepare(self) -> None:
         """Create or migrate the store. Raises FailedPrecondition if its two halves do not belong together."""
-        self.database.migrate()
+        migrate(self.database)
+        self.blobs.check()  # it gives up sooner than the calls below
+        self.blobs.check_rights()
         ours, theirs = self._database_id(), self._blobs_id()
         if theirs is None and self.is_empty():
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
@@ -57,8 +60,12 @@ class Store:
         self.blobs.check()
 
     def collect(self, grace_seconds: float) -> int:
-        forget_old_requests(self.database)
-        return self.files.collect(grace_seconds)
+        """Free the space of what was deleted. Returns the number of blobs."""
+        count = self.files.collect(grace_seconds)
+        self.database.shrink()
+        if self.disk.has_room():
+            forget_old_requests(self.database)
+        return count
 
     def close(self) -> None:
         self.database.close()

@@ -74,9 +74,8 @@ def lock_model(connection: sa.Connection, name: str) -> None:
 def publish(connection: sa.Connection, version: pb.Version, blob: NewBlob) -> str:
     """Give the version its number and store it. Returns its name."""
     blob.keep(connection)
-    version.number = connection.execute(
-        _NEXT_NUMBER, {"name": version.model, "now": time.time()}
-    ).scalar_one()
+    connection.execute(_TAKE_NUMBER, {"name": version.model, "now": time.time()})
+    version.number = connection.execute(_LAST_NUMBER, {"name": version.model}).scalar_one()
     version.name = f"{version.model}@{version.number}"
     version.size_bytes = blob.size
     version.create_time.GetCurrentTime()
@@ -101,11 +100,11 @@ def summary_of(version: pb.Version) -> pb.Version:
 
 
 # SQLite and PostgreSQL spell an upsert alike, but SQLAlchemy builds it for one dialect at a time.
-_NEXT_NUMBER = sa.text("""
+_TAKE_NUMBER = sa.text("""
     INSERT INTO models (name, last_number, version_count, create_time) VALUES (:name, 1, 1, :now)
     ON CONFLICT (name) DO UPDATE SET
         last_number = models.last_number + 1,
         version_count = models.version_count + 1,
         create_time = CASE WHEN models.version_count = 0 THEN excluded.create_time ELSE models.create_time END
-    RETURNING last_number
 """)
+_LAST_NUMBER = sa.select(models.c.last_number).where(models.c.name == sa.bindparam("name"))

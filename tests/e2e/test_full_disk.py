@@ -1,0 +1,55 @@
+"""A server whose disk is full to the last byte."""
+
+import httpx
+import numpy as np
+import pytest
+
+import backprop
+from tests.e2e.tables import ENDLESS, QUICK, blobs
+from tests.harness import Server, backpropd, wait_until
+
+
+def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
+    server = Server(tmp_path, prefix=disk.prefix, data_dir=disk.mount / "data", workers=1)
+    with server, server.client(timeout=60) as bp:
+        dataset = bp.datasets.upload(blobs())
+        large = bp.datasets.upload(np.random.default_rng(0).normal(size=(300_000, 10)))
+        versions = [bp.train(dataset, "label", model="kept", **QUICK).wait() for _ in range(3)]
+        running = bp.train(dataset, "label", model="endless", **ENDLESS)
+        next(running.watch())
+        unwanted, waiting = (bp.train(dataset, "label", model="waiting", **QUICK) for _ in range(2))
+
+        disk.fill()
+        with pytest.raises(backprop.JobFailed, match="disk is full"):
+            running.wait()
+        wait_until(lambda: server.readiness().status_code == 503)
+        assert "disk is full" in server.readiness().text
+        for grow in (lambda: bp.datasets.upload(blobs()), lambda: bp.train(dataset, "label", model="new")):
+            with pytest.raises(backprop.ResourceExhausted, match="disk is full"):
+                grow()
+
+        # Whatever filled the disk takes all that is freed, and a restart is no worse off.
+        for act in (
+            unwanted.cancel,
+            lambda: bp.models.promote("kept@1"),
+            lambda: bp.models.promote("kept@2"),
+            lambda: bp.models.rollback("kept"),
+            server.restart,
+            lambda: bp.models.delete("kept@3"),
+            lambda: bp.jobs.delete(versions[0].job),
+        ):
+            disk.fill()
+            act()
+        assert bp.predict("kept", blobs(3)).version == "kept@1"
+        assert httpx.get(f"{server.http_url}/v2/health/ready", trust_env=False).is_success
+        backup = backpropd("backup", tmp_path / "copy", "--data-dir", server.data_dir, prefix=disk.prefix)
+        assert backup.returncode == 0, backup.stderr
+        assert (waiting.refresh().state, waiting.attempt) == ("queued", 0)
+        assert len(server.log("job interrupted")) <= 2, "it is not tried again and again"
+
+        disk.fill()
+        bp.datasets.delete(large)
+        wait_until(lambda: server.readiness().is_success, 20)  # well before --collect-seconds
+        assert waiting.wait().name == "waiting@1"
+        assert running.resume().state in ("queued", "running")
+        assert not server.log("internal error")

@@ -1,0 +1,107 @@
+"""What is particular to the database of a single server."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import DataLoss, FailedPrecondition, Unavailable
+from backpropd.config.settings import Location
+from backpropd.store import schema, sqlite
+from backpropd.store.data_folder import owned_store
+from tests.store.records import WEIGHTS, add_dataset, add_job, begin, succeed
+from tests.store.test_migrations import FIRST
+
+HOLD = sa.insert(schema.holds).values(name="hold", until=0)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with owned_store(Location(tmp_path)) as store:
+        yield store
+
+
+@pytest.mark.parametrize("made_by", ["this release", "the first"])
+def test_a_deleted_history_gives_its_space_back_and_takes_none_meanwhile(tmp_path, made_by):
+    def size():
+        return sum(file.stat().st_size for file in tmp_path.glob("backprop.db*")) / 2**20
+
+    if made_by == "the first":
+        shutil.copytree(FIRST, tmp_path, dirs_exist_ok=True)
+    with owned_store(Location(tmp_path)) as store:
+        jobs = [add_job(store) for _ in range(2)]
+        for job, runs in zip(jobs, (100, 3), strict=True):  # a million epochs, and some to be moved
+            for run in range(runs):
+                with store.database.write(synced=False) as connection:
+                    row = {"job": job.name, "last": run + 1, "rows": np.ones((10_000, 4)).tobytes()}
+                    connection.execute(sa.insert(schema.epochs), row)
+        before = size()
+        store.jobs.cancel(jobs[0].name)
+        store.jobs.delete(jobs[0].name)
+        assert 30 < size() < before + 1
+        store.collect(60)
+        assert size() < 8
+        assert store.jobs.history(jobs[1].name).sum() == 120_000
+
+
+def test_no_other_process_writes_until_a_commit_and_its_checkpoint_are_over(store, tmp_path, monkeypatch):
+    """The other process holds no lock of SQLite's, as is so while it checkpoints."""
+    script = (
+        "import pathlib, sys; from backpropd.store.sqlite import Sqlite\n"
+        "with Sqlite(pathlib.Path(sys.argv[1])).write() as connection:\n"
+        "    connection.commit(); print(flush=True); sys.stdin.read()"
+    )
+    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", 0.05)
+    command, pipe = [sys.executable, "-c", script, tmp_path / "backprop.db"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as other:
+        assert other.stdout.readline()
+        with pytest.raises(Unavailable, match="locked"), store.database.write():
+            pass
+        other.kill()
+    with store.database.write() as connection:
+        connection.execute(HOLD)
+
+
+def test_no_statement_needs_the_returning_clause_that_sqlite_lacks_before_3_35(store):
+    statements = []
+    engine = store.database._engine
+    engine.dialect.insert_returning = False  # as SQLAlchemy does by itself there
+    sa.event.listen(
+        engine, "before_cursor_execute", lambda _, __, statement, *___: statements.append(statement)
+    )
+    job = add_job(store)
+    attempt = begin(store, job)
+    attempt.save_checkpoint(WEIGHTS, pb.Progress())
+    store.models.delete_version(succeed(attempt))
+    store.jobs.delete(job.name)
+    store.datasets.delete(add_dataset(store).name)
+    assert statements
+    assert not [statement for statement in statements if "RETURNING" in statement]
+
+
+def test_a_sqlite_that_is_too_old_is_refused_by_its_version(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(FailedPrecondition, match=r"3\.24"), owned_store(Location(tmp_path)):
+        pass
+
+
+def test_a_fault_that_will_not_pass_is_not_called_unavailable(store, tmp_path_factory):
+    with pytest.raises(sa.exc.OperationalError, match="syntax"), store.database.write() as connection:
+        connection.exec_driver_sql("NO SUCH STATEMENT")
+    folder = tmp_path_factory.mktemp("damaged")
+    (folder / "backprop.db").write_text("not a database" * 100)
+    with pytest.raises(DataLoss, match="damaged"), owned_store(Location(folder)):
+        pass
+
+
+def test_another_applications_file_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "backprop.db")) as other:
+        other.execute("CREATE TABLE alembic_version AS SELECT 'f00d' AS version_num")
+    with pytest.raises(FailedPrecondition, match="another application"), owned_store(Location(tmp_path)):
+        pass
