@@ -1,4 +1,4 @@
-"""Uploads, jobs and predictions through random kills, then a check of all that was acknowledged.
+"""Uploads, jobs and predictions through kills and full disks, then a check of all that was acknowledged.
 
 python -m tests.soak --kills 200
 """
@@ -10,13 +10,14 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import backprop
+from tests import small_disk
 from tests.e2e.tables import STATEFUL, blobs, history
 from tests.harness import Server, has_ended, wait_until
 
@@ -28,6 +29,7 @@ RECIPES = [
     {"preset": "textbook", "steps": 1_000_000},
     {"preset": "plain", "epochs": 2},
 ]
+_KILLS_PER_FULL_DISK = 5
 PROBE = blobs(5, 10, seed=99)
 
 
@@ -37,7 +39,7 @@ class Load:
     def __init__(self, bp, seed):
         self.bp, self.random, self.done = bp, random.Random(seed), threading.Event()
         self.datasets, self.jobs, self.answers, self.deleted = {}, [], {}, []
-        self.predictions = 0
+        self.predictions = self.refusals = 0
 
     def upload(self):
         seed = self.random.randrange(10**6)
@@ -56,7 +58,13 @@ class Load:
         options = self.random.choice(RECIPES) | {"seed": self.random.randrange(100)}
         job = self.bp.train(dataset, "label", model="soak", **options)
         self.jobs.append((job, options))
-        job.wait()
+        while True:
+            try:
+                return job.wait()
+            except backprop.JobFailed as failure:
+                self.wait_for_room(failure)
+            with suppress(backprop.ResourceExhausted, backprop.Unavailable):
+                job.resume()
 
     def predict(self):
         with suppress(backprop.NotFound):
@@ -69,19 +77,43 @@ class Load:
 
     def repeat(self, act):
         while not self.done.is_set():
-            act()
+            try:
+                act()
+            except backprop.ResourceExhausted as refusal:
+                self.wait_for_room(refusal)
+
+    def wait_for_room(self, error):
+        assert "disk is full" in str(error), error
+        self.refusals += 1
+        time.sleep(0.2)
 
 
-def kill_at_random(server, kills, seed):
+def free_space_when_full(load, disk):
+    """Fill the disk, and use what must work even then. It stays full through the next kill."""
+    bp = load.bp
+    spare = bp.datasets.upload(blobs())
+    disk.fill()
+    time.sleep(0.5)
+    disk.fill()
+    bp.datasets.delete(spare)
+    load.deleted.append(spare.name)
+    with suppress(backprop.NotFound):
+        bp.models.promote("soak@latest", "staging")
+
+
+def kill_at_random(server, load, disk, kills, seed):
     """Returns how many of each kind, and every process that was ever started."""
     chance, killed, processes = random.Random(seed), Counter(), set()
-    for _ in range(kills):
+    for kill in range(kills):
         # Mostly while workers train, since they take a moment to start; sometimes during the start itself.
         if chance.random() < 0.8:
             wait_until(
                 lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
             )
         time.sleep(chance.uniform(0, 0.6))
+        if disk and kill % _KILLS_PER_FULL_DISK == 2:
+            free_space_when_full(load, disk)
+            killed["disk"] += 1
         workers = wait_until(server.workers)
         processes |= {psutil.Process(server.process.pid), *workers}
         victim = chance.choice(["server", "worker"])
@@ -94,10 +126,12 @@ def kill_at_random(server, kills, seed):
             with suppress(psutil.NoSuchProcess):
                 chance.choice(workers).kill()
         killed[victim] += 1
+        if disk:
+            disk.empty()
     return killed, processes
 
 
-def check(load, server):
+def check(load, server, data):
     bp = load.bp
     assert {dataset.name for dataset in bp.datasets.list()}.isdisjoint(load.deleted), "a deletion was undone"
     for name, acknowledged in load.datasets.items():
@@ -119,7 +153,7 @@ def check(load, server):
 
     named = len(bp.datasets.list()) + sum(model.version_count for model in bp.models.list())
     named += sum(len(bp.jobs.checkpoints(job.name)) for job in bp.jobs.list())
-    wait_until(lambda: len(server.blobs()) == named, 120)
+    wait_until(lambda: len(list(data.glob("blobs/*.safetensors"))) == named, 120)
 
 
 def main():
@@ -128,7 +162,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        disk, data = None, Path(folder, "data")
+        if small_disk.is_possible():
+            disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), 200 + 5 * arguments.kills))
+            flags |= {"prefix": disk.prefix, "data_dir": disk.mount / "data"}
+            data = disk.outside / "data"
         with (
             Server(Path(folder), **flags) as server,
             ThreadPoolExecutor(4) as pool,
@@ -140,19 +179,20 @@ def main():
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
             ]
             try:
-                killed, processes = kill_at_random(server, arguments.kills, arguments.seed)
+                killed, processes = kill_at_random(server, load, disk, arguments.kills, arguments.seed)
             finally:
                 load.done.set()
             for user in users:
                 user.result()
-            check(load, server)
+            check(load, server, data)
             processes |= set(server.workers())
             assert not server.log("internal error")
             assert server.stop() == 0
         assert all(map(has_ended, processes)), "a process was left behind"
     resumed = sum(job.attempt > 1 for job, _ in load.jobs)
     print(
-        f"{killed['server']} server and {killed['worker']} worker kills; {len(load.datasets)} datasets, "
+        f"{killed['server']} server and {killed['worker']} worker kills; "
+        f"{killed['disk']} full disks, and {load.refusals} refusals for them; {len(load.datasets)} datasets, "
         f"{len(load.jobs)} jobs ({resumed} of them interrupted) and {load.predictions} predictions: "
         "none lost, none different, no stray file or process"
     )
