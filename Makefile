@@ -5,7 +5,7 @@ SETUP := .venv/.installed
 INFERENCE := service/backpropd/api/open_inference
 
 .PHONY: setup demo test lint proto check-proto lock soak bench test-cluster test-interop test-browser \
-	image-test
+	test-processors image-test
 
 setup: $(SETUP)
 
@@ -53,6 +53,10 @@ test-cluster: $(SETUP)
 
 image-test: $(SETUP)
 	$(BIN)/pytest -q tests/cluster/test_image.py
+
+# The engine's other code paths, whatever this machine has. Each is compiled anew.
+test-processors: $(SETUP)
+	$(BIN)/pytest -q tests/nn/processors.py
 
 test-interop: $(SETUP)
 	$(BIN)/pytest -q tests/interop
