@@ -28,7 +28,7 @@ spec:
             - {name: grpc, containerPort: 50051}
           # Small predictions run on one core, so that is what the autoscaler measures against.
           resources:
-            requests: {cpu: 1, memory: 4Gi, ephemeral-storage: 16Gi}
+            requests: {cpu: 1, memory: 4Gi, ephemeral-storage: 21Gi}
             limits: {cpu: 2, memory: 4Gi}
 ---
 # A gRPC connection stays with one pod. Through this name, a client connects to them all.

@@ -16,7 +16,7 @@ spec:
           args: [worker]
           # The CPU limit is also the number of jobs that a pod trains at one time.
           resources:
-            requests: {cpu: 2, memory: 8Gi, ephemeral-storage: 16Gi}
+            requests: {cpu: 2, memory: 8Gi, ephemeral-storage: 21Gi}
             limits: {cpu: 2, memory: 8Gi}
 ---
 # Running jobs count too, or a pod would be removed the moment it had emptied the queue.

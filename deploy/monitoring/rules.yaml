@@ -17,7 +17,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: The pod is cut off from its database or its blobs. Its log says which.
+          summary: The pod's disk is full, or it is cut off from its database or its blobs. /readyz says which.
 
       - alert: BackpropCallsFailing
         expr: |
@@ -30,11 +30,20 @@ groups:
 
       - alert: BackpropPredictionsSlow
         expr: |
-          histogram_quantile(0.99, sum by (namespace, le) (rate(backprop_call_seconds_bucket{method="Predict"}[5m]))) > 1
+          histogram_quantile(0.99, sum by (namespace, method, le) (
+            rate(backprop_call_seconds_bucket{method=~"Predict|BatchPredict|ModelInfer|predict|v2_infer"}[5m])
+          )) > 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over 1% of predictions take more than a second.
+          summary: Over 1% of this method's predictions take more than a second.
+
+      - alert: BackpropDrift
+        expr: max by (namespace, version) (backprop_drifted_columns) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Recent calls differ from this version's training data. `backprop drift` names the columns.
 
       - alert: BackpropTrainingStalled
         expr: |

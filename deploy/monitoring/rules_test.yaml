@@ -19,6 +19,10 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="1.0"}', values: 0+200x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="5.0"}', values: 0+201x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="+Inf"}', values: 0+201x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="1.0"}', values: 0+0x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="5.0"}', values: 0+9x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="+Inf"}', values: 0+9x60}
+      - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 0+0x49 1+0x10}
     promql_expr_test:
       - expr: backprop_unfinished_jobs
         eval_time: 60m
@@ -39,13 +43,19 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="1.0"}', values: 0+9x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="5.0"}', values: 0+10x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="Predict",le="+Inf"}', values: 0+10x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="1.0"}', values: 0+9x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="5.0"}', values: 0+10x60}
+      - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="+Inf"}', values: 0+10x60}
+      - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_drifted_columns{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="BackpropNotReady"}', value: 1}
           - {labels: '{alertname="BackpropCallsFailing"}', value: 1}
-          - {labels: '{alertname="BackpropPredictionsSlow"}', value: 1}
+          - {labels: '{alertname="BackpropPredictionsSlow"}', value: 2}
+          - {labels: '{alertname="BackpropDrift"}', value: 1}
           - {labels: '{alertname="BackpropTrainingStalled"}', value: 1}
           - {labels: '{alertname="BackpropQueueSlow"}', value: 1}
           - {labels: '{alertname="BackpropWorkersDying"}', value: 1}

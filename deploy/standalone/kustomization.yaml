@@ -6,6 +6,10 @@ resources:
   - server.yaml
 components:
   - ../common
+patches:
+  # There is no other pod to go to. On a full disk this one is not ready, yet it predicts, and lets users delete.
+  - target: {kind: Service}
+    patch: '[{"op": "add", "path": "/spec/publishNotReadyAddresses", "value": true}]'
 images:
   - name: backpropd
     newTag: 0.1.0

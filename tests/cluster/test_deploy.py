@@ -18,6 +18,7 @@ from tests.harness import wait_until
 
 DEPLOY = ROOT / "deploy"
 DRY_RUN = ("apply", "--dry-run=server", "--warnings-as-errors")
+READ_AT_ONCE, DISK_PER_BYTE_READ = 2, 7  # as docs/operations.md says
 
 overlays = pytest.mark.parametrize("name", ["standalone", "cluster"])
 
@@ -66,6 +67,24 @@ def test_every_selector_finds_pods_and_no_secret_is_committed(name):
             assert target["name"] in [workload["metadata"]["name"] for workload in workloads(overlay)]
 
 
+def test_the_scratch_volume_holds_all_that_the_limits_let_in():
+    overlay = rendered("cluster")
+    [settings] = [each["data"] for each in overlay if each["kind"] == "ConfigMap"]
+    waiting, upload = (int(settings[f"BACKPROPD_MAX_{name}_BYTES"]) for name in ("SCRATCH", "UPLOAD"))
+    for workload in workloads(overlay):
+        pod = workload["spec"]["template"]["spec"]
+        sizes = {each["name"]: each["emptyDir"]["sizeLimit"] for each in pod["volumes"] if "emptyDir" in each}
+        sizes["requested"] = pod["containers"][0]["resources"]["requests"]["ephemeral-storage"]
+        sizes = {name: int(size.removesuffix("Gi")) * 2**30 for name, size in sizes.items()}
+        assert waiting + READ_AT_ONCE * DISK_PER_BYTE_READ * upload < sizes["data"]
+        assert sizes["data"] + sizes["tmp"] <= sizes["requested"]
+
+
+def test_the_only_pod_stays_reachable_while_it_is_not_ready():
+    [service] = [each for each in rendered("standalone") if each["kind"] == "Service"]
+    assert service["spec"]["publishNotReadyAddresses"]
+
+
 @overlays
 def test_the_pods_start_as_their_manifests_say_and_serve_a_job(name, services, backend, tmp_path_factory):
     tokens = tmp_path_factory.mktemp("secrets") / "tokens"
@@ -102,7 +121,7 @@ def test_the_pods_start_as_their_manifests_say_and_serve_a_job(name, services, b
         run(tool("promtool"), "check", "metrics", input=scrapes[0])
         rules = (DEPLOY / "monitoring/rules.yaml").read_text()
         used = set(re.findall(r"backprop_\w+", rules)) - set(re.findall(r"record: (\w+)", rules))
-        assert used <= set(re.findall(r"^\w+", scrapes[0], re.MULTILINE))
+        assert used <= set(re.findall(r"^(?:# TYPE )?(\w+)", scrapes[0], re.MULTILINE))
         assert "backprop_queue_wait_seconds_count 1" in scrapes[-1]
 
         for pod in pods:
