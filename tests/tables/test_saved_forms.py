@@ -104,6 +104,7 @@ FORMS = {
     "dashes under the header": f"{HEADER}\n,-,-,,\n{BODY}",
     "xlsx after a sheet of notes": workbook([["Read me"], ["By Ann"]], [NAMES, *ROWS]),
     "units under the header": f"{HEADER}\nname,CHF,count,day,flag\n{BODY}",
+    "one unit under the header": f"{HEADER}\n-,$,-,-,-\n{BODY}",
     "a commented-out row": CLEAN.replace("New York", "# Bern,1\nNew York"),
     "a note below": CLEAN + "Source: the land registry\n",
     "notes from a spreadsheet": CLEAN + ",,,,\nSource: the registry,,,,\nSee its site,,,,\n",

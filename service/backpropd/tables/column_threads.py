@@ -45,6 +45,3 @@ class ColumnThreads:
     def close(self) -> None:
         if "_pool" in self.__dict__:
             self._pool.shutdown(cancel_futures=True)
-
-
-Crew = ColumnThreads

@@ -185,12 +185,15 @@ class _Shape:
         """Units, or the rest of the names: a word above every column of values, like no row below it."""
         if index + 2 >= len(self._rows) or len(self._rows[index].cells) != self.width:
             return False
-        is_needed = not self._are_names(self._rows[index - 1].cells)
-        filled = [column for column in self.typed if self._cell(index, column).strip("-")]
+        said = [column for column in self._sampled if self._cell(index, column).strip("-")]
+        filled = [column for column in said if column in self.typed]
+        # One word may be a cell's, unless names are lacking or the row has nothing else.
+        is_enough = len(filled) >= max(2, len(self.typed) / 2) or len(filled) == len(said) < len(self.used)
         return (
-            len(filled) >= max(1 if is_needed else 2, len(self.typed) / 2)
+            bool(filled)
+            and (is_enough or not self._are_names(self._rows[index - 1].cells))
             and all(_is_word(self._cell(index, column)) for column in filled)
-            and not any(self._recurs(index, column) for column in self._sampled)
+            and not any(self._recurs(index, column) for column in said)
         )
 
     def joined_names(self, index: int) -> list[str]:
