@@ -125,6 +125,8 @@ class NetworkOptions(TypedDict, total=False):
     validation_fraction: Annotated[float | None, About(REAL, "The share of rows that are held out.")]
     patience: Annotated[int | None, About(WHOLE, "Epochs without a gain before stopping; 0 means never.")]
     class_weight: Annotated[str | None, About(NAME, "Makes each class count the same.")]
+    positive: Annotated[Word | None, About(TEXT, "Of two classes, the one to find.")]
+    optimize: Annotated[str | None, About(TEXT, "Choose a threshold: f1, recall=X, precision=X or cost=M:F.")]
     members: Annotated[int | None, About(WHOLE, "How many networks are trained and averaged.")]
     activation: Annotated[str | None, About(NAME, "The hidden layers' activation.")]
     output_activation: Annotated[str | None, About(NAME, "The last layer's activation.")]

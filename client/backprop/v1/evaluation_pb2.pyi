@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Metrics(_message.Message):
-    __slots__ = ("accuracy", "balanced_accuracy", "log_loss", "roc_auc", "rmse", "mae", "r2")
+    __slots__ = ("accuracy", "balanced_accuracy", "log_loss", "roc_auc", "rmse", "mae", "r2", "precision", "recall", "f1", "average_precision")
     ACCURACY_FIELD_NUMBER: _ClassVar[int]
     BALANCED_ACCURACY_FIELD_NUMBER: _ClassVar[int]
     LOG_LOSS_FIELD_NUMBER: _ClassVar[int]
@@ -14,6 +14,10 @@ class Metrics(_message.Message):
     RMSE_FIELD_NUMBER: _ClassVar[int]
     MAE_FIELD_NUMBER: _ClassVar[int]
     R2_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    F1_FIELD_NUMBER: _ClassVar[int]
+    AVERAGE_PRECISION_FIELD_NUMBER: _ClassVar[int]
     accuracy: float
     balanced_accuracy: float
     log_loss: float
@@ -21,10 +25,38 @@ class Metrics(_message.Message):
     rmse: float
     mae: float
     r2: float
-    def __init__(self, accuracy: _Optional[float] = ..., balanced_accuracy: _Optional[float] = ..., log_loss: _Optional[float] = ..., roc_auc: _Optional[float] = ..., rmse: _Optional[float] = ..., mae: _Optional[float] = ..., r2: _Optional[float] = ...) -> None: ...
+    precision: float
+    recall: float
+    f1: float
+    average_precision: float
+    def __init__(self, accuracy: _Optional[float] = ..., balanced_accuracy: _Optional[float] = ..., log_loss: _Optional[float] = ..., roc_auc: _Optional[float] = ..., rmse: _Optional[float] = ..., mae: _Optional[float] = ..., r2: _Optional[float] = ..., precision: _Optional[float] = ..., recall: _Optional[float] = ..., f1: _Optional[float] = ..., average_precision: _Optional[float] = ...) -> None: ...
+
+class ThresholdScore(_message.Message):
+    __slots__ = ("threshold", "flagged", "precision", "recall", "f1")
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    FLAGGED_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_FIELD_NUMBER: _ClassVar[int]
+    F1_FIELD_NUMBER: _ClassVar[int]
+    threshold: float
+    flagged: float
+    precision: float
+    recall: float
+    f1: float
+    def __init__(self, threshold: _Optional[float] = ..., flagged: _Optional[float] = ..., precision: _Optional[float] = ..., recall: _Optional[float] = ..., f1: _Optional[float] = ...) -> None: ...
+
+class CalibrationBin(_message.Message):
+    __slots__ = ("predicted", "actual", "row_count")
+    PREDICTED_FIELD_NUMBER: _ClassVar[int]
+    ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    predicted: float
+    actual: float
+    row_count: int
+    def __init__(self, predicted: _Optional[float] = ..., actual: _Optional[float] = ..., row_count: _Optional[int] = ...) -> None: ...
 
 class TargetEvaluation(_message.Message):
-    __slots__ = ("name", "metrics", "baseline", "classes", "confusion", "actual", "predicted", "times")
+    __slots__ = ("name", "metrics", "baseline", "classes", "confusion", "actual", "predicted", "times", "positive", "threshold", "thresholds", "calibration")
     NAME_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +65,10 @@ class TargetEvaluation(_message.Message):
     ACTUAL_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_FIELD_NUMBER: _ClassVar[int]
     TIMES_FIELD_NUMBER: _ClassVar[int]
+    POSITIVE_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLDS_FIELD_NUMBER: _ClassVar[int]
+    CALIBRATION_FIELD_NUMBER: _ClassVar[int]
     name: str
     metrics: Metrics
     baseline: Metrics
@@ -41,7 +77,11 @@ class TargetEvaluation(_message.Message):
     actual: _containers.RepeatedScalarFieldContainer[float]
     predicted: _containers.RepeatedScalarFieldContainer[float]
     times: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, name: _Optional[str] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., confusion: _Optional[_Iterable[int]] = ..., actual: _Optional[_Iterable[float]] = ..., predicted: _Optional[_Iterable[float]] = ..., times: _Optional[_Iterable[float]] = ...) -> None: ...
+    positive: str
+    threshold: float
+    thresholds: _containers.RepeatedCompositeFieldContainer[ThresholdScore]
+    calibration: _containers.RepeatedCompositeFieldContainer[CalibrationBin]
+    def __init__(self, name: _Optional[str] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., classes: _Optional[_Iterable[str]] = ..., confusion: _Optional[_Iterable[int]] = ..., actual: _Optional[_Iterable[float]] = ..., predicted: _Optional[_Iterable[float]] = ..., times: _Optional[_Iterable[float]] = ..., positive: _Optional[str] = ..., threshold: _Optional[float] = ..., thresholds: _Optional[_Iterable[_Union[ThresholdScore, _Mapping]]] = ..., calibration: _Optional[_Iterable[_Union[CalibrationBin, _Mapping]]] = ...) -> None: ...
 
 class Importance(_message.Message):
     __slots__ = ("column", "importance")
