@@ -17,6 +17,7 @@ from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
 from backpropd.evaluation import evaluate
+from backpropd.evaluation.comparison import Contender, compare
 from backpropd.tables import Batch, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
@@ -30,6 +31,7 @@ _WORK_PER_NUMBER, _WORK_PER_TEXT, _WORK_PER_BYTE = 50, 30_000, 2_000
 _INLINE_BYTES, BRIEF_BYTES = 2**16, MIB  # of text to decode
 _REPLY_BYTES = 2 * MIB  # under the 4 MiB that gRPC clients accept by default
 _OUTPUT_BYTES = 16 * MIB  # held at a time, where the answers are not all kept
+_MOST_COMPARED = 8
 _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 
 
@@ -143,6 +145,21 @@ class Predictions:
         evaluation.version = source.version
         return evaluation
 
+    async def compare(
+        self, references: Sequence[str], parts: AsyncIterator[Part], options: pb.ReadOptions
+    ) -> pb.Comparison:
+        if not 2 <= len(references) <= _MOST_COMPARED:
+            raise InvalidArgument(
+                f"compare 2 to {_MOST_COMPARED} versions, not {len(references):,}", "models"
+            )
+        sources = [await self.load(reference) for reference in references]
+        async with self._uploads.receive(parts) as upload:
+            contenders = [
+                Contender(source.version, source.model, self._in_runs(source, upload, options, labelled=True))
+                for source in sources
+            ]
+            return await self._threads.for_input(upload.size)(compare, contenders)
+
     async def _run(self, multiplications: int, work: Callable[[], T]) -> T:
         if multiplications < _INLINE_WORK:
             return work()
@@ -201,7 +218,7 @@ class Predictions:
             )
             return
         first_row = 1
-        for cells in upload.cells():
+        for cells in upload.cells(again=True):
             yield self._conform(source, cells, labelled=labelled, first_row=first_row)
             first_row += row_count(cells)
 

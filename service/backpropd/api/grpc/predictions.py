@@ -35,9 +35,14 @@ def prediction_methods(service: Service) -> Methods:
         first = await first_of(requests)
         return await predictions.evaluate(first.model, table_parts(first, requests), first.options)
 
+    async def compare(requests: AsyncIterator[pb.CompareRequest]) -> pb.Comparison:
+        first = await first_of(requests)
+        return await predictions.compare(first.models, table_parts(first, requests), first.options)
+
     return {
         "Predict": (Role.PREDICT, predict),
         "BatchPredict": (Role.PREDICT, lambda batch: BatchCall(service, batch).answer()),
         "StreamPredict": (Role.PREDICT, stream),
         "Evaluate": (Role.PREDICT, evaluate),
+        "Compare": (Role.PREDICT, compare),
     }

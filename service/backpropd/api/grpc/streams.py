@@ -8,7 +8,13 @@ from backprop.errors import InvalidArgument
 from backpropd.core.uploads import Part
 
 Request = TypeVar("Request")
-TableRequest = pb.UploadDatasetRequest | pb.StreamPredictRequest | pb.EvaluateRequest
+TableRequest = (
+    pb.UploadDatasetRequest
+    | pb.StreamPredictRequest
+    | pb.EvaluateRequest
+    | pb.CompareRequest
+    | pb.MeasureDriftRequest
+)
 
 
 async def first_of(requests: AsyncIterator[Request]) -> Request:
