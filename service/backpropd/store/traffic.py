@@ -1,0 +1,77 @@
+"""Counts of the rows that a version was recently asked about, added up over all replicas. Never the rows."""
+
+import time
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from backprop.wire import Array
+from backpropd.store.database import Database
+from backpropd.store.schema import traffic, versions
+from backpropd.store.versions import lock_model
+
+# Counts are kept in slices, so that the oldest can go. Recent are the newest that reach so many rows.
+_SLICE_ROWS, _RECENT_ROWS = 250, 1000
+_RECENT_SECONDS = 7 * 24 * 3600
+
+
+class Counts(NamedTuple):
+    rows: int
+    bins: Array  # int64, laid out by the version's profile
+
+
+class Traffic:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, version: str, counts: Counts) -> Counts | None:
+        """Returns the recent counts, or None if the version has been deleted."""
+        model, _, number = version.partition("@")
+        with self._database.write(synced=False) as connection:
+            lock_model(connection, model)
+            if connection.scalar(sa.select(versions.c.number).where(_of(versions, version))) is None:
+                return None
+            slices = _recent_slices(connection, version)
+            if slices and slices[0].rows < _SLICE_ROWS:
+                counts = _summed([slices.pop(0)], counts)
+            older = _reaching(slices, _RECENT_ROWS - counts.rows)
+            is_outdated = traffic.c.seq.not_in([row.seq for row in older])
+            connection.execute(sa.delete(traffic).where(_of(traffic, version), is_outdated))
+            packed = zlib.compress(counts.bins.astype("<i8").tobytes(), 1)
+            row = {"model": model, "number": int(number), "rows": counts.rows, "counts": packed}
+            connection.execute(sa.insert(traffic), row | {"update_time": time.time()})
+        return _summed(older, counts)
+
+    def recent(self, version: str, bins: int) -> Counts:
+        with self._database.read() as connection:
+            return _summed(_recent_slices(connection, version), Counts(0, np.zeros(bins, np.int64)))
+
+
+def _of(table: sa.Table, version: str) -> sa.ColumnElement[bool]:
+    model, _, number = version.partition("@")
+    return (table.c.model == model) & (table.c.number == int(number))
+
+
+def _recent_slices(connection: sa.Connection, version: str) -> list[Any]:
+    """Newest first."""
+    is_recent = traffic.c.update_time > time.time() - _RECENT_SECONDS
+    query = sa.select(traffic).where(_of(traffic, version), is_recent).order_by(traffic.c.seq.desc())
+    return list(connection.execute(query))
+
+
+def _reaching(slices: list[Any], rows: int) -> list[Any]:
+    for count, row in enumerate(slices):
+        if rows <= 0:
+            return slices[:count]
+        rows -= row.rows
+    return slices
+
+
+def _summed(slices: list[Any], counts: Counts) -> Counts:
+    for row in slices:
+        counts = Counts(
+            counts.rows + row.rows, counts.bins + np.frombuffer(zlib.decompress(row.counts), "<i8")
+        )
+    return counts

@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from backpropd.store.traffic import Counts, Traffic
+from tests.store.records import add_version
+
+
+def counts(*bins):
+    return Counts(sum(bins), np.array(bins))
+
+
+def test_counts_from_many_replicas_add_up(store):
+    version, other = add_version(store).name, add_version(store).name
+    with ThreadPoolExecutor(8) as replicas:
+        list(replicas.map(lambda _: Traffic(store.database).add(version, counts(10, 20)), range(16)))
+    rows, bins = Traffic(store.database).recent(version, 2)
+    assert (rows, bins.tolist()) == (480, [160, 320])
+    assert Traffic(store.database).recent(other, 2).rows == 0
+
+
+def test_only_about_the_last_thousand_rows_are_kept(store):
+    traffic, version = Traffic(store.database), add_version(store).name
+    for _ in range(60):
+        traffic.add(version, counts(50, 0))
+    for _ in range(10):
+        returned = traffic.add(version, counts(0, 50))
+    assert returned.bins.tolist() == traffic.recent(version, 2).bins.tolist() == [500, 500]
+    assert traffic.add(version, counts(0, 5000)).bins.tolist() == [0, 5000]
+
+
+def test_a_deleted_version_leaves_no_counts(store):
+    traffic, version = Traffic(store.database), add_version(store).name
+    traffic.add(version, counts(1, 2))
+    store.models.delete_version(version)
+    assert traffic.add(version, counts(1, 2)) is None
+    assert traffic.recent(version, 2).rows == 0
