@@ -141,7 +141,7 @@ def _service(
     metrics: Metrics,
 ) -> Service:
     limits = settings.limits
-    cache, uploads = ModelCache(store, threads, limits), Uploads(store.scratch, threads, limits)
+    cache, uploads = ModelCache(store, threads, limits), Uploads(store, threads, limits)
     return Service(
         datasets=Datasets(store, uploads, threads, limits),
         jobs=Jobs(store, runner, changes, threads, limits),

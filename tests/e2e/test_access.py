@@ -24,7 +24,15 @@ from tests.harness import READY, Server, backpropd, clean_environment, wait_unti
 # A method that is in none of these needs `train`.
 OPEN = {"Check", "Watch", "List", "ServerLive", "ServerReady"}
 PREDICT = {
-    *("Predict", "BatchPredict", "StreamPredict", "Evaluate", "ServerReflectionInfo"),
+    *(
+        "Predict",
+        "BatchPredict",
+        "StreamPredict",
+        "Evaluate",
+        "Compare",
+        "MeasureDrift",
+        "ServerReflectionInfo",
+    ),
     *("GetModel", "ListModels", "GetVersion", "ListVersions"),
     *("ServerMetadata", "ModelReady", "ModelMetadata", "ModelInfer"),
 }
@@ -73,6 +81,19 @@ def test_every_method_refuses_a_missing_token_and_too_low_a_role(server, guarded
             for role, token in tokens.items():
                 allowed = name in OPEN or role >= needed
                 assert outcome(channel, method, token) == ("let in" if allowed else "PERMISSION_DENIED"), name
+
+
+def test_whoever_may_train_may_delete_an_estimators_scratch_model_and_no_other(guarded, tokens):
+    scratch, named = "sklearn-0123456789abcdef", "sklearn-churn"
+    with guarded.client(token=tokens[Role.TRAIN]) as bp:
+        for name in (scratch, named):
+            bp.train(blobs(), "label", model=name, **QUICK).wait()
+        with guarded.client(token=tokens[Role.PREDICT]) as lower, pytest.raises(backprop.PermissionDenied):
+            lower.models.delete(scratch)
+        bp.models.delete(scratch)
+        with pytest.raises(backprop.PermissionDenied, match="admin"):
+            bp.models.delete(named)
+        assert [model.name for model in bp.models.list()] == [named]
 
 
 def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens):

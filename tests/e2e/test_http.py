@@ -1,6 +1,8 @@
 """Plain JSON, as curl sends it."""
 
 import gzip
+import json
+import socket
 
 import httpx
 import numpy as np
@@ -9,8 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backpropd.api.http.server import listening_socket
+from backpropd.config.settings import Address
 from backpropd.core.access import Role, add_token
-from tests.e2e.customers import customers, records, train, train_on_array
+from tests.e2e.customers import INPUTS, customers, records, train, train_on_array
 
 ROWS = records(customers(100))
 PATH = "/v1/models/{reference}/predict"
@@ -55,6 +59,52 @@ def test_json_gets_the_sdks_answers(bp, post, content, count):
     np.testing.assert_allclose(reply["probabilities"], expected.probabilities, atol=1e-5)
 
 
+TABLE = customers(100)[INPUTS]
+LISTS = [list(row.values()) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        json.dumps([{name: np.nan if cell is None else cell for name, cell in row.items()} for row in ROWS]),
+        json.dumps({"instances": ROWS}),
+        json.dumps({"instances": LISTS}),
+        json.dumps({"dataframe_records": ROWS}),
+        json.dumps({"dataframe_split": {"columns": INPUTS[::-1], "data": [row[::-1] for row in LISTS]}}),
+        json.dumps({"inputs": {name: [row[name] for row in ROWS] for name in INPUTS}}),
+        TABLE.to_json(date_format="iso"),
+        TABLE.to_json(date_format="iso", orient="split"),
+    ],
+    ids=[
+        "NaN",
+        "instances",
+        "arrays",
+        "MLflow",
+        "split",
+        "columns",
+        "pandas",
+        "pandas split",
+    ],
+)
+def test_other_tools_bodies_get_the_same_answers(post, body):
+    status, reply = post(body.encode())
+    assert status == 200, reply
+    np.testing.assert_allclose(reply["probabilities"], post(ROWS)[1]["probabilities"], atol=1e-5)
+
+
+def test_nan_inside_a_text_stays_and_infinity_is_no_gap(post):
+    _, reply = post(json.dumps(ROWS[0] | {"tenure": np.nan, "contract": "NaN a month"}).encode())
+    assert "'NaN a month'" in reply["findings"][0]["message"]
+    status, reply = post(json.dumps(ROWS[0] | {"tenure": np.nan, "charges": np.inf}).encode())
+    assert (status, "column 'charges'" in reply["error"]) == (400, True)
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="this machine has no IPv6")
+def test_an_ipv6_listener_takes_ipv4_callers_too():
+    with listening_socket(Address("::ffff:127.0.0.1", 0)) as listener:
+        socket.create_connection(("127.0.0.1", listener.getsockname()[1])).close()
+
+
 def test_labels_keep_their_type_and_several_targets_their_names(bp, post):
     matrix = train_on_array(bp, "h-array")
     _, reply = post(matrix.tolist(), "h-array@1")
@@ -89,6 +139,9 @@ def test_an_unseen_category_is_answered_and_named(post):
         ({"records": []}, "no rows"),
         ([[1, 2], [1]], "row 2 has 1 values, not 2"),
         ([[1, "a"]], "2 columns without names"),
+        ({"dataframe_split": {"columns": ["a"], "data": [[1, 2]]}}, "row 1 has 2 values, not 1"),
+        ({"tenure": [1, 2], "charges": [1]}, "the same number of rows"),
+        ({"tenure": {"0": 1}, "charges": {"1": 1}}, "the same rows"),
         ({"tenure": 3}, "'charges'"),
         ([ROWS[0], ROWS[0] | {"tenure": "abc"}], "row 2, column 'tenure'"),
     ],
@@ -111,7 +164,7 @@ def test_what_is_not_there_is_a_404_in_json(http, post):
 @given(data=st.data())
 def test_any_json_gets_an_answer_or_a_refusal(http, data):
     scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text(max_size=5)
-    keys = st.sampled_from([*ROWS[0], "records"])
+    keys = st.sampled_from([*ROWS[0], "records", "dataframe_split", "columns", "data"])
     values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=6) | st.dictionaries(keys, inner))
     content = data.draw(values | st.dictionaries(keys, values).map(lambda changes: ROWS[0] | changes))
     assert http.post(PATH.format(reference="h-churn"), content=orjson.dumps(content)).status_code in (
@@ -140,7 +193,7 @@ def test_tokens_and_the_size_limit_guard_every_route(start_server, tmp_path):
     token = add_token(tmp_path / "tokens", Role.PREDICT, "")
     server = start_server(tokens_file=tmp_path / "tokens", max_message_bytes=10_000)
     posts = ["/v1/models/m/predict", "/v2/models/m/infer", "/v2/models/m/versions/1/infer"]
-    gets = ["/openapi.json", "/v2", "/v2/models/m", "/v2/models/m/ready", "/v2/models/m/versions/1"]
+    gets = ["/openapi.json", "/v2/", "/v2/models/m", "/v2/models/m/ready", "/v2/models/m/versions/1"]
     with httpx.Client(base_url=server.http_url, trust_env=False) as http:
         assert {reply.status_code for reply in [*map(http.post, posts), *map(http.get, gets)]} == {401}
         assert all(http.get(f"/v2/health/{probe}").json()[probe] for probe in ("live", "ready"))

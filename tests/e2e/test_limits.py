@@ -11,7 +11,7 @@ from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
 from backprop.v1.job_pb2_grpc import JobServiceStub
 from backprop.v1.prediction_pb2_grpc import PredictionServiceStub
 from tests.e2e.tables import ENDLESS, QUICK, blobs
-from tests.harness import Server, wait_until
+from tests.harness import Server, backpropd, wait_until
 
 LIMITS = {
     "upload_bytes": 1_000_000,
@@ -139,3 +139,8 @@ def test_a_silent_caller_is_let_go(strict):
 def test_an_oversized_message_is_refused(strict):
     with strict.channel() as channel, pytest.raises(grpc.RpcError, match=r"RESOURCE_EXHAUSTED(?s:.*)5000000"):
         PredictionServiceStub(channel).Predict(pb.PredictRequest(rows=pb.Rows(records_json=b" " * 6_000_000)))
+
+
+def test_a_message_limit_that_grpc_cannot_keep_is_refused_at_the_start(tmp_path):
+    refused = backpropd("serve", "--data-dir", tmp_path, "--max-message-bytes", 2**31)
+    assert (refused.returncode, "at most 2147483647" in refused.stderr) == (1, True)

@@ -110,6 +110,18 @@ def test_each_request_of_a_batch_gets_what_it_would_alone(stub, matrix, named):
     check()
 
 
+def test_a_finding_counts_the_rows_of_all_batches(bp, named, tmp_path):
+    table = customers(500).sample(50_000, replace=True, random_state=0).assign(town=None)
+    table.iloc[np.linspace(0, 49_999, 15_001).astype(int), table.columns.get_loc("contract")] = "Weekly"
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    for result in (
+        bp.predict("p-named", tmp_path / "rows.csv"),
+        bp.evaluate("p-named", tmp_path / "rows.csv"),
+    ):
+        [unseen] = [finding for finding in result.findings if finding.code == "unseen_category"]
+        assert "15,001 rows" in unseen.message
+
+
 def test_a_batch_of_too_many_requests_is_refused(stub):
     with pytest.raises(grpc.RpcError, match="a batch takes 4,096 requests, not 4,097"):
         stub.BatchPredict(pb.BatchPredictRequest(requests=[{}] * 4097))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from backprop.wire import Array, Cells, Texts
-from backpropd.tables.formats.raw_table import piece_of
+from backpropd.tables.parse.pieces import piece_of
 
 _EXACT_BELOW = 2**53  # a longer id must keep its digits
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from backprop.errors import InvalidArgument, ResourceExhausted
+from backprop.errors import InvalidArgument, ResourceExhausted, Unavailable
 from backpropd.config.pace import pace
 
 MIB, GIB = 2**20, 2**30
+FULL_MESSAGES_AT_ONCE = 4  # what one listener holds of large requests
 _LARGEST_MESSAGE = 2**31 - 1  # that gRPC and protobuf can carry
 
 
@@ -49,6 +50,11 @@ class Limits:
             )
         if limit == "upload_bytes":  # wherever a reader learns what its input unpacks to
             pace(amount)
+
+
+def too_much_under_way() -> Unavailable:
+    limit = f"{FULL_MESSAGES_AT_ONCE} times {flag_of('message_bytes')}"
+    return Unavailable(f"the requests under way hold more than {limit}; try again")
 
 
 def flag_of(limit: str) -> str:

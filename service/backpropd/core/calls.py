@@ -10,6 +10,7 @@ import structlog
 
 from backprop.errors import BackpropError, Unavailable
 from backpropd.config.faults import explain
+from backpropd.config.logs import with_cause
 from backpropd.core.access import Role
 from backpropd.core.metrics import Metrics
 
@@ -50,5 +51,13 @@ class Calls:
         error = explain(raised)
         code = STATUS_BY_CODE[error.code].name
         self._metrics.call(self._method, code, time.perf_counter() - began)
-        self._log.warning("call refused", code=code, error=error.message[:1000])
+        self._log.warning("call refused", code=code, error=with_cause(error)[:1000])
+        _forget_frames(raised)
         return error
+
+
+def _forget_frames(error: BaseException | None) -> None:
+    """They hold the request, in a cycle that would last until the next full collection."""
+    while error is not None:
+        error.__traceback__ = None
+        error = error.__context__

@@ -14,6 +14,8 @@ from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.pace import pace
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
+from backpropd.store import Store
+from backpropd.store.disk import Disk
 
 Part = bytes | pb.Rows
 
@@ -30,18 +32,20 @@ def mixed_forms() -> InvalidArgument:
 class Upload:
     """Either a file, or rows."""
 
-    def __init__(self, folder: Path, limits: Limits) -> None:
+    def __init__(self, folder: Path, disk: Disk, limits: Limits) -> None:
         self.size = 0
         self.file: Path | None = None
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
         self._folder = folder
-        self._limits = limits
+        self._disk, self._limits = disk, limits
         self._rows: list[bytes | Path] = []  # as they were sent, since parsed rows can be far larger
 
     def add(self, content: bytes, *, is_rows: bool, may_stay_in_memory: bool) -> None:
         if self.file if is_rows else self._rows:
             raise mixed_forms()
+        if self.size > _QUICK_WRITE and not (is_rows and may_stay_in_memory):
+            self._disk.require_room(len(content))  # before it takes the last of it from running jobs
         if not is_rows:
             self.file = self._folder / "upload"
             with self.file.open("ab") as file:
@@ -66,8 +70,8 @@ class Upload:
 
 
 class Uploads:
-    def __init__(self, scratch: Path, threads: Threads, limits: Limits) -> None:
-        self._scratch = scratch
+    def __init__(self, store: Store, threads: Threads, limits: Limits) -> None:
+        self._scratch, self._disk = store.scratch, store.disk
         self._threads = threads
         self._limits = limits
         self._held_bytes = 0
@@ -78,7 +82,7 @@ class Uploads:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         size = 0
         try:
-            upload = Upload(folder, self._limits)
+            upload = Upload(folder, self._disk, self._limits)
             async for part in parts:
                 content = part if isinstance(part, bytes) else part.SerializeToString()
                 upload.size = size = size + len(content)

@@ -1,8 +1,9 @@
 """What happens around every call: access, limits, a request id, metrics, and errors turned into a status."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
@@ -11,7 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from backprop.errors import DeadlineExceeded, Unavailable
-from backpropd.api.grpc.messages import Parser
+from backpropd.api.grpc.messages import Messages
 from backpropd.api.grpc.status import status_of
 from backpropd.config.limits import flag_of
 from backpropd.core.access import Role, bearer_token
@@ -30,6 +31,7 @@ class WithToken(NamedTuple):
 
 # A handler takes a request, or an async iterator of them; it returns a reply, or yields them.
 Methods = Mapping[str, tuple[Role, Callable[[Any], Any] | WithToken]]
+_Parse = Callable[[Any], Awaitable[Message]]
 
 _IDLE_SECONDS_WHILE_DRAINING = 2
 
@@ -37,6 +39,7 @@ _IDLE_SECONDS_WHILE_DRAINING = 2
 class Gate:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._messages = Messages(service.threads, service.limits)
         self._streams = 0
         self._waiting: set[asyncio.Timeout] = set()
 
@@ -55,7 +58,7 @@ class Gate:
     def _handler(
         self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any] | WithToken
     ) -> Handler:
-        parse = Parser(GetMessageClass(method.input_type), self._service.threads, self._service.limits)
+        parse = partial(self._messages.parse, GetMessageClass(method.input_type))
         is_stream = method.client_streaming or method.server_streaming
         calls = Calls(self._service.metrics, method.name, role)
 
@@ -95,7 +98,7 @@ class Gate:
         method: MethodDescriptor,
         role: Role,
         handle: Callable[[Any], Any],
-        parse: Parser,
+        parse: _Parse,
         context: Context,
     ) -> Any:
         """Returns the reply, unless there is a stream of them."""
@@ -120,7 +123,7 @@ class Gate:
                 self._streams -= 1
 
     async def _requests(
-        self, parse: Parser, role: Role, context: Context, *, whole: bool
+        self, parse: _Parse, role: Role, context: Context, *, whole: bool
     ) -> AsyncIterator[Message]:
         while (payload := await self._wait_for_caller(context.read())) is not grpc.aio.EOF:
             self._authorize(role, context)

@@ -1,5 +1,6 @@
 """Parsing requests. Two bytes on the wire can be a hundred in memory, so a large one is counted first."""
 
+import asyncio
 from typing import Any
 
 import grpc
@@ -7,7 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from backprop.errors import InvalidArgument
-from backpropd.config.limits import MIB, Limits
+from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
 from backpropd.config.pace import pace
 from backpropd.core.decoding import VALUES_PER_CONTAINER, most_values, too_many_values
 from backpropd.core.threads import Threads
@@ -23,31 +24,45 @@ _AS_LARGE_AS_SENT = (
 _CONTINUED = bytes(range(128, 256))  # every byte of a varint but its last
 
 
-class Parser:
-    def __init__(self, kind: type[Message], threads: Threads, limits: Limits) -> None:
-        self._kind, self._threads, self._limits = kind, threads, limits
+class Messages:
+    def __init__(self, threads: Threads, limits: Limits) -> None:
+        self._threads, self._limits = threads, limits
+        self._held: dict[
+            object, int
+        ] = {}  # for each call that has had a large message, its latest one's size
 
-    async def __call__(self, payload: Any) -> Message:
+    async def parse(self, kind: type[Message], payload: Any) -> Message:
         if payload is grpc.aio.EOF:
             raise InvalidArgument("the call has no request")
         try:
-            if len(payload) <= _SMALL_BYTES or self._holds_at_most(_FEW_VALUES, payload):
-                return self._kind.FromString(payload)
-            return await self._threads.heavy(self._parse_large, payload)
+            if len(payload) > _SMALL_BYTES:
+                self._hold(len(payload))
+                if not _holds_at_most(_FEW_VALUES, kind, payload):
+                    return await self._threads.heavy(self._parse_large, kind, payload)
+            return kind.FromString(payload)
         except DecodeError:
-            raise InvalidArgument(f"the request is not a valid {self._kind.DESCRIPTOR.name}") from None
+            raise InvalidArgument(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
 
-    def _parse_large(self, payload: bytes) -> Message:
-        if not self._holds_at_most(most_values(self._limits), payload):
+    def _hold(self, size: int) -> None:
+        call = asyncio.current_task()
+        if call and call not in self._held:
+            call.add_done_callback(self._held.pop)
+        self._held[call] = 0
+        if sum(self._held.values()) + size > FULL_MESSAGES_AT_ONCE * self._limits.message_bytes:
+            raise too_much_under_way()
+        self._held[call] = size
+
+    def _parse_large(self, kind: type[Message], payload: bytes) -> Message:
+        if not _holds_at_most(most_values(self._limits), kind, payload):
             raise too_many_values(self._limits)
-        return self._kind.FromString(payload)
+        return kind.FromString(payload)
 
-    def _holds_at_most(self, values: int, payload: bytes) -> bool:
-        kind: Any = self._kind.DESCRIPTOR
-        try:
-            return _values_left(values, kind, payload, 0, len(payload)) >= 0
-        except (IndexError, KeyError, RecursionError):
-            raise DecodeError from None
+
+def _holds_at_most(values: int, kind: Any, payload: bytes) -> bool:
+    try:
+        return _values_left(values, kind.DESCRIPTOR, payload, 0, len(payload)) >= 0
+    except (IndexError, KeyError, RecursionError):
+        raise DecodeError from None
 
 
 def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int) -> int:

@@ -8,7 +8,7 @@ import orjson
 from starlette.requests import Request
 
 from backprop.errors import InvalidArgument
-from backpropd.api.http.endpoint import read_body
+from backpropd.api.http.endpoint import header, read_body
 from backpropd.config.limits import Limits
 from backpropd.core.predictions import BRIEF_BYTES
 from backpropd.core.service import Service
@@ -53,7 +53,7 @@ class Body:
 
 async def receive_body(request: Request, service: Service) -> Body:
     content = await read_body(request, service.limits)
-    encoding = request.headers.get("content-encoding", "identity").lower()
+    encoding = header(request, b"content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise InvalidArgument(f"content-encoding may be gzip or deflate, not {encoding[:20]!r}", "body")
     body = Body(content, encoding, service.limits)

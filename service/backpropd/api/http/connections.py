@@ -9,11 +9,10 @@ import orjson
 from starlette.requests import Request
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from backpropd.config.limits import Limits, flag_of
+from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, Limits, flag_of, too_much_under_way
 
 _STATE_KEY = "connection"
 _LONGEST_HEAD = 2**16
-_FULL_BODIES_AT_ONCE = 4
 
 
 class Connection(HttpToolsProtocol):
@@ -61,14 +60,13 @@ class Connection(HttpToolsProtocol):
         """Count a body until its reply. If all of them take too much, the longest silent one makes room."""
         self._body_bytes = body_bytes
         holders = [other for other in cast(set[Connection], self.connections) if other._body_bytes]
-        excess = sum(other._body_bytes for other in holders) - _FULL_BODIES_AT_ONCE * limits.message_bytes
+        excess = sum(other._body_bytes for other in holders) - FULL_MESSAGES_AT_ONCE * limits.message_bytes
         unfinished = (other for other in holders if other is self or other.cycle.more_body)
         for other in sorted(unfinished, key=lambda other: (other is self, other._heard_at)):
             if excess <= 0:
                 return
             excess -= other._body_bytes
-            limit = f"{_FULL_BODIES_AT_ONCE} times {flag_of('message_bytes')}"
-            other._give_up(HTTPStatus(503), f"the requests under way hold more than {limit}; try again")
+            other._give_up(HTTPStatus(503), too_much_under_way().message)
 
     def end_if_stalled(self, seconds: int) -> None:
         is_answering = self.cycle and not (self.cycle.more_body or self.cycle.response_complete)

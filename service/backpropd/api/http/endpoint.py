@@ -43,14 +43,26 @@ def remedies_as_json(remedies: Sequence[pb.Remedy]) -> list[dict[str, Any]]:
     ]
 
 
+def header(request: Request, name: bytes, default: str = "") -> str:
+    """By its lower-case name. Each call asks for several, and `request.headers` is slow to say no."""
+    for key, value in request.scope["headers"]:
+        if key == name:
+            return str(value, "latin-1")
+    return default
+
+
 async def read_body(request: Request, limits: Limits) -> bytes:
-    declared = request.headers.get("content-length", "")
-    limits.check("message_bytes", int(declared) if declared.isdecimal() else 0, "bytes in the request")
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        limits.check("message_bytes", size, "bytes in the request")
-        chunks.append(chunk)
+    if (declared := header(request, b"content-length")).isdecimal():
+        limits.check("message_bytes", int(declared), "bytes in the request")
+    chunks, size, has_more = [], 0, True
+    while has_more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message["body"])
+        size, has_more = size + len(chunks[-1]), message["more_body"]
+        if not declared:
+            limits.check("message_bytes", size, "bytes in the request")
         if size > _SMALL_BODY:
             connection_of(request).hold(size, limits)
     return b"".join(chunks)
@@ -67,7 +79,7 @@ class Endpoint:
 
     def authorize(self, request: Request) -> None:
         if not self.service.access.open:
-            self.service.access.require(self.role, bearer_token(request.headers.get("authorization", "")))
+            self.service.access.require(self.role, bearer_token(header(request, b"authorization")))
 
     def refusal(self, request: Request, error: BackpropError) -> Response:
         too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")
@@ -121,11 +133,11 @@ class Probe(Endpoint):
 
 def _refuse_web_pages(request: Request) -> None:
     """Without tokens, being on this machine is the only credential, and a visitor's browser is on it too."""
-    host = request.headers.get("host", "")
+    host = header(request, b"host")
     if not _is_this_machine(host):
         raise PermissionDenied(f"without tokens this server answers only as localhost, not as {host[:80]!r}")
-    for origin in request.headers.getlist("origin"):
-        if origin != f"{request.scope['scheme']}://{host}":
+    for key, value in request.scope["headers"]:
+        if key == b"origin" and (origin := str(value, "latin-1")) != f"{request.scope['scheme']}://{host}":
             raise PermissionDenied(f"pages from {origin[:80]!r} may not call this server")
 
 

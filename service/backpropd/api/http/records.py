@@ -6,7 +6,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
 from backpropd.api.values import by_position, from_json
-from backpropd.tables.formats.raw_table import piece_of
+from backpropd.tables.parse.pieces import piece_of
 
 _WRAPPERS = ("records", "instances", "dataframe_records", "dataframe_split", "inputs")
 _CONTAINERS = (list, dict)

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.api.http.bodies import Body, receive_body, to_json
-from backpropd.api.http.endpoint import Endpoint, Handler, Probe, json_response
+from backpropd.api.http.endpoint import Endpoint, Handler, Probe, header, json_response
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.protocol import (
     Inference,
@@ -123,7 +123,7 @@ def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T
 
 
 def _json_length(request: Request, size: int) -> int:
-    declared = request.headers.get(_JSON_LENGTH, str(size))
+    declared = header(request, _JSON_LENGTH.encode(), str(size))
     if not (declared.isdecimal() and len(declared) < 20 and int(declared) <= size):
         raise InvalidArgument(
             f"{_JSON_LENGTH} must be a number up to the body's {size:,} bytes", _JSON_LENGTH
