@@ -5,14 +5,15 @@ of ours, so that it starts in milliseconds. `confinement` is the parent's side.
 """
 
 import errno
+import gc
 import json
 import math
 import pickle
 import resource
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,12 +22,11 @@ BATCH_BYTES = 64 * 2**20
 # The child's exit statuses. Its output is the cause.
 UNREADABLE, NO_MEMORY, TOO_LARGE, NO_DISK = 3, 4, 5, 6
 
-_SHEET_CELLS = 500_000  # in a batch
-_SHEET_BYTES = 4 * LONGEST_ROW
+_BATCH_ROWS, _SHEET_CELLS = 20_000, 400_000
 
 
 def workbook(source: str, out: IO[bytes], sheet: str) -> Any:
-    """Pickled batches of numbered rows. Gives each sheet's name, whether it is hidden, its size and place."""
+    """Batches of numbered rows. Gives each sheet's name, whether it is hidden, its size and place."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     book, sheets = CalamineWorkbook.from_path(source), []
@@ -44,37 +44,47 @@ def workbook(source: str, out: IO[bytes], sheet: str) -> Any:
                     for line, row in enumerate(grid.iter_rows(), 1)
                     if row.count("") < len(row)
                 )
-                while batch := list(islice(rows, max(1, min(20_000, _SHEET_CELLS // width)))):
-                    _dump_rows(batch, out)
+                _dump_rows(rows, max(1, min(_BATCH_ROWS, _SHEET_CELLS // width)), out)
                 del rows
             del grid
         sheets.append((about.name, is_hidden, height, width, start, out.tell()))
     return sheets
 
 
-def _dump_rows(rows: Sequence[tuple[int, Any]], out: IO[bytes]) -> None:
-    data = pickle.dumps(rows)
-    if len(data) <= (_SHEET_BYTES if len(rows) > 1 else LONGEST_ROW):
-        out.write(data)
-        return
-    if len(rows) == 1:
-        raise ValueError(f"line {rows[0][0]} has over {LONGEST_ROW:,} characters")
-    step = max(1, len(rows) * LONGEST_ROW // len(data))
-    del data
-    for start in range(0, len(rows), step):
-        _dump_rows(rows[start : start + step], out)
+def _dump_rows(rows: Iterable[tuple[int, Any]], step: int, out: IO[bytes]) -> None:
+    rows = iter(rows)
+    while batch := list(islice(rows, step)):
+        if len(data := pickle.dumps(batch)) <= LONGEST_ROW:
+            out.write(data)
+        elif len(batch) == 1:
+            raise ValueError(f"row {batch[0][0]} has over {LONGEST_ROW:,} bytes")
+        else:
+            step = max(1, len(batch) * LONGEST_ROW // (2 * len(data)))
+            del data
+            _dump_rows(batch, step, out)
+
+
+def load_rows(path: Path, start: int = 0, end: int | None = None) -> Iterator[list[tuple[int, Any]]]:
+    """The batches of numbered rows that a converter wrote."""
+    with path.open("rb") as file:
+        file.seek(start)
+        while file.tell() != end and file.peek(1):
+            yield pickle.load(file)
 
 
 def json_document(source: str, out: IO[bytes]) -> None:
-    """JSON Lines. The standard library's parser takes the NaN that Python programs write."""
+    """Batches of numbered records. The standard library's parser takes the NaN that Python programs write."""
+    gc.disable()  # it would walk every record many times over
     document = json.loads(Path(source).read_bytes())
-    encode = json.JSONEncoder(check_circular=False).encode
-    for number, record in enumerate(_records(document), 1):
-        if isinstance(record, list):
-            record = dict(enumerate(record))
-        if not isinstance(record, dict):
-            raise ValueError(f"item {number} is not an object")
-        out.write(encode(record).encode() + b"\n")
+    _dump_rows(map(_numbered_record, count(1), _records(document)), _BATCH_ROWS, out)
+
+
+def _numbered_record(number: int, item: Any) -> tuple[int, dict[str, Any]]:
+    if isinstance(item, list):
+        return number, {str(position): cell for position, cell in enumerate(item)}
+    if not isinstance(item, dict):
+        raise ValueError(f"item {number} is not an object")
+    return number, item
 
 
 def _records(document: Any) -> Iterable[Any]:
@@ -83,7 +93,10 @@ def _records(document: Any) -> Iterable[Any]:
         return document
     parts = list(document.values())
     if isinstance(document.get("data"), list) and set(document) - {"index"} == {"columns", "data"}:
-        return (dict(zip(document["columns"], row, strict=True)) for row in document["data"])
+        names = list(map(str, document["columns"]))
+        if len(set(names)) < len(names):
+            raise ValueError("two columns have one name")
+        return (dict(zip(names, row, strict=True)) for row in document["data"])
     if parts and all(isinstance(part, dict) for part in parts):
         if _are_rows(document):
             return parts
@@ -123,7 +136,9 @@ def parquet_batches(source: str, *, as_dictionaries: bool = False) -> Iterator[A
         pre_buffer=False,
         buffer_size=2**16,
     ) as file:
-        rows = min(20_000 if as_dictionaries else 5_000, BATCH_BYTES // 8 // max(1, len(columns)))
+        rows = min(
+            _BATCH_ROWS if as_dictionaries else _BATCH_ROWS // 4, BATCH_BYTES // 8 // max(1, len(columns))
+        )
         yield from file.iter_batches(max(1, rows), use_threads=False)
 
 

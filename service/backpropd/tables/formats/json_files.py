@@ -1,4 +1,4 @@
-"""JSON Lines, and whole JSON documents by way of it."""
+"""JSON Lines, and whole JSON documents."""
 
 import json
 from collections.abc import Collection, Generator, Iterator
@@ -22,15 +22,23 @@ from backpropd.tables.parse.spelling import cell_text
 
 def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[str]) -> Table:
     """`path` is in UTF-8."""
-    unit = "line"
-    if not _has_lines(path):
-        source, path, unit = path, scratch / "json-lines", "row"
-        size, advice = source.stat().st_size, "save it as JSON Lines"
-        convert(converters.json_document, source, path, what="JSON", limits=limits, size=size, advice=advice)
+    converted = None if _has_lines(path) else scratch / "records"
+    if converted:
+        size, advice = path.stat().st_size, "save it as JSON Lines"
+        convert(
+            converters.json_document, path, converted, what="JSON", limits=limits, size=size, advice=advice
+        )
+
+    def batches(most_rows: int) -> Iterator[list[dict[str, Any]]]:
+        if not converted:
+            yield from _line_batches(path, most_rows)
+        for rows in converters.load_rows(converted) if converted else ():
+            for start in range(0, len(rows), most_rows):
+                yield [record for _, record in rows[start : start + most_rows]]
 
     widths: dict[str, int | None] = {}
     rows = 0
-    for batch in _batches(path, unit, BLOCK_ROWS):  # a key may first appear on the last line
+    for batch in batches(BLOCK_ROWS):  # a key may first appear on the last line
         keys = record_names(batch)
         limits.check("columns", len(widths.keys() | keys), "columns")
         rows += len(batch)
@@ -46,7 +54,7 @@ def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[st
 
     def blocks() -> Generator[Block, None, None]:
         with parsing("JSON"):
-            for batch in _batches(path, unit, min(BLOCK_ROWS, BLOCK_CELLS // max(1, columns))):
+            for batch in batches(min(BLOCK_ROWS, BLOCK_CELLS // max(1, columns))):
                 block: list[Piece] = []
                 for key, width in widths.items():
                     if width:
@@ -68,14 +76,14 @@ def _has_lines(path: Path) -> bool:
     return rest.lstrip().startswith("{") and first[0] != "[" and not first.rstrip().endswith(("[", ":"))
 
 
-def _batches(path: Path, unit: str, most_rows: int) -> Iterator[list[dict[str, Any]]]:
+def _line_batches(path: Path, most_rows: int) -> Iterator[list[dict[str, Any]]]:
     batch, size = [], 0
     with parsing("JSON"), path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), 1):
             if len(line) > LONGEST_ROW:
-                raise InvalidArgument(f"{unit} {number} has over {LONGEST_ROW:,} characters", "data")
+                raise InvalidArgument(f"line {number} has over {LONGEST_ROW:,} characters", "data")
             if not line.isspace():
-                batch.append(_record(line, unit, number))
+                batch.append(_record(line, number))
             size += len(line)
             if len(batch) >= most_rows or size > LONGEST_ROW:
                 pace()
@@ -86,7 +94,7 @@ def _batches(path: Path, unit: str, most_rows: int) -> Iterator[list[dict[str, A
         yield batch
 
 
-def _record(line: str, unit: str, number: int) -> dict[str, Any]:
+def _record(line: str, number: int) -> dict[str, Any]:
     try:
         record = json.loads(line)  # unlike orjson, it takes the NaN that Python programs write
     except json.JSONDecodeError as error:
@@ -97,4 +105,4 @@ def _record(line: str, unit: str, number: int) -> dict[str, Any]:
         if isinstance(record, dict):
             return record
         problem = f"is not a JSON object: {quoted(line.strip())}"
-    raise InvalidArgument(f"{unit} {number} {problem}", "data")
+    raise InvalidArgument(f"line {number} {problem}", "data")

@@ -1,6 +1,5 @@
 """A sheet of a workbook (.xlsx, .xlsb, .xls or .ods), read by calamine."""
 
-import pickle
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +28,7 @@ class _Sheet(NamedTuple):
     end: int
 
     def batches(self, converted: Path) -> Iterator[list[NumberedRow]]:
-        with converted.open("rb") as file:
-            file.seek(self.start)
-            while file.tell() < self.end:
-                yield pickle.load(file)
+        return converters.load_rows(converted, self.start, self.end)
 
     def head(self, converted: Path) -> list[NumberedRow]:
         return next(self.batches(converted), [])[:HEAD_ROWS]
