@@ -57,6 +57,8 @@ def training_spec(options: Mapping[str, Any]) -> pb.TrainingSpec:
     }
     if given.get("hidden") is not None and not as_list(given["hidden"]):
         given["no_hidden"] = True
+    if given.get("positive") is not None:  # A label may be a number or a boolean.
+        given["positive"] = str(given["positive"])
     if isinstance(size := given.get("batch_size"), str) and _fold(size) == "full":
         given["batch_size"] = 0
     return build(pb.TrainingSpec, **given)

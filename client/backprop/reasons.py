@@ -1,9 +1,12 @@
 """Why a row got its answer, in words that need no statistics."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from backprop.text import number, shorten
+
+if TYPE_CHECKING:
+    from backprop.prediction import TargetPrediction
 
 _LONGEST_CELL = 60
 
@@ -44,3 +47,11 @@ def strongest(
     """One row's reasons, largest first. A column that moved nothing is no reason."""
     order = sorted(range(len(columns)), key=lambda place: -abs(contributions[place]))[:most]
     return [Reason(columns[i], cells[i], contributions[i], is_probability) for i in order if contributions[i]]
+
+
+def explained(target: "TargetPrediction") -> str:
+    """What a target's contributions move."""
+    if not target.class_names:
+        return target.name
+    label = f"{target.name} = {target.positive}" if target.positive else "the predicted class"
+    return f"the probability of {label}"

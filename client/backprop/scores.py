@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from backprop.text import number, short_of_whole
 
-# In the order in which they are shown, but for the one that leads.
+# In the order in which they are shown, but for those that lead where a class is rare.
 LABELS = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -36,9 +36,12 @@ def shown_metrics(evaluation: Any) -> list[str]:
     """The metrics that an evaluation has, the most telling first."""
     metrics = evaluation and evaluation.metrics
     names = [name for name in LABELS if getattr(metrics, name, None) is not None]
-    if (getattr(evaluation and evaluation.baseline, "accuracy", None) or 0) > _LOPSIDED:
-        lead = "average_precision" if "average_precision" in names else "balanced_accuracy"
-        names.sort(key=lambda name: name != lead)
+    baseline = evaluation and evaluation.baseline
+    if (getattr(baseline, "accuracy", None) or 0) > _LOPSIDED:
+        # Average precision flatters in its turn if the positive class is the common one.
+        is_rare = (baseline.average_precision or 1) <= 0.5
+        first = ("average_precision", "roc_auc", "precision", "recall") if is_rare else ("balanced_accuracy",)
+        names = [name for name in dict.fromkeys([*first, *names]) if name in names]
     return names
 
 

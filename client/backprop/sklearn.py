@@ -49,6 +49,8 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         group: str | int | None = None,
         split: str | None = None,
         folds: int | None = None,
+        positive: Any = None,
+        optimize: str | None = None,
         random_state: Any = None,
         options: dict[str, Any] | None = None,
     ) -> None:
@@ -69,12 +71,14 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         self.group = group
         self.split = split
         self.folds = folds
+        self.positive = positive
+        self.optimize = optimize
         self.random_state = random_state
         self.options = options
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _check(self, X: Any, *, reset: bool) -> Any:
@@ -84,7 +88,12 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         if self._has_named_columns and hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(
-            self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=2 if reset else 1
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=2 if reset else 1,
         )
 
     def _check_target(self, X: Any, y: Any, **rules: Any) -> Array:
@@ -93,7 +102,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         check_consistent_length(X, checked)
         return checked
 
-    def _train(self, X: Any, y: Array, sample_weight: Any, task: str) -> None:
+    def _train(self, X: Any, y: Array, sample_weight: Any, task: str, **settled: Any) -> None:
         options = self.get_params()
         server, name, state, more = (
             options.pop(key) for key in ("server", "model", "random_state", "options")
@@ -105,7 +114,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             if not options["weight"].any():
                 raise InvalidArgument("sample_weight must hold a weight above zero", "sample_weight")
 
-        options |= more or {}
+        options |= {**(more or {}), **settled}
         if y.dtype.kind in "OU":  # Labels stay as they are written, even "N/A", or "a" beside "A".
             options["kinds"] = {**(options.get("kinds") or {}), "target": "category"}
 
@@ -145,8 +154,15 @@ class BackpropClassifier(ClassifierMixin, _BackpropEstimator):  # type: ignore[m
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise InvalidArgument("y holds only one class, and a classifier needs two or more", "y")
+        positive = (self.options or {}).get("positive", self.positive)
+        if positive is not None and not self.model:
+            if positive not in self.classes_.tolist():
+                raise InvalidArgument(
+                    f"positive must be one of the classes in y, not {positive!r}", "positive"
+                )
+            positive = self.classes_.tolist().index(positive)
         # A named model is for others to call too, so it learns the labels themselves.
-        self._train(X, labels if self.model else codes, sample_weight, "classification")
+        self._train(X, labels if self.model else codes, sample_weight, "classification", positive=positive)
         return self
 
     def predict_proba(self, X: Any) -> Array:

@@ -17,11 +17,14 @@ def of_version(version: Any) -> Columns:
 
 
 def of_job(dataset: Any, spec: Any, served: Any) -> Columns:
-    """As far as they are known before training. What the served version left unused is taken to stay so."""
+    """As far as they are known before training."""
     left_out = {*spec.targets, *spec.drop, *spec.unused, spec.weight}
-    left_out |= {field.name for field in served.signature.unused}
-    used = [column.name for column in dataset.columns if column.kind not in ("id", "dropped")]
-    return Columns(spec.targets, [name for name in used if name not in left_out])
+    # What the served version's job found no use for, this one will not either.
+    idle = {field.name for field in served.signature.unused if field.kind not in ("text", "dropped")}
+    left_out |= idle - set(served.spec.drop if served.spec else ())
+    return Columns(
+        spec.targets, [it.name for it in dataset.columns if it.is_used and it.name not in left_out]
+    )
 
 
 def breaks_callers(served: Any, new: Columns) -> bool:
@@ -34,7 +37,7 @@ def differences(served: Any, new: Columns) -> str:
     """Such as "unlike churn@2, it needs 'age'". Empty if callers would notice none."""
     old, found = of_version(served), []
     if list(new.targets) != old.targets:
-        found.append(f"predicts {quoted(*new.targets)} in place of {quoted(*old.targets)}")
+        return f"unlike {served.name}, it predicts {quoted(*new.targets)} in place of {quoted(*old.targets)}"
     before, after = set(old.inputs), set(new.inputs)
     if added := [name for name in new.inputs if name not in before]:
         found.append(f"needs {quoted(*added)}")

@@ -101,6 +101,11 @@ class Column(View):
     remainders: list[str]
     texts_kept: bool
 
+    @property
+    def is_used(self) -> bool:
+        """Whether a model can learn from it."""
+        return self.kind not in ("id", "dropped") and (self.kind != "text" or self.texts_kept)
+
 
 class Remedy(View):
     condition: str
@@ -134,6 +139,24 @@ class Metrics(View):
     rmse: float | None
     mae: float | None
     r2: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    average_precision: float | None
+
+
+class ThresholdScore(View):
+    threshold: float
+    flagged: float
+    precision: float
+    recall: float
+    f1: float
+
+
+class CalibrationBin(View):
+    predicted: float
+    actual: float
+    row_count: int
 
 
 class TargetEvaluation(View):
@@ -145,6 +168,10 @@ class TargetEvaluation(View):
     actual: list[float]
     predicted: list[float]
     times: list[float]
+    positive: str
+    threshold: float | None
+    thresholds: list[ThresholdScore]
+    calibration: list[CalibrationBin]
 
 
 class Importance(View):

@@ -25,14 +25,14 @@ def test_a_number_never_reads_as_better_or_stranger_than_it_is(text, expected):
 
 
 def test_a_list_names_the_rows_and_does_not_lead_with_accuracy_on_a_rare_class():
-    def brief(rows, baseline):
-        metrics = pb.Metrics(accuracy=0.99, balanced_accuracy=0.5)
-        return in_brief(
-            Evaluation(pb.Evaluation(rows=rows, metrics=metrics, baseline={"accuracy": baseline}))
-        )
+    def brief(rows, commonest, positive):
+        metrics = pb.Metrics(accuracy=0.99, balanced_accuracy=0.5, average_precision=0.25)
+        baseline = pb.Metrics(accuracy=commonest, average_precision=positive)
+        return in_brief(Evaluation(pb.Evaluation(rows=rows, metrics=metrics, baseline=baseline)))
 
-    assert brief("training rows", 0.5) == "accuracy 0.9900 on training rows (flattering)"
-    assert brief("later rows", 0.99) == "balanced accuracy 0.5000 on later rows"
+    assert brief("training rows", 0.5, 0.5) == "accuracy 0.9900 on training rows (flattering)"
+    assert brief("later rows", 0.99, 0.01) == "average precision 0.2500 on later rows"
+    assert brief("later rows", 0.99, 0.99) == "balanced accuracy 0.5000 on later rows"
 
 
 def test_reasons_come_largest_first_in_a_caseworkers_words():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backprop.cli.spreadsheet import cell
+from backprop.spreadsheet import cell
 
 
 def read(text):

@@ -4,9 +4,10 @@ from sklearn.utils.estimator_checks import check_estimator
 from backprop.sklearn import BackpropClassifier, BackpropRegressor
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{form}_data": (
         "A repeated row changes the minibatches and the scaling of the inputs, and a weight does not."
-    ),
+    )
+    for form in ("dense", "sparse")
 }
 
 

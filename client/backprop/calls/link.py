@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
@@ -23,15 +24,12 @@ _STARTING_SECONDS = 600.0
 # A transfer or a live network takes as long as it takes; keepalive pings notice a server that has gone.
 STREAM_SECONDS = 7 * 24 * 3600.0
 
-# The other calls only read, or carry a request id.
-_NOT_SAFE = ("Delete", "Resume", "Promote", "Learn")
-
 # Each method has a request type of its own, so the request says where it goes.
 METHODS = {
     GetMessageClass(method.input_type): Method(
         f"/{service.full_name}/{method.name}",
         GetMessageClass(method.output_type),
-        is_safe=not method.name.startswith(_NOT_SAFE),
+        is_safe=method.GetOptions().idempotency_level != MethodOptions.IDEMPOTENCY_UNKNOWN,
     )
     for module in (dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
@@ -98,7 +96,7 @@ class Link:
             if not repeatable:
                 raise failure
             failing_since = failing_since or time.monotonic()
-            await self._pause_or_raise(failure, failing_since, is_safe=True)
+            await self._pause_or_raise(failure, failing_since, METHODS[kind].is_safe)
 
     async def send(
         self,

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from backprop.cli import flags, spreadsheet
+from backprop.cli import flags
 from backprop.cli.output import dim, findings, note, print_json
 from backprop.cli.progress import uploading
 from backprop.cli.session import connect, data_of, shared_flags, wants_json
 from backprop.keywords import AnswerOptions
-from backprop.text import counted
+from backprop.spreadsheet import Sheet
 
 
 @click.command()
@@ -40,23 +40,20 @@ def predict(
         print_json(bp.predict(model, data, keep=keep, explain=bool(reasons), **options))
         return
     inputs: list[str] = []
-    if reasons:  # A reason quotes its cell, so the inputs have to come back too.
+    if reasons:
         served = bp.models.version(model)
         model, inputs = served.name, [field.name for field in served.signature.inputs]
-    layout = spreadsheet.Layout(probabilities, reasons or 0, frozenset(inputs) - set(keep))
-    options |= {"keep": [*dict.fromkeys([*keep, *inputs])], "explain": bool(reasons)}
-    rows, last = 0, None
-    found: dict[object, object] = {}
+    sheet = Sheet(inputs, keep, probabilities=probabilities, reasons=reasons or 0)
     with ExitStack() as upload:
-        on_progress = upload.enter_context(uploading())
-        for part in bp.predict_stream(model, data, on_progress=on_progress, **options):
+        options |= {
+            "keep": sheet.keep,
+            "explain": bool(reasons),
+            "on_progress": upload.enter_context(uploading()),
+        }
+        for part in bp.predict_stream(model, data, **options):
             upload.close()
-            click.echo(spreadsheet.lines(part, layout, header=last is None).encode(), nl=False)
-            rows, last = rows + len(part), part
-            found |= {finding.subject: finding for finding in part.findings}
-    if found:
-        note(findings(found.values()))
-    if last is not None:
-        note(dim(f"{counted(rows, 'row')} predicted by {last.version}"))
-        for line in spreadsheet.legend(last, layout):
-            note(dim(line))
+            click.echo(sheet.lines(part).encode(), nl=False)
+    if sheet.findings:
+        note(findings(sheet.findings))
+    for line in sheet.legend():
+        note(dim(line))

@@ -10,7 +10,7 @@ import click
 
 from backprop.cli.output import dim, paragraphs, table
 from backprop.scores import LABELS, headline, is_held_out, score_text, shown_metrics
-from backprop.text import number, printable, shorten
+from backprop.text import number, percent, printable, shorten
 
 if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation
@@ -24,7 +24,7 @@ def scores(evaluation: "Evaluation | None") -> str:
     return paragraphs(
         "\n".join(filter(None, [_metrics(evaluation), _method(evaluation)])),
         *map(_metrics, evaluation.others),
-        _confusion(evaluation.targets[0]) if len(evaluation.targets) == 1 else "",
+        *(show(evaluation.targets[0]) for show in (_confusion, _thresholds) if len(evaluation.targets) == 1),
         _importances(evaluation),
     )
 
@@ -75,6 +75,30 @@ def _confusion(target: "TargetEvaluation") -> str:
         [name, *(f"{n:,}" for n in counts[i * width : (i + 1) * width])] for i, name in enumerate(classes)
     ]
     return table(["actual \\ predicted", *classes], rows, right=range(1, width + 1))
+
+
+def _thresholds(target: "TargetEvaluation") -> str:
+    """Every other threshold, and beside them how often each probability came true."""
+    if not (found := target.thresholds):
+        return ""
+    shown = [
+        it
+        for place, it in enumerate(found)
+        if len(found) <= 10 or place % 2 or it.threshold == target.threshold
+    ]
+    rows = [
+        [
+            number(it.threshold, 3),
+            *map(percent, (it.flagged, it.precision, it.recall)),
+            "← its own" if it.threshold == target.threshold else "",
+        ]
+        for it in shown
+    ]
+    header = [f"{shorten(target.positive, 16)} from", "flagged", "precision", "recall", ""]
+    bins = target.calibration
+    shares = [[label, *(percent(getattr(it, label)) for it in bins)] for label in ("predicted", "actual")]
+    calibration = f"{dim('calibration')}\n{table([], shares, right=range(1, len(bins) + 1))}" if bins else ""
+    return paragraphs(table(header, rows, right=range(4)), calibration)
 
 
 def _importances(evaluation: "Evaluation") -> str:

@@ -1,0 +1,108 @@
+"""Predictions as CSV in which text stays text, in a spreadsheet and on a terminal."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from backprop.errors import InvalidArgument
+from backprop.reasons import explained, strongest
+from backprop.text import counted, number, printable
+
+if TYPE_CHECKING:
+    from backprop.prediction import Prediction, TargetPrediction
+    from backprop.views import Finding
+    from backprop.wire import Array
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+# Signed numbers in any spelling, and bare signs, which no spreadsheet can turn into a call.
+_HARMLESS = re.compile(r" *[+-]+|\s*[+-][$€£¥]?[\d.,' \xa0]+([eE][+-]?\d+)?[%$€£¥]?\s*")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+# Spreadsheets in many languages also split at semicolons and tabs, unless they are quoted.
+_NEEDS_QUOTES = re.compile('[",;\t\r\n]')
+
+
+def cell(text: str) -> str:
+    if text.isalnum():
+        return text
+    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+class Sheet:
+    """Writes the parts of one stream of predictions, and remembers what is to be said at its end."""
+
+    def __init__(
+        self, inputs: Sequence[str], keep: Sequence[str], *, probabilities: bool = False, reasons: int = 0
+    ) -> None:
+        """A reason quotes its cell, so with `reasons` the model's `inputs` have to come back too."""
+        self.reasons, self.row_count = reasons, 0
+        self.keep = list(dict.fromkeys([*keep, *(inputs if reasons else ())]))
+        self._hidden = set(self.keep) - set(keep)
+        self._probabilities = probabilities
+        self._findings: dict[object, Finding] = {}
+        self._last: Prediction | None = None
+
+    @property
+    def findings(self) -> list["Finding"]:
+        return list(self._findings.values())
+
+    def lines(self, part: "Prediction") -> str:
+        kept = {name: texts for name, texts in part.kept.items() if name not in self._hidden}
+        columns = [(name, [cell(text) for text in texts]) for name, texts in kept.items()]
+        for target in part.targets:
+            columns += self._answers(target, part)
+        names = [name for name, _ in columns]
+        if clash := next((name for name in kept if names.count(name) > 1), None):
+            raise InvalidArgument(f"cannot keep {clash!r}: the output has a column of that name", "keep")
+        rows = [",".join(map(cell, names))] if self._last is None else []
+        rows += map(",".join, zip(*(cells for _, cells in columns), strict=True))
+        self._last, self.row_count = part, self.row_count + len(part)
+        self._findings |= {finding.subject: finding for finding in part.findings}
+        return "\n".join([*rows, ""])
+
+    def legend(self) -> Iterator[str]:
+        """What the columns do not say themselves."""
+        if self._last is None:
+            return
+        yield f"{counted(self.row_count, 'row')} predicted by {self._last.version}"
+        for target in self._last.targets:
+            if target.threshold is not None:
+                yield f"{target.name} is {target.positive} from probability {number(target.threshold, 3)}"
+            if self.reasons:
+                yield f"each reason says how far a value moved {explained(target)}"
+
+    def _answers(self, target: "TargetPrediction", part: "Prediction") -> Iterator[tuple[str, list[str]]]:
+        suffix = f"_{target.name}" if len(part.targets) > 1 else ""
+        labels = [cell(name) for name in target.class_names]
+        answers = [labels[code] for code in target.codes.tolist()] if labels else _numbers(target.codes)
+        yield f"prediction{suffix}", answers
+        for name, values in (("lower", target.lower), ("upper", target.upper)):
+            if values is not None:
+                yield f"{name}{suffix}", _numbers(values)
+        if self._probabilities and target.probabilities is not None:
+            for name, shares in zip(target.class_names, target.probabilities.T, strict=True):
+                yield f"probability{suffix}_{name}", _numbers(shares)
+        for rank, reasons in enumerate(_reasons(target, part.kept, self.reasons), 1):
+            yield f"reason{suffix}_{rank}", reasons
+
+
+def _reasons(target: "TargetPrediction", kept: dict[str, list[str]], most: int) -> list[list[str]]:
+    """A column of cells for each rank."""
+    if not most or (explanation := target.explanation) is None:
+        return []
+    names, most = explanation.columns, min(most, len(explanation.columns))
+    rows = zip(
+        zip(*(kept[name] for name in names), strict=True), explanation.contributions.tolist(), strict=True
+    )
+    found = [strongest(names, cells, moves, most, bool(target.class_names)) for cells, moves in rows]
+    return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(most)]
+
+
+def _numbers(values: "Array") -> list[str]:
+    """The shortest texts that read back as the same numbers."""
+    import orjson
+
+    text = orjson.dumps(values.copy(), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text[1:-1].split(",") if len(values) else []
