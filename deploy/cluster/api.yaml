@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: backprop-api
 spec:
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:
     matchLabels:
       app.kubernetes.io/component: api

@@ -4,8 +4,6 @@ kind: Deployment
 metadata:
   name: any
 spec:
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   template:
     spec:
       containers:

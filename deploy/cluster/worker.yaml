@@ -3,6 +3,9 @@ kind: Deployment
 metadata:
   name: backprop-worker
 spec:
+  # All at once: a worker of the release before would fail a job whose files the new release wrote.
+  strategy:
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
   selector:
     matchLabels:
       app.kubernetes.io/component: worker
