@@ -41,7 +41,7 @@ def test_a_superseded_attempt_can_change_nothing(store):
         lambda: frozen.report(pb.Progress(epoch=9), epochs(1, 9)),
         lambda: frozen.save_checkpoint(WEIGHTS, pb.Progress()),
         lambda: succeed(frozen),
-        lambda: frozen.fail("no"),
+        lambda: frozen.fail(InvalidArgument("no")),
         frozen.release,
     ):
         with pytest.raises(Superseded):

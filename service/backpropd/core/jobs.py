@@ -14,6 +14,7 @@ from backpropd.config.limits import Limits
 from backpropd.config.names import checked, is_checkpoint, new_name
 from backpropd.core.changes import Changes
 from backpropd.core.threads import Threads
+from backpropd.model import Model
 from backpropd.store import Store
 from backpropd.store.jobs import Census, Ticket
 from backpropd.store.usage import UNFINISHED
@@ -127,10 +128,10 @@ class Jobs:
         if job.validation_dataset:
             validation = store.datasets.get(job.validation_dataset, "validation_dataset")
         if is_checkpoint(job.start_from):
-            source = training.model_from_checkpoint(store.jobs.load_checkpoint(job.start_from, "start_from"))
+            source = Model.from_tensors(store.jobs.load_checkpoint(job.start_from, "start_from"))
         elif job.start_from:
             version = store.models.resolve(job.start_from, "start_from")
-            job.start_from, source = version.name, training.Model.from_tensors(store.models.load(version))
+            job.start_from, source = version.name, Model.from_tensors(store.models.load(version))
 
         plan = training.plan(wanted.spec, dataset, self._limits, validation=validation, source=source)
         self._limits.check("job_memory_bytes", plan.memory_bytes, "bytes of memory for the job, by estimate")

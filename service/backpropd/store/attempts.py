@@ -103,12 +103,12 @@ class Attempt:
             job_rows.save(connection, job, held=False)
         return job.version
 
-    def fail(self, error: BackpropError | str) -> None:
+    def fail(self, error: BackpropError) -> None:
         with self._writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
-                job_rows.end(job, pb.JOB_STATE_FAILED, str(error))
+                job_rows.end(job, pb.JOB_STATE_FAILED, error.message)
                 job.resumable = not isinstance(error, _WOULD_RECUR)
-                job.remedies.extend(getattr(error, "remedies", ()))
+                job.remedies.extend(error.remedies)
             job_rows.save(connection, job, held=False)
 
     def release(self) -> None:

@@ -38,7 +38,7 @@ class Bucket:
         # `timeout` covers a whole request. `read_timeout` runs until the reply, even while a body is sent.
         self._reader = _client(url, _RETRYING, {"timeout": timedelta(hours=1), "read_timeout": _SILENCE})
         self._writer = _client(url, _RETRYING, {"timeout": _PART_TIME})
-        self._prober = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
+        self._brief = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
 
     def add(self, key: str, file: Path) -> None:
         part_bytes = max(_PART_BYTES, file.stat().st_size // _MOST_PARTS + 1)
@@ -55,17 +55,17 @@ class Bucket:
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError), _translated("DeleteObject"):
-            obstore.delete(self._reader, key)
+            obstore.delete(self._brief, key)  # the collector comes back to it
 
     def check(self) -> None:
         # A listing costs twelve times as much, and the reply to HEAD would not say what is missing.
         with suppress(FileNotFoundError), _translated("GetObject or ListBucket"):
-            obstore.get(self._prober, _PROBE)
+            obstore.get(self._brief, _PROBE)
 
     def check_rights(self) -> None:
         # A server must start on a bucket that is full or busy, and so let its users delete.
         with suppress(ResourceExhausted, Unavailable), _translated("PutObject"):
-            obstore.put(self._prober, _PROBE, b"")
+            obstore.put(self._brief, _PROBE, b"")
         self.delete(_PROBE)
 
 
