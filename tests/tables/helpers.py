@@ -19,15 +19,16 @@ def save(content, folder):
     return path, Path(folder, "scratch")
 
 
-def options_of(kinds=(), **options):
+def options_of(kinds=(), missing_in=(), **options):
+    options["missing_in"] = {name: pb.Words(words=words) for name, words in dict(missing_in).items()}
     kinds = {name: pb.ColumnKind.Value(f"COLUMN_KIND_{kind.upper()}") for name, kind in dict(kinds).items()}
     return pb.ReadOptions(kinds=kinds, **options)
 
 
-def read(content, limits=LIMITS, **options):
+def read(content, limits=LIMITS, like=(), **options):
     with tempfile.TemporaryDirectory() as folder:
         path, scratch = save(content, folder)
-        return read_file(path, options_of(**options), limits, scratch)
+        return read_file(path, options_of(**options), limits, scratch, like)
 
 
 def conform(conformer, content, labelled=False, keep=(), **options):
@@ -61,6 +62,34 @@ def cells_of(frame):
             else:
                 columns[field.name] = [[*field.levels, "unseen", None][code] for code in values]
     return columns
+
+
+def remainders_of(frame, name):
+    field = next(field for field in frame.fields if field.name == name)
+    codes = frame.codes[:, frame.code_slots[name]].tolist() if field.remainders else [-1] * frame.row_count
+    return [[*field.remainders, "unseen", None][code] for code in codes]
+
+
+def following(remedies):
+    """The options that take the first advice about each column, and the first about the whole table."""
+    options, advised = {"kinds": {}, "missing_in": {}}, set()
+    for remedy in remedies:
+        subject = remedy.column or remedy.option
+        if subject in advised:
+            continue
+        advised.add(subject)
+        name, values = remedy.option, list(remedy.values)
+        if name == "drop":
+            options["kinds"] |= dict.fromkeys(values or [remedy.column], "dropped")
+        elif name == "kinds":
+            options["kinds"][remedy.column] = values[0]
+        elif remedy.column:
+            options["missing_in"][remedy.column] = values
+        elif name == "skip_rows":
+            options[name] = list(map(int, values))
+        else:
+            options[name] = {"missing": values, "day_first": values == ["true"]}.get(name, values[0])
+    return options
 
 
 def kinds_of(reading):

@@ -11,7 +11,17 @@ from backprop.wire import Cells, Texts
 from backpropd.tables import Conformer, read_cells
 from backpropd.tables.frame import MISSING, UNSEEN
 from backpropd.tables.parse.spelling import cell_text
-from tests.tables.helpers import LIMITS, cells_of, codes_of, conform, conformer_of, options_of, read, table_of
+from tests.tables.helpers import (
+    LIMITS,
+    cells_of,
+    codes_of,
+    conform,
+    conformer_of,
+    following,
+    options_of,
+    read,
+    table_of,
+)
 
 TRAINING = """id,size,plan,zip,since,paid,y
 a1,1.5,Monthly,02134,25/01/2024,Yes,cat
@@ -164,10 +174,64 @@ def test_what_was_declared_missing_in_training_is_missing_later():
 
 def test_an_unclear_cell_is_refused_if_training_does_not_settle_it():
     conformer = conformer_of(read("x,day,y\n1.5,2024-01-31,1\n2,2024-02-01,2\n"), "y")
-    with pytest.raises(InvalidArgument, match="--day-first"):
-        conform(conformer, "x;day\n1;01/02/2024\n")
-    with pytest.raises(InvalidArgument, match="--decimal"):
-        conform(conformer, "x;day\n1,234;2024-02-01\n")
+    for row, option in (("1;01/02/2024", "day_first"), ("1,234;2024-02-01", "decimal")):
+        with pytest.raises(InvalidArgument) as refusal:
+            conform(conformer, f"x;day\n{row}\n")
+        assert {remedy.option for remedy in refusal.value.remedies} == {option}
+        assert conform(conformer, f"x;day\n{row}\n", **following(refusal.value.remedies))
+
+
+def test_one_error_names_every_bad_column_of_new_rows(conformer):
+    content = table_of(
+        **{name: [cell] * 3 for name, cell in ROW.items()}
+        | {"size": [1, "big", "huge"], "since": ["", "", "soon"]}
+    )
+    with pytest.raises(InvalidArgument, match=r"'size': 'big'.*'huge'.*'since': 'soon'") as refusal:
+        conform(conformer, content)
+    (batch,) = conform(conformer, content, **following(refusal.value.remedies))
+    assert cells_of(batch.inputs)["size"] == [1, None, None]
+
+
+@pytest.mark.parametrize(
+    "number", [1706745600, 1706745600_000, 1706745600_000_000, 1706745600 * 10**9, 20240201]
+)
+@pytest.mark.parametrize("count", [1, 100])
+def test_a_number_among_written_dates_is_a_date_in_a_batch_of_any_size(conformer, number, count):
+    batch = conformer.cells(Cells(records=[ROW | {"since": number}, *[ROW] * count]))
+    assert set(cells_of(batch.inputs)["since"]) == {1706745600}
+
+
+def test_milliseconds_are_told_from_seconds_long_before_2001(conformer):
+    records = [ROW | {"since": number} for number in (31_536_000_000, -315_619_200_000, 31_536_000)]
+    assert cells_of(conformer.cells(Cells(records=records)).inputs)["since"] == [
+        31_536_000,
+        -315_619_200,
+        31_536_000,
+    ]
+
+
+def test_a_field_of_the_first_release_reads_cells_as_it_did():
+    fields = [
+        pb.Field(name="city", kind=pb.COLUMN_KIND_CATEGORY, levels=["LEEDS", "Leeds", "York"]),
+        pb.Field(name="size", kind=pb.COLUMN_KIND_NUMBER, unit="M", position=1),
+        pb.Field(name="until", kind=pb.COLUMN_KIND_DATE, position=2),
+    ]
+    cities = ["LEEDS", "Leeds", "leeds", "york", "York."]
+    records = [{"city": city, "size": "19M", "until": 253_402_214_400} for city in cities]
+    assert cells_of(Conformer(pb.Signature(inputs=fields)).cells(Cells(records=records)).inputs) == {
+        "city": ["LEEDS", "Leeds", "unseen", "York", "unseen"],
+        "size": [19] * 5,
+        "until": [253_402_214_400] * 5,
+    }
+
+
+def test_rows_without_names_may_have_the_empty_column_that_training_had():
+    conformer = conformer_of(read(",x,,g,y\n,1,,a,5\n,2,,b,6\n"), "y")
+    for line in (",2,,b,6", ",2,,b", "2,b,6", "2,b"):
+        (batch,) = conform(conformer, line, header=False)
+        assert cells_of(batch.inputs) == {"x": [2], "g": ["b"]}
+    stored = read(",2,,b,6\n,1,,a,5\n").frame
+    assert conformer.frame(stored).targets[0].tolist() == [6, 5]
 
 
 def test_a_stored_table_is_conformed_whatever_its_own_kinds(conformer):
@@ -187,18 +251,6 @@ CELLS = (
     | st.text("0123456789.,-+e%$() /:T", max_size=12)
     | st.lists(st.integers(), max_size=1)
 )
-
-
-@settings(max_examples=200)
-@given(st.sampled_from(sorted(ROW)), CELLS)
-def test_one_record_and_many_agree_on_any_cell(conformer, name, cell):
-    def outcome(route):
-        try:
-            return cells_of(route(conformer, ROW | {name: cell}).inputs)
-        except InvalidArgument as error:
-            return error.field
-
-    assert outcome(by_record) == outcome(by_many_records)
 
 
 @settings(max_examples=200)

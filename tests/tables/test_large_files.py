@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.tables.parse.arrow_strings import ArrowStrings
-from backpropd.tables.parse.number_readers import BadCell
-from backpropd.tables.parse.readers import reader_of
+from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.field_reader import quantity_reader
 from backpropd.tables.spool import Spool
-from tests.tables.helpers import cells_of, conform, conformer_of, kinds_of, read, table_of
+from tests.tables.helpers import cells_of, conform, conformer_of, kinds_of, read, remainders_of, table_of
 
 ROWS = 45_000
 FILLER = ["padding " * 20] * ROWS  # so that the file spans three blocks
@@ -50,9 +50,26 @@ def test_columns_are_judged_over_the_whole_file():
     )
 
 
+def test_odd_cells_are_kept_however_late_they_come():
+    early = [f"{row}.5 kg" for row in range(ROWS - 3)]  # so many that the column is settled at once
+    content = table_of(
+        weight=[*early, "lost", "500 g", "-1"],
+        size=[*range(0, 2 * ROWS - 6, 2), "<5", "Lost", "-1"],
+        zip=[*(10_000 + row % 3000 for row in range(ROWS - 1)), "10001-1234"],
+        y=FILLER,
+    )
+    reading = read(content, missing=["-1"])
+    assert list(kinds_of(reading).values()) == ["number", "number", "category", "category"]
+    cells = cells_of(reading.frame)
+    assert (cells["weight"][-3:], cells["size"][-3:]) == ([None, 0.5, None], [5, None, None])
+    assert remainders_of(reading.frame, "weight")[-4:] == [None, "lost", None, None]
+    assert remainders_of(reading.frame, "size")[-4:] == [None, "<", "Lost", None]
+    assert "'weight' (1 cell), 'size' (1 cell)" in reading.findings[0].message
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_late_fault_is_placed_by_row_and_line(encoding):
-    content = "Title\n\n" + table_of(x=[0.5] * (ROWS - 2) + ["abc", 1], y=FILLER).replace("\n", "\n \n", 3)
+    content = "Title\n\n" + table_of(x=[0.5] * (ROWS - 2) + ["inf", 1], y=FILLER).replace("\n", "\n \n", 3)
     with pytest.raises(InvalidArgument, match=rf"row {ROWS - 1} \(line {ROWS + 5}\), column 'x'"):
         read(content.encode(encoding))
 
@@ -66,7 +83,7 @@ def test_arrays_past_the_memory_allowance_go_to_disk(tmp_path):
 
 
 NUMERALS = st.text("0123456789", min_size=1, max_size=4) | st.sampled_from(
-    [*".,-+e$% ", ",000", ".000", "NA", "nan", "inf"]
+    [*".,-+e$% s", ",000", ".000", "NA", "nan", "inf"]
 )
 MOMENTS = st.sampled_from(
     [
@@ -88,7 +105,7 @@ MOMENTS = st.sampled_from(
 FIELDS = [
     pb.Field(kind=pb.COLUMN_KIND_NUMBER, decimal_comma=comma, unit=unit)
     for comma in (False, True)
-    for unit in ("", "$", "%")
+    for unit in ("", "$", "%", "+", "s")
 ]
 
 
@@ -98,7 +115,7 @@ FIELDS = [
     | st.tuples(st.just(pb.Field(kind=pb.COLUMN_KIND_DATE, day_first=True)), st.lists(MOMENTS, max_size=4))
 )
 def test_bulk_shortcuts_agree_with_reading_one_cell(case):
-    reader, text = reader_of(case[0]), "".join(case[1])
+    reader, text = quantity_reader(case[0]), "".join(case[1])
 
     def outcome(read):
         try:

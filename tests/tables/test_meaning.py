@@ -19,6 +19,8 @@ from tests.tables.helpers import (
     cells_of,
     codes_of,
     column_of,
+    conform,
+    conformer_of,
     kinds_of,
     options_of,
     read,
@@ -27,6 +29,17 @@ from tests.tables.helpers import (
 
 COUNTING = list(range(1, 31))
 SCATTERED = [(number * 37) % 101 for number in COUNTING]
+SEATS = [f"{row}{letter}" for row in range(1, 6) for letter in "ABCKM"] * 3
+STAMPS = [
+    "13Oct2021:15:00:40",
+    "Wed Oct 13 15:00:40 UTC 2021",
+    "Wed Oct 13 17:00:40 +0200 2021",
+    "2021/10/13 04:00:40 PM GMT+1",
+    "13-Oct-21 03.00.40.000000 PM",
+    "2021-10-13 07:00:40 PST",
+    "Wed Oct 13 2021 17:00:40 GMT+0200 (Central European Summer Time)",
+    "October 13, 2021 at 3:00:40 PM",
+]
 
 
 def seconds(*parts):
@@ -48,7 +61,33 @@ def seconds(*parts):
         (["1", "2", "3+", "3+", "1"], ["1", "2", "3+", "3+", "1"]),
         (["None", "Some", "NA", "?"], ["None", "Some", None, None]),
         (["EU", "NA", "AS", "N/A"], ["EU", "NA", "AS", None]),
-        (["Red", "red ", "red"], ["Red", "red", "red"]),
+        (["Leeds", "LEEDS", "Leeds.", "leeds ", "Leeds"], ["Leeds"] * 5),
+        (["<=50K", ">50K", "<=50K.", "no", "No"], ["<=50K", ">50K", "<=50K", "No", "No"]),
+        (["m", "M", "M.", "AA", "Aa", "x1", "X1"], ["m", "M", "M", "AA", "Aa", "x1", "X1"]),
+        (["aBc", "AbC", "xyz", "XYZ"], ["aBc", "AbC", "xyz", "XYZ"]),
+        (["€565K", "€1.1M", "€0", " €-  "], [565_000, 1_100_000, 0, 0]),
+        (["19M", "8.5M", "201k", "1.1k", "14M"], [19e6, 8.5e6, 201e3, 1100, 14e6]),
+        (["5 Lakh", "1.2 Crore", "7 lakhs", "85,000", "3 Lakh"], [5e5, 1.2e7, 7e5, 85e3, 3e5]),
+        (["10+", "100+", "1,000+", "5,000,000+", "500+"], [10, 100, 1000, 5e6, 500]),
+        (["2h 50m", "19h", "5m", "1 day, 2:00:00", "1 min 5 s"], [10_200, 68_400, 300, 93_600, 65]),
+        (["59:30", "1:02:10", "25:10:00", "1:23.5", "9:00"], [3570, 3730, 90_600, 83.5, 540]),
+        (["8 GB", "512 MB", "1 TB", "4GB", "16 gb"], [8, 0.5, 1024, 4, 16]),
+        (["5'10\"", "6'0", "5 ft 2 in", "5'7", "6'1"], [70, 72, 62, 67, 73]),
+        ([f"{number} K" for number in SCATTERED], SCATTERED),
+        ([f"{number}m" for number in SCATTERED], SCATTERED),
+        (SEATS, SEATS),
+        (["0"] * 200 + ["a"], ["0"] * 200 + ["a"]),
+        (["10115", "10117-2200", "10119"] * 2, ["10115", "10117-2200", "10119"] * 2),
+        ([7, 2**60 + 1, 2**60 + 3], ["7", str(2**60 + 1), str(2**60 + 3)]),
+        (["10:15 22 Mar", "11:15"], [36_900, 40_500]),
+        (["Dec-11", "08/2021", "1991 Jul"], [seconds(2011, 12, 1), seconds(2021, 8, 1), seconds(1991, 7, 1)]),
+        (["2024Q2", "Q4 2024", "2024M03"], [seconds(2024, 4, 1), seconds(2024, 10, 1), seconds(2024, 3, 1)]),
+        (["Jan-01", "Jan-31", "Feb-14"], ["Jan-01", "Jan-31", "Feb-14"]),
+        (STAMPS, [seconds(2021, 10, 13, 15, 0, 40)] * len(STAMPS)),
+        (
+            ["2024-01-31", "45323", "2024-02-02"],
+            [seconds(2024, 1, 31), seconds(2024, 2, 1), seconds(2024, 2, 2)],
+        ),
         (["1.2.10", "1.3.11", "2.1.12"], ["1.2.10", "1.3.11", "2.1.12"]),
         (["TRUE", "FALSE", "true", "TRUE", ""], ["TRUE", "FALSE", "TRUE", "TRUE", None]),
         (["18:00", "6:30 am", "12:00:01.5 AM"], [64800, 23400, 1.5]),
@@ -64,34 +103,24 @@ def test_cells_have_the_value_that_a_person_reads(cells, values):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message", "options", "first"),
+    ("name", "cells", "first"),
     [
-        (["1,234", "5,678"], "row 1.*'x'.*--decimal", {"decimal": ","}, 1.234),
-        (["1.234", "5.678"], "--decimal", {"decimal": "."}, 1.234),
-        (["01/02/2024", "03/04/2024"], "--day-first", {"day_first": True}, seconds(2024, 2, 1)),
-        (
-            ["13/02/2024", "14/02/2024", "02/13/2024"],
-            "row 3.*day first",
-            {"kinds": {"x": "category"}},
-            "13/02/2024",
-        ),
-        (["1.5", "2.5", "3,5"], "row 3.*decimal point", {"missing": ["3,5"]}, 1.5),
-        (["$5", "$6", "€7"], "row 3", {"kinds": {"x": "category"}}, "$5"),
-        (["0.5", "0.25", "30%"], "row 3.*percent", {"missing": ["30%"]}, 0.5),
-        (["30%", "25%", "0.5"], "row 3.*percent", {"missing": ["0.5"]}, 30),
-        (["unknown"] * 20 + SCATTERED, "'unknown' is not a number", {"missing": ["Unknown"]}, None),
-        (
-            ["2024-01-05", "2024-01-06", "2024-02-30"],
-            "row 3.*not a date",
-            {"missing": ["2024-02-30"]},
-            seconds(2024, 1, 5),
-        ),
+        ("Order Date", [45322.5, 45000, 44000], seconds(2024, 1, 31, 12)),
+        ("date", [20240131, 20231201, 20220505], seconds(2024, 1, 31)),
+        ("timestamp", [1706659200, 1.6e9, 1.5e9], seconds(2024, 1, 31)),
+        ("created_at", [1706659200000, 1.6e12, 1.5e12], seconds(2024, 1, 31)),
+        ("date", [20241399, 20231201, 20220505], None),
+        ("sales to date", [45322, 45000, 44000], None),
+        ("salary", [45322, 45000, 44000], None),
+        ("date", [1, 5, 31], None),
     ],
 )
-def test_an_unclear_column_is_refused_until_an_option_settles_it(cells, message, options, first):
-    with pytest.raises(InvalidArgument, match=message):
-        column_of(cells)
-    assert cells_of(column_of(cells, **options).frame)["x"][0] == first
+def test_numbers_are_dates_where_their_name_and_their_size_say_so(name, cells, first):
+    reading = column_of(cells, name)
+    assert kinds_of(reading)[name] == ("date" if first else "number")
+    assert cells_of(reading.frame)[name][0] == (first or cells[0])
+    (batch,) = conform(conformer_of(reading, "y"), f"{name},a\n{cells[0]},1\n")
+    assert cells_of(batch.inputs)[name] == [first or cells[0]]
 
 
 def test_other_columns_settle_an_unclear_one():
@@ -115,7 +144,7 @@ def test_other_columns_settle_an_unclear_one():
         ("cabin", [f"C{number}" for number in COUNTING] + [""] * 60, "category"),
     ],
 )
-def test_ids_and_free_text_are_left_out_but_never_a_feature_or_a_target(name, cells, kind):
+def test_ids_and_free_text_are_told_from_features_and_targets(name, cells, kind):
     reading = column_of(cells, name)
     assert kinds_of(reading)[name] == kind
     assert codes_of(reading) == ([f"{kind}_column"] if kind in ("id", "text") else [])
@@ -134,6 +163,9 @@ def test_a_counter_is_a_feature_if_it_is_the_only_input_or_in_a_matrix():
     [
         (["007", "12"], "number", [7, 12]),
         (["10", "9"], "category", ["10", "9"]),
+        (["Mild", "N/A", "mild", ""], "category", ["Mild", "N/A", "mild", None]),
+        (["1", "NA", "2"], "category", ["1", None, "2"]),
+        (["45322", ""], "date", [seconds(2024, 1, 31), None]),
         (["1", "0"], "boolean", ["True", "False"]),
         (["20240131", ""], "date", [seconds(2024, 1, 31), None]),
         (["1", "abc"], "dropped", None),
@@ -204,6 +236,6 @@ def test_any_number_survives_being_written_in_either_style(number):
 @given(st.datetimes(datetime.datetime(1000, 1, 1)))
 def test_any_moment_survives_being_written_in_any_order(moment):
     expected = moment.replace(tzinfo=datetime.UTC).timestamp()
-    assert parse_date(moment.isoformat()) == (expected, expected)
+    assert parse_date(moment.isoformat()) == (expected, expected, False)
     assert parse_date(f"{moment:%d/%m/%Y %H:%M:%S.%f}").day_first == expected
     assert parse_date(f"{moment:%m/%d/%Y %I:%M:%S.%f %p}").month_first == expected

@@ -1,11 +1,14 @@
 """Reading uploads into datasets."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import structlog
 
 from backprop import v1 as pb
+from backprop.errors import InvalidArgument, NotFound
+from backprop.text import quoted
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
 from backpropd.core.threads import Threads
@@ -19,6 +22,7 @@ _LONGEST_DISPLAY_NAME = 200
 class Datasets:
     def __init__(self, store: Store, uploads: Uploads, threads: Threads, limits: Limits) -> None:
         self._records = store.datasets
+        self._models = store.models
         self._uploads = uploads
         self._threads = threads
         self._limits = limits
@@ -31,9 +35,10 @@ class Datasets:
         request_id: str = "",
         read_like: str = "",
     ) -> pb.Dataset:
+        like = await self._threads.store(self._fields_of, read_like) if read_like else []
         async with self._uploads.receive(parts) as upload:
             on_thread = self._threads.for_input(upload.size)
-            reading = await on_thread(self._read, upload, options)
+            reading = await on_thread(self._read, upload, options, like)
             dataset = pb.Dataset(
                 name=new_name("ds"),
                 display_name=display_name[:_LONGEST_DISPLAY_NAME],
@@ -66,9 +71,19 @@ class Datasets:
     async def delete(self, name: str) -> None:
         await self._threads.store(self._records.delete, name)
 
-    def _read(self, upload: Upload, options: pb.ReadOptions) -> Reading:
+    def _fields_of(self, name: str) -> Sequence[pb.Field]:
+        """Of a dataset, or else of a model's version. Of its unused columns, a model knows only the kinds."""
+        with suppress(NotFound, InvalidArgument):
+            return self._records.load(name).fields
+        try:
+            signature = self._models.get_version(name).signature
+        except (NotFound, InvalidArgument):
+            raise NotFound(f"no dataset or model version named {quoted(name)}", "read_like") from None
+        return [*signature.inputs, *signature.targets, *signature.unused]
+
+    def _read(self, upload: Upload, options: pb.ReadOptions, like: Sequence[pb.Field]) -> Reading:
         if not upload.file:
-            return read_cells(upload.cells(), options, self._limits)
-        reading = read_file(upload.file, options, self._limits, upload.scratch)
+            return read_cells(upload.cells(), options, self._limits, like)
+        reading = read_file(upload.file, options, self._limits, upload.scratch, like)
         upload.file.unlink()  # the dataset is written next, and can use its room
         return reading

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from backprop import v1 as pb
 from backprop.text import counted, quoted
 from backprop.wire import Array
-from backpropd.tables.frame import Frame
+from backpropd.tables.frame import UNSEEN, Frame
+from backpropd.tables.parse.field_reader import FieldReader, Values
+from backpropd.tables.parse.pieces import length, text_at
+from backpropd.tables.row_major import side_by_side
 
 
 class Unseen(NamedTuple):
@@ -29,6 +34,34 @@ class Batch(NamedTuple):
     kept: list[pb.Series]
     findings: list[pb.Finding]  # of these rows alone
     unseen: Sequence[Unseen] = ()  # the counts behind them
+
+
+def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_row: int) -> Batch:
+    """`columns` has the inputs, and then perhaps the targets. `first_row` counts from 0."""
+    fields, numbers, codes, texts, targets, unseen = [], [], [], {}, [], []
+    for reader, values in zip(readers, columns, strict=False):
+        field = reader.field
+        if (
+            values.codes is not None
+            and not reader.texts
+            and (new := np.flatnonzero(values.codes == UNSEEN)).size
+        ):
+            row = int(new[0])
+            unseen.append(Unseen(field.name, len(new), text_at(values.source, row), first_row + row + 1))
+        if reader.is_target:
+            targets.append(np.asarray(values.numbers, np.float64) if values.codes is None else values.codes)
+            continue
+        fields.append(field)
+        if values.numbers is not None:
+            numbers.append(values.numbers)
+        if values.codes is not None and reader.codes:
+            codes.append(values.codes)
+        if values.texts is not None:
+            texts[field.name] = values.texts
+    rows = length(columns[0].source) if columns else 0
+    dtype = np.float32 if all(vector.dtype == np.float32 for vector in numbers) else np.float64
+    inputs = Frame(fields, side_by_side(numbers, rows, dtype), side_by_side(codes, rows, np.int32), texts)
+    return Batch(inputs, targets, [], [each.finding() for each in unseen], unseen)
 
 
 class FindingTally:

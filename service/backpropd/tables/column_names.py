@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Sequence
 
 from backprop.errors import InvalidArgument
-from backpropd.tables.parse.spelling import listed, loose, quoted
+from backprop.text import quoted
+from backpropd.tables.parse.spelling import loose
 
 
 def find_column(names: Sequence[str], wanted: str, field: str) -> int:
@@ -29,7 +30,7 @@ def suggestion(names: Sequence[str], wanted: str) -> str:
     by_key = {loose(name[:100]): name for name in names[:2000]}
     if closest := difflib.get_close_matches(loose(wanted[:100]), by_key, n=1):
         return f"did you mean {quoted(by_key[closest[0]])}?"
-    return f"the columns are {listed(names)}" if names else "there are no columns"
+    return f"the columns are {quoted(*names)}" if names else "there are no columns"
 
 
 def is_position(name: str) -> bool:

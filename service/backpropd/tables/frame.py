@@ -29,6 +29,11 @@ def has_texts(field: pb.Field) -> bool:
     return field.kind == pb.COLUMN_KIND_TEXT or field.spelled
 
 
+def is_nameless(fields: Sequence[pb.Field]) -> bool:
+    """Whether the table had no header, so that its columns are known by position."""
+    return all(field.name == str(field.position) for field in fields)
+
+
 def coded_texts(field: pb.Field) -> Sequence[str]:
     """What a field's codes stand for. A plain number has no remainder, so its code is MISSING."""
     return field.remainders or field.levels

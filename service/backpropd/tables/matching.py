@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import counted, quoted
 from backprop.wire import target_names
 from backpropd.tables.column_names import is_position, positions, suggestion
-from backpropd.tables.parse.spelling import clean, counted, listed, loose, quoted
+from backpropd.tables.parse.spelling import clean, loose
 
 
 class Matcher:
@@ -30,8 +31,15 @@ class Matcher:
         ]
         places = [{name: index for index, name in enumerate(order)} for order in orders]
         # Without labels, the width of the inputs and targets alone could be mistaken for another.
-        self._by_width = {len(place): place for place in (places[0], places[2], places[3])}
-        self._by_labelled_width = {len(place): place for place in (places[1], places[0])}
+        self._by_width = {len(place): [place] for place in (places[0], places[2], places[3])}
+        self._by_labelled_width = {len(place): [place] for place in (places[1], places[0])}
+
+        # The training table may have had empty columns without names among its others, and new rows may too.
+        if fields and (width := fields[-1].position + 1) > len(fields):
+            ahead = [self._positions[name] for name in self._targets]
+            shifted = {name: at - sum(other < at for other in ahead) for name, at in self._positions.items()}
+            self._by_labelled_width[width], self._by_width[width] = [self._positions], [self._positions]
+            self._by_width.setdefault(width - len(ahead), []).append(shifted)
 
     def _wanted(self, labelled: bool) -> list[str]:
         return self._inputs + self._targets if labelled else self._inputs
@@ -83,8 +91,8 @@ class Matcher:
             others = [name for index, name in enumerate(names) if index not in claimed]
             hint = suggestion(others, absent[0])
             raise InvalidArgument(
-                f"the model needs the missing column{'s' * (len(absent) > 1)} {listed(absent)}; "
-                + (hint if hint.startswith("did") else f"the rows have {listed(names) or 'no columns'}"),
+                f"the model needs the missing column{'s' * (len(absent) > 1)} {quoted(*absent)}; "
+                + (hint if hint.startswith("did") else f"the rows have {quoted(*names) or 'no columns'}"),
                 field,
             )
         picked = []
@@ -104,19 +112,19 @@ class Matcher:
         """The last `blank_tail` columns are empty, so they may or may not count."""
         places = self._by_labelled_width if labelled else self._by_width
         fits = {
-            tuple(places[fitting][name] for name in self._wanted(labelled))
+            tuple(place[name] for name in self._wanted(labelled))
             for fitting in range(width - blank_tail, width + 1)
-            if fitting in places
+            for place in places.get(fitting, ())
         }
         if len(fits) == 1:
             return list(fits.pop())
         if fits:
             raise InvalidArgument(
-                "the rows end in empty cells, so their columns are unclear; add a header", field
+                "some columns may be empty ones, so it is unclear which is which; add a header", field
             )
         widths = " or ".join(map(str, sorted(places)))
         raise InvalidArgument(
             f"the rows have {counted(width, 'column')} without names, but the model takes {widths}: "
-            f"{listed(self._wanted(labelled))}",
+            f"{quoted(*self._wanted(labelled))}",
             field,
         )

@@ -1,42 +1,108 @@
 """A table's fields as the user's options leave them, before its cells are read."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backprop.text import quoted
 from backpropd.tables.column_names import find_column
 from backpropd.tables.formats.raw_table import Table
-from backpropd.tables.parse.spelling import clean, quoted
+from backpropd.tables.frame import is_nameless
+from backpropd.tables.parse.spelling import TOTAL, clean, loose
 
 
-def asked_fields(table: Table, options: pb.ReadOptions) -> tuple[list[pb.Field], set[int]]:
-    """The fields, with distinct names and the kinds that were asked for, and the targets' positions."""
+class Declared(NamedTuple):
+    field: pb.Field  # with a name that no other has, and any kind that was asked for
+    title: str  # as the header has it. R and pandas leave the one above their row numbers empty.
+    is_target: bool
+    is_trained: bool  # whether its kind and style are those of another table
+
+
+def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Field]) -> list[Declared]:
     table.names = [clean(name) for name in table.names]
     names = [name or str(position) for position, name in enumerate(table.names)]
-    fields = [
-        pb.Field(name=name, position=position, missing=options.missing) for position, name in enumerate(names)
-    ]
+    fields = [pb.Field(name=name, position=position) for position, name in enumerate(names)]
     if not fields:
-        return [], set()
+        return []
+    trained = _counterparts(fields, like)
     for wanted, kind in sorted(options.kinds.items()):
         if kind not in pb.ColumnKind.values():
             raise InvalidArgument(
                 f"column {quoted(wanted)} is given the unknown kind {kind}", "options.kinds"
             )
-        fields[find_column(names, wanted, "options.kinds")].kind = kind
+        field = fields[find_column(names, wanted, "options.kinds")]
+        field.kind = kind
+        if field.position in trained and trained[field.position].kind != kind:
+            del trained[field.position]
+    for position, other in trained.items():
+        _copy_reading(other, fields[position])
+    for field, words in zip(fields, missing_words(names, options), strict=True):
+        field.missing.extend(word for word in words if word not in field.missing)
+
+    _name_apart(table, fields)
+    names = [field.name for field in fields]
+    targets = {find_column(names, wanted, "target") for wanted in options.targets}
+    titles = [table.names[0] if table.has_header else names[0], *names[1:]]
+    return [Declared(f, titles[f.position], f.position in targets, f.position in trained) for f in fields]
+
+
+def keeping_totals(options: pb.ReadOptions, trained: Sequence[pb.Field]) -> pb.ReadOptions:
+    """The options to open a file with: "Total" marks no row of totals if training had that category."""
+    fields = [f for f in trained if any(TOTAL.fullmatch(level.lower()) for level in f.levels[:1000])]
+    merged = pb.ReadOptions(kinds={field.name: field.kind for field in fields})
+    merged.MergeFrom(options)
+    return merged
+
+
+def missing_words(names: Sequence[str], options: pb.ReadOptions) -> list[Sequence[str]]:
+    """For each column, the texts that the options declare missing in it."""
+    words: list[Sequence[str]] = [list(options.missing)] * len(names)
+    for wanted, own in sorted(options.missing_in.items()):
+        index = find_column(names, wanted, "options.missing")
+        words[index] = [*words[index], *own.words]
+    return words
+
+
+def _counterparts(fields: Sequence[pb.Field], like: Sequence[pb.Field]) -> dict[int, pb.Field]:
+    """By position, the other table's field that each column stands for."""
+    if like and (is_nameless(fields) or is_nameless(like)):
+        same_width = max(field.position for field in like) + 1 == len(fields)
+        return {field.position: field for field in like} if same_width else {}
+    by_name = {loose(field.name): field for field in like} | {field.name: field for field in like}
+    found = ((field, by_name.get(field.name) or by_name.get(loose(field.name))) for field in fields)
+    return {field.position: other for field, other in found if other is not None}
+
+
+def _copy_reading(other: pb.Field, field: pb.Field) -> None:
+    """All but what the cells themselves will fill in."""
+    name, position = field.name, field.position
+    field.CopyFrom(other)
+    field.name, field.position = name, position
+    for own in ("levels", "spellings", "remainders", "spelled", "folded", "assumed_point"):
+        field.ClearField(own)
+
+
+def _name_apart(table: Table, fields: Sequence[pb.Field]) -> None:
+    def may_yield(field: pb.Field) -> tuple[bool, bool]:
+        return field.kind == pb.COLUMN_KIND_DROPPED, not table.names[field.position]
 
     taken: dict[str, int] = {}
-    for field in sorted(
-        fields, key=lambda field: (field.kind == pb.COLUMN_KIND_DROPPED, not table.names[field.position])
-    ):
-        while field.name in taken and (
-            field.kind == pb.COLUMN_KIND_DROPPED or not table.names[field.position]
-        ):
+    twice = []
+    for field in sorted(fields, key=may_yield):
+        while field.name in taken and any(may_yield(field)):
             field.name += f" ({field.position})"
-        if field.name in taken:
-            raise InvalidArgument(
-                f"the columns at positions {taken[field.name]} and {field.position} have the duplicate name "
-                f"{quoted(field.name)}; rename one, or leave one out with --drop {field.position}",
-                "data",
-            )
-        taken[field.name] = field.position
-    names = [field.name for field in fields]
-    return fields, {find_column(names, wanted, "target") for wanted in options.targets}
+        if taken.setdefault(field.name, field.position) != field.position:
+            twice.append(field)
+    if twice:
+        first, others = twice[0], sorted({field.name for field in twice} - {twice[0].name})
+        raise InvalidArgument(
+            f"the columns at positions {taken[first.name]} and {first.position} have the duplicate name "
+            f"{quoted(first.name)}{f', and others share {quoted(*others)}' if others else ''}; rename one",
+            "data",
+            [
+                pb.Remedy(
+                    option="drop", values=[str(f.position) for f in twice], condition="to leave out the later"
+                )
+            ],
+        )

@@ -2,59 +2,150 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from backprop import v1 as pb
+from backprop.text import counted, number, quoted
 from backpropd.tables.infer.collector import Collector
-from backpropd.tables.parse.spelling import listed, loose
+from backpropd.tables.infer.kinds import are_codes
+from backpropd.tables.infer.levels import grouped
+from backpropd.tables.infer.quantities import Quantities
+from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.field_reader import quantity_reader
+from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, folded, loose
 
-_MESSAGES = {
-    "id_column": "left out as row numbers or ids: {}; keep one with --kind COLUMN=number or COLUMN=category",
-    "text_column": "read as free text, to learn from its words: {}",
-    "code_column": "read as categories, because of leading zeros: {}; or pass --kind COLUMN=number",
-    "mixed_column": "read as categories, because words stand among the numbers: {}; if the words mean "
-    "that a number is missing, pass --missing WORD",
-    "similar_categories": "kept apart categories that differ only in case, spacing or a full stop: {}",
-    "decimal_comma": "read with a decimal comma: {}; or pass --decimal .",
-    "thousands": "read a comma as a thousands separator in {}; or pass --decimal ,",
-    "unit": "read as numbers without their sign or unit, so that 12% is 12: {}",
-    "day_first": "read with the day before the month: {}",
-    "month_first": "read with the month before the day: {}",
+_MOST_SHOWN = 8
+_SPOKEN_GAPS = MISSING_AMONG_WORDS & {"na", "n/a"}  # which a person may have given as an answer
+
+# For each code: the sentence, and the option, value and condition of its remedy.
+_FINDINGS: dict[str, tuple[str, tuple[str, str, str] | None]] = {
+    "id_column": ("left out as row numbers or ids: {}", ("kinds", "category", "to keep one")),
+    "text_column": ("read as free text, whose words are learnt from: {}", None),
+    "code_column": (
+        "read as categories, because their digits are codes: {}",
+        ("kinds", "number", "if they count something"),
+    ),
+    "mixed_column": (
+        "read as categories, because words stand among few numbers: {}",
+        ("kinds", "number", "if they count something"),
+    ),
+    "remainders": ("kept what stands beside or in place of a value, to be learnt like a category: {}", None),
+    "target_remainders": (
+        "took only the number of a target's cell, so that a row with none is not learnt from: {}",
+        ("kinds", "category", "if the cells are classes"),
+    ),
+    "missing_label": ("took a word in a target for missing: {}", ("kinds", "category", "if it is a class")),
+    "merged_categories": (
+        "took spellings that differ only in case, spacing or a full stop for one category: {}",
+        ("kinds", "category", "to keep them apart"),
+    ),
+    "similar_categories": ("kept apart codes that differ only in case: {}", None),
+    "numbered_dates": ("read numbers as dates: {}", ("kinds", "number", "if they are not")),
+    "decimal_comma": ("read with a decimal comma: {}", ("decimal", ".", "if that is wrong")),
+    "thousands": ("read a comma as a thousands separator in {}", ("decimal", ",", "if that is wrong")),
+    "unit": ("read as numbers, without their sign or unit: {}", None),
+    "day_first": ("read with the day before the month: {}", None),
+    "month_first": ("read with the month before the day: {}", None),
 }
 
 
-def column_findings(collectors: Sequence[Collector]) -> list[pb.Finding]:
-    columns = defaultdict(list)
+def column_findings(collectors: Sequence[Collector], options: pb.ReadOptions) -> list[pb.Finding]:
+    details: dict[str, dict[str, str]] = defaultdict(dict)
     for collector in collectors:
-        for code in _decisions(collector):
-            columns[code].append(collector.field.name)
-    return [
-        pb.Finding(code=code, message=message.format(listed(columns[code])), columns=columns[code])
-        for code, message in _MESSAGES.items()
-        if code in columns
-    ]
+        for code, detail in _decisions(collector):
+            details[code][collector.field.name] = detail
+    findings = _blanked(collectors, options) if options.missing else []
+    for code, (message, remedy) in _FINDINGS.items():
+        if columns := details.get(code):
+            findings.append(pb.Finding(code=code, message=message.format(_listed(columns)), columns=columns))
+            if remedy:
+                option, value, condition = remedy
+                column = next(iter(columns)) if option == "kinds" and len(columns) == 1 else ""
+                findings[-1].remedies.add(option=option, column=column, values=[value], condition=condition)
+    return findings
 
 
-def _decisions(collector: Collector) -> Iterator[str]:
-    field, evidence = collector.field, collector.evidence
-    if field.kind == pb.COLUMN_KIND_NUMBER:
-        numerals = evidence.numerals
-        if field.unit:
-            yield "unit"
-        if field.decimal_comma and (evidence.mark or any(numeral.ambiguous for numeral in numerals.values())):
-            yield "decimal_comma"
-        elif not evidence.mark and any("," in text for text in numerals):
-            yield "thousands"
-    elif field.kind == pb.COLUMN_KIND_DATE:
-        if any(moment.day_first != moment.month_first for moment in evidence.moments.values()):
-            yield "day_first" if field.day_first else "month_first"
+def _listed(details: dict[str, str]) -> str:
+    shown = [quoted(name) + (f" ({detail})" if detail else "") for name, detail in details.items()]
+    more = f" and {len(shown) - _MOST_SHOWN:,} more" if len(shown) > _MOST_SHOWN else ""
+    return ", ".join(shown[:_MOST_SHOWN]) + more
+
+
+def _blanked(collectors: Sequence[Collector], options: pb.ReadOptions) -> list[pb.Finding]:
+    """Words that were declared missing everywhere may be answers somewhere."""
+    counts = {each.field.name: counted(cells, "cell") for each in collectors if (cells := each.blanked)}
+    if not counts:
+        return []
+    message = f"took {quoted(*options.missing)} for missing in every column: {_listed(counts)}"
+    finding = pb.Finding(code="declared_missing", message=message, columns=counts)
+    if len(counts) > 1:
+        column, condition = next(iter(counts)), "instead, if that holds for one column alone"
+        finding.remedies.add(option="missing", column=column, values=options.missing, condition=condition)
+    return [finding]
+
+
+def _decisions(collector: Collector) -> Iterator[tuple[str, str]]:
+    kind = collector.field.kind
+    if collector.quantities:
+        yield from _of_quantities(collector, collector.quantities)
     elif collector.is_asked:
         return
-    elif field.kind in (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT):
-        yield "id_column" if field.kind == pb.COLUMN_KIND_ID else "text_column"
-    elif field.kind == pb.COLUMN_KIND_CATEGORY:
-        if evidence.is_codes:
-            yield "code_column"
-        elif 2 * evidence.rows(evidence.numbers) >= evidence.rows(evidence.present) > 0:
-            yield "mixed_column"
-        if len({loose(level).rstrip(".") for level in field.levels}) < len(field.levels):
-            yield "similar_categories"
+    elif kind in (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT):
+        yield "id_column" if kind == pb.COLUMN_KIND_ID else "text_column", ""
+    elif kind == pb.COLUMN_KIND_CATEGORY:
+        yield from _of_categories(collector)
+
+
+def _of_quantities(collector: Collector, quantities: Quantities) -> Iterator[tuple[str, str]]:
+    field, evidence = collector.field, collector.evidence
+    if field.remainders:
+        rows = counted(sum(oddity.rows for oddity in quantities.remainders), "row")
+        yield (
+            "target_remainders" if collector.is_target else "remainders",
+            f"{quoted(*field.remainders)} in {rows}",
+        )
+    if field.kind == pb.COLUMN_KIND_NUMBER:
+        numerals = evidence.numerals
+        if field.unit or field.scaled:
+            yield "unit", _example(collector)
+        if field.decimal_comma and (evidence.mark or any(numeral.ambiguous for numeral in numerals.values())):
+            yield "decimal_comma", ""
+        elif not evidence.mark and any("," in text and each.ambiguous for text, each in numerals.items()):
+            yield "thousands", ""
+    elif field.numbered and not collector.is_asked:
+        yield "numbered_dates", ""
+    if field.kind == pb.COLUMN_KIND_DATE and any(
+        m.day_first != m.month_first for m in evidence.moments.values()
+    ):
+        yield "day_first" if field.day_first else "month_first", ""
+
+
+def _example(collector: Collector) -> str:
+    """Of the first cells that have a unit, the one that reading changes most."""
+    reader, examples = quantity_reader(collector.field), []
+    for text, numeral in list(collector.evidence.numerals.items())[:200]:
+        with suppress(BadCell):
+            value, remainder = reader.split(text)
+            if text not in collector.evidence.bare and value and not remainder:
+                examples.append((value not in numeral[:2], len(text), text, value))
+    if not examples:
+        return ""
+    *_, text, value = max(examples)
+    return f"{quoted(text)} is {number(value, 6)}"
+
+
+def _of_categories(collector: Collector) -> Iterator[tuple[str, str]]:
+    field, evidence = collector.field, collector.evidence
+    if 2 * evidence.rows(evidence.bare) >= evidence.total > 0:
+        yield "code_column" if are_codes(evidence) else "mixed_column", ""
+    levels = set(field.levels)
+    others = [text for text in evidence.texts if text not in levels]
+    if merged := [text for text in others if loose(text) not in MISSING_AMONG_WORDS]:
+        yield (
+            "merged_categories",
+            quoted(*[text for text in evidence.texts if folded(text) == folded(merged[0])]),
+        )
+    if similar := next((group for group in grouped(field.levels, folded) if len(group) > 1), None):
+        yield "similar_categories", quoted(*similar)
+    if collector.is_target and (gaps := [text for text in others if loose(text) in _SPOKEN_GAPS]):
+        yield "missing_label", f"{quoted(*gaps)} in {counted(evidence.rows(gaps), 'row')}"

@@ -10,6 +10,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "customerid"}
 _ROW_NAMES = {"", "#", "index", "idx", "row", "rowname", "rownames", "row names", "unnamed", "index level"}
 _COUNTER_WORDS = {"number", "no", "nr", "num", "serial", "key", "code"}
+_CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "sku", "phone", "isbn", "ean", "upc"}
 _QUANTITY = re.compile(
     "x|t|time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|age|size|length|count|dose"
 )
@@ -18,13 +19,17 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]"
 _ENOUGH_ROWS = 20  # fewer may all differ by chance
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_named_code(name: str) -> bool:
+    return not (_ID_WORDS | _COUNTER_WORDS | _CODE_WORDS).isdisjoint(name_words(name)[-1:])
 
 
 def _is_named_id(name: str, distinct: int, rows: int) -> bool:
     """A store's id that many rows share is a feature."""
-    words = _words(name)
+    words = name_words(name)
     if words and not _ID_WORDS.isdisjoint((words[0], words[-1])):
         return distinct == rows > 2 or (distinct >= _ENOUGH_ROWS and 3 * distinct > rows)
     return distinct == rows > 2 and " ".join(words) in _ROW_NAMES and (bool(words) or not name)
@@ -61,7 +66,7 @@ def _carry_words(texts: list[str]) -> bool:
 
 def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int) -> bool:
     """For whole numbers with no gaps, of which `steps` are one more than the number above."""
-    words = _words(name)
+    words = name_words(name)
     if _is_named_id(name, distinct, rows):
         return True
     if (

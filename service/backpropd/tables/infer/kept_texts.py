@@ -6,7 +6,7 @@ from backprop import v1 as pb
 from backprop.wire import Array, Texts
 from backpropd.tables.packed_texts import PackedTexts, encoded, offsets_of
 from backpropd.tables.parse.pieces import Piece, Strings
-from backpropd.tables.parse.readers import TextReader
+from backpropd.tables.parse.text_reader import TextReader
 from backpropd.tables.spool import Spool, Stored
 
 
@@ -16,7 +16,8 @@ class KeptTexts:
         self._codes: list[Stored] = []
         self._lengths: list[Stored] = []
         self._utf8: list[Stored] = []
-        self._count = self.missing = 0
+        self._count = self.missing = self.blanked = 0
+        self._undeclared = KeptTexts(pb.Field(kind=pb.COLUMN_KIND_DROPPED), spool) if field.missing else None
 
     def add(self, piece: Piece) -> None:
         if isinstance(piece, Strings):
@@ -29,6 +30,9 @@ class KeptTexts:
         self.missing += int(np.count_nonzero(codes < 0))
         if self._field.kind == pb.COLUMN_KIND_DROPPED:
             return
+        if self._undeclared:  # which only counts the cells that would be missing anyway
+            self._undeclared.add(piece)
+            self.blanked = self.missing - self._undeclared.missing
         self._codes.append(self._spool.put(np.where(codes < 0, -1, codes + self._count).astype(np.int32)))
         self._lengths.append(self._spool.put(lengths))
         self._utf8.append(self._spool.put(utf8))
@@ -59,7 +63,7 @@ def _plainly_differ(utf8: Array, offsets: Array) -> bool:
         return False
     words: Array = np.ndarray(len(utf8) - 7, "<u8", utf8, strides=(1,))  # the eight bytes from each byte on
     starts, stops = offsets[:-1], offsets[1:]
-    if stops[0] < 8 or starts[-1] >= len(words) or (stops - starts).min() < 8:
+    if (stops - starts).min() < 8:
         return False
     ends = words[starts] * np.uint64(0x9E3779B97F4A7C15) + words[stops - 8]
     ends.sort()

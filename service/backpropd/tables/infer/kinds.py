@@ -1,159 +1,148 @@
-"""What a column means, judged from its name and all its different cells."""
+"""What a column means, as a person would take it from its name and all its different cells."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection
 
 from backprop import v1 as pb
-from backpropd.tables.parse.dates import Moment, parse_date, parse_time, proven_order
-from backpropd.tables.parse.numerals import (
-    ZERO_PADDED,
-    Numeral,
-    bare_value,
-    commonest_mark,
-    is_sign,
-    parse_numeral,
-)
-from backpropd.tables.parse.spelling import (
-    BOOLEANS,
-    MISSING_AMONG_NUMBERS,
-    MISSING_AMONG_WORDS,
-    TRUTHS,
-    loose,
-)
+from backpropd.tables.infer.evidence import Evidence
+from backpropd.tables.infer.identifiers import is_named_code
+from backpropd.tables.infer.numbered_dates import are_day_numbers, is_named_date
+from backpropd.tables.parse.numerals import ZERO_PADDED, is_sign
+from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_WORDS, loose
+from backpropd.tables.parse.units import SECONDS
 
-_DIGIT = re.compile(r"[0-9０-９]")
-_REGION = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 _FEW = 10  # so few different numbers, with words or a unit, are labels: 1, 2, 3+ or 3G, 4G, 5G
-_SAMPLE = 500
+_FEW_SIZES = 4  # the same for a unit that surely measures: 2 GB, 4 GB, 8 GB
+_FEW_WORDS = 3
+_DIGIT = re.compile(r"\d")
+_LETTERED_CODE = re.compile(
+    r"[A-Za-z]{0,3}-?([0-9]{5,})(?:-[0-9]{4}|-?[A-Za-z]{0,2})"
+)  # C53637, 85123A, ZIP+4
+_MONTH_AND_NUMBER = re.compile(r"[A-Za-z]+-([0-9]{2})")
 
 
-def is_value(text: str) -> bool:
-    return bool(parse_numeral(text) or parse_date(text)) or parse_time(text) is not None
+def kind_of(evidence: Evidence, is_target: bool) -> pb.ColumnKind:
+    """Any kind but id and text, which start as categories."""
+    total, present = evidence.total, evidence.present
+    if not total:
+        words = any(loose(text) not in MISSING_AMONG_WORDS for text in evidence.texts)
+        return pb.COLUMN_KIND_CATEGORY if words else pb.COLUMN_KIND_NUMBER
+    if total == evidence.rows(present) and all(text.lower() in BOOLEANS for text in present):
+        return pb.COLUMN_KIND_BOOLEAN
+    if _are_dates(evidence):
+        return pb.COLUMN_KIND_DATE
+    if _are_times(evidence):
+        return pb.COLUMN_KIND_TIME
+    return pb.COLUMN_KIND_NUMBER if _are_numbers(evidence, is_target) else pb.COLUMN_KIND_CATEGORY
 
 
-@dataclass
-class Evidence:
-    """A column's clean texts with their counts, and the cells that were plainly numbers or dates."""
+def _fill(evidence: Evidence, texts: Collection[str], plain: int = 0) -> bool:
+    """Whether these are the column, but for stray cells or for a few words such as "ongoing"."""
+    rows, total = plain + evidence.rows(texts), evidence.total
+    if rows >= 0.9 * total or rows == total - 1 > 1:
+        return True
+    others = evidence.present.keys() - texts if plain or len(texts) > _FEW else None
+    return (
+        others is not None
+        and len(others) <= _FEW_WORDS
+        and not any(map(_DIGIT.search, others))
+        and (rows + evidence.rows(others) == total)
+    )
 
-    texts: dict[str, int]
-    plain_numbers: int = 0
-    plain_distinct: int = 0
-    plain_dates: int = 0
-    plain_mark: str = ""
 
-    @cached_property
-    def present(self) -> dict[str, int]:
-        return {
-            text: n
-            for text, n in self.texts.items()
-            if len(text) > 8 or loose(text) not in MISSING_AMONG_NUMBERS
-        }
+def _are_dates(evidence: Evidence) -> bool:
+    dates = evidence.plain_dates + evidence.rows(evidence.moments)
+    if not dates or _are_days_of_months(evidence.moments):
+        return False
+    if has_day_numbers(evidence) and (2 * dates > evidence.total or is_named_date(evidence.name)):
+        texts = [*evidence.moments, *evidence.bare]  # a sheet's cells, of which only some were shown as dates
+        return _fill(evidence, texts, evidence.plain_dates + evidence.plain_numbers)
+    return _fill(evidence, evidence.moments, evidence.plain_dates)
 
-    @cached_property
-    def _with_digits(self) -> list[str]:
-        """Those worth parsing: none, if a wide sample of many texts holds no value."""
-        texts = list(filter(_DIGIT.search, self.present))
-        many = len(texts) > 10 * _SAMPLE
-        return [] if many and not any(map(is_value, texts[:: len(texts) // _SAMPLE])) else texts
 
-    @cached_property
-    def numerals(self) -> dict[str, Numeral]:
-        return {text: numeral for text in self._with_digits if (numeral := parse_numeral(text))}
+def has_day_numbers(evidence: Evidence) -> bool:
+    numbers = [*evidence.plain_sample, *(numeral.with_point or 0 for numeral in evidence.bare.values())]
+    return bool(numbers) and are_day_numbers(min(numbers), max(numbers))
 
-    @cached_property
-    def moments(self) -> dict[str, Moment]:
-        return {text: moment for text in self._with_digits if (moment := parse_date(text))}
 
-    @cached_property
-    def unit(self) -> str:
-        """The commonest unit, if it is a sign, or if a real quantity has it on most rows."""
-        units: Counter[str] = Counter({"": self.plain_numbers})
-        for text, numeral in self.numerals.items():
-            units[numeral.unit] += self.present[text]
-        bare = units.pop("")
-        unit = max(units, key=lambda unit: (units[unit], unit), default="")
-        if unit == "%" and bare > units[unit]:
-            return ""
-        is_quantity = len(self.numerals) > _FEW and units[unit] > 0.9 * (bare + units.total())
-        return unit if is_sign(unit) or is_quantity else ""
+def _are_days_of_months(texts: Collection[str]) -> bool:
+    """Dec-11 is a month of 2011, unless such numbers run from about 1 to about 31."""
+    numbers = [int(match[1]) for text in texts if (match := _MONTH_AND_NUMBER.fullmatch(text))]
+    return bool(numbers) and 1 <= min(numbers) <= 3 and 29 <= max(numbers) <= 31
 
-    @cached_property
-    def mark(self) -> str:
-        """The decimal mark that the column itself proves."""
-        return self.plain_mark or commonest_mark(numeral.mark for numeral in self.numerals.values())
 
-    @cached_property
-    def day_first(self) -> bool | None:
-        return proven_order(self.moments.values())
+def _are_times(evidence: Evidence) -> bool:
+    """One such as 25:10:00 makes lengths of time of them all."""
+    times = set(evidence.times)
+    lengths = (text not in times and each.unit == SECONDS for text, each in evidence.numerals.items())
+    return bool(times) and _fill(evidence, times) and not any(lengths)
 
-    @cached_property
-    def numbers(self) -> list[str]:
-        return [
-            text
-            for text, numeral in self.numerals.items()
-            if numeral.unit in ("", self.unit) or is_sign(numeral.unit)
-        ]
 
-    def rows(self, texts: Iterable[str]) -> int:
-        return sum(self.texts[text] for text in texts)
+def _are_numbers(evidence: Evidence, is_target: bool) -> bool:
+    numbers = _quantities(evidence, is_target)
+    rows = evidence.plain_numbers + evidence.rows(numbers)
+    if not rows or are_codes(evidence):
+        return False
+    odd, odd_rows = evidence.present.keys() - numbers, evidence.total - rows
+    distinct = _distinct(evidence, numbers)
+    if not odd_rows:
+        return True
+    if distinct <= _FEW and odd and (distinct == 1 or all(len(text) == 1 for text in odd)):
+        return False  # 0, a, b
+    if odd_rows <= max(1 if rows > 1 else 0, rows // 100):
+        return True
+    # A target's rows without a number are not learnt from, so it stays a category for longer.
+    return distinct > _FEW * (2 if is_target else 1) and (
+        len(odd) <= max(_FEW_WORDS, distinct / 10) or odd_rows < rows / 10
+    )
 
-    @cached_property
-    def kind(self) -> pb.ColumnKind:
-        """A column of numbers with a stray word is still one of numbers: reading it then names the word."""
-        total = self.rows(self.present) + self.plain_numbers + self.plain_dates
-        if not total:
-            words = any(loose(text) not in MISSING_AMONG_WORDS for text in self.texts)
-            return pb.COLUMN_KIND_CATEGORY if words else pb.COLUMN_KIND_NUMBER
-        if total == self.rows(self.present) and all(text.lower() in BOOLEANS for text in self.present):
-            return pb.COLUMN_KIND_BOOLEAN
-        if self._is_quantity(total):
-            return pb.COLUMN_KIND_NUMBER
-        dates = self.plain_dates + self.rows(text for text in self.moments if not text.isdigit())
-        if dates == total:
-            return pb.COLUMN_KIND_DATE
-        times = self.rows(text for text in self._with_digits if parse_time(text) is not None)
-        best = max(dates, times)
-        if best >= 0.9 * total or best == total - 1 > 1:
-            return pb.COLUMN_KIND_DATE if dates == best else pb.COLUMN_KIND_TIME
-        return pb.COLUMN_KIND_CATEGORY
 
-    def _is_quantity(self, total: int) -> bool:
-        numbers = self.plain_numbers + self.rows(self.numbers)
-        if not numbers or self.is_codes:
-            return False
-        words, different_words = total - numbers, len(self.present) - len(self.numbers)
-        if words <= max(1 if numbers > 1 else 0, numbers // 100):
-            return True
-        return self.plain_distinct + len(self.numbers) > 2 * _FEW and (
-            different_words <= 3 or words < numbers / 10
-        )
+def _quantities(evidence: Evidence, is_target: bool) -> list[str]:
+    """The texts that would make a person say that the column holds numbers."""
+    measure, numerals = evidence.measure, evidence.numerals
+    likely = [text for text, numeral in numerals.items() if numeral.unit in measure.likely]
+    if _distinct(evidence, likely) > _FEW:
+        return likely
+    known = [text for text in likely if numerals[text].unit in measure.known]
+    if not is_target and _distinct(evidence, known) > _FEW_SIZES and len(known) > 2 * len(evidence.bare):
+        return known
+    return [
+        text for text in known if not (each := numerals[text]).bound and (not each.unit or is_sign(each.unit))
+    ]
 
-    @cached_property
-    def is_codes(self) -> bool:
-        """Digits with leading zeros, such as postal codes."""
-        return (
-            not self.plain_mark
-            and any(map(ZERO_PADDED.fullmatch, self.numbers))
-            and all(text.isdigit() for text in self.numbers)
-        )
 
-    def levels(self, kind: pb.ColumnKind) -> list[str]:
-        """In an order that depends on neither the rows' order nor the file's form."""
-        if kind == pb.COLUMN_KIND_BOOLEAN:
-            by_count = sorted(self.present, key=lambda text: (self.present[text], text))
-            spellings = {TRUTHS[loose(text)]: text for text in by_count if loose(text) in BOOLEANS}
-            return [spellings.get(truth, str(truth)) for truth in (False, True)]
-        keys = {text: loose(text) for text in self.texts}
-        levels = [text for text, key in keys.items() if key not in MISSING_AMONG_WORDS]
-        if "NA" in keys and any(_REGION.fullmatch(text) and keys[text] not in TRUTHS for text in levels):
-            levels.append("NA")  # North America, or Namibia
-        values = {
-            text: value
-            for text in levels
-            if text[0] in "+-.0123456789" and (value := bare_value(text)) is not None
-        }
-        return sorted(levels, key=lambda text: (values.get(text, math.inf), keys[text], text))
+def _distinct(evidence: Evidence, texts: Collection[str]) -> int:
+    numerals = map(evidence.numerals.__getitem__, texts)
+    values = {(numeral.with_point or numeral.with_comma or 0, numeral.unit) for numeral in numerals}
+    return len(values.union((number, "") for number in evidence.plain_sample))
+
+
+def are_codes(evidence: Evidence) -> bool:
+    """Digits that name something. Leading zeros show it, and so do others of their kind that have letters."""
+    digits = list(evidence.bare)
+    if evidence.plain_mark or not all(map(str.isdigit, digits)) or any(n % 1 for n in evidence.plain_sample):
+        return _are_long_labels(evidence)
+    if any(map(ZERO_PADDED.fullmatch, digits)) or _are_long_labels(evidence):
+        return True
+    known = evidence.measure.known
+    odd = [
+        text
+        for text in evidence.present
+        if text not in evidence.numerals or evidence.numerals[text].unit not in known
+    ]
+    widths = Counter(map(len, [*digits, *(f"{number:.0f}" for number in evidence.plain_sample)]))
+    if not odd or not widths:
+        return False
+    ((width, count),) = widths.most_common(1)
+    lettered = (match and len(match[1]) == width for match in map(_LETTERED_CODE.fullmatch, odd))
+    return is_named_code(evidence.name) or (count >= 0.8 * widths.total() and any(lettered))
+
+
+def _are_long_labels(evidence: Evidence) -> bool:
+    """Whole numbers with more digits than a float holds, which repeat or would run together."""
+    long = {int(text) for text in evidence.bare if len(text) > 15 and text.removeprefix("-").isdecimal()}
+    long = {number for number in long if abs(number) >= 2**53}
+    if not long or evidence.mark:
+        return False
+    return len(set(map(float, long))) < len(long) or 2 * len(evidence.present) <= evidence.total

@@ -6,17 +6,23 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.tables.infer.kinds import Evidence
+from backprop.text import quoted
+from backpropd.tables.infer.evidence import Evidence
+from backpropd.tables.parse.cell_reader import BadCell
 from backpropd.tables.parse.pieces import Piece, Strings, as_texts
-from backpropd.tables.parse.spelling import clean, quoted
+from backpropd.tables.parse.spelling import clean
 
 _ENOUGH_NUMBERS = 2000
+_MARKS = [
+    pb.Remedy(option="decimal", values=["."], condition="if a point marks decimals"),
+    pb.Remedy(option="decimal", values=[","], condition="if a comma does"),
+]
 
 
 def check_decimal(options: pb.ReadOptions) -> None:
     if options.decimal not in ("", ".", ","):
         raise InvalidArgument(
-            f"--decimal must be '.' or ',', not {quoted(options.decimal)}", "options.decimal"
+            f"the decimal mark must be '.' or ',', not {quoted(options.decimal)}", "options.decimal"
         )
 
 
@@ -35,14 +41,6 @@ def style_evidence(kind: pb.ColumnKind, piece: Piece) -> Evidence:
     return Evidence(dict.fromkeys(map(clean, levels[::step]), 1))
 
 
-class Unclear(Exception):
-    """A cell that reads in two ways, with nothing to choose between them."""
-
-    def __init__(self, text: str, problem: str, option: str) -> None:
-        super().__init__(f"{quoted(text)} {problem}")
-        self.text, self.option = text, option
-
-
 class Styles:
     def __init__(
         self, options: pb.ReadOptions, separator: str, columns: Iterable[tuple[pb.ColumnKind, Evidence]]
@@ -58,20 +56,21 @@ class Styles:
         self._mark = marks.pop() if len(marks) == 1 else ""
         self._day_first = orders.pop() if len(orders) == 1 else None
 
-    def dress(self, field: pb.Field, evidence: Evidence, *, trained: bool = False) -> pb.Field:
-        """Set the field's style. What a `trained` field already has is the last resort. Raises Unclear."""
-        if field.kind == pb.COLUMN_KIND_NUMBER:
-            mark = self._options.decimal or evidence.mark or self._mark
-            field.decimal_comma = (mark or self._usual_mark(field, evidence, trained)) == ","
-        elif field.kind == pb.COLUMN_KIND_DATE:
-            order = self._order(evidence)
-            if order is not None:
-                field.day_first = order
-        return field
+    def decide(self, field: pb.Field, evidence: Evidence, *, trained: bool = False) -> None:
+        """Sets the field's style. What a `trained` field already has is the last resort.
 
-    def _usual_mark(self, field: pb.Field, evidence: Evidence, trained: bool) -> str:
-        if trained and field.decimal_comma and self._separator != ",":
-            return ","
+        Raises BadCell for a number that reads in two ways, with nothing to choose between them.
+        """
+        if field.kind == pb.COLUMN_KIND_NUMBER:
+            if mark := self._options.decimal or evidence.mark or self._mark:
+                field.decimal_comma = mark == ","
+            elif self._separator == "," or not field.decimal_comma:
+                field.decimal_comma = False
+                self._assume_point(field, evidence, trained)
+        elif field.kind == pb.COLUMN_KIND_DATE and (order := self._order(evidence)) is not None:
+            field.day_first = order
+
+    def _assume_point(self, field: pb.Field, evidence: Evidence, trained: bool) -> None:
         for text, numeral in evidence.numerals.items():
             if not numeral.ambiguous:
                 continue
@@ -80,9 +79,8 @@ class Styles:
             else:
                 unclear = (self._separator == ";" or self._mixed_marks) and not trained
             if unclear:
-                problem = f"may be {numeral.with_point:g} or {numeral.with_comma:g}"
-                raise Unclear(text, f"{problem}; give --decimal . or --decimal ,", "options.decimal")
-        return "."
+                raise BadCell(text, f"may be {numeral.with_point:g} or {numeral.with_comma:g}", _MARKS)
+            field.assumed_point = self._separator != "," and not trained
 
     def _order(self, evidence: Evidence) -> bool | None:
         if self._options.HasField("day_first"):

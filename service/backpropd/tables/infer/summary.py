@@ -41,6 +41,14 @@ def _all_whole(ordered: Array, changes: Array, distinct: int) -> bool:
     return all((part == np.floor(part)).all() for part in parts)
 
 
+def is_narrow(values: Array) -> bool:
+    """Whether float32 holds every value exactly."""
+    with np.errstate(over="ignore"):
+        return values.dtype == np.float32 or all(
+            bool(((part.astype(np.float32) == part) | (part != part)).all()) for part in (values[:64], values)
+        )
+
+
 def describe_matrix(matrix: Array, names: Sequence[str]) -> Iterator[pb.Column]:
     """Columns are gathered a tile at a time, since one alone would touch every cache line of the matrix."""
     tile = np.empty((min(_TILE_COLUMNS, len(names)), len(matrix)), matrix.dtype)

@@ -6,6 +6,8 @@ from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
+NO_DATES = {"0000-00-00", "0000-00-00 00:00:00", "00/00/0000", "00.00.0000"}  # as MySQL and SAP write none
+
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: number
@@ -13,16 +15,42 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _FLAGS = re.ASCII | re.IGNORECASE
-_CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?|\.(\d\d)\.(\d\d))? ?([ap]m)?", _FLAGS)
-_DAY_AND_CLOCK = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.{6,20}?)"
-    r"(?:(?:T|,? +)(\d\d?[:.]\d\d[\d:.,]*(?: ?[ap]m)?) ?(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?)?",
+_CLOCK = re.compile(
+    r"(\d\d?)(?::(\d\d)(?::(\d\d))?|\.(\d\d)\.(\d\d))?(?:(?<=[:.]\d\d[:.]\d\d)[.,](\d{1,9}))? ?([ap]m)?",
     _FLAGS,
 )
-_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|(\d{4})-(\d\d)|(\d{4})(\d\d)(\d\d)", _FLAGS)
+_DAY_AFTER_CLOCK = re.compile(
+    rf" \d\d? (?:{'|'.join(_MONTHS)})$", _FLAGS
+)  # as timetables mark a late arrival
+_DAY_AND_CLOCK = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.{6,20}?)"
+    r"(?:(?:[T:]|,? +(?:at )?)(\d\d?[:.]\d\d[\d:.,]*(?: ?[ap]m)?)"
+    r" ?(Z|UTC|GMT|(?-i:[A-Z]{2,3}T))?(?: ?([-+])(\d\d?):?(\d\d)?)?(?: \([a-z ]+\))?)?",
+    _FLAGS,
+)
+_YEAR_AFTER_CLOCK = re.compile(
+    r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})", _FLAGS
+)  # C and Java
+# Hours ahead of UTC. Other names are too rare, or stand for several zones, and count as UTC.
+_ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "BST": 1}
+_ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|(\d{4})(\d\d)(\d\d)", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
-_DAY_THEN_NAME = re.compile(r"(?:(\d\d?)(?:st|nd|rd|th|\.)?[- /]?)?([a-z]+)\.?,?[- /]?(\d{4}|\d\d)", _FLAGS)
-_NAME_THEN_DAY = re.compile(r"([a-z]+)\.?[- /](\d\d?)(?:st|nd|rd|th)?,?[- /](\d{4})", _FLAGS)
+# Each names a day, a month or a quarter. The first that fits decides.
+_LAYOUTS = [
+    re.compile(layout, _FLAGS)
+    for layout in (
+        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<name>[a-z]+)\.?,?[- /]?(?P<year>\d{4}|\d\d)",
+        r"(?P<name>[a-z]+)\.?[- /](?P<day>\d\d?)(?:st|nd|rd|th)?(?:,? +|,?[-/]|,)(?P<year>\d{4})",
+        r"(?P<year>\d{4})[- /]?(?P<name>[a-z]{3,})(?:[- /](?P<day>\d\d?))?",
+        r"(?P<name>[a-z]{3,})\.?,?[- /]?(?P<year>\d{4})",
+        r"(?P<name>[a-z]{3,})(?:-| ?')(?P<year>\d\d)",
+        r"(?P<year>\d{4})(?:[-/]| ?M)(?P<month>\d\d)",
+        r"(?P<month>\d\d?)[-/](?P<year>(?:19|20)\d\d)",
+        r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])",
+        r"Q(?P<quarter>[1-4])[- /]?(?P<year>\d{4})",
+    )
+]
 _EPOCH = date(1970, 1, 1).toordinal()
 _MICROS = 1_000_000
 
@@ -32,6 +60,7 @@ class Moment(NamedTuple):
 
     day_first: float | None
     month_first: float | None
+    is_period: bool = False  # a month or a quarter, which counts as its first day
 
     @property
     def ambiguous(self) -> bool:
@@ -40,24 +69,31 @@ class Moment(NamedTuple):
 
 def parse_time(text: str) -> float | None:
     """Seconds since midnight."""
-    micros = _clock_micros(text)
+    micros = _clock_micros(_DAY_AFTER_CLOCK.sub("", text) if 8 < len(text) < 40 else text)
     return None if micros is None else micros / _MICROS
 
 
 def parse_date(text: str) -> Moment | None:
-    match = _DAY_AND_CLOCK.fullmatch(text) if len(text) < 64 else None
+    if len(text) > 80:
+        return None
+    if text[:1].isalpha() and (stamp := _YEAR_AFTER_CLOCK.fullmatch(text)):
+        text = stamp.expand(r"\1 \2 \4 \3")
+    match = _DAY_AND_CLOCK.fullmatch(text)
     if not match:
         return None
-    day, clock, zone_sign, zone_hours, zone_minutes = match.groups("")
-    days = _days(day)
+    day, clock, zone, zone_sign, zone_hours, zone_minutes = match.groups("")
+    *days, is_period = _days(day)
     micros = _clock_micros(clock) if clock else 0
-    if micros is None or days == (None, None):
+    if micros is None or days == [None, None]:
         return None
     if zone_sign:
         micros -= int(zone_sign + "60") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * _MICROS
-    return Moment(
-        *[None if count is None else (count * 86_400 * _MICROS + micros) / _MICROS for count in days]
+    elif zone:
+        micros -= _ZONES.get(zone, 0) * 3600 * _MICROS
+    first, second = (
+        None if count is None else (count * 86_400 * _MICROS + micros) / _MICROS for count in days
     )
+    return Moment(first, second, is_period)
 
 
 def proven_order(moments: Iterable[Moment]) -> bool | None:
@@ -70,7 +106,7 @@ def _clock_micros(text: str) -> int | None:
     match = _CLOCK.fullmatch(text)
     if not match or match.lastindex == 1:
         return None
-    hours, minutes, seconds, fraction, dotted_minutes, dotted_seconds, half = match.groups("")
+    hours, minutes, seconds, dotted_minutes, dotted_seconds, fraction, half = match.groups("")
     hour, minute, second = (
         int(hours),
         int(minutes or dotted_minutes or 0),
@@ -84,25 +120,26 @@ def _clock_micros(text: str) -> int | None:
 
 
 @lru_cache(maxsize=8192)
-def _days(text: str) -> tuple[int | None, int | None]:
-    """Days since 1970, read day first and read month first."""
+def _days(text: str) -> tuple[int | None, int | None, bool]:
+    """Days since 1970, read day first and read month first, and whether the text names no day."""
+    days, is_period = None, False
     if match := _YEAR_LAST.fullmatch(text):
         first, separator, second, year = match.groups()
         if separator != ".":
-            return _count(year, int(second), first), _count(year, int(first), second)
-        if len(year) == 2 and len(text) < 8:  # 1.2.10 is a version
-            return None, None
-        days = _count(year, int(second), first)  # nobody who writes points puts the month first
+            return _count(year, int(second), first), _count(year, int(first), second), False
+        if len(year) == 4 or len(text) == 8:  # 1.2.10 is a version
+            days = _count(year, int(second), first)  # nobody who writes points puts the month first
     elif match := _YEAR_FIRST.fullmatch(text):
-        year, month, day, *_ = [part for part in match.groups("") if part.isdigit()] + ["1"]
-        days = _count(year, int(month), day)
-    elif (match := _DAY_THEN_NAME.fullmatch(text)) and (match[1] or len(match[3]) == 4):
-        days = _count(match[3], _MONTHS.get(match[2].lower(), 0), match[1] or "1")
-    elif match := _NAME_THEN_DAY.fullmatch(text):
-        days = _count(match[3], _MONTHS.get(match[1].lower(), 0), match[2])
-    else:
-        days = None
-    return days, days
+        year, digits, day = (part for part in match.groups("") if part.isdigit())
+        days = _count(year, int(digits), day)
+    elif match := next(filter(None, (layout.fullmatch(text) for layout in _LAYOUTS)), None):
+        parts = match.groupdict("")
+        if "name" in parts:
+            month = _MONTHS.get(parts["name"].lower(), 0)
+        else:
+            month = int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2
+        days, is_period = _count(parts["year"], month, parts.get("day") or "1"), not parts.get("day")
+    return days, days, is_period
 
 
 def _count(year: str, month: int, day: str) -> int | None:

@@ -1,23 +1,38 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, with signs, brackets, currencies and units."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, with signs, currencies, bounds and units."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
+
+from backpropd.tables.parse.units import INCHES, SECONDS, conversion, magnitude, times
 
 _TO_ASCII = str.maketrans(
     {chr(0xFF01 + offset): chr(0x21 + offset) for offset in range(94)}  # full-width forms
     | dict.fromkeys("−–‐‑", "-")
-    | {"’": "'"}
+    | {"’": "'", "′": "'", "″": '"', "”": '"'}
 )
 _CURRENCY = r"[A-Z]{0,2}\$|[¢£¤¥₠-₿￥]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|zł|Kč|Rs\.?"
 _SIGN = re.compile(rf"%|{_CURRENCY}")
+_LETTER = r"[^\W\d_]"
+_UNIT = rf"(?:°|/?{_LETTER})(?:{_LETTER}|[/.]| (?={_LETTER}|/)|(?<=/) ){{0,15}}[23]?"
 _DRESSED = re.compile(
+    r"(?:(?P<bound>[<>]=?|[≤≥~≈]) ?)?"
     rf"(?P<sign>[-+]?) ?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner_sign>[-+]?)(?P<open>\(?)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)"
-    rf" ?(?P<unit>%|{_CURRENCY}|(?:°|[^\W\d_])(?:[^\W\d_]|/){{0,9}})?(?P<minus>-?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)(?P<plus>\+?)"
+    rf" ?(?P<unit>%|(?:[kKMB] ?)?(?:{_CURRENCY})(?:/{_LETTER}{{1,9}}[23]?)?|{_UNIT})?(?P<last>[-+]?)"
 )
+_MAGNITUDE_FIRST = re.compile(rf"({_LETTER}+)(?: |(?={_CURRENCY}))(.+)")
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *--?|--? *({_CURRENCY})")
+_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]{1,7})\.?,? ?")
+_PARTS = re.compile(rf"(?:{_PART.pattern}){{2,5}}|pt(?:{_PART.pattern}){{1,3}}")
+_STOPWATCH = re.compile(
+    r"(?:(-?[0-9]{1,6}) days?,? \+?)?(?:([0-9]{1,4}):(?=[0-5][0-9]:))?"
+    r"([0-9]{1,4}):([0-5][0-9](?:\.[0-9]{1,9})?)"
+)
+_FEET = re.compile(r"([0-9])' ?([0-9]{1,2}(?:\.[0-9])?)(?:\"|'')?")
 _WITH_POINT = re.compile(
     r"(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?"
 )
@@ -25,6 +40,7 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 _NO_GROUPS = str.maketrans("", "", ",' ")
 _LONGEST = 400  # a double's largest value, written in full, has 309 digits
 
+INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE | re.ASCII)
 ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
@@ -34,6 +50,7 @@ class Numeral(NamedTuple):
     with_point: float | None
     with_comma: float | None
     unit: str
+    bound: str = ""  # the < of <0.5, or the + of 100+
 
     @property
     def mark(self) -> str:
@@ -54,22 +71,56 @@ def parse_numeral(text: str) -> Numeral | None:
     bracketed = text.startswith("(") and text.endswith(")")
     match = _DRESSED.fullmatch(text[1:-1] if bracketed else text)
     if not match:
+        return _without_one_number(text)
+    bound, sign, currency, inner_sign, opening, digits, exponent, closing, plus, unit, last = match.groups("")
+    signs = sign + inner_sign + "-" * (bracketed + len(opening) + (last == "-"))
+    if len(signs) > 1 or len(opening) != len(closing):
         return None
-    sign, currency, inner_sign, opening, digits, exponent, closing, unit, minus = match.groups("")
-    signs = sign + inner_sign + minus + "-" * (bracketed + len(opening))
-    if len(signs) > 1 or len(opening) != len(closing) or (currency and unit):
-        return None
-    with_point = _value(signs, digits, exponent)
-    with_comma = _value(signs, digits.translate(_SWAP_MARKS), exponent)
+    unit, factor = _unit(currency, unit) if unit else (currency, 1)
+    with_point = _value(signs, digits, exponent, factor)
+    with_comma = _value(signs, digits.translate(_SWAP_MARKS), exponent, factor)
     if with_point is None and with_comma is None:
+        return _without_one_number(text)
+    return Numeral(with_point, with_comma, unit, bound or plus or last.strip("-"))
+
+
+def _unit(currency: str, suffix: str) -> tuple[str, float]:
+    """The unit, and the magnitude before it. A magnitude alone may be a unit, which its column tells."""
+    if currency and (factor := magnitude(suffix)):
+        return currency, factor
+    if not is_sign(suffix) and (match := _MAGNITUDE_FIRST.fullmatch(suffix)) and match[1] != "m":
+        factor = magnitude(match[1])
+        if factor:
+            return currency + match[2], factor
+    return currency + suffix, 1
+
+
+def _without_one_number(text: str) -> Numeral | None:
+    """The $- of accounts, and what has several parts: 2h 50m, 1 day 02:30:00 and 5'10"."""
+    value: float | None = None
+    unit = SECONDS
+    if len(text) > 60:
         return None
-    return Numeral(with_point, with_comma, currency or unit)
+    if match := _ACCOUNTING_ZERO.fullmatch(text):
+        value, unit = 0.0, match[1] or match[2]
+    elif match := _STOPWATCH.fullmatch(text):
+        days, hours, minutes, seconds = map(float, match.groups("0"))
+        value = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    elif match := _FEET.fullmatch(text):
+        value, unit = 12 * int(match[1]) + float(match[2]), INCHES
+    elif _PARTS.fullmatch(text := text.lower()):
+        parts = _PART.findall(text)
+        unit = INCHES if parts[0][1] in ("ft", "feet") else SECONDS
+        sizes = [conversion(word, unit) or 0 for _, word in parts]
+        if all(size > smaller for size, smaller in pairwise([*sizes, 0])):
+            value = sum(times(float(count), size) for (count, _), size in zip(parts, sizes, strict=True))
+    return None if value is None else Numeral(value, value, unit)
 
 
-def _value(sign: str, digits: str, exponent: str) -> float | None:
+def _value(sign: str, digits: str, exponent: str, factor: float) -> float | None:
     if not _WITH_POINT.fullmatch(digits):
         return None
-    value = float(sign + digits.translate(_NO_GROUPS) + exponent)
+    value = times(float(sign + digits.translate(_NO_GROUPS) + exponent), factor)
     return value if math.isfinite(value) else None
 
 
@@ -78,10 +129,14 @@ def is_sign(unit: str) -> bool:
     return bool(_SIGN.fullmatch(unit))
 
 
+def is_currency(unit: str) -> bool:
+    return unit != "%" and is_sign(unit)
+
+
 def bare_value(text: str) -> float | None:
     """The value of a number with a decimal point and no unit."""
     numeral = parse_numeral(text)
-    return numeral.with_point if numeral and not numeral.unit else None
+    return numeral.with_point if numeral and not numeral.unit and not numeral.bound else None
 
 
 def commonest_mark(marks: Iterable[str]) -> str:

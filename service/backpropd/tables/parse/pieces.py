@@ -54,6 +54,17 @@ class Strings(ABC):
         """Whether some cell starts like 007 or +1, which its value would lose."""
 
 
+class Typed(str):
+    """A cell that came as a number among texts. It stays that number, whatever its column's style."""
+
+    number: float
+
+    def __new__(cls, number: float) -> "Typed":
+        typed = super().__new__(cls, cell_text(number))
+        typed.number = number
+        return typed
+
+
 Piece = Array | Texts | Strings  # one column of one block
 Block = Sequence[Piece]
 
@@ -92,6 +103,8 @@ def piece_of(cells: Sequence[object]) -> Array | Texts:
                 return numbers
         except OverflowError:
             pass
-    index: dict[str, int] = {}
-    codes = [index.setdefault(cell_text(cell), len(index)) for cell in cells]
-    return Texts(np.array(codes, np.int32), list(index))
+    # 1 and 1.0 are one key, and "1" is another.
+    index: dict[str | float, int] = {}
+    keys = (cell if type(cell) in (float, int) and cell == cell else cell_text(cell) for cell in cells)
+    codes = [index.setdefault(key, len(index)) for key in keys]  # type: ignore[arg-type]
+    return Texts(np.array(codes, np.int32), [key if isinstance(key, str) else Typed(key) for key in index])

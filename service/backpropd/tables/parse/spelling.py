@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
-from itertools import islice
+
+from backprop.text import quoted as quoted
 
 PADDING = " \t\r\n\v\f\0\x1a"
 _INVISIBLE = str.maketrans(dict.fromkeys("\xa0\u2007\u2009\u202f", " ") | dict.fromkeys("\ufeff\u200b"))
@@ -33,6 +33,20 @@ def loose(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
 
 
+def folded(text: str) -> str:
+    """`loose`, and without a final full stop: the same for Leeds, LEEDS and "Leeds."."""
+    return _without_stop(loose(text))
+
+
+def tidy(text: str) -> str:
+    """`folded`, but for its case."""
+    return _without_stop(" ".join(unicodedata.normalize("NFKC", text).split()))
+
+
+def _without_stop(text: str) -> str:
+    return text[:-1].rstrip() if text.endswith(".") and text[-2:-1] not in ("", ".") else text
+
+
 def cell_text(cell: object) -> str:
     """A typed cell as a file would hold it, so that 3, 3.0 and "3" are one category."""
     if isinstance(cell, str):
@@ -42,17 +56,3 @@ def cell_text(cell: object) -> str:
             return ""
         return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else str(cell)
     return "" if cell is None else str(cell)
-
-
-def quoted(text: str, longest: int = 60) -> str:
-    """A user's text, safe and short enough for a message."""
-    return repr(text if len(text) <= longest else text[: longest - 3] + "...")
-
-
-def listed(texts: Iterable[str], most: int = 8) -> str:
-    first = list(islice(texts, most + 1))
-    return ", ".join(map(quoted, first[:most])) + (", ..." if len(first) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,90 @@
+"""What a column's different cells could be, each parsed once."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from backpropd.tables.infer.measure import Measure, measure_of
+from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time, proven_order
+from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral
+from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, loose
+
+_MAY_BE_VALUE = re.compile(r"[0-9０-９]|^.{0,5}-.{0,5}$")  # the second is for the $- of accounts
+_SAMPLE = 500
+
+
+@dataclasses.dataclass
+class Evidence:
+    """A column's clean texts with their counts, and the cells that were plainly numbers or dates."""
+
+    texts: dict[str, int]
+    name: str = ""
+    plain_numbers: int = 0
+    plain_dates: int = 0
+    plain_mark: str = ""
+    plain_sample: Sequence[float] = ()  # the different numbers of one block, in order
+    infinity_is_missing: bool = False
+
+    @cached_property
+    def present(self) -> dict[str, int]:
+        return {
+            text: n
+            for text, n in self.texts.items()
+            if (len(text) > 8 or loose(text) not in MISSING_AMONG_NUMBERS)
+            and text not in NO_DATES
+            and not (self.infinity_is_missing and INFINITY.fullmatch(text))
+        }
+
+    @cached_property
+    def total(self) -> int:
+        """The rows that have a value."""
+        return sum(self.present.values()) + self.plain_numbers + self.plain_dates
+
+    def rows(self, texts: Iterable[str]) -> int:
+        return sum(self.texts[text] for text in texts)
+
+    @cached_property
+    def _worth_parsing(self) -> list[str]:
+        """None, if a wide sample of many texts holds no value."""
+        texts = list(filter(_MAY_BE_VALUE.search, self.present))
+        many = len(texts) > 10 * _SAMPLE
+        return [] if many and not any(map(_is_value, texts[:: len(texts) // _SAMPLE])) else texts
+
+    @cached_property
+    def numerals(self) -> dict[str, Numeral]:
+        return {text: numeral for text in self._worth_parsing if (numeral := parse_numeral(text))}
+
+    @cached_property
+    def _more_than_numbers(self) -> list[str]:
+        return [text for text in self._worth_parsing if text not in self.numerals or self.numerals[text].unit]
+
+    @cached_property
+    def moments(self) -> dict[str, Moment]:
+        return {text: moment for text in self._more_than_numbers if (moment := parse_date(text))}
+
+    @cached_property
+    def times(self) -> list[str]:
+        return [text for text in self._more_than_numbers if parse_time(text) is not None]
+
+    @cached_property
+    def measure(self) -> Measure:
+        return measure_of(self.name, self.numerals, self.present, self.plain_numbers)
+
+    @cached_property
+    def bare(self) -> dict[str, Numeral]:
+        """The numerals with nothing beside them."""
+        return {text: each for text, each in self.numerals.items() if not each.unit and not each.bound}
+
+    @cached_property
+    def mark(self) -> str:
+        """The decimal mark that the column itself proves."""
+        return self.plain_mark or commonest_mark(numeral.mark for numeral in self.numerals.values())
+
+    @cached_property
+    def day_first(self) -> bool | None:
+        return proven_order(self.moments.values())
+
+
+def _is_value(text: str) -> bool:
+    return bool(parse_numeral(text) or parse_date(text)) or parse_time(text) is not None

@@ -1,0 +1,73 @@
+"""A column's categories, in an order that depends on neither the rows' order nor the file's form."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from backpropd.tables.parse.numerals import bare_value
+from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_WORDS, TRUTHS, folded, loose, tidy
+
+_REGION = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
+_CODE = re.compile(r"(?=.*\d)\S+|..?|(.)\1\1", re.IGNORECASE)  # a1, b, Co and the Aaa of a bond
+_SHORT_WORDS = {"no", "ok", "ja", "si", "sí", "да", "up", "on", "in", "mr", "ms", "dr"}
+
+
+def boolean_levels(counts: Mapping[str, int]) -> list[str]:
+    by_count = sorted(counts, key=lambda text: (counts[text], text))
+    spellings = {TRUTHS[loose(text)]: text for text in by_count if loose(text) in BOOLEANS}
+    return [spellings.get(truth, str(truth)) for truth in (False, True)]
+
+
+def category_levels(counts: Mapping[str, int], as_written: bool) -> list[str]:
+    """Unless they are wanted `as_written`, the spellings of one category give way to the commonest."""
+    keys = {text: loose(text) for text in counts}
+    levels = [text for text, key in keys.items() if key not in MISSING_AMONG_WORDS]
+    if as_written:  # among numbers, NA and its kin are still what a program wrote for a gap
+        has_words = any(bare_value(text) is None for text in levels)
+        levels = [
+            text for text, key in keys.items() if key not in MISSING_AMONG_WORDS or has_words or key == "n/a"
+        ]
+    else:
+        if "NA" in keys and any(_REGION.fullmatch(text) and keys[text] not in TRUTHS for text in levels):
+            levels.append("NA")  # North America, or Namibia
+        levels = [commonest(group, counts) for group in _spellings(levels)]
+    values = {
+        text: value
+        for text in levels
+        if text[0] in "+-.0123456789" and (value := bare_value(text)) is not None
+    }
+    return sorted(levels, key=lambda text: (values.get(text, math.inf), keys[text], text))
+
+
+def commonest(spellings: Collection[str], counts: Mapping[str, int]) -> str:
+    return min(spellings, key=lambda text: (-counts[text], len(text), not text.istitle(), text))
+
+
+def grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for text in texts:
+        groups[key(text)].append(text)
+    return list(groups.values())
+
+
+def _spellings(texts: list[str]) -> list[list[str]]:
+    """The texts of each category. One pair such as aBc and AbC shows that the whole column is of codes."""
+    groups = grouped(texts, folded)
+    all_codes = any(sum(map(_is_scrambled, set(map(tidy, group)))) > 1 for group in groups if len(group) > 1)
+    return [
+        spellings
+        for group in groups
+        for spellings in (
+            grouped(group, tidy) if len(group) > 1 and (all_codes or _is_code(group[0])) else [group]
+        )
+    ]
+
+
+def _is_code(text: str) -> bool:
+    return bool(_CODE.fullmatch(key := folded(text))) and key not in _SHORT_WORDS
+
+
+def _is_scrambled(text: str) -> bool:
+    """Nobody types a word so, but for names such as McCain, which are longer."""
+    return len(text) <= 4 and text.isalpha() and text not in (text.lower(), text.upper(), text.title())

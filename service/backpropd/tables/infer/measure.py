@@ -1,0 +1,56 @@
+"""What a column's numbers are counted in, judged from what stands beside them."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from backpropd.tables.parse.numerals import Numeral, is_currency, is_sign
+from backpropd.tables.parse.units import SECONDS, conversion, is_measure, magnitude
+
+_MOST_UNITS = 3  # that do not convert into each other; more are the ends of codes or addresses
+_KELVIN = re.compile(r"temp|kelvin|\(K\)", re.IGNORECASE)
+
+
+class Measure(NamedTuple):
+    unit: str
+    scaled: bool
+    known: frozenset[str]  # the units that surely make a quantity of a number
+    likely: frozenset[str]  # and those that do if the column has many numbers
+
+
+def measure_of(name: str, numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain: int) -> Measure:
+    """`plain` counts the rows of bare numbers that are not among the `numerals`."""
+    rows = Counter({"": plain})
+    for text, numeral in numerals.items():
+        rows[numeral.unit] += counts[text]
+    scaled = _is_scaled(name, numerals, rows)
+    known = {unit for unit in rows if not unit or (magnitude(unit) and scaled)}
+    bare, total = sum(rows.pop(unit) for unit in known), plain + sum(map(counts.__getitem__, numerals))
+
+    groups: dict[str, list[str]] = {}  # by the commonest of the units that convert into each other
+    for unit in sorted(rows, key=lambda unit: (unit != SECONDS, -rows[unit], unit))[:100]:
+        groups.setdefault(next((first for first in groups if conversion(unit, first)), unit), []).append(unit)
+    sizes = {first: sum(map(rows.__getitem__, units)) for first, units in groups.items()}
+    leaders = sorted(sizes, key=lambda unit: (sizes[unit], unit), reverse=True)[:_MOST_UNITS]
+    # A lone letter is as often the end of a code.
+    likely = [first for first in leaders if len(first) > 1 or is_measure(first) or sizes[first] > 0.9 * total]
+
+    unit = next(iter(leaders), "")
+    if not (is_currency(unit) or (sizes.get(unit, 0) >= bare and (unit == "%" or unit in likely))):
+        unit = "+" if not plain and {numeral.bound for numeral in numerals.values()} == {"+"} else ""
+    if sum(map(sizes.__getitem__, leaders)) < 0.9 * rows.total():
+        likely = []
+    known |= {each for each in rows if is_sign(each)} | set(groups[unit] if is_measure(unit) else ())
+    return Measure(unit, scaled, frozenset(known), frozenset(known.union(*map(groups.__getitem__, likely))))
+
+
+def _is_scaled(name: str, numerals: Mapping[str, Numeral], rows: Mapping[str, int]) -> bool:
+    """Not the 5m of a distance, the 12B of a seat, or the 300 K of a temperature."""
+    magnitudes = {unit for unit in rows if magnitude(unit)}
+    letters = sum(
+        count for unit, count in rows.items() if len(unit) == 1 and unit.isalpha() and unit not in magnitudes
+    )
+    if magnitudes <= {"m", "b", "B"} or 10 * letters > sum(map(rows.__getitem__, magnitudes)):
+        return bool(magnitudes) and any(map(is_currency, rows))
+    return magnitudes != {"K"} or not (_KELVIN.search(name) or all(text.endswith(" K") for text in numerals))

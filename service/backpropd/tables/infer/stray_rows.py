@@ -1,0 +1,97 @@
+"""Rows that are no data, though each of their cells can be read: totals, notes and repeated headers."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.text import counted, quoted
+from backpropd.tables.formats.raw_table import Table
+from backpropd.tables.frame import Frame, has_numbers
+from backpropd.tables.infer.collector import Collector
+from backpropd.tables.parse.spelling import TOTAL, loose
+from backpropd.tables.problems import MOST_ADVISED, Problem, as_kind
+
+_SUMMARY = re.compile(r"\b(totals?|sum|average|avg|mean|median|overall)\b")
+_SUMS = "the line holds the totals of those above it"
+_FIRST_ROWS, _LAST_ROWS = 2, 5  # where units and notes stand
+_MOST_WORDS = 1000
+
+
+def stray_rows(
+    table: Table, frame: Frame, columns: Sequence[pb.Column], collectors: Sequence[Collector]
+) -> list[Problem]:
+    """One problem for them all, if there are any."""
+    found: dict[int, tuple[str, str]] = {}  # by row: a column that shows it, and how
+    ends_in_word = False
+    for collector in collectors:
+        for row, word, reason in _worded_rows(frame, collector):
+            ends_in_word |= row == frame.row_count - 1
+            if reason:
+                found.setdefault(row, (collector.field.name, f"{quoted(word)} {reason}"))
+    last = frame.row_count - 1
+    if table.line_of(last) and len(sums := _summed(frame, columns)) > (0 if ends_in_word else 1):
+        found.setdefault(last, (sums[0], _SUMS))
+    if not found:
+        return []
+
+    rows = sorted(found)
+    column, reason = found[rows[0]]
+    message = f"{table.place(rows[0], column)}: {reason}"
+    if len(rows) > 1:
+        message += f" (and {counted(len(rows) - 1, 'later row')} likewise)"
+    remedies = []
+    if table.line_of(rows[0]) and len(rows) <= 5 * MOST_ADVISED:
+        lines = [str(table.line_of(row)) for row in rows]
+        remedies.append(pb.Remedy(option="skip_rows", values=lines, condition="to leave out what is no data"))
+    if reason != _SUMS:
+        remedies.append(as_kind(column, "category", "to keep it"))
+    return [Problem(column, message, remedies)]
+
+
+def _worded_rows(frame: Frame, collector: Collector) -> Iterator[tuple[int, str, str]]:
+    """Rows with a word among the column's numbers that may give them away, and why it does, if it does."""
+    words = collector.stray_words()
+    for word, count in words.items():
+        key = loose(word)
+        if key == loose(collector.title):
+            reason = "repeats the header"
+        elif TOTAL.fullmatch(key) or (count == 1 and _SUMMARY.search(key)):
+            reason = "looks like a row of totals"
+        elif count == 1 and len(words) <= _MOST_WORDS:
+            reason = ""
+        else:
+            continue
+        for row in collector.rows_of(word).tolist():
+            is_note = not reason and _stands_alone(frame, row)
+            yield (
+                row,
+                word,
+                "is in a row that has no data, such as one of units or notes" if is_note else reason,
+            )
+
+
+def _stands_alone(frame: Frame, row: int) -> bool:
+    """Whether the row is at an end of the table, with no number, and no category that another row has."""
+    if _FIRST_ROWS <= row < frame.row_count - _LAST_ROWS or not np.isnan(frame.numbers[row]).all():
+        return False
+    own = frame.codes[row].tolist()
+    return all(
+        code < 0 or np.count_nonzero(frame.codes[:, slot] == code) == 1 for slot, code in enumerate(own)
+    )
+
+
+def _summed(frame: Frame, columns: Sequence[pb.Column]) -> list[str]:
+    """The columns whose last number is the sum of the others."""
+    rows = frame.row_count
+    numbers = [column for column, field in zip(columns, frame.fields, strict=True) if has_numbers(field)]
+    return [
+        column.name
+        for column, last in zip(numbers, frame.numbers[-1].tolist(), strict=True)
+        if rows >= 6
+        and column.distinct > 4
+        and last == column.maximum
+        and column.minimum >= 0
+        and abs(column.mean * (rows - column.missing) - 2 * last) <= 1e-6 * last
+    ]

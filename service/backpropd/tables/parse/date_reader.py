@@ -1,0 +1,124 @@
+"""Reads a column of dates, or of times of day, into seconds."""
+
+import math
+import re
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, QuantityReader
+from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time
+from backpropd.tables.parse.pieces import Piece, Strings
+from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
+
+DAY_NUMBERS = (3_000, 100_000)  # a spreadsheet's, from 1908 to 2173. Smaller ones are more likely years.
+COMPACT_DATES = (19000101, 21001231)  # as seconds, these would all fall in August 1970
+_DAY_NUMBER_OF_1970 = 25_569
+_PLAINLY_SECONDS = 1e8  # 1973: no other way of writing a date gives so large a number
+_SECONDS_REACH = 1e10  # the year 2286
+_NUMBER = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]{1,20})?")
+_DIGIT = re.compile(r"\d")
+_ORDERS = [
+    pb.Remedy(option="day_first", values=["true"], condition="if the day comes first"),
+    pb.Remedy(option="day_first", values=["false"], condition="if the month does"),
+]
+
+
+class _MomentReader(QuantityReader):
+    def _split_word(self, text: str) -> tuple[float, str]:
+        """A text with digits is a mistake, or in a style that is not known, so it is no remainder."""
+        if loose(text) in MISSING_AMONG_NUMBERS or text in NO_DATES:
+            return NO_VALUE
+        if _DIGIT.search(text):
+            raise BadCell(text, f"is not {self.noun}")
+        return math.nan, text
+
+
+class TimeReader(_MomentReader):
+    """A typed number is taken as seconds."""
+
+    noun = "a time of day"
+
+    def _split_number(self, number: float) -> tuple[float, str]:
+        if not abs(number) < 1e15:
+            raise BadCell(cell_text(number), f"is not {self.noun}")
+        return number, ""
+
+    def _split_text(self, text: str) -> tuple[float, str]:
+        seconds = parse_time(text)
+        return self._split_word(text) if seconds is None else (seconds, "")
+
+
+class DateReader(_MomentReader):
+    """A number is 20240131, or a spreadsheet's day number if training had those, or else counts from 1970:
+    in seconds, or in the first of milli-, micro- and nanoseconds that brings it within reach."""
+
+    noun = "a date"
+
+    def __init__(self, field: pb.Field) -> None:
+        super().__init__(field)
+        self._day_first = field.day_first if field.HasField("day_first") else None
+        self._numbered = field.numbered
+        self._reach = max(_SECONDS_REACH, 1.1 * field.farthest) if field.HasField("farthest") else 1e12
+
+    def _split_number(self, number: float) -> tuple[float, str]:
+        if self._numbered and self._declared and cell_text(number) in self._declared:
+            return math.nan, DECLARED
+        if self._numbered and DAY_NUMBERS[0] <= number < DAY_NUMBERS[1]:
+            return round((number - _DAY_NUMBER_OF_1970) * 86_400), ""
+        if 0 < number < DAY_NUMBERS[1] and number != 86_400:
+            raise BadCell(cell_text(number), "looks like a year or a spreadsheet's day number, not a date")
+        if COMPACT_DATES[0] <= number <= COMPACT_DATES[1]:
+            text = cell_text(number)
+            if self._numbered or parse_date(text):
+                return self.split(text)
+        for per_second in (1, 1e3, 1e6, 1e9):
+            if abs(number) < self._reach * per_second:
+                return float(number) / per_second, ""
+        raise BadCell(cell_text(number), f"is not {self.noun}")
+
+    def _split_text(self, text: str) -> tuple[float, str]:
+        if moment := parse_date(text):
+            return self._seconds(moment, text), ""
+        if _NUMBER.fullmatch(text):
+            number = float(text)
+            if abs(number) >= _PLAINLY_SECONDS or (self._numbered and number < DAY_NUMBERS[1]):
+                return self._split_number(number)
+        return self._split_word(text)
+
+    def _seconds(self, moment: Moment, text: str) -> float:
+        if self._day_first is None and moment.ambiguous:
+            raise BadCell(text, "may have its day or its month first", _ORDERS)
+        day_first = moment.month_first is None if self._day_first is None else self._day_first
+        seconds = moment.day_first if day_first else moment.month_first
+        if seconds is None:
+            raise BadCell(text, f"is not a date with the {'day' if day_first else 'month'} first")
+        return seconds
+
+    def plain(self, piece: Piece) -> Array | None:
+        if self._declared:
+            return None
+        values: Piece | None = piece
+        if isinstance(piece, Strings):
+            values = piece.dates()
+            if values is None:
+                return self._days_and_clocks(piece)
+        if not isinstance(values, np.ndarray):
+            return None
+        if values.dtype.kind == "M":
+            return np.asarray((values - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+        return self._counted_from_1970(values.astype(np.float64)) if values.dtype.kind in "iuf" else None
+
+    def _days_and_clocks(self, piece: Strings) -> Array | None:
+        if not (parts := piece.days_and_clocks()):
+            return None
+        (codes, days), clocks = parts
+        lookup = self.lookup(days)
+        return None if lookup.faults or not all(map(parse_date, days)) else np.add(lookup.take(codes), clocks)
+
+    def _counted_from_1970(self, numbers: Array) -> Array | None:
+        low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=0)
+        if low >= _PLAINLY_SECONDS and high < self._reach:
+            return numbers
+        return numbers / 1e3 if low >= self._reach and high < self._reach * 1e3 else None

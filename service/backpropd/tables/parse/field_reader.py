@@ -1,0 +1,52 @@
+"""All that a frame holds of one field, from that field's cells."""
+
+from typing import NamedTuple
+
+from backprop import v1 as pb
+from backprop.wire import Array, Texts
+from backpropd.tables.frame import CODE_KINDS, has_numbers, has_texts
+from backpropd.tables.parse.category_reader import CategoryReader, ClassReader
+from backpropd.tables.parse.cell_reader import QuantityReader, Reader, RemainderReader
+from backpropd.tables.parse.date_reader import DateReader, TimeReader
+from backpropd.tables.parse.number_reader import NumberReader
+from backpropd.tables.parse.pieces import Piece
+from backpropd.tables.parse.text_reader import TextReader
+
+
+def quantity_reader(field: pb.Field, *, lenient: bool = True) -> QuantityReader:
+    if field.kind == pb.COLUMN_KIND_NUMBER:
+        return NumberReader(field, lenient)
+    return DateReader(field) if field.kind == pb.COLUMN_KIND_DATE else TimeReader(field)
+
+
+class Values(NamedTuple):
+    source: Piece  # for quoting a cell that training never saw
+    numbers: Array | None = None
+    codes: Array | None = None
+    texts: Texts | None = None
+
+
+class FieldReader:
+    """A target has numbers or the codes of its classes, and never both."""
+
+    def __init__(self, field: pb.Field, is_target: bool) -> None:
+        self.field, self.is_target = field, is_target
+        self.numbers = quantity_reader(field) if has_numbers(field) else None
+        self.codes: Reader | None = None
+        self.texts = TextReader(field) if has_texts(field) and not is_target else None
+        if field.kind in CODE_KINDS:
+            self.codes = CategoryReader(field)
+        elif self.numbers and field.levels:
+            self.codes = ClassReader(field, self.numbers)
+            self.numbers = None
+        elif self.numbers and field.remainders and not is_target:
+            self.codes = RemainderReader(self.numbers)
+
+    def read(self, piece: Piece) -> Values:
+        """Raises BadCell."""
+        return Values(
+            piece,
+            self.numbers.vector(piece) if self.numbers else None,
+            self.codes.vector(piece) if self.codes else None,
+            self.texts.texts(piece) if self.texts else None,
+        )

@@ -1,0 +1,41 @@
+"""Reads a column whose own words are learnt from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Texts
+from backpropd.tables.frame import CODE_KINDS, MISSING, UNSEEN
+from backpropd.tables.parse.category_reader import CategoryReader
+from backpropd.tables.parse.pieces import Piece, as_texts
+from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, clean, loose
+
+
+class TextReader:
+    """Gives a cell's own words. A category that training knew is spelled as it was there."""
+
+    def __init__(self, field: pb.Field) -> None:
+        self.gaps = MISSING_AMONG_WORDS | {loose(text) for text in field.missing}
+        self._longest_gap = 2 * max(map(len, self.gaps))
+        self._levels = list(field.levels)
+        self._category = CategoryReader(field) if field.kind in CODE_KINDS else None
+
+    def text(self, cell: object) -> str:
+        """Empty if it is missing."""
+        if self._category and (code := int(self._category.cell(cell))) != UNSEEN:
+            return "" if code == MISSING else self._levels[code]
+        text = clean(cell_text(cell))
+        return "" if len(text) <= self._longest_gap and loose(text) in self.gaps else text
+
+    def cells(self, cells: Sequence[object]) -> Texts:
+        known: dict[str, int] = {}
+        codes = [known.setdefault(text, len(known)) if text else MISSING for text in map(self.text, cells)]
+        return Texts(np.array(codes, np.int32), list(known))
+
+    def texts(self, piece: Piece) -> Texts:
+        """Holds only the texts that the piece's rows use, each once."""
+        codes, levels = as_texts(piece)
+        used, codes = np.unique(codes, return_inverse=True)
+        distinct, texts = self.cells([levels[code] if code >= 0 else "" for code in used.tolist()])
+        return Texts(distinct.take(codes), texts)
