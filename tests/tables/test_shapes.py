@@ -122,3 +122,19 @@ def test_a_huge_cell_is_refused_with_its_line(rows_before, cell):
     )
     with pytest.raises(InvalidArgument, match=f"line {rows_before + 2} has over 4,194,304 characters"):
         read(content)
+
+
+def test_quotes_in_tab_separated_text_that_quotes_nothing_are_text():
+    texts = ["hi", '"Are you there', "hi", '"Yes" she said']
+    reading = read(lines("x\tsms", *(f"1.5\t{text}" for text in texts)), kinds={"sms": "category"})
+    assert cells_of(reading.frame)["sms"] == texts
+
+
+def test_arff_may_have_texts_accents_comments_and_stray_spaces():
+    attributes = ["@attribute 'the town' string", "@ATTRIBUTE wet{yes,no}", "@attribute x real"]
+    rows = ["'Zürich, ZH', yes,1.5", "% it's, 'odd", "'l\\'Isle',\tno,?", "'Zürich, ZH',no,2,"]
+    assert cells_of(read(lines("% by, 'Ann", "@relation r", *attributes, "@data", *rows)).frame) == {
+        "the town": ["Zürich, ZH", "l'Isle", "Zürich, ZH"],
+        "wet": ["yes", "no", "no"],
+        "x": [1.5, None, 2],
+    }

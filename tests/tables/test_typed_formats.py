@@ -307,3 +307,10 @@ def test_a_converter_is_ended_when_its_caller_has_gone():
     with pytest.raises(DeadlineExceeded):
         context.run(read, ods(repeated=200_000))
     assert not any(child.is_running() for child in started)
+
+
+def test_values_become_their_labels_only_if_all_have_one(tmp_path):
+    labels = {"rooms": {1: "one", 3: "three", 4: "four"}, "price": {9: "top"}}
+    pyreadstat.write_sav(FRAME, str(path := tmp_path / "t"), variable_value_labels=labels)
+    found = cells_of(read(path.read_bytes()).frame)
+    assert (found["rooms"], found["price"]) == (["three", "one", "four", "three"], [1.5, None, 3.25, 9])

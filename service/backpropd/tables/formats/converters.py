@@ -7,7 +7,6 @@ of ours, so that it starts in milliseconds. `confinement` is the parent's side.
 import errno
 import gc
 import json
-import math
 import pickle
 import resource
 import sys
@@ -160,40 +159,15 @@ def arrow(source: str, out: IO[bytes]) -> None:
 
 
 def statistics(source: str, out: IO[bytes], reader: str) -> None:
-    """Stata, SPSS and SAS. A value that has a label becomes its label."""
+    """Stata, SPSS and SAS. A column whose every value has a label becomes those labels."""
+    import pyarrow
     import pyreadstat
 
     columns, about = getattr(pyreadstat, reader)(source, output_format="dict")
     for name, labels in about.variable_value_labels.items():
-        if name in columns:
-            columns[name] = [labels.get(cell, cell) for cell in columns[name]]
-    _write_columns(columns, out)
-
-
-def arff(source: str, out: IO[bytes]) -> None:
-    import scipy.io.arff
-
-    with Path(source).open(encoding="utf-8-sig") as file:
-        rows, about = scipy.io.arff.loadarff(file)
-    columns = {name: rows[name] for name in about.names()}
-    _write_columns({n: c.astype(str) if c.dtype.kind == "S" else c for n, c in columns.items()}, out)
-
-
-def _write_columns(columns: dict[str, Any], out: IO[bytes]) -> None:
-    import pyarrow as pa
-
-    def as_text(cell: Any) -> str | None:
-        if isinstance(cell, float):
-            return None if math.isnan(cell) else str(cell).removesuffix(".0")
-        return None if cell is None else str(cell)
-
-    def array(cells: Any) -> Any:
-        try:
-            return pa.array(cells)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):  # only some of its numbers have labels
-            return pa.array(map(as_text, cells), pa.string())
-
-    _write_arrow([pa.record_batch({name: array(cells) for name, cells in columns.items()})], out)
+        if name in columns and all(cell in labels or cell is None or cell != cell for cell in columns[name]):
+            columns[name] = list(map(labels.get, columns[name]))
+    _write_arrow([pyarrow.record_batch(columns)], out)
 
 
 def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> None:
@@ -262,7 +236,7 @@ def unpacked_bytes(column: Any) -> int:
     return max(int(column.nbytes), 4 * len(column))
 
 
-_CONVERTERS: list[Callable[..., Any]] = [workbook, json_document, parquet, arrow, statistics, arff]
+_CONVERTERS: list[Callable[..., Any]] = [workbook, json_document, parquet, arrow, statistics]
 
 
 def _main(name: str, source: str, target: str, memory: int, size: int, *details: str) -> tuple[int, Any]:

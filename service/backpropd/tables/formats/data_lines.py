@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
 
 _LABEL_COLUMNS = 3
-_MOST_NOTES = 30  # lines below a table
+_MOST_NOTES = 50  # lines below a table
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Oddities:
     misfits: list[NumberedRow] = field(default_factory=list)  # of another width, which nothing explains
     mended: list[NumberedRow] = field(default_factory=list)  # rows once empty cells are added or taken off
     comments: list[int] = field(default_factory=list)
+    headers: list[int] = field(default_factory=list)  # as where files were joined
     blank: int = 0
 
 
@@ -47,6 +49,8 @@ def sort_lines(rows: Iterable[NumberedRow], layout: Layout) -> tuple[list[Number
             odd.blank += 1
         elif layout.is_comment(cells):
             odd.comments.append(number)
+        elif layout.is_header(cells):
+            odd.headers.append(number)
         elif len(cells) == width:
             whole.append(row)
         elif _is_blank(cells[width:]) and layout.can_mend(cells):
@@ -75,7 +79,7 @@ def _is_blank(cells: Iterable[object]) -> bool:
 def grid_table(layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions) -> Table:
     """`read` starts at the layout's first line each time that it is called."""
     table = Table(layout.names, layout.has_header, layout.blank_tail, findings=layout.findings)
-    table.blocks = _blocks(table, read, options)
+    table.blocks = _blocks(table, layout, read, options)
     return table
 
 
@@ -95,12 +99,12 @@ class _Tally:
 
 
 def _blocks(
-    table: Table, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions
+    table: Table, layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions
 ) -> Generator[Block, None, None]:
     skipped, width = _skipped_lines(read, options), len(table.names)
     held: Block = ()
     notes: list[NumberedRow] = []  # short lines, which may turn out to lie below the table
-    mended, comments, below = _Tally(), _Tally(), _Tally()
+    mended, comments, headers, below = _Tally(), _Tally(), _Tally(), _Tally()
     last_mended: NumberedRow = 0, ()
     rows = blank = 0
     for lines in read():
@@ -110,9 +114,12 @@ def _blocks(
         comments.add([number for number in odd.comments if number not in skipped])
         mended.add([number for number, _ in odd.mended if number not in skipped])
         last_mended = next((row for row in odd.mended[::-1] if row[0] not in skipped), last_mended)
-        kept = np.flatnonzero(~np.isin(lines.numbers, list(skipped))) if skipped else None
+        titles = _titles(lines, layout)
+        headers.add([number for number in (*titles, *odd.headers) if number not in skipped])
+        left_out = skipped.union(titles)
+        kept = np.flatnonzero(~np.isin(lines.numbers, list(left_out))) if left_out else None
         numbers = lines.numbers if kept is None else lines.numbers[kept]
-        notes += [row for row in odd.misfits if row[0] not in skipped]
+        notes += [row for row in odd.misfits if row[0] not in left_out]
         if notes and (
             len(notes) > _MOST_NOTES
             or (len(numbers) and numbers[-1] > notes[0][0])
@@ -130,7 +137,7 @@ def _blocks(
 
     if mended.count == 1 and len(last_mended[1]) < width and last_mended[0] == table.line_of(rows - 1):
         raise _ragged(last_mended, table)  # more likely a file that was cut off
-    if held and (count := _note_rows(table, held, rows)):
+    if held and (count := _note_rows(table, layout, held, rows)):
         below.add([table.line_of(row) or 0 for row in range(rows - count, rows)])
         held, rows = [sliced(piece, 0, length(piece) - count) for piece in held], rows - count
     below.add([number for number, _ in notes])
@@ -138,6 +145,7 @@ def _blocks(
         message = f"left out {counted(blank, 'blank line')}"
         table.findings.append(pb.Finding(code="blank_rows", message=message))
     table.findings += comments.findings("comment_rows", "left out {} starting with #", "line")
+    table.findings += headers.findings("repeated_header", "left out {} of headers among the rows", "line")
     table.findings += mended.findings("uneven_rows", "took {} to lack or add empty last cells", "row")
     table.findings += below.findings("note_rows", "left out {} of notes below the table", "line")
     if held:
@@ -162,12 +170,34 @@ def _is_note(cells: Sequence[object], width: int) -> bool:
     return 2 * len(texts) <= width and not any(sort_of(text) or "\n" in text for text in texts)
 
 
-def _note_rows(table: Table, block: Block, rows: int) -> int:
-    """How many of the last rows stand apart from the table, and have nothing but words in one cell."""
+def _is_remark(block: Block, row: int, layout: Layout) -> bool:
+    """Words in one cell, or a footnote's number and its words where the table has no numbers."""
+    cells = ((column, text) for column, piece in enumerate(block) if (text := clean(text_at(piece, row))))
+    filled = list(islice(cells, 3))
+    if not filled or len(filled) > 2 or 2 * len(filled) >= len(block) or sort_of(filled[-1][1]):
+        return False
+    return len(filled) == 1 or (filled[0][1].isdigit() and filled[0][0] not in layout.typed)
+
+
+def _titles(lines: Lines, layout: Layout) -> list[int]:
+    """The lines that name a section, just above a header that is repeated."""
+    above, width = {number - 1 for number in lines.oddities.headers}, len(layout.names)
+    titles = [
+        number for number, cells in lines.oddities.misfits if number in above and _is_note(cells, width)
+    ]
+    if above and len(rows := np.flatnonzero(np.isin(lines.numbers, list(above)))):
+        block = lines.select(rows)
+        titles += [
+            int(lines.numbers[row]) for index, row in enumerate(rows) if _is_remark(block, index, layout)
+        ]
+    return titles
+
+
+def _note_rows(table: Table, layout: Layout, block: Block, rows: int) -> int:
+    """How many of the last rows stand apart from the table, and are remarks."""
     size, found = length(block[0]), 0
-    for count in range(1, min(_MOST_NOTES, size - 1) + 1 if len(block) > 2 else 0):
-        filled = (text for piece in block if (text := clean(text_at(piece, size - count))))
-        if sort_of(next(filled, "")) or next(filled, ""):
+    for count in range(1, min(_MOST_NOTES, size - 1) + 1):
+        if not _is_remark(block, size - count, layout):
             break
         if (table.line_of(rows - count) or 0) > (table.line_of(rows - count - 1) or 0) + 1:
             found = count

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -21,11 +22,12 @@ from backpropd.config.limits import MIB, Limits
 from backpropd.tables.formats.converters import LONGEST_ROW
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows, sort_lines
 from backpropd.tables.formats.decoding import TextFile
-from backpropd.tables.formats.dialect import Dialect, find_dialect
+from backpropd.tables.formats.dialect import Dialect, find_dialect, has_bare_quotes
 from backpropd.tables.formats.header import HEAD_ROWS, Layout, NumberedRow, find_layout
 from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, Table, check_size, parsing
 from backpropd.tables.parse.arrow_strings import ArrowStrings, blanks, string_array, take, to_numpy
 from backpropd.tables.parse.pieces import Block
+from backpropd.tables.parse.spelling import PADDING
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*', re.IGNORECASE)
 _MISFIT_BYTES, _MOST_MISFIT_BYTES = 200, 32 * MIB
@@ -41,9 +43,18 @@ def open_delimited(
         if declared:
             head[0] = "\n"
         dialect = find_dialect(head, options.separator or (declared[1] if declared else ""))
+        if dialect.separator == "\t" and has_bare_quotes(_first_lines(path)):
+            dialect = replace(dialect, quote=None, escape=None, padded=False)
         rows = list(enumerate(dialect.rows(head), 1))
     limits.check("columns", max((len(cells) for _, cells in rows), default=0), "columns")
     layout = find_layout(rows, options, expected, has_comments=True)
+    return delimited_table(text, dialect, layout, options, limits)
+
+
+def delimited_table(
+    text: TextFile, dialect: Dialect, layout: Layout, options: pb.ReadOptions, limits: Limits
+) -> Table:
+    path = text.path
     width = len(layout.names)
     check_size(limits, min(text.lines, path.stat().st_size // width), width)
     # Arrow makes a whole row of nulls for each empty line, and has no way to fill a short one.
@@ -65,6 +76,11 @@ def _head(path: Path) -> list[str]:
             if (room := room - len(line)) < 0:
                 break
     return lines
+
+
+def _first_lines(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        return file.read(MIB // 4).split("\n")[:-1]
 
 
 def _too_long(line: int) -> InvalidArgument:
@@ -145,7 +161,7 @@ def _arrow_batches(file: Any, dialect: Dialect, width: int, on_misfit: Any) -> A
         ),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.separator,
-            quote_char=dialect.quote,
+            quote_char=dialect.quote or False,
             escape_char=dialect.escape or False,
             newlines_in_values=True,
             ignore_empty_lines=False,
@@ -188,6 +204,9 @@ def _lines(
             if layout.is_comment([columns[0][row].as_py(), *layout.names[1:]]):
                 oddities.comments.append(int(numbers[row]))
                 left_out[row] = True
+    repeats = _repeated_headers(columns, layout)
+    oddities.headers += numbers[repeats].tolist()
+    left_out[repeats] = True
     if mended:
         added = map(string_array, zip(*(map(str, cells) for _, cells in mended), strict=True))
         columns = [pa.concat_arrays(pair) for pair in zip(columns, added, strict=True)]
@@ -205,6 +224,17 @@ def _lines(
         return [ArrowStrings(column) for column in chosen]
 
     return Lines(numbers, select, oddities)
+
+
+def _repeated_headers(columns: list[Any], layout: Layout) -> Array:
+    rows = np.arange(len(columns[0]) if layout.named else 0)
+    for position in reversed(layout.named):
+        if not len(rows):
+            break
+        cells = columns[position] if len(rows) == len(columns[0]) else take(columns[position], rows)
+        found = pc.is_in(pc.ascii_trim(cells, PADDING), string_array([layout.names[position]]))
+        rows = rows[to_numpy(found.cast(pa.uint8()), np.bool_, False)]
+    return rows
 
 
 def _refuse_swallowed_rows(column: Any, numbers: Array, dialect: Dialect, width: int) -> None:

@@ -31,7 +31,6 @@ _CONVERTED: dict[bytes, tuple[str, Callable[..., Any], *tuple[str, ...]]] = {
     rb"\$FL[23]@": ("SPSS", converters.statistics, "read_sav"),
     rb"\x00{12}\xc2\xea\x81\x60": ("SAS", converters.statistics, "read_sas7bdat"),
     rb"HEADER RECORD\*{7}LIB": ("SAS", converters.statistics, "read_xport"),
-    rb"(?i)(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s": ("ARFF", converters.arff),
 }
 _UNREAD = {
     rb"%PDF-": "a PDF document",
@@ -55,6 +54,7 @@ _UNREAD = {
     rb"version https://git-lfs": "a Git LFS pointer, and not the data that it points to",
     rb"[-+.,\d]+( +qid:\d+)?( +\d+:[-+.\de]+){2,}+ *(#|\r?\n|\d*:?\Z)": "LibSVM text",
 }
+_ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s", re.IGNORECASE)
 # Perhaps below a stray line.
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
 
@@ -145,7 +145,12 @@ def _open_plain(
             raise InvalidArgument(f"the file is {what}; save it as CSV, Parquet, JSON or a workbook", "data")
 
     text = text_file(path, options.encoding, limits, scratch)
-    if _JSON.match(_start(text.path)):
+    start = _start(text.path)
+    if _ARFF.match(start):
+        from backpropd.tables.formats.arff import open_arff
+
+        table = open_arff(text, options, limits)
+    elif _JSON.match(start):
         table = open_json(text.path, limits, scratch, expected)
     else:
         from backpropd.tables.formats.delimited import open_delimited

@@ -15,6 +15,8 @@ from backpropd.tables.parse.spelling import PADDING
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_QUOTED_CELL = re.compile(r'"([^"\\]|\\"(?!$)|\\|"")*+"')
+_COMMENT = re.compile(r"#( |-|=|#|$)")
 _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
 
 csv.field_size_limit(LONGEST_ROW)
@@ -23,17 +25,21 @@ csv.field_size_limit(LONGEST_ROW)
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    quote: str
+    quote: str | None
     escape: str | None
     padded: bool  # runs of spaces separate cells, or come before quotes: Arrow has no option for these
+    ignored: tuple[str, ...] = ()  # lines that start so are as good as blank
 
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        if self.ignored:
+            lines = ("\n" if line.lstrip().startswith(self.ignored) else line for line in lines)
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
         return csv.reader(
             lines,
             delimiter=self.separator,
             quotechar=self.quote,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             escapechar=self.escape,
             skipinitialspace=self.padded,
         )
@@ -44,7 +50,9 @@ def find_dialect(head: list[str], separator: str) -> Dialect:
     if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0\\'):
         problem = f"the separator must be one character, such as ';' or 'tab', not {quoted(separator)}"
         raise InvalidArgument(problem, "options.separator")
-    lines = [line for line in head if line.strip(PADDING) and not line.startswith("# ")][:_SNIFFED_LINES]
+    lines = [line for line in head if line.strip(PADDING) and not _COMMENT.match(line)][:_SNIFFED_LINES]
+    if not separator and _is_aligned(lines):
+        separator = " "
     sample = "".join(line[:_SNIFFED_WIDTH].rstrip("\n") + "\n" for line in lines).replace("\0", "")
     sniffed = clevercsv.Sniffer().sniff(sample, [separator] if separator else _candidates(lines))
     if not separator and sample and sniffed is None:
@@ -59,6 +67,19 @@ def find_dialect(head: list[str], separator: str) -> Dialect:
     return Dialect(
         separator, quote, "\\" if escaped or (quote == "'" and "\\'" in "".join(head)) else None, padded
     )
+
+
+def _is_aligned(lines: list[str]) -> bool:
+    """Numbers that runs of spaces part are cells of their own, even if a tab parts others."""
+    body = lines[len(lines) // 2 :]
+    return bool(body) and all(re.match(r"\s*[-+.\d]+( {2,}[-+.\d]+){2}", line) for line in body)
+
+
+def has_bare_quotes(lines: list[str]) -> bool:
+    """Tab-separated text often quotes nothing: no line needs it, and a cell opens a quote that is none."""
+    lines = [line for line in lines if line]
+    opened = (cell.rstrip() for line in lines if '"' in line for cell in line.split("\t") if cell[:1] == '"')
+    return len({line.count("\t") for line in lines}) == 1 and not all(map(_QUOTED_CELL.fullmatch, opened))
 
 
 def _candidates(lines: list[str]) -> list[str]:

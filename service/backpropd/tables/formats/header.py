@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from backpropd.tables.column_names import is_position
 from backpropd.tables.formats.raw_table import skipping
 from backpropd.tables.parse.dates import parse_date, parse_time
 from backpropd.tables.parse.numerals import is_sign, parse_numeral
-from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, clean, loose
+from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING, cell_text, clean, loose
 
 HEAD_ROWS = 100
 _MOST_DETAILS = 8  # lines such as "Exported by,Ann" that are as wide as a narrow table
@@ -31,7 +33,8 @@ class Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     names: list[str]  # one for each cell of a data row
     has_header: bool
     first_line: int  # no data comes before it
@@ -45,6 +48,17 @@ class Layout(NamedTuple):
     @property
     def starts_with_values(self) -> bool:
         return self.has_comments and 0 in self.typed[:1]
+
+    @cached_property
+    def named(self) -> list[int]:
+        """The columns by which the header is known if it comes again. Years and the like could be data."""
+        columns = [column for column, name in enumerate(self.names) if name and not sort_of(name)]
+        return columns if len(columns) > 1 else []
+
+    def is_header(self, cells: Sequence[object]) -> bool:
+        if not self.named or self.named[-1] >= len(cells):
+            return False
+        return all(str(cells[column]).strip(PADDING) == self.names[column] for column in reversed(self.named))
 
     def is_comment(self, cells: Sequence[object]) -> bool:
         """Data starts with # too, as #FF0000 and #N/A do, so the line must also be unlike a row."""
@@ -64,9 +78,12 @@ class Layout(NamedTuple):
 
 def sort_of(text: str) -> str:
     """What sort of value a clean text is, or "" for a word."""
-    if numeral := parse_numeral(text):
-        return "quantity" if numeral.unit and not is_sign(numeral.unit) else "number"
-    return "date" if parse_date(text) else "" if parse_time(text) is None else "time"
+    numeral = parse_numeral(text)
+    if numeral and not numeral.bound and (not numeral.unit or is_sign(numeral.unit)):
+        return "number"
+    if parse_date(text):
+        return "date"
+    return "time" if parse_time(text) is not None else "quantity" if numeral else ""
 
 
 def _is_word(text: str) -> bool:
@@ -90,7 +107,7 @@ def find_layout(
     start = shape.start()
     has_header = options.header if options.HasField("header") else shape.is_header(start)
     if not has_header:  # without a header below it, a short line may be a broken row or a broken header
-        while start and not rows[start - 1].cells[0].startswith("# "):
+        while start and not _is_remark(rows[start - 1]):
             if rows[start - 1].filled == 1 and not sort_of(max(rows[start - 1].cells)):
                 break
             start -= 1
@@ -122,6 +139,10 @@ def find_layout(
     return Layout(names, has_header, first_line, blank_tail, findings, typed, least, is_uneven, has_comments)
 
 
+def _is_remark(row: Row) -> bool:
+    return row.cells[0].startswith(("# ", "#-", "#=", "##")) or row.cells[0] == "#"
+
+
 def _is_rule(cells: list[str]) -> bool:
     """A line under the header, or a row of units where there are none."""
     text = "".join(cells)
@@ -131,7 +152,7 @@ def _is_rule(cells: list[str]) -> bool:
 class _Shape:
     def __init__(self, rows: list[Row], expected: set[str]) -> None:
         self._rows, self._expected = rows, expected
-        widths = Counter(len(row.cells) for row in rows)
+        widths = Counter(len(row.cells) for row in [r for r in rows if not _is_remark(r)] or rows)
         self.width = max(widths, key=lambda width: (widths[width] * min(width, 2), width))
         whole = [row.cells for row in rows if len(row.cells) == self.width]
         self.used = [column for column in range(self.width) if any(cells[column] for cells in whole)]
@@ -153,15 +174,26 @@ class _Shape:
         rows = self._rows
         start = next((index for index in range(len(rows)) if not self._is_title(index)), 0)
         for index in range(start + 1, min(start + _MOST_DETAILS, len(rows) - 1)):
-            if rows[index].line > rows[index - 1].line + 1:  # the first blank line may end a file's details
-                is_table = 0 < self._words(index) == len(self.typed) and not self._is_title(index)
-                return index if is_table and not self._names_expected(start) else start
+            if (
+                rows[index].line > rows[index - 1].line + 1  # a blank line may end a file's details
+                and 0 < self._words(index) == len(self.typed)
+                and not self._is_title(index)
+                and rows[index].cells != rows[start].cells
+                and self._names_expected(index) >= self._names_expected(start)
+            ):
+                return index
         return start
 
     def _is_title(self, index: int) -> bool:
         row = self._rows[index]
-        if row.cells[0].startswith("# ") and index + 1 < len(self._rows):
-            return bool(self._words(index + 1)) or self._cell(index + 1, 0).startswith("#") or row.filled == 1
+        if _is_remark(row) and index + 1 < len(self._rows):
+            if _is_remark(self._rows[index + 1]) or self._is_wordy(index + 1) or row.filled == 1:
+                return True
+            # The last may hold the names. A # alone is their mark, or else the first of them.
+            is_mark = row.cells[0] == "#" and (self._cell(index - 1, 0) == "#" or len(row.cells) > self.width)
+            return row.filled - is_mark not in (len(self.used), self.width) and (
+                is_mark or row.cells[0] != "#"
+            )
         if len(row.cells) < max(self.used, default=0):
             return True
         if row.filled >= len(self.used):
@@ -187,13 +219,14 @@ class _Shape:
             return False
         said = [column for column in self._sampled if self._cell(index, column).strip("-")]
         filled = [column for column in said if column in self.typed]
+        has_names = self._are_names(self._rows[index - 1].cells)
         # One word may be a cell's, unless names are lacking or the row has nothing else.
         is_enough = len(filled) >= max(2, len(self.typed) / 2) or len(filled) == len(said) < len(self.used)
         return (
             bool(filled)
-            and (is_enough or not self._are_names(self._rows[index - 1].cells))
+            and (is_enough or not has_names)
             and all(_is_word(self._cell(index, column)) for column in filled)
-            and not any(self._recurs(index, column) for column in said)
+            and not any(self._recurs(index, column) for column in (said if has_names else filled))
         )
 
     def joined_names(self, index: int) -> list[str]:
@@ -272,6 +305,8 @@ class _Shape:
 
     def names(self, index: int) -> list[str]:
         line, names = self._rows[index]
+        if names[0] == "#" and len(names) == self.width + 1 and names[-1]:  # as np.savetxt writes them
+            return names[1:]
         below = [row.cells for row in self._rows[index + 1 :] if len(row.cells) == self.width]
         needed = max(self.used, default=0) + 1
         if len(names) >= needed and not any(names[self.width :]):

@@ -12,22 +12,8 @@ from backprop.errors import BackpropError, InvalidArgument
 from backprop.text import counted, printable, quoted, shorten
 from backprop.wire import Array
 from backpropd.config.limits import Limits
-from backpropd.tables.formats.records import record_column, record_names
-from backpropd.tables.parse.pieces import Block, Piece, Strings, as_texts, length, piece_of, sliced, text_at
+from backpropd.tables.parse.pieces import Block
 from backpropd.tables.parse.spelling import loose
-
-__all__ = [
-    "Block",
-    "Piece",
-    "Strings",
-    "as_texts",
-    "length",
-    "piece_of",
-    "record_column",
-    "record_names",
-    "sliced",
-    "text_at",
-]
 
 BLOCK_ROWS = 20_000
 BLOCK_CELLS = 2_000_000  # where each is a Python object

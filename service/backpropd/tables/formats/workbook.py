@@ -61,7 +61,7 @@ def open_workbook(
         raise InvalidArgument("the file has no data: it is empty", "data")
     limits.check("columns", sheet.width, "columns")
     layout = find_layout(sheet.head(converted), options, expected)
-    if len(names) > 1 and not options.sheet:
+    if sum(bool(each.height) or each.is_hidden for each in sheets) > 1 and not options.sheet:
         message = f"read the sheet {quoted(sheet.name)}, of {quoted(*names)}"
         remedy = pb.Remedy(condition="to read another", option="sheet")
         layout.findings.append(pb.Finding(code="sheet", message=message, remedies=[remedy]))
