@@ -10,6 +10,7 @@ from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_WORDS, TRUTH
 
 _REGION = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 _CODE = re.compile(r"(?=.*\d)\S+|..?|(.)\1\1", re.IGNORECASE)  # a1, b, Co and the Aaa of a bond
+_SMALL_LETTERS = re.compile("[a-z]{3}")
 _SHORT_WORDS = {"no", "ok", "ja", "si", "sí", "да", "up", "on", "in", "mr", "ms", "dr"}
 
 
@@ -52,9 +53,9 @@ def grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
 
 
 def _spellings(texts: list[str]) -> list[list[str]]:
-    """The texts of each category. One pair such as aBc and AbC shows that the whole column is of codes."""
+    """The texts of each category. Many such as aBc show that the whole column is of codes."""
     groups = grouped(texts, folded)
-    all_codes = any(sum(map(_is_scrambled, set(map(tidy, group)))) > 1 for group in groups if len(group) > 1)
+    all_codes = len(groups) < len(texts) and 3 * sum(map(_is_scrambled, texts)) > len(texts)
     return [
         spellings
         for group in groups
@@ -69,5 +70,6 @@ def _is_code(text: str) -> bool:
 
 
 def _is_scrambled(text: str) -> bool:
-    """Nobody types a word so, but for names such as McCain, which are longer."""
-    return len(text) <= 4 and text.isalpha() and text not in (text.lower(), text.upper(), text.title())
+    """Few type a word so. Names such as McCain have a run of small letters."""
+    is_usual = text in (text.lower(), text.upper(), text.title())
+    return not is_usual and " " not in text and not _SMALL_LETTERS.search(text)
