@@ -4,13 +4,16 @@ import pytest
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
+from backpropd.tables import read_cells
 from tests.tables.helpers import (
+    LIMITS,
     cells_of,
     codes_of,
     column_of,
     conformer_of,
     following,
     kinds_of,
+    options_of,
     read,
     remainders_of,
     table_of,
@@ -54,6 +57,19 @@ def test_a_word_is_known_in_any_case_and_a_new_one_is_an_error():
     for cell in ("Closed", "5 kg", "5K", "<5"):
         with pytest.raises(InvalidArgument, match=f"row 1, column 'x': '{cell}' is not a number"):
             conformer.cells(Cells(records=[{"x": cell, "a": 1}]))
+
+
+@pytest.mark.parametrize(
+    ("usual", "cell"), [([f"{age}.5" for age in AGES], "5,3"), (DAYS, "2024-02-30"), (["9:30"] * 30, "9.12")]
+)
+def test_a_garbled_cell_is_a_word_only_among_many_good_ones(usual, cell):
+    reading = column_of([*usual * 2, cell])
+    assert (cells_of(reading.frame)["x"][-1], remainders_of(reading.frame, "x")[-1]) == (None, cell)
+    assert repr(cell) in reading.findings[0].message
+    batch = conformer_of(reading, "y").cells(Cells(records=[{"x": cell, "a": 1}]))
+    assert remainders_of(batch.inputs, "x") == [cell]
+    with pytest.raises(InvalidArgument, match=f"row 31 .*{cell}"):
+        column_of([*usual, cell])
 
 
 def test_words_may_stand_among_dates():
@@ -146,7 +162,6 @@ SUMS = f"{sum(AGES)},{sum(AGES) + sum(range(30))}"
         ([*ROWS[:9], "g0,1,Subtotal,99", *ROWS[9:], "g1,1,Subtotal,98"], "looks like a row of totals"),
         ([*ROWS[:9], "g0,Total,5,99", *ROWS[9:]], "looks like a row of totals"),
         ([*ROWS, "g0,1,Average of all,50"], "looks like a row of totals"),
-        ([*ROWS[:9], "group,rank,age,y", *ROWS[9:]], "repeats the header"),
         ([*ROWS, f",,{SUMS}"], "holds the totals"),
         ([*ROWS, f",All,{sum(AGES)},"], "holds the totals"),
         ([*ROWS, "Source,,in years,estimated"], "units or notes"),
@@ -158,3 +173,14 @@ def test_a_row_that_is_no_data_is_never_learnt_from(lines, reason):
         read(content)
     reading = read(content, skip_rows=following(refusal.value.remedies)["skip_rows"])
     assert cells_of(reading.frame)["age"] == AGES
+
+
+def test_a_header_among_typed_rows_is_refused():
+    records = [{"age": age, "y": 1} for age in [*AGES, "age", *AGES]]
+    with pytest.raises(InvalidArgument, match="row 31, column 'age': 'age' repeats the header"):
+        read_cells([Cells(records=records)], options_of(), LIMITS)
+
+
+def test_one_stray_comma_does_not_turn_thousands_into_decimals():
+    content = "km,y\n" + "".join(f'"{age + 1},000",a\n' for age in AGES * 2) + '"0,000",a\n'
+    assert cells_of(read(content).frame)["km"] == [1000 * (age + 1) for age in AGES * 2] + [None]

@@ -19,7 +19,7 @@ NUMBER, DATE = pb.COLUMN_KIND_NUMBER, pb.COLUMN_KIND_DATE
 FIELDS = [
     ({"kind": NUMBER}, "2"),
     ({"kind": NUMBER, "decimal_comma": True, "missing": ["-999", "inf"]}, "2,5"),
-    ({"kind": NUMBER, "unit": "kg", "scaled": True, "remainders": ["<", "lost"]}, "lost"),
+    ({"kind": NUMBER, "unit": "kg", "scaled": True, "remainders": ["<", "lost", "1,5"]}, "lost"),
     ({"kind": NUMBER, "unit": "%"}, "5%"),
     ({"kind": DATE}, "2024-01-31"),
     ({"kind": DATE, "day_first": True, "farthest": 2e9, "remainders": ["lost"]}, "31/01/2024 9:30"),

@@ -32,6 +32,7 @@ from backpropd.tables.row_major import side_by_side
 from backpropd.tables.spool import Spool
 
 _FIRST_ROWS = 4096
+_BYTES_PER_CHARACTER = 4  # a text is held as it came, cleaned, folded and as a level
 _UNLEARNT = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_DROPPED)
 
 
@@ -96,7 +97,7 @@ class _Upload:
         spool: Spool,
         matrix: Array | None = None,
     ) -> None:
-        self._table, self._options, self._spool = table, options, spool
+        self._table, self._options, self._spool, self._limits = table, options, spool, limits
         declared = declared_columns(table, options, like)
         self._fields = [column.field for column in declared]
         self._targets = {column.field.position for column in declared if column.is_target}
@@ -160,6 +161,8 @@ class _Upload:
             styles = self._styles()
             for collector in crowded:
                 collector.settle_early(styles)
+        held = _BYTES_PER_CHARACTER * sum(collector.characters for collector in self._collectors)
+        self._limits.check("upload_bytes", held, "bytes of memory for the table's different texts")
         self._block_rows.append(length(block[0]) if block else len(self.matrix))
         pairs = list(zip(self._collectors, block, strict=True))
         return self._threads.map(lambda pair: pair[0].add(pair[1]), pairs, self._block_rows[-1])

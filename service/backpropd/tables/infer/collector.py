@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -32,6 +33,8 @@ from backpropd.tables.spool import Spool, Stored
 # A column's different texts are held until its end, unless there are so many that they settle its meaning.
 _MANY_VALUES = 2_000
 _MANY_IDS = 20_000
+_MANY_CHARACTERS = 2**24
+_LONG = 100  # characters, which a category seldom has
 _UNCODED = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT, pb.COLUMN_KIND_DROPPED)
 
 
@@ -45,6 +48,7 @@ class Collector:
         self.texts: Texts | None = None  # once described
         self.fault: BadCell | None = None
         self.looks_like_id = False
+        self.characters = 0  # in the different texts that it holds
         self._spool, self._limits = spool, limits
         self._marks = decimal or ".,"
         self._rows = 0
@@ -53,7 +57,7 @@ class Collector:
         self._counts: Array = np.zeros(0, np.int64)
         self._plain = Evidence({})
         self._judged: tuple[Evidence, pb.ColumnKind] | None = None
-        self._next_look = _MANY_VALUES
+        self._next_look, self._next_weighing = _MANY_VALUES, _MANY_CHARACTERS
         self._kept: KeptTexts | None = None
         self._levels: Lookup | None = None
 
@@ -62,7 +66,9 @@ class Collector:
         self._rows += length(piece)
         if self.quantities:
             self.quantities.add(first_row, piece)
-        elif self.field.kind in _UNCODED and len(self._codes) > MOST_DISTINCT:
+        elif self.field.kind in _UNCODED and (
+            len(self._codes) > MOST_DISTINCT or self.characters > _MANY_CHARACTERS
+        ):
             self._keep().add(piece)
         elif (plain := self._plain_values(piece)) is not None:
             self._parts.append(Part(first_row, "plain", self._spool.put(plain)))
@@ -107,8 +113,9 @@ class Collector:
         return piece.dates() if kind != pb.COLUMN_KIND_NUMBER and not self.field.missing else None
 
     def _encode(self, texts: Texts) -> Stored:
-        known = self._codes
+        known, held = self._codes, len(self._codes)
         codes = np.array([*(known.setdefault(text, len(known)) for text in texts.levels), -1], np.int32)
+        self.characters += sum(map(len, islice(reversed(known), len(known) - held)))
         codes = codes.take(texts.codes)
         counts = np.bincount(codes + 1, minlength=len(known) + 1)
         counts[1 : len(self._counts) + 1] += self._counts
@@ -143,7 +150,8 @@ class Collector:
 
     @property
     def is_crowded(self) -> bool:
-        return len(self._codes) > min(self._next_look, self._limits.categories) and self.is_open
+        many = len(self._codes) > min(self._next_look, self._limits.categories)
+        return (many or self.characters > self._next_weighing) and self.is_open
 
     @property
     def is_open(self) -> bool:
@@ -156,12 +164,18 @@ class Collector:
     def settle_early(self, styles: Styles) -> None:
         """Stop holding texts, if those so far leave no doubt."""
         self._next_look = max(2 * len(self._codes), _MANY_IDS)
+        self._next_weighing = max(2 * self.characters, _MANY_CHARACTERS)
         if self.kind in NUMBER_KINDS:
             if self.kind != pb.COLUMN_KIND_DATE or not styles.is_order_unclear(self.evidence):
                 self.settle(styles)
             return
         distinct = len(self.evidence.texts)
-        if distinct > self._limits.categories or distinct > max(_MANY_IDS, 0.98 * int(self._counts.sum())):
+        all_differ = distinct > max(_MANY_IDS, 0.98 * int(self._counts.sum()))
+        if (
+            all_differ
+            or distinct > self._limits.categories
+            or self.characters > max(_MANY_CHARACTERS, _LONG * distinct)
+        ):
             self._tell_from_categories()
         if self.is_open:
             self._check_categories(distinct)
@@ -222,6 +236,7 @@ class Collector:
             return
         kind, spelled = self.kind, [_respelled(text) for text in self._codes]
         self._codes, self._counts, self._plain = {}, self._counts[:0], Evidence({})
+        self.characters = 0
         for index, (first_row, form, load) in enumerate(self._parts):
             texts = Texts(load(), spelled) if form == "codes" else as_texts(load())
             self._parts[index] = Part(first_row, "codes", self._encode(texts))

@@ -110,7 +110,7 @@ def _of_quantities(collector: Collector, quantities: Quantities) -> Iterator[tup
             yield "unit", _example(collector)
         if field.decimal_comma and (evidence.mark or any(numeral.ambiguous for numeral in numerals.values())):
             yield "decimal_comma", ""
-        elif not evidence.mark and any("," in text and each.ambiguous for text, each in numerals.items()):
+        elif evidence.mark != "." and any("," in text and each.ambiguous for text, each in numerals.items()):
             yield "thousands", ""
     elif field.numbered and not collector.is_asked:
         yield "numbered_dates", ""

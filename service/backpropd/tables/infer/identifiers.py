@@ -58,7 +58,7 @@ def _carry_words(texts: list[str]) -> bool:
     if _word_breaks(texts) >= 2:
         return True
     words = [" ".join(_LETTERS.findall(text[:200])).lower() for text in texts]
-    if 2 * sum(map(bool, words)) < len(texts) or 10 * len(set(words)) < len(texts) + 10:
+    if 2 * sum(map(bool, words)) < len(texts) or len(set(words)) < 5:
         return False
     letters = "".join(words).replace(" ", "")
     return sum(letter in "aeiouy" or not letter.isascii() for letter in letters) > 0.3 * len(letters)

@@ -14,13 +14,14 @@ from backpropd.config.pace import pace
 from backpropd.tables.frame import MISSING
 from backpropd.tables.infer.levels import commonest, grouped
 from backpropd.tables.infer.summary import describe_numbers, is_narrow
-from backpropd.tables.parse.cell_reader import DECLARED, BadCell
+from backpropd.tables.parse.cell_reader import DECLARED, BadCell, Garbled
 from backpropd.tables.parse.field_reader import quantity_reader
 from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import folded
 from backpropd.tables.spool import Spool, Stored
 
 _MOST_FAULTS = 100  # different ones; the rest are counted with the last
+_GARBLED_SHARE = 0.02  # more show that the column has a second style, which would be lost
 
 
 class Part(NamedTuple):
@@ -115,6 +116,7 @@ class Quantities:
             self.steps += int(np.count_nonzero(joined[1:] == joined[:-1] + 1))
         ordered.sort()
         column, self.distinct = describe_numbers(self.field.name, self.field.kind, ordered)
+        self._forgive(_GARBLED_SHARE * (rows - column.missing))
         self._name_remainders()
         column.remainders.extend(self.field.remainders[:20])
         if self.field.kind == pb.COLUMN_KIND_DATE:
@@ -131,6 +133,12 @@ class Quantities:
             load = self._spool.put(values)
         self.parts[block] = Part(first_row, "values", load)
         return values
+
+    def _forgive(self, most_rows: float) -> None:
+        garbled = [oddity for oddity in self.oddities if isinstance(oddity.fault, Garbled)]
+        if self._faults < _MOST_FAULTS and sum(oddity.rows for oddity in garbled) <= most_rows:
+            for oddity in garbled:
+                oddity.fault = None
 
     def _name_remainders(self) -> None:
         counts: dict[str, int] = {}

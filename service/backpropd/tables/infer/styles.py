@@ -48,13 +48,23 @@ class Styles:
         self._options, self._separator = options, separator
         marks, orders = set(), set()
         for kind, evidence in columns:
-            if kind == pb.COLUMN_KIND_NUMBER and evidence.mark:
-                marks.add(evidence.mark)
+            if kind == pb.COLUMN_KIND_NUMBER and (mark := self._proven_mark(evidence)):
+                marks.add(mark)
             elif kind == pb.COLUMN_KIND_DATE and evidence.day_first is not None:
                 orders.add(evidence.day_first)
         self._mixed_marks = len(marks) > 1
         self._mark = marks.pop() if len(marks) == 1 else ""
         self._day_first = orders.pop() if len(orders) == 1 else None
+
+    def _proven_mark(self, evidence: Evidence) -> str:
+        """In a comma-separated file, a stray 0,000 does not make decimals of a hundred such as 45,000."""
+        if evidence.mark == "," == self._separator and not evidence.plain_mark:
+            proofs = evidence.rows(text for text, each in evidence.numerals.items() if each.mark == ",")
+            if 50 * proofs <= evidence.rows(
+                text for text, each in evidence.numerals.items() if each.ambiguous
+            ):
+                return ""
+        return evidence.mark
 
     def decide(self, field: pb.Field, evidence: Evidence, *, trained: bool = False) -> None:
         """Sets the field's style. What a `trained` field already has is the last resort.
@@ -62,7 +72,7 @@ class Styles:
         Raises BadCell for a number that reads in two ways, with nothing to choose between them.
         """
         if field.kind == pb.COLUMN_KIND_NUMBER:
-            if mark := self._options.decimal or evidence.mark or self._mark:
+            if mark := self._options.decimal or self._proven_mark(evidence) or self._mark:
                 field.decimal_comma = mark == ","
             elif self._separator == "," or not field.decimal_comma:
                 field.decimal_comma = False

@@ -38,6 +38,11 @@ class BadCell(Exception):
         return first
 
 
+class Garbled(BadCell):
+    """A cell that is no value in its column's style, and casts no doubt on the others. If a training table
+    has few, they are kept as words."""
+
+
 class Lookup(NamedTuple):
     """The values of some cells. The last is the missing value, which is where a code of -1 points."""
 
@@ -97,12 +102,17 @@ class QuantityReader(Reader):
         """Raises BadCell for what is unclear, or no remainder could stand for."""
         if type(cell) is Typed:
             cell = cell.number
-        if type(cell) is float or type(cell) is int:
-            return self._split_number(cell) if cell == cell else NO_VALUE
-        text = clean(cell_text(cell))
-        if self._declared and text and loose(text) in self._declared:
-            return math.nan, DECLARED
-        return self._split_text(text)
+        try:
+            if type(cell) is float or type(cell) is int:
+                return self._split_number(cell) if cell == cell else NO_VALUE
+            text = clean(cell_text(cell))
+            if self._declared and text and loose(text) in self._declared:
+                return math.nan, DECLARED
+            return self._split_text(text)
+        except Garbled as fault:
+            if self.code(fault.text) < 0:
+                raise
+            return math.nan, fault.text
 
     @abstractmethod
     def _split_number(self, number: float) -> tuple[float, str]: ...

@@ -7,7 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, QuantityReader
+from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
 from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time
 from backpropd.tables.parse.pieces import Piece, Strings
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
@@ -27,11 +27,11 @@ _ORDERS = [
 
 class _MomentReader(QuantityReader):
     def _split_word(self, text: str) -> tuple[float, str]:
-        """A text with digits is a mistake, or in a style that is not known, so it is no remainder."""
+        """A text with digits is a mistake, or in a style that is not known."""
         if loose(text) in MISSING_AMONG_NUMBERS or text in NO_DATES:
             return NO_VALUE
         if _DIGIT.search(text):
-            raise BadCell(text, f"is not {self.noun}")
+            raise Garbled(text, f"is not {self.noun}")
         return math.nan, text
 
 
@@ -68,7 +68,7 @@ class DateReader(_MomentReader):
         if self._numbered and DAY_NUMBERS[0] <= number < DAY_NUMBERS[1]:
             return round((number - _DAY_NUMBER_OF_1970) * 86_400), ""
         if 0 < number < DAY_NUMBERS[1] and number != 86_400:
-            raise BadCell(cell_text(number), "looks like a year or a spreadsheet's day number, not a date")
+            raise Garbled(cell_text(number), "looks like a year or a spreadsheet's day number, not a date")
         if COMPACT_DATES[0] <= number <= COMPACT_DATES[1]:
             text = cell_text(number)
             if self._numbered or parse_date(text):

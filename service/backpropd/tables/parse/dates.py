@@ -36,7 +36,7 @@ _ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|(\d{4})(\d\d)(\d\d)", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
-# Each names a day, a month or a quarter. The first that fits decides.
+# Each names a day, a week, a month or a quarter. The first that fits decides.
 _LAYOUTS = [
     re.compile(layout, _FLAGS)
     for layout in (
@@ -48,6 +48,7 @@ _LAYOUTS = [
         r"(?P<year>\d{4})(?:[-/]| ?M)(?P<month>\d\d)",
         r"(?P<month>\d\d?)[-/](?P<year>(?:19|20)\d\d)",
         r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])",
+        r"(?P<year>\d{4})[- ]?W(?P<week>\d\d)",
         r"Q(?P<quarter>[1-4])[- /]?(?P<year>\d{4})",
     )
 ]
@@ -60,7 +61,7 @@ class Moment(NamedTuple):
 
     day_first: float | None
     month_first: float | None
-    is_period: bool = False  # a month or a quarter, which counts as its first day
+    is_period: bool = False  # a week, a month or a quarter, which counts as its first day
 
     @property
     def ambiguous(self) -> bool:
@@ -134,6 +135,9 @@ def _days(text: str) -> tuple[int | None, int | None, bool]:
         days = _count(year, int(digits), day)
     elif match := next(filter(None, (layout.fullmatch(text) for layout in _LAYOUTS)), None):
         parts = match.groupdict("")
+        if "week" in parts:
+            days = _monday(int(parts["year"]), int(parts["week"]))
+            return days, days, True
         if "name" in parts:
             month = _MONTHS.get(parts["name"].lower(), 0)
         else:
@@ -146,5 +150,12 @@ def _count(year: str, month: int, day: str) -> int | None:
     century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as POSIX has it
     try:
         return date(century + int(year), month, int(day)).toordinal() - _EPOCH
+    except ValueError:
+        return None
+
+
+def _monday(year: int, week: int) -> int | None:
+    try:
+        return date.fromisocalendar(year, week, 1).toordinal() - _EPOCH
     except ValueError:
         return None

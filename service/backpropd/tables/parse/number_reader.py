@@ -9,7 +9,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
-from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, QuantityReader
+from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
 from backpropd.tables.parse.numerals import INFINITY, Numeral, bare_value, is_currency, parse_numeral
 from backpropd.tables.parse.pieces import Piece, Strings
 from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_NUMBERS, cell_text, loose
@@ -91,9 +91,9 @@ class NumberReader(QuantityReader):
         if value is None and self._comma and self._lenient:
             value = numeral.with_point
         if value is None:
-            raise BadCell(text, f"is not a number with a decimal {'comma' if self._comma else 'point'}")
+            raise Garbled(text, f"is not a number with a decimal {'comma' if self._comma else 'point'}")
         if numeral.unit == "%" and not self._unit and not self._in_percent:
-            raise BadCell(text, "has a percent sign, and the column's other numbers have none")
+            raise Garbled(text, "has a percent sign, and the column's other numbers have none")
         if self._unit == "%" and not numeral.unit and 0 < abs(value) < 1 and not self._lenient:
             raise BadCell(text, "has no percent sign, and the column's other numbers have one")
         factor = self.factor(numeral.unit)
