@@ -198,6 +198,13 @@ def test_what_was_left_out_or_decided_is_said(form, code):
         ("land,2019,2020,2021\nA,1.5,2,3\nB,4,5,6\n", ["land", "2019", "2020", "2021"], 2),
         ("?,?,a\n1,2,b\n3,4,a\n", "012", 3),
         ("x\n1\n2\n", "x", 2),
+        ("land,1995,2010\nA,1.5,2\nB,4,5\n", ["land", "1995", "2010"], 2),
+        ("A,1995\nB,2001\nC,1980\nD,1999\n", "01", 4),
+        (
+            "n,Pet,,,Sex,\n,cat,dog,fish,f,m\n7,cat,,,f,\n3,,dog,fish,,m\n9,cat,,,,m\n",
+            ["n", "Pet cat", "Pet dog", "Pet fish", "Sex f", "Sex m"],
+            3,
+        ),
         ("# x y z\n1.5 2 3\n4.5 5 6\n", "xyz", 2),
         ("#,x,y\n7,2.5,3\n4,5.5,6\n", "#xy", 2),
         ("# Title\n#,x,y\n7,2.5,3\n4,5.5,6\n", "#xy", 2),

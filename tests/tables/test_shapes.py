@@ -96,6 +96,7 @@ def test_broken_bytes_in_utf8_are_replaced_and_counted():
     [
         ("cp1252", ["España", "Málaga"]),
         ("cp1252", ["in £", "in $"]),
+        ("latin-1", ["Beyonc\xcc\xa9 don\xe5\x90t", "the plain one"]),
         ("cp1251", ["Москва", "Казань"]),
         ("cp1250", ["Łódź", "Gdańsk"]),
         ("cp1253", ["Αθήνα", "Πάτρα"]),

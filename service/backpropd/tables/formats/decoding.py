@@ -17,9 +17,14 @@ from backpropd.config.pace import pace
 # Each one more makes it likelier that a few Western accents are taken for another script.
 _ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
+    *("cp1252", "latin-1", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
 ]
-_ODDS = {"Windows-1252": 2, "Windows-1250": 1.6, "Windows-1254": 1.6}  # chardet takes all as equally common
+_ODDS = {
+    "Windows-1252": 2,
+    "ISO-8859-1": 1.9,
+    "Windows-1250": 1.6,
+    "Windows-1254": 1.6,
+}  # chardet takes all as equally common
 _CONTROL = bytes([*range(9), *range(14, 26)])
 _WORD = re.compile(rb"[A-Za-z\x80-\xff][@-\xff]*")
 _BROKEN = re.compile("[\udc80-\udcff]")  # as surrogateescape marks them

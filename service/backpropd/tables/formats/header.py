@@ -1,6 +1,7 @@
 """Where the table lies in the first rows of a text file or a sheet: its titles, header and width."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING, cell
 HEAD_ROWS = 100
 _MOST_DETAILS = 8  # lines such as "Exported by,Ann" that are as wide as a narrow table
 _BODY_ROWS, _BODY_COLUMNS = 6, 64  # enough to tell which columns hold numbers
+_YEAR = re.compile(r"(19|20|25)\d\d")  # Thailand counts from 543 BC
 
 NumberedRow = tuple[int, Sequence[object]]
 
@@ -203,6 +205,8 @@ class _Shape:
         below = self._rows[index + 1]
         if self._is_wordy(index + 1) and below.filled > row.filled:  # names of groups, if they are not needed
             return row.filled == 1 or self._are_names(below.cells)
+        if self._completes(index + 1):
+            return False
         return 2 * row.filled <= len(self.used) and (len(self.used) > 2 or bool(row.cells[0]))
 
     def _is_wordy(self, index: int) -> bool:
@@ -213,12 +217,24 @@ class _Shape:
         names = [cells[column] for column in self.used if column < len(cells)]
         return all(names[1:]) and len(set(names)) == len(self.used)
 
+    def _completes(self, index: int) -> bool:
+        """Whether the row has no number, and a name in each gap that groups leave in the row above."""
+        gaps = [column for column in self.used if not self._cell(index - 1, column)]
+        return (
+            1 < len(gaps) < len(self.used) - 1
+            and bool(self._words(index - 1))
+            and all(self._cell(index, column) for column in gaps)
+            and all(sort_of(self._cell(index, column)) in ("", "quantity") for column in self.typed)
+        )
+
     def is_second_header(self, index: int) -> bool:
         """Units, or the rest of the names: a word above every column of values, like no row below it."""
         if index + 2 >= len(self._rows) or len(self._rows[index].cells) != self.width:
             return False
         said = [column for column in self._sampled if self._cell(index, column).strip("-")]
         filled = [column for column in said if column in self.typed]
+        if self._completes(index):
+            return True
         has_names = self._are_names(self._rows[index - 1].cells)
         # One word may be a cell's, unless names are lacking or the row has nothing else.
         is_enough = len(filled) >= max(2, len(self.typed) / 2) or len(filled) == len(said) < len(self.used)
@@ -282,7 +298,7 @@ class _Shape:
         is_upper = self._rows[index].filled < len(self.used) and self.is_second_header(index + 1)
         if self._names_expected(index) or self._is_wordy(index) or is_upper:
             return True
-        # Years, or the 0, 1, 2 that pandas writes above an array.
+        # Years in a row, or the 0, 1, 2 that pandas writes above an array.
         numbers = [int(cell) for cell in self._rows[index].cells if is_position(cell)]
         counts_up = len(numbers) >= 3 and all(after == before + 1 for before, after in pairwise(numbers))
         if (
@@ -293,8 +309,20 @@ class _Shape:
             return True
         recurring = sum(self._recurs(index, column) for column in self._sampled if column not in self.typed)
         if self.typed:
-            return bool(words) and not recurring
+            return bool(words or self._has_years(index)) and not recurring
         return 3 * recurring <= len(self._sampled)
+
+    def _has_years(self, index: int) -> bool:
+        """Whether a different year stands above each column of numbers, and hardly any below."""
+        years = {self._cell(index, column) for column in self.typed}
+        below = [
+            self._cell(row, column) for row in range(index + 1, len(self._rows)) for column in self.typed
+        ]
+        return (
+            len(years) == len(self.typed) < len(self.used)
+            and all(map(_YEAR.fullmatch, years))
+            and 20 * sum(len(cell) == 4 and cell.isdigit() for cell in below) < len(below) - 2
+        )
 
     def _counts_on(self, index: int, numbers: list[int]) -> bool:
         """Whether a narrow row such as 0, 1, 2 is like the small whole numbers below it."""
