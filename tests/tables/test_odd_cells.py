@@ -10,6 +10,7 @@ from tests.tables.helpers import (
     cells_of,
     codes_of,
     column_of,
+    conform,
     conformer_of,
     following,
     kinds_of,
@@ -183,4 +184,7 @@ def test_a_header_among_typed_rows_is_refused():
 
 def test_one_stray_comma_does_not_turn_thousands_into_decimals():
     content = "km,y\n" + "".join(f'"{age + 1},000",a\n' for age in AGES * 2) + '"0,000",a\n'
-    assert cells_of(read(content).frame)["km"] == [1000 * (age + 1) for age in AGES * 2] + [None]
+    reading = read(content)
+    assert cells_of(reading.frame)["km"] == [1000 * (age + 1) for age in AGES * 2] + [None]
+    (batch,) = conform(conformer_of(reading, "y"), content)
+    assert cells_of(batch.inputs)["km"] == cells_of(reading.frame)["km"]

@@ -21,7 +21,7 @@ from backpropd.tables.formats.records import record_column, record_names, spread
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import UNSEEN, Frame, is_nameless
 from backpropd.tables.infer.declared import keeping_totals, missing_words
-from backpropd.tables.infer.styles import Styles, check_decimal, style_evidence
+from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks, style_evidence
 from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.cell_reader import BadCell
 from backpropd.tables.parse.field_reader import FieldReader
@@ -186,8 +186,10 @@ class Conformer:
         self, block: Block, missing: Sequence[Sequence[str]], table: Table, options: pb.ReadOptions
     ) -> list[FieldReader]:
         """Kinds and levels are the model's. Only the way that numbers and dates are written is the file's."""
+        marks = plain_marks(options, table.separator)
         evidence = [
-            style_evidence(field.kind, piece) for field, piece in zip(self._fields, block, strict=False)
+            style_evidence(field.kind, piece, marks)
+            for field, piece in zip(self._fields, block, strict=False)
         ]
         styles = Styles(options, table.separator, zip((f.kind for f in self._fields), evidence, strict=False))
         readers, problems = [], []

@@ -24,7 +24,7 @@ from backpropd.tables.infer.collector import Collector
 from backpropd.tables.infer.declared import declared_columns, keeping_totals
 from backpropd.tables.infer.findings import column_findings
 from backpropd.tables.infer.stray_rows import stray_rows
-from backpropd.tables.infer.styles import Styles, check_decimal
+from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks
 from backpropd.tables.infer.summary import describe_matrix, is_narrow
 from backpropd.tables.parse.pieces import Block, Piece, length, sliced
 from backpropd.tables.problems import Problem, as_kind, cell_problem, refusal
@@ -105,8 +105,9 @@ class _Upload:
         self.matrix: Array = np.zeros((0, 0), np.float32)
         if matrix is not None and all(map(_is_bare, self._fields[: self._bare])):
             self.matrix = matrix
+        marks = plain_marks(options, table.separator)
         self._collectors = [
-            Collector(column, options.decimal, spool, limits) for column in declared[self.matrix.shape[1] :]
+            Collector(column, marks, spool, limits) for column in declared[self.matrix.shape[1] :]
         ]
         self._block_rows: list[int] = []
         self._threads = ColumnThreads()

@@ -41,7 +41,7 @@ _UNCODED = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT, pb.COLUMN_KIND_DROPPED)
 class Collector:
     """`field.kind` is what the user asked for, if anything, until the column is settled."""
 
-    def __init__(self, declared: Declared, decimal: str, spool: Spool, limits: Limits) -> None:
+    def __init__(self, declared: Declared, marks: str, spool: Spool, limits: Limits) -> None:
         self.field, self.title, self.is_target, self._is_trained = declared
         self.is_asked = bool(self.field.kind)
         self.quantities: Quantities | None = None  # once it is settled to hold them
@@ -50,7 +50,7 @@ class Collector:
         self.looks_like_id = False
         self.characters = 0  # in the different texts that it holds
         self._spool, self._limits = spool, limits
-        self._marks = decimal or ".,"
+        self._marks = marks
         self._rows = 0
         self._parts: list[Part] = []
         self._codes: dict[str, int] = {}

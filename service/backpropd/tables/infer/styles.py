@@ -26,19 +26,25 @@ def check_decimal(options: pb.ReadOptions) -> None:
         )
 
 
-def style_evidence(kind: pb.ColumnKind, piece: Piece) -> Evidence:
+def plain_marks(options: pb.ReadOptions, separator: str) -> str:
+    """The decimal marks that one cell may prove for its whole block."""
+    return options.decimal or ("." if separator == "," else ".,")
+
+
+def style_evidence(kind: pb.ColumnKind, piece: Piece, marks: str) -> Evidence:
     """What some cells show of how their file writes numbers or dates."""
     if kind not in (pb.COLUMN_KIND_NUMBER, pb.COLUMN_KIND_DATE) or isinstance(piece, np.ndarray):
         return Evidence({})
     if isinstance(piece, Strings):
         if kind == pb.COLUMN_KIND_DATE and piece.dates() is not None:
             return Evidence({})
-        for mark in ".," if kind == pb.COLUMN_KIND_NUMBER else "":
+        for mark in marks if kind == pb.COLUMN_KIND_NUMBER else "":
             if piece.numbers(mark) is not None and (piece.proves(mark) or not piece.has(mark)):
                 return Evidence({}, plain_mark=mark if piece.has(mark) else "")
-    levels = as_texts(piece).levels
+    codes, levels = as_texts(piece)
+    counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:].clip(1)
     step = 1 + len(levels) // _ENOUGH_NUMBERS if kind == pb.COLUMN_KIND_NUMBER else 1
-    return Evidence(dict.fromkeys(map(clean, levels[::step]), 1))
+    return Evidence(dict(zip(map(clean, levels[::step]), counts[::step].tolist(), strict=True)))
 
 
 class Styles:

@@ -65,7 +65,7 @@ class Moment(NamedTuple):
 
     @property
     def ambiguous(self) -> bool:
-        return None not in self and self.day_first != self.month_first
+        return self.day_first != self.month_first and None not in self
 
 
 def parse_time(text: str) -> float | None:
@@ -83,18 +83,19 @@ def parse_date(text: str) -> Moment | None:
     if not match:
         return None
     day, clock, zone, zone_sign, zone_hours, zone_minutes = match.groups("")
-    *days, is_period = _days(day)
+    day_first, month_first, is_period = _days(day)
     micros = _clock_micros(clock) if clock else 0
-    if micros is None or days == [None, None]:
+    if micros is None or (day_first is None and month_first is None):
         return None
     if zone_sign:
         micros -= int(zone_sign + "60") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * _MICROS
     elif zone:
         micros -= _ZONES.get(zone, 0) * 3600 * _MICROS
-    first, second = (
-        None if count is None else (count * 86_400 * _MICROS + micros) / _MICROS for count in days
-    )
-    return Moment(first, second, is_period)
+    return Moment(_seconds(day_first, micros), _seconds(month_first, micros), is_period)
+
+
+def _seconds(days: int | None, micros: int) -> float | None:
+    return None if days is None else (days * 86_400 * _MICROS + micros) / _MICROS
 
 
 def proven_order(moments: Iterable[Moment]) -> bool | None:

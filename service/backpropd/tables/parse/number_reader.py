@@ -38,7 +38,11 @@ class NumberReader(QuantityReader):
         self._declared_values = declared_values(field)
 
     def cell(self, cell: object) -> float:
-        if type(cell) is float and -_LARGEST <= cell <= _LARGEST and not self._declared_values:
+        if (
+            (type(cell) is float or type(cell) is int)
+            and -_LARGEST <= cell <= _LARGEST
+            and not self._declared_values
+        ):
             return cell
         return super().cell(cell)
 
