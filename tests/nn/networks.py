@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from backpropd.nn import activation, backprop, descent, embedding, loss, network, optimizer
-from backpropd.nn import randomness as chance
+from backpropd.nn import activation, backprop, descent, embedding, loss, network, optimizer, randomness
 from backpropd.nn.fast.jit import zeros
+from backpropd.nn.learner import RISE_RATE, Recipe, new_learner
 
 
 class Toy:
@@ -36,8 +36,8 @@ class Toy:
 
     def outputs(self, blas_from=2**40):
         out = np.empty_like(self.targets.values)
-        work = network.new_work(self.network, self.dtype, len(out), blas_from=blas_from, learns=False)
-        backprop.predict[self.dtype](self.network, self.parameters[None], self.inputs, self.rows, work, out)
+        space = network.new_workspace(self.network, self.dtype, len(out), blas_from=blas_from, learns=False)
+        backprop.predict[self.dtype](self.network, self.parameters[None], self.inputs, self.rows, space, out)
         return out
 
     def train(
@@ -54,8 +54,8 @@ class Toy:
         """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
-        recipe = descent.Recipe(kind, len(self.rows), chance.GIVEN, dropout, smoothing, 1.0, rule, schedule)
-        work = network.new_work(
+        recipe = Recipe(kind, len(self.rows), randomness.GIVEN, dropout, smoothing, 1.0, rule, schedule)
+        space = network.new_workspace(
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
         )
         rises, curves = (
@@ -63,18 +63,18 @@ class Toy:
         )
         embedding.draw_curves(rises, self.network.curve_starts, curves)
         moments = zeros((2, self.network.size), self.dtype)
-        learner = descent.new_learner(self.network, 1, self.parameters.copy(), moments, work)
-        course = descent.new_course(self.rows, steps, np.zeros((0, 0), self.dtype))
+        learner = new_learner(self.network, 1, self.parameters.copy(), moments, space)
+        state = descent.new_epoch_state(self.rows, steps, np.zeros((0, 0), self.dtype))
         train = descent.train[self.dtype]
         assert (
-            train(self.network, learner, recipe, self.inputs, self.targets, course, work, 0, steps) == steps
+            train(self.network, learner, recipe, self.inputs, self.targets, state, space, 0, steps) == steps
         )
-        return learner.parameters, course.tallies[0, descent.LOSS] / len(self.rows)
+        return learner.parameters, state.tallies[0, descent.LOSS] / len(self.rows)
 
     def gradient(self, **options):
         stepped, _ = self.train(**options)
         gradient = self.parameters - stepped
-        network.rise_table(self.network, gradient)[:] /= descent._RISE_RATE
+        network.rise_table(self.network, gradient)[:] /= RISE_RATE
         network.curve_table(self.network, gradient)[:] = 0  # curves are drawn, not learnt
         return gradient
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from backprop import v1 as pb
-from backpropd.nn import activation, descent, loss, network, optimizer
-from backpropd.nn import randomness as chance
+from backpropd.nn import activation, descent, loss, network, optimizer, randomness
 from backpropd.nn.activation import LINEAR, SIGMOID, SOFTMAX, TANH
 from backpropd.nn.optimizer import Optimizer, Schedule, rate_at
 from tests.nn.networks import Toy, apply
@@ -18,7 +17,7 @@ def test_the_engine_numbers_its_choices_as_the_api_does():
         (pb.Loss, loss),
         (pb.Optimizer, optimizer),
         (pb.Schedule, optimizer),
-        (pb.Order, chance),
+        (pb.Order, randomness),
     ]:
         for name, value in enum.items()[1:]:
             assert getattr(module, name.split("_", 1)[1]) == value
@@ -135,13 +134,13 @@ def test_the_running_accuracy_breaks_ties_as_a_prediction_does(seed, classes, dt
 def test_a_shuffle_is_fair_and_dropout_drops_its_share():
     rows, order, firsts = np.arange(4), np.zeros(4, int), []
     for epoch in range(2400):
-        chance.arrange(chance.SHUFFLED, rows, chance.draw(7, epoch), order)
+        randomness.arrange(randomness.SHUFFLED, rows, randomness.draw(7, epoch), order)
         firsts.append(tuple(order))
     orders, counts = np.unique(firsts, axis=0, return_counts=True)
     assert len(orders) == 24 and (np.sort(orders) == rows).all() and 60 < counts.min() < counts.max() < 140
 
     masks = np.ones((2, 4000))
     for step, mask in enumerate(masks):
-        chance.drop(mask, 0.25, chance.draw(7, step), 2.0)
+        randomness.drop(mask, 0.25, randomness.draw(7, step), 2.0)
     assert set(masks.flat) == {0, 2} and (masks == 0).mean() == pytest.approx(0.25, abs=0.02)
     assert abs(np.corrcoef([masks[0], masks[1], np.roll(masks[0], 1)])[0, 1:]).max() < 0.05

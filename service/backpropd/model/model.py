@@ -18,7 +18,7 @@ from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.stored import Tensors, as_array, prefixed, under
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import backprop
-from backpropd.nn.network import Inputs, Network, Work, new_work, parameter_count
+from backpropd.nn.network import Inputs, Network, Workspace, new_workspace, parameter_count
 from backpropd.tables.frame import Frame
 
 _PREDICTION_ROWS = 96  # at a time: a whole number of tiles, whose outputs stay in the processor's cache
@@ -107,18 +107,18 @@ class Model:
         """The output layer's values for these rows or all: the members' mean, or one member's."""
         rows = np.arange(len(inputs.dense), dtype=np.int32) if rows is None else rows
         members = self.members if member is None else self.members[member : member + 1]
-        out, work = np.empty((len(rows), len(self.head.scale)), members.dtype), self._work(len(rows))
-        if not backprop.predict[members.dtype](self.network, members, inputs, rows, work, out):
+        out, space = np.empty((len(rows), len(self.head.scale)), members.dtype), self._workspace(len(rows))
+        if not backprop.predict[members.dtype](self.network, members, inputs, rows, space, out):
             # Numbers so wild that they overflowed get the trivial answer.
             out[~np.isfinite(out).all(axis=1)] = self.head.trivial_outputs()
         return out
 
-    def _work(self, rows: int) -> Work:
+    def _workspace(self, rows: int) -> Workspace:
         """This thread's room for a forward pass."""
-        kept: dict[int, Work] = self._local.__dict__.setdefault("works", {})
+        kept: dict[int, Workspace] = self._local.__dict__.setdefault("works", {})
         capacity = 1 if rows == 1 else _PREDICTION_ROWS if self.network.size < 2**19 else 4 * _PREDICTION_ROWS
         if capacity not in kept:
-            kept[capacity] = new_work(self.network, self.members.dtype, capacity, learns=False)
+            kept[capacity] = new_workspace(self.network, self.members.dtype, capacity, learns=False)
         return kept[capacity]
 
     @cached_property

@@ -1,6 +1,6 @@
-"""Every value of one backpropagation step."""
+"""Every value of one backpropagation step, by the plain NumPy that the engine is tested against."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,19 +9,14 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.config.limits import Limits
-from backpropd.model.architecture import get_layers, set_layers
+from backpropd.model.architecture import get_layers
 from backpropd.model.checks import GivenLayer, check_fields, finite, read_layers
 from backpropd.model.describe import check_member, layer_parameters, wire_tensors
 from backpropd.model.heads.labels import known
 from backpropd.model.model import Model
 from backpropd.model.wording import word
-from backpropd.nn import backprop, descent
-from backpropd.nn.descent import LOSS, Recipe, Targets, new_course, new_learner
-from backpropd.nn.fast.jit import zeros
-from backpropd.nn.loss import SQUARED_DISTANCE
-from backpropd.nn.network import Inputs, after, before, build, new_work, parameter_count
-from backpropd.nn.optimizer import CONSTANT, MOMENTUM, Optimizer, Schedule
-from backpropd.nn.randomness import GIVEN
+from backpropd.nn import backprop, reference
+from backpropd.nn.network import before, new_workspace
 from backpropd.tables import Batch
 
 _DOUBLE, _ROW = np.dtype(np.float64), np.zeros(1, np.int32)
@@ -70,11 +65,11 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     limits.check("trace_parameters", layer_parameters(model), "weights to trace")
 
     network, parameters, encoded = model.network, model.members[request.member], model.encode(batch.inputs)
-    work = new_work(network, parameters.dtype, 1, learns=False)
+    space = new_workspace(network, parameters.dtype, 1, learns=False)
     outputs = np.empty((1, len(model.head.scale)), parameters.dtype)
-    backprop.predict[parameters.dtype](network, parameters[None], encoded, _ROW, work, outputs)
+    backprop.predict[parameters.dtype](network, parameters[None], encoded, _ROW, space, outputs)
     one_hot = np.isin(np.arange(0 if network.embedded else network.category_rows), encoded.codes)
-    inputs = np.concatenate([one_hot, before(network.layers[0], work.outputs, 1, 1)[0]], dtype=_DOUBLE)
+    inputs = np.concatenate([one_hot, before(network.layers[0], space.outputs, 1, 1)[0]], dtype=_DOUBLE)
     targets = model.head.encode(batch.targets)[0]
 
     loss, rate = request.loss or model.spec.loss, request.learning_rate or model.spec.learning_rate
@@ -83,93 +78,73 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     return trace
 
 
-class _Sample:
-    """A float64 copy of some layers, with one sample."""
-
-    def __init__(self, layers: Sequence[GivenLayer], inputs: Array, targets: Array, loss: int) -> None:
-        shapes = [(layer.weights.shape[1], layer.activation, layer.biases is not None) for layer in layers]
-        self.network, self.loss = build(len(inputs), shapes), loss
-        self.parameters = zeros(self.network.size, _DOUBLE)
-        set_layers(self.network, self.parameters, layers)
-        self.inputs = Inputs(inputs[None].copy(), np.zeros((1, 0), np.int32), np.zeros((1, 0)))
-        self.targets = Targets(
-            targets[None].copy(), _ROW[:0], np.zeros(0), SQUARED_DISTANCE, np.ones(len(targets))
-        )
-        self._work = new_work(self.network, _DOUBLE, 1, learns=False)
-
-    def output(self) -> Array:
-        out = np.empty_like(self.targets.values)
-        backprop.predict[_DOUBLE](self.network, self.parameters[None], self.inputs, _ROW, self._work, out)
-        return out
-
-    def numerical_gradient(self) -> Array:
-        """(L(w + h) - L(w - h)) / 2h, for each weight and bias in turn."""
-        gradient, room = np.zeros(self.network.size), (np.empty_like(self.targets.values), np.empty(1))
-        for index, value in enumerate(self.parameters.tolist()):
-            for sign in (1, -1):
-                self.parameters[index] = value + sign * _NUDGE
-                gradient[index] += (
-                    sign * descent.measure[_DOUBLE](self.loss, self.output(), self.targets, _ROW, *room)[LOSS]
-                )
-            self.parameters[index] = value
-        return gradient / (2 * _NUDGE)
-
-
+@np.errstate(all="ignore")
 def _trace(
-    layers: Sequence[GivenLayer], inputs: Array, targets: Array, loss: pb.Loss, rate: float, check: bool
+    given: Sequence[GivenLayer], inputs: Array, targets: Array, loss: pb.Loss, rate: float, check: bool
 ) -> pb.Trace:
-    sample = _Sample(layers, inputs, targets, loss)
-    network = sample.network
-    if loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS):
-        _check_probabilities(sample.output(), targets, loss)
-    if check and (count := parameter_count(network)) > _MOST_CHECKED:
+    layers = [
+        reference.Layer(w.astype(_DOUBLE), b if b is None else b.astype(_DOUBLE), word(pb.Activation, kind))
+        for w, b, kind in given
+    ]
+    name, x, t = word(pb.Loss, loss), inputs[None], targets[None].astype(_DOUBLE)
+    passes = reference.forward(layers, x)
+    _check_range(passes[-1].y, targets, loss)
+    count = sum(numbers.size for layer in layers for numbers in layer[:2] if numbers is not None)
+    if check and count > _MOST_CHECKED:
         raise InvalidArgument(
             f"a check covers at most {_MOST_CHECKED:,} weights, and there are {count:,}", "check"
         )
-    numerical = get_layers(network, sample.numerical_gradient()) if check else None
-
-    # A first step with momentum is plain descent, but it keeps its gradient where we can read it.
-    optimizer, schedule = Optimizer(MOMENTUM, 0.0, 0.0, 0.0, 0.0), Schedule(CONSTANT, rate, 0, 1, 1, 1.0)
-    recipe = Recipe(loss, 1, GIVEN, 0.0, 0.0, 1.0, optimizer, schedule)
-    work = new_work(network, _DOUBLE, 1, learns=True, traced=True)
-    learner = new_learner(network, 0, sample.parameters, zeros((2, network.size), _DOUBLE), work)
-    course = new_course(_ROW, 1, np.zeros((0, 0)))
-    stepped = descent.train[_DOUBLE](
-        network, learner, recipe, sample.inputs, sample.targets, course, work, 0, 1
+    gradients = reference.backward(layers, passes, name, t)
+    updated = reference.update(layers, gradients, rate)
+    after_step = reference.forward(updated, x)[-1].y[0]
+    trace = pb.Trace(
+        loss=reference.mean_loss(name, passes[-1].y, t),
+        loss_function=loss,
+        learning_rate=rate,
+        **wire_tensors(inputs=inputs, targets=targets, output_after_step=after_step),
     )
-    output_after_step = sample.output()[0]
-    computed = (work.net_inputs, work.errors, work.deltas, sample.parameters, output_after_step)
-    if not stepped or not all(np.isfinite(values).all() for values in computed):
-        raise InvalidArgument("the step overflows: these numbers are too large for float64", "layers")
-
-    trace = pb.Trace(loss=course.tallies[0, LOSS], loss_function=loss, learning_rate=rate)
-    trace.MergeFrom(
-        pb.Trace(**wire_tensors(inputs=inputs, targets=targets, output_after_step=output_after_step))
-    )
-    gradients, updated = get_layers(network, learner.gradient), get_layers(network, sample.parameters)
-    passes = {
-        "net_input": work.net_inputs,
-        "output": work.outputs,
-        "error": work.errors,
-        "delta": work.deltas,
-    }
-    for index, layer in enumerate(network.layers):
-        arrays = wire_tensors(
-            **{name: after(layer, values, 1, 1)[0] for name, values in passes.items()},
-            weights=layers[index].weights,
-            biases=layers[index].biases,
-            weight_gradient=gradients[index].weights,
-            bias_gradient=gradients[index].biases,
-            new_weights=updated[index].weights,
-            new_biases=updated[index].biases,
-            numerical_weight_gradient=numerical[index].weights if numerical else None,
-            numerical_bias_gradient=numerical[index].biases if numerical else None,
-        )
-        trace.layers.add(activation=layer.activation, **arrays)
+    for index, (old, new, (_, z, y), g) in enumerate(zip(layers, updated, passes, gradients, strict=True)):
+        if not all(np.isfinite(values).all() for values in (trace.loss, after_step, z, *g, new.weights)):
+            raise InvalidArgument("the step overflows: these numbers are too large for float64", "layers")
+        arrays = {"weights": old.weights, "weight_gradient": g.d_weights, "new_weights": new.weights}
+        arrays |= {"net_input": z[0], "output": y[0], "error": g.error[0], "delta": g.delta[0]}
+        if old.biases is not None and new.biases is not None:
+            arrays |= {"biases": old.biases, "bias_gradient": g.d_biases, "new_biases": new.biases}
+        if check:
+            slopes = _numerical_slopes(layers[index:], z, name, t)
+            arrays["numerical_weight_gradient"] = np.array([slopes(value) for value in passes[index].x[0]])
+            if old.biases is not None:
+                arrays["numerical_bias_gradient"] = slopes(1)
+        trace.layers.add(activation=given[index].activation, **wire_tensors(**arrays))
     return trace
 
 
-def _check_probabilities(outputs: Array, targets: Array, loss: int) -> None:
+def _numerical_slopes(
+    layers: Sequence[reference.Layer], z: Array, loss: str, t: Array
+) -> Callable[[float], Array]:
+    """(L(w + h) - L(w - h)) / 2h, for one input's weights in the first layer, whose net input is z."""
+    neurons = np.arange(z.size)
+
+    def losses(shift: float, nudged: Array) -> Array:
+        y = reference.ACTIVATIONS[layers[0].activation][0](z + shift * (nudged[:, None] == neurons))
+        y = reference.forward(layers[1:], y)[-1].y if layers[1:] else y
+        return reference.total(reference.LOSSES[loss][0](y, t))[:, 0]
+
+    def slopes(value: float) -> Array:
+        runs = np.array_split(neurons, 1 + z.size // 64)
+        rises = [losses(value * _NUDGE, run) - losses(-value * _NUDGE, run) for run in runs]
+        return np.asarray(np.concatenate(rises) / (2 * _NUDGE))
+
+    return slopes
+
+
+def _check_range(outputs: Array, targets: Array, loss: int) -> None:
+    if loss in (pb.LOSS_POISSON, pb.LOSS_TWEEDIE) and (targets.min() < 0 or outputs.min() <= 0):
+        raise InvalidArgument(
+            f"the loss {word(pb.Loss, loss)} needs outputs above 0, and no target below", "loss"
+        )
     for field, values in (("targets", targets), ("outputs", outputs)):
-        if values.min() < 0 or values.max() > 1:
+        if loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS) and (
+            values.min() < 0 or values.max() > 1
+        ):
             raise InvalidArgument(f"the loss {word(pb.Loss, loss)} needs {field} from 0 to 1", "loss")

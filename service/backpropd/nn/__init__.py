@@ -3,7 +3,9 @@
 Arrays only, no I/O. A forward pass never changes a network, so threads may share one. Every random choice is
 a function of a seed and a counter, so the same seed gives the same bits however the work is sliced.
 
-Read it in this order: activation, loss, network, backprop, optimizer, descent. `features` and `embedding`
-lead from a table's values to the first layer; `compiler`, `product`, `simd` and `crew` make it all quick.
+Start with `reference`, which is the method in plain NumPy. The compiled engine reads in this order:
+activation, loss, network, backprop, optimizer, learner, descent. `features` and `embedding` lead from a
+table's values to the first layer, and `fast` makes it all quick.
+
 Kernels check no bounds: their callers do.
 """

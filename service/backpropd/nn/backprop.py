@@ -4,24 +4,12 @@ import numpy as np
 
 from backpropd.nn import embedding
 from backpropd.nn.activation import activate, activate_backward
-from backpropd.nn.fast.jit import (
-    Matrix,
-    Vector,
-    clear,
-    copy,
-    entry,
-    flat,
-    kernel,
-    short_loops,
-    spliced,
-    view,
-    viewer,
-)
-from backpropd.nn.fast.matmul import product, product_transposed
+from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
+from backpropd.nn.fast.matmul import Sink, affine, affine_backward, affine_gradient
 from backpropd.nn.network import (
     Inputs,
     Network,
-    Work,
+    Workspace,
     after,
     before,
     biases,
@@ -29,45 +17,33 @@ from backpropd.nn.network import (
     curve_table,
     weights,
 )
-from backpropd.nn.randomness import draw, drop, rescale
+from backpropd.nn.randomness import Dropout, draw, drop, rescale
 
 
 @spliced
 def forward(
-    network: Network,
-    parameters: Vector,
-    inputs: Inputs,
-    rows: Vector,
-    work: Work,
-    dropout: float,
-    key: np.uint64,
+    network: Network, parameters: Vector, inputs: Inputs, rows: Vector, space: Workspace, dropout: Dropout
 ) -> None:
-    """Compute every layer's outputs for these rows of `inputs`, into `work`."""
+    """Compute every layer's outputs for these rows of `inputs`, into the workspace."""
     count, last = len(rows), len(network.layers) - 1
-    table = category_table(network, parameters)
-    x = before(network.layers[0], work.outputs, work.capacity, count)
+    table, curves = category_table(network, parameters), curve_table(network, parameters)
+    x = before(network.layers[0], space.outputs, space.capacity, count)
     if network.embedded:
         clear(flat(x))
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
-        embedding.interpolate(
-            curve_table(network, parameters), network.curve_starts, inputs.positions, rows, x
-        )
+        embedding.interpolate(curves, network.curve_starts, inputs.positions, rows, x)
     for i in range(count):
         copy(inputs.dense[rows[i]], x[i])
 
     for index in range(last + 1):
         layer = network.layers[index]
-        y = after(layer, work.outputs, work.capacity, count)
-        product(
-            x, weights(layer, parameters), y, biases(layer, parameters), 1.0, work.blas_from, work.crew
-        )  # x·W + b
-        if index == 0 and len(table) and not network.embedded:
+        y = after(layer, space.outputs, space.capacity, count)
+        affine(x, weights(layer, parameters), biases(layer, parameters), y, space.scratch)  # x @ W + b
+        if index == 0 and len(table) and not network.embedded:  # one-hot inputs
             embedding.look_up(table, inputs.codes, rows, y, 0, 0)
-        if len(work.net_inputs):
-            copy(flat(y), flat(after(layer, work.net_inputs, work.capacity, count)))
         activate(layer.activation, y)
-        if dropout and index < last:
-            drop(flat(y), dropout, draw(key, index), 1 / (1 - dropout))
+        if dropout.rate and index < last:
+            drop(flat(y), dropout.rate, draw(dropout.key, index), 1 / (1 - dropout.rate))
         x = y
 
 
@@ -77,70 +53,53 @@ def backward(
     parameters: Vector,
     inputs: Inputs,
     rows: Vector,
-    work: Work,
-    dropout: float,
-    key: np.uint64,
-    ones: Vector,
-    out: Vector,
-    scale: float,
-    add: bool,
+    space: Workspace,
+    dropout: Dropout,
+    sink: Sink,
 ) -> None:
-    """Carry the output layer's delta back, and set `out` to scale · gradient, or `add` that to it.
+    """Carry the output layer's delta back, and put each gradient in its place in the sink.
 
-    A layer's weights are read before its part of `out` is written, so `out` may be `parameters` itself. The
-    table's gradient is always added, unscaled.
+    A layer's weights are read before its gradient is written, so the sink may be `parameters` itself. The
+    tables' gradients are always added, unscaled.
     """
-    count = len(rows)
+    count, gradient = len(rows), sink.numbers
     for index in range(len(network.layers) - 1, -1, -1):
         layer = network.layers[index]
-        x = before(layer, work.outputs, work.capacity, count)
-        delta = after(layer, work.deltas, work.capacity, count)
-        error = before(layer, work.deltas, work.capacity, count)
-        if index > 0 or network.embedded:  # dL/dx = delta·Wᵀ
-            product_transposed(
-                delta, weights(layer, parameters), error, work.spare, work.blas_from, work.crew
-            )
+        x = before(layer, space.outputs, space.capacity, count)
+        delta = after(layer, space.deltas, space.capacity, count)
+        error = before(layer, space.deltas, space.capacity, count)
 
-        # dL/dW = xᵀ·delta. A bias is a weight whose input is always 1.
-        d_weights, d_biases = weights(layer, out), biases(layer, out)
-        product(x.T, delta, d_weights, _if(add, d_weights), scale, work.blas_from, work.crew)
-        product(
-            view(ones, 0, (layer.biases, count)), delta, d_biases, _if(add, d_biases), scale, 2**62, work.crew
-        )
+        # dL/dx = delta @ W.T, and dL/dW = x.T @ delta. A bias is a weight whose input is always 1.
+        if index > 0 or network.embedded:
+            affine_backward(delta, weights(layer, parameters), error, space.scratch)
+        affine_gradient(x, delta, weights(layer, gradient), biases(layer, gradient), sink, space.scratch)
 
         if index > 0:
-            if len(work.errors):
-                copy(flat(error), flat(before(layer, work.errors, work.capacity, count)))
-            if dropout:  # a dropped neuron has no error; the others' outputs return to their own scale
-                drop(flat(error), dropout, draw(key, index - 1), 1 / (1 - dropout))
-                rescale(flat(x), 1 - dropout)
+            if dropout.rate:  # a dropped neuron has no error; the others' outputs return to their own scale
+                drop(flat(error), dropout.rate, draw(dropout.key, index - 1), 1 / (1 - dropout.rate))
+                rescale(flat(x), 1 - dropout.rate)
             activate_backward(network.layers[index - 1].activation, x, error)
         elif network.embedded:
-            table, start = category_table(network, out), inputs.dense.shape[1]
-            embedding.look_up_backward(table, inputs.codes, rows, error, start, network.width)
-            curves = curve_table(network, out)
+            table, curves = category_table(network, gradient), curve_table(network, gradient)
+            embedding.look_up_backward(table, inputs.codes, rows, error, inputs.dense.shape[1], network.width)
             embedding.interpolate_backward(curves, network.curve_starts, inputs.positions, rows, error)
         elif network.category_rows:
-            table = category_table(network, out)
-            embedding.look_up_backward(table, inputs.codes, rows, delta, 0, 0)
-
-
-@viewer
-def _if(wanted: bool, matrix: Matrix) -> Matrix:
-    return view(matrix, 0, (len(matrix) * wanted, matrix.shape[1]))
+            embedding.look_up_backward(category_table(network, gradient), inputs.codes, rows, delta, 0, 0)
 
 
 @entry
-def predict(network: Network, members: Matrix, inputs: Inputs, rows: Vector, work: Work, out: Matrix) -> bool:
+def predict(
+    network: Network, members: Matrix, inputs: Inputs, rows: Vector, space: Workspace, out: Matrix
+) -> bool:
     """out = the mean of the members' outputs for these rows. Returns whether all of it is finite."""
     short_loops()
     total = 0.0
     clear(flat(out))
     for member in range(len(members)):
-        for start in range(0, len(rows), work.capacity):
-            some = view(rows, start, (min(work.capacity, len(rows) - start),))
-            forward(network, members[member], inputs, some, work, 0.0, np.uint64(0))
-            y = flat(after(network.layers[-1], work.outputs, work.capacity, len(some)))
+        for start in range(0, len(rows), space.capacity):
+            some = view(rows, start, (min(space.capacity, len(rows) - start),))
+            forward(network, members[member], inputs, some, space, Dropout(0.0, np.uint64(0)))
+            y = flat(after(network.layers[-1], space.outputs, space.capacity, len(some)))
             total += _add(y, 1 / len(members), view(out, start * out.shape[1], y.shape))
     return bool(abs(total) < np.inf)
 

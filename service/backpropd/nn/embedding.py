@@ -1,8 +1,8 @@
 """Inputs that are looked up in a learnt table, each forward beside its backward.
 
 A one-hot input times a weight matrix is one row of that matrix, so a category costs the same however many
-others there are. A number is embedded by a curve: a line through learnt values at fixed knots. A curve's
-first row is the value of a missing number, which lies at position -1.
+others there are. A number has a piecewise-linear embedding, or curve: a line through learnt values at fixed
+knots. A curve's first row is the value of a missing number, which lies at position -1.
 """
 
 from backpropd.nn.fast.jit import Matrix, Vector, kernel, short_loops, view

@@ -61,9 +61,7 @@ def _deviance(kind: int, y: Vector, t: Vector) -> float:
 
 @kernel
 def loss_backward(kind: int, y: Vector, t: Vector, error: Vector) -> None:
-    """The output layer's error, dL/dy."""
-    if not SQUARED_ERROR <= kind <= TWEEDIE:
-        raise ValueError("unknown loss")
+    """The output layer's error, dL/dy. An unknown kind has already failed in `total_loss`."""
     zero, one, floor = y.dtype.type(0), y.dtype.type(1), y.dtype.type(_NEAR_ZERO)
     for i in range(len(y)):
         gap = y[i] - t[i]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from backpropd.nn.fast.jit import Array, Matrix, Vector, view, viewer, zeros
-from backpropd.nn.fast.matmul import BLAS_FROM
+from backpropd.nn.fast.matmul import BLAS_FROM, Scratch
 from backpropd.nn.fast.parallel import new_crew
 
 Layer = Any  # one record of `Network.layers`
@@ -40,17 +40,13 @@ class Inputs(NamedTuple):
     positions: Matrix  # for each curve a place among its knots, such as 2.5, or -1 for missing
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """Room for one pass over up to `capacity` rows. One thread uses it at a time."""
 
     capacity: int
-    blas_from: int  # see `product`
-    crew: Vector
     outputs: Vector  # the first layer's inputs, then each layer's outputs
     deltas: Vector  # laid out like `outputs`
-    spare: Vector
-    net_inputs: Vector  # laid out like `outputs`, and empty unless the pass is traced
-    errors: Vector  # the same
+    scratch: Scratch
 
 
 def build(
@@ -87,29 +83,19 @@ def unit_count(network: Network) -> int:
     return int(network.layers[-1].first_neuron + network.layers[-1].neurons)
 
 
-def new_work(
-    network: Network,
-    dtype: DTypeLike,
-    rows: int,
-    *,
-    learns: bool,
-    traced: bool = False,
-    blas_from: int = BLAS_FROM,
-) -> Work:
+def new_workspace(
+    network: Network, dtype: DTypeLike, rows: int, *, learns: bool, blas_from: int = BLAS_FROM
+) -> Workspace:
     """Room for `rows` rows, or for as many as stay near the processor."""
     units = unit_count(network)
     capacity = max(1, min(rows, 1024, 2**24 // units))
     capacity += -capacity % _ALIGNMENT if capacity > 1 else 0
-    room = capacity * units
     largest_layer = int((network.layers["inputs"] * network.layers["neurons"]).max())
-    sizes = (
-        room,
-        room * learns,
-        min(largest_layer, blas_from) * learns,
-        room * traced,
-        room * traced,
+    spare = zeros(min(largest_layer, blas_from) * learns, dtype)
+    scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype))
+    return Workspace(
+        capacity, zeros(capacity * units, dtype), zeros(capacity * units * learns, dtype), scratch
     )
-    return Work(capacity, blas_from, new_crew(), *(zeros(size, dtype) for size in sizes))
 
 
 @viewer
@@ -142,11 +128,11 @@ def curve_table(network: Network, numbers: Vector) -> Matrix:
 
 @viewer
 def before(layer: Layer, values: Vector, capacity: int, rows: int) -> Matrix:
-    """The [rows, inputs] of a Work vector that enter the layer."""
+    """The [rows, inputs] of a workspace's vector that enter the layer."""
     return view(values, layer.first_input * capacity, (rows, layer.inputs))
 
 
 @viewer
 def after(layer: Layer, values: Vector, capacity: int, rows: int) -> Matrix:
-    """The [rows, neurons] of a Work vector that leave the layer."""
+    """The [rows, neurons] of a workspace's vector that leave the layer."""
     return view(values, layer.first_neuron * capacity, (rows, layer.neurons))

@@ -1,11 +1,18 @@
 """Random choices as functions of a key and a counter, so that there is no random state to save."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from backpropd.nn.fast.jit import Vector, inlined, kernel, short_loops
 
 SHUFFLED, RANDOM, GIVEN = range(1, 4)
 _U32, _U64 = np.uint32, np.uint64
+
+
+class Dropout(NamedTuple):
+    rate: float
+    key: np.uint64  # the backward pass drops what the forward pass did
 
 
 @inlined
@@ -32,9 +39,9 @@ def arrange(kind: int, rows: Vector, key: np.uint64, order: Vector) -> None:
 
 
 @kernel
-def drop(values: Vector, chance: float, key: np.uint64, factor: float) -> None:
-    """Dropout: set each value to zero by `chance`, and multiply the rest. One key drops the same ones."""
-    threshold, start = _U32(chance * 0xFFFFFFFF), _U32(key >> _U64(32))
+def drop(values: Vector, probability: float, key: np.uint64, factor: float) -> None:
+    """Dropout: set each value at random to zero or multiply it. One key always drops the same ones."""
+    threshold, start = _U32(probability * 0xFFFFFFFF), _U32(key >> _U64(32))
     zero, scale = values.dtype.type(0), values.dtype.type(factor)
     for i in range(len(values)):
         bits = _U32(start + _U32(i) * _U32(0x9E3779B9))  # 32 bits, so that a register holds many

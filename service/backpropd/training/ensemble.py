@@ -12,10 +12,11 @@ from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.architecture import member_seed
 from backpropd.nn import descent
-from backpropd.nn.descent import Course, Recipe, Targets, new_learner
+from backpropd.nn.descent import EpochState, Targets
 from backpropd.nn.fast.jit import zeros
 from backpropd.nn.fast.parallel import helped
-from backpropd.nn.network import Inputs, new_work
+from backpropd.nn.learner import Recipe, new_learner
+from backpropd.nn.network import Inputs, new_workspace
 from backpropd.nn.optimizer import Optimizer, Schedule
 
 
@@ -43,27 +44,27 @@ class Ensemble:
         self.recipe, self.parameters = recipe, copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
         self.model = start.with_members(self.parameters)  # follows the training: never hand it out
-        self._works = [new_work(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
+        self._spaces = [new_workspace(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
         self._learners = [
             new_learner(
-                network, member_seed(start.spec, m), self.parameters[m], self.moments[m], self._works[m]
+                network, member_seed(start.spec, m), self.parameters[m], self.moments[m], self._spaces[m]
             )
             for m in range(count)
         ]
 
     def steps(
-        self, inputs: Inputs, targets: Targets, courses: Sequence[Course], first: int, end: int
+        self, inputs: Inputs, targets: Targets, states: Sequence[EpochState], first: int, end: int
     ) -> list[Callable[[], int]]:
         """For each member, a call that takes these steps. See `descent.train` for what it returns."""
         train = partial(descent.train[self.parameters.dtype], self.model.network)
         return [
-            partial(train, learner, self.recipe, inputs, targets, course, work, first, end)
-            for learner, course, work in zip(self._learners, courses, self._works, strict=True)
+            partial(train, learner, self.recipe, inputs, targets, state, space, first, end)
+            for learner, state, space in zip(self._learners, states, self._spaces, strict=True)
         ]
 
     def helped(self, pool: Executor, helpers: int) -> AbstractContextManager[None]:
         """Lets other threads share a lone member's steps."""
-        return helped(self._works[0].crew, pool, helpers)
+        return helped(self._spaces[0].scratch.crew, pool, helpers)
 
     def measure(
         self, outputs: Array, targets: Targets, rows: Array, loss: int = 0

@@ -12,7 +12,7 @@ from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.architecture import multiplications, without_layers
 from backpropd.model.stored import prefixed
-from backpropd.nn.descent import new_course
+from backpropd.nn.descent import new_epoch_state
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
 from backpropd.training.splits import Split
@@ -66,21 +66,23 @@ class Fit:
         )
         splits = [self.splits[member % len(self.splits)] for member in range(spec.members)]
         self.held_out = sum(len(split.held_out) for split in self.splits)
-        self._courses = [new_course(s.training, 2, np.zeros((0, 0), dtype)) for s in splits]
+        self._epoch_states = [new_epoch_state(s.training, 2, np.zeros((0, 0), dtype)) for s in splits]
 
     def make_room(self, epochs: int) -> None:
         """Lets one call's steps end so many epochs."""
-        self._courses = [course._replace(tallies=np.zeros((epochs + 1, 3))) for course in self._courses]
+        self._epoch_states = [
+            state._replace(tallies=np.zeros((epochs + 1, 3))) for state in self._epoch_states
+        ]
 
     def training_calls(self, first: int, end: int) -> list[Callable[[], int]]:
-        return self.ensemble.steps(self._inputs, self._targets, self._courses, first, end)
+        return self.ensemble.steps(self._inputs, self._targets, self._epoch_states, first, end)
 
     def take_tallies(self, epochs: int) -> Array:
         """[epochs, 3]: the sums of all members over the epochs that have ended."""
         totals = np.zeros((epochs, 3))
-        for course in self._courses:
-            totals += course.tallies[:epochs]
-            course.tallies[0], course.tallies[1 : epochs + 1] = course.tallies[epochs], 0
+        for state in self._epoch_states:
+            totals += state.tallies[:epochs]
+            state.tallies[0], state.tallies[1 : epochs + 1] = state.tallies[epochs], 0
         return totals
 
     def measure(self, turn: int, losses: Sequence[int]) -> Array:
@@ -113,16 +115,16 @@ class Fit:
         state = {
             "parameters": self.ensemble.parameters.copy(),
             "moments": self.ensemble.moments.copy(),
-            "tallies": np.array([course.tallies[0] for course in self._courses]),
+            "tallies": np.array([state.tallies[0] for state in self._epoch_states]),
         }
         return self.best.tensors() | prefixed("state.", state)
 
     def restore(self, saved: Tensors) -> None:
         self.ensemble.parameters[:] = saved_state(saved, "parameters", self.ensemble.parameters)
         self.ensemble.moments[:] = saved_state(saved, "moments", self.ensemble.moments)
-        tallies = saved_state(saved, "tallies", np.empty((len(self._courses), 3)))
-        for course, tally in zip(self._courses, tallies, strict=True):
-            course.tallies[0] = tally
+        tallies = saved_state(saved, "tallies", np.empty((len(self._epoch_states), 3)))
+        for state, tally in zip(self._epoch_states, tallies, strict=True):
+            state.tallies[0] = tally
 
 
 def runs(rows: Array, model: Model) -> list[Array]:

@@ -11,7 +11,7 @@ from backpropd.model import Model
 from backpropd.model.checks import finite, read_layers, set_options
 from backpropd.model.describe import describe
 from backpropd.model.training_rows import TrainingRows
-from backpropd.nn.descent import LOSS, Targets, new_course
+from backpropd.nn.descent import LOSS, Targets, new_epoch_state
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count
 from backpropd.nn.randomness import GIVEN
@@ -59,11 +59,11 @@ class LiveNetwork:
         ensemble, inputs = self._ensemble, self._inputs(x)
         targets, rows = self._targets(y, len(x)), np.arange(len(x), dtype=np.int32)
         answers = np.zeros((len(ensemble.parameters), len(x), len(targets.units)), ensemble.parameters.dtype)
-        courses = [new_course(rows, 1, own, self.steps) for own in answers]
+        states = [new_epoch_state(rows, 1, own, self.steps) for own in answers]
         end = self.steps + -(-len(x) // ensemble.recipe.batch_size)
         stateful = ensemble.recipe.optimizer.kind != pb.OPTIMIZER_SGD
         saved = [(state, state.copy()) for state in (ensemble.parameters, ensemble.moments)[: 1 + stateful]]
-        reached = min(steps() for steps in ensemble.steps(inputs, targets, courses, self.steps, end))
+        reached = min(steps() for steps in ensemble.steps(inputs, targets, states, self.steps, end))
         if reached < end or not all(np.isfinite(state).all() for state, _ in saved):
             for state, before in saved:
                 state[:] = before

@@ -1,7 +1,7 @@
-"""Matrix products. The first three functions say what they are; the rest picks the quickest way by size."""
+"""Matrix products. The first functions say what they are; the rest picks the quickest way by size."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,20 +10,55 @@ from backpropd.nn.fast.parallel import HELPERS, shared
 from backpropd.nn.fast.simd import VECTOR_BYTES, add_four, gemm, tiles, transpose_square
 
 
+class Scratch(NamedTuple):
+    blas_from: int  # BLAS takes the products of so many multiplications or more
+    crew: Vector  # helps with large ones
+    spare: Vector  # room for a transposed matrix
+    ones: Vector
+
+
+class Sink(NamedTuple):
+    """Where a backward pass puts scale · gradient: in place of `numbers`, or added to them."""
+
+    numbers: Vector
+    scale: float
+    adds: bool
+
+
+@spliced
+def affine(x: Matrix, weights: Matrix, biases: Matrix, z: Matrix, scratch: Scratch) -> None:
+    """z = x @ weights + biases."""
+    product(x, weights, z, biases, 1.0, scratch.blas_from, scratch.crew)
+
+
+@spliced
+def affine_backward(delta: Matrix, weights: Matrix, error: Matrix, scratch: Scratch) -> None:
+    """error = delta @ weights.T."""
+    product_transposed(delta, weights, error, scratch.spare, scratch.blas_from, scratch.crew)
+
+
+@spliced
+def affine_gradient(
+    x: Matrix, delta: Matrix, d_weights: Matrix, d_biases: Matrix, sink: Sink, scratch: Scratch
+) -> None:
+    """d_weights = x.T @ delta and d_biases = ones @ delta, each scaled and added as the sink says."""
+    kept = view(d_weights, 0, (len(d_weights) * sink.adds, delta.shape[1]))
+    product(x.T, delta, d_weights, kept, sink.scale, scratch.blas_from, scratch.crew)
+    kept = view(d_biases, 0, (len(d_biases) * sink.adds, delta.shape[1]))
+    ones = view(scratch.ones, 0, (len(d_biases), len(delta)))
+    product(ones, delta, d_biases, kept, sink.scale, 2**62, scratch.crew)
+
+
 def product(
     a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, crew: Vector
 ) -> None:
-    """out = plus + scale·a·b. `plus` is `out` itself, one row for all rows, or no rows for nothing.
-
-    BLAS takes the products of `blas_from` multiplications or more, and `crew` helps with large ones.
-    """
+    """out = plus + scale·a·b. `plus` is `out` itself, one row for all rows, or no rows for nothing."""
     out[:] = scale * np.dot(a, b) + (plus if len(plus) else 0)
 
 
 def product_transposed(
     a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, crew: Vector
 ) -> None:
-    """out = a·bᵀ. `spare` has room for a copy of b."""
     out[:] = np.dot(a, b.T)
 
 

@@ -1,0 +1,28 @@
+"""The few rows of a large table that one batch looks up."""
+
+from backpropd.nn.fast.jit import Matrix, Vector, kernel, prefetch, short_loops
+
+
+@kernel
+def list_touched(codes: Matrix, rows: Vector, touched: Vector, marks: Vector) -> int:
+    """List each table row that these rows look up, once. Returns how many there are."""
+    short_loops()
+    count = 0
+    for i in range(len(rows)):
+        for column in range(codes.shape[1]):
+            code = codes[rows[i], column]
+            if code >= 0 and not marks[code]:
+                marks[code], touched[count] = True, code
+                count += 1
+    for i in range(count):
+        marks[touched[i]] = False
+    return count
+
+
+@kernel
+def prefetch_rows(table: Matrix, codes: Matrix, rows: Vector) -> None:
+    """A large table lies outside the cache. Asked for together, its rows arrive together."""
+    short_loops()
+    for i in range(len(rows)):
+        for column in range(codes.shape[1]):
+            prefetch(table[max(codes[rows[i], column], 0)])
