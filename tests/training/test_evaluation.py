@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
@@ -38,7 +39,40 @@ def test_class_metrics_match_scikit_learn(binary):
         assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, chosen))
         assert scores.log_loss == pytest.approx(metrics.log_loss(truth, chances), rel=1e-5)
         assert scores.roc_auc == pytest.approx(area)
+        sought = [target.positive] if binary else list(target.classes)
+        found = metrics.precision_recall_fscore_support(
+            truth, chosen, labels=sought, average="macro", zero_division=0
+        )
+        assert (scores.precision, scores.recall, scores.f1) == pytest.approx(found[:3])
+        each = [
+            metrics.average_precision_score(truth == c, chances[:, list(target.classes).index(c)])
+            for c in sought
+        ]
+        assert scores.average_precision == pytest.approx(np.mean(each))
     assert target.confusion == metrics.confusion_matrix(truth, test.labels(model)).ravel().tolist()
+
+
+def test_thresholds_and_calibration_describe_the_rows():
+    table = Table(x=X[0], y=X[0] + X[1] > 1)
+    model = table.fit(epochs=5).model
+    (target,) = evaluate(model, in_batches(table, model)).targets
+    chances, truth = table.predict(model)[0][:, 1].astype(float), table.columns["y"]
+    assert len(target.thresholds) > 8
+    for row in target.thresholds:
+        flagged = chances >= row.threshold
+        found = metrics.precision_recall_fscore_support(truth, flagged, average="binary")
+        assert (row.flagged, row.precision, row.recall, row.f1) == pytest.approx((flagged.mean(), *found[:3]))
+    actual, predicted = calibration_curve(truth, chances, n_bins=10, strategy="quantile")
+    groups = np.array([(group.actual, group.predicted, group.row_count) for group in target.calibration])
+    assert groups == pytest.approx(np.column_stack([actual, predicted, [60] * 10]))
+
+
+@pytest.mark.parametrize("target", [lambda x: x, lambda x: np.where(x > 0, "up", "down")])
+def test_evaluate_says_when_a_model_is_worse_than_the_baseline(target):
+    model = Table(x=X[0], y=target(X[0] + X[1])).fit(epochs=5).model
+    assert not evaluate(model, [Table(x=X[2], y=target(X[2] + X[1])).batch(model)]).findings
+    (found,) = evaluate(model, [Table(x=X[2], y=target(X[1] - X[2])).batch(model)]).findings
+    assert (found.code, found.serious, found.columns) == ("worse_than_baseline", True, ["y"])
 
 
 def test_regression_metrics_match_scikit_learn():

@@ -8,9 +8,13 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
+from backpropd.evaluation.cautions import Excess, about_classes, worse_than_baseline
 from backpropd.model import Model
 from backpropd.model.checks import set_options
+from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.heads.labels import known
+from backpropd.model.heads.rule import Rule
+from backpropd.model.heads.scores import ClassScores
 from backpropd.model.wording import finding
 from backpropd.tables import Batch, FindingTally
 from backpropd.tables.frame import MISSING
@@ -23,17 +27,21 @@ def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
         scorer.add(batch.targets, model.predict(batch.inputs))
         tally.add(batch)
     evaluation = scorer.evaluation("given rows")
-    evaluation.findings.extend(tally.findings)
+    evaluation.findings.extend([*worse_than_baseline(model, evaluation, scorer.excess), *tally.findings])
     return evaluation
 
 
 class Scorer:
-    """Takes rows a batch at a time, in bounded memory."""
+    """Takes rows a batch at a time, in bounded memory. Labels are chosen as the model chooses them."""
 
     def __init__(self, model: Model) -> None:
         self._fields, self._rows, self._unlabelled = model.signature.targets, 0, 0
         self._baselines = [model.head.baseline(index) for index in range(len(self._fields))]
-        self._scores = [(model.head.scores(i), model.head.scores(i)) for i in range(len(self._fields))]
+        self._model, self.excess = model, [Excess() for _ in self._fields]
+        self._scores = [
+            (model.head.scores(index).under(rule), model.head.scores(index).under(Rule(rule.positive)))
+            for index, rule in enumerate(rules_of(model))
+        ]
         self._unseen = np.zeros(len(self._fields), np.int64)
 
     def add(self, truths: Sequence[Array], answers: Sequence[Array]) -> None:
@@ -41,12 +49,14 @@ class Scorer:
         scored = int(np.any(given, axis=0).sum())
         self._rows, self._unlabelled = self._rows + scored, self._unlabelled + len(truths[0]) - scored
         self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(given, truths, strict=True)]
-        for (own, trivial), truth, answer, rows, baseline in zip(
-            self._scores, truths, answers, given, self._baselines, strict=True
-        ):
+        for index, (truth, answer, rows) in enumerate(zip(truths, answers, given, strict=True)):
             if rows.any():
-                own.add(truth[rows], answer[rows])
-                trivial.add(truth[rows], np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:])))
+                (own, trivial), baseline = self._scores[index], self._baselines[index]
+                usual = np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:]))
+                truth, answer = truth[rows], answer[rows]
+                own.add(truth, answer)
+                trivial.add(truth, usual)
+                self.excess[index].add(self._model.head, index, truth, answer, usual)
 
     def evaluation(self, rows: str) -> pb.Evaluation:
         if not self._rows:
@@ -59,6 +69,8 @@ class Scorer:
             if own.count:
                 target.MergeFrom(pb.TargetEvaluation(metrics=own.metrics(), baseline=trivial.metrics()))
                 own.illustrate(target)
+                if isinstance(own, ClassScores):
+                    evaluation.findings.extend(about_classes(self._model.spec, field, own))
             if unseen:
                 message = f"{quoted(field.name)} has a class that training never saw"
                 message += f" in {counted(unseen, 'row')}, scored as wrong."

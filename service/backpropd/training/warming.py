@@ -11,6 +11,7 @@ from numba.core import event
 from backprop import v1 as pb
 from backpropd.config.limits import Limits
 from backpropd.config.machine import usable_cores
+from backpropd.model.decisions.counting import kernels
 from backpropd.nn.fast.parallel import helped, new_crew
 from backpropd.training.live import LiveNetwork
 
@@ -24,6 +25,7 @@ def warm_up() -> None:
         with ThreadPoolExecutor(1) as pool, helped(new_crew(), pool, 1):
             pass
         use_kernels(pb.DTYPE_FLOAT32)
+        kernels()
     if helper.process:
         helper.process.wait()  # whatever it failed to store is compiled next
     use_kernels(pb.DTYPE_FLOAT64)

@@ -1,0 +1,72 @@
+"""What a version offers beside its plain answer: thresholds, intervals, reasons, and a profile for drift.
+
+All of it is learnt after training and kept in `Model.extras`. A version that lacks a part says so when asked.
+"""
+
+from collections.abc import Sequence
+
+from backprop import v1 as pb
+from backprop.errors import FailedPrecondition, InvalidArgument
+from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.decisions.intervals import Intervals
+from backpropd.model.decisions.profile import Profile
+from backpropd.model.decisions.reasons import Reasons, check_width
+from backpropd.model.decisions.thresholds import rules_of
+from backpropd.model.heads.rule import Rule
+from backpropd.model.stored import under
+from backpropd.tables.frame import Frame
+
+__all__ = ["Decisions", "Profile", "Rule"]
+
+
+class Decisions:
+    """It never changes, and threads may share it."""
+
+    def __init__(self, model: Model) -> None:
+        """Raises InvalidArgument unless the extras suit the model."""
+        self.model, self.own_rules = model, rules_of(model)
+        profile, reasons, intervals = (
+            under(f"{part}.", model.extras) for part in ("profile", "reasons", "intervals")
+        )
+        self.profile = Profile(model.signature, self.own_rules, profile) if profile else None
+        self._reasons = Reasons(model, self.own_rules, reasons) if reasons else None
+        self._intervals = Intervals(model, intervals) if intervals else None
+        self.explain_passes = self._reasons.passes if self._reasons else 0  # through the model, for one row
+
+    def rules(self, threshold: float | None) -> list[Rule]:
+        """One for each target, with a call's threshold in place of the version's own."""
+        if threshold is None:
+            return self.own_rules
+        if self.own_rules[0].positive is None:
+            raise InvalidArgument("a threshold is for a target of two classes", "threshold")
+        return [Rule(rule.positive, float(threshold)) for rule in self.own_rules]
+
+    def intervals(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
+        """For each target, the bounds that hold its truth with this chance. `outputs` are `predict`'s."""
+        if self.model.signature.task != pb.TASK_REGRESSION:
+            raise InvalidArgument("an interval is for a regression; classes have probabilities", "interval")
+        if self._intervals:
+            return self._intervals.around(frame, outputs, level)
+        if not self.profile:
+            raise _untaught("intervals", "interval")
+        problem = "intervals are measured on held-out rows, and this version had too few: train it again"
+        remedy = pb.Remedy(condition="when you train", option="validation_fraction", values=["0.2"])
+        raise FailedPrecondition(problem, "interval", [remedy])
+
+    def explain(self, frame: Frame, outputs: Sequence[Array]) -> list[tuple[Array, Array]]:
+        """For each target, [rows] bases and [rows, inputs] contributions, which add up to `outputs`."""
+        if not self._reasons:
+            check_width(self.model)
+            raise _untaught("reasons", "explain")
+        return self._reasons.explain(frame, outputs)
+
+    def needed_profile(self) -> Profile:
+        if not self.profile:
+            raise _untaught("drift", "model")
+        return self.profile
+
+
+def _untaught(wanted: str, field: str) -> FailedPrecondition:
+    problem = f"this version has no profile of its training table, so it needs a retrain for {wanted}"
+    return FailedPrecondition(problem, field)

@@ -1,0 +1,89 @@
+"""The kernels that watch live rows. Each is one call, since NumPy's several would slow a one-row answer."""
+
+import contextlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from backprop.wire import Array
+from backpropd.nn.fast.jit import OPTIONS
+
+BINS = 16  # of each channel. The first counts blanks.
+BLANK, BELOW, ABOVE = range(3)
+
+
+def count(numbers: Array, edges: Array, codes: Array, common: Array, into: Array) -> None:
+    """Adds the rows to `into`, [numbers and then codes, BINS].
+
+    A number's bin is 1 and the count of its edges at or below it. A code's is 2 and its place among the
+    common ones, or 1 if it is not there.
+    """
+    for row in range(len(numbers)):
+        for j in range(len(edges)):
+            x, place = numbers[row, j], 1
+            for k in range(BINS - 2):
+                place += edges[j, k] <= x
+            into[j, 0 if np.isnan(x) else place] += 1
+        for j in range(len(common)):
+            place = 1
+            for k in range(BINS - 2):
+                if common[j, k] == codes[row, j]:
+                    place = k + 2
+            into[len(edges) + j, 0 if codes[row, j] == -1 else place] += 1
+
+
+def strays(numbers: Array, codes: Array, limits: Array, into: Array) -> int:
+    """Counts each channel's BLANK, BELOW and ABOVE rows, and returns their sum.
+
+    `limits` has the same shape. Blanks count where their limit is 0, or where all rows are blank and at
+    least that many.
+    """
+    rows, width = numbers.shape
+    for row in range(rows):
+        for j in range(width):
+            x = numbers[row, j]
+            if not limits[j, BELOW] <= x < limits[j, ABOVE]:
+                into[j, BLANK if np.isnan(x) else BELOW if x < limits[j, BELOW] else ABOVE] += 1
+        for j in range(codes.shape[1]):
+            into[width + j, BLANK] += codes[row, j] == -1
+    total = 0
+    for j in range(len(limits)):
+        if limits[j, BLANK] > 0 and not into[j, BLANK] == rows >= limits[j, BLANK]:
+            into[j, BLANK] = 0
+        total += into[j, BLANK] + into[j, BELOW] + into[j, ABOVE]
+    return total
+
+
+class Kernels(NamedTuple):
+    count: Callable[[Array, Array, Array, Array, Array], None]  # type: ignore[assignment]
+    strays: Callable[[Array, Array, Array, Array], int]
+
+
+@cache
+def kernels() -> Kernels:
+    """Compiled, or loaded from Numba's cache, for frames of any layout: no call compiles another form."""
+    if numba.config.DISABLE_JIT:
+        return Kernels(count, strays)
+
+    def given(dtype: Any) -> Any:
+        return numba.types.Array(dtype, 2, "A", readonly=True)
+
+    floats, codes = (given(numba.float32), given(numba.float64)), given(numba.int32)
+    table, common, into = numba.float64[:, ::1], numba.int32[:, ::1], numba.int64[:, ::1]
+    return Kernels(
+        _compiled(count, [(numbers, table, codes, common, into) for numbers in floats]),
+        _compiled(strays, [(numbers, codes, table, into) for numbers in floats]),
+    )
+
+
+def _compiled(function: Callable[..., Any], signatures: list[tuple[Any, ...]]) -> Any:
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
+        dispatcher.enable_caching()
+    for signature in signatures:
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher

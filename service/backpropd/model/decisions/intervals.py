@@ -1,0 +1,134 @@
+"""Prediction intervals at any level, by normalised conformal prediction.
+
+Held-out misses, each divided by its row's `Spread`, are kept as quantiles. Low and high answers have their
+own, since a miss has less room near a bound. An interval is the answer plus the spread times two of them.
+
+Each target has these under its index, beside its spread's:
+
+answers   float64 [groups]: ascending, the middle answer of each group of rows
+misses    float64 [groups, len(_LOGITS)]: ascending quantiles
+later     float64 [len(_LOGITS)]: those for dates after training
+
+`later` comes with `period`, float64: a number column, its last value in training, and the backtest's length.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from backprop.wire import Array
+from backpropd.model import Model, Tensors
+from backpropd.model.decisions.spread import Spread
+from backpropd.model.stored import array, prefixed, require, under, within
+from backpropd.tables.frame import Frame, has_numbers
+
+FEWEST_ROWS = 20
+_LOGITS = np.linspace(-8, 8, 65)  # of the share of the misses that lies below each quantile
+_GROUP_ROWS, _MOST_GROUPS = 400, 6
+
+
+class Answered(NamedTuple):
+    """Rows, their truths, and the answers of models that never learnt from them."""
+
+    inputs: Frame
+    truths: Sequence[Array]
+    answers: Sequence[Array]
+
+
+class Period(NamedTuple):
+    column: int  # among a frame's numbers
+    end: float
+    backtest: float
+
+
+def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
+    tensors = {"period": np.array(period, np.float64)} if later and period else {}
+    for target, (truths, answers) in enumerate(zip(held_out.truths, held_out.answers, strict=True)):
+        spread, sizes = Spread.learn(held_out.inputs, answers, truths - answers)
+        count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
+        groups, scaled = np.array_split(np.argsort(answers, kind="stable"), count), (truths - answers) / sizes
+        own = spread._asdict() | {
+            "answers": np.array([answers[group[len(group) // 2]] for group in groups], np.float64),
+            "misses": np.array([_quantiles(scaled[group]) for group in groups]),
+        }
+        if later and period:
+            forecasts = later.answers[target]
+            scaled = (later.truths[target] - forecasts) / spread.of(later.inputs, forecasts)
+            # That one period ran above its forecast says nothing of which way the next will go.
+            own["later"] = _quantiles(np.r_[scaled, -scaled])
+        tensors |= prefixed(f"{target}.", own)
+    return tensors
+
+
+class _Target(NamedTuple):
+    spread: Spread
+    answers: Array
+    misses: Array  # with `later` as a last row, if there is one
+    bounds: tuple[float, float]
+
+
+class Intervals:
+    def __init__(self, model: Model, tensors: Tensors) -> None:
+        """Raises InvalidArgument unless the tensors suit the model."""
+        self._period, self._targets = None, []
+        if "period" in tensors:
+            stored, numbers = (
+                array(tensors, "period", np.float64),
+                sum(map(has_numbers, model.signature.inputs)),
+            )
+            require(len(stored) == 3 and 0 <= stored[0] < numbers and stored[2] > 0, "intervals.period")
+            self._period = Period(int(stored[0]), *stored[1:].tolist())
+        for target, field in enumerate(model.signature.targets):
+            own = under(f"{target}.", tensors)
+            answers, misses = array(own, "answers", np.float64).copy(), array(own, "misses", np.float64, 2)
+            require(not field.levels and 0 < len(answers) <= _MOST_GROUPS, "intervals.answers")
+            later = [array(own, "later", np.float64)] if self._period else []
+            require(
+                len(misses) == len(answers) and {len(row) for row in (*misses, *later)} == {len(_LOGITS)},
+                "intervals.misses",
+            )
+            misses = np.vstack([misses, *later])
+            require(within(misses, -1e30, 1e30), "intervals.misses")
+            self._targets.append(
+                _Target(Spread.load(model.signature, own), answers, misses, (-math.inf, math.inf))
+            )
+
+    def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
+        logit, found = math.log1p(level) - math.log1p(-level), []
+        for own, answers in zip(self._targets, outputs, strict=True):
+            spread, ends = own.spread.of(frame, answers), []
+            for side in (-1, 1):
+                # An interval always holds its own answer, even where most rows lie on one side of their mean.
+                reaches = np.maximum(side * _at(own.misses, side * logit), 0)
+                reach = np.interp(answers, own.answers, reaches[: len(own.answers)])
+                if self._period:
+                    reach = np.fmax(reach, reaches[-1] * _widening(frame, self._period))
+                ends.append((answers + side * spread * reach).clip(*own.bounds))
+            found.append((ends[0], ends[1]))
+        return found
+
+
+def _widening(frame: Frame, period: Period) -> Array:
+    """0 up to the last date. Beyond the backtest's reach, misses grow as those of a random walk do."""
+    ahead = (frame.numbers[:, period.column].astype(np.float64) - period.end) / period.backtest
+    return np.where(ahead > 0, np.sqrt(ahead.clip(1)), 0)
+
+
+def _at(quantiles: Array, logit: float) -> Array:
+    """Each row's quantile, on a straight line through the two nearest."""
+    place = (logit - _LOGITS[0]) / (_LOGITS[1] - _LOGITS[0])
+    left = min(max(int(place), 0), len(_LOGITS) - 2)
+    return np.asarray(quantiles[:, left] + (place - left) * (quantiles[:, left + 1] - quantiles[:, left]))
+
+
+def _quantiles(misses: Array) -> Array:
+    """A new miss falls below the k-th of n with chance k / (n + 1). Past the ends, tails are exponential."""
+    ascending, ranks = np.sort(misses), np.arange(1, len(misses) + 1)
+    logits = np.log(ranks / ranks[::-1])
+    quantiles, inner = np.interp(_LOGITS, logits, ascending), len(misses) // 5
+    for end, near in ((0, inner), (-1, -1 - inner)):
+        slope = (ascending[end] - ascending[near]) / (logits[end] - logits[near])
+        quantiles += slope * np.where(_LOGITS / logits[end] > 1, _LOGITS - logits[end], 0)
+    return np.asarray(quantiles.clip(-1e29, 1e29))

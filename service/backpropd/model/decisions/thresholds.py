@@ -1,0 +1,148 @@
+"""Which of two classes is the positive one, and from what probability on a row is called so."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.text import quoted
+from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.heads.rule import Rule
+from backpropd.model.heads.scores import reaching
+from backpropd.model.stored import array, require, within
+from backpropd.tables.frame import has_numbers
+
+NAME = "thresholds"  # float64 [targets]
+
+_NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
+_GOAL = re.compile(rf"f1|(recall|precision|threshold)\s*={_NUMBER}|cost\s*={_NUMBER}:{_NUMBER}")
+_CLEARLY_RARER = 0.4  # near a half, the positive class would change from one retrain to the next
+_CANDIDATES = 512
+_FEWEST_FLAGGED = 10  # the precision of fewer rows is luck
+
+
+class Goal(NamedTuple):
+    """A cost's `value` is a false alarm's share of the two costs."""
+
+    name: str
+    value: float
+
+
+def goal_of(text: str) -> Goal:
+    if match := _GOAL.fullmatch(text.strip().lower()):
+        name, share, miss, false_alarm = match.groups()
+        if name and 0 < float(share) <= 1:
+            return Goal(name, float(share))
+        if miss and all(0 < float(cost) < 1e100 for cost in (miss, false_alarm)):
+            return Goal("cost", float(false_alarm) / (float(miss) + float(false_alarm)))
+        if not name and not miss:
+            return Goal("f1", 0)
+    raise InvalidArgument(
+        "optimize must be f1; recall=X, precision=X or threshold=X, with X above 0 and at most 1; or "
+        f"cost=M:F, with the costs of a missed positive and of a false alarm. It is {quoted(text)}",
+        "optimize",
+    )
+
+
+def check_request(spec: pb.TrainingSpec, held_out: bool) -> None:
+    """Refuses what is wrong with `positive` and `optimize` once the task is known."""
+    for option in ("positive", "optimize"):
+        if getattr(spec, option) and spec.task not in (pb.TASK_BINARY, pb.TASK_MULTILABEL):
+            raise InvalidArgument(f"{option} is for a target of two classes", option)
+    if spec.optimize and goal_of(spec.optimize).name != "threshold" and not held_out:
+        remedy = pb.Remedy(option="validation_fraction", values=["0.2"])
+        raise InvalidArgument(
+            "a threshold is chosen on held-out rows, and this job has none", "optimize", [remedy]
+        )
+
+
+def positives(spec: pb.TrainingSpec, targets: Sequence[pb.Field]) -> list[int | None]:
+    """The class of each target that the spec names, if it names one. Raises InvalidArgument."""
+    return [_named(spec.positive, field) if spec.positive and field.levels else None for field in targets]
+
+
+def rules_of(model: Model) -> list[Rule]:
+    """The version's own rule for each target. Raises InvalidArgument if what it stores does not fit."""
+    targets = model.signature.targets
+    thresholds: list[float | None] = [None] * len(targets)
+    if NAME in model.extras:
+        stored = array(model.extras, NAME, np.float64)
+        require(len(stored) == len(targets) and within(stored, 0, np.nextafter(1, 2)), NAME)
+        thresholds = stored.tolist()
+    rules = []
+    for index, (field, named) in enumerate(zip(targets, positives(model.spec, targets), strict=True)):
+        if len(field.levels) == 2:
+            usual = _usual_positive(field, model.head.baseline(index)[0])
+            rules.append(Rule(usual if named is None else named, thresholds[index]))
+        else:
+            rules.append(Rule())
+    return rules
+
+
+def choose_threshold(goal: Goal, chances: Array, is_positive: Array) -> tuple[float, bool]:
+    """The best threshold for these rows, which have both classes, and whether it meets the goal."""
+    clipped = chances.astype(np.float64).clip(1e-7, 1 - 1e-7)
+    logits = np.log(clipped / (1 - clipped))
+    steps, step = np.linspace(logits.min() - 0.05, logits.max() + 0.05, _CANDIDATES, retstep=True)
+    candidates = np.array([_rounded(1 / (1 + math.exp(-logit))) for logit in steps])
+    candidates[0] *= chances.min() >= candidates[0]  # so that one of them flags every row
+    found, false_alarms = (reaching(chances[rows], candidates) for rows in (is_positive, ~is_positive))
+    count, met = int(is_positive.sum()), True
+    if goal.name == "recall":
+        # One more than the rows at hand, for the new row: then the recall holds on average.
+        merit = np.where(found >= min(count, math.ceil(goal.value * (count + 1))), -false_alarms, -np.inf)
+    elif goal.name == "precision":
+        flagged = found + false_alarms
+        precision = np.where(flagged >= min(_FEWEST_FLAGGED, count), found / np.maximum(flagged, 1), 0)
+        met = bool(precision.max() >= goal.value)
+        merit = np.where(precision >= min(goal.value, precision.max()), found, -1)
+    else:
+        # The best threshold of the raw counts sits on a lucky row, and does worse on new ones.
+        width = float(0.5 * logits.std() / count ** (1 / 3) / step)
+        found, false_alarms = _smoothed(found, width), _smoothed(false_alarms, width)
+        if goal.name == "f1":
+            merit = found / (count + found + false_alarms)
+        else:
+            merit = ((1 - goal.value) * found - goal.value * false_alarms) / count
+    best = np.flatnonzero(merit >= merit.max() - 1e-12)
+    return float(candidates[best[len(best) // 2]]), met
+
+
+def _named(positive: str, field: pb.Field) -> int:
+    labels = list(field.levels)
+    if positive in labels:
+        return labels.index(positive)
+    alike = [index for index, label in enumerate(labels) if _plain(label) == _plain(positive)]
+    if len(alike) == 1:
+        return alike[0]
+    problem = f"{quoted(field.name)} has no class {quoted(positive)}: its classes are {quoted(*labels)}"
+    raise InvalidArgument(problem, "positive")
+
+
+def _plain(label: str) -> str | float:
+    word = label.strip().casefold()
+    try:
+        return float({"true": "1", "yes": "1", "false": "0", "no": "0"}.get(word, word))
+    except ValueError:
+        return word
+
+
+def _usual_positive(field: pb.Field, shares: Array) -> int:
+    ordered = has_numbers(field) or field.kind == pb.COLUMN_KIND_BOOLEAN or _plain(field.levels[1]) == 1
+    return int(ordered or shares[0] >= _CLEARLY_RARER)
+
+
+def _rounded(chance: float) -> float:
+    """To three digits of its distance from 0 or 1."""
+    return round(chance, 2 - math.floor(math.log10(min(chance, 1 - chance))))
+
+
+def _smoothed(counts: Array, width: float) -> Array:
+    reach = math.ceil(3 * width)
+    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(width, 1e-3)) ** 2)
+    return np.convolve(np.pad(counts, reach, "edge"), bell / bell.sum(), "valid")

@@ -1,0 +1,123 @@
+"""Learns what `model.decisions` needs of a trained model: a threshold, intervals, background and profile."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.text import percent, quoted
+from backprop.wire import Array
+from backpropd.model import Model, Tensors
+from backpropd.model.chunks import chunks, read_column
+from backpropd.model.decisions import intervals, thresholds
+from backpropd.model.decisions.intervals import Answered, Period
+from backpropd.model.decisions.profile import learn_profile
+from backpropd.model.decisions.reasons import learn_background
+from backpropd.model.stored import prefixed
+from backpropd.model.wording import finding
+from backpropd.tables.frame import Frame, stacked
+from backpropd.training.examples import Examples
+from backpropd.training.fit import Judge
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 2**20
+_MOST_FOR_THRESHOLD = 200_000  # few of them may be positive
+
+
+class Backtest(NamedTuple):
+    judges: Sequence[Judge]  # each answers rows that are later than all it learnt from
+    time: str
+
+
+def calibrate(
+    model: Model, examples: Examples, held_out: Sequence[Judge], later: Backtest | None = None
+) -> tuple[Model, list[pb.Finding]]:
+    """`held_out` has the judges of rows within the training period, if there are any."""
+    width = len(model.signature.inputs) + len(model.head.scale)
+    most = min(max(_MOST_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
+    random, forecasters = np.random.default_rng(model.spec.seed), later.judges if later else ()
+    judges = held_out or forecasters or [Judge(model, examples.usable)]
+    answered, found = _answered(judges, examples, most, random), list[pb.Finding]()
+
+    rows = _some(random, examples.usable, most)
+    sample = examples.inputs(rows)
+    shuffled = sample.take(random.permutation(len(rows))[:2048])
+    first = model.predict(shuffled)[0]
+    ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
+    rules = thresholds.rules_of(model)
+    profile = learn_profile(model.signature, rules, _table(examples), sample, answered.answers)
+    extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
+
+    if model.spec.optimize:
+        deciding = _answered(
+            forecasters or judges, examples, most * _MOST_FOR_THRESHOLD // _MOST_ROWS, random
+        )
+        extras |= _thresholds(model, deciding, found)
+    if model.signature.task == pb.TASK_REGRESSION and (held_out or forecasters):
+        forecasts = _answered(forecasters, examples, most, random) if forecasters else None
+        period = _period(examples, later, sample) if later and forecasts else None
+        if answered.inputs.row_count >= intervals.FEWEST_ROWS:
+            extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
+    return model.with_extras(extras), found
+
+
+def _thresholds(model: Model, rows: Answered, found: list[pb.Finding]) -> Tensors:
+    goal, chosen = thresholds.goal_of(model.spec.optimize), []
+    for field, rule, truths, answers in zip(
+        model.signature.targets, thresholds.rules_of(model), rows.truths, rows.answers, strict=True
+    ):
+        chances, is_positive = answers[:, rule.positive], truths == rule.positive
+        threshold, problem = goal.value, ""
+        if goal.name != "threshold" and is_positive.any() and not is_positive.all():
+            threshold, met = thresholds.choose_threshold(goal, chances, is_positive)
+            if not met:
+                best = percent(is_positive[chances >= threshold].mean())
+                problem = f"No threshold gives {quoted(field.name)} a precision of {percent(goal.value)}. "
+                problem += f"The version has the one that comes nearest, with {best}."
+        elif goal.name != "threshold":
+            threshold = 0.5
+            problem = f"The held-out rows have one class of {quoted(field.name)}, so its threshold is 0.5."
+        if problem:
+            found.append(finding("threshold_goal_missed", problem, [field.name], serious=True))
+        chosen.append(threshold)
+    return {thresholds.NAME: np.array(chosen)}
+
+
+def _answered(
+    judges: Sequence[Judge], examples: Examples, most: int, random: np.random.Generator
+) -> Answered:
+    total = sum(len(judge.rows) for judge in judges)
+    picks = [_some(random, judge.rows, -(-most * len(judge.rows) // total)) for judge in judges]
+    frames = [examples.inputs(rows) for rows in picks]
+    answers = zip(
+        *(judge.model.predict(frame) for judge, frame in zip(judges, frames, strict=True)), strict=True
+    )
+    return Answered(
+        stacked(frames), examples.truths_of(np.concatenate(picks)), list(map(np.concatenate, answers))
+    )
+
+
+def _table(examples: Examples) -> Iterator[Frame]:
+    """The rows that were learnt from, a few at a time."""
+    for run, chunk in chunks(examples.frames[0], examples.signature.inputs):
+        start, end = examples.usable.searchsorted([run.start, run.stop])
+        if end - start == chunk.row_count:
+            yield chunk
+        elif end > start:
+            yield chunk.take(examples.usable[start:end] - run.start)
+
+
+def _period(examples: Examples, later: Backtest, sample: Frame) -> Period | None:
+    """None if the model does not take the time column, so that no row could say how late it is."""
+    if later.time not in sample.number_slots:
+        return None
+    times = read_column(examples.frames[0], next(f for f in sample.fields if f.name == later.time))
+    known, reach = times[examples.usable], 0.0
+    for own in (times[judge.rows] for judge in later.judges):
+        learnt_until = np.fmax.reduce(known[known < np.fmin.reduce(own)], initial=np.nan)
+        reach = np.fmax(reach, np.fmax.reduce(own) - learnt_until)
+    return Period(sample.number_slots[later.time], np.fmax.reduce(known), reach) if reach else None
+
+
+def _some(random: np.random.Generator, rows: Array, count: int) -> Array:
+    return rows if count >= len(rows) else np.sort(random.choice(rows, count, replace=False, shuffle=False))
