@@ -56,8 +56,8 @@ def start_server(tmp_path_factory, new_backend):
 
 @pytest.fixture
 def disk(tmp_path):
-    """A file system of 96 MiB."""
+    """A file system of 160 MiB."""
     if not small_disk.is_possible():
         pytest.skip("a small disk takes Linux's user namespaces")
-    with small_disk.SmallDisk(tmp_path / "disk", 96) as made:
+    with small_disk.SmallDisk(tmp_path / "disk", 160) as made:
         yield made

@@ -111,10 +111,10 @@ def kill_at_random(server, load, disk, kills, seed):
                 lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
             )
         time.sleep(chance.uniform(0, 0.6))
+        workers = wait_until(server.workers)
         if disk and kill % _KILLS_PER_FULL_DISK == 2:
             free_space_when_full(load, disk)
             killed["disk"] += 1
-        workers = wait_until(server.workers)
         processes |= {psutil.Process(server.process.pid), *workers}
         victim = chance.choice(["server", "worker"])
         if victim == "server":

@@ -1,10 +1,13 @@
 """A server whose disk is full to the last byte."""
 
+import os
+
 import httpx
 import numpy as np
 import pytest
 
 import backprop
+from backpropd.store.disk import RESERVE_BYTES, RESERVE_FILE
 from tests.e2e.tables import ENDLESS, QUICK, blobs
 from tests.harness import Server, backpropd, wait_until
 
@@ -13,7 +16,7 @@ def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
     server = Server(tmp_path, prefix=disk.prefix, data_dir=disk.mount / "data", workers=1)
     with server, server.client(timeout=60) as bp:
         dataset = bp.datasets.upload(blobs())
-        large = bp.datasets.upload(np.random.default_rng(0).normal(size=(300_000, 10)))
+        large = bp.datasets.upload(np.random.default_rng(0).normal(size=(400_000, 10)))
         versions = [bp.train(dataset, "label", model="kept", **QUICK).wait() for _ in range(3)]
         running = bp.train(dataset, "label", model="endless", **ENDLESS)
         next(running.watch())
@@ -31,6 +34,7 @@ def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
         # Whatever filled the disk takes all that is freed, and a restart is no worse off.
         for act in (
             unwanted.cancel,
+            lambda: os.truncate(disk.outside / "data" / RESERVE_FILE, RESERVE_BYTES // 2),  # as if snatched
             lambda: bp.models.promote("kept@1"),
             lambda: bp.models.promote("kept@2"),
             lambda: bp.models.rollback("kept"),

@@ -11,10 +11,11 @@ import pytest
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backprop.errors import DataLoss, FailedPrecondition, Unavailable
+from backprop.errors import DataLoss, FailedPrecondition, ResourceExhausted, Unavailable
 from backpropd.config.settings import Location
 from backpropd.store import schema, sqlite
 from backpropd.store.data_folder import owned_store
+from backpropd.store.disk import PIECE_BYTES, RESERVE_BYTES, RESERVE_FILE, Reserve
 from tests.store.records import WEIGHTS, add_dataset, add_job, begin, succeed
 from tests.store.test_migrations import FIRST
 
@@ -46,8 +47,35 @@ def test_a_deleted_history_gives_its_space_back_and_takes_none_meanwhile(tmp_pat
         store.jobs.delete(jobs[0].name)
         assert 30 < size() < before + 1
         store.collect(60)
-        assert size() < 8
+        assert size() < 10  # the log keeps 8
         assert store.jobs.history(jobs[1].name).sum() == 120_000
+
+
+def test_a_program_that_snatches_each_loan_gets_half_of_the_reserve(disk):
+    reserve = Reserve(disk.outside)
+    reserve.create()
+    disk.fill()
+    for _ in range(20):
+        with reserve.lent(sure_to_be_needed=False):
+            disk.fill()
+    assert (disk.outside / RESERVE_FILE).stat().st_size == RESERVE_BYTES // 2
+    reserve.note_failed_write()
+    with reserve.lent(sure_to_be_needed=False):
+        assert disk.free_bytes() == 2 * PIECE_BYTES
+    with pytest.raises(ResourceExhausted), reserve.kept():
+        pass
+    disk.empty()
+    with reserve.kept():
+        assert (disk.outside / RESERVE_FILE).stat().st_size == RESERVE_BYTES
+
+
+def test_a_padded_log_is_recovered_after_a_crash(store, tmp_path, tmp_path_factory):
+    job = add_job(store)
+    assert (tmp_path / "backprop.db-wal").stat().st_size == sqlite._LOG_BYTES
+    crashed = shutil.copytree(tmp_path, tmp_path_factory.mktemp("crashed"), dirs_exist_ok=True)
+    with owned_store(Location(crashed)) as recovered, recovered.database.read() as connection:
+        assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+        assert recovered.jobs.get(job.name).create_time == job.create_time
 
 
 def test_no_other_process_writes_until_a_commit_and_its_checkpoint_are_over(store, tmp_path, monkeypatch):

@@ -168,6 +168,8 @@ class Slots:
 
     async def _keep_one(self) -> None:
         while True:
+            while not self._store.disk.has_room():  # noqa: ASYNC110 - nothing announces room on a disk
+                await asyncio.sleep(_RESPAWN_SECONDS)
             try:
                 cause = await self._live_one_life()
             except OSError as error:

@@ -10,7 +10,7 @@ from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB
 
 RESERVE_FILE = "backprop-reserve"
-RESERVE_BYTES = 16 * MIB
+RESERVE_BYTES, PIECE_BYTES = 16 * MIB, MIB
 # Files stop before records do, so that one large upload does not fail every running job.
 _LEFT_BY_FILES, _LEFT_BY_RECORDS = 16 * MIB, 8 * MIB
 
@@ -33,7 +33,7 @@ class Reserve:
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / RESERVE_FILE
-        self._write_failed = False
+        self._failures = 0
 
     def create(self) -> None:
         with suppress(OSError):  # on a full disk, the next start does it
@@ -45,23 +45,30 @@ class Reserve:
         """For a write that can wait. Raises ResourceExhausted if the disk is nearly full."""
         if self._is_short():
             raise disk_full()
+        self._failures = 0
         yield
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
-        """For a write that must get through. The space is taken back before anything else can use it up."""
-        if self._write_failed or self._is_short():
-            self._write_failed = False
+    def lent(self, *, sure_to_be_needed: bool = True) -> Iterator[None]:
+        """For a write that must get through.
+
+        A program that is still filling the disk may snatch the loan. So it is only a piece, and the last half
+        of the reserve is not risked on a write that may well do without.
+        """
+        if self._failures or self._is_short():
             with suppress(FileNotFoundError):
-                os.truncate(self._file, 0)
+                size = self._file.stat().st_size
+                if sure_to_be_needed or self._failures or size > RESERVE_BYTES // 2:
+                    os.truncate(self._file, max(0, size - PIECE_BYTES * 2**self._failures))
         try:
             yield
+            self._failures = min(self._failures, 1)
         finally:
             self._refill()
 
     def note_failed_write(self) -> None:
-        """A user's quota can run out while the disk shows room."""
-        self._write_failed = True
+        """The next loan is doubled, and made even if the disk shows room: a user's quota may be spent."""
+        self._failures = min(self._failures + 1, 4)
 
     def _is_short(self) -> bool:
         return not self._refill() or shutil.disk_usage(self._file.parent).free < _LEFT_BY_RECORDS
@@ -69,11 +76,16 @@ class Reserve:
     def _refill(self) -> bool:
         """Returns whether nothing is missing."""
         try:
-            if (size := self._file.stat().st_size) < RESERVE_BYTES:
-                noise = os.urandom(MIB)  # zeros take no room where files are compressed
-                with self._file.open("ab", buffering=0) as file:
-                    while size < RESERVE_BYTES:
-                        size += file.write(noise[: RESERVE_BYTES - size])
+            pad(self._file, RESERVE_BYTES)
         except OSError as error:
             return isinstance(error, FileNotFoundError)
         return True
+
+
+def pad(path: Path, least_bytes: int) -> None:
+    """Lengthen a file that exists. What fits stays, even if this raises."""
+    if (size := path.stat().st_size) < least_bytes:
+        noise = os.urandom(MIB)  # zeros take no room where files are compressed
+        with path.open("ab", buffering=0) as file:
+            while size < least_bytes:
+                size += file.write(noise[: least_bytes - size])

@@ -16,13 +16,14 @@ import sqlalchemy as sa
 from backprop.errors import BackpropError, DataLoss, FailedPrecondition, Unavailable
 from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB
-from backpropd.store.disk import Reserve
+from backpropd.store.disk import Disk, Reserve, pad
 
 _OLDEST = (3, 24)  # for upserts. RETURNING needs 3.35, which RHEL 9 lacks, so the store does without it.
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.001
 _INCREMENTAL = 2  # as PRAGMA auto_vacuum reports it
-_PAGES_AT_ONCE = 256  # given back in one transaction, which has to fit into the reserve
+_PAGES_AT_ONCE = 128  # given back in one transaction, which has to fit into a piece of the reserve
+_LOG_BYTES = 8 * MIB  # twice what it holds between two checkpoints
 _PASSING = ("BUSY", "LOCKED", "PROTOCOL", "IOERR", "CANTOPEN")
 
 
@@ -38,7 +39,8 @@ class Sqlite:
         self._engine = sa.create_engine(
             "sqlite://", creator=self._connect, poolclass=sa.QueuePool, pool_size=16, max_overflow=-1
         )
-        self._reserve = Reserve(path.parent)
+        self._log = path.with_name(f"{path.name}-wal")
+        self._disk, self._reserve = Disk(path.parent), Reserve(path.parent)
         self._folder = os.open(path.parent, os.O_RDONLY)
         self._turn = threading.Lock()
         # The first connection makes the log and its index, which then stay while it is open.
@@ -55,10 +57,11 @@ class Sqlite:
 
     @contextmanager
     def write(self, *, synced: bool = True, essential: bool = False) -> Iterator[sa.Connection]:
-        room = self._reserve.lent() if essential else self._reserve.kept()
+        room = self._reserve.lent(sure_to_be_needed=False) if essential else self._reserve.kept()
         with self._alone(), room, self._engine.begin() as connection:
             _run_on_driver(connection, f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
             _run_on_driver(connection, "BEGIN IMMEDIATE")
+            self._pad_log()
             yield connection
 
     def allow_long_transaction(self, connection: sa.Connection) -> None:
@@ -95,6 +98,12 @@ class Sqlite:
         self._engine.dispose()
         self._observer.close()
         os.close(self._folder)
+
+    def _pad_log(self) -> None:
+        """SQLite ignores what follows the last frame, and writes over it. No one else can take that room."""
+        with suppress(OSError):
+            if self._log.stat().st_size < _LOG_BYTES and self._disk.has_room(_LOG_BYTES):
+                pad(self._log, _LOG_BYTES)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -140,7 +149,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     )
     connection.execute("PRAGMA fullfsync=ON")  # on macOS, fsync alone stops at the drive's cache
     connection.execute("PRAGMA secure_delete=FAST")  # Debian's default writes a page for each one freed
-    connection.execute(f"PRAGMA journal_size_limit={5 * MIB}")  # a little over the log's usual length
+    connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES}")
     return connection
 
 
