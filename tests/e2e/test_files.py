@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from backprop.cli import backprop
-from backprop.errors import InvalidArgument
+from backprop.errors import BackpropError, InvalidArgument
 
 QUICK = {"preset": "plain", "hidden": [8], "epochs": 20, "learning_rate": 0.05, "seed": 1}
 CONTRACTS, ZIPS = ["Month-to-month", "One year", "Two year"], ["02134", "2134", "00501"]
@@ -127,3 +127,39 @@ def test_the_command_keeps_an_id_and_never_alters_a_label(bp, server, table, sav
     rows = list(csv.DictReader(io.StringIO(result.stdout)))
     assert [row["customer_id"] for row in rows] == list(table.customer_id)
     assert {row["prediction"] for row in rows} == {"+1", "-1"}
+
+
+def test_a_validation_file_is_read_like_the_training_file(bp, save):
+    prices = np.random.default_rng(0).uniform(1000, 9000, 200)
+    german = str.maketrans(".,", ",.")
+    training = save("p\ty\n" + "".join(f"{f'{p:,.2f}'.translate(german)}\t{p // 10:.0f}\n" for p in prices))
+    validation = save("p\ty\n" + "".join(f"{p / 1000:.3f}\t{p // 10:.0f}\n" for p in prices[:40]))
+    version = bp.train(training, "y", model="validated", validation=validation, **QUICK).wait()
+    rmse = bp.evaluate("validated", validation).metrics.rmse
+    assert version.evaluation.metrics.rmse == pytest.approx(rmse, rel=1e-4) and rmse < 50
+
+    dataset = bp.datasets.upload(training)
+    with pytest.raises(BackpropError, match="in training with a decimal comma"):
+        bp.train(dataset, "y", model="validated", validation=bp.datasets.upload(validation), **QUICK).wait()
+    for like in (dataset, "validated"):
+        assert bp.datasets.upload(validation, read_like=like).columns[0].minimum > 1000
+
+
+def test_odd_cells_are_learnt_from_and_amounts_are_answered_in_full(bp, save):
+    ratings = [row % 40 / 10 if row % 4 else ["NEW", "Closed"][row % 8 // 4] for row in range(400)]
+    wages = [{"NEW": "€90K", "Closed": "€10K"}.get(rating, "€50K") for rating in ratings]
+    table = pd.DataFrame({"rating": ratings, "wage": wages})
+    bp.train(save(table), "wage", model="odd-cells", task="regression", **QUICK).wait()
+    answers = bp.predict("odd-cells", [{"rating": "new"}, {"rating": "Closed"}, {"rating": 2.5}]).values
+    np.testing.assert_allclose(answers, [90_000, 10_000, 50_000], atol=5_000)
+    with pytest.raises(InvalidArgument, match="'Soon' is not a number"):
+        bp.predict("odd-cells", [{"rating": "Soon"}])
+
+
+def test_labels_too_long_for_a_float_stay_apart(bp, save):
+    labels = [7, 2**60 + 1, 2**60 + 3]
+    table = pd.DataFrame({"x": list("abc") * 20, "y": labels * 20})
+    for rows in (table, save(table)):
+        bp.train(rows, "y", model="long-labels", **QUICK).wait()
+        assert list(map(int, bp.predict("long-labels", table[:3]).labels)) == labels
+        assert bp.evaluate("long-labels", rows).metrics.accuracy == 1

@@ -162,7 +162,7 @@ class _Upload:
             styles = self._styles()
             for collector in crowded:
                 collector.settle_early(styles)
-        held = _BYTES_PER_CHARACTER * sum(collector.characters for collector in self._collectors)
+        held = _BYTES_PER_CHARACTER * sum(collector.held.characters for collector in self._collectors)
         self._limits.check("upload_bytes", held, "bytes of memory for the table's different texts")
         self._block_rows.append(length(block[0]) if block else len(self.matrix))
         pairs = list(zip(self._collectors, block, strict=True))

@@ -1,8 +1,6 @@
-"""Gathers one column block by block, settles its meaning, and gives back its values."""
+"""Takes one column block by block, settles its meaning, and gives back its values."""
 
-from collections import Counter
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 
@@ -14,21 +12,21 @@ from backpropd.config.limits import Limits
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.tables.infer.declared import Declared
 from backpropd.tables.infer.evidence import Evidence
+from backpropd.tables.infer.held_cells import HeldCells
 from backpropd.tables.infer.identifiers import is_numbered_id, kind_of_texts
 from backpropd.tables.infer.kept_texts import KeptTexts
 from backpropd.tables.infer.kinds import has_day_numbers, kind_of
 from backpropd.tables.infer.levels import boolean_levels, category_levels
 from backpropd.tables.infer.numbered_dates import may_be_dates
-from backpropd.tables.infer.quantities import Part, Quantities
+from backpropd.tables.infer.quantities import Quantities
 from backpropd.tables.infer.styles import Styles
 from backpropd.tables.infer.summary import MOST_DISTINCT, describe_levels
 from backpropd.tables.packed_texts import packed
 from backpropd.tables.parse.category_reader import CategoryReader
 from backpropd.tables.parse.cell_reader import BadCell, Lookup
-from backpropd.tables.parse.numerals import INFINITY, ZERO_PADDED, bare_value
-from backpropd.tables.parse.pieces import Piece, Strings, as_texts, length
-from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, clean, loose
-from backpropd.tables.spool import Spool, Stored
+from backpropd.tables.parse.pieces import Piece, length
+from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, loose
+from backpropd.tables.spool import Spool
 
 # A column's different texts are held until its end, unless there are so many that they settle its meaning.
 _MANY_VALUES = 2_000
@@ -48,110 +46,45 @@ class Collector:
         self.texts: Texts | None = None  # once described
         self.fault: BadCell | None = None
         self.looks_like_id = False
-        self.characters = 0  # in the different texts that it holds
+        self.held = HeldCells(self.field, self.title, marks, spool)
         self._spool, self._limits = spool, limits
-        self._marks = marks
         self._rows = 0
-        self._parts: list[Part] = []
-        self._codes: dict[str, int] = {}
-        self._counts: Array = np.zeros(0, np.int64)
-        self._plain = Evidence({})
-        self._judged: tuple[Evidence, pb.ColumnKind] | None = None
+        self._guess = pb.COLUMN_KIND_UNSPECIFIED
         self._next_look, self._next_weighing = _MANY_VALUES, _MANY_CHARACTERS
         self._kept: KeptTexts | None = None
         self._levels: Lookup | None = None
 
     def add(self, piece: Piece) -> None:
-        first_row = self._rows
+        first_row, held = self._rows, self.held
         self._rows += length(piece)
         if self.quantities:
             self.quantities.add(first_row, piece)
-        elif self.field.kind in _UNCODED and (
-            len(self._codes) > MOST_DISTINCT or self.characters > _MANY_CHARACTERS
-        ):
+        elif not self.has_values and (len(held.texts) > MOST_DISTINCT or held.characters > _MANY_CHARACTERS):
             self._keep().add(piece)
-        elif (plain := self._plain_values(piece)) is not None:
-            self._parts.append(Part(first_row, "plain", self._spool.put(plain)))
-            self._judged = None
         else:
-            self._parts.append(Part(first_row, "codes", self._encode(as_texts(piece))))
+            held.add(first_row, piece)
+            self._guess = pb.COLUMN_KIND_UNSPECIFIED
 
     def _keep(self) -> KeptTexts:
         if self._kept is None:
-            self._kept, texts = KeptTexts(self.field, self._spool), list(self._codes)
-            for _, form, load in self._parts:
-                self._kept.add(Texts(load(), texts) if form == "codes" else load())
+            self._kept = KeptTexts(self.field, self._spool)
+            for piece in self.held.pieces():
+                self._kept.add(piece)
         return self._kept
-
-    def _plain_values(self, piece: Piece) -> Array | None:
-        if isinstance(piece, Texts) or (self.field.kind and self.field.kind not in NUMBER_KINDS):
-            return None
-        values = self._parse_plainly(piece) if isinstance(piece, Strings) else piece
-        if values is None or values.dtype.kind == "b":
-            return None
-        present = len(values) - int(np.count_nonzero(np.isnan(values)))
-        if values.dtype.kind == "M":
-            self._plain.plain_dates += present
-        else:
-            self._plain.plain_numbers += present
-        return values
-
-    def _parse_plainly(self, piece: Strings) -> Array | None:
-        kind = self.field.kind
-        if kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER):
-            if known := self._plain.plain_mark:
-                return piece.numbers(known)
-            for mark in self._marks:
-                if (numbers := piece.numbers(mark)) is None:
-                    continue
-                if not piece.has(mark):
-                    return None if piece.has_own_spelling() or (abs(numbers) >= 2**53).any() else numbers
-                if not piece.proves(mark):
-                    return None
-                self._plain.plain_mark = mark
-                return numbers
-        return piece.dates() if kind != pb.COLUMN_KIND_NUMBER and not self.field.missing else None
-
-    def _encode(self, texts: Texts) -> Stored:
-        known, held = self._codes, len(self._codes)
-        codes = np.array([*(known.setdefault(text, len(known)) for text in texts.levels), -1], np.int32)
-        self.characters += sum(map(len, islice(reversed(known), len(known) - held)))
-        codes = codes.take(texts.codes)
-        counts = np.bincount(codes + 1, minlength=len(known) + 1)
-        counts[1 : len(self._counts) + 1] += self._counts
-        self._counts, self._judged = counts[1:], None
-        return self._spool.put(codes.astype(np.min_scalar_type(-len(known) - 1)))
-
-    def _judge(self) -> tuple[Evidence, pb.ColumnKind]:
-        if self._judged is None:
-            texts: Counter[str] = Counter()
-            declared = {loose(text) for text in self.field.missing}
-            for raw, count in zip(self._codes, self._counts.tolist(), strict=True):
-                if count and (text := clean(raw)) and not (declared and loose(text) in declared):
-                    texts[text] += count
-            plain = self._plain
-            evidence = Evidence(texts, self.title, plain.plain_numbers, plain.plain_dates, plain.plain_mark)
-            evidence.infinity_is_missing = any(map(INFINITY.fullmatch, declared))
-            if plain.plain_numbers and (texts or plain.plain_dates or self.field.kind == pb.COLUMN_KIND_DATE):
-                blocks = (part.load() for part in self._parts if part.form == "plain")
-                first = next(each for each in blocks if each.dtype.kind != "M" and not np.isnan(each).all())
-                distinct = np.unique(first[np.isfinite(first)])
-                evidence.plain_sample = distinct[:: 1 + len(distinct) // _MANY_IDS].tolist()
-            self._judged = evidence, self.field.kind or kind_of(evidence, self.is_target)
-        return self._judged
 
     @property
     def evidence(self) -> Evidence:
-        return self._judge()[0]
+        return self.held.evidence
 
     @property
     def kind(self) -> pb.ColumnKind:
-        return self.field.kind or self._judge()[1]
+        self._guess = self.field.kind or self._guess or kind_of(self.evidence, self.is_target)
+        return self._guess
 
     @property
     def is_crowded(self) -> bool:
-        many = len(self._codes) > min(self._next_look, self._limits.categories)
-        return (many or self.characters > self._next_weighing) and self.is_open
+        many = len(self.held.texts) > min(self._next_look, self._limits.categories)
+        return (many or self.held.characters > self._next_weighing) and self.is_open
 
     @property
     def is_open(self) -> bool:
@@ -163,18 +96,18 @@ class Collector:
 
     def settle_early(self, styles: Styles) -> None:
         """Stop holding texts, if those so far leave no doubt."""
-        self._next_look = max(2 * len(self._codes), _MANY_IDS)
-        self._next_weighing = max(2 * self.characters, _MANY_CHARACTERS)
+        self._next_look = max(2 * len(self.held.texts), _MANY_IDS)
+        self._next_weighing = max(2 * self.held.characters, _MANY_CHARACTERS)
         if self.kind in NUMBER_KINDS:
             if self.kind != pb.COLUMN_KIND_DATE or not styles.is_order_unclear(self.evidence):
                 self.settle(styles)
             return
         distinct = len(self.evidence.texts)
-        all_differ = distinct > max(_MANY_IDS, 0.98 * int(self._counts.sum()))
+        all_differ = distinct > max(_MANY_IDS, 0.98 * int(self.held.counts.sum()))
         if (
             all_differ
             or distinct > self._limits.categories
-            or self.characters > max(_MANY_CHARACTERS, _LONG * distinct)
+            or self.held.characters > max(_MANY_CHARACTERS, _LONG * distinct)
         ):
             self._tell_from_categories()
         if self.is_open:
@@ -185,7 +118,7 @@ class Collector:
         if kind in NUMBER_KINDS:
             self._settle_quantities(kind, styles)
             return
-        self._encode_plain_parts()
+        self.held.encode_plain_parts()
         self._tell_from_categories()
         if self.is_open:
             counts = self.evidence.texts
@@ -195,7 +128,7 @@ class Collector:
             field.levels.extend(
                 boolean_levels(counts) if is_boolean else category_levels(counts, self.is_asked)
             )
-            self._levels = CategoryReader(field).lookup(list(self._codes))
+            self._levels = CategoryReader(field).lookup(list(self.held.texts))
 
     def _settle_quantities(self, kind: pb.ColumnKind, styles: Styles) -> None:
         field, evidence = self.field, self.evidence
@@ -211,8 +144,10 @@ class Collector:
         try:
             styles.decide(field, evidence, trained=self._is_trained)
         except BadCell as doubt:
-            self.fault = doubt.among([], int(self.rows_of(doubt.text)[0]), 1)
-        self.quantities = Quantities(field, self.is_asked, self._parts, list(self._codes), self._spool)
+            self.fault = doubt.among([], int(self.held.rows_of({doubt.text})[0]), 1)
+        self.quantities = Quantities(
+            field, self.is_asked, self.held.parts, list(self.held.texts), self._spool
+        )
 
     def _check_categories(self, count: int) -> None:
         try:
@@ -230,32 +165,18 @@ class Collector:
             if kind in _UNCODED:
                 self.field.kind = kind
 
-    def _encode_plain_parts(self) -> None:
-        """Blocks that held only numbers turn out to be categories. Their spelling is gone, so 3.0 is 3."""
-        if all(part.form == "codes" for part in self._parts):
-            return
-        kind, spelled = self.kind, [_respelled(text) for text in self._codes]
-        self._codes, self._counts, self._plain = {}, self._counts[:0], Evidence({})
-        self.characters = 0
-        for index, (first_row, form, load) in enumerate(self._parts):
-            texts = Texts(load(), spelled) if form == "codes" else as_texts(load())
-            self._parts[index] = Part(first_row, "codes", self._encode(texts))
-        self._judged = self.evidence, kind
-
     def describe(self) -> pb.Column:
         """After this, the field is complete and any `fault` is known."""
         if self.quantities:
             return self._describe_quantities(self.quantities)
         if not self._levels:
             return self._describe_texts()
-        if faults := [fault for code, fault in self._levels.faults.items() if self._counts[code]]:
-            rows = self._rows_with(list(self._levels.faults))
-            first = (
-                min(faults, key=lambda fault: self.rows_of(fault.text)[0]) if len(faults) < 9 else faults[0]
-            )
-            self.fault = first.among(faults, int(self.rows_of(first.text)[0]), len(rows))
+        faults = {fault.text: fault for fault in self._levels.faults.values()}
+        if faults and len(rows := self.held.rows_of(set(faults))):
+            first = next(fault for text, fault in faults.items() if rows[0] in self.held.rows_of({text}))
+            self.fault = first.among(list(faults.values()), int(rows[0]), len(rows))
         codes = self._levels.values[:-1]
-        counts = np.bincount(codes[codes >= 0], self._counts[codes >= 0], len(self.field.levels))
+        counts = np.bincount(codes[codes >= 0], self.held.counts[codes >= 0], len(self.field.levels))
         return describe_levels(self.field, counts.astype(np.int64), self._rows)
 
     def _describe_quantities(self, quantities: Quantities) -> pb.Column:
@@ -281,8 +202,8 @@ class Collector:
             self.field.position,
             self.field.missing,
         )
-        late = [part._replace(form="plain") for part in numbers.parts[len(self._parts) :]]
-        dates = Quantities(field, False, [*self._parts, *late], list(self._codes), self._spool)
+        late = [part._replace(form="plain") for part in numbers.parts[len(self.held.parts) :]]
+        dates = Quantities(field, False, [*self.held.parts, *late], list(self.held.texts), self._spool)
         column = dates.describe(self._rows)
         if fault := dates.fault():
             raise fault
@@ -320,7 +241,7 @@ class Collector:
         if self.quantities:
             return self.quantities.codes(block, rows)
         assert self._levels
-        return self._levels.values.take(self._parts[block].load())
+        return self._levels.values.take(self.held.parts[block].load())
 
     @property
     def blanked(self) -> int:
@@ -328,7 +249,7 @@ class Collector:
         if held := self.quantities or self._kept:
             return held.blanked
         declared = {loose(text) for text in self.field.missing} - {""}
-        return int(self._counts[[loose(text) in declared for text in self._codes]].sum())
+        return int(self.held.counts[[loose(text) in declared for text in self.held.texts]].sum())
 
     def stray_words(self) -> dict[str, int]:
         """The words among its numbers or dates, with their counts, unless they were asked to stay."""
@@ -344,20 +265,9 @@ class Collector:
         return {text: rows for text, rows in evidence.present.items() if text not in evidence.numerals}
 
     def rows_of(self, text: str) -> Array:
-        """The rows that hold one of the texts seen so far, or a stray word."""
+        """The rows that hold one of the `stray_words`."""
         if self.quantities:
             return self.quantities.rows_of(
                 [each for each in self.quantities.remainders if each.remainder == text]
             )[0]
-        return self._rows_with([code for raw, code in self._codes.items() if clean(raw) == text])
-
-    def _rows_with(self, codes: list[int]) -> Array:
-        parts = (part for part in self._parts if part.form == "codes")
-        return np.concatenate(
-            [part.first_row + np.flatnonzero(np.isin(part.load(), codes)) for part in parts]
-        )
-
-
-def _respelled(text: str) -> str:
-    value = None if ZERO_PADDED.fullmatch(clean(text)) else bare_value(clean(text))
-    return text if value is None or abs(value) >= 2**53 else cell_text(value)
+        return self.held.rows_of({text})

@@ -54,9 +54,11 @@ def _word_breaks(texts: list[str]) -> float:
 
 
 def _carry_words(texts: list[str]) -> bool:
-    """Names and titles do. Hashes do not, nor does "Order 17", in which only the number changes."""
+    """Names and titles do. Hashes and tickers do not, nor "Order 17", whose only word never changes."""
     if _word_breaks(texts) >= 2:
         return True
+    if all(len(text) <= 4 and text.isupper() for text in texts):
+        return False
     words = [" ".join(_LETTERS.findall(text[:200])).lower() for text in texts]
     if 2 * sum(map(bool, words)) < len(texts) or len(set(words)) < 5:
         return False

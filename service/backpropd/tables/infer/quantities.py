@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.config.pace import pace
 from backpropd.tables.frame import MISSING
+from backpropd.tables.infer.held_cells import Part
 from backpropd.tables.infer.levels import commonest, grouped
 from backpropd.tables.infer.summary import describe_numbers, is_narrow
 from backpropd.tables.parse.cell_reader import DECLARED, BadCell, Garbled
@@ -22,14 +22,6 @@ from backpropd.tables.spool import Spool, Stored
 
 _MOST_FAULTS = 100  # different ones; the rest are counted with the last
 _GARBLED_SHARE = 0.02  # more show that the column has a second style, which would be lost
-
-
-class Part(NamedTuple):
-    """One block of a column."""
-
-    first_row: int
-    form: str  # "codes" into the column's texts, "plain" numbers or dates, or final "values"
-    load: Stored
 
 
 @dataclass

@@ -16,7 +16,6 @@ from backpropd.tables.problems import MOST_ADVISED, Problem, as_kind
 _SUMMARY = re.compile(r"\b(totals?|sum|average|avg|mean|median|overall)\b")
 _SUMS = "the line holds the totals of those above it"
 _FIRST_ROWS, _LAST_ROWS = 2, 5  # where units and notes stand
-_MOST_WORDS = 1000
 
 
 def stray_rows(
@@ -53,13 +52,14 @@ def stray_rows(
 def _worded_rows(frame: Frame, collector: Collector) -> Iterator[tuple[int, str, str]]:
     """Rows with a word among the column's numbers that may give them away, and why it does, if it does."""
     words = collector.stray_words()
+    are_rare = sum(words.values()) <= _FIRST_ROWS + _LAST_ROWS
     for word, count in words.items():
         key = loose(word)
         if key == loose(collector.title):
             reason = "repeats the header"
         elif TOTAL.fullmatch(key) or (count == 1 and _SUMMARY.search(key)):
             reason = "looks like a row of totals"
-        elif count == 1 and len(words) <= _MOST_WORDS:
+        elif count == 1 and are_rare:
             reason = ""
         else:
             continue

@@ -9,6 +9,7 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backpropd.tables.infer.evidence import Evidence
 from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.dates import monthly_order
 from backpropd.tables.parse.pieces import Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import clean
 
@@ -83,8 +84,12 @@ class Styles:
             elif self._separator == "," or not field.decimal_comma:
                 field.decimal_comma = False
                 self._assume_point(field, evidence, trained)
-        elif field.kind == pb.COLUMN_KIND_DATE and (order := self._order(evidence)) is not None:
-            field.day_first = order
+        elif field.kind == pb.COLUMN_KIND_DATE:
+            order = self._order(evidence)
+            if order is None and not field.HasField("day_first") and self.is_order_unclear(evidence):
+                order = monthly_order(evidence.moments.values())
+            if order is not None:
+                field.day_first = order
 
     def _assume_point(self, field: pb.Field, evidence: Evidence, trained: bool) -> None:
         for text, numeral in evidence.numerals.items():

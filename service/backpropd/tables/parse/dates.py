@@ -1,7 +1,7 @@
 """Dates and times of day as people write them. A time without a zone counts as UTC."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
@@ -102,6 +102,22 @@ def proven_order(moments: Iterable[Moment]) -> bool | None:
     """Whether the day comes first, by most of the dates that can be read only one way."""
     lead = sum((moment.month_first is None) - (moment.day_first is None) for moment in moments)
     return lead > 0 if lead else None
+
+
+def monthly_order(moments: Collection[Moment]) -> bool | None:
+    """Whether the day comes first, if one order gives the first of a month every time, for years on end."""
+    for day_first in (True, False):
+        days = (moment.day_first if day_first else moment.month_first for moment in moments)
+        dates = [
+            date.fromordinal(_EPOCH + int(seconds // 86_400))
+            for seconds in days
+            if seconds and abs(seconds) < 1e10
+        ]
+        if {each.day for each in dates} == {1} and min(
+            len({d.year for d in dates}), len({d.month for d in dates})
+        ) > 2:
+            return day_first
+    return None
 
 
 def _clock_micros(text: str) -> int | None:

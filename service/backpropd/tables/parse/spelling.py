@@ -12,7 +12,19 @@ _INVISIBLE = str.maketrans(dict.fromkeys("\xa0\u2007\u2009\u202f", " ") | dict.f
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv", "#wert!")
 # Both sets are in `loose` form. "None" or "-" may be an answer among words, but never among numbers.
 MISSING_AMONG_WORDS = frozenset({"", "?", "na", "n/a", "nan", "null", "<na>", "\\n", *_SPREADSHEET_ERRORS})
-MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {"none", "nil", "nat", "n.a.", ".", "-", "--", "–", "—"}
+MISSING_AMONG_NUMBERS = MISSING_AMONG_WORDS | {
+    "none",
+    "nil",
+    "nat",
+    "n.a.",
+    ".",
+    "..",
+    "...",
+    "-",
+    "--",
+    "–",
+    "—",
+}
 
 TOTAL = re.compile(r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|合计|合計|итого):?")
 BOOLEANS = {"false": False, "true": True}
