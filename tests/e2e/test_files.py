@@ -161,5 +161,5 @@ def test_labels_too_long_for_a_float_stay_apart(bp, save):
     table = pd.DataFrame({"x": list("abc") * 20, "y": labels * 20})
     for rows in (table, save(table)):
         bp.train(rows, "y", model="long-labels", **QUICK).wait()
-        assert list(map(int, bp.predict("long-labels", table[:3]).labels)) == labels
+        assert list(map(int, bp.predict("long-labels", table[:3]).values)) == labels
         assert bp.evaluate("long-labels", rows).metrics.accuracy == 1

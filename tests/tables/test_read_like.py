@@ -25,6 +25,7 @@ def content_of(cells):
         ([f"{n} kg" for n in MANY], ["5 kg", "500 g"], "same"),
         ([*MANY, "lost", "<5"], ["LOST", 7], "same"),
         ([*MANY, "lost", "<5"], [*MANY, "lost"], "same"),
+        ([*MANY, "true"], [*MANY, "true"], "same"),
         (["Leeds", "York"], ["LEEDS", "york.", "N/A"], "same"),
         (["02134", "00501"], ["501", "2134"], "same"),
     ],

@@ -8,6 +8,8 @@ import pytest
 
 from backprop import v1 as pb
 from backprop.wire import Cells, Texts
+from backpropd.config.settings import Location
+from backpropd.store.data_folder import owned_store
 from backpropd.tables import Conformer, FindingTally, read_cells
 from backpropd.tables.frame import UNSEEN
 from tests.tables.helpers import LIMITS, column_of, conform, kinds_of, read, table_of
@@ -94,3 +96,15 @@ def test_findings_count_the_rows_of_all_batches():
         latest = tally.add(batch)
     assert latest == tally.findings
     assert "15,001 rows, such as 'b' in row 6" in latest[0].message
+
+
+def test_texts_come_back_from_the_store(tmp_path):
+    notes = [f"née {name} of Leeds" for name in NAMES[1:]]
+    frame = read(
+        table_of(note=[*notes, ""], user_id=[f"u{row % 35}" for row in range(40)], y="ab" * 20)
+    ).frame
+    with owned_store(Location(tmp_path, "", "")) as store:
+        store.datasets.add(pb.Dataset(name="ds-texts"), frame)
+        loaded = store.datasets.load("ds-texts")
+    assert texts_of(loaded, "note") == [*notes, None]
+    assert texts_of(loaded.take(np.array([1, 36])), "user_id") == ["u1", "u1"]

@@ -82,7 +82,9 @@ def _with_short_start(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _is_bare(field: pb.Field) -> bool:
-    return field.kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER) and not field.missing
+    return field.kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER) and not (
+        field.missing or field.remainders
+    )
 
 
 class _Upload:

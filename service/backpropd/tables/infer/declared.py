@@ -75,11 +75,11 @@ def _counterparts(fields: Sequence[pb.Field], like: Sequence[pb.Field]) -> dict[
 
 
 def _copy_reading(other: pb.Field, field: pb.Field) -> None:
-    """All but what the cells themselves will fill in."""
+    """All but what the cells themselves will fill in. They replace the remainders once they are read."""
     name, position = field.name, field.position
     field.CopyFrom(other)
     field.name, field.position = name, position
-    for own in ("levels", "spellings", "remainders", "spelled", "folded", "assumed_point"):
+    for own in ("levels", "spellings", "spelled", "folded", "assumed_point"):
         field.ClearField(own)
 
 

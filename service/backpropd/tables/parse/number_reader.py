@@ -101,9 +101,9 @@ class NumberReader(QuantityReader):
         if self._unit == "%" and not numeral.unit and 0 < abs(value) < 1 and not self._lenient:
             raise BadCell(text, "has no percent sign, and the column's other numbers have one")
         factor = self.factor(numeral.unit)
-        value, declared = self._split_number(times(value, factor or 1))
         bound = "" if numeral.bound == self._unit else numeral.bound
-        return value, declared or bound + ("" if factor else numeral.unit)
+        value, remainder = times(value, factor or 1), bound + ("" if factor else numeral.unit)
+        return (value, remainder) if remainder and math.isfinite(value) else self._split_number(value)
 
     def factor(self, unit: str) -> float | None:
         """What turns a number in that unit into one of this column's, unless the unit is a remainder."""
