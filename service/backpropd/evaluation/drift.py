@@ -9,6 +9,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import counted, number, percent, quoted, value_text
 from backprop.wire import Array
+from backpropd.evaluation.swaps import swaps
 from backpropd.model.decisions import Decisions
 from backpropd.model.decisions.profile import Channel
 from backpropd.model.wording import finding, word
@@ -34,15 +35,29 @@ def measure(decisions: Decisions, batches: Iterable[Batch]) -> pb.Drift:
 def report(decisions: Decisions, counts: Array) -> pb.Drift:
     """`counts` is a sum of what `Profile.count` gave."""
     profile = decisions.needed_profile()
-    observed = counts.reshape(profile.expected.shape)
-    drift = pb.Drift(row_count=int(observed[0].sum()))
+    observed, joint = (
+        counts[: profile.expected.size].reshape(profile.expected.shape),
+        counts[profile.expected.size :],
+    )
+    drift, channels = pb.Drift(row_count=int(observed[0].sum())), profile.channels()
+    compared = [_compared(*each) for each in zip(channels, profile.expected, observed, strict=True)]
+    inputs = len(channels) - len(profile.held_out)
+    # A model is too sure of rows that it learnt from, and the fits that held rows out differ a little from
+    # it. Its answers to new rows lie near one or the other.
+    held_out = zip(compared[inputs:], channels[inputs:], profile.held_out, observed[inputs:], strict=True)
+    for own, channel, then, now in held_out:
+        drift.predictions.append(min(own, _compared(channel, then, now), key=_urgency))
+    if drift.row_count >= _FEWEST_ROWS:
+        for swap in swaps(profile, joint, [own.drifted for own in compared], drift.row_count, _LARGE):
+            column, names = compared[swap.channel], _bin_names(channels[swap.channel])
+            column.drifted, column.score = True, max(column.score, swap.score)
+            column.message = (
+                f"{names[swap.bins[0]]} and {names[swap.bins[1]]} look swapped: each goes with "
+                f"{quoted(compared[swap.partner].name)} as the other did in training"
+            )
     columns: dict[str, pb.ColumnDrift] = {}
-    for channel, then, now in zip(profile.channels(), profile.expected, observed, strict=True):
-        own = _compared(channel, then, now)
-        if channel.is_answer:
-            drift.predictions.append(own)
-        else:  # a number with remainders has two channels
-            columns[own.name] = max(columns.get(own.name, own), own, key=_urgency)
+    for own in compared[:inputs]:  # a number with remainders has two channels
+        columns[own.name] = max(columns.get(own.name, own), own, key=_urgency)
     drift.columns.extend(sorted(columns.values(), key=lambda column: -column.score))
     if drift.row_count < _ENOUGH_ROWS:
         shown = "nothing" if drift.row_count < _FEWEST_ROWS else "only a large change"

@@ -12,7 +12,7 @@ from backpropd.model import Model, Tensors
 from backpropd.model.chunks import chunks, read_column
 from backpropd.model.decisions import intervals, thresholds
 from backpropd.model.decisions.intervals import Answered, Period
-from backpropd.model.decisions.profile import learn_profile
+from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.decisions.reasons import learn_background
 from backpropd.model.stored import prefixed
 from backpropd.model.wording import finding
@@ -42,10 +42,11 @@ def calibrate(
     rows = _some(random, examples.usable, most)
     sample = examples.inputs(rows)
     shuffled = sample.take(random.permutation(len(rows))[:2048])
-    first = model.predict(shuffled)[0]
+    own = model.predict(shuffled)
+    first = own[0]
     ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
     rules = thresholds.rules_of(model)
-    profile = learn_profile(model.signature, rules, _table(examples), sample, answered.answers)
+    profile = learn_profile(_table(examples), sample, rules, own, answered.answers)
     extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
 
     if model.spec.optimize:

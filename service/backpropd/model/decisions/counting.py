@@ -1,4 +1,4 @@
-"""The kernels that watch live rows. Each is one call, since NumPy's several would slow a one-row answer."""
+"""The kernels that watch live rows. NumPy's many calls would slow a one-row answer."""
 
 import contextlib
 from collections.abc import Callable
@@ -15,24 +15,37 @@ BINS = 16  # of each channel. The first counts blanks.
 BLANK, BELOW, ABOVE = range(3)
 
 
-def count(numbers: Array, edges: Array, codes: Array, common: Array, into: Array) -> None:
-    """Adds the rows to `into`, [numbers and then codes, BINS].
+def place(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array) -> None:
+    """Fills `bins`, [rows, numbers and then codes].
 
     A number's bin is 1 and the count of its edges at or below it. A code's is 2 and its place among the
     common ones, or 1 if it is not there.
     """
     for row in range(len(numbers)):
         for j in range(len(edges)):
-            x, place = numbers[row, j], 1
+            x, found = numbers[row, j], 1
             for k in range(BINS - 2):
-                place += edges[j, k] <= x
-            into[j, 0 if np.isnan(x) else place] += 1
+                found += edges[j, k] <= x
+            bins[row, j] = 0 if np.isnan(x) else found
         for j in range(len(common)):
-            place = 1
+            found = 1
             for k in range(BINS - 2):
                 if common[j, k] == codes[row, j]:
-                    place = k + 2
-            into[len(edges) + j, 0 if codes[row, j] == -1 else place] += 1
+                    found = k + 2
+            bins[row, len(edges) + j] = 0 if codes[row, j] == -1 else found
+
+
+def tally(bins: Array, places: Array, layout: Array, into: Array) -> None:
+    """Adds the rows to `into`: BINS counts for each channel, and then the tables of `Pairs`."""
+    rows, channels = bins.shape
+    for row in range(rows):
+        for j in range(channels):
+            into[j * BINS + bins[row, j]] += 1
+        for pair in range(len(layout)):
+            first, second, start, width = layout[pair, 0], layout[pair, 1], layout[pair, 2], layout[pair, 4]
+            down, across = places[first, bins[row, first]], places[second, bins[row, second]]
+            if down >= 0 and across >= 0:
+                into[channels * BINS + start + down * width + across] += 1
 
 
 def strays(numbers: Array, codes: Array, limits: Array, into: Array) -> int:
@@ -58,7 +71,8 @@ def strays(numbers: Array, codes: Array, limits: Array, into: Array) -> int:
 
 
 class Kernels(NamedTuple):
-    count: Callable[[Array, Array, Array, Array, Array], None]  # type: ignore[assignment]
+    place: Callable[[Array, Array, Array, Array, Array], None]
+    tally: Callable[[Array, Array, Array, Array], None]
     strays: Callable[[Array, Array, Array, Array], int]
 
 
@@ -66,16 +80,17 @@ class Kernels(NamedTuple):
 def kernels() -> Kernels:
     """Compiled, or loaded from Numba's cache, for frames of any layout: no call compiles another form."""
     if numba.config.DISABLE_JIT:
-        return Kernels(count, strays)
+        return Kernels(place, tally, strays)
 
     def given(dtype: Any) -> Any:
         return numba.types.Array(dtype, 2, "A", readonly=True)
 
     floats, codes = (given(numba.float32), given(numba.float64)), given(numba.int32)
-    table, common, into = numba.float64[:, ::1], numba.int32[:, ::1], numba.int64[:, ::1]
+    table, indexes, bins = numba.float64[:, ::1], numba.int32[:, ::1], numba.uint8[:, :]
     return Kernels(
-        _compiled(count, [(numbers, table, codes, common, into) for numbers in floats]),
-        _compiled(strays, [(numbers, codes, table, into) for numbers in floats]),
+        _compiled(place, [(numbers, table, codes, indexes, bins) for numbers in floats]),
+        _compiled(tally, [(bins, indexes, indexes, numba.int64[:])]),
+        _compiled(strays, [(numbers, codes, table, numba.int64[:, ::1]) for numbers in floats]),
     )
 
 

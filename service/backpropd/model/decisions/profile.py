@@ -8,11 +8,14 @@ common    int32 [code channels, 14]: the codes that have a bin of their own, and
 counts    int64 [channels, 16]
 ranges    float64 [number columns, 2]: the least and the greatest value
 whole     bool [input channels]: whether no training row was blank
+coded     bool [input channels]: whether each bin stands for one value
+pairs     int32 [pairs, 2]: channels that are counted jointly too, in `joint`
+held_out  int64 [targets, 16]: the counts of answers to held-out rows, by the fits that held them out
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,19 +25,15 @@ from backprop.text import counted, percent, quoted, value_text
 from backprop.wire import Array, Texts
 from backpropd.model import Tensors
 from backpropd.model.decisions.counting import ABOVE, BELOW, BINS, BLANK, kernels
+from backpropd.model.decisions.pairs import Pairs
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
 from backpropd.model.wording import finding, word
-from backpropd.tables.frame import MISSING, Frame, coded_texts, has_codes, has_numbers
+from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
 
-_PLACES = BINS - 2
-_RANGES = 10  # that a number's ordinary values are cut into
-_FAR = 1e300
-_DECADE = 3.2e8  # seconds
+PLACES = BINS - 2
 _UNLIKELY = 1e-6
 _MOST_FINDINGS = 20
-# Finer steps of a probability tell more of the fit that gave it than of the rows.
-_CHANCES = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98])
 
 Seen = Counter[tuple[int, int]]
 
@@ -46,56 +45,10 @@ class Channel(NamedTuple):
     is_answer: bool
 
 
-def learn_profile(
-    signature: pb.Signature,
-    rules: Sequence[Rule],
-    table: Iterable[Frame],
-    sample: Frame,
-    answers: Sequence[Array],
-) -> Tensors:
-    """`table` has all the training rows, a part at a time, and `answers` are to rows like them."""
-    numbered, worded, coded = _input_fields(signature)
-    low, high = np.full(len(numbered), np.nan), np.full(len(numbered), np.nan)
-    whole = np.ones(len(numbered) + len(worded) + len(coded), np.bool_)
-    for part in table:
-        low, high = np.fmin(low, np.fmin.reduce(part.numbers)), np.fmax(high, np.fmax.reduce(part.numbers))
-        blank_texts = [(part.texts[field.name].codes < 0).any() for field in worded]
-        whole &= ~np.r_[
-            np.isnan(part.numbers).any(axis=0),
-            np.array(blank_texts, np.bool_),
-            (part.codes == MISSING).any(axis=0),
-        ]
-    ranges = np.nan_to_num(np.column_stack([low, high])).clip(-_FAR / 8, _FAR / 8)
-
-    numbers, split = _numbers(sample, worded), len(numbered)
-    known = [
-        column[: np.count_nonzero(~np.isnan(column))] for column in np.sort(numbers.T.astype(np.float64))
-    ]
-    edges = [
-        _edges(*_fences(field, values, *ends), [] if field.kind == pb.COLUMN_KIND_DATE else _cuts(values))
-        for field, values, ends in zip(numbered, known[:split], ranges.tolist(), strict=True)
-    ]
-    edges += [_edges(-_FAR, _FAR, _cuts(values)) for values in known[split:]]
-    answer_numbers, answer_codes = _answers(answers, rules)
-    for values, rule in zip(np.sort(answer_numbers.T.astype(np.float64)), rules, strict=False):
-        edges.append(_edges(-_FAR, _FAR, _cuts(values) if rule.positive is None else _CHANCES))
-    common = [_common(codes) for codes in (*sample.codes.T, *answer_codes.T)]
-    tensors = {
-        "edges": np.reshape(edges, (-1, _PLACES)).astype(np.float64),
-        "common": np.reshape(common, (-1, _PLACES)).astype(np.int32),
-        "counts": np.ones((len(edges) + len(common), BINS), np.int64),
-        "ranges": ranges,
-        "whole": whole,
-    }
-    counts = np.zeros_like(tensors["counts"])
-    Profile(signature, rules, tensors).count(sample, answers, counts)
-    return tensors | {"counts": counts}
-
-
 class Profile:
     def __init__(self, signature: pb.Signature, rules: Sequence[Rule], tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the signature."""
-        numbered, self._worded, coded = _input_fields(signature)
+        numbered, self._worded, coded = input_fields(signature.inputs)
         self._rules, self._kernels = rules, kernels()
         self._inputs, measured = [*numbered, *self._worded, *coded], len(numbered) + len(self._worded)
         self._targets = targets = list(signature.targets)
@@ -106,11 +59,11 @@ class Profile:
             array(tensors, "common", "i4", 2).copy(),
         )
         self.expected, whole = array(tensors, "counts", np.int64, 2).copy(), array(tensors, "whole", np.bool_)
-        self._ranges, self.size = array(tensors, "ranges", np.float64, 2).copy(), self.expected.size
+        self._ranges = array(tensors, "ranges", np.float64, 2).copy()
         levels = [[len(coded_texts(field))] for field in coded] + [[len(field.levels)] for field in labelled]
-        require(edges.shape == (measured + len(targets) - len(labelled), _PLACES), "profile.edges")
+        require(edges.shape == (measured + len(targets) - len(labelled), PLACES), "profile.edges")
         require((edges[:, 1:] >= edges[:, :-1]).all(), "profile.edges")
-        require(common.shape == (len(levels), _PLACES), "profile.common")
+        require(common.shape == (len(levels), PLACES), "profile.common")
         require(within(common, -1, np.inf) and (common < np.reshape(levels, (-1, 1))).all(), "profile.common")
         require(self.expected.shape == (len(edges) + len(common), BINS), "profile.counts")
         require(within(self.expected, 0, 2**40) and self.expected.any(axis=1).all(), "profile.counts")
@@ -120,7 +73,21 @@ class Profile:
         self._edges, self._answer_edges = edges[:measured], edges[measured:]
         self._common, self._answer_common = common[: len(coded)], common[len(coded) :]
 
-        counts = self.expected[: len(whole)]
+        counts, self.coded = self.expected[: len(whole)], array(tensors, "coded", np.bool_).copy()
+        self.pairs = Pairs(array(tensors, "pairs", np.int32, 2), counts)
+        self.joint, self.held_out = (
+            array(tensors, "joint", "i8").copy(),
+            array(tensors, "held_out", "i8", 2).copy(),
+        )
+        require(len(self.coded) == len(whole), "profile.coded")
+        require(len(self.joint) == self.pairs.size and within(self.joint, 0, 2**40), "profile.joint")
+        require(
+            self.held_out.shape == (len(targets), BINS) and within(self.held_out, 0, 2**40),
+            "profile.held_out",
+        )
+        require(self.held_out.any(axis=1).all(), "profile.held_out")
+        self.size = self.expected.size + self.pairs.size
+
         self._blank_shares = counts[:, 0] / counts.sum(axis=1)
         self._limits = np.zeros((len(whole), 3))
         self._limits[:measured, BELOW], self._limits[:measured, ABOVE] = self._edges[:, 0], self._edges[:, -1]
@@ -131,15 +98,18 @@ class Profile:
 
     def count(self, frame: Frame, outputs: Sequence[Array], into: Array) -> None:
         """Adds rows and their answers to `size` int64 counts."""
-        bins, count = into.reshape(self.expected.shape), self._kernels.count
-        count(_numbers(frame, self._worded), self._edges, frame.codes, self._common, bins)
-        numbers, codes = _answers(outputs, self._rules)
-        count(numbers, self._answer_edges, codes, self._answer_common, bins[len(self._inputs) :])
+        if len(into) != self.size:
+            raise ValueError("the counts are not this profile's")
+        bins, place = np.empty((frame.row_count, len(self.expected)), np.uint8), self._kernels.place
+        place(numbers_of(frame, self._worded), self._edges, frame.codes, self._common, bins)
+        numbers, codes = answer_channels(outputs, self._rules)
+        place(numbers, self._answer_edges, codes, self._answer_common, bins[:, len(self._inputs) :])
+        self._kernels.tally(bins, self.pairs.places, self.pairs.layout, into)
 
     def findings(self, frame: Frame, seen: Seen | None = None) -> list[pb.Finding]:
         """Of values that training never came near. With one `seen` for all its parts, a stream's add up."""
         strays = np.zeros(self._limits.shape, np.int64)
-        if not self._kernels.strays(_numbers(frame, self._worded), frame.codes, self._limits, strays):
+        if not self._kernels.strays(numbers_of(frame, self._worded), frame.codes, self._limits, strays):
             return []
         seen = Seen() if seen is None else seen
         seen.update(
@@ -190,13 +160,13 @@ class Profile:
         )
 
 
-def _input_fields(signature: pb.Signature) -> tuple[list[pb.Field], list[pb.Field], list[pb.Field]]:
-    fields = list(signature.inputs)
+def input_fields(fields: Sequence[pb.Field]) -> tuple[list[pb.Field], list[pb.Field], list[pb.Field]]:
+    """Those that have channels of numbers, of lengths and of codes."""
     worded = [field for field in fields if field.kind == pb.COLUMN_KIND_TEXT]
     return list(filter(has_numbers, fields)), worded, list(filter(has_codes, fields))
 
 
-def _numbers(frame: Frame, worded: Sequence[pb.Field]) -> Array:
+def numbers_of(frame: Frame, worded: Sequence[pb.Field]) -> Array:
     if not worded:
         return frame.numbers
     return np.column_stack([frame.numbers, *(_lengths(frame.texts[field.name]) for field in worded)])
@@ -206,48 +176,10 @@ def _lengths(texts: Texts) -> Array:
     return np.array([len(texts.levels[code]) if code >= 0 else np.nan for code in texts.codes.tolist()])
 
 
-def _answers(outputs: Sequence[Array], rules: Sequence[Rule]) -> tuple[Array, Array]:
+def answer_channels(outputs: Sequence[Array], rules: Sequence[Rule]) -> tuple[Array, Array]:
     """Predicted numbers and positive probabilities, or else the codes of the predicted classes."""
     first = outputs[0]
     if first.ndim == 2 and rules[0].positive is None:
         return first[:, :0], first.argmax(axis=1, keepdims=True).astype(np.int32)
     each = [out if out.ndim == 1 else out[:, rule.positive] for out, rule in zip(outputs, rules, strict=True)]
     return each[0][:, None] if len(each) == 1 else np.column_stack(each), np.empty((len(first), 0), np.int32)
-
-
-def _fences(field: pb.Field, ascending: Array, low: float, high: float) -> tuple[float, float]:
-    """Each lies as far beyond its end of the range as that end lies from its quartile, to suit long tails."""
-    if field.kind == pb.COLUMN_KIND_DATE:  # new rows have new dates
-        return low - max(high - low, _DECADE), high + max(high - low, _DECADE)
-    first, third = (
-        ascending[[len(ascending) // 4, 3 * len(ascending) // 4]] if len(ascending) else (low, high)
-    )
-    least = (high - low) / 10 or abs(low) or 1
-    below, above = low - max(first - low, least), high + max(high - third, least)
-    # What keeps well away from zero is far off at a fifth of its least value, whatever its spread.
-    return max(below, low / 5) if 20 * low > first > 0 else below, above
-
-
-def _cuts(ascending: Array) -> Array:
-    """Halfway between values, so that a float32 and a float64 of the same number fall in the same bin."""
-    ends = np.flatnonzero(np.diff(ascending.clip(-_FAR, _FAR)))
-    if len(ends) >= _PLACES - 2:
-        mass = np.diff(ends, prepend=-1, append=len(ascending) - 1).astype(np.float64)
-        for _ in range(8):  # a value that most rows have takes one range, and leaves the rest to the others
-            mass = np.minimum(mass, mass.sum() / _RANGES)
-        places = mass.cumsum().searchsorted(np.arange(1, _RANGES) * mass.sum() / _RANGES * (1 - 1e-9))
-        ends = ends[np.unique(places.clip(max=len(ends) - 1))]
-    cuts: Array = ascending[ends] / 2 + ascending[ends + 1] / 2
-    return cuts
-
-
-def _edges(below: float, above: float, cuts: Array | Sequence[float]) -> Array:
-    return np.concatenate([[below], cuts, [above] * (_PLACES - 1 - len(cuts))]).clip(below, above)
-
-
-def _common(codes: Array) -> Array:
-    """A rare code owes its place in the sample to luck, and would seem to dwindle in any other rows."""
-    counts = np.bincount(codes[codes >= 0])
-    ranked = np.argsort(-counts, kind="stable")[:_PLACES]
-    ranked = ranked[counts[ranked] >= max(5, len(codes) / 500)]
-    return np.pad(ranked, (0, _PLACES - len(ranked)), constant_values=-1)

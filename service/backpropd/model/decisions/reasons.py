@@ -20,7 +20,8 @@ from backpropd.model.stored import array, require, within
 from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts, has_codes, has_numbers, has_texts
 
 MOST_COLUMNS = 4096  # a row's work grows with their square
-_PASSES, _FEWEST_STARTS, _MOST_STARTS = 1024, 4, 64
+_FEWEST_STARTS, _MOST_STARTS = 4, 32
+_PASSES = 8192  # for one row: wide tables get fewer starts
 _NEIGHBOURS, _CANDIDATE_CELLS = 8, 2**15
 _CELLS_AT_ONCE = 2**17
 

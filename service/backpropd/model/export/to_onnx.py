@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from backprop import v1 as pb
+from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.export.inputs import encode
 from backpropd.model.export.network import forward
+from backpropd.model.heads.rule import Rule
 from backpropd.model.model import Model
 from backpropd.model.onnx.columns import Columns
 from backpropd.model.onnx.graph import Graph, Value
@@ -16,14 +18,23 @@ from backpropd.model.signature import targets_of
 def to_onnx(model: Model, version: str, findings: Sequence[pb.Finding] = ()) -> bytes:
     graph = Graph([field.name for field in model.signature.inputs])
     answers = _answers(Columns(graph, model.signature), model)
-    for target, answer in zip(targets_of(model.signature), answers, strict=True):
+    for target, rule, answer in zip(targets_of(model.signature), rules_of(model), answers, strict=True):
         if len(target.labels):
-            chosen = graph.ArgMax(answer, axis=1, keepdims=0, dtype=np.int64)
-            graph.output(target.prediction, graph.Gather(target.labels, chosen))
+            graph.output(target.prediction, graph.Gather(target.labels, _chosen(answer, rule)))
             graph.output(target.probabilities, answer, len(target.labels), classes=target.classes_json)
         else:
             graph.output(target.prediction, answer)
     return graph.serialize(version, "\n".join(found.message for found in findings))
+
+
+def _chosen(probabilities: Value, rule: Rule) -> Value:
+    """`Rule.choose`, in a graph."""
+    graph = probabilities.graph
+    if rule.positive is None or rule.threshold is None:
+        return graph.ArgMax(probabilities, axis=1, keepdims=0, dtype=np.int64)
+    chances = probabilities.columns(rule.positive).cast(np.float64)
+    flagged = graph.GreaterOrEqual(chances, np.float64(rule.threshold), dtype=np.bool_)
+    return graph.Where(flagged, np.int64(rule.positive), np.int64(1 - rule.positive), dtype=np.int64)
 
 
 def _answers(columns: Columns, model: Model) -> list[Value]:
