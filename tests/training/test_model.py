@@ -82,7 +82,7 @@ DAMAGE = [
 def test_a_damaged_model_is_refused_or_still_answers(preset, data, damage, at):
     model = trained(preset)
     tensors = model.tensors()
-    name = data.draw(st.sampled_from(sorted(tensors)))
+    name = data.draw(st.sampled_from(sorted(name for name in tensors if not name.startswith("extras."))))
     array = tensors.pop(name)
     with contextlib.suppress(InvalidArgument):
         loaded = Model.from_tensors(tensors | ({name: damage(array, at)} if damage else {}))

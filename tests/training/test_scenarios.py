@@ -116,8 +116,9 @@ def test_a_job_from_another_version_keeps_it_and_its_classes():
     assert outcome.model.signature == source.signature and outcome.evaluation.metrics.accuracy > 0.8
     with pytest.raises(InvalidArgument, match="hidden cannot change"):
         table.plan(source=source, hidden=[3])
+    two_classes = mixed(y=["cat", "dog"] * 150).fit(epochs=1).model
     with pytest.raises(InvalidArgument, match=r"row 1 has a class of 'y' that the starting model lacks"):
-        mixed(y=["fish", "cat"] * 150).fit(source=source)
+        mixed(y=["fish", "cat"] * 150).fit(source=two_classes)
 
 
 @pytest.mark.parametrize("outputs", [(0, 0, 0, 1), (0, 1, 1, 1)])

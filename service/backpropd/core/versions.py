@@ -8,6 +8,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
 from backpropd.model import Model, Tensors
+from backpropd.model.decisions import Decisions
 from backpropd.model.signature import targets_of
 from backpropd.tables import Conformer
 
@@ -24,6 +25,7 @@ def publication(
 ) -> tuple[pb.Version, Tensors]:
     """The version's record, and its file. Raises InvalidArgument."""
     model = Model.from_tensors(tensors)
+    Decisions(model)  # checks the extras
     _answer_a_row(model)
     version = pb.Version(
         model=name,

@@ -11,6 +11,8 @@ from backpropd.evaluation.importance import Sample, cells_of
 from backpropd.model import Model
 from backpropd.model.wording import finding
 
+_MOST_MARKED_CLASSES, _FEWEST_MARKED = 5, 20
+
 
 def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
     names = []
@@ -30,10 +32,11 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
             f"The model is no better than the baseline: always the {answer} of {quoted(*names)}. "
             "The columns may say nothing about it, or training was too short or its rate too high."
         )
-        yield finding("no_better_than_baseline", message, names)
+        yield finding("no_better_than_baseline", message, names, serious=True)
 
 
-def misfit(evaluation: pb.Evaluation, truths: list[Array], answers: list[Array]) -> Iterator[pb.Finding]:
+def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
+    truths, answers = sample.truths, sample.model.predict(sample.inputs)
     if evaluation.metrics.HasField("accuracy"):
         chances = np.min(
             [answer[np.arange(len(t)), t] for t, answer in zip(truths, answers, strict=True)], axis=0
@@ -47,25 +50,23 @@ def misfit(evaluation: pb.Evaluation, truths: list[Array], answers: list[Array])
         advice = (
             "It may be stuck in a local minimum: try another seed, more hidden neurons or longer training."
         )
-        yield finding("did_not_fit", f"The network did not fit: {problem}. {advice}")
+        yield finding("did_not_fit", f"The network did not fit: {problem}. {advice}", serious=True)
 
 
-def overfitting(history: Array, criterion: int) -> Iterator[pb.Finding]:
-    if not len(history):
-        return
-    best = int(history[:, criterion].argmin())
-    (train, held), (last_train, last_held) = history[best, :2], history[-1, :2]
-    start = history[0, 0]  # the yardstick: a loss next to nothing may double and mean nothing
-    if held > 2 * train and held - train > 0.3 * start:
-        sign = f"its validation loss is {held:.3g}, but its training loss only {train:.3g}"
-    elif last_train < train and last_held - held > 0.5 * start:
-        sign = (
-            f"after it, the validation loss rose from {held:.3g} to {last_held:.3g} as the training loss fell"
+def overfitting(losses: Array, best_epoch: int, *, weak: bool) -> Iterator[pb.Finding]:
+    """From each epoch's training and validation loss.
+
+    Epochs after the best do a sound model no harm, and a gap is usual while held-out rows still gain much.
+    """
+    (first_train, first_held), (train, held) = losses[0], losses[best_epoch - 1]
+    train = losses[-1, 0] if weak else train
+    if held > 3 * train and held > 0.7 * first_held and held - train > 0.3 * first_train:
+        message = (
+            f"The network learns its training rows by heart: their loss fell to {train:.3g}, but that of the "
+            f"held-out rows only to {held:.3g}. More rows would help most; so may dropout, weight decay or a "
+            "smaller network."
         )
-    else:
-        return
-    advice = "More rows would help most; so may dropout, weight decay or a smaller network."
-    yield finding("overfitting", f"The network is overfitting. Epoch {best + 1:,} was kept; {sign}. {advice}")
+        yield finding("overfitting", message)
 
 
 def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
@@ -75,12 +76,41 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
     for importance in evaluation.importances[:3]:
         values = cells_of(sample.inputs, importance.column)[0]
         for field, truth in zip(sample.model.signature.targets, sample.truths, strict=True):
-            if _gives_away(values, truth):
-                message = (
-                    f"{quoted(importance.column)} alone nearly gives {quoted(field.name)} away. If it is not "
-                    "known before the answer is, drop it and train again."
-                )
-                yield finding("target_leak", message, [importance.column])
+            if _gives_away(values[:2000], truth[:2000]):
+                what = f"alone nearly gives {quoted(field.name)} away"
+            elif 0 < len(field.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, truth)):
+                label = quoted(field.levels[marked[0]])
+                what = f"marks {marked[1]:.0%} of the rows of {label}, and next to no others"
+            else:
+                continue
+            message = f"{quoted(importance.column)} {what}. Is it known before the answer is?"
+            remedy = pb.Remedy(condition="if not", option="drop", values=[importance.column])
+            yield finding("target_leak", message, [importance.column], remedy, serious=True)
+
+
+def _marked_class(values: Array, labels: Array) -> tuple[int, float] | None:
+    """A class, and the large share of its rows that have values which the other classes all but lack."""
+    _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
+    region = np.where(
+        counts[kinds] >= 10, kinds + 1, 0
+    )  # each common value or gap, and all rare ones together
+    for label in np.unique(labels).tolist():
+        own = labels == label
+        if not _FEWEST_MARKED <= own.sum() <= 0.6 * len(labels):
+            continue
+        hits = np.bincount(region, own)
+        if (share := hits[hits >= 0.98 * np.bincount(region)].sum() / own.sum()) >= 0.7:
+            return label, float(share)
+        if (
+            labels.max() == 1 and values.dtype.kind == "f"
+        ):  # among more classes, one often lies apart by nature
+            for order in (np.argsort(values, kind="stable"), np.argsort(-values, kind="stable")):
+                hits = own[order].cumsum()
+                if (
+                    share := hits[hits >= 0.995 * np.arange(1, len(hits) + 1)].max(initial=0) / own.sum()
+                ) >= 0.85:
+                    return label, float(share)
+    return None
 
 
 def _gives_away(values: Array, truth: Array) -> bool:

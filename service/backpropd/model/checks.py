@@ -27,6 +27,7 @@ _RANGES: dict[str, tuple[float, float, str]] = {
     "epochs": (1, _LARGE, "[]"),
     "steps": (1, 10**18, "[]"),
     "validation_fraction": (0, 1, "[)"),
+    "folds": (2, 20, "[]"),
     "patience": (0, _LARGE, "[]"),
     "members": (1, 64, "[]"),
     "time_limit": (0, _LARGE, "(]"),

@@ -16,7 +16,7 @@ _SCATTERED_ROWS = 512  # each may bring in 64 KiB of its neighbours
 
 def chunks(frame: Frame, fields: Sequence[pb.Field]) -> Iterator[tuple[slice, Frame]]:
     """Consecutive rows, each run of them as a frame of these fields alone."""
-    select, read = _selector(frame, fields), 0
+    select, read = selector(frame, fields), 0
     step = max(16, _CHUNK_CELLS // max(1, frame.numbers.shape[1] + frame.codes.shape[1]))
     for start in range(0, frame.row_count, step):
         rows = slice(start, min(start + step, frame.row_count))
@@ -38,7 +38,7 @@ def gather(frame: Frame, fields: Sequence[pb.Field], rows: Array) -> Frame:
             blocks[-1][start : start + _SCATTERED_ROWS] = block[rows[start : start + _SCATTERED_ROWS]]
             _release(block)
     texts = {name: Texts(own.codes[rows], own.levels) for name, own in frame.texts.items()}
-    return _selector(frame, fields)(Frame(frame.fields, blocks[0], blocks[1], texts))
+    return selector(frame, fields)(Frame(frame.fields, blocks[0], blocks[1], texts))
 
 
 def read_column(frame: Frame, field: pb.Field) -> Array:
@@ -51,7 +51,7 @@ def read_column(frame: Frame, field: pb.Field) -> Array:
     return values
 
 
-def _selector(frame: Frame, fields: Sequence[pb.Field]) -> Callable[[Frame], Frame]:
+def selector(frame: Frame, fields: Sequence[pb.Field]) -> Callable[[Frame], Frame]:
     numbers = _columns([frame.number_slots[field.name] for field in fields if has_numbers(field)])
     codes = _columns([frame.code_slots[field.name] for field in fields if has_codes(field)])
     worded = [field.name for field in fields if has_texts(field)]

@@ -15,6 +15,7 @@ from backpropd.model.architecture import layer_plan, network_for, starting_membe
 from backpropd.model.heads import head_for
 from backpropd.model.heads.head import Head
 from backpropd.model.inputs.encoding import Encoding
+from backpropd.model.parts import Parts
 from backpropd.model.stored import Tensors, as_array, prefixed, under
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import backprop
@@ -36,6 +37,7 @@ class Model:
     network: Network
     members: Array  # [members, network.size]. The model's outputs are the mean of theirs.
     extras: Tensors = field(default_factory=dict)  # what training left for others than `predict` to read
+    parts: "Parts[Model] | None" = None
 
     @classmethod
     def untrained(cls, rows: TrainingRows) -> "Model":
@@ -57,7 +59,8 @@ class Model:
         network, members = file.read_networks(tensors, spec, encoding.features)
         outputs = int(network.layers[-1].neurons)
         head = head_for(spec, outputs).load(signature, spec.output_activation, outputs, tensors)
-        return cls(signature, spec, encoding, head, network, members, under("extras.", tensors))
+        parts = Parts.load(tensors, signature, cls.from_tensors)
+        return cls(signature, spec, encoding, head, network, members, under("extras.", tensors), parts)
 
     def tensors(self) -> Tensors:
         return {
@@ -67,6 +70,7 @@ class Model:
             **self.head.tensors(),
             **file.network_tensors(self.network, self.members),
             **prefixed("extras.", self.extras),
+            **(self.parts.tensors() if self.parts else {}),
         }
 
     def with_members(self, members: Array) -> "Model":
@@ -75,27 +79,33 @@ class Model:
         return replace(self, spec=spec, members=members)
 
     def with_spec(self, spec: pb.TrainingSpec) -> "Model":
-        """The start of further training, which outdates the extras."""
-        return replace(self, spec=without_layers(spec), extras={})
+        """The start of further training, which outdates the extras and the parts."""
+        return replace(self, spec=without_layers(spec), extras={}, parts=None)
 
     def with_extras(self, extras: Tensors) -> "Model":
         return replace(self, extras=self.extras | extras)
 
     @property
     def parameter_count(self) -> int:
-        return parameter_count(self.network) * len(self.members)
+        return parameter_count(self.network) * len(self.members) + sum(
+            m.parameter_count for m in self._others
+        )
 
     @property
     def nbytes(self) -> int:
         arrays = (self.members, self.head.prior, *self.encoding.tensors().values(), *self.extras.values())
-        return sum(array.nbytes for array in arrays) + 4 * self.signature.ByteSize()
+        own = sum(array.nbytes for array in arrays) + 4 * self.signature.ByteSize()
+        return own + sum(model.nbytes for model in self._others)
 
     def fingerprint(self) -> str:
-        return str(xxhash.xxh3_128_hexdigest(self.members.data))
+        digest = xxhash.xxh3_128()
+        for model in (self, *self._others):
+            digest.update(model.members.data)
+        return digest.hexdigest()
 
     def predict(self, frame: Frame) -> list[Array]:
         """For each target, its [rows, classes] probabilities or its [rows] values. All are finite."""
-        return self.head.decode(self.outputs(self.encode(frame)))
+        return self.parts.answer(frame, self._own_answers) if self.parts else self._own_answers(frame)
 
     def encode(self, frame: Frame) -> Inputs:
         """The network's inputs for a frame of just the signature's inputs."""
@@ -112,6 +122,13 @@ class Model:
             # Numbers so wild that they overflowed get the trivial answer.
             out[~np.isfinite(out).all(axis=1)] = self.head.trivial_outputs()
         return out
+
+    def _own_answers(self, frame: Frame) -> list[Array]:
+        return self.head.decode(self.outputs(self.encode(frame)))
+
+    @property
+    def _others(self) -> list["Model"]:
+        return self.parts.models if self.parts else []
 
     def _workspace(self, rows: int) -> Workspace:
         """This thread's room for a forward pass."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.text import percent, quoted
-from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.chunks import chunks, read_column
 from backpropd.model.decisions import intervals, thresholds
@@ -19,6 +18,7 @@ from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame, stacked
 from backpropd.training.examples import Examples
 from backpropd.training.fit import Judge
+from backpropd.training.holdout.splits import some
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 2**20
 _MOST_FOR_THRESHOLD = 200_000  # few of them may be positive
@@ -39,7 +39,7 @@ def calibrate(
     judges = held_out or forecasters or [Judge(model, examples.usable)]
     answered, found = _answered(judges, examples, most, random), list[pb.Finding]()
 
-    rows = _some(random, examples.usable, most)
+    rows = some(random, examples.usable, most)
     sample = examples.inputs(rows)
     shuffled = sample.take(random.permutation(len(rows))[:2048])
     own = model.predict(shuffled)
@@ -88,7 +88,7 @@ def _answered(
     judges: Sequence[Judge], examples: Examples, most: int, random: np.random.Generator
 ) -> Answered:
     total = sum(len(judge.rows) for judge in judges)
-    picks = [_some(random, judge.rows, -(-most * len(judge.rows) // total)) for judge in judges]
+    picks = [some(random, judge.rows, -(-most * len(judge.rows) // total)) for judge in judges]
     frames = [examples.inputs(rows) for rows in picks]
     answers = zip(
         *(judge.model.predict(frame) for judge, frame in zip(judges, frames, strict=True)), strict=True
@@ -118,7 +118,3 @@ def _period(examples: Examples, later: Backtest, sample: Frame) -> Period | None
         learnt_until = np.fmax.reduce(known[known < np.fmin.reduce(own)], initial=np.nan)
         reach = np.fmax(reach, np.fmax.reduce(own) - learnt_until)
     return Period(sample.number_slots[later.time], np.fmax.reduce(known), reach) if reach else None
-
-
-def _some(random: np.random.Generator, rows: Array, count: int) -> Array:
-    return rows if count >= len(rows) else np.sort(random.choice(rows, count, replace=False, shuffle=False))

@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
+
+import numpy as np
 
 from backprop import v1 as pb
 from backpropd.model import Model
+from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
-from backpropd.training import splits
-from backpropd.training.examples import Examples, prepare
-from backpropd.training.fit import FitPlan
+from backpropd.training.examples import prepare
+from backpropd.training.fit import FitPlan, row_losses
+from backpropd.training.forecasting import forecast
+from backpropd.training.holdout.plan import HoldOut
+from backpropd.training.holdout.splits import whole
 from backpropd.training.review import Outcome, review
 from backpropd.training.spec.presets import changed
 from backpropd.training.stage import Fitted, StagePlan
@@ -18,23 +24,55 @@ def course(
     spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None
 ) -> Generator[StagePlan, Fitted | None, Outcome]:
     """Yields each stage, and is sent its result: after the first stage None, if time has run out."""
-    examples = prepare(spec, frame, validation, source)
-    fitted = yield StagePlan(examples, _fits(spec, examples, source))
+    hold_out = HoldOut.choose(spec, prepare(spec, frame, validation, source), frame, source)
+    # Networks that have met most of a table before overfit it, and often lose to a fresh start.
+    may_restart = bool(source and spec.refit and hold_out.ancestry.covered and not hold_out.stale)
+    later = 1.0 * bool(hold_out.timeline)
+    fitted = yield StagePlan(
+        hold_out.examples, fits(spec, hold_out, source), share=1 / (1 + may_restart + later)
+    )
     assert fitted
-    return review(fitted, examples)
+    findings = []
+    if may_restart:
+        anew = replace(hold_out, new_rows=None)
+        fresh = yield StagePlan(anew.examples, fits(spec, anew, None), "a fresh start", 1 / (1 + later))
+        if fresh and not _clearly_better(fitted, fresh, hold_out):
+            message = (
+                "The table has the starting model's rows too. A fresh start did as well on the new ones, "
+                "and is the model that was published."
+            )
+            fitted, hold_out, findings = fresh, anew, [finding("fresh_start", message)]
+    ahead = None
+    if hold_out.timeline:
+        groups = hold_out.examples.groups if spec.group else None
+        ahead = yield from forecast(fitted.model, hold_out.examples, hold_out.timeline, spec, groups)
+    outcome = review(fitted, hold_out, ahead)
+    return outcome._replace(findings=outcome.findings + findings)
 
 
-def _fits(spec: pb.TrainingSpec, examples: Examples, source: Model | None) -> list[FitPlan]:
+def fits(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None) -> list[FitPlan]:
     """The fit to publish, and then any that only score it. Each has an encoding of its own."""
-    everything = [splits.whole(examples)]
-    if not spec.HasField("refit"):  # stored by 0.1.0, whose members each held out rows of their own
-        return [FitPlan(spec, splits.in_turns(examples, spec, spec.members) or everything, source)]
+    held_out, everything = hold_out.splits(spec), [whole(hold_out.examples)]
+    own = everything if spec.refit else held_out or everything
+    learnt, groups = own[0].training if len(own) == 1 else hold_out.examples.usable, hold_out.examples.groups
+    learnt = learnt if groups is None else np.flatnonzero(np.isin(groups, groups[learnt]))
+    published = FitPlan(spec, own, source, hold_out.ancestry.record(learnt, inherited=bool(source)))
     if not spec.refit:
-        return [FitPlan(spec, splits.in_turns(examples, spec, 1) or everything, source)]
-    held_out = splits.in_turns(examples, spec, splits.turns_needed(examples, spec))
-    members = math.ceil(spec.members / (2 * len(held_out) or 1))
-    judges = [
-        FitPlan(changed(spec, members=members, seed=spec.seed ^ turn), [split], source)
-        for turn, split in enumerate(held_out, 1)
+        return [published]
+    members = spec.members if spec.folds else math.ceil(spec.members / (2 * len(held_out) or 1))
+    judges = (changed(spec, members=members, seed=spec.seed ^ turn) for turn in range(1, len(held_out) + 1))
+    return [
+        published,
+        *(FitPlan(judge, [split], source) for judge, split in zip(judges, held_out, strict=True)),
     ]
-    return [FitPlan(spec, everything, source), *judges]
+
+
+def _clearly_better(continued: Fitted, fresh: Fitted, hold_out: HoldOut) -> bool:
+    """By more than a standard error, on the rows that both held out."""
+    losses = np.full((2, hold_out.examples.frames[0].row_count), np.nan)
+    for own, fitted in zip(losses, (continued, fresh), strict=True):
+        for model, rows in fitted.judges:
+            own[rows] = row_losses(model, hold_out.examples, rows, fresh.model.head)
+    gains = losses[1] - losses[0]
+    gains = gains[~np.isnan(gains)]
+    return len(gains) > 1 and bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

@@ -1,7 +1,7 @@
 """A job's table as rows to learn from: their columns, truths and weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.chunks import gather, read_column
+from backpropd.model.decisions.thresholds import positives
 from backpropd.model.heads.labels import known, label
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_rows import Steps, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.frame import UNSEEN, Frame
+from backpropd.tables.frame import UNSEEN, Frame, coded_texts, has_codes
 from backpropd.training.spec.roles import input_fields
 
 
@@ -30,6 +31,8 @@ class Examples:
     usable: Array  # the training table's rows that have a weight and every truth
     validation: Array | None  # and the validation table's
     findings: list[pb.Finding]
+    steps: Steps | None = None
+    groups: Array | None = None  # equal for rows of the training table that stay on one side of any split
 
     def inputs(self, rows: Array) -> Frame:
         """These rows, all of one table, as a model takes them."""
@@ -40,11 +43,28 @@ class Examples:
     def truths_of(self, rows: Array) -> list[Array]:
         return [truth[rows] for truth in self.truths]
 
+    def without(self, names: Collection[str]) -> "Examples":
+        """The same with fewer inputs."""
+        old = self.signature
+        inputs = [field for field in old.inputs if field.name not in names]
+        unused = [*old.unused, *(_unused(field) for field in old.inputs if field.name in names)]
+        return replace(
+            self, signature=pb.Signature(task=old.task, inputs=inputs, targets=old.targets, unused=unused)
+        )
+
     def only(self, rows: Array, spec: pb.TrainingSpec) -> TrainingRows:
         count = self.frames[0].row_count
         weights = np.zeros_like(self.weights[:count])
         weights[rows] = self.weights[rows]
-        return TrainingRows(spec, self.signature, self.frames[0], [t[:count] for t in self.truths], weights)
+        return TrainingRows(
+            spec,
+            self.signature,
+            self.frames[0],
+            [t[:count] for t in self.truths],
+            weights,
+            self.steps,
+            self.groups,
+        )
 
     def loss_weights(self, spec: pb.TrainingSpec) -> Array:
         """How much each row counts in the loss, with a mean of 1. Empty if all count the same."""
@@ -61,10 +81,11 @@ def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, sourc
     if source is None:
         signature, truths = _signature(spec, frame, weights)
     else:
-        batch = Conformer(source.signature).frame(frame, labelled=True)
-        signature, truths, frame = source.signature, list(batch.targets), batch.inputs
+        signature = _with_new_levels(spec, source.signature, frame)
+        batch = Conformer(signature).frame(frame, labelled=True)
+        truths, frame = list(batch.targets), batch.inputs
         findings += batch.findings
-        _refuse_new_classes(signature.targets, truths)
+    positives(spec, signature.targets)  # refuses an unknown one before any training
     usable = _usable(truths, weights, "dataset")
     if validation is None:
         return Examples(signature, [frame], truths, weights, usable, None, findings)
@@ -92,10 +113,12 @@ def _signature(spec: pb.TrainingSpec, frame: Frame, weights: Array) -> tuple[pb.
                 raise InvalidArgument(problem, "targets")
     inputs = input_fields(spec, frame.fields)
     used = {field.name for field in inputs + targets}
-    unused = [
-        pb.Field(name=f.name, kind=f.kind, position=f.position) for f in frame.fields if f.name not in used
-    ]
+    unused = [_unused(field) for field in frame.fields if field.name not in used]
     return pb.Signature(task=spec.task, inputs=inputs, targets=targets, unused=unused), truths
+
+
+def _unused(field: pb.Field) -> pb.Field:
+    return pb.Field(name=field.name, kind=field.kind, position=field.position)
 
 
 def _usable(truths: Sequence[Array], weights: Array, field: str) -> Array:
@@ -109,12 +132,25 @@ def _usable(truths: Sequence[Array], weights: Array, field: str) -> Array:
     return np.flatnonzero(usable).astype(np.int32)
 
 
-def _refuse_new_classes(fields: Sequence[pb.Field], truths: Sequence[Array]) -> None:
-    for field, labels in zip(fields, truths, strict=True):
-        if field.levels and (labels == UNSEEN).any():
-            row = int(np.argmax(labels == UNSEEN)) + 1
-            problem = f"row {row:,} has a class of {quoted(field.name)} that the starting model lacks"
-            raise InvalidArgument(f"{problem}; train a new model to add classes", "targets")
+def _with_new_levels(spec: pb.TrainingSpec, old: pb.Signature, frame: Frame) -> pb.Signature:
+    """A starting model's signature, with the table's new categories and classes after its own."""
+    signature = pb.Signature(task=spec.task, inputs=old.inputs, targets=old.targets, unused=old.unused)
+    batch, stored = Conformer(old).frame(frame, labelled=True), {field.name: field for field in frame.fields}
+    for field, name, truth in zip(signature.targets, spec.targets, batch.targets, strict=True):
+        if field.levels and len(new := np.flatnonzero(truth == UNSEEN)):
+            if spec.task != pb.TASK_MULTICLASS:
+                problem = f"row {new[0] + 1:,} has a class of {quoted(name)} that the starting model lacks"
+                raise InvalidArgument(
+                    f"{problem}, and that model tells only two apart; train a new one", "targets"
+                )
+            field.levels.extend(label(stored[name], read_column(frame, stored[name]), new)[0].levels)
+            field.levels[:] = dict.fromkeys(field.levels)
+    for field in signature.inputs:
+        if field.kind == pb.COLUMN_KIND_CATEGORY and field.name in stored and has_codes(stored[field.name]):
+            new = batch.inputs.codes[:, batch.inputs.code_slots[field.name]] == UNSEEN
+            codes = np.unique(frame.codes[:, frame.code_slots[field.name]][new])
+            field.levels.extend(coded_texts(stored[field.name])[code] for code in codes[codes >= 0].tolist())
+    return signature
 
 
 def _validation_weights(spec: pb.TrainingSpec, validation: Frame) -> Array:

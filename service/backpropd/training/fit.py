@@ -11,11 +11,13 @@ from backprop.errors import FailedPrecondition
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.architecture import multiplications, without_layers
+from backpropd.model.growth import grown
+from backpropd.model.heads.head import Head
 from backpropd.model.stored import prefixed
 from backpropd.nn.descent import new_epoch_state
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
-from backpropd.training.splits import Split
+from backpropd.training.holdout.splits import Split
 
 _OUTPUTS_AT_ONCE = 2**21
 
@@ -24,12 +26,12 @@ class FitPlan(NamedTuple):
     spec: pb.TrainingSpec
     splits: Sequence[Split]  # the members take them in turn
     source: Model | None = None  # to train on from
+    extras: Tensors | None = None
 
     def start(self, examples: Examples) -> Model:
-        if self.source:
-            return self.source.with_spec(self.spec).with_members(self.source.members[: self.spec.members])
-        rows = self.splits[0].training if len(self.splits) == 1 else examples.usable
-        return Model.untrained(examples.only(rows, self.spec))
+        rows = examples.only(self.splits[0].training if len(self.splits) == 1 else examples.usable, self.spec)
+        model = grown(self.source, rows) if self.source else Model.untrained(rows)
+        return model.with_extras(self.extras or {})
 
 
 class Judge(NamedTuple):
@@ -131,6 +133,15 @@ def runs(rows: Array, model: Model) -> list[Array]:
     """The rows in parts whose outputs take little memory, even with thousands of classes."""
     step = max(1, _OUTPUTS_AT_ONCE // len(model.head.scale))
     return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def row_losses(model: Model, examples: Examples, rows: Array, head: Head | None = None) -> Array:
+    """On the scale of `head`, or of the model's own."""
+    head, losses = head or model.head, []
+    for run in runs(rows, model):
+        pairs = zip(examples.truths_of(run), model.predict(examples.inputs(run)), strict=True)
+        losses.append(sum(head.row_losses(target, *pair) for target, pair in enumerate(pairs)))
+    return np.concatenate([np.zeros(0), *losses])
 
 
 def saved_state(saved: Tensors, name: str, like: Array) -> Array:

@@ -40,12 +40,12 @@ class Cycles(Encoder):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         """A date must have gone round to show a cycle."""
-        cycles = []
+        cycles, monthly = [], not rows.steps or rows.steps.monthly
         for column, field in enumerate(filter(has_numbers, rows.signature.inputs)):
             if field.kind in CYCLES:
                 values = read_column(rows.frame, field)[rows.weights > 0]
                 span = np.fmax.reduce(values) - np.fmin.reduce(values)
-                periods = [PERIODS[name] for name in CYCLES[field.kind]]
+                periods = [PERIODS[name] for name in CYCLES[field.kind] if name != "month" or monthly]
                 cycles += [
                     (column, p) for p in periods if field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * p
                 ]

@@ -8,6 +8,7 @@ from backprop import v1 as pb
 from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.export.inputs import encode
 from backpropd.model.export.network import forward
+from backpropd.model.export.parts import with_parts
 from backpropd.model.heads.rule import Rule
 from backpropd.model.model import Model
 from backpropd.model.onnx.columns import Columns
@@ -17,7 +18,10 @@ from backpropd.model.signature import targets_of
 
 def to_onnx(model: Model, version: str, findings: Sequence[pb.Finding] = ()) -> bytes:
     graph = Graph([field.name for field in model.signature.inputs])
-    answers = _answers(Columns(graph, model.signature), model)
+    columns = Columns(graph, model.signature)
+    answers = _answers(columns, model)
+    if model.parts:
+        answers = with_parts(columns, model.parts, answers, _answers)
     for target, rule, answer in zip(targets_of(model.signature), rules_of(model), answers, strict=True):
         if len(target.labels):
             graph.output(target.prediction, graph.Gather(target.labels, _chosen(answer, rule)))

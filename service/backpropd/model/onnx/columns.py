@@ -1,6 +1,8 @@
 """A graph's inputs, as the two blocks of a frame."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 
 import numpy as np
 
@@ -16,6 +18,7 @@ class Columns:
 
     def __init__(self, graph: Graph, signature: pb.Signature) -> None:
         self.graph, numbers, codes = graph, [], []
+        self._fields: Sequence[pb.Field] = signature.inputs
         places = {name: place for place, name in enumerate(matrix_columns(signature))}
         if places:
             matrix = graph.input(MATRIX, np.float64, len(places))
@@ -30,6 +33,15 @@ class Columns:
             self.numbers = self._without_markers(graph.side_by_side(numbers), fields)
         if codes:
             self.codes = graph.side_by_side(codes)
+
+    def only(self, fields: Sequence[pb.Field]) -> "Columns":
+        """The same inputs, as a model that takes just some of them sees them."""
+        fewer, names = copy(self), {field.name for field in fields}
+        for block, has in (("numbers", has_numbers), ("codes", has_codes)):
+            if places := [place for place, f in enumerate(filter(has, self._fields)) if f.name in names]:
+                setattr(fewer, block, getattr(self, block).columns(places))
+        fewer._fields = fields
+        return fewer
 
     def _codes(self, field: pb.Field) -> Value:
         table = {text: code for code, text in enumerate(coded_texts(field))}

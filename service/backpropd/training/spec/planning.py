@@ -16,6 +16,7 @@ from backpropd.model.architecture import (
     output_activation,
 )
 from backpropd.model.checks import read_layers, set_options
+from backpropd.model.decisions.thresholds import check_request
 from backpropd.model.encoders.cycles import CYCLES
 from backpropd.model.heads import head_for
 from backpropd.model.inputs.knots import STEP_KNOTS
@@ -23,7 +24,7 @@ from backpropd.model.wording import word
 from backpropd.nn.network import Network, build, parameter_count, unit_count
 from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
-from backpropd.training.spec import presets, roles
+from backpropd.training.spec import holding_out, presets, roles
 from backpropd.training.spec.options import SHAPE_OPTIONS, check_loss, check_options
 from backpropd.training.spec.presets import MOST_TURNS, Shape
 
@@ -70,12 +71,17 @@ def plan(
     else:
         needed = [field.name for field in source.signature.inputs]
         _check_source(spec, list(columns), source)
+        _make_room_for_classes(spec, targets[0], source)
+        if spec.task != pb.TASK_MULTICLASS:
+            presets.default(spec, positive=source.spec.positive, optimize=source.spec.optimize)
         shape = inherit(spec, source)._replace(rows=rows, validated=validation is not None)
     if validation is not None:
         _check_validation(spec, validation, needed)
 
+    holding_out.resolve(spec, dataset, validated=validation is not None)
     network = complete(spec, shape, limits, source)
-    if spec.patience and not spec.validation_fraction and validation is None:
+    check_request(spec, held_out=bool(spec.validation_fraction or spec.folds or validation))
+    if spec.patience and not (spec.validation_fraction or spec.folds or validation):
         raise InvalidArgument("patience needs validation rows: a validation_fraction, or a table", "patience")
     if spec.validation_fraction and rows < 2:
         raise InvalidArgument("one row cannot be split into training and validation", "validation_fraction")
@@ -100,6 +106,9 @@ def inherit(spec: pb.TrainingSpec, source: Model) -> Shape:
         if name in given and given[name] != fixed.get(name):
             raise InvalidArgument(f"{name} cannot change when training starts from another model", name)
     task = source.signature.task
+    if (task, spec.task) == (pb.TASK_BINARY, pb.TASK_MULTICLASS) and _can_widen(source):
+        task = spec.task
+        fixed |= {"output_activation": pb.ACTIVATION_SOFTMAX, "loss": pb.LOSS_CROSS_ENTROPY}
     if spec.task not in (0, task) and (spec.task, task == pb.TASK_REGRESSION) != (
         pb.TASK_CLASSIFICATION,
         False,
@@ -156,6 +165,17 @@ def _shape(inputs: Sequence[pb.Column], rows: int, targets: int, classes: int, v
     return Shape(rows, count, flags, len(categories), levels, targets, classes, validated)
 
 
+def _can_widen(source: Model) -> bool:
+    return source.spec.loss in (pb.LOSS_BINARY_LOG_LOSS, pb.LOSS_CROSS_ENTROPY)
+
+
+def _make_room_for_classes(spec: pb.TrainingSpec, target: pb.Column, source: Model) -> None:
+    """A model of two classes becomes one of several, if the table has more."""
+    open_task = spec.task in (pb.TASK_UNSPECIFIED, pb.TASK_CLASSIFICATION)
+    if open_task and source.signature.task == pb.TASK_BINARY and target.distinct > 2 and _can_widen(source):
+        spec.task = pb.TASK_MULTICLASS
+
+
 def _check_source(spec: pb.TrainingSpec, names: Sequence[str], source: Model) -> None:
     inputs, targets = source.signature.inputs, [field.name for field in source.signature.targets]
     if _find_all(names, targets, "targets") != spec.targets:
@@ -187,8 +207,8 @@ def _find_all(names: Sequence[str], wanted: Sequence[str], field: str) -> list[s
 
 def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int) -> int:
     size = dtype_of(spec).itemsize
-    fits = 1 + MOST_TURNS * spec.refit  # each encodes the table in its own way
-    members = spec.members + max(MOST_TURNS, spec.members // 2) * spec.refit
+    fits = 1 + (spec.folds or MOST_TURNS) * spec.refit  # each encodes the table in its own way
+    members = spec.members + (spec.folds * spec.members or max(MOST_TURNS, spec.members // 2)) * spec.refit
     row = (
         fits * ((shape.numbers + shape.flags + shape.targets) * size + 4 * shape.categories)
         + 8 * members

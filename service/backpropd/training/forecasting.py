@@ -1,0 +1,224 @@
+"""Forecasts beyond a table's last date, by a blend of recipes that a backtest has weighed.
+
+No recipe wins everywhere, and one backtest is too noisy to pick a single winner.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.encoders.cycles import PERIODS
+from backpropd.model.parts import Horizon, Part, Parts, Trend
+from backpropd.model.training_rows import Steps
+from backpropd.tables.frame import has_numbers
+from backpropd.training.examples import Examples
+from backpropd.training.fit import FitPlan, Judge, row_losses
+from backpropd.training.holdout.dates import Timeline
+from backpropd.training.holdout.splits import Split, some
+from backpropd.training.spec.presets import changed
+from backpropd.training.stage import Fitted, StagePlan
+
+_BACKTEST_SHARE = 0.25
+_MOST_BACKTEST_ROWS = 100_000
+_SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
+_LEAST_WEIGHT = 0.1  # beside the best recipe's
+_TREND_STEPS = 5  # the trend is that of the latest so many
+
+
+class Recipe(NamedTuple):
+    levels: int  # that a step has: 0 learns the seasons alone, and more start from a more recent level
+    trend: bool
+    thorough: bool  # else brief and smooth, for noisy series
+
+
+_RECIPES = (
+    Recipe(0, trend=False, thorough=False),
+    Recipe(1, trend=False, thorough=False),
+    Recipe(1, trend=True, thorough=False),
+    Recipe(6, trend=False, thorough=True),
+    Recipe(6, trend=True, thorough=True),
+)
+
+
+class Forecast(NamedTuple):
+    model: Model
+    backtests: list[Judge]  # in order of time
+
+
+def forecast(
+    inside: Model, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec, groups: Array | None
+) -> Generator[StagePlan, Fitted | None, Forecast | None]:
+    """`inside` goes on answering the dates that training had. Backtests leave out `groups` that they met."""
+    teacher = _Teacher(inside, examples.without(_stand_ins(examples, timeline)), timeline, spec)
+    recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
+    *earlier, latest = _backtest_splits(timeline, spec, groups)
+    teacher.expect(len(recipes) * (2 + len(earlier)))
+    tried = yield from teacher.teach(dict.fromkeys(recipes, 1.0), latest.training, "backtest")
+    if tried is None:
+        return None
+    rows = some(np.random.default_rng(0), latest.held_out, 20_000)
+    losses = np.array(
+        [row_losses(teacher.joined([part], latest.training), examples, rows).mean() for part in tried]
+    )
+    weights = (max(losses.min(), 1e-300) / np.maximum(losses, 1e-300)) ** _SHARPNESS
+    weights *= weights >= _LEAST_WEIGHT
+    blend = {r: float(w) for r, w in zip(recipes, weights / weights.sum(), strict=True) if w}
+    chosen = [part._replace(weight=blend[r]) for r, part in zip(recipes, tried, strict=True) if r in blend]
+
+    backtests = []
+    teacher.expect(len(blend) * (1 + len(earlier)))
+    for split in earlier:
+        if (parts := (yield from teacher.teach(blend, split.training, "earlier backtest"))) is None:
+            return None
+        backtests.append(Judge(teacher.joined(parts, split.training), split.held_out))
+    backtests.append(Judge(teacher.joined(chosen, latest.training), latest.held_out))
+    parts = yield from teacher.teach(blend, timeline.rows, "forecaster")
+    return (
+        None
+        if parts is None
+        else Forecast(teacher.joined(parts, timeline.rows, inside.head.prior), backtests)
+    )
+
+
+class _Teacher:
+    def __init__(self, inside: Model, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec) -> None:
+        self._inside, self._timeline, self._spec, self._stages_left = inside, timeline, spec, 1
+        count = examples.frames[0].row_count
+        self._examples = replace(
+            examples, frames=examples.frames[:1], truths=[t[:count] for t in examples.truths], validation=None
+        )
+
+    def expect(self, stages: int) -> None:
+        self._stages_left = stages
+
+    def teach(
+        self, blend: dict[Recipe, float], rows: Array, name: str
+    ) -> Generator[StagePlan, Fitted | None, list[Part[Model]] | None]:
+        parts = []
+        for index, (recipe, weight) in enumerate(blend.items(), 1):
+            examples, trend = self._examples_for(recipe, rows)
+            fit = FitPlan(self._spec_for(recipe, len(rows)), [Split(rows, rows[:0])])
+            fitted = yield StagePlan(
+                examples, [fit], f"{name} {index} of {len(blend)}", 1 / self._stages_left
+            )
+            if fitted is None:
+                return None
+            self._stages_left -= 1
+            parts.append(Part(weight, fitted.model, trend))
+        return parts
+
+    def joined(self, parts: Sequence[Part[Model]], rows: Array, prior: Array | None = None) -> Model:
+        """A model that forecasts beyond these rows, and whose baseline knows no later ones."""
+        times, inside = self._timeline.times[rows], self._inside
+        column = [field.name for field in inside.signature.inputs if has_numbers(field)].index(
+            self._timeline.field.name
+        )
+        horizon = Horizon(column, float(times.max()), float(np.ptp(times)) or 1.0)
+        if prior is None:
+            prior = type(inside.head).learn(self._examples.only(rows, inside.spec)).prior
+        joined = replace(inside.parts or Parts(), forecasters=parts, horizon=horizon)
+        return replace(inside, head=replace(inside.head, prior=prior), parts=joined)
+
+    def _spec_for(self, recipe: Recipe, rows: int) -> pb.TrainingSpec:
+        spec = self._spec
+        epoch_steps = -(-rows // (spec.batch_size or rows))
+        epochs = spec.epochs or -(-spec.steps // epoch_steps)
+        steps = (
+            max(epochs * epoch_steps, 1000)
+            if recipe.thorough
+            else max(epochs * epoch_steps // 4, 2 * epoch_steps, 300)
+        )
+        bins = spec.bins if recipe.thorough else min(spec.bins, 8)
+        return changed(spec, members=1, patience=0, epochs=None, steps=steps, bins=bins)
+
+    def _examples_for(self, recipe: Recipe, rows: Array) -> tuple[Examples, Trend | None]:
+        examples, known = self._examples, self._timeline.times[rows]
+        end, span = known.max(), np.ptp(known) or 1.0
+        step, ago = (
+            _step(self._timeline.field, known),
+            np.nan_to_num(end - self._timeline.times).clip(0, span),
+        )
+        weights, truths, trend = examples.weights[: len(ago)], examples.truths, None
+        if recipe.levels > 1:
+            weights = weights * 0.5 ** (4 * ago / span)
+        if recipe.trend:
+            trend = Trend(*np.array([_trend(truth[rows], ago[rows], step) for truth in truths]).T.copy())
+            recent = np.minimum(ago, _TREND_STEPS * step)
+            truths = [
+                truth / np.maximum(1 - rate * recent, 0.2) + slope * recent
+                for truth, rate, slope in zip(truths, *trend, strict=True)
+            ]
+        steps = Steps(
+            self._timeline.field.name, end, step / recipe.levels if recipe.levels else 0, recipe.thorough
+        )
+        periods = (ago * (20 / span)).astype(np.int64)
+        return replace(
+            examples, truths=truths, weights=weights, usable=rows, steps=steps, groups=periods
+        ), trend
+
+
+def _step(field: pb.Field, times: Array) -> float:
+    """A stretch whose mean no cycle moves: a year, or whole weeks or days where there are not two years."""
+    span = float(np.ptp(times)) or 1.0
+    if field.kind == pb.COLUMN_KIND_DATE:
+        if span >= 1.95 * PERIODS["year"]:
+            return PERIODS["year"]
+        for period in (PERIODS["week"], PERIODS["day"]):
+            if span >= 2 * period:
+                return max(1, span / 6 // period) * period
+    return span / 6
+
+
+def _trend(values: Array, ago: Array, step: float) -> tuple[float, float]:
+    """A rate, or a slope for values that may be negative: of a line through the latest steps' means."""
+    steps = (ago // step).astype(np.int64)
+    recent = steps < min(_TREND_STEPS, max(2, int(ago.max() / step + 0.05)))
+    counts = np.bincount(steps[recent])
+    means, times = (
+        np.bincount(steps[recent], x[recent])[counts > 0] / counts[counts > 0] for x in (values, -ago)
+    )
+    if len(means) < 2 or not np.isfinite(means).all():
+        return 0, 0
+    slope, level = np.polyfit(times / step, means, 1, w=np.sqrt(0.7 ** np.arange(len(means))))
+    if values.min() < 0:
+        return 0, slope / step
+    return slope / step / (max(level, means[0] / 2) or 1), 0
+
+
+def _stand_ins(examples: Examples, timeline: Timeline) -> list[str]:
+    """Other inputs that only tell the time, such as a year or a running number."""
+    rows = timeline.rows[:: max(1, len(timeline.rows) // 20_000)]
+    rows = rows[np.argsort(timeline.times[rows], kind="stable")]
+    firsts = np.flatnonzero(np.diff(timeline.times[rows], prepend=-np.inf))
+    frame, names = examples.inputs(rows), []
+    for field, values in zip(filter(has_numbers, frame.fields), frame.numbers.T, strict=True):
+        if field.name != timeline.field.name and not np.isnan(values).all():
+            lows, highs = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+            rising = not (lows[1:] < highs[:-1]).any() and np.isnan(lows).mean() < 0.5
+            ranks = np.argsort(np.argsort(values[~np.isnan(values)], kind="stable"))
+            alike = field.kind == pb.COLUMN_KIND_DATE and abs(
+                ranks - np.arange(len(ranks))
+            ).mean() < 0.1 * len(ranks)
+            names += [field.name] * bool(rising or alike)
+    return names
+
+
+def _backtest_splits(timeline: Timeline, spec: pb.TrainingSpec, groups: Array | None) -> list[Split]:
+    """The latest period, or for folds so many periods, each with the rows before it."""
+    rows, times, random = timeline.rows, timeline.times[timeline.rows], np.random.default_rng(spec.seed)
+    shares = np.arange(1, spec.folds + 1) / (spec.folds + 1) if spec.folds else [1 - _BACKTEST_SHARE]
+    cuts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), np.unique(times)[2]))
+    splits = []
+    for start, end in zip(cuts, [*cuts[1:], np.inf], strict=True):
+        before, held_out = rows[times < start], rows[(times >= start) & (times < end)]
+        if groups is not None and len(new := held_out[~np.isin(groups[held_out], groups[before])]) >= 20:
+            held_out = new
+        splits.append(
+            Split(some(random, before, _MOST_BACKTEST_ROWS), some(random, held_out, _MOST_BACKTEST_ROWS))
+        )
+    return splits

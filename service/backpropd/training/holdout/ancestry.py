@@ -1,0 +1,74 @@
+"""Remembers which rows a model and its ancestors learnt from, so that a retrain is scored on others.
+
+Each generation leaves a Bloom filter of its new rows: two bytes a row, and no row's values. A filter may take
+a new row for an old one, but never the reverse.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from backprop.wire import Array
+from backpropd.model import Model, Tensors
+from backpropd.model.stored import array, require
+from backpropd.training.examples import Examples
+from backpropd.training.holdout.row_hashes import (
+    mixed,
+    number_hashes,
+    row_hashes,
+    telling_fields,
+    text_hashes,
+)
+
+_COUNTS = "ancestry.rows"  # int64: how many rows each generation's filter holds
+_PROBES, _MOST_BYTES = 4, 2**22
+
+
+class Ancestry:
+    def __init__(self, examples: Examples, source: Model | None) -> None:
+        self._keys, extras = _keys(examples), source.extras if source else {}
+        self.known = source is None or _COUNTS in extras  # a version of 0.1.0, or a live one, kept no record
+        self._counts = array(extras, _COUNTS, np.int64).tolist() if _COUNTS in extras else []
+        self._filters = [array(extras, f"ancestry.{index}", np.uint8) for index in range(len(self._counts))]
+        require(all(map(len, self._filters)), _COUNTS)
+        self.seen = np.full(len(self._keys), not self.known)
+        for bits in self._filters:
+            probes = (bits[place] & mask > 0 for place, mask in _probes(self._keys, len(bits)))
+            self.seen |= np.logical_and.reduce(list(probes))
+
+    @property
+    def covered(self) -> bool:
+        """Whether the table has nearly all rows that the ancestors learnt from."""
+        return self.known and self.seen.sum() >= 0.9 * sum(self._counts)
+
+    def record(self, rows: Array, *, inherited: bool = True) -> Tensors:
+        """The extras of a model that learns from these rows, and perhaps from the ancestors' too."""
+        if inherited and not self.known:
+            return {}
+        new = self._keys[rows[~self.seen[rows]] if inherited else rows]
+        bits = np.zeros(min(2 * len(new) + 8, _MOST_BYTES), np.uint8)
+        for place, mask in _probes(new, len(bits)):
+            np.bitwise_or.at(bits, place, mask)
+        filters, counts = [*self._filters * inherited, bits], [*self._counts * inherited, len(new)]
+        return {f"ancestry.{i}": own for i, own in enumerate(filters)} | {_COUNTS: np.array(counts, np.int64)}
+
+
+def _keys(examples: Examples) -> Array:
+    """A row is its inputs, its targets, and how many equal rows stand above it."""
+    keys = row_hashes(examples.frames[0], telling_fields(examples.signature.inputs))
+    for field, truth in zip(examples.signature.targets, examples.truths, strict=True):
+        own = truth[: len(keys)]
+        keys = mixed(keys + (text_hashes(field.levels)[own] if field.levels else number_hashes(own)))
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    keys[order] += (np.arange(len(keys)) - ordered.searchsorted(ordered)).astype(np.uint64)
+    return keys
+
+
+def _probes(keys: Array, size: int) -> Iterator[tuple[Array, Array]]:
+    for _ in range(_PROBES):
+        keys = mixed(keys + np.uint64(1))
+        yield (
+            ((keys >> np.uint64(3)) % np.uint64(size)).astype(np.intp),
+            np.uint8(1) << (keys.astype(np.uint8) & 7),
+        )

@@ -1,0 +1,64 @@
+"""Hashes of cells and rows, which are the same in every table that has the same values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.chunks import chunks
+from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
+
+_MOST_COLUMNS = 64  # of a wider table, evenly spaced ones tell rows apart as well
+
+
+def telling_fields(fields: Sequence[pb.Field]) -> Sequence[pb.Field]:
+    return fields[:: -(-len(fields) // _MOST_COLUMNS)]
+
+
+def mixed(values: Array) -> Array:
+    """SplitMix64's scrambling of uint64."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(values ^ (values >> np.uint64(31)))
+
+
+def number_hashes(values: Array) -> Array:
+    """One table may keep as float32 what another keeps as float64. Whole numbers keep every digit."""
+    with np.errstate(over="ignore"):
+        rounded = np.where(values == np.rint(values), values, values.astype(np.float32)).astype(np.float64)
+    return np.where(np.isnan(rounded), np.inf, rounded + 0.0).view(np.uint64)
+
+
+def text_hashes(texts: Sequence[str]) -> Array:
+    """To be indexed by codes, of which MISSING and UNSEEN count from the end."""
+    return np.array([*(xxhash.xxh3_64_intdigest(text.encode()) for text in texts), 2, 1], np.uint64)
+
+
+class CellHasher:
+    def __init__(self, frame: Frame, fields: Sequence[pb.Field]) -> None:
+        self._fields, self._salts = fields, text_hashes([field.name for field in fields])[:-2]
+        self._numbers = [index for index, field in enumerate(fields) if has_numbers(field)]
+        self._texts = {
+            index: text_hashes(coded_texts(field) if has_codes(field) else frame.texts[field.name].levels)
+            for index, field in enumerate(fields)
+            if not has_numbers(field)
+        }
+
+    def __call__(self, part: Frame) -> Array:
+        """uint64 [rows, fields], for some of the frame's rows and just these fields."""
+        cells = np.empty((part.row_count, len(self._fields)), np.uint64)
+        cells[:, self._numbers] = number_hashes(part.numbers)
+        for index, hashes in self._texts.items():
+            name = self._fields[index].name
+            codes = (
+                part.codes[:, part.code_slots[name]] if name in part.code_slots else part.texts[name].codes
+            )
+            cells[:, index] = hashes[codes]
+        return mixed(cells + self._salts)
+
+
+def row_hashes(frame: Frame, fields: Sequence[pb.Field]) -> Array:
+    hasher = CellHasher(frame, fields)
+    return np.concatenate([hasher(chunk).sum(axis=1) for _, chunk in chunks(frame, fields)])

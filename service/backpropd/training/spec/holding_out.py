@@ -1,0 +1,52 @@
+"""Checks, at submission, the options that say how rows are held out."""
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backprop.text import quoted
+from backpropd.model.wording import word
+from backpropd.tables import find_column
+from backpropd.tables.frame import NUMBER_KINDS
+from backpropd.training.spec import presets
+
+_GROUP_KINDS = {pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT}  # a dataset may lack their values
+
+
+def resolve(spec: pb.TrainingSpec, dataset: pb.Dataset, *, validated: bool) -> None:
+    """Gives `time` and `group` their columns' real names, and turns on what they and `folds` need."""
+    columns = {column.name: column for column in dataset.columns}
+    for option in ("time", "group"):
+        if name := getattr(spec, option):
+            name = list(columns)[find_column(list(columns), name, option)]
+            setattr(spec, option, name)
+            if name in (*spec.targets, spec.weight) or columns[name].kind == pb.COLUMN_KIND_DROPPED:
+                raise InvalidArgument(
+                    f"{quoted(name)} is a target, the weight or dropped, so it cannot be the {option}", option
+                )
+            if spec.split == pb.SPLIT_RANDOM or (option, spec.split) == ("time", pb.SPLIT_GROUP):
+                raise InvalidArgument(
+                    f"a {word(pb.Split, spec.split)} split has no use for a {option} column", "split"
+                )
+    if spec.time and columns[spec.time].kind not in NUMBER_KINDS:
+        remedy = pb.Remedy(option="kinds", column=spec.time, values=["date"])
+        raise InvalidArgument(f"{quoted(spec.time)} holds neither dates nor numbers", "time", [remedy])
+    if spec.group and (column := columns[spec.group]).kind in _GROUP_KINDS and not column.texts_kept:
+        problem = (
+            f"the dataset has no values of {quoted(spec.group)}: none repeats, or an earlier release read it"
+        )
+        remedy = pb.Remedy(
+            condition="to keep them, upload it again", option="kinds", column=spec.group, values=["category"]
+        )
+        raise InvalidArgument(problem, "group", [remedy])
+    if spec.layers and (spec.time or spec.split == pb.SPLIT_TIME):
+        raise InvalidArgument("a forecast takes other inputs than given layers do", "layers")
+    for option in ("folds", "group"):
+        if validated and getattr(spec, option):
+            raise InvalidArgument(f"give a validation table or {option}, not both", option)
+    if spec.folds:
+        if spec.validation_fraction or (spec.HasField("refit") and not spec.refit):
+            raise InvalidArgument(
+                "folds hold out every row once, and the model then learns from all of them", "folds"
+            )
+        presets.default(spec, validation_fraction=0, refit=True)
+    elif (spec.group or spec.split) and spec.preset != pb.PRESET_AUTO and not validated:
+        presets.default(spec, validation_fraction=0.2, refit=True)

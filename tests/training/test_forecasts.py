@@ -1,0 +1,141 @@
+"""Dated tables: the score is that of later rows, and later rows are forecast."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from safetensors.numpy import load, save
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backpropd.evaluation import evaluate
+from backpropd.model import Model
+from backpropd.model.export.to_onnx import to_onnx
+from tests.training.jobs import Table, codes, run
+
+QUICK = {"hidden": [32], "members": 2}
+
+
+def dates(days):
+    return (np.datetime64("2020-01-01") + days).astype(str)
+
+
+def sales(days, *, growth=0.15, level=100, name="date", **more):
+    noise = np.random.default_rng(days[0]).normal(0, 4, len(days))
+    seasons = 20 * np.sin(days / 365.25 * 2 * np.pi) + 15 * (days % 7 > 4)
+    return Table(**{name: dates(days)}, **more, y=level + growth * days + seasons + noise)
+
+
+def scores(model, table):
+    return evaluate(model, [table.batch(model)]).metrics
+
+
+@pytest.mark.parametrize(("growth", "level"), [(0.15, 100), (0, 100), (-0.15, -50)])
+def test_the_trend_and_the_seasons_go_on_and_the_score_is_that_of_later_rows(growth, level):
+    past, future = (sales(days, growth=growth, level=level) for days in np.split(np.arange(1400), [1150]))
+    outcome = past.fit(**QUICK)
+    evaluation, true = outcome.evaluation, scores(outcome.model, future).rmse
+    assert true < 8 and 0.65 < evaluation.metrics.rmse / true < 1.5
+    assert evaluation.rows == "the latest period" and "2023-02-23" in evaluation.method
+    assert [other.rows for other in evaluation.others] == ["validation rows inside the period"]
+    assert len(evaluation.targets[0].times) == len(evaluation.targets[0].actual) > 100
+
+
+def test_falling_amounts_are_never_forecast_below_zero():
+    days = np.arange(800)
+    model = Table(date=dates(days), y=85.5 - days / 10 + days % 7).fit(**QUICK).model
+    (answers,) = Table(date=dates(np.arange(800, 5000, 50))).predict(model)
+    assert answers.min() >= 0 and answers[-1] < answers[0] < 25
+
+
+def test_rows_inside_the_period_get_the_answers_of_a_model_without_a_forecast():
+    table = sales(np.arange(500))
+    dated, random = table.fit(**QUICK), table.fit(split=pb.SPLIT_RANDOM, **QUICK)
+    np.testing.assert_array_equal(table.predict(dated.model), table.predict(random.model))
+    assert random.evaluation.metrics == dated.evaluation.others[0].metrics and not random.model.parts
+
+
+def flights(first_day, days):
+    """Each day has weather of its own, which no later day shares."""
+    random = np.random.default_rng(first_day)
+    day, hour = np.sort(random.integers(0, days, 40 * days)), random.uniform(5, 23, 40 * days)
+    risk = random.normal(0, 1.5, days)[day] + (hour - 14) / 6
+    return Table(date=dates(first_day + day), hour=hour, y=random.logistic(size=len(day)) < risk)
+
+
+def test_a_classifier_is_not_credited_with_the_days_that_it_memorised():
+    outcome, later = flights(0, 120).fit(**QUICK), flights(120, 120)
+    true = evaluate(outcome.model, [later.batch(outcome.model)])
+    assert outcome.evaluation.others[0].metrics.roc_auc > true.metrics.roc_auc + 0.06
+    assert outcome.evaluation.metrics.roc_auc == pytest.approx(true.metrics.roc_auc, abs=0.05)
+    assert true.metrics.log_loss < true.baseline.log_loss
+
+
+def test_a_date_of_birth_is_no_timeline_and_an_unclear_date_gets_both_scores():
+    days = np.random.default_rng(0).permutation(400)
+    born = sales(days, name="date_of_birth").fit(**QUICK)
+    assert born.evaluation.rows == "validation rows" and not born.evaluation.others and not born.model.parts
+    unclear = sales(days, name="renewal").fit(**QUICK).evaluation
+    assert {unclear.rows, unclear.others[0].rows} == {
+        "the latest period",
+        "validation rows inside the period",
+    }
+    assert unclear.metrics.rmse > unclear.others[0].metrics.rmse
+
+
+def test_a_stray_date_does_not_move_the_end_of_the_period():
+    table = sales(np.r_[:500, 70_000])
+    table = Table(date=table.columns["date"], y=np.r_[table.columns["y"][:-1], 150])
+    assert "after 2021-05-14 are forecast" in str(table.fit(**QUICK).findings)
+
+
+def test_any_number_can_be_named_as_the_time_and_folds_roll_forward():
+    week = np.arange(300)
+    table = Table(week=week, x=np.cos(week), y=week + 9.5 * np.cos(week))
+    outcome = table.fit(time="WEEK", folds=3, **QUICK)
+    assert (outcome.evaluation.rows, outcome.evaluation.row_count) == ("later periods", 225)
+    assert len(outcome.evaluation.folds) == len(outcome.evaluation.others[0].folds) == 3
+    assert Table(week=[330], x=[0]).predict(outcome.model)[0] == pytest.approx(330, abs=8)
+    with pytest.raises(InvalidArgument, match="no input is a date"):
+        table.fit(split=pb.SPLIT_TIME)
+
+
+@pytest.mark.parametrize("table", [sales(np.arange(300), running=np.arange(300) // 9 + 0.5), flights(0, 20)])
+def test_a_stored_or_exported_forecast_gives_the_same_answers(table):
+    model = table.fit(epochs=3, **QUICK).model
+    days = np.arange(-5, 500, 7)
+    others = {name: np.resize(values, len(days)) for name, values in table.columns.items() if name != "y"}
+    rows = Table(**others | {"date": dates(days)})
+    (expected,) = rows.predict(model)
+    np.testing.assert_array_equal(rows.predict(Model.from_tensors(load(save(model.tensors()))))[0], expected)
+    seconds = dates(days).astype("M8[s]").astype(np.float64)
+    exported = onnxruntime.InferenceSession(to_onnx(model, "m@1")).run(None, others | {"date": seconds})
+    np.testing.assert_allclose(exported[-1], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_job_of_several_stages_resumes_to_the_same_bits_and_its_progress_only_rises():
+    table, options = sales(np.arange(200)), {"epochs": 4, **QUICK}
+    expected, trainer, fractions, stages = table.fit(**options), table.trainer(**options), [], set()
+    while not trainer.done:
+        for _ in range(170):
+            trainer.advance(0)
+        trainer = table.trainer(checkpoint=load(save(trainer.checkpoint())), **options)
+        fractions.append(trainer.progress().fraction)
+        stages.add(trainer.progress().stage.split(" ")[0])
+    outcome = trainer.finish()
+    assert save(outcome.model.tensors()) == save(expected.model.tensors())
+    assert (
+        outcome.evaluation == expected.evaluation and len(trainer.epochs()) == trainer.progress().epochs == 4
+    )
+    assert fractions == sorted(fractions) and {"backtest", "forecaster"} <= stages
+
+
+def test_a_time_limit_that_cuts_the_backtest_short_does_not_pass_off_the_other_score():
+    table, options = sales(np.arange(200)), {"epochs": 4, "time_limit": 50, **QUICK}
+    trainer = table.trainer(**options)
+    while not trainer.progress().stage:
+        trainer.advance(0)
+    outcome = run(
+        table.trainer(checkpoint=trainer.checkpoint() | {"state.seconds": np.array([50.0])}, **options)
+    )
+    assert outcome.evaluation.rows == "validation rows inside the period"
+    assert {"time_limit", "no_backtest"} <= set(codes(outcome.findings))
