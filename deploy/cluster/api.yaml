@@ -30,8 +30,11 @@ spec:
             - {name: grpc, containerPort: 50051}
           # Small predictions run on one core, so that is what the autoscaler measures against.
           resources:
-            requests: {cpu: 1, memory: 4Gi, ephemeral-storage: 21Gi}
+            requests: {cpu: 1, memory: 4Gi, ephemeral-storage: 33Gi}
             limits: {cpu: 2, memory: 4Gi}
+      volumes:
+        - name: data # uploads that wait or are being read; docs/operations.md adds them up
+          emptyDir: {sizeLimit: 32Gi}
 ---
 # A gRPC connection stays with one pod. Through this name, a client connects to them all.
 apiVersion: v1

@@ -16,7 +16,5 @@ spec:
           volumeMounts:
             - {name: backend-files, mountPath: /etc/backprop/backend, readOnly: true}
       volumes:
-        - name: data # files on their way to or from the bucket; docs/operations.md adds them up
-          emptyDir: {sizeLimit: 20Gi}
         - name: backend-files # authorities, client certificates and keys for the three services
           secret: {secretName: backprop-backend-files, optional: true, defaultMode: 288}

@@ -24,5 +24,5 @@ configMapGenerator:
       # These share an API replica's 4 GiB.
       - BACKPROPD_MAX_UPLOAD_BYTES=1073741824 # 1 GiB
       - BACKPROPD_MAX_CACHE_BYTES=536870912 # 512 MiB
-      # With the two uploads that are being read, this must fit the scratch volume in backend.yaml.
+      # With the uploads that are being read, this must fit the scratch volume in api.yaml.
       - BACKPROPD_MAX_SCRATCH_BYTES=4294967296 # 4 GiB

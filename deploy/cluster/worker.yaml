@@ -21,6 +21,9 @@ spec:
           resources:
             requests: {cpu: 2, memory: 8Gi, ephemeral-storage: 21Gi}
             limits: {cpu: 2, memory: 8Gi}
+      volumes:
+        - name: data # files on their way to or from the bucket
+          emptyDir: {sizeLimit: 20Gi}
 ---
 # Running jobs count too, or a pod would be removed the moment it had emptied the queue.
 apiVersion: autoscaling/v2

@@ -18,7 +18,7 @@ from tests.harness import wait_until
 
 DEPLOY = ROOT / "deploy"
 DRY_RUN = ("apply", "--dry-run=server", "--warnings-as-errors")
-READ_AT_ONCE, DISK_PER_BYTE_READ = 2, 7  # as docs/operations.md says
+READ_BYTES_PER_UPLOAD_BYTE = 26  # docs/operations.md adds them up
 
 overlays = pytest.mark.parametrize("name", ["standalone", "cluster"])
 
@@ -76,7 +76,8 @@ def test_the_scratch_volume_holds_all_that_the_limits_let_in():
         sizes = {each["name"]: each["emptyDir"]["sizeLimit"] for each in pod["volumes"] if "emptyDir" in each}
         sizes["requested"] = pod["containers"][0]["resources"]["requests"]["ephemeral-storage"]
         sizes = {name: int(size.removesuffix("Gi")) * 2**30 for name, size in sizes.items()}
-        assert waiting + READ_AT_ONCE * DISK_PER_BYTE_READ * upload < sizes["data"]
+        if pod["containers"][0]["args"] == ["serve"]:
+            assert waiting + READ_BYTES_PER_UPLOAD_BYTE * upload < sizes["data"]
         assert sizes["data"] + sizes["tmp"] <= sizes["requested"]
 
 
