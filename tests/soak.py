@@ -179,6 +179,9 @@ def main():
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
             ]
             try:
+                wait_until(
+                    lambda: load.predictions, 300
+                )  # or on a slow machine the kills might meet no model
                 killed, processes = kill_at_random(server, load, disk, arguments.kills, arguments.seed)
             finally:
                 load.done.set()

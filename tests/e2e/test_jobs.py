@@ -12,6 +12,7 @@ from backprop.v1.job_pb2_grpc import JobServiceStub
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
 from backpropd.config.settings import Location
+from backpropd.core.access import Role, add_token
 from backpropd.store import Store
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import wait_until
@@ -112,6 +113,18 @@ def test_a_long_line_of_jobs_does_not_shut_another_out(bp, dataset):
     for job in (newcomer, *line):
         job.wait()
     assert sum(job.start_time < newcomer.start_time for job in line) < 12
+
+
+def test_tokens_take_turns_whatever_their_models(start_server, tmp_path):
+    tokens = [add_token(tmp_path / "tokens", Role.TRAIN, "") for _ in range(2)]
+    server = start_server(workers=0, tokens_file=tmp_path / "tokens", max_queued_jobs=6)
+    with server.client(token=tokens[0]) as busy, server.client(token=tokens[1]) as other:
+        dataset = busy.datasets.upload(blobs())
+        line = [busy.train(dataset, "label", model=f"sweep-{number}", **QUICK) for number in range(6)]
+        with pytest.raises(backprop.ResourceExhausted, match="queued jobs"):
+            busy.train(dataset, "label", model="one-more", **QUICK)
+        assert other.train(dataset, "label", model="other", **QUICK).queue_position == 3
+        assert [job.refresh().queue_position for job in line] == [1, 2, 4, 5, 6, 7]
 
 
 def test_no_later_job_passes_one_that_waits_for_memory(start_server, tmp_path):
