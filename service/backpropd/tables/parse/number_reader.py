@@ -17,7 +17,10 @@ from backpropd.tables.parse.units import conversion, magnitude, times
 
 _LARGEST = sys.float_info.max
 _PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
-_NOTED = re.compile(r"(.{1,40}?) ?([*†‡(\[].*)")  # 45*, 12 (est.) and 7[a]
+_NOTED = [
+    re.compile(r"(?P<number>.{1,40}?) ?(?P<note>[*†‡(\[].*)"),  # 45*, 12 (est.) and 7[a]
+    re.compile(r"(?P<note>[^\W\d]\D{1,20}[^\W\d]\.?|ca?\.) (?P<number>[^ ].{0,40})"),  # about 12
+]
 _RANGE = re.compile(r"(.{1,30}?) ?(?:[-–]|to) ?([^-]{1,30})")
 _RANGE_REMAINDER = "(range)"
 
@@ -76,9 +79,10 @@ class NumberReader(QuantityReader):
 
     def _split_odd(self, text: str) -> tuple[float, str]:
         """A number with a note, the middle of a range, or else a word."""
-        if (noted := _NOTED.fullmatch(text)) and (numeral := parse_numeral(noted[1])):
+        noted = next(filter(None, (pattern.fullmatch(text) for pattern in _NOTED)), None)
+        if noted and (numeral := parse_numeral(noted["number"])):
             value, remainder = self._split_numeral(numeral, text)
-            return value, remainder if remainder == DECLARED else f"{remainder} {noted[2]}".strip()
+            return value, remainder if remainder == DECLARED else f"{remainder} {noted['note']}".strip()
         if (
             (ends := _RANGE.fullmatch(text))
             and (low := parse_numeral(ends[1]))
