@@ -73,6 +73,14 @@ class Split(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SPLIT_RANDOM: _ClassVar[Split]
     SPLIT_GROUP: _ClassVar[Split]
     SPLIT_TIME: _ClassVar[Split]
+
+class TrialState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TRIAL_STATE_UNSPECIFIED: _ClassVar[TrialState]
+    TRIAL_STATE_RUNNING: _ClassVar[TrialState]
+    TRIAL_STATE_DROPPED: _ClassVar[TrialState]
+    TRIAL_STATE_SUCCEEDED: _ClassVar[TrialState]
+    TRIAL_STATE_FAILED: _ClassVar[TrialState]
 TASK_UNSPECIFIED: Task
 TASK_CLASSIFICATION: Task
 TASK_REGRESSION: Task
@@ -112,9 +120,14 @@ SPLIT_UNSPECIFIED: Split
 SPLIT_RANDOM: Split
 SPLIT_GROUP: Split
 SPLIT_TIME: Split
+TRIAL_STATE_UNSPECIFIED: TrialState
+TRIAL_STATE_RUNNING: TrialState
+TRIAL_STATE_DROPPED: TrialState
+TRIAL_STATE_SUCCEEDED: TrialState
+TRIAL_STATE_FAILED: TrialState
 
 class TrainingSpec(_message.Message):
-    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused", "time", "group", "split", "folds", "refit", "positive", "optimize")
+    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused", "time", "group", "split", "folds", "refit", "budget", "trials", "ranges", "positive", "optimize")
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +175,9 @@ class TrainingSpec(_message.Message):
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     FOLDS_FIELD_NUMBER: _ClassVar[int]
     REFIT_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
+    RANGES_FIELD_NUMBER: _ClassVar[int]
     POSITIVE_FIELD_NUMBER: _ClassVar[int]
     OPTIMIZE_FIELD_NUMBER: _ClassVar[int]
     targets: _containers.RepeatedScalarFieldContainer[str]
@@ -211,9 +227,46 @@ class TrainingSpec(_message.Message):
     split: Split
     folds: int
     refit: bool
+    budget: float
+    trials: int
+    ranges: _containers.RepeatedCompositeFieldContainer[Range]
     positive: str
     optimize: str
-    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ..., time: _Optional[str] = ..., group: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., folds: _Optional[int] = ..., refit: bool = ..., positive: _Optional[str] = ..., optimize: _Optional[str] = ...) -> None: ...
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ..., time: _Optional[str] = ..., group: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., folds: _Optional[int] = ..., refit: bool = ..., budget: _Optional[float] = ..., trials: _Optional[int] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., positive: _Optional[str] = ..., optimize: _Optional[str] = ...) -> None: ...
+
+class Range(_message.Message):
+    __slots__ = ("option", "low", "high", "choices")
+    OPTION_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
+    option: str
+    low: float
+    high: float
+    choices: _containers.RepeatedCompositeFieldContainer[TrainingSpec]
+    def __init__(self, option: _Optional[str] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., choices: _Optional[_Iterable[_Union[TrainingSpec, _Mapping]]] = ...) -> None: ...
+
+class Trial(_message.Message):
+    __slots__ = ("number", "settings", "state", "score", "score_name", "first_score", "seconds", "weight", "error")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_NAME_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SCORE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    settings: TrainingSpec
+    state: TrialState
+    score: float
+    score_name: str
+    first_score: float
+    seconds: float
+    weight: float
+    error: str
+    def __init__(self, number: _Optional[int] = ..., settings: _Optional[_Union[TrainingSpec, _Mapping]] = ..., state: _Optional[_Union[TrialState, str]] = ..., score: _Optional[float] = ..., score_name: _Optional[str] = ..., first_score: _Optional[float] = ..., seconds: _Optional[float] = ..., weight: _Optional[float] = ..., error: _Optional[str] = ...) -> None: ...
 
 class Epoch(_message.Message):
     __slots__ = ("epoch", "train_loss", "validation_loss", "metric")
@@ -228,7 +281,7 @@ class Epoch(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ...) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ("epoch", "epochs", "fraction", "train_loss", "validation_loss", "metric", "metric_name", "best_epoch", "rows_per_second", "seconds_left", "seconds", "stage")
+    __slots__ = ("epoch", "epochs", "fraction", "train_loss", "validation_loss", "metric", "metric_name", "best_epoch", "rows_per_second", "seconds_left", "seconds", "stage", "trials", "leaders")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     EPOCHS_FIELD_NUMBER: _ClassVar[int]
     FRACTION_FIELD_NUMBER: _ClassVar[int]
@@ -241,6 +294,8 @@ class Progress(_message.Message):
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
+    TRIALS_FIELD_NUMBER: _ClassVar[int]
+    LEADERS_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     epochs: int
     fraction: float
@@ -253,4 +308,6 @@ class Progress(_message.Message):
     seconds_left: float
     seconds: float
     stage: str
-    def __init__(self, epoch: _Optional[int] = ..., epochs: _Optional[int] = ..., fraction: _Optional[float] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ..., metric_name: _Optional[str] = ..., best_epoch: _Optional[int] = ..., rows_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., seconds: _Optional[float] = ..., stage: _Optional[str] = ...) -> None: ...
+    trials: int
+    leaders: _containers.RepeatedCompositeFieldContainer[Trial]
+    def __init__(self, epoch: _Optional[int] = ..., epochs: _Optional[int] = ..., fraction: _Optional[float] = ..., train_loss: _Optional[float] = ..., validation_loss: _Optional[float] = ..., metric: _Optional[float] = ..., metric_name: _Optional[str] = ..., best_epoch: _Optional[int] = ..., rows_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., seconds: _Optional[float] = ..., stage: _Optional[str] = ..., trials: _Optional[int] = ..., leaders: _Optional[_Iterable[_Union[Trial, _Mapping]]] = ...) -> None: ...
