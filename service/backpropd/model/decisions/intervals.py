@@ -46,16 +46,17 @@ class Period(NamedTuple):
 def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
     tensors = {"period": np.array(period, np.float64)} if later and period else {}
     for target, (truths, answers) in enumerate(zip(held_out.truths, held_out.answers, strict=True)):
-        spread, sizes = Spread.learn(held_out.inputs, answers, truths - answers)
+        misses = _misses(truths, answers)
+        spread, sizes = Spread.learn(held_out.inputs, answers, misses)
         count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
-        groups, scaled = np.array_split(np.argsort(answers, kind="stable"), count), (truths - answers) / sizes
+        groups, scaled = np.array_split(np.argsort(answers, kind="stable"), count), misses / sizes
         own = spread._asdict() | {
             "answers": np.array([answers[group[len(group) // 2]] for group in groups], np.float64),
             "misses": np.array([_quantiles(scaled[group]) for group in groups]),
         }
         if later and period:
             forecasts = later.answers[target]
-            scaled = (later.truths[target] - forecasts) / spread.of(later.inputs, forecasts)
+            scaled = _misses(later.truths[target], forecasts) / spread.of(later.inputs, forecasts)
             # That one period ran above its forecast says nothing of which way the next will go.
             own["later"] = _quantiles(np.r_[scaled, -scaled])
         tensors |= prefixed(f"{target}.", own)
@@ -110,6 +111,10 @@ class Intervals:
         return found
 
 
+def _misses(truths: Array, answers: Array) -> Array:
+    return np.asarray(truths.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
+
+
 def _widening(frame: Frame, period: Period) -> Array:
     """0 up to the last date. Beyond the backtest's reach, misses grow as those of a random walk do."""
     ahead = (frame.numbers[:, period.column].astype(np.float64) - period.end) / period.backtest
@@ -125,10 +130,10 @@ def _at(quantiles: Array, logit: float) -> Array:
 
 def _quantiles(misses: Array) -> Array:
     """A new miss falls below the k-th of n with chance k / (n + 1). Past the ends, tails are exponential."""
-    ascending, ranks = np.sort(misses), np.arange(1, len(misses) + 1)
+    ascending, ranks = np.sort(misses).clip(-1e20, 1e20), np.arange(1, len(misses) + 1)
     logits = np.log(ranks / ranks[::-1])
-    quantiles, inner = np.interp(_LOGITS, logits, ascending), len(misses) // 5
+    quantiles, inner = np.interp(_LOGITS, logits, ascending), max(len(misses) // 5, 1)
     for end, near in ((0, inner), (-1, -1 - inner)):
         slope = (ascending[end] - ascending[near]) / (logits[end] - logits[near])
         quantiles += slope * np.where(_LOGITS / logits[end] > 1, _LOGITS - logits[end], 0)
-    return np.asarray(quantiles.clip(-1e29, 1e29))
+    return np.asarray(quantiles)

@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     @classmethod
     def learn(cls, frame: Frame, answers: Array, misses: Array) -> tuple["Spread", Array]:
         """The model, and the spread that it would give each row had it not learnt from that row."""
-        usual = max(abs(misses).mean(), 1e-200)
+        usual = max(abs(misses).mean(), 1e-150)
         sizes = abs(misses) / usual + 0.01
         spread = cls(*_choose_terms(frame, answers, sizes), np.zeros(0))
         weights, unseen = _fit(spread._terms(frame, answers), sizes)
