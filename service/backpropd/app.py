@@ -28,6 +28,7 @@ from backpropd.core.jobs import Jobs, Runner
 from backpropd.core.learning import Learning
 from backpropd.core.metrics import Metrics
 from backpropd.core.models import Models
+from backpropd.core.monitor import Monitor
 from backpropd.core.predictions import Predictions
 from backpropd.core.service import Service
 from backpropd.core.threads import Pool, Threads
@@ -38,7 +39,11 @@ from backpropd.runner.local import LocalRunner
 from backpropd.runner.slots import Slots
 from backpropd.store import Store
 from backpropd.store.data_folder import owned_store
+from backpropd.store.traffic import Traffic
 from backpropd.training import warm_up
+
+# A call waits this long for the interpreter several times over while a thread is busy. It is usually 5 ms.
+_SWITCH_SECONDS = 0.00025
 
 
 async def serve(settings: Settings) -> None:
@@ -54,7 +59,8 @@ async def serve(settings: Settings) -> None:
         changes = Changes(store, threads)
         slots = Slots(settings, store, threads, metrics, changes.announce)
         runner = await _runner(settings, store, slots, threads)
-        service = _service(settings, store, runner, changes, access, threads, metrics)
+        monitor = Monitor(Traffic(store.database), threads, metrics)
+        service = _service(settings, store, runner, changes, monitor, access, threads, metrics)
         grpc = None
         if listeners.grpc:
             services = own_services(service) | inference_services(service)
@@ -73,6 +79,7 @@ async def serve(settings: Settings) -> None:
             service.upkeep.starting = False
             background = [
                 tasks.create_task(slots.keep_warm()),
+                tasks.create_task(monitor.run()),
                 tasks.create_task(service.upkeep.watch_store()),
                 tasks.create_task(service.upkeep.collect(settings.collect_seconds)),
             ]
@@ -94,6 +101,7 @@ async def serve(settings: Settings) -> None:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await asyncio.shield(training)
+                    await monitor.save()
             http.stop(deadline - asyncio.get_running_loop().time())
             for task in (*background, training):
                 task.cancel()
@@ -119,6 +127,7 @@ async def _warm_up(stop: asyncio.Event) -> None:
     stopping.cancel()
     await warming
     threadpoolctl.threadpool_limits(1)  # the cores are the workers'
+    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # or each full collection would walk all that the imports made, in mid-call
     gc.enable()
 
@@ -136,6 +145,7 @@ def _service(
     store: Store,
     runner: Runner,
     changes: Changes,
+    monitor: Monitor,
     access: Access,
     threads: Threads,
     metrics: Metrics,
@@ -146,7 +156,7 @@ def _service(
         datasets=Datasets(store, uploads, threads, limits),
         jobs=Jobs(store, runner, changes, threads, limits),
         models=Models(store, cache, uploads, threads, limits),
-        predictions=Predictions(cache, uploads, threads, limits),
+        predictions=Predictions(cache, uploads, monitor, threads, limits),
         learning=Learning(store, cache, threads, limits),
         access=access,
         upkeep=Upkeep(store, threads, metrics),

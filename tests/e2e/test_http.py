@@ -7,6 +7,7 @@ import socket
 import httpx
 import numpy as np
 import orjson
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,6 +75,7 @@ LISTS = [list(row.values()) for row in ROWS]
         json.dumps({"inputs": {name: [row[name] for row in ROWS] for name in INPUTS}}),
         TABLE.to_json(date_format="iso"),
         TABLE.to_json(date_format="iso", orient="split"),
+        TABLE.assign(joined=(TABLE["joined"] - pd.Timestamp(0)).dt.total_seconds() * 1000).to_json(),
     ],
     ids=[
         "NaN",
@@ -84,6 +86,7 @@ LISTS = [list(row.values()) for row in ROWS]
         "columns",
         "pandas",
         "pandas split",
+        "milliseconds",
     ],
 )
 def test_other_tools_bodies_get_the_same_answers(post, body):

@@ -1,7 +1,10 @@
 """Small inputs that expand, and callers who stall or leave, cost the server little and others nothing."""
 
 import gzip
+import random
 import socket
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -17,6 +20,7 @@ from backprop.wire import encode_tensor
 from tests.e2e import expanding
 from tests.e2e.customers import train_on_array
 from tests.e2e.expanding import GIB, MIB, memory_watched
+from tests.e2e.methods import reflected_methods
 from tests.e2e.test_expanding_files import packed
 from tests.harness import Server, wait_until
 
@@ -94,6 +98,24 @@ def test_large_files_hold_up_no_small_one_and_stop_when_their_callers_go(server,
     assert all(call.cancel() for call in endless)
     wait_until(lambda: not list(scratch.glob("*/upload")))  # which goes only once its thread has stopped
     assert metric(server, 'backprop_calls_total{code="CANCELLED",method="Evaluate"}') == len(endless)
+
+
+def test_every_reading_method_survives_input_that_expands(server, channel):
+    by_method, chance = defaultdict(list), random.Random(0)
+    for (method, _), call in expanding.calls(server, channel).items():
+        by_method[method].append(call)
+    with reflected_methods(server) as methods:
+        fields = {method.name: set(method.input_type.fields_by_name) for method in methods}
+    assert {
+        name for name in fields if fields[name] & {"rows", "row", "chunk", "requests"}
+    } <= by_method.keys()
+
+    chosen = [call for calls in by_method.values() for call in chance.sample(calls, min(3, len(calls)))]
+    chance.shuffle(chosen)
+    with memory_watched(server, 2 * GIB) as peak, ThreadPoolExecutor(2) as callers:
+        statuses = set(callers.map(lambda call: call(), chosen))
+    assert peak[0] < 2 * GIB
+    assert statuses <= {"OK", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "303", "400", "413", "429"}
 
 
 def half_sent(stack, server, text):

@@ -12,14 +12,14 @@ def encode_answer(answer: Answer, readable: bool = False) -> pb.Prediction:
     reply = pb.Prediction(
         version=answer.source.version, task=signature.task, findings=answer.findings, kept=answer.kept
     )
-    for field, output in zip(signature.targets, answer.outputs, strict=True):
+    for field, output, rule in zip(signature.targets, answer.outputs, answer.rules, strict=True):
         if output.ndim == 1:
             reply.targets.add(
                 name=field.name, kind=field.kind, values=encode_tensor(output, readable=readable)
             )
             continue
-        chosen = output.argmax(axis=1).astype(np.int32)
-        reply.targets.add(
+        chosen = rule.choose(output).astype(np.int32)
+        target = reply.targets.add(
             name=field.name,
             kind=field.kind,
             values=encode_tensor(chosen, readable=readable),
@@ -27,4 +27,16 @@ def encode_answer(answer: Answer, readable: bool = False) -> pb.Prediction:
             probabilities=encode_tensor(output, readable=readable),
             labels=[field.levels[index] for index in chosen.tolist()] if readable else None,
         )
+        if rule.threshold is not None:
+            target.threshold = rule.threshold
+        if rule.positive is not None and (answer.reasons or rule.threshold is not None):
+            target.positive = field.levels[rule.positive]
+    for index, (lower, upper) in enumerate(answer.intervals):
+        reply.targets[index].lower.CopyFrom(encode_tensor(lower, readable=readable))
+        reply.targets[index].upper.CopyFrom(encode_tensor(upper, readable=readable))
+    for index, (base, contributions) in enumerate(answer.reasons):
+        explanation = reply.targets[index].explanation
+        explanation.columns.extend(field.name for field in signature.inputs)
+        explanation.base.CopyFrom(encode_tensor(base, readable=readable))
+        explanation.contributions.CopyFrom(encode_tensor(contributions, readable=readable))
     return reply

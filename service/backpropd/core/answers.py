@@ -10,7 +10,10 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.config.pace import pace
 from backpropd.core.cache import Loaded
+from backpropd.model.decisions import Rule
 from backpropd.tables.frame import Frame
+
+Pairs = Sequence[tuple[Array, Array]]
 
 _WORK_AT_A_TIME = 10**10  # multiplications: a fraction of a second
 
@@ -21,9 +24,11 @@ class Asks(NamedTuple):
     threshold: float | None = None
     interval: float | None = None
     explain: bool = False
+    monitored: bool = True  # whether its rows count towards the drift of recent calls
 
 
 PLAIN = Asks()
+ASK_NAMES = ("threshold", "interval", "explain")  # as callers give them
 
 
 def asks_of(request: pb.PredictRequest | pb.StreamPredictRequest) -> Asks:
@@ -47,13 +52,28 @@ def checked_asks(threshold: object, interval: object, explain: object) -> Asks:
 
 
 class Answer(NamedTuple):
+    """`outputs` to `reasons` have an item for each target. The last two are empty unless asked for."""
+
     source: Loaded
-    outputs: Sequence[Array]  # for each target, [rows, classes] probabilities or [rows] values
-    findings: Sequence[pb.Finding] = ()
-    kept: Sequence[pb.Series] = ()
+    outputs: Sequence[Array]  # [rows, classes] probabilities, or [rows] values
+    rules: Sequence[Rule]  # how labels are chosen
+    intervals: Pairs  # the lower and upper ends
+    reasons: Pairs  # the [rows] base, and the [rows, inputs] contributions
+    findings: Sequence[pb.Finding]
+    kept: Sequence[pb.Series]
+
+    def values(self, target: int) -> Array:
+        """For each row, its label or its number."""
+        output = self.outputs[target]
+        if output.ndim == 1:
+            return output
+        return self.source.targets[target].labels.take(self.rules[target].choose(output))
 
     def part(self, rows: slice, findings: Sequence[pb.Finding]) -> "Answer":
-        return Answer(self.source, [output[rows] for output in self.outputs], findings)
+        outputs = [output[rows] for output in self.outputs]
+        intervals = [(lower[rows], upper[rows]) for lower, upper in self.intervals]
+        reasons = [(base[rows], contributions[rows]) for base, contributions in self.reasons]
+        return Answer(self.source, outputs, self.rules, intervals, reasons, findings, ())
 
 
 def answer(
@@ -63,22 +83,41 @@ def answer(
     findings: Sequence[pb.Finding] = (),
     kept: Sequence[pb.Series] = (),
 ) -> Answer:
-    rows, step = frame.row_count, max(_WORK_AT_A_TIME // row_work(source, asks), 1)
+    decisions = source.decisions
+    rules = decisions.own_rules if asks.threshold is None else decisions.rules(asks.threshold)
+    rows, step = frame.row_count, _WORK_AT_A_TIME // row_work(source, asks) + 1
     if rows <= step:
-        return Answer(source, source.model.predict(frame), findings, kept)
+        outputs = source.model.predict(frame)
+        intervals: Pairs = () if asks.interval is None else decisions.intervals(frame, outputs, asks.interval)
+        reasons = decisions.explain(frame, outputs) if asks.explain else ()
+        return Answer(source, outputs, rules, intervals, reasons, findings, kept)
     parts = []
     for start in range(0, rows, step):
         pace()
         parts.append(answer(source, frame.take(slice(start, start + step)), asks))
-    outputs = [np.concatenate(each) for each in zip(*(part.outputs for part in parts), strict=True)]
-    return Answer(source, outputs, findings, kept)
+    outputs = _joined([part.outputs for part in parts])
+    intervals = _joined_pairs([part.intervals for part in parts])
+    return Answer(
+        source, outputs, rules, intervals, _joined_pairs([part.reasons for part in parts]), findings, kept
+    )
+
+
+def _joined(parts: Sequence[Sequence[Array]]) -> list[Array]:
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def _joined_pairs(parts: Sequence[Pairs]) -> Pairs:
+    return [(first, second) for first, second in map(_joined, zip(*parts, strict=True))]
 
 
 def row_work(source: Loaded, asks: Asks) -> int:
     """About how many multiplications one row takes."""
-    return source.parameter_count
+    return source.multiplications * (1 + source.decisions.explain_passes if asks.explain else 1)
 
 
 def row_bytes(source: Loaded, asks: Asks) -> int:
     """The most that one row adds to a reply."""
-    return 8 * source.row_numbers
+    if asks is PLAIN:
+        return 8 * source.row_numbers
+    extra = (0 if asks.interval is None else 2) + (1 + source.input_count if asks.explain else 0)
+    return 8 * (source.row_numbers + extra * len(source.targets))

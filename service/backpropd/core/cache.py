@@ -8,10 +8,13 @@ from backprop.errors import Unavailable
 from backpropd.config.limits import Limits
 from backpropd.core.threads import Threads
 from backpropd.model import Model
+from backpropd.model.architecture import multiplications
+from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.store import Store
 from backpropd.store.versions import Resolved
 from backpropd.tables import Conformer
+from backpropd.tables.frame import has_texts
 
 _MOST_NAMES = 10_000
 _PATIENCE_SECONDS = 2
@@ -24,9 +27,11 @@ class Loaded(NamedTuple):
     model: Model
     conformer: Conformer
     targets: list[Target]
-    parameter_count: int
+    multiplications: int  # for one row
     size: int
+    decisions: Decisions
     input_count: int
+    has_texts: bool
     row_numbers: int  # in a row's plain answer
 
 
@@ -108,14 +113,18 @@ class ModelCache:
         model = Model.from_tensors(self._models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
-        targets = targets_of(signature)
+        targets, parts = targets_of(signature), model.parts.models if model.parts else []
         return Loaded(
             version=version.name,
             model=model,
             conformer=Conformer(signature),
             targets=targets,
-            parameter_count=model.parameter_count,
+            multiplications=sum(
+                len(each.members) * multiplications(each.network) for each in (model, *parts)
+            ),
             size=size,
+            decisions=Decisions(model),
             input_count=len(signature.inputs),
+            has_texts=any(map(has_texts, signature.inputs)),
             row_numbers=sum(1 + len(target.labels) for target in targets),
         )

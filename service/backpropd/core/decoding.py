@@ -14,6 +14,7 @@ from backpropd.config.limits import Limits, flag_of
 T = TypeVar("T")
 
 VALUES_PER_CONTAINER = 4  # the room that an object, an array or a message takes when it is empty
+SCANNED_BYTES = 2**17  # at a time, since a scan holds the interpreter
 _ALWAYS_ALLOWED = 2**20
 _BYTES_PER_VALUE = 8
 
@@ -35,8 +36,8 @@ def parse_json(text: bytes, limits: Limits) -> Any:
 
 
 def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
-    if (text := rows.records_json) and len(rows.ListFields()) == 1:
-        return Cells(records=_loaded(decode_records, text, limits))
+    if len(forms := rows.ListFields()) == 1 and forms[0][0].name == "records_json":
+        return Cells(records=_loaded(decode_records, forms[0][1], limits))
     if columns := len(rows.columns):
         limits.check("columns", columns, "columns")
     return decode_rows(rows)
@@ -44,15 +45,22 @@ def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
 
 def _loaded(load: Callable[[bytes], T], text: bytes, limits: Limits) -> T:
     if len(text) * VALUES_PER_CONTAINER > _ALWAYS_ALLOWED:
-        containers = text.count(b"{") + text.count(b"[")
-        if text.count(b",") + VALUES_PER_CONTAINER * containers > most_values(limits):
-            raise too_many_values(limits)
+        _check_values(text, limits)
     try:
         return load(text)
     except InvalidArgument:
         if b"NaN" not in text or (standard := _with_null_for_nan(text)) is None:
             raise
     return load(standard)
+
+
+def _check_values(text: bytes, limits: Limits) -> None:
+    left = most_values(limits)
+    for start in range(0, len(text), SCANNED_BYTES):
+        piece = text[start : start + SCANNED_BYTES]
+        left -= piece.count(b",") + VALUES_PER_CONTAINER * (piece.count(b"{") + piece.count(b"["))
+        if left < 0:
+            raise too_many_values(limits)
 
 
 def _load_body(text: bytes) -> Any:

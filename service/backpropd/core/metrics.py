@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label comes from a fixed set, never from a user's names."""
+"""Prometheus metrics. Labels come from fixed sets, but for drift's, which are few and expire."""
 
 import time
 from typing import TYPE_CHECKING
@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from backprop import v1 as pb
+from backprop.text import shorten
 
 if TYPE_CHECKING:
     from backpropd.store.jobs import Census
 
 _CALL_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _CHECKPOINT_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 30, 120)
+_MOST_DRIFT_SCORES = 10  # of a version's columns, and of its targets
+_LONGEST_LABEL = 200
 _WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
 
 
@@ -36,6 +39,13 @@ class Metrics:
         self._jobs = gauge("jobs", "Jobs in the whole store, by state.", "state")
         self._queue_age = gauge("queue_oldest_seconds", "Age of the first job in the queue.")
         self._training_rate = gauge("training_rows_per_second", "Summed over all running jobs.")
+        self._drifted = gauge(
+            "drifted_columns", "Input columns that have drifted in recent calls.", "version"
+        )
+        self._drift = gauge("drift_score", "The highest scores of recent calls.", "version", "column")
+        self._prediction_drift = gauge(
+            "prediction_drift_score", "That of their answers.", "version", "target"
+        )
 
     def call(self, method: str, code: str, seconds: float) -> None:
         series = self._series.get((method, code))
@@ -59,6 +69,17 @@ class Metrics:
         oldest = census.oldest_queued
         self._queue_age.set(time.time() - oldest.create_time.ToMicroseconds() / 1e6 if oldest else 0)
         self._training_rate.set(sum(progress.rows_per_second for progress in census.running))
+
+    def show_drift(self, version: str, report: pb.Drift) -> None:
+        self.hide_drift(version)
+        self._drifted.labels(version).set(sum(column.drifted for column in report.columns))
+        for gauge, columns in ((self._drift, report.columns), (self._prediction_drift, report.predictions)):
+            for column in columns[:_MOST_DRIFT_SCORES]:
+                gauge.labels(version, shorten(column.name, _LONGEST_LABEL)).set(column.score)
+
+    def hide_drift(self, version: str) -> None:
+        for gauge in (self._drifted, self._drift, self._prediction_drift):
+            gauge.remove_by_labels({"version": version})
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
-from backprop.wire import Cells, Texts
+from backprop.wire import Array, Cells, Texts
 from backpropd.config.faults import explain
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
@@ -14,13 +14,15 @@ from backpropd.core.answers import PLAIN, Asks, answer, row_bytes, row_work
 from backpropd.core.answers import Answer as Answer
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
+from backpropd.core.monitor import Monitor, Sample, new_sample
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
-from backpropd.evaluation import evaluate
+from backpropd.evaluation import drift, evaluate
 from backpropd.evaluation.comparison import Contender, compare
+from backpropd.model.decisions.profile import Seen
 from backpropd.tables import Batch, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
-from backpropd.tables.frame import stacked
+from backpropd.tables.frame import Frame, stacked
 
 T = TypeVar("T")
 
@@ -38,9 +40,12 @@ _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 class Predictions:
     """`reply` turns an answer into the face's own form, on the thread that computed it."""
 
-    def __init__(self, cache: ModelCache, uploads: Uploads, threads: Threads, limits: Limits) -> None:
+    def __init__(
+        self, cache: ModelCache, uploads: Uploads, monitor: Monitor, threads: Threads, limits: Limits
+    ) -> None:
         self.load = cache.get
         self._uploads = uploads
+        self._monitor = monitor
         self._threads = threads
         self._limits = limits
 
@@ -55,9 +60,11 @@ class Predictions:
         """`read` decodes a request that holds about so much text."""
         if text_bytes > BRIEF_BYTES:  # in one step, so that no more are decoded than there are threads
             return await self._threads.heavy(lambda: self._reply(source, *read()))
-        return await self.predict(
-            source, *(read() if text_bytes < _INLINE_BYTES else await self._threads.compute(read))
-        )
+        cells, reply, asks = read() if text_bytes < _INLINE_BYTES else await self._threads.compute(read)
+        work = _work(source, cells, asks) + (text_bytes * _WORK_PER_BYTE if source.has_texts else 0)
+        if work < _INLINE_WORK:  # the commonest call, by the shortest way
+            return self._reply(source, cells, reply, asks)
+        return await self._run(work, lambda: self._reply(source, cells, reply, asks))
 
     async def predict_rows(
         self, source: Loaded, rows: pb.Rows, reply: Callable[[Answer], T], asks: Asks
@@ -95,23 +102,27 @@ class Predictions:
         asks: Asks = PLAIN,
     ) -> AsyncGenerator[T, None]:
         """Each reply's findings count all the rows so far."""
-        source, tally = await self.load(reference), FindingTally()
+        source, tally, outliers = await self.load(reference), FindingTally(), Seen()
         first = await anext(parts, b"")
         parts = _preceded(first, parts)
 
-        def replies_to(batches: Iterator[Batch]) -> Iterator[T]:
+        def replies_to(batches: Iterator[Batch], sample: Sample | None = None) -> Iterator[T]:
             for batch in batches:
-                for run in _runs(
-                    batch._replace(findings=tally.add(batch)), row_bytes(source, asks), _REPLY_BYTES
-                ):
-                    yield reply(answer(source, run.inputs, asks, run.findings, run.kept))
+                batch = _with_outliers(source, batch._replace(findings=tally.add(batch)), outliers)
+                for run in _runs(batch, row_bytes(source, asks), _REPLY_BYTES):
+                    answered = answer(source, run.inputs, asks, run.findings, run.kept)
+                    self._count(source, run.inputs, answered.outputs, asks, sample)
+                    yield reply(answered)
 
         if isinstance(first, bytes):
+            sample = new_sample(source)  # its own, as a part of a sorted file is not like the whole
             async with self._uploads.receive(parts) as upload:
-                replies = replies_to(self._batches(source, upload, options, keep=keep))
+                replies = replies_to(self._batches(source, upload, options, keep=keep), sample)
                 with self._threads.for_stream(upload.size) as in_turn:
                     while (next_reply := await in_turn(next, replies, None)) is not None:
                         yield next_reply
+            if sample and (shared := self._monitor.sample_of(source)):
+                shared.absorb(sample)
             return
         if keep:
             raise InvalidArgument("keep is for files; rows are answered in the order they were sent", "keep")
@@ -160,6 +171,21 @@ class Predictions:
             ]
             return await self._threads.for_input(upload.size)(compare, contenders)
 
+    async def drift(
+        self, reference: str, parts: AsyncIterator[Part] | None, options: pb.ReadOptions
+    ) -> pb.Drift:
+        """Of these rows or, without any, of the version's recent calls."""
+        source = await self.load(reference)
+        if parts is None:
+            report = await self._monitor.recent(source)
+        else:
+            source.decisions.needed_profile()  # before the upload
+            async with self._uploads.receive(parts) as upload:
+                batches = self._in_runs(source, upload, options, labelled=False)
+                report = await self._threads.for_input(upload.size)(drift.measure, source.decisions, batches)
+        report.version = source.version
+        return report
+
     async def _run(self, multiplications: int, work: Callable[[], T]) -> T:
         if multiplications < _INLINE_WORK:
             return work()
@@ -167,12 +193,21 @@ class Predictions:
 
     def _reply(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], asks: Asks) -> T:
         batch = self._conform_for_one_reply(source, cells, asks)
-        return reply(answer(source, batch.inputs, asks, batch.findings))
+        answered = answer(source, batch.inputs, asks, batch.findings)
+        result = reply(answered)
+        self._count(source, batch.inputs, answered.outputs, asks)  # last, since a reply may refuse
+        return result
+
+    def _count(
+        self, source: Loaded, frame: Frame, outputs: Sequence[Array], asks: Asks, sample: Sample | None = None
+    ) -> None:
+        if asks.monitored and (sample := sample or self._monitor.sample_of(source)):
+            sample.add(frame, outputs)
 
     def _conform_for_one_reply(self, source: Loaded, cells: Cells, asks: Asks) -> Batch:
         if (size := row_count(cells) * row_bytes(source, asks)) > self._limits.message_bytes:
             self._limits.check("message_bytes", size, "bytes in the reply (stream the rows)")
-        return self._conform(source, cells)
+        return _with_outliers(source, self._conform(source, cells))
 
     def _conform(self, source: Loaded, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
         if len(cells.records) > 1:  # a record may leave its cells out, and each becomes a missing value
@@ -199,9 +234,24 @@ class Predictions:
                 )
             if held_bytes > _OUTPUT_BYTES or index == len(requests) - 1:
                 for (shared_asks, _), batches in waiting.items():
-                    yield from _in_one_pass(source, batches, shared_asks)
+                    yield from self._in_one_pass(source, batches, shared_asks)
                 waiting.clear()
                 held_bytes = 0
+
+    def _in_one_pass(
+        self, source: Loaded, batches: dict[int, Batch], asks: Asks
+    ) -> Iterator[tuple[int, Answer | BackpropError]]:
+        frame = stacked([batch.inputs for batch in batches.values()])
+        try:
+            whole = answer(source, frame, asks)
+        except BackpropError as error:  # of what they all ask
+            yield from dict.fromkeys(batches, error).items()
+            return
+        self._count(source, frame, whole.outputs, asks)
+        end = 0
+        for index, batch in batches.items():
+            start, end = end, end + batch.inputs.row_count
+            yield index, whole.part(slice(start, end), batch.findings)
 
     def _batches(
         self,
@@ -230,18 +280,12 @@ class Predictions:
             yield from _runs(batch, row_bytes(source, PLAIN), _OUTPUT_BYTES)
 
 
-def _in_one_pass(
-    source: Loaded, batches: dict[int, Batch], asks: Asks
-) -> Iterator[tuple[int, Answer | BackpropError]]:
-    try:
-        whole = answer(source, stacked([batch.inputs for batch in batches.values()]), asks)
-    except BackpropError as error:  # of what they all ask
-        yield from dict.fromkeys(batches, error).items()
-        return
-    end = 0
-    for index, batch in batches.items():
-        start, end = end, end + batch.inputs.row_count
-        yield index, whole.part(slice(start, end), batch.findings)
+def _with_outliers(source: Loaded, batch: Batch, seen: Seen | None = None) -> Batch:
+    """With a finding for each column whose values lie far outside those of training."""
+    profile = source.decisions.profile
+    if profile is not None and (found := profile.findings(batch.inputs, seen)):
+        return batch._replace(findings=[*batch.findings, *found])
+    return batch
 
 
 def _runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
 from backpropd.config.pace import pace
-from backpropd.core.decoding import VALUES_PER_CONTAINER, most_values, too_many_values
+from backpropd.core.decoding import SCANNED_BYTES, VALUES_PER_CONTAINER, most_values, too_many_values
 from backpropd.core.threads import Threads
 
 _SMALL_BYTES = 2 * MIB
@@ -80,12 +80,17 @@ def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int)
         else:
             size, start = _varint(payload, at)
             at, field = start + size, fields.get(tag >> 3)
+            if at > end:
+                raise DecodeError
             if field is None or field.type in _AS_LARGE_AS_SENT:
                 continue
             if field.message_type:
                 left = _values_left(left - VALUES_PER_CONTAINER, field.message_type, payload, start, at)
-            else:
-                left -= len(payload[start:at].translate(None, _CONTINUED))
+                continue
+            for place in range(start, at, SCANNED_BYTES):
+                left -= len(payload[place : min(place + SCANNED_BYTES, at)].translate(None, _CONTINUED))
+                if left < 0:
+                    break
     return left
 
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from backprop import v1 as pb
+from backprop.errors import InvalidArgument
 from backpropd.api.answers import encode_answer
 from backpropd.api.grpc.batches import BatchCall, wants_readable
 from backpropd.api.grpc.gate import Methods
@@ -39,10 +40,18 @@ def prediction_methods(service: Service) -> Methods:
         first = await first_of(requests)
         return await predictions.compare(first.models, table_parts(first, requests), first.options)
 
+    async def measure_drift(requests: AsyncIterator[pb.MeasureDriftRequest]) -> pb.Drift:
+        first = await first_of(requests)
+        parts = table_parts(first, requests)
+        if first.recent and await anext(parts, None) is not None:
+            raise InvalidArgument("ask for recent calls or send rows, not both", "recent")
+        return await predictions.drift(first.model, None if first.recent else parts, first.options)
+
     return {
         "Predict": (Role.PREDICT, predict),
         "BatchPredict": (Role.PREDICT, lambda batch: BatchCall(service, batch).answer()),
         "StreamPredict": (Role.PREDICT, stream),
         "Evaluate": (Role.PREDICT, evaluate),
         "Compare": (Role.PREDICT, compare),
+        "MeasureDrift": (Role.PREDICT, measure_drift),
     }

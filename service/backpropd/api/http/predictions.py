@@ -16,7 +16,7 @@ from backpropd.api.http.bodies import receive_body, to_json
 from backpropd.api.http.endpoint import Endpoint, remedies_as_json
 from backpropd.api.http.records import cells_from, unwrapped
 from backpropd.core.access import Role
-from backpropd.core.answers import PLAIN, Answer, Asks, checked_asks
+from backpropd.core.answers import ASK_NAMES, PLAIN, Answer, Asks, checked_asks
 from backpropd.core.decoding import parse_json
 from backpropd.core.service import Service
 
@@ -53,7 +53,7 @@ def _asks(request: Request, members: dict[str, Any]) -> Asks:
     """From beside the rows, or from the query, which also suits a bare list or record."""
     if len(members) < 2 and not request.scope["query_string"]:
         return PLAIN
-    given = {name: members.get(name) for name in Asks._fields}
+    given = {name: members.get(name) for name in ASK_NAMES}
     for name, text in request.query_params.items():
         if name in given:
             given[name] = text
@@ -63,10 +63,7 @@ def _asks(request: Request, members: dict[str, Any]) -> Asks:
 
 
 def _reply(answer: Answer) -> bytes:
-    each = []
-    for target, output in zip(answer.source.targets, answer.outputs, strict=True):
-        shares = {"classes": target.labels, "probabilities": output} if output.ndim == 2 else {}
-        each.append({"predictions": np.ascontiguousarray(target.values(output)), **shares})
+    each = [_of_target(answer, index) for index in range(len(answer.outputs))]
     reply: dict[str, Any] = {"version": answer.source.version}
     if len(each) == 1:
         reply |= each[0]
@@ -84,3 +81,21 @@ def _reply(answer: Answer) -> bytes:
         for finding in answer.findings
     ]
     return to_json(reply)
+
+
+def _of_target(answer: Answer, index: int) -> dict[str, Any]:
+    labels, rule = answer.source.targets[index].labels, answer.rules[index]
+    members: dict[str, Any] = {"predictions": np.ascontiguousarray(answer.values(index))}
+    if len(labels):
+        members |= {"classes": labels, "probabilities": answer.outputs[index]}
+    if rule.threshold is not None:
+        members["threshold"] = rule.threshold
+    if rule.positive is not None and (answer.reasons or rule.threshold is not None):
+        members["positive"] = labels[rule.positive]
+    if answer.intervals:
+        members["lower"], members["upper"] = answer.intervals[index]
+    if answer.reasons:
+        base, contributions = answer.reasons[index]
+        columns = [field.name for field in answer.source.model.signature.inputs]
+        members["explanation"] = {"columns": columns, "base": base, "contributions": contributions}
+    return members

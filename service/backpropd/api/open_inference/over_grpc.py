@@ -17,7 +17,7 @@ from backpropd.api.open_inference.protocol import (
     server_metadata,
 )
 from backpropd.core.access import Role
-from backpropd.core.answers import PLAIN, Asks, checked_asks
+from backpropd.core.answers import ASK_NAMES, PLAIN, Asks, checked_asks
 from backpropd.core.service import Service
 
 # For each datatype, its field of typed contents and that field's own type.
@@ -86,12 +86,9 @@ def _asks(parameters: Mapping[str, oip.InferParameter]) -> Asks:
     if not parameters:
         return PLAIN
     given = {
-        name: value
-        for name in Asks._fields
-        if name in parameters
-        for _, value in parameters[name].ListFields()
+        name: value for name in ASK_NAMES if name in parameters for _, value in parameters[name].ListFields()
     }
-    return checked_asks(*map(given.get, Asks._fields))
+    return checked_asks(*map(given.get, ASK_NAMES))
 
 
 def _arrays(
@@ -129,11 +126,11 @@ def _response(reply: Reply, request_id: str, as_raw: bool) -> oip.ModelInferResp
     )
     if reply.findings:
         response.parameters["findings"].string_param = reply.findings
-    for name, values, classes in reply.outputs:
+    for name, values, about in reply.outputs:
         datatype = tensors.DATATYPES[values.dtype]
         output = response.outputs.add(name=name, datatype=datatype, shape=values.shape)
-        if classes:
-            output.parameters["classes"].string_param = classes
+        for key, text in about.items():
+            output.parameters[key].string_param = text
         if as_raw:
             response.raw_output_contents.append(tensors.to_raw(values))
         else:

@@ -24,7 +24,7 @@ from backpropd.api.open_inference.protocol import (
 from backpropd.api.values import from_json
 from backpropd.config.limits import Limits
 from backpropd.core.access import Role
-from backpropd.core.answers import PLAIN, Asks, checked_asks
+from backpropd.core.answers import ASK_NAMES, PLAIN, checked_asks
 from backpropd.core.decoding import parse_json
 from backpropd.core.service import Service
 
@@ -108,7 +108,7 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
     return Inference(
         list(_arrays(inputs, body, length)),
         list(binary),
-        checked_asks(*map(general.get, Asks._fields)) if general else PLAIN,
+        checked_asks(*map(general.get, ASK_NAMES)) if general else PLAIN,
         lambda reply: _response(reply, request_id, binary, all_binary),
     )
 
@@ -158,8 +158,8 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> Iterator[tuple[
 
 def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary: bool) -> Response:
     outputs, blocks = [], []
-    for name, values, classes in reply.outputs:
-        parameters: dict[str, Any] = {"classes": classes} if classes else {}
+    for name, values, about in reply.outputs:
+        parameters: dict[str, Any] = dict(about)
         output: dict[str, Any] = {
             "name": name,
             "datatype": tensors.DATATYPES[values.dtype],

@@ -1,9 +1,11 @@
 """What the protocol's calls mean for a model of columns and labels."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import orjson
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, NotFound
@@ -14,7 +16,7 @@ from backpropd.config.faults import advice
 from backpropd.core.answers import Answer, Asks
 from backpropd.core.predictions import Predictions
 from backpropd.model.signature import MATRIX, matrix_columns
-from backpropd.tables.frame import CODE_KINDS
+from backpropd.tables.frame import has_codes, has_numbers, has_texts
 
 T = TypeVar("T")
 Inputs = Sequence[tuple[str, Array]]
@@ -27,7 +29,7 @@ _FEW_ROWS = 16  # are quicker read row by row
 class Output(NamedTuple):
     name: str
     values: Array
-    classes: str = ""  # of probabilities, as a JSON array
+    parameters: Mapping[str, str] = {}  # each as JSON
 
 
 class Inference(NamedTuple, Generic[T]):
@@ -73,7 +75,9 @@ class OpenInference:
     async def metadata(self, name: str, version: str) -> dict[str, Any]:
         source = await self._predictions.load(_reference(name, version))
         signature = source.model.signature
-        inputs = [_about(f.name, "BYTES" if f.kind in CODE_KINDS else "FP64") for f in signature.inputs]
+        inputs = [
+            _about(f.name, "BYTES" if has_codes(f) or has_texts(f) else "FP64") for f in signature.inputs
+        ]
         if columns := matrix_columns(signature):
             inputs = [_about(MATRIX, "FP64", len(columns))]
         outputs = []
@@ -137,7 +141,7 @@ def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]
     arrays = dict(inputs)
     if len(arrays) < len(inputs) or not all(
         (array := arrays.get(field.name)) is not None
-        and not (array.dtype.kind == "f" and field.kind in CODE_KINDS)
+        and not (array.dtype.kind == "f" and not has_numbers(field))
         for field in signature.inputs
     ):
         return []
@@ -146,23 +150,35 @@ def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]
 
 
 def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
-    offered = {}
-    for target, output in zip(answer.source.targets, answer.outputs, strict=True):
-        offered[target.prediction] = target, output
-        if output.ndim == 2:
-            offered[target.probabilities] = target, output
-    outputs = []
-    for name in dict.fromkeys(wanted or offered):
+    offered = {
+        output.name: output for index in range(len(answer.outputs)) for output in _outputs(answer, index)
+    }
+    for name in wanted:
         if name not in offered:
             known = ", ".join(map(repr, offered))[:500]
             raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
-        target, output = offered[name]
-        if name == target.prediction:
-            outputs.append(Output(name, target.values(output)))
-        else:
-            outputs.append(Output(name, output, target.classes_json))
+    outputs = [offered[name] for name in dict.fromkeys(wanted or offered)]
     model, _, number = answer.source.version.partition("@")
     return Reply(model, number, outputs, "\n".join(map(_line, answer.findings)))
+
+
+def _outputs(answer: Answer, index: int) -> Iterator[Output]:
+    target, rule, about = answer.source.targets[index], answer.rules[index], {}
+    if rule.positive is not None and (answer.reasons or rule.threshold is not None):
+        about["positive"] = orjson.dumps(target.labels.tolist()[rule.positive]).decode()
+    if rule.threshold is not None:
+        about["threshold"] = repr(float(rule.threshold))
+    yield Output(target.prediction, answer.values(index), about)
+    if len(target.labels):
+        yield Output(target.probabilities, answer.outputs[index], {"classes": target.classes_json})
+    suffix = target.prediction.removeprefix("prediction")
+    if answer.intervals:
+        yield Output(f"lower{suffix}", answer.intervals[index][0])
+        yield Output(f"upper{suffix}", answer.intervals[index][1])
+    if answer.reasons:
+        columns = orjson.dumps([field.name for field in answer.source.model.signature.inputs]).decode()
+        yield Output(f"base{suffix}", answer.reasons[index][0])
+        yield Output(f"contributions{suffix}", answer.reasons[index][1], {"columns": columns})
 
 
 def _line(finding: pb.Finding) -> str:

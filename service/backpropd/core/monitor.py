@@ -1,0 +1,123 @@
+"""Counts the rows of live calls, and adds the counts to the store, where all replicas' meet."""
+
+import asyncio
+import random
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+import structlog
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.config.faults import explain
+from backpropd.core.cache import Loaded
+from backpropd.core.metrics import Metrics
+from backpropd.core.threads import Threads
+from backpropd.evaluation import drift
+from backpropd.model.decisions import Profile
+from backpropd.store.traffic import Counts, Traffic
+from backpropd.tables.frame import Frame
+
+_SAVE_SECONDS = 5
+_SHOWN_SECONDS = 3600  # how long a version's gauges outlast its last call
+_MOST_VERSIONS = 100  # at a time, which bounds both memory and the gauges' labels
+_SAMPLE_ROWS = 2048
+_SAMPLED_CALLS = 1000  # between two saves. Of a busier version, only about so many are counted.
+_DICE = np.random.default_rng()
+
+
+class Sample:
+    """Counts of a random sample of rows. Whenever it is full, its counts and each row's chance are halved."""
+
+    def __init__(self, source: Loaded, profile: Profile, chance: float) -> None:
+        self.version, self.calls = source.version, 0
+        self.decisions = weakref.ref(source.decisions)  # the cache alone decides what stays in memory
+        self._profile = profile
+        self._bins, self._rows, self._chance = np.zeros(profile.size, np.int64), 0, chance
+        self._lock = threading.Lock()
+
+    def add(self, frame: Frame, outputs: Sequence[Array]) -> None:
+        rows, self.calls = len(frame.numbers), self.calls + 1
+        if rows == 1 and self._chance < 1 and random.random() >= self._chance:
+            return
+        with self._lock:
+            while self._rows + rows * self._chance > _SAMPLE_ROWS:
+                self._bins[:] = (self._bins + _DICE.integers(2, size=len(self._bins))) // 2  # rounds fairly
+                self._rows, self._chance = self._rows // 2, self._chance / 2
+            if rows > 1 and self._chance < 1:
+                picked = np.flatnonzero(_DICE.random(rows) < self._chance)
+                frame, outputs, rows = frame.take(picked), [output[picked] for output in outputs], len(picked)
+            if rows:
+                self._profile.count(frame, outputs, self._bins)
+                self._rows += rows
+
+    def counts(self) -> Counts:
+        with self._lock:
+            return Counts(self._rows, self._bins.copy())
+
+    def absorb(self, other: "Sample") -> None:
+        rows, bins = other.counts()
+        with self._lock:
+            self._rows += rows
+            self._bins += bins
+
+
+class Monitor:
+    def __init__(self, traffic: Traffic, threads: Threads, metrics: Metrics) -> None:
+        self._traffic, self._threads, self._metrics = traffic, threads, metrics
+        self._samples: dict[str, Sample] = {}
+        self._calls_before: dict[str, int] = {}
+        self._shown: dict[str, float] = {}  # since when, oldest first
+        self._saving = asyncio.Lock()
+
+    def sample_of(self, source: Loaded) -> Sample | None:
+        """The one that all calls share until the next save. Any thread may ask."""
+        if sample := self._samples.get(source.version):
+            return sample
+        if source.decisions.profile is None or len(self._samples) >= _MOST_VERSIONS:
+            return None
+        chance = _SAMPLED_CALLS / max(self._calls_before.get(source.version, 0), _SAMPLED_CALLS)
+        return self._samples.setdefault(source.version, Sample(source, source.decisions.profile, chance))
+
+    async def recent(self, source: Loaded) -> pb.Drift:
+        """Raises FailedPrecondition if the version has no profile of its training rows."""
+        profile = source.decisions.needed_profile()
+        await self.save()
+        counts = await self._threads.store(self._traffic.recent, source.version, profile.size)
+        return await self._threads.compute(drift.report, source.decisions, counts.bins)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECONDS)
+            await self.save()
+
+    async def save(self) -> None:
+        """Counts that the store refuses are let go: newer ones will follow."""
+        async with self._saving:
+            samples, self._samples = list(self._samples.values()), {}
+            self._calls_before = {sample.version: sample.calls for sample in samples}
+            try:
+                for sample in samples:
+                    if report := await self._threads.store(self._save, sample):
+                        self._shown.pop(sample.version, None)
+                        self._shown[sample.version] = time.monotonic()
+                        self._metrics.show_drift(sample.version, report)
+            except Exception as error:
+                structlog.get_logger().debug("counts of calls not saved", error=explain(error).message)
+            for version, since in list(self._shown.items()):
+                if len(self._shown) > _MOST_VERSIONS or time.monotonic() - since > _SHOWN_SECONDS:
+                    del self._shown[version]
+                    self._metrics.hide_drift(version)
+
+    def _save(self, sample: Sample) -> pb.Drift | None:
+        counts, decisions = sample.counts(), sample.decisions()
+        recent = self._traffic.add(sample.version, counts) if counts.rows else None
+        return drift.report(decisions, recent.bins) if recent and decisions else None
+
+
+def new_sample(source: Loaded) -> Sample | None:
+    profile = source.decisions.profile
+    return None if profile is None else Sample(source, profile, 1.0)
