@@ -8,7 +8,9 @@ from backpropd.nn.learner import RISE_RATE, Recipe, new_learner
 
 
 class Toy:
-    def __init__(self, inputs, layers, rows=5, dtype=np.float64, seed=0, levels=0, knots=(), width=0):
+    def __init__(
+        self, inputs, layers, rows=5, dtype=np.float64, seed=0, levels=0, knots=(), width=0, text_width=0
+    ):
         random, self.dtype = np.random.default_rng(seed), np.dtype(dtype)
         self.network = network.build(
             inputs,
@@ -17,6 +19,8 @@ class Toy:
             category_rows=levels,
             knots=knots,
             embedding=width,
+            terms=6 * rows * (text_width > 0),
+            text_width=text_width,
         )
         self.parameters = zeros(self.network.size, dtype)
         self.parameters[:] = random.normal(0, 0.5, self.network.size)
@@ -27,6 +31,14 @@ class Toy:
             random.integers(-1, levels, (rows, 2 * (levels > 0)), np.int32),
             positions.astype(dtype),
         )
+        if text_width:  # two texts in each row, of three terms that no other text has
+            of_rows = np.arange(2 * rows, dtype=np.int32).reshape(rows, 2)
+            terms, weights = (
+                random.permutation(6 * rows).astype(np.uint32),
+                random.random(6 * rows, np.float32),
+            )
+            bags = network.Bags(of_rows, np.arange(2 * rows + 1) * 3, terms, weights)
+            self.inputs = self.inputs._replace(bags=bags)
         outputs, self.rows = layers[-1][0], np.arange(rows, dtype=np.int32)
         weights = random.random(rows).astype(dtype) + 0.5
         values = random.random((rows, outputs)).astype(dtype)
@@ -47,6 +59,7 @@ class Toy:
         rate=1.0,
         rule=None,
         dropout=0.0,
+        text_dropout=0.0,
         smoothing=0.0,
         capacity=None,
         blas_from=2**40,
@@ -54,7 +67,9 @@ class Toy:
         """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
-        recipe = Recipe(kind, len(self.rows), randomness.GIVEN, dropout, smoothing, 1.0, rule, schedule)
+        recipe = Recipe(
+            kind, len(self.rows), randomness.GIVEN, dropout, smoothing, 1.0, rule, schedule, text_dropout, 1.0
+        )
         space = network.new_workspace(
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
         )

@@ -9,11 +9,22 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.model.checks import GivenLayer, read_layers
+from backpropd.model.inputs.encoding import Encoding
 from backpropd.nn.fast.jit import DTYPES, zeros
-from backpropd.nn.features import SOFT_LIMIT, Features
-from backpropd.nn.network import Network, biases, build, category_table, curve_table, rise_table, weights
+from backpropd.nn.features import SOFT_LIMIT
+from backpropd.nn.network import (
+    Network,
+    biases,
+    build,
+    category_table,
+    curve_table,
+    rise_table,
+    term_table,
+    weights,
+)
 
 LayerPlan = list[tuple[int, int, bool]]
+_TERM_COST = 2000  # of a row's terms, for each value in them: they take as long as so many multiplications
 
 
 def dtype_of(spec: pb.TrainingSpec) -> np.dtype[Any]:
@@ -45,20 +56,27 @@ def without_layers(spec: pb.TrainingSpec) -> pb.TrainingSpec:
     return kept
 
 
-def network_for(features: Features, layers: LayerPlan, embedding: int) -> Network:
+def network_for(encoding: Encoding, layers: LayerPlan, spec: pb.TrainingSpec) -> Network:
+    features, text = encoding.features, encoding.channels.text
     return build(
         len(features.scaled) + len(features.flagged),
         layers,
         category_columns=len(features.lookup_starts) - 1,
         category_rows=int(features.lookup.max(initial=-1)) + 1,
         knots=np.diff(features.knot_starts).tolist(),
-        embedding=embedding,
+        embedding=spec.embedding,
+        terms=text.term_count,
+        text_width=spec.text_embedding if text.fields else 0,
     )
 
 
 def multiplications(network: Network) -> int:
     """About how many a forward pass takes for one row."""
-    return int(network.layers["inputs"] @ network.layers["neurons"]) + 8 * network.width
+    return (
+        int(network.layers["inputs"] @ network.layers["neurons"])
+        + 8 * network.width
+        + _TERM_COST * (network.text.width + network.text.direct)
+    )
 
 
 def check_given_layers(layers: Sequence[GivenLayer], inputs: int, outputs: int) -> None:
@@ -117,6 +135,8 @@ def starting_members(
         set_layers(network, parameters, given or list(drawn))
         if network.embedded:
             _start_embedding(network, parameters, knot_values, random)
+        terms = term_table(network, parameters)[:, : network.text.width]
+        terms[:] = (random.random(terms.shape, np.float32) - 0.5) / 32
     return members
 
 

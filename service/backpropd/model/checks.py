@@ -35,6 +35,9 @@ _RANGES: dict[str, tuple[float, float, str]] = {
     "embedding": (0, 256, "[]"),
     "bins": (0, 256, "[]"),
     "embedding_rate": (0, _LARGE, "[]"),
+    "text_embedding": (0, 256, "[]"),
+    "text_dropout": (0, 1, "[)"),
+    "text_rate": (0, 1000, "[]"),
     "label_smoothing": (0, 1, "[)"),
 }
 

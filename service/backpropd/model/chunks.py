@@ -51,6 +51,13 @@ def read_column(frame: Frame, field: pb.Field) -> Array:
     return values
 
 
+def read_texts(frame: Frame, field: pb.Field) -> Texts:
+    if field.name in frame.texts:
+        return frame.texts[field.name]
+    [stored] = [own for own in frame.fields if own.name == field.name]
+    return Texts(read_column(frame, stored), stored.levels)
+
+
 def selector(frame: Frame, fields: Sequence[pb.Field]) -> Callable[[Frame], Frame]:
     numbers = _columns([frame.number_slots[field.name] for field in fields if has_numbers(field)])
     codes = _columns([frame.code_slots[field.name] for field in fields if has_codes(field)])

@@ -48,6 +48,7 @@ def check_member(model: Model, member: int) -> None:
 
 def layer_parameters(model: Model) -> int:
     network = model.network
+    network = network._replace(text=network.text._replace(terms=0))
     return parameter_count(network._replace(width=0) if network.embedded else network)
 
 

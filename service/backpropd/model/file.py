@@ -4,6 +4,7 @@ signature, spec       uint8: the two messages
 activations           int32 [layers]
 categories, curves    [members, rows, width]: what inputs look up, see `nn.embedding`
 rises                 the same: what the curves were drawn from. Only further training needs them.
+terms                 the same, in a model that reads text: see `nn.bags`
 layer0.weights, ...   [members, inputs, neurons]
 layer0.biases, ...    [members, 0 or 1, neurons]
 
@@ -20,10 +21,10 @@ from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.model.architecture import dtype_of, network_for
 from backpropd.model.checks import check_fields
+from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.stored import Tensors, array, message, require
 from backpropd.nn.fast.jit import zeros
-from backpropd.nn.features import Features
-from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, weights
+from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, term_table, weights
 from backpropd.tables.frame import has_codes, has_numbers, has_texts
 
 
@@ -57,8 +58,9 @@ def network_tensors(network: Network, members: Array) -> Tensors:
     return tensors | {"activations": network.layers["activation"].astype(np.int32)}
 
 
-def read_networks(tensors: Tensors, spec: pb.TrainingSpec, features: Features) -> tuple[Network, Array]:
-    require(spec.embedding or not len(features.curved), "inputs.curved")
+def read_networks(tensors: Tensors, spec: pb.TrainingSpec, encoding: Encoding) -> tuple[Network, Array]:
+    require(spec.embedding or not len(encoding.features.curved), "inputs.curved")
+    require(spec.text_embedding or not encoding.channels.text.fields, "spec")
     dtype, layers = dtype_of(spec), []
     for index, activation in enumerate(array(tensors, "activations", np.int32).tolist()):
         _, count, neurons = array(tensors, f"layer{index}.biases", dtype, 3).shape
@@ -68,10 +70,10 @@ def read_networks(tensors: Tensors, spec: pb.TrainingSpec, features: Features) -
         layers.append((neurons, activation, count == 1))
     require(layers and layers[-1][1] == spec.output_activation, "activations")
     require([layer[0] for layer in layers[:-1]] == spec.hidden, "spec")
-    network = network_for(features, layers, spec.embedding)
+    network = network_for(encoding, layers, spec)
     # Shapes come first, so that a small file cannot ask for a large buffer.
     sizes = sum(array(tensors, name, dtype, 3).size for name, _ in _parts(network))
-    require(0 < network.size * spec.members <= sizes + 16 * (len(layers) + 1) * spec.members, "layers")
+    require(0 < network.size * spec.members <= sizes + 16 * (len(layers) + 2) * spec.members, "layers")
     members = zeros((spec.members, network.size), dtype)
     for name, part in _parts(network):
         require(tensors[name].shape == (spec.members, *part(members[0]).shape), name)
@@ -84,6 +86,8 @@ def _parts(network: Network) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     yield "categories", partial(category_table, network)
     yield "rises", partial(rise_table, network)
     yield "curves", partial(curve_table, network)
+    if network.text.width:
+        yield "terms", partial(term_table, network)
     for index, layer in enumerate(network.layers):
         yield f"layer{index}.weights", partial(weights, layer)
         yield f"layer{index}.biases", partial(biases, layer)

@@ -47,7 +47,7 @@ class Model:
         layers = layer_plan(spec, len(head.scale))
         if layers[-1][0] != len(head.scale):
             raise InvalidArgument("the last layer needs one neuron for each class that has weight", "layers")
-        network = network_for(encoding.features, layers, spec.embedding)
+        network = network_for(encoding, layers, spec)
         members = starting_members(spec, network, len(encoding.channels.codes), knot_values)
         return cls(rows.signature, without_layers(spec), encoding, head, network, members)
 
@@ -56,7 +56,7 @@ class Model:
         """Raises InvalidArgument unless they are a whole, consistent model."""
         signature = file.read_signature(tensors)
         spec, encoding = file.read_spec(tensors, signature), Encoding.load(signature.inputs, tensors)
-        network, members = file.read_networks(tensors, spec, encoding.features)
+        network, members = file.read_networks(tensors, spec, encoding)
         outputs = int(network.layers[-1].neurons)
         head = head_for(spec, outputs).load(signature, spec.output_activation, outputs, tensors)
         parts = Parts.load(tensors, signature, cls.from_tensors)

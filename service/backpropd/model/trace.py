@@ -16,7 +16,7 @@ from backpropd.model.heads.labels import known
 from backpropd.model.model import Model
 from backpropd.model.wording import word
 from backpropd.nn import backprop, reference
-from backpropd.nn.network import before, new_workspace
+from backpropd.nn.network import bag_sums, before, new_workspace
 from backpropd.tables import Batch
 
 _DOUBLE, _ROW = np.dtype(np.float64), np.zeros(1, np.int32)
@@ -73,7 +73,11 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     targets = model.head.encode(batch.targets)[0]
 
     loss, rate = request.loss or model.spec.loss, request.learning_rate or model.spec.learning_rate
-    trace = _trace(get_layers(network, parameters), inputs, targets, loss, rate, request.check)
+    layers = get_layers(network, parameters)
+    if network.text.direct:  # for one row, what its terms add to the outputs is a bias
+        direct, biases = bag_sums(network, space, 1)[0, network.text.width :], layers[-1].biases
+        layers[-1] = layers[-1]._replace(biases=direct if biases is None else biases + direct)
+    trace = _trace(layers, inputs, targets, loss, rate, request.check)
     trace.input_names[:], trace.output_names[:] = model.encoding.names(network), model.head.output_names()
     return trace
 

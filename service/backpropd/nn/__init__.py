@@ -5,7 +5,7 @@ a function of a seed and a counter, so the same seed gives the same bits however
 
 Start with `reference`, which is the method in plain NumPy. The compiled engine reads in this order:
 activation, loss, network, backprop, optimizer, learner, descent. `features` and `embedding` lead from a
-table's values to the first layer, and `fast` makes it all quick.
+table's values to the first layer, `terms` and `bags` from its texts, and `fast` makes it all quick.
 
 Kernels check no bounds: their callers do.
 """

@@ -4,6 +4,7 @@ import numpy as np
 
 from backpropd.nn import embedding
 from backpropd.nn.activation import activate, activate_backward
+from backpropd.nn.bags import add_columns, sum_bags
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
 from backpropd.nn.fast.matmul import Sink, affine, affine_backward, affine_gradient
 from backpropd.nn.network import (
@@ -11,10 +12,12 @@ from backpropd.nn.network import (
     Network,
     Workspace,
     after,
+    bag_sums,
     before,
     biases,
     category_table,
     curve_table,
+    term_table,
     weights,
 )
 from backpropd.nn.randomness import Dropout, draw, drop, rescale
@@ -28,8 +31,13 @@ def forward(
     count, last = len(rows), len(network.layers) - 1
     table, curves = category_table(network, parameters), curve_table(network, parameters)
     x = before(network.layers[0], space.outputs, space.capacity, count)
-    if network.embedded:
+    text, sums = network.text, bag_sums(network, space, count)
+    if network.embedded or text.width:
         clear(flat(x))
+    if text.width:
+        sum_bags(term_table(network, parameters), inputs.bags, rows, dropout, sums)
+        add_columns(sums, 0, x, text.first_input, text.width)
+    if network.embedded:
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
         embedding.interpolate(curves, network.curve_starts, inputs.positions, rows, x)
     for i in range(count):
@@ -41,6 +49,8 @@ def forward(
         affine(x, weights(layer, parameters), biases(layer, parameters), y, space.scratch)  # x @ W + b
         if index == 0 and len(table) and not network.embedded:  # one-hot inputs
             embedding.look_up(table, inputs.codes, rows, y, 0, 0)
+        if index == last and text.direct:
+            add_columns(sums, text.width, y, 0, text.direct)
         activate(layer.activation, y)
         if dropout.rate and index < last:
             drop(flat(y), dropout.rate, draw(dropout.key, index), 1 / (1 - dropout.rate))
@@ -70,7 +80,7 @@ def backward(
         error = before(layer, space.deltas, space.capacity, count)
 
         # dL/dx = delta @ W.T, and dL/dW = x.T @ delta. A bias is a weight whose input is always 1.
-        if index > 0 or network.embedded:
+        if index > 0 or network.embedded or network.text.width:
             affine_backward(delta, weights(layer, parameters), error, space.scratch)
         affine_gradient(x, delta, weights(layer, gradient), biases(layer, gradient), sink, space.scratch)
 
@@ -98,7 +108,7 @@ def predict(
     for member in range(len(members)):
         for start in range(0, len(rows), space.capacity):
             some = view(rows, start, (min(space.capacity, len(rows) - start),))
-            forward(network, members[member], inputs, some, space, Dropout(0.0, np.uint64(0)))
+            forward(network, members[member], inputs, some, space, Dropout(0.0, 0.0, np.uint64(0)))
             y = flat(after(network.layers[-1], space.outputs, space.capacity, len(some)))
             total += _add(y, 1 / len(members), view(out, start * out.shape[1], y.shape))
     return bool(abs(total) < np.inf)

@@ -8,7 +8,7 @@ from backpropd.nn.activation import SOFTMAX, activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
 from backpropd.nn.fast.matmul import Sink
-from backpropd.nn.learner import Learner, Recipe, apply_gradient, ready_tables, steps_in_place
+from backpropd.nn.learner import Learner, Recipe, apply_gradient, ready_tables, steps_in_place, teach_terms
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
 from backpropd.nn.network import Inputs, Network, Workspace, after
 from backpropd.nn.optimizer import rate_at
@@ -72,7 +72,9 @@ def train(
         part = start
         while part < end:  # a batch that is larger than the workspace adds up its gradient in parts
             rows = view(state.order, part, (min(space.capacity, end - part),))
-            dropout = Dropout(recipe.dropout, draw(draw(learner.seed, 2 * step + 1), part - start))
+            dropout = Dropout(
+                recipe.dropout, recipe.text_dropout, draw(draw(learner.seed, 2 * step + 1), part - start)
+            )
             y = after(last, space.outputs, space.capacity, len(rows))
             delta = after(last, space.deltas, space.capacity, len(rows))
             t = view(learner.wanted, 0, y.shape)
@@ -92,6 +94,8 @@ def train(
                 else Sink(learner.gradient, 1.0, part > start)
             )
             backward(network, parameters, inputs, rows, space, dropout, sink)
+            if network.text.width:
+                teach_terms(network, learner, inputs.bags, rows, space, dropout, rate * recipe.text_rate)
             part += len(rows)
 
         if not in_place:

@@ -4,15 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backpropd.nn.bags import add_columns, descend_bags
 from backpropd.nn.embedding import draw_curves, draw_curves_backward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, flat, prefetch, spliced, view, zeros
 from backpropd.nn.fast.sparse import list_touched, prefetch_rows
-from backpropd.nn.network import Network, Workspace, category_table, curve_table, rise_table
+from backpropd.nn.network import (
+    Bags,
+    Network,
+    Workspace,
+    after,
+    bag_sums,
+    before,
+    category_table,
+    curve_table,
+    rise_table,
+    term_table,
+)
 from backpropd.nn.optimizer import SGD, UPDATE_BLOCK, Optimizer, Schedule, corrections, squared_length, update
+from backpropd.nn.randomness import Dropout
 
 # A larger table is updated lazily: a step touches only the rows of the categories in its batch.
 LAZY_ROWS = 1024
 RISE_RATE = 1 / 8  # of the embedding rate, since one rise moves many knots
+TERM_EMBEDDING_RATE = 1 / 3  # of the text rate: what goes through the layers is magnified by them
 
 
 class Recipe(NamedTuple):
@@ -24,6 +38,8 @@ class Recipe(NamedTuple):
     embedding_rate: float  # as a multiple of the rate
     optimizer: Optimizer
     schedule: Schedule
+    text_dropout: float = 0.0
+    text_rate: float = 0.0  # as a multiple of the rate
 
 
 class Learner(NamedTuple):
@@ -32,7 +48,8 @@ class Learner(NamedTuple):
     seed: int
     parameters: Vector
     moments: Matrix  # [2, size]
-    gradient: Vector
+    gradient: Vector  # of all but the terms
+    term_rates: Vector  # for each value in a term's row
     wanted: Vector  # the batch's targets
     row_weights: Vector
     touched: Vector  # int32: the lazy rows of this step
@@ -47,7 +64,8 @@ def new_learner(
         seed,
         parameters,
         moments,
-        zeros(network.size, dtype),
+        zeros(network.text.start, dtype),
+        zeros(network.text.width + network.text.direct, dtype),
         zeros(space.capacity * int(network.layers[-1].neurons), dtype),
         np.ones(space.capacity, dtype),
         np.zeros(lazy, np.int32),
@@ -72,6 +90,35 @@ def ready_tables(network: Network, learner: Learner, codes: Matrix, rows: Vector
 
 
 @spliced
+def teach_terms(
+    network: Network,
+    learner: Learner,
+    bags: Bags,
+    rows: Vector,
+    space: Workspace,
+    dropout: Dropout,
+    rate: float,
+) -> None:
+    """After a backward pass, gather the errors from where the bags' sums went, and descend."""
+    text, errors = network.text, bag_sums(network, space, len(rows))
+    clear(flat(errors))
+    add_columns(
+        before(network.layers[0], space.deltas, space.capacity, len(rows)),
+        text.first_input,
+        errors,
+        0,
+        text.width,
+    )
+    add_columns(
+        after(network.layers[-1], space.deltas, space.capacity, len(rows)), 0, errors, text.width, text.direct
+    )
+    for j in range(len(learner.term_rates)):
+        learner.term_rates[j] = rate * TERM_EMBEDDING_RATE if j < text.width else rate
+    table, squares = term_table(network, learner.parameters), term_table(network, learner.moments[1])
+    descend_bags(table, squares, bags, rows, dropout, errors, learner.term_rates)
+
+
+@spliced
 def apply_gradient(
     network: Network,
     learner: Learner,
@@ -93,7 +140,7 @@ def apply_gradient(
 
     scale = 1 / len(rows)
     if optimizer.clip_norm:
-        total = squared_length(view(gradient, lazy_end, (network.size - lazy_end,)))
+        total = squared_length(view(gradient, lazy_end, (len(gradient) - lazy_end,)))
         for i in range(lazy):
             total += squared_length(view(gradient, learner.touched[i] * width, (width,)))
         scale = min(scale, optimizer.clip_norm / np.sqrt(total))
@@ -111,7 +158,7 @@ def apply_gradient(
         elif span == lazy + 1:
             start, size, own_rate = rises_start, rises.size, table_rate * RISE_RATE
         else:
-            start, size, own_rate = network.layers[0].start, network.size - network.layers[0].start, rate
+            start, size, own_rate = network.layers[0].start, len(gradient) - network.layers[0].start, rate
         w, g = view(learner.parameters, start, (size,)), view(gradient, start, (size,))
         m, v = view(learner.moments, start, (size,)), view(learner.moments, network.size + start, (size,))
         blocks = (size + UPDATE_BLOCK - 1) // UPDATE_BLOCK

@@ -1,8 +1,8 @@
 """A network's shape, where its numbers lie, and the room that a pass through it needs.
 
 All learnt numbers are one flat vector: first a table of categories, the curves' rises and the curves that
-are drawn from them, then each layer's weights and biases. Gradients and optimizer moments have the same
-layout, so one loop updates them all.
+are drawn from them, then each layer's weights and biases, and last a table of terms. Gradients and optimizer
+moments have the same layout, so one loop updates them all.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,17 @@ Layer = Any  # one record of `Network.layers`
 _LAYER_FIELDS = ("inputs", "neurons", "activation", "biases", "start", "first_input", "first_neuron")
 _LAYER = np.dtype((np.record, [(name, np.int64) for name in _LAYER_FIELDS]))
 _ALIGNMENT = 16
+MOST_DIRECT = 256  # outputs to which each term has weights of its own
+
+
+class TextShape(NamedTuple):
+    """The table of terms: see `bags`."""
+
+    start: int
+    terms: int
+    width: int  # of what enters the first layer, or 0 in a network without texts
+    direct: int  # and of what goes straight to the outputs
+    first_input: int
 
 
 class Network(NamedTuple):
@@ -30,6 +41,21 @@ class Network(NamedTuple):
     width: int  # of the table
     category_rows: int  # the table's first rows
     curve_starts: Vector  # each curve's first row among the rises or the curves, and the end
+    text: TextShape
+
+
+class Bags(NamedTuple):
+    """Texts, each as its terms and their weights."""
+
+    of_rows: Matrix  # int32: for each text column, a row's bag
+    starts: Vector  # int64: where each bag starts in the next two, and the end
+    terms: Vector  # uint32: rows of the table of terms
+    weights: Vector  # float32
+
+
+NO_BAGS = Bags(
+    np.zeros((0, 0), np.int32), np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.float32)
+)
 
 
 class Inputs(NamedTuple):
@@ -38,6 +64,7 @@ class Inputs(NamedTuple):
     dense: Matrix  # go straight into the first layer
     codes: Matrix  # int32: for each category column a row of the table, or -1 for none
     positions: Matrix  # for each curve a place among its knots, such as 2.5, or -1 for missing
+    bags: Bags = NO_BAGS
 
 
 class Workspace(NamedTuple):
@@ -46,6 +73,7 @@ class Workspace(NamedTuple):
     capacity: int
     outputs: Vector  # the first layer's inputs, then each layer's outputs
     deltas: Vector  # laid out like `outputs`
+    sums: Vector  # of each row's bags, and then their errors
     scratch: Scratch
 
 
@@ -57,25 +85,32 @@ def build(
     category_rows: int = 0,
     knots: Sequence[int] = (),
     embedding: int = 0,
+    terms: int = 0,
+    text_width: int = 0,
 ) -> Network:
     """Lay out `layers`, each (neurons, activation, biases). `knots` has each curve's number of knots."""
     curve_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
     width = embedding or layers[0][0]
     start = (category_rows + 2 * int(curve_starts[-1])) * width
-    inputs, first_input = dense + embedding * (category_columns + len(knots)), 0
+    text_input = dense + embedding * category_columns
+    inputs, first_input = text_input + text_width + embedding * len(knots), 0
     records = np.zeros(len(layers), _LAYER)
     for index, (neurons, activation, biases) in enumerate(layers):
         start += -start % _ALIGNMENT
         records[index] = (inputs, neurons, activation, biases, start, first_input, first_input + inputs)
         start += (inputs + biases) * neurons
         inputs, first_input = neurons, first_input + inputs
-    return Network(records, start + -start % _ALIGNMENT, embedding > 0, width, category_rows, curve_starts)
+    direct = layers[-1][0] if text_width and layers[-1][0] <= MOST_DIRECT else 0
+    text = TextShape(start + -start % _ALIGNMENT, terms, text_width, direct, text_input)
+    end = text.start + terms * (text_width + direct)
+    return Network(records, end + -end % _ALIGNMENT, embedding > 0, width, category_rows, curve_starts, text)
 
 
 def parameter_count(network: Network) -> int:
     layers = network.layers
     rows = network.category_rows + int(network.curve_starts[-1])
-    return rows * network.width + int((layers["inputs"] + layers["biases"]) @ layers["neurons"])
+    looked_up = rows * network.width + network.text.terms * (network.text.width + network.text.direct)
+    return looked_up + int((layers["inputs"] + layers["biases"]) @ layers["neurons"])
 
 
 def unit_count(network: Network) -> int:
@@ -93,9 +128,9 @@ def new_workspace(
     largest_layer = int((network.layers["inputs"] * network.layers["neurons"]).max())
     spare = zeros(min(largest_layer, blas_from) * learns, dtype)
     scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype))
-    return Workspace(
-        capacity, zeros(capacity * units, dtype), zeros(capacity * units * learns, dtype), scratch
-    )
+    sizes = units, units * learns, network.text.width + network.text.direct
+    outputs, deltas, sums = (zeros(capacity * size, dtype) for size in sizes)
+    return Workspace(capacity, outputs, deltas, sums, scratch)
 
 
 @viewer
@@ -124,6 +159,16 @@ def rise_table(network: Network, numbers: Vector) -> Matrix:
 def curve_table(network: Network, numbers: Vector) -> Matrix:
     rows = network.curve_starts[-1]
     return view(numbers, (network.category_rows + rows) * network.width, (rows, network.width))
+
+
+@viewer
+def term_table(network: Network, numbers: Vector) -> Matrix:
+    return view(numbers, network.text.start, (network.text.terms, network.text.width + network.text.direct))
+
+
+@viewer
+def bag_sums(network: Network, space: Workspace, rows: int) -> Matrix:
+    return view(space.sums, 0, (rows, network.text.width + network.text.direct))
 
 
 @viewer

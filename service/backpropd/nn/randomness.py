@@ -11,7 +11,8 @@ _U32, _U64 = np.uint32, np.uint64
 
 
 class Dropout(NamedTuple):
-    rate: float
+    rate: float  # of hidden neurons
+    term_rate: float
     key: np.uint64  # the backward pass drops what the forward pass did
 
 

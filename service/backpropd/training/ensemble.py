@@ -33,6 +33,8 @@ def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, ste
         spec.embedding_rate,
         optimizer,
         schedule,
+        spec.text_dropout,
+        spec.text_rate / spec.learning_rate,
     )
 
 

@@ -157,6 +157,9 @@ def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -
 
 
 def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, limits: Limits) -> Model:
+    if texts := [field.name for field in source.encoding.channels.text.fields]:
+        problem = f"a live network takes numbers, and this model reads the text of {quoted(*texts)}"
+        raise InvalidArgument(f"{problem}; go on from it in a job", "start_from")
     for field, asked, count in (
         ("inputs", start.inputs, len(source.signature.inputs)),
         ("outputs", start.outputs, len(source.head.scale)),

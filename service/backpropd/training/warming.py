@@ -12,6 +12,7 @@ from backprop import v1 as pb
 from backpropd.config.limits import Limits
 from backpropd.config.machine import usable_cores
 from backpropd.model.decisions.counting import kernels
+from backpropd.model.encoders.text import use_text_kernels
 from backpropd.nn.fast.parallel import helped, new_crew
 from backpropd.training.live import LiveNetwork
 
@@ -25,6 +26,7 @@ def warm_up() -> None:
         with ThreadPoolExecutor(1) as pool, helped(new_crew(), pool, 1):
             pass
         use_kernels(pb.DTYPE_FLOAT32)
+        use_text_kernels()
         kernels()
     if helper.process:
         helper.process.wait()  # whatever it failed to store is compiled next

@@ -4,5 +4,6 @@ from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.cycles import Cycles
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.encoders.numbers import Numbers
+from backpropd.model.encoders.text import Text
 
-ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories)
+ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories, Text)

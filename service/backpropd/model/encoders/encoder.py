@@ -1,7 +1,8 @@
 """What every encoder does: it draws channels from columns.
 
 A channel is one number or one code for each row. `model.inputs` scales, embeds and looks up all channels
-alike, so an encoder says only what is particular to its kind of column.
+alike, so an encoder says only what is particular to its kind of column. Texts have no fixed number of
+values, and give bags of terms instead: see `text`.
 """
 
 from collections.abc import Sequence

@@ -6,6 +6,8 @@ import numpy as np
 
 from backprop import v1 as pb
 from backpropd.model.decisions.thresholds import rules_of
+from backprop.errors import FailedPrecondition
+from backprop.text import quoted
 from backpropd.model.export.inputs import encode
 from backpropd.model.export.network import forward
 from backpropd.model.export.parts import with_parts
@@ -14,9 +16,16 @@ from backpropd.model.model import Model
 from backpropd.model.onnx.columns import Columns
 from backpropd.model.onnx.graph import Graph, Value
 from backpropd.model.signature import targets_of
+from backpropd.tables.frame import has_texts
 
 
 def to_onnx(model: Model, version: str, findings: Sequence[pb.Finding] = ()) -> bytes:
+    if texts := [field.name for field in model.signature.inputs if has_texts(field)]:
+        problem = f"{version} reads the words of {quoted(*texts)}, which ONNX cannot cut and hash as it does"
+        remedy = pb.Remedy(
+            condition="for a model that leaves text out", option="text_embedding", values=["0"]
+        )
+        raise FailedPrecondition(problem, "format", [remedy])
     graph = Graph([field.name for field in model.signature.inputs])
     columns = Columns(graph, model.signature)
     answers = _answers(columns, model)

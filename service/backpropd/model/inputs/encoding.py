@@ -8,6 +8,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import chunks
 from backpropd.model.encoders import ENCODERS
+from backpropd.model.encoders.text import Text
 from backpropd.model.inputs.features import learn_features, load_features
 from backpropd.model.inputs.summary import Summary
 from backpropd.model.stored import Tensors, prefixed
@@ -25,6 +26,7 @@ class Channels:
         self.encoders = [kind(self.fields, tensors) for kind in ENCODERS]
         self.numbers = [channel for encoder in self.encoders for channel in encoder.number_channels]
         self.codes = [channel for encoder in self.encoders for channel in encoder.code_channels]
+        [self.text] = [encoder for encoder in self.encoders if isinstance(encoder, Text)]
         self.level_counts = [len(channel.levels) for channel in self.codes]
         self._widths = sum(map(has_numbers, self.fields)), sum(map(has_codes, self.fields))
         self._number_readers = [encoder.numbers for encoder in self.encoders if encoder.number_channels]
@@ -68,17 +70,18 @@ class Encoding:
 
     def encode(self, frames: Sequence[Frame], dtype: np.dtype[np.generic]) -> Inputs:
         """The rows of these frames in turn. Each has the model's inputs, and perhaps other columns."""
-        inputs, start = self._room(sum(frame.row_count for frame in frames), dtype), 0
+        inputs, start = self._room(sum(frame.row_count for frame in frames), dtype, frames), 0
         for frame in frames:
             for _, chunk in chunks(frame, self.channels.fields):
-                out = Inputs(*(block[start : start + chunk.row_count] for block in inputs))
+                run = slice(start, start + chunk.row_count)
+                out = Inputs(inputs.dense[run], inputs.codes[run], inputs.positions[run])
                 encode[dtype](self.features, *self.channels.read(chunk), out)
                 start += chunk.row_count
         return inputs
 
     def encode_at_once(self, frame: Frame, dtype: np.dtype[np.generic]) -> Inputs:
         """The same for a small frame of just the model's inputs."""
-        inputs = self._room(frame.row_count, dtype)
+        inputs = self._room(frame.row_count, dtype, [frame])
         encode[dtype](self.features, *self.channels.read(frame), inputs)
         return inputs
 
@@ -87,24 +90,31 @@ class Encoding:
         features, numbers = self.features, [channel.name for channel in self.channels.numbers]
         dense = [numbers[column] for column in features.scaled]
         dense += [f"{numbers[column]} is missing" for column in features.flagged]
+        texts = _indexed([" + ".join(field.name for field in self.channels.text.fields)], network.text.width)
         if network.embedded:
-            embedded = [channel.name for channel in self.channels.codes] + [
-                numbers[c] for c in features.curved
-            ]
-            return dense + [f"{name}[{index}]" for name in embedded for index in range(network.width)]
+            categories = _indexed([channel.name for channel in self.channels.codes], network.width)
+            return dense + categories + texts + _indexed([numbers[c] for c in features.curved], network.width)
         names = [
             channel.name + ending
             for channel in self.channels.codes
             for ending in (" is unseen", " is missing", *(f"={level}" for level in channel.levels))
         ]
         by_row = dict(zip(features.lookup.tolist(), names, strict=True))
-        return [by_row[row] for row in range(network.category_rows)] + dense
+        return [by_row[row] for row in range(network.category_rows)] + dense + texts
 
-    def _room(self, rows: int, dtype: np.dtype[np.generic]) -> Inputs:
+    def _room(self, rows: int, dtype: np.dtype[np.generic], frames: Sequence[Frame]) -> Inputs:
+        """With the frames' bags already in it."""
         dense, codes, curves = self._widths
         return Inputs(
-            np.empty((rows, dense), dtype), np.empty((rows, codes), np.int32), np.empty((rows, curves), dtype)
+            np.empty((rows, dense), dtype),
+            np.empty((rows, codes), np.int32),
+            np.empty((rows, curves), dtype),
+            self.channels.text.bags(frames),
         )
+
+
+def _indexed(names: Sequence[str], width: int) -> list[str]:
+    return [f"{name}[{index}]" for name in names for index in range(width)]
 
 
 def _side_by_side(blocks: Sequence[Array], dtype: type[np.generic]) -> Array:

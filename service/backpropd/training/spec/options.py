@@ -24,8 +24,9 @@ def check_options(spec: pb.TrainingSpec, limits: Limits) -> None:
     for first, second in exclusive:
         if first in given and second in given:
             raise InvalidArgument(f"give {first} or {second}, not both", second)
-    if spec.layers and spec.embedding:
-        raise InvalidArgument("given layers take one-hot and scaled inputs, not an embedding", "embedding")
+    for name in ("embedding", "text_embedding"):
+        if spec.layers and getattr(spec, name):
+            raise InvalidArgument("given layers take one-hot and scaled inputs, not an embedding", name)
 
 
 def check_loss(loss: int, activation: int) -> None:

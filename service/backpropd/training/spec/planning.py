@@ -18,6 +18,7 @@ from backpropd.model.architecture import (
 from backpropd.model.checks import read_layers, set_options
 from backpropd.model.decisions.thresholds import check_request
 from backpropd.model.encoders.cycles import CYCLES
+from backpropd.model.encoders.text import most_terms
 from backpropd.model.heads import head_for
 from backpropd.model.inputs.knots import STEP_KNOTS
 from backpropd.model.wording import word
@@ -28,7 +29,7 @@ from backpropd.training.spec import holding_out, presets, roles
 from backpropd.training.spec.options import SHAPE_OPTIONS, check_loss, check_options
 from backpropd.training.spec.presets import MOST_TURNS, Shape
 
-_INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins")
+_INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins", "text_embedding")
 _THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
 _WORKER_BYTES = 350 * MIB
 
@@ -67,6 +68,8 @@ def plan(
         classes = roles.resolve_task(spec, targets, rows, limits, findings)
         inputs = roles.choose_inputs(spec, dataset, findings)
         shape = _shape(inputs, rows, len(targets), classes, validation is not None)
+        texts = len(spec.spelled) + sum(column.kind == pb.COLUMN_KIND_TEXT for column in inputs)
+        shape = shape._replace(texts=texts)
         needed = [column.name for column in inputs]
     else:
         needed = [field.name for field in source.signature.inputs]
@@ -87,7 +90,14 @@ def plan(
         raise InvalidArgument("one row cannot be split into training and validation", "validation_fraction")
     limits.check("epochs", presets.epoch_count(spec, rows), "epochs")
     all_rows = dataset.row_count + (validation.row_count if validation else 0)
-    return Plan(spec, findings, _memory(spec, shape, network, all_rows), _useful_threads(spec, rows, network))
+    # A character of a stored text makes up to two terms, of eight bytes each.
+    bag_bytes = min(16 * dataset.size_bytes, 2**14 * shape.texts * all_rows)
+    return Plan(
+        spec,
+        findings,
+        _memory(spec, shape, network, all_rows, bag_bytes),
+        _useful_threads(spec, rows, network),
+    )
 
 
 def checked_copy(spec: pb.TrainingSpec, limits: Limits) -> pb.TrainingSpec:
@@ -95,7 +105,7 @@ def checked_copy(spec: pb.TrainingSpec, limits: Limits) -> pb.TrainingSpec:
     copy = pb.TrainingSpec()
     copy.CopyFrom(spec)
     copy.DiscardUnknownFields()
-    del copy.unused[:]
+    del copy.unused[:], copy.spelled[:]
     return copy
 
 
@@ -119,7 +129,17 @@ def inherit(spec: pb.TrainingSpec, source: Model) -> Shape:
     features, targets = source.encoding.features, source.signature.targets
     numbers, categories = len(features.scaled) + len(features.curved), len(features.lookup_starts) - 1
     levels, classes = source.network.category_rows, len(targets[0].levels)
-    return Shape(1, numbers, len(features.flagged), categories, levels, len(targets), classes, False)
+    return Shape(
+        1,
+        numbers,
+        len(features.flagged),
+        categories,
+        levels,
+        len(targets),
+        classes,
+        False,
+        len(source.encoding.channels.text.fields),
+    )
 
 
 def complete(spec: pb.TrainingSpec, shape: Shape, limits: Limits, source: Model | None) -> Network:
@@ -151,6 +171,8 @@ def complete(spec: pb.TrainingSpec, shape: Shape, limits: Limits, source: Model 
         category_rows=shape.levels,
         knots=[spec.bins + 1 + STEP_KNOTS] * curves,
         embedding=spec.embedding,
+        terms=min(most_terms(spec.text_embedding, outputs), 30 * shape.rows * shape.texts),
+        text_width=spec.text_embedding * (shape.texts > 0),
     )
     limits.check("parameters", parameter_count(network) * spec.members, "parameters")
     return network
@@ -205,7 +227,7 @@ def _find_all(names: Sequence[str], wanted: Sequence[str], field: str) -> list[s
     return [name if name in exact else names[find_column(names, name, field)] for name in wanted]
 
 
-def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int) -> int:
+def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, bag_bytes: int) -> int:
     size = dtype_of(spec).itemsize
     fits = 1 + (spec.folds or MOST_TURNS) * spec.refit  # each encodes the table in its own way
     members = spec.members + (spec.folds * spec.members or max(MOST_TURNS, spec.members // 2)) * spec.refit
@@ -216,7 +238,9 @@ def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int) ->
     )
     copies = 12  # weights, gradient, two moments and the best, and their copies in a checkpoint and its file
     work = 4 * min(1024 * unit_count(network), 2**24)  # outputs, deltas and targets, and room to predict
-    return _WORKER_BYTES + rows * row + members * (copies * network.size + work) * size
+    return (
+        _WORKER_BYTES + rows * row + (fits + 1) * bag_bytes + members * (copies * network.size + work) * size
+    )
 
 
 def _useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:

@@ -7,6 +7,7 @@ from backprop import v1 as pb
 from backpropd.model.architecture import output_activation
 from backpropd.model.checks import set_options
 from backpropd.model.heads import head_for
+from backpropd.training.spec import text
 from backpropd.training.spec.options import SHAPE_OPTIONS
 
 
@@ -21,6 +22,7 @@ class Shape(NamedTuple):
     targets: int
     classes: int  # of each target, or 0
     validated: bool  # whether the user gave a validation table
+    texts: int = 0  # columns of free text, and categories that are spelled
 
     @property
     def features(self) -> int:
@@ -44,6 +46,8 @@ def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
         default(spec, validation_fraction=0.1)
     if spec.optimizer in _SGD_RATES and spec.preset != pb.PRESET_TEXTBOOK:
         default(spec, learning_rate=_SGD_RATES[spec.optimizer], weight_decay=0)
+    if shape.texts:
+        default(spec, **text.text_options(spec, output_count(spec, shape)))
     {pb.PRESET_AUTO: _auto, pb.PRESET_PLAIN: _plain, pb.PRESET_TEXTBOOK: _textbook}[spec.preset](spec, shape)
 
     rectified = spec.activation in (pb.ACTIVATION_RELU, pb.ACTIVATION_LEAKY_RELU)

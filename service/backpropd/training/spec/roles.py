@@ -9,10 +9,12 @@ from backpropd.config.limits import Limits
 from backpropd.model.wording import finding, word
 from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
+from backpropd.training.spec.text import NOT_KEPT, reads_text, why_unread, with_spelling, worth_spelling
 
 _MOST_INFERRED_CLASSES = 20
 _DISTINCT_COUNTED = 1000
-_SKIPPED = {pb.COLUMN_KIND_ID: "identifiers", pb.COLUMN_KIND_TEXT: "free text"}
+_LEARNT_KINDS = NUMBER_KINDS | CODE_KINDS | {pb.COLUMN_KIND_TEXT}
+_SKIPPED = {pb.COLUMN_KIND_ID: "identifiers"}
 
 
 def resolve_names(spec: pb.TrainingSpec, names: Sequence[str]) -> None:
@@ -144,7 +146,9 @@ def choose_inputs(spec: pb.TrainingSpec, dataset: pb.Dataset, findings: list[pb.
     for column in dataset.columns:
         if column.name in taken or column.kind == pb.COLUMN_KIND_DROPPED:
             continue
-        if column.kind not in NUMBER_KINDS | CODE_KINDS:
+        if column.kind == pb.COLUMN_KIND_TEXT and (unread := why_unread(spec, column)):
+            reason = unread
+        elif column.kind not in _LEARNT_KINDS:
             reason = _SKIPPED.get(column.kind, "unreadable")
         elif column.missing >= dataset.row_count:
             reason = "empty"
@@ -154,7 +158,8 @@ def choose_inputs(spec: pb.TrainingSpec, dataset: pb.Dataset, findings: list[pb.
             inputs.append(column)
             continue
         reasons.setdefault(reason, []).append(column.name)
-    spec.unused[:] = reasons.get("empty", []) + reasons.get("constant", [])
+    spec.unused[:] = reasons.get("empty", []) + reasons.get("constant", []) + reasons.get(NOT_KEPT, [])
+    spec.spelled[:] = worth_spelling(inputs, dataset.row_count) if reads_text(spec) else []
     for reason, names in reasons.items():
         findings.append(finding("unused_column", f"Unused, as {reason}: {quoted(*names)}.", names))
     if not inputs:
@@ -166,4 +171,5 @@ def choose_inputs(spec: pb.TrainingSpec, dataset: pb.Dataset, findings: list[pb.
 def input_fields(spec: pb.TrainingSpec, fields: Sequence[pb.Field]) -> list[pb.Field]:
     """The same choice, read back from a planned spec."""
     taken = {*spec.targets, *spec.drop, *spec.unused, spec.weight or None}
-    return [field for field in fields if field.name not in taken and field.kind in NUMBER_KINDS | CODE_KINDS]
+    kinds = _LEARNT_KINDS if spec.text_embedding else NUMBER_KINDS | CODE_KINDS
+    return with_spelling(spec, [field for field in fields if field.name not in taken and field.kind in kinds])

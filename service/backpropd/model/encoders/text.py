@@ -1,0 +1,150 @@
+"""Free text, and categories that are spelled out, as tf-idf bags of their terms."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.chunks import read_texts
+from backpropd.model.encoders.encoder import Encoder
+from backpropd.model.stored import Tensors, array, prefixed, require, within
+from backpropd.model.training_rows import TrainingRows
+from backpropd.nn.fast.jit import DTYPES
+from backpropd.nn.network import MOST_DIRECT, NO_BAGS, Bags
+from backpropd.nn.terms import TERMS_PER_CHARACTER, count_terms, index_of, weigh_terms
+from backpropd.tables.frame import Frame, has_texts
+
+MOST_CHARACTERS = 10_000  # of a text; the rest is not read
+_LONGEST_SPELLED = 200  # on average. In longer texts, runs of letters cost much and drown the words.
+_FEWEST_ROWS = 2  # that have a term
+_TABLE_VALUES = 2**21
+_MOST_SAMPLED = 2**24  # terms from which a vocabulary is chosen
+_TEXTS_AT_ONCE = 512
+
+
+def most_terms(width: int, outputs: int) -> int:
+    """The size of all of a model's vocabularies together."""
+    return _TABLE_VALUES // max(16, width + outputs * (outputs <= MOST_DIRECT))
+
+
+class Text(Encoder):
+    """Each column has a vocabulary of its own, and they lie one after another in the table of terms."""
+
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        self.fields = list(filter(has_texts, fields))
+        self._vocabularies = [_Vocabulary(tensors, _prefix(index)) for index in range(len(self.fields))]
+        self.term_count = sum(len(own.terms) for own in self._vocabularies)
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Tensors:
+        fields, tensors = list(filter(has_texts, rows.signature.inputs)), Tensors()
+        room = most_terms(rows.spec.text_embedding, len(rows.signature.targets[0].levels))
+        for index, field in enumerate(fields):
+            codes, levels = read_texts(rows.frame, field)
+            share = room // (len(fields) - index)
+            learnt = _learn_vocabulary(codes[rows.weights > 0], levels, share)
+            tensors |= prefixed(_prefix(index), learnt)
+            room -= len(learnt["terms"])
+        return tensors
+
+    def tensors(self) -> Tensors:
+        return {name: values for own in self._vocabularies for name, values in own.tensors.items()}
+
+    def bags(self, frames: Sequence[Frame]) -> Bags:
+        """For the rows of these frames in turn. Rows that share a code share a bag."""
+        if not self.fields:
+            return NO_BAGS
+        of_rows = np.empty((sum(frame.row_count for frame in frames), len(self.fields)), np.int32)
+        starts, terms, weights = [NO_BAGS.starts], [NO_BAGS.terms], [NO_BAGS.weights]
+        bags = first_term = 0
+        for column, (field, vocabulary) in enumerate(zip(self.fields, self._vocabularies, strict=True)):
+            row = 0
+            for frame in frames:
+                codes, levels = read_texts(frame, field)
+                used, which = np.unique(codes, return_inverse=True) if len(codes) > 1 else (codes, 0)
+                of_rows[row : row + len(codes), column] = bags + which
+                row, bags = row + len(codes), bags + len(used)
+                for own_starts, own_terms, own_weights in vocabulary.weigh(used, levels):
+                    starts.append(own_starts[1:] + starts[-1][-1])
+                    terms.append(own_terms + np.uint32(first_term))
+                    weights.append(own_weights.copy())
+            first_term += len(vocabulary.terms)
+        return Bags(of_rows, np.concatenate(starts), np.concatenate(terms), np.concatenate(weights))
+
+
+class _Vocabulary:
+    def __init__(self, tensors: Tensors, prefix: str) -> None:
+        kinds = {"terms": np.uint32, "rarities": np.float32, "spelled": np.bool_}
+        self.tensors = {
+            prefix + name: array(tensors, prefix + name, kind).copy() for name, kind in kinds.items()
+        }
+        self.terms, self._rarities, spelled = self.tensors.values()
+        require((self.terms[1:] > self.terms[:-1]).all() and len(spelled) == 1, prefix + "terms")
+        require(
+            len(self._rarities) == len(self.terms) and within(self._rarities, 1, 100), prefix + "rarities"
+        )
+        self._spelled, self._index = bool(spelled[0]), index_of(self.terms)
+
+    def weigh(self, codes: Array, levels: Sequence[str]) -> Iterator[tuple[Array, Array, Array]]:
+        for _, starts, terms, weights in _counted(codes, levels, self._spelled):
+            weigh_terms[DTYPES[0]](self.terms, self._index, self._rarities, starts, terms, weights)
+            yield starts, terms[: starts[-1]], weights[: starts[-1]]
+
+
+def use_text_kernels() -> None:
+    codes, levels = np.zeros(1, np.int32), ["a text"]
+    next(_Vocabulary(_learn_vocabulary(codes, levels, 1), "").weigh(codes, levels))
+
+
+def _prefix(index: int) -> str:
+    return f"inputs.text{index}."
+
+
+def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors:
+    """The terms that the most rows have, each with its inverse document frequency."""
+    used, repeats = np.unique(codes, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(used))  # so that any first part is a fair sample
+    used, repeats = used[order], repeats[order].astype(np.uint64)
+    lengths = [len(levels[code]) for code in used[:_TEXTS_AT_ONCE].tolist() if code >= 0]
+    spelled = sum(lengths) <= _LONGEST_SPELLED * len(lengths)
+    pairs, row_count, sampled = [], 0, 0
+    for run, starts, terms, _ in _counted(used, levels, spelled):
+        pairs.append(terms[: starts[-1]].astype(np.uint64) << 32 | repeats[run].repeat(np.diff(starts)))
+        row_count, sampled = row_count + int(repeats[run].sum()), sampled + starts[-1]
+        if sampled > _MOST_SAMPLED:
+            break
+    ordered = np.sort(np.concatenate(pairs))  # a term above, and its text's number of rows below
+    terms = (ordered >> 32).astype(np.uint32)
+    firsts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]])
+    rows = np.add.reduceat(ordered & 0xFFFFFFFF, firsts).astype(np.int64)
+    common = np.flatnonzero(rows >= min(_FEWEST_ROWS, row_count // 20))
+    kept = np.sort(common[np.argsort(-rows[common], kind="stable")[:size]])
+    rarities = 1 + np.log((1 + row_count) / (1 + rows[kept]))
+    return {
+        "terms": terms[firsts[kept]],
+        "rarities": rarities.astype(np.float32),
+        "spelled": np.array([spelled]),
+    }
+
+
+def _counted(
+    codes: Array, levels: Sequence[str], spelled: bool
+) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """Runs of the codes, each with what `count_terms` finds in their texts. A missing text is empty."""
+    for first in range(0, len(codes), _TEXTS_AT_ONCE):
+        run = slice(first, first + _TEXTS_AT_ONCE)
+        texts = [_folded(levels[code]) if code >= 0 else "" for code in codes[run].tolist()]
+        points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
+        lengths = list(map(len, texts))
+        starts, room = np.cumsum([0, *lengths]), TERMS_PER_CHARACTER * len(points) + len(texts)
+        slots = np.empty(2 * (TERMS_PER_CHARACTER * max(lengths) + 1), np.int32)
+        terms, counts = np.empty(room, np.uint32), np.empty(room, np.float32)
+        count_terms[DTYPES[0]](points, starts, spelled, slots, terms, counts)
+        yield run, starts, terms, counts
+
+
+def _folded(text: str) -> str:
+    """Unicode promises never to change either step for a character that it has assigned."""
+    return unicodedata.normalize("NFKC", text[:MOST_CHARACTERS]).casefold()[:MOST_CHARACTERS]

@@ -1,0 +1,61 @@
+"""Which columns are read for their words, and how the `auto` preset learns from them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from backprop import v1 as pb
+from backpropd.nn.network import MOST_DIRECT
+
+NOT_KEPT = "free text that was not stored; upload the table again to learn from it"
+_FEWEST_LEVELS = 100
+_MOST_ROWS_A_LEVEL = 100  # on average. With more, a category's own embedding learns all that there is.
+_MOST_SPELLED = 8
+_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u2fff]")  # three letters, or one character of an East Asian script
+
+
+def reads_text(spec: pb.TrainingSpec) -> bool:
+    if spec.HasField("text_embedding"):
+        return spec.text_embedding > 0
+    return spec.preset == pb.PRESET_AUTO and not spec.layers
+
+
+def why_unread(spec: pb.TrainingSpec, column: pb.Column) -> str:
+    """Why a column of free text is left out, if it is."""
+    if not reads_text(spec):
+        return "free text, which needs a text_embedding"
+    return "" if column.texts_kept else NOT_KEPT
+
+
+def worth_spelling(columns: Sequence[pb.Column], rows: int) -> list[str]:
+    """Categories of many rare values in words, such as job titles, which are like those spelled alike."""
+    worded = [
+        column
+        for column in columns
+        if column.kind == pb.COLUMN_KIND_CATEGORY
+        and column.distinct >= max(_FEWEST_LEVELS, (rows - column.missing) / _MOST_ROWS_A_LEVEL)
+        and 2 * sum(bool(_WORD.search(level)) for level in column.levels) > len(column.levels)
+    ]
+    return [column.name for column in sorted(worded, key=lambda column: -column.distinct)[:_MOST_SPELLED]]
+
+
+def with_spelling(spec: pb.TrainingSpec, fields: Sequence[pb.Field]) -> list[pb.Field]:
+    marked = list(fields)
+    for index, field in enumerate(fields):
+        if field.name in spec.spelled:
+            marked[index] = pb.Field(spelled=True)
+            marked[index].MergeFrom(field)
+    return marked
+
+
+def text_options(spec: pb.TrainingSpec, outputs: int) -> dict[str, Any]:
+    """The options of a job that reads text, under any preset."""
+    # With the values that go straight to the outputs, a term's row then fills whole cache lines.
+    width = 12 + -(12 + outputs) % 16 if outputs <= MOST_DIRECT else 64
+    rate = 0.3 if spec.task == pb.TASK_MULTICLASS else 0.15
+    return {"text_embedding": width, "text_dropout": 0.4, "text_rate": rate}
+
+
+def auto_options(spec: pb.TrainingSpec, rows: int) -> dict[str, Any]:
+    """In place of the preset's own. Terms are learnt by heart within a few epochs."""
+    return {}
