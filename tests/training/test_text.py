@@ -9,7 +9,7 @@ from backpropd.model.export.to_onnx import to_onnx
 from backpropd.model.trace import trace_model
 from backpropd.nn.network import term_table
 from backpropd.training.live import LiveNetwork
-from tests.training.jobs import LIMITS, Table, run
+from tests.training.jobs import LIMITS, Table, codes, run
 
 SCRIPTS = {
     "english": (" ", "the we it was food room staff came left a very again table street", "lovely", "awful"),
@@ -77,7 +77,7 @@ def test_an_unseen_category_is_like_those_that_are_spelled_like_it():
         return Table(category=titles, y=ranks * 10.0 + random.normal(size=900))
 
     known, new = staff(0), staff(1)
-    spelled, plain = (known.fit(**QUICK, **options).model for options in ({}, {"text_embedding": 0}))
+    spelled, plain = (known.fit(members=2, **options).model for options in ({}, {"text_embedding": 0}))
     errors = [np.std(new.predict(model)[0] - new.columns["y"]) for model in (spelled, plain)]
     assert errors[0] < 4 and errors[1] > 7
     assert spelled.network.category_rows == plain.network.category_rows
@@ -107,6 +107,29 @@ def test_a_text_rate_of_zero_teaches_no_term(outcome):
 def test_training_goes_on_from_a_model_that_reads_text(outcome):
     model = reviews(seed=2).fit(source=outcome.model, epochs=2).model
     assert accuracy(reviews(seed=1), model) > 0.97
+
+
+def test_a_retrain_adds_a_class_to_a_model_that_reads_text(outcome):
+    table = reviews(seed=3)
+    texts, labels = list(table.columns["review"]), list(table.columns["y"])
+    texts[:90], labels[:90] = [f"the room {row} was food" for row in range(90)], ["neutral"] * 90
+    grown = Table(**table.columns | {"review": texts, "y": labels})
+    assert accuracy(grown, grown.fit(source=outcome.model, epochs=10, refit=False).model) > 0.95
+
+
+def test_text_that_tells_nothing_is_left_out_of_the_model():
+    x = np.random.default_rng(5).normal(size=300)
+    idle, telling = reviews(noise=x, y=np.sin(3 * x)).fit(members=2), reviews().fit(members=2)
+    assert [field.name for field in idle.model.signature.inputs] == ["noise"]
+    assert "unhelpful_text" in codes(idle.findings) and "unhelpful_text" not in codes(telling.findings)
+    assert to_onnx(Model.from_tensors(idle.model.tensors()), "sine@1")
+
+
+def test_a_forecast_reads_text():
+    days = np.datetime64("2020-01-01") + np.arange(400)
+    table = reviews(400, day=days.astype(str).tolist())
+    model = table.fit(time="day", **QUICK).model
+    assert accuracy(reviews(400, seed=1, day=(days + 400).astype(str).tolist()), model) > 0.95
 
 
 def test_a_trace_gives_the_members_own_answer(outcome):

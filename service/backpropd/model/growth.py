@@ -13,6 +13,7 @@ from backpropd.model.inputs.encoding import Channels
 from backpropd.model.model import Model
 from backpropd.model.stored import Tensors, as_array
 from backpropd.model.training_rows import TrainingRows
+from backpropd.nn.network import MOST_DIRECT
 
 _FEWEST_ROWS = 3  # for a category's own embedding, or a piece of curve
 _MOST_KNOTS = 512
@@ -103,11 +104,11 @@ def _add_classes(tensors: Tensors, source: Model, rows: TrainingRows) -> None:
     if rows.spec.task != pb.TASK_MULTICLASS or classes == len(source.head.scale):
         return
     for name, start in ((f"{last}.weights", 0.0), (f"{last}.biases", -_UNLIKELY)):
-        old = tensors[name]
-        if old.shape[2] == 1:  # sigmoid(z) is the second of softmax(-z/2, z/2)
-            old = np.concatenate([-old / 2, old / 2], axis=2)
-        new = np.repeat(old.mean(axis=2, keepdims=True) + start, classes - old.shape[2], axis=2)
-        tensors[name] = np.concatenate([old, new], axis=2)
+        tensors[name] = _widened(tensors[name], classes, start)
+    if source.network.text.direct:
+        embedded, direct = np.split(tensors["terms"], [source.network.text.width], axis=2)
+        direct = _widened(direct, classes, 0.0) if classes <= MOST_DIRECT else direct[..., :0]
+        tensors["terms"] = np.concatenate([embedded, direct], axis=2)
     used = rows.weights > 0
     prior = np.bincount(rows.truths[0][used], rows.weights[used], classes) / rows.weights.sum(
         dtype=np.float64
@@ -118,3 +119,10 @@ def _add_classes(tensors: Tensors, source: Model, rows: TrainingRows) -> None:
         "targets.scale": np.ones(classes),
         "targets.prior": prior,
     }
+
+
+def _widened(old: Array, classes: int, start: float) -> Array:
+    if old.shape[2] == 1:  # sigmoid(z) is the second of softmax(-z/2, z/2)
+        old = np.concatenate([-old / 2, old / 2], axis=2)
+    new = np.repeat(old.mean(axis=2, keepdims=True) + start, classes - old.shape[2], axis=2)
+    return np.concatenate([old, new], axis=2)

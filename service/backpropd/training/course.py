@@ -18,6 +18,7 @@ from backpropd.training.holdout.splits import whole
 from backpropd.training.review import Outcome, review
 from backpropd.training.spec.presets import changed
 from backpropd.training.stage import Fitted, StagePlan
+from backpropd.training.text_trial import text_helps, without_text
 
 
 def course(
@@ -28,10 +29,15 @@ def course(
     # Networks that have met most of a table before overfit it, and often lose to a fresh start.
     may_restart = bool(source and spec.refit and hold_out.ancestry.covered and not hold_out.stale)
     later = 1.0 * bool(hold_out.timeline)
-    fitted = yield StagePlan(
-        hold_out.examples, fits(spec, hold_out, source), share=1 / (1 + may_restart + later)
-    )
+    rival = None if source else without_text(spec, hold_out.examples)
+    share = 1 / (1 + may_restart + bool(rival) + later)
+    fitted = yield StagePlan(hold_out.examples, fits(spec, hold_out, source), share=share)
     assert fitted
+    if rival:
+        wordless = replace(hold_out, examples=rival[1])
+        other = yield StagePlan(rival[1], fits(rival[0], wordless, None), "without text", 1 / (1 + later))
+        if other and not text_helps(fitted, hold_out.examples, other, rival[1]):
+            spec, fitted, hold_out = rival[0], other, wordless
     findings = []
     if may_restart:
         anew = replace(hold_out, new_rows=None)

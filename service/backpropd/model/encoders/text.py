@@ -40,7 +40,10 @@ class Text(Encoder):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         fields, tensors = list(filter(has_texts, rows.signature.inputs)), Tensors()
-        room = most_terms(rows.spec.text_embedding, len(rows.signature.targets[0].levels))
+        outputs = sum(
+            len(target.levels) if len(target.levels) > 2 else 1 for target in rows.signature.targets
+        )
+        room = most_terms(rows.spec.text_embedding, outputs)
         for index, field in enumerate(fields):
             codes, levels = read_texts(rows.frame, field)
             share = room // (len(fields) - index)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from backprop import v1 as pb
-from backpropd.model.decisions.thresholds import rules_of
 from backprop.errors import FailedPrecondition
 from backprop.text import quoted
+from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.export.inputs import encode
 from backpropd.model.export.network import forward
 from backpropd.model.export.parts import with_parts

@@ -8,6 +8,7 @@ from backprop import v1 as pb
 from backpropd.nn.network import MOST_DIRECT
 
 NOT_KEPT = "free text that was not stored; upload the table again to learn from it"
+SHORTER = 3  # terms are learnt by heart so much sooner than other columns
 _FEWEST_LEVELS = 100
 _MOST_ROWS_A_LEVEL = 100  # on average. With more, a category's own embedding learns all that there is.
 _MOST_SPELLED = 8
@@ -56,6 +57,6 @@ def text_options(spec: pb.TrainingSpec, outputs: int) -> dict[str, Any]:
     return {"text_embedding": width, "text_dropout": 0.4, "text_rate": rate}
 
 
-def auto_options(spec: pb.TrainingSpec, rows: int) -> dict[str, Any]:
-    """In place of the preset's own. Terms are learnt by heart within a few epochs."""
-    return {}
+def auto_length(epochs: int) -> tuple[int, int]:
+    """The epochs and the patience, in place of those for the same table without text."""
+    return max(3, round(epochs / SHORTER)), max(3, epochs // 20)
