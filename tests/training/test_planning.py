@@ -63,6 +63,10 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "group",
         "split",
         "folds",
+        "spelled",
+        "text_embedding",
+        "text_dropout",
+        "text_rate",
     }
     assert unset == optional
     assert plan(spec, TABLE.dataset, LIMITS).spec == spec
