@@ -16,6 +16,9 @@ import numpy as np
 with atheris.instrument_imports(include=["backpropd.tables"]):
     from backprop.errors import InvalidArgument, ResourceExhausted
     from backpropd.tables.formats import converters, delimited  # noqa: F401
+    from backpropd.tables.parse.dates import parse_date, parse_time
+    from backpropd.tables.parse.numerals import parse_numeral
+    from backpropd.tables.parse.spelling import clean
     from tests.tables.helpers import column_of, conform, conformer_of, read
     from tests.tables.test_saved_forms import FORMS
 
@@ -23,6 +26,7 @@ CELLS = [
     "1,234.5|$12|(3)|1e-3",
     "5 Lakh|2h 50m|<0.5|19M|10,000+",
     "31/01/2024 9:30 pm|Dec-11|2024Q1|1991 Jul",
+    "2024-01-31T10:00:05.5+02:00|Wed Jan 31 10:00:00 UTC 2024|31JAN2024:10:00:00|1 days 01:30:00",
 ]
 OUR_FAULTS = (LookupError, TypeError, AttributeError, ArithmeticError, StopIteration)
 
@@ -45,9 +49,15 @@ def convert_json(content):
 def try_one(data):
     kind, content = data[:1], data[1:]
     try:
-        if kind == b"c":
+        if kind == b"v":
+            text = clean(content.decode(errors="replace"))
+            for parse in (parse_numeral, parse_date, parse_time):
+                parse(text)
+        elif kind == b"c":
             cells = content.decode(errors="replace").replace(";", ",").split("|")
             assert not np.isinf(column_of(cells * 3).frame.numbers).any()
+        elif kind != b"f":
+            return
         elif content.lstrip()[:1] in (b"[", b"{") and b"\n{" not in content:
             convert_json(content)
         else:
@@ -62,7 +72,8 @@ def main():
     corpus.mkdir(exist_ok=True)
     layouts = [{"a": {"0": 1}}, {"columns": ["a"], "data": [[1]]}, {"a": [1], "b": [2]}]
     texts = [form for form in FORMS.values() if isinstance(form, str)] + list(map(json.dumps, layouts))
-    for number, seed in enumerate([*(f"f{text}" for text in texts), *(f"c{cells}" for cells in CELLS)]):
+    seeds = {"f": texts, "c": CELLS, "v": "|".join(CELLS).split("|")}  # a file, a column or a value
+    for number, seed in enumerate(kind + text for kind in seeds for text in seeds[kind]):
         (corpus / f"seed-{number}").write_text(seed)
     atheris.Setup(sys.argv, try_one)
     atheris.Fuzz()

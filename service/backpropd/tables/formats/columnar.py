@@ -47,7 +47,7 @@ class _File(NamedTuple):
 def open_parquet(
     paths: Mapping[Path, Mapping[str, str]], limits: Limits, scratch: Path, expected: Collection[str]
 ) -> Table:
-    files, rows, size = [], 0, 0
+    files, rows, size, converted = [], 0, 0, 0
     with parsing("Parquet"):
         for number, (path, constants) in enumerate(paths.items()):
             pace()
@@ -65,7 +65,10 @@ def open_parquet(
             if _is_bounded(metadata, schema, groups):
                 file = _File(schema, partial(converters.parquet_batches, str(path), as_dictionaries=True))
             else:
-                file = _converted(converters.parquet, path, scratch / f"arrow-{number}", "Parquet", limits)
+                target = scratch / f"arrow-{number}"
+                file = _converted(converters.parquet, path, target, "Parquet", limits)
+                converted += target.stat().st_size
+                limits.check("upload_bytes", converted, "bytes once unpacked")
             files.append(file._replace(constants=constants))
     return _table(files, "Parquet", limits, expected)
 

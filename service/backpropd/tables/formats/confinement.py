@@ -43,8 +43,9 @@ def convert(
     arguments = [converter.__name__, str(source), str(target), memory, limits.upload_bytes, *details]
     command = [sys.executable, "-P", converters.__file__, json.dumps(arguments)]
     pipe = subprocess.PIPE
+    # In a group of its own, a Ctrl-C that drains the server lets it finish.
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=os.environ | _FRUGAL
+        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=os.environ | _FRUGAL, process_group=0
     ) as child:
         try:
             output, log = _outputs(child)
