@@ -6,12 +6,27 @@ Nothing here publishes. How a job is sliced, stopped and resumed changes no bit 
 of `backprop.errors` leave the package.
 """
 
-from backpropd.model import Model
 from backpropd.training.live import LiveNetwork
 from backpropd.training.review import Outcome
+from backpropd.training.search.bracket import Bracket
+from backpropd.training.search.results import KEPT_RESULTS, Result
+from backpropd.training.search.search import Search
 from backpropd.training.spec.planning import Plan, plan
+from backpropd.training.spec.searching import is_search, trial_numbers
 from backpropd.training.trainer import Trainer
 from backpropd.training.warming import warm_up
 
-model_from_checkpoint = Model.from_tensors
-__all__ = ["LiveNetwork", "Model", "Outcome", "Plan", "Trainer", "model_from_checkpoint", "plan", "warm_up"]
+__all__ = [
+    "KEPT_RESULTS",
+    "Bracket",
+    "LiveNetwork",
+    "Outcome",
+    "Plan",
+    "Result",
+    "Search",
+    "Trainer",
+    "is_search",
+    "plan",
+    "trial_numbers",
+    "warm_up",
+]

@@ -48,17 +48,14 @@ def course(
                 "and is the model that was published."
             )
             fitted, hold_out, findings = fresh, anew, [finding("fresh_start", message)]
-    ahead = None
-    if hold_out.timeline:
-        groups = hold_out.examples.groups if spec.group else None
-        ahead = yield from forecast(fitted.model, hold_out.examples, hold_out.timeline, spec, groups)
+    ahead = yield from forecast(fitted.model, hold_out, spec)
     outcome = review(fitted, hold_out, ahead)
     return outcome._replace(findings=outcome.findings + findings)
 
 
 def fits(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None) -> list[FitPlan]:
     """The fit to publish, and then any that only score it. Each has an encoding of its own."""
-    held_out, everything = hold_out.splits(spec), [whole(hold_out.examples)]
+    held_out, everything = hold_out.splits, [whole(hold_out.examples)]
     own = everything if spec.refit else held_out or everything
     learnt, groups = own[0].training if len(own) == 1 else hold_out.examples.usable, hold_out.examples.groups
     learnt = learnt if groups is None else np.flatnonzero(np.isin(groups, groups[learnt]))

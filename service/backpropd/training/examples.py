@@ -34,11 +34,11 @@ class Examples:
     steps: Steps | None = None
     groups: Array | None = None  # equal for rows of the training table that stay on one side of any split
 
-    def inputs(self, rows: Array) -> Frame:
+    def inputs(self, rows: Array, model: Model | None = None) -> Frame:
         """These rows, all of one table, as a model takes them."""
         count = self.frames[0].row_count
         later = bool(len(rows) and rows[0] >= count)
-        return gather(self.frames[later], self.signature.inputs, rows - count * later)
+        return gather(self.frames[later], (model or self).signature.inputs, rows - count * later)
 
     def truths_of(self, rows: Array) -> list[Array]:
         return [truth[rows] for truth in self.truths]

@@ -13,7 +13,7 @@ from backpropd.model import Model, Tensors
 from backpropd.model.architecture import multiplications, without_layers
 from backpropd.model.growth import grown
 from backpropd.model.heads.head import Head
-from backpropd.model.stored import prefixed
+from backpropd.model.stored import prefixed, under
 from backpropd.nn.descent import new_epoch_state
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
@@ -39,6 +39,20 @@ class Judge(NamedTuple):
 
     model: Model
     rows: Array
+
+
+def judge_tensors(judges: Sequence[Judge]) -> Tensors:
+    saved = (
+        prefixed(f"judge{i}.", model.tensors() | {"rows": rows}) for i, (model, rows) in enumerate(judges)
+    )
+    return {name: values for tensors in saved for name, values in tensors.items()}
+
+
+def load_judges(tensors: Tensors) -> list[Judge]:
+    judges: list[Judge] = []
+    while own := under(f"judge{len(judges)}.", tensors):
+        judges.append(Judge(Model.from_tensors(own), own["rows"]))
+    return judges
 
 
 class Fit:
@@ -139,7 +153,7 @@ def row_losses(model: Model, examples: Examples, rows: Array, head: Head | None 
     """On the scale of `head`, or of the model's own."""
     head, losses = head or model.head, []
     for run in runs(rows, model):
-        pairs = zip(examples.truths_of(run), model.predict(examples.inputs(run)), strict=True)
+        pairs = zip(examples.truths_of(run), model.predict(examples.inputs(run, model)), strict=True)
         losses.append(sum(head.row_losses(target, *pair) for target, pair in enumerate(pairs)))
     return np.concatenate([np.zeros(0), *losses])
 

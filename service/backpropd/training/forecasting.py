@@ -19,6 +19,7 @@ from backpropd.tables.frame import has_numbers
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FitPlan, Judge, row_losses
 from backpropd.training.holdout.dates import Timeline
+from backpropd.training.holdout.plan import HoldOut
 from backpropd.training.holdout.splits import Split, some
 from backpropd.training.spec.presets import changed
 from backpropd.training.stage import Fitted, StagePlan
@@ -51,19 +52,22 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    inside: Model, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec, groups: Array | None
+    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec
 ) -> Generator[StagePlan, Fitted | None, Forecast | None]:
-    """`inside` goes on answering the dates that training had. Backtests leave out `groups` that they met."""
-    teacher = _Teacher(inside, examples.without(_stand_ins(examples, timeline)), timeline, spec)
+    """`inside` goes on answering the dates that training had. None without a timeline, or without time."""
+    if not (timeline := hold_out.timeline):
+        return None
+    examples = hold_out.examples
+    teacher = _Teacher(examples, timeline, spec)
     recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
-    *earlier, latest = _backtest_splits(timeline, spec, groups)
+    *earlier, latest = _backtest_splits(timeline, hold_out)
     teacher.expect(len(recipes) * (2 + len(earlier)))
     tried = yield from teacher.teach(dict.fromkeys(recipes, 1.0), latest.training, "backtest")
     if tried is None:
         return None
     rows = some(np.random.default_rng(0), latest.held_out, 20_000)
     losses = np.array(
-        [row_losses(teacher.joined([part], latest.training), examples, rows).mean() for part in tried]
+        [row_losses(teacher.joined(inside, [part], latest.training), examples, rows).mean() for part in tried]
     )
     weights = (max(losses.min(), 1e-300) / np.maximum(losses, 1e-300)) ** _SHARPNESS
     weights *= weights >= _LEAST_WEIGHT
@@ -75,19 +79,29 @@ def forecast(
     for split in earlier:
         if (parts := (yield from teacher.teach(blend, split.training, "earlier backtest"))) is None:
             return None
-        backtests.append(Judge(teacher.joined(parts, split.training), split.held_out))
-    backtests.append(Judge(teacher.joined(chosen, latest.training), latest.held_out))
+        backtests.append(Judge(teacher.joined(inside, parts, split.training), split.held_out))
+    backtests.append(Judge(teacher.joined(inside, chosen, latest.training), latest.held_out))
     parts = yield from teacher.teach(blend, timeline.rows, "forecaster")
     return (
         None
         if parts is None
-        else Forecast(teacher.joined(parts, timeline.rows, inside.head.prior), backtests)
+        else Forecast(teacher.joined(inside, parts, timeline.rows, inside.head.prior), backtests)
     )
 
 
+def first_look(
+    hold_out: HoldOut, timeline: Timeline, spec: pb.TrainingSpec
+) -> Generator[StagePlan, Fitted | None, Judge | None]:
+    """One recipe's backtest, to compare settings by."""
+    teacher, latest = _Teacher(hold_out.examples, timeline, spec), _backtest_splits(timeline, hold_out)[-1]
+    parts = yield from teacher.teach({Recipe(1, trend=False, thorough=True): 1}, latest.training, "backtest")
+    return None if parts is None else Judge(parts[0].model, latest.held_out)
+
+
 class _Teacher:
-    def __init__(self, inside: Model, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec) -> None:
-        self._inside, self._timeline, self._spec, self._stages_left = inside, timeline, spec, 1
+    def __init__(self, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec) -> None:
+        self._timeline, self._spec, self._stages_left = timeline, spec, 1
+        examples = examples.without(_stand_ins(examples, timeline))
         count = examples.frames[0].row_count
         self._examples = replace(
             examples, frames=examples.frames[:1], truths=[t[:count] for t in examples.truths], validation=None
@@ -112,9 +126,11 @@ class _Teacher:
             parts.append(Part(weight, fitted.model, trend))
         return parts
 
-    def joined(self, parts: Sequence[Part[Model]], rows: Array, prior: Array | None = None) -> Model:
+    def joined(
+        self, inside: Model, parts: Sequence[Part[Model]], rows: Array, prior: Array | None = None
+    ) -> Model:
         """A model that forecasts beyond these rows, and whose baseline knows no later ones."""
-        times, inside = self._timeline.times[rows], self._inside
+        times = self._timeline.times[rows]
         column = [field.name for field in inside.signature.inputs if has_numbers(field)].index(
             self._timeline.field.name
         )
@@ -208,8 +224,10 @@ def _stand_ins(examples: Examples, timeline: Timeline) -> list[str]:
     return names
 
 
-def _backtest_splits(timeline: Timeline, spec: pb.TrainingSpec, groups: Array | None) -> list[Split]:
+def _backtest_splits(timeline: Timeline, hold_out: HoldOut) -> list[Split]:
     """The latest period, or for folds so many periods, each with the rows before it."""
+    spec = hold_out.spec
+    groups = hold_out.examples.groups if spec.group else None  # the user wants the score of new ones
     rows, times, random = timeline.rows, timeline.times[timeline.rows], np.random.default_rng(spec.seed)
     shares = np.arange(1, spec.folds + 1) / (spec.folds + 1) if spec.folds else [1 - _BACKTEST_SHARE]
     cuts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), np.unique(times)[2]))

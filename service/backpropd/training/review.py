@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome:
     model, examples = ahead.model if ahead else fitted.model, hold_out.examples
-    spec, random = model.spec, np.random.default_rng(model.spec.seed)
+    random = np.random.default_rng(model.spec.seed)
     judges, found = [] if hold_out.stale else fitted.judges, list(examples.findings)
     if examples.validation is not None:
         judges = [Judge(model, examples.validation)]
@@ -45,7 +45,7 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
 
     if held_out := bool(judges):
         evaluation = score(model, judges, examples, hold_out.rows)
-        evaluation.method = hold_out.method(spec, len(judges)) + sureness(evaluation)
+        evaluation.method = hold_out.method + sureness(evaluation)
     else:
         rows = some(random, examples.usable, min(max(budget, 1000), 20_000, 2**24 // len(model.head.scale)))
         judges, evaluation = [Judge(model, rows)], _on_training_rows(model, rows, hold_out)
@@ -97,7 +97,7 @@ def _with_backtest(
 ) -> tuple[pb.Evaluation, pb.Finding]:
     """Both scores, led by the one that is true of new rows or, where that is in doubt, by the worse."""
     backtests, name = ahead.backtests, quoted(timeline.field.name)
-    label = "the latest period" if len(backtests) == 1 else "later periods"
+    label = "later periods" if ahead.model.spec.folds else "the latest period"
     later = score(
         replace(ahead.model, head=backtests[-1].model.head), backtests, examples, label, timeline.times
     )

@@ -18,7 +18,7 @@ from backpropd.model import Model, Tensors
 from backpropd.model.stored import prefixed, under
 from backpropd.nn.descent import LOSS, SCORE, WEIGHT
 from backpropd.training.examples import Examples
-from backpropd.training.fit import Fit, FitPlan, Judge, saved_state
+from backpropd.training.fit import Fit, FitPlan, Judge, judge_tensors, load_judges, saved_state
 
 R = TypeVar("R")
 
@@ -47,18 +47,13 @@ class Fitted(NamedTuple):
     rows_seen: int
 
     def tensors(self) -> Tensors:
-        counts = np.array([len(self.judges), self.best_epoch, self.rows_seen])
-        tensors = self.model.tensors() | {"result.history": self.history, "result.counts": counts}
-        for index, judge in enumerate(self.judges):
-            tensors |= prefixed(f"judge{index}.", judge.model.tensors() | {"rows": judge.rows})
-        return tensors
+        result = {"history": self.history, "counts": np.array([self.best_epoch, self.rows_seen])}
+        return self.model.tensors() | judge_tensors(self.judges) | prefixed("result.", result)
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> "Fitted":
-        count, best_epoch, rows_seen = tensors["result.counts"].tolist()
-        saved = [under(f"judge{index}.", tensors) for index in range(count)]
-        judges = [Judge(Model.from_tensors(own), own["rows"]) for own in saved]
-        return cls(Model.from_tensors(tensors), judges, tensors["result.history"], best_epoch, rows_seen)
+        counts = tensors["result.counts"].tolist()
+        return cls(Model.from_tensors(tensors), load_judges(tensors), tensors["result.history"], *counts)
 
 
 @cache

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Generator
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,34 +16,32 @@ from backpropd.tables.frame import Frame
 from backpropd.training.course import course
 from backpropd.training.fit import saved_state
 from backpropd.training.review import Outcome
-from backpropd.training.stage import Fitted, Stage, one_blas_thread
+from backpropd.training.stage import Fitted, Stage, StagePlan, one_blas_thread
 
 _EPOCHS_PER_ADVANCE = 32_768  # the messages of tiny epochs take longer than their training
 
 
-class Trainer:
-    """Trains one job, for a spec that `plan` has completed.
+R = TypeVar("R")
 
-    The job's epochs are those of its first stage, whose model also heads every checkpoint. A job resumes by
-    going through its course again, with the saved result in place of each stage that had ended. The
+
+class Stages(Generic[R]):
+    """Goes through a course: a generator that yields stages, is sent their results, and returns its own.
+
+    The epochs that are reported are the first stage's, whose model also heads every checkpoint. To resume, it
+    goes through the course again, with the saved result in place of each stage that had ended. The
     constructor raises InvalidArgument, and the methods JobFailed on divergence.
     """
 
     def __init__(
         self,
-        spec: pb.TrainingSpec,
-        frame: Frame,
-        *,
-        threads: int,
-        validation: Frame | None = None,
-        source: Model | None = None,
-        checkpoint: Tensors | None = None,
+        course: Generator[StagePlan, Fitted | None, R],
+        checkpoint: Tensors | None,
+        limit: float = math.inf,
     ) -> None:
-        self._limit, self._threads, saved = spec.time_limit or math.inf, threads, checkpoint or {}
+        self._course, self._limit, self._threads, saved = course, limit, 1, checkpoint or {}
         self._seconds = float(saved_state(saved, "seconds", np.empty(1))[0]) if saved else 0.0
-        self._course = course(spec, frame, validation, source)
         self._results: list[Fitted] = []
-        self._outcome: Outcome | None = None
+        self._outcome: R | None = None
         self._left = 1.0  # the share of the work that this stage and the later ones have
         with one_blas_thread():
             self._plan = next(self._course)
@@ -117,19 +117,13 @@ class Trainer:
             "state.epochs": np.array([self._epochs]),
         }
 
-    def finish(self) -> Outcome:
-        """The model to publish, with its evaluation. Stages that have not ended are cut short or left out."""
-        if self._outcome is None:
-            message = (
-                f"The time limit of {self._limit:g} s stopped training after {self._share:.0%} of its steps. "
-                "This is the best model so far."
-            )
-            with one_blas_thread():
+    def finish(self) -> R:
+        """Stages that have not ended are cut short, or left out."""
+        with one_blas_thread():
+            if self._outcome is None:
                 self._go_on(None if self._results else self._stage.result())
-                while self._outcome is None:
-                    self._go_on(None)
-            if self._seconds >= self._limit:
-                self._outcome.findings.insert(0, finding("time_limit", message))
+            while self._outcome is None:
+                self._go_on(None)
         return self._outcome
 
     @property
@@ -145,9 +139,9 @@ class Trainer:
         return 1 - self._left + self._left * self._plan.share * self._stage.fraction
 
     def _leave_ended_stage(self) -> None:
-        if self._stage.done and not self._outcome:
+        if self._stage.done and self._outcome is None:
             self._go_on(self._stage.result())
-            if not self._outcome:
+            if self._outcome is None:
                 self._stage = Stage(self._plan, None)
 
     def _go_on(self, result: Fitted | None) -> None:
@@ -160,6 +154,32 @@ class Trainer:
         self._left *= 1 - self._plan.share
         self._plan = following
         self._results += [result] if result else []
+
+
+class Trainer(Stages[Outcome]):
+    """Trains one job, for a spec that `plan` has completed."""
+
+    def __init__(
+        self,
+        spec: pb.TrainingSpec,
+        frame: Frame,
+        *,
+        threads: int,
+        validation: Frame | None = None,
+        source: Model | None = None,
+        checkpoint: Tensors | None = None,
+    ) -> None:
+        super().__init__(course(spec, frame, validation, source), checkpoint, spec.time_limit or math.inf)
+        self.use_threads(threads)
+
+    def finish(self) -> Outcome:
+        """The model to publish, with its evaluation."""
+        message = (
+            f"The time limit of {self._limit:g} s stopped training after {self._share:.0%} of its steps. "
+            "This is the best model so far."
+        )
+        out_of_time, outcome = self._outcome is None and self.done, super().finish()
+        return outcome._replace(findings=[finding("time_limit", message)] * out_of_time + outcome.findings)
 
 
 def _prefix(stage: int) -> str:

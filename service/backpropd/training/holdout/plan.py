@@ -1,6 +1,7 @@
 """Decides how a job's rows are held out, and says so in words."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _FEWEST_NEW_ROWS = 20
 
 @dataclass(frozen=True)
 class HoldOut:
+    spec: pb.TrainingSpec
     examples: Examples  # with their groups
     ancestry: Ancestry
     groups: Groups | None
@@ -63,7 +65,7 @@ class HoldOut:
         if source:
             rows, keys = examples.usable, np.arange(len(ancestry.seen)) if groups is None else groups.numbers
             new_rows = rows[~np.isin(keys[rows], keys[ancestry.seen])]
-        return cls(examples, ancestry, groups, timeline, new_rows)
+        return cls(spec, examples, ancestry, groups, timeline, new_rows)
 
     @property
     def stale(self) -> bool:
@@ -74,8 +76,9 @@ class HoldOut:
             and self.examples.validation is None
         )
 
-    def splits(self, spec: pb.TrainingSpec) -> list[Split]:
-        examples = self.examples
+    @cached_property
+    def splits(self) -> list[Split]:
+        spec, examples = self.spec, self.examples
         rows = examples.usable if self.new_rows is None or self.stale else self.new_rows
         if examples.validation is not None:
             return []
@@ -94,7 +97,9 @@ class HoldOut:
             return "validation table"
         return self.groups.rows if self.groups else "validation rows"
 
-    def method(self, spec: pb.TrainingSpec, turns: int) -> str:
+    @property
+    def method(self) -> str:
+        spec, turns = self.spec, len(self.splits)
         if self.examples.validation is not None:
             return "Scored on the validation table, which also chose the epoch."
         which = "rows" if self.new_rows is None else "rows that no earlier version learnt from,"

@@ -7,7 +7,9 @@ from backpropd.model.wording import word
 from backpropd.tables import find_column
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.training.spec import presets
+from backpropd.training.spec.searching import is_search
 
+_FEWEST_ROWS = 1000  # below it, `auto` holds out as much as this does, or nothing
 _GROUP_KINDS = {pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT}  # a dataset may lack their values
 
 
@@ -48,5 +50,13 @@ def resolve(spec: pb.TrainingSpec, dataset: pb.Dataset, *, validated: bool) -> N
                 "folds hold out every row once, and the model then learns from all of them", "folds"
             )
         presets.default(spec, validation_fraction=0, refit=True)
-    elif (spec.group or spec.split) and spec.preset != pb.PRESET_AUTO and not validated:
+    elif (
+        (spec.group or spec.split or is_search(spec))
+        and not validated
+        and not _preset_holds_out(spec, dataset)
+    ):
         presets.default(spec, validation_fraction=0.2, refit=True)
+
+
+def _preset_holds_out(spec: pb.TrainingSpec, dataset: pb.Dataset) -> bool:
+    return spec.preset == pb.PRESET_AUTO and dataset.row_count >= _FEWEST_ROWS

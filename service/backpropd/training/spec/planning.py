@@ -25,7 +25,7 @@ from backpropd.model.wording import word
 from backpropd.nn.network import Network, build, parameter_count, unit_count
 from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
-from backpropd.training.spec import holding_out, presets, roles
+from backpropd.training.spec import holding_out, presets, roles, searching
 from backpropd.training.spec.options import SHAPE_OPTIONS, check_loss, check_options
 from backpropd.training.spec.presets import MOST_TURNS, Shape
 
@@ -52,6 +52,7 @@ def plan(
 ) -> Plan:
     """Raises InvalidArgument or ResourceExhausted for all that can be known before training."""
     spec, findings = checked_copy(spec, limits), list[pb.Finding]()
+    searching.check(spec, retrains=source is not None)
     if dataset.row_count < 1:
         raise InvalidArgument("the dataset has no rows", "dataset")
     columns = {column.name: column for column in dataset.columns}
@@ -236,7 +237,9 @@ def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, ba
         + 8 * members
         + 32
     )
-    copies = 12  # weights, gradient, two moments and the best, and their copies in a checkpoint and its file
+    # Weights, gradient, two moments and the best, and their copies in a checkpoint and its file. A search
+    # tries wider networks, and blends several.
+    copies = 60 if searching.is_search(spec) else 12
     work = 4 * min(1024 * unit_count(network), 2**24)  # outputs, deltas and targets, and room to predict
     return (
         _WORKER_BYTES + rows * row + (fits + 1) * bag_bytes + members * (copies * network.size + work) * size
