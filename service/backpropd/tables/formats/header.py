@@ -303,7 +303,7 @@ class _Shape:
         counts_up = len(numbers) >= 3 and all(after == before + 1 for before, after in pairwise(numbers))
         if (
             counts_up
-            and (numbers[0] == 0 or 1800 < numbers[0] < 2200)
+            and (numbers[0] == 0 or 1500 <= numbers[0] < 2200)
             and not self._counts_on(index, numbers)
         ):
             return True
