@@ -1,5 +1,3 @@
-import contextlib
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -67,6 +65,8 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "text_embedding",
         "text_dropout",
         "text_rate",
+        "positive",
+        "optimize",
     }
     assert unset == optional
     assert plan(spec, TABLE.dataset, LIMITS).spec == spec
@@ -164,17 +164,24 @@ OPTIONS = st.sampled_from(list(pb.TrainingSpec.DESCRIPTOR.fields)).flatmap(
 )
 
 
-@settings(max_examples=400)
-@given(st.sampled_from(list(TABLE.columns)), st.lists(OPTIONS, max_size=6))
 @pytest.mark.filterwarnings("error")
-def test_any_spec_is_refused_clearly_or_gives_a_usable_model(target, options):
-    with contextlib.suppress(BackpropError):
-        spec = TABLE.plan(**{"targets": [target], "steps": 4} | dict(options)).spec
-        trainer = Trainer(spec, TABLE.frame, threads=1)
-        trainer.advance(0.01)
-        tensors = trainer.finish().model.tensors()
+def test_any_spec_is_refused_by_name_or_gives_a_usable_model():
+    trained = []
+
+    @settings(max_examples=400)
+    @given(st.sampled_from(list(TABLE.columns)), st.lists(OPTIONS, max_size=6))
+    def attempt(target, options):
         try:
-            model = Model.from_tensors(tensors)
+            spec = TABLE.plan(**{"targets": [target], "steps": 4} | dict(options)).spec
+            trainer = Trainer(spec, TABLE.frame, threads=1)
+            trainer.advance(0.01)
+            tensors = trainer.finish().model.tensors()
         except BackpropError as error:
-            pytest.fail(str(error))
-        assert all(np.isfinite(answer).all() for answer in TABLE.predict(model))
+            assert options and (error.field or isinstance(error, ResourceExhausted))
+            trained.append(False)
+            return
+        assert all(np.isfinite(answer).all() for answer in TABLE.predict(Model.from_tensors(tensors)))
+        trained.append(True)
+
+    attempt()
+    assert 0.2 < np.mean(trained) < 0.9

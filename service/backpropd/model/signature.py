@@ -17,10 +17,15 @@ class Target(NamedTuple):
     probabilities: str
     labels: Array  # texts as objects, or numbers or booleans as in training. Empty for a regression.
     classes_json: str
+    expected: str = ""  # the name of a third output, where there are several classes and they are numbers
 
     def values(self, output: Array) -> Array:
         """For each row, its label or its number."""
         return output if output.ndim == 1 else self.labels.take(output.argmax(axis=1))
+
+    def expected_values(self, probabilities: Array) -> Array:
+        values: Array = probabilities @ self.labels.astype(np.float64)
+        return values
 
 
 def targets_of(signature: pb.Signature) -> list[Target]:
@@ -31,7 +36,8 @@ def targets_of(signature: pb.Signature) -> list[Target]:
         if array.dtype.kind not in "bif" or not array.size:  # texts, or whole numbers too long for int64
             array = np.array(field.levels[:], object)
         classes = orjson.dumps(array.tolist()).decode()
-        targets.append(Target(f"prediction{suffix}", f"probabilities{suffix}", array, classes))
+        expected = f"expected{suffix}" if array.dtype.kind in "if" and array.size > 2 else ""
+        targets.append(Target(f"prediction{suffix}", f"probabilities{suffix}", array, classes, expected))
     return targets
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,9 @@ class Fit:
 
         dtype = self.best.members.dtype
         self.ensemble = Ensemble(self.best, recipe_for(spec, batch_size, self.epoch_steps, self.steps))
-        self._inputs = self.best.encoding.encode(examples.frames, dtype)
+        self._inputs = self.best.encoding.encode(
+            examples.frames, dtype, examples.only(self.splits[0].training, spec)
+        )
         self._targets = self.best.head.engine_targets(
             examples.truths, examples.loss_weights(spec).astype(dtype)
         )
@@ -119,10 +122,17 @@ class Fit:
     def keep(self) -> None:
         self.best = self.ensemble.snapshot()
 
+    def finished(self) -> Model:
+        """The best model, with its totals set right on the training rows."""
+        model, rows = self.best, self.splits[0].training
+        head = model.head.levelled(lambda: model.outputs(self._inputs, rows), self._targets, rows, model.spec)
+        return replace(model, head=head)
+
     def judges(self) -> list[Judge]:
-        turns, members = len(self.splits), self.best.members
+        best = self.finished()
+        turns, members = len(self.splits), best.members
         return [
-            Judge(self.best.with_members(np.ascontiguousarray(members[turn::turns])), split.held_out)
+            Judge(best.with_members(np.ascontiguousarray(members[turn::turns])), split.held_out)
             for turn, split in enumerate(self.splits)
             if len(split.held_out)
         ]

@@ -179,7 +179,7 @@ class Stage:
         ):  # no tally has seen the last step's result
             raise self._diverged(max(1, self.epoch))
         judges = [judge for fit in self._judged for judge in fit.judges()]
-        return Fitted(self._lead.best, judges, self.history.copy(), self.best_epoch, self.rows_seen)
+        return Fitted(self._lead.finished(), judges, self.history.copy(), self.best_epoch, self.rows_seen)
 
     @property
     def _least_criterion(self) -> float:

@@ -5,7 +5,7 @@ alike, so an encoder says only what is particular to its kind of column. Texts h
 values, and give bags of terms instead: see `text`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from backprop import v1 as pb
@@ -45,6 +45,10 @@ class Encoder:
     def numbers(self, frame: Frame) -> Array:
         """[rows, number channels]. NaN is missing."""
         raise NotImplementedError
+
+    def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
+        """`numbers` for each run of these rows, without what it has learnt from a row's own target."""
+        return lambda _, frame: self.numbers(frame)
 
     def codes(self, frame: Frame) -> Array:
         """[rows, code channels]: an index into the channel's levels, MISSING or UNSEEN."""

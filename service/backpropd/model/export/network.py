@@ -8,7 +8,7 @@ from backprop import v1 as pb
 from backpropd.model.export.inputs import Encoded
 from backpropd.model.onnx.graph import Graph, Value
 from backpropd.model.stored import Tensors
-from backpropd.nn.activation import LEAK
+from backpropd.nn.activation import LEAK, MAX_EXPONENT
 
 
 def forward(graph: Graph, inputs: Encoded, arrays: Tensors, member: int, embedded: bool) -> Value:
@@ -43,6 +43,8 @@ def _activated(graph: Graph, activation: int, z: Value) -> Value:
             pb.ACTIVATION_SIGMOID
         ):  # onnxruntime's own is coarse near 0, which shows once classes are shared out
             return graph.Reciprocal(graph.Exp(graph.Neg(z)) + 1)
+        case pb.ACTIVATION_EXPONENTIAL:
+            return graph.Exp(z.apply("Clip", -MAX_EXPONENT, MAX_EXPONENT))
         case pb.ACTIVATION_LEAKY_RELU:  # its own lacks float64
             return graph.Max(z, z * LEAK)
     operators = {pb.ACTIVATION_TANH: "Tanh", pb.ACTIVATION_RELU: "Relu", pb.ACTIVATION_SOFTMAX: "Softmax"}

@@ -1,7 +1,8 @@
 """What every head does: it turns truths into what a network should output, and outputs into answers."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -64,6 +65,20 @@ class Head(ABC):
     @abstractmethod
     def is_sound(self) -> bool:
         """Whether stored fields and arrays suit this head."""
+
+    def suited_to(self, rows: TrainingRows) -> Self:
+        """The head for further training on these rows. Raises InvalidArgument if it cannot answer them."""
+        return self
+
+    def levelled(
+        self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
+    ) -> Self:
+        """The head of a trained model, whose `outputs` for the training `rows` may add up wrongly."""
+        return self
+
+    def bounds(self, target: int) -> tuple[float, float]:
+        """The least and the greatest answer for a quantity, in the user's units."""
+        return -math.inf, math.inf
 
     def tensors(self) -> Tensors:
         return {f"targets.{name}": getattr(self, name) for name in _ARRAYS}

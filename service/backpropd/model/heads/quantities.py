@@ -1,5 +1,6 @@
 """A regression: one output for each target, scaled for training and answered in the user's units."""
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.architecture import output_activation
+from backpropd.model.heads.bounds import bounds_of
 from backpropd.model.heads.head import Head
 from backpropd.model.heads.scores import NumberScores, Scores
+from backpropd.model.stored import Tensors, require
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import loss
 from backpropd.tables.frame import has_numbers
@@ -17,9 +20,13 @@ if TYPE_CHECKING:
     from backpropd.model.onnx.graph import Value
 
 _RANGES: dict[int, tuple[int, int]] = {pb.ACTIVATION_SIGMOID: (0, 1), pb.ACTIVATION_TANH: (-1, 1)}
+_LIMITS = "targets.limits"
 
 
+@dataclass(frozen=True, eq=False)
 class Quantities(Head):
+    limits: Array | None = None  # float64 [targets, 2]: see `bounds`
+
     metric, baseline_words, score = "rmse", "mean", loss.SQUARED_DISTANCE
     usual_activation = pb.ACTIVATION_LINEAR
     losses: ClassVar = {pb.ACTIVATION_SOFTMAX: pb.LOSS_CROSS_ENTROPY}
@@ -31,19 +38,79 @@ class Quantities(Head):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self:
-        used, activation = rows.weights > 0, output_activation(rows.spec)
+        spec, used = rows.spec, rows.weights > 0
         shares = rows.weights[used] / rows.weights.sum(dtype=np.float64)
-        learnt = np.array([_fit_range(values[used], shares, rows.spec, activation) for values in rows.truths])
-        return cls(list(rows.signature.targets), activation, *learnt.T.copy())
+        truths = [values[used] for values in rows.truths]
+        learnt = np.array(
+            [(*cls.scaling(values, shares, spec), (values * shares).sum()) for values in truths]
+        )
+        head = cls(list(rows.signature.targets), output_activation(spec), *learnt.T.copy())
+        # A network that is meant to match one on paper answers just what it computes.
+        as_written = spec.layers or spec.preset == pb.PRESET_TEXTBOOK
+        limits = None if as_written else np.array([bounds_of(values) for values in truths], np.float64)
+        return replace(head, limits=limits).suited_to(rows)
+
+    @classmethod
+    def scaling(cls, values: Array, shares: Array, spec: pb.TrainingSpec) -> tuple[float, float]:
+        """An offset and a scale that put the values where the activation can reach them."""
+        low, high, mean = values.min(), values.max(), (values * shares).sum()
+        activation = output_activation(spec)
+        if activation in _RANGES:
+            bottom, top = _RANGES[activation]
+            if bottom <= low and high <= top:
+                return 0, 1
+            scale = (high - low) / (0.8 * (top - bottom)) or 1  # the ends themselves are never reached
+            return (low + high) / 2 - scale * (bottom + top) / 2, scale
+        if spec.scaling == pb.SCALING_RAW or activation == pb.ACTIVATION_SOFTMAX:
+            return 0, 1
+        span = (high - low) or 1
+        deviation = span * np.sqrt((((values - mean) / span) ** 2 * shares).sum()) if high > low else 1
+        return mean if activation == pb.ACTIVATION_LINEAR else low, deviation
+
+    @classmethod
+    def load(cls, signature: pb.Signature, activation: int, outputs: int, tensors: Tensors) -> Self:
+        head = super().load(signature, activation, outputs, tensors)
+        if _LIMITS not in tensors:
+            return head
+        limits = tensors[_LIMITS].copy()
+        require(limits.dtype == np.float64 and limits.shape == (outputs, 2), _LIMITS)
+        require((limits[:, 0] < limits[:, 1]).all(), _LIMITS)
+        return replace(head, limits=limits)
 
     def is_sound(self) -> bool:
         return all(has_numbers(field) and not field.levels for field in self.fields)
 
+    def tensors(self) -> Tensors:
+        return super().tensors() | ({} if self.limits is None else {_LIMITS: self.limits})
+
+    def suited_to(self, rows: TrainingRows) -> Self:
+        """A bound that the rows pass is none."""
+        if self.limits is None:
+            return self
+        limits = self.limits.copy()
+        for own, values in zip(limits, rows.truths, strict=True):
+            used = values[rows.weights > 0]
+            if used.min() < own[0]:
+                own[0] = 0 if used.min() >= 0 else -np.inf
+            if used.max() > own[1]:
+                own[1] = np.inf
+        return replace(self, limits=limits)
+
+    def bounds(self, target: int) -> tuple[float, float]:
+        if self.limits is None:
+            return super().bounds(target)
+        return float(self.limits[target, 0]), float(self.limits[target, 1])
+
     def decode(self, outputs: Array) -> list[Array]:
-        return list((outputs * self.scale + self.offset).T)
+        values = outputs * self.scale + self.offset
+        if self.limits is not None:
+            values = np.minimum(np.maximum(values, self.limits[:, 0]), self.limits[:, 1])
+        return list(values.T)
 
     def onnx(self, outputs: "Value") -> list["Value"]:
         values = outputs.cast(np.float64) * self.scale + self.offset
+        if self.limits is not None:
+            values = values.apply("Max", self.limits[:, 0]).apply("Min", self.limits[:, 1])
         return [values.columns(index) for index in range(len(self.fields))]
 
     def trivial_outputs(self) -> Array:
@@ -63,21 +130,3 @@ class Quantities(Head):
 
     def metric_of(self, score: Array) -> Array:
         return np.sqrt(score)
-
-
-def _fit_range(
-    values: Array, shares: Array, spec: pb.TrainingSpec, activation: int
-) -> tuple[float, float, float]:
-    """An offset and a scale that put the values where the activation can reach them, and their mean."""
-    low, high, mean = values.min(), values.max(), (values * shares).sum()
-    if activation in _RANGES:
-        bottom, top = _RANGES[activation]
-        if bottom <= low and high <= top:
-            return 0, 1, mean
-        scale = (high - low) / (0.8 * (top - bottom)) or 1  # the ends themselves are never reached
-        return (low + high) / 2 - scale * (bottom + top) / 2, scale, mean
-    if spec.scaling == pb.SCALING_RAW or activation == pb.ACTIVATION_SOFTMAX:
-        return 0, 1, mean
-    span = (high - low) or 1
-    deviation = span * np.sqrt((((values - mean) / span) ** 2 * shares).sum()) if high > low else 1
-    return mean if activation == pb.ACTIVATION_LINEAR else low, deviation, mean

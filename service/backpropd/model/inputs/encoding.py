@@ -1,6 +1,6 @@
 """A model's encoders together: the one place that knows the order of a network's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -36,9 +36,19 @@ class Channels:
         """New float64 numbers and int32 codes, for a frame of just the model's inputs."""
         if (frame.numbers.shape[1], frame.codes.shape[1]) != self._widths:
             raise ValueError("the frame does not have the model's columns")
-        numbers = [read(frame) for read in self._number_readers] or [frame.numbers[:, :0]]
+        return self._joined(frame, [read(frame) for read in self._number_readers])
+
+    def runs(self, frame: Frame, taught: TrainingRows | None) -> Iterator[tuple[slice, Frame, Array, Array]]:
+        """The same for any frame, a run of rows at a time. `taught` has it, if it is to be trained on."""
+        encoders = [encoder for encoder in self.encoders if encoder.number_channels]
+        readers = [encoder.numbers_in_training(taught) for encoder in encoders] if taught else []
+        for run, chunk in chunks(frame, self.fields):
+            both = self._joined(chunk, [read(run, chunk) for read in readers]) if taught else self.read(chunk)
+            yield run, chunk, *both
+
+    def _joined(self, frame: Frame, numbers: Sequence[Array]) -> tuple[Array, Array]:
         codes = [read(frame) for read in self._code_readers] or [frame.codes[:, :0]]
-        return _side_by_side(numbers, np.float64), _side_by_side(codes, np.int32)
+        return _side_by_side(numbers or [frame.numbers[:, :0]], np.float64), _side_by_side(codes, np.int32)
 
 
 class Encoding:
@@ -51,7 +61,7 @@ class Encoding:
         """The encoding, and the scaled value of each of its knots."""
         learnt = {name: values for kind in ENCODERS for name, values in kind.learn(rows).items()}
         channels = Channels(rows.signature.inputs, learnt)
-        read = ((run, *channels.read(chunk)) for run, chunk in chunks(rows.frame, channels.fields))
+        read = ((run, numbers, codes) for run, _, numbers, codes in channels.runs(rows.frame, rows))
         summary = Summary(read, len(channels.numbers), channels.level_counts, rows.weights, rows.spec)
         flags_gaps = np.array([channel.flags_gaps for channel in channels.numbers], np.bool_)
         features, knot_values = learn_features(summary, flags_gaps, rows.truths, rows.spec)
@@ -68,14 +78,19 @@ class Encoding:
         }
         return own | prefixed("inputs.", self.features._asdict())
 
-    def encode(self, frames: Sequence[Frame], dtype: np.dtype[np.generic]) -> Inputs:
-        """The rows of these frames in turn. Each has the model's inputs, and perhaps other columns."""
+    def encode(
+        self, frames: Sequence[Frame], dtype: np.dtype[np.generic], taught: TrainingRows | None = None
+    ) -> Inputs:
+        """The rows of these frames in turn. Each has the model's inputs, and perhaps other columns.
+
+        `taught` says which rows of the first are to be trained on.
+        """
         inputs, start = self._room(sum(frame.row_count for frame in frames), dtype, frames), 0
-        for frame in frames:
-            for _, chunk in chunks(frame, self.channels.fields):
+        for index, frame in enumerate(frames):
+            for _, chunk, numbers, codes in self.channels.runs(frame, None if index else taught):
                 run = slice(start, start + chunk.row_count)
                 out = Inputs(inputs.dense[run], inputs.codes[run], inputs.positions[run])
-                encode[dtype](self.features, *self.channels.read(chunk), out)
+                encode[dtype](self.features, numbers, codes, out)
                 start += chunk.row_count
         return inputs
 

@@ -7,12 +7,12 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.inputs.knots import choose_knots
+from backpropd.model.inputs.signal import signal_of
 from backpropd.model.inputs.summary import HUGE, Summary
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.nn.features import Features
 
 _COMMON = 3  # an embedded category with fewer rows shares its embedding with the other rare ones
-_MOST_SIGNALS = 8
 
 
 def learn_features(
@@ -78,26 +78,12 @@ def _center_and_spread(summary: Summary, scaling: pb.Scaling) -> tuple[Array, Ar
 
 
 def _all_knots(summary: Summary, targets: Sequence[Array], bins: int) -> list[Array]:
-    signal, knots = _signal([values[summary.sampled] for values in targets], summary.sample_weights), []
+    signal, knots = signal_of([values[summary.sampled] for values in targets], summary.sample_weights), []
     for column in range(len(summary.mean)):
         values, order = summary.ascending(column)
         inner = choose_knots(values, summary.sample_weights[order], signal[order], bins)
         knots.append(np.unique([summary.low[column], *inner, summary.high[column]]))
     return knots
-
-
-def _signal(targets: Sequence[Array], weights: Array) -> Array:
-    """A few columns of like scale that tell the targets apart: values, or whether a row is of a class."""
-    columns: list[Array] = []
-    for values in targets[:_MOST_SIGNALS]:
-        if values.dtype.kind == "f":
-            shrunk = values / (abs(values).max(initial=0) or 1)
-            spread = np.average((shrunk - np.average(shrunk, weights=weights)) ** 2, weights=weights)
-            columns.append(shrunk / (np.sqrt(spread) or 1))
-        else:
-            groups = values % _MOST_SIGNALS
-            columns += [groups == group for group in range(int(groups.max() < 2), max(2, groups.max() + 1))]
-    return np.column_stack(columns).astype(np.float64)
 
 
 def _lookups(counts: Sequence[Array], common: int) -> list[Array]:

@@ -4,11 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 from backprop import v1 as pb
+from backprop.errors import InvalidArgument
 from backpropd.model.architecture import output_activation
 from backpropd.model.checks import set_options
 from backpropd.model.heads import head_for
 from backpropd.training.spec import text
-from backpropd.training.spec.options import SHAPE_OPTIONS
+from backpropd.training.spec.options import OUTPUTS_FOR, SHAPE_OPTIONS
 
 
 class Shape(NamedTuple):
@@ -36,7 +37,6 @@ _FEWEST_TO_VALIDATE = 40
 _MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
-_LOG_LOSSES = {pb.LOSS_CROSS_ENTROPY: pb.ACTIVATION_SOFTMAX, pb.LOSS_BINARY_LOG_LOSS: pb.ACTIVATION_SIGMOID}
 
 
 def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
@@ -94,8 +94,11 @@ def _output(spec: pb.TrainingSpec) -> None:
     """The output layer and the loss, each to suit the other."""
     textbook = spec.preset == pb.PRESET_TEXTBOOK
     usual = pb.ACTIVATION_SIGMOID if textbook else head_for(spec).usual_activation
-    default(spec, output_activation=_LOG_LOSSES.get(spec.loss, usual))
+    default(spec, output_activation=OUTPUTS_FOR.get(spec.loss, [usual])[0])
     activation = output_activation(spec)
+    if activation == pb.ACTIVATION_EXPONENTIAL and spec.task != pb.TASK_REGRESSION:
+        field = "loss" if spec.loss in OUTPUTS_FOR else "output_activation"
+        raise InvalidArgument(f"that {field} is for counts and amounts, not for classes", field)
     if not textbook or activation == pb.ACTIVATION_SOFTMAX:
         default(spec, loss=head_for(spec).losses.get(activation))
     default(spec, loss=pb.LOSS_SQUARED_ERROR)

@@ -9,9 +9,14 @@ from backpropd.config.limits import Limits
 from backpropd.model.wording import finding, word
 from backpropd.tables import find_column
 from backpropd.tables.frame import CODE_KINDS, NUMBER_KINDS
+from backpropd.training.spec.targets import (
+    MOST_INFERRED_CLASSES,
+    fitting_loss,
+    is_zero_or_one,
+    look_like_labels,
+)
 from backpropd.training.spec.text import NOT_KEPT, reads_text, why_unread, with_spelling, worth_spelling
 
-_MOST_INFERRED_CLASSES = 20
 _DISTINCT_COUNTED = 1000
 _LEARNT_KINDS = NUMBER_KINDS | CODE_KINDS | {pb.COLUMN_KIND_TEXT}
 _SKIPPED = {pb.COLUMN_KIND_ID: "identifiers"}
@@ -66,50 +71,46 @@ def resolve_task(
         if column.kind != pb.COLUMN_KIND_NUMBER and column.kind not in CODE_KINDS:
             kind = word(pb.ColumnKind, column.kind)
             problem = f"the target {quoted(column.name)} was read as {kind}, not as numbers or categories"
-            raise InvalidArgument(f"{problem}; set its kind when you upload the table", "targets")
+            remedy = pb.Remedy(
+                condition="when you upload the table", option="kinds", column=column.name, values=["category"]
+            )
+            raise InvalidArgument(problem, "targets", [remedy])
     counts = [_class_count(column, rows) for column in targets]
     texts = [column.name for column in targets if column.kind in CODE_KINDS]
 
-    if asked == pb.TASK_REGRESSION or (not asked and not texts and not _look_like_labels(targets, rows)):
+    if asked == pb.TASK_REGRESSION or (not asked and not texts and not look_like_labels(targets, rows)):
         if texts:
             raise InvalidArgument(
                 f"a regression needs numbers, but {quoted(*texts)} holds categories", "task"
             )
         spec.task, classes, what = pb.TASK_REGRESSION, 0, "a regression"
+        if spec.preset == pb.PRESET_AUTO and not (spec.loss or spec.output_activation or spec.layers):
+            spec.loss = fitting_loss(targets)
     else:
         spec.task, classes = _classification(asked, targets, counts), max(counts)
         limits.check("classes", classes, f"classes in {names}")
         what = f"a {word(pb.Task, spec.task)} classification"
         what += f" into {classes:,} classes" if spec.task == pb.TASK_MULTICLASS else ""
     if not asked:
-        other = "classification" if spec.task == pb.TASK_REGRESSION else "regression"
+        other = (
+            _task("classification", "if its numbers name classes")
+            if spec.task == pb.TASK_REGRESSION
+            else _task("regression", "if its numbers count or measure")
+        )
         unsure = not texts and classes != 2 and len(targets) == 1 and targets[0].whole and counts[0] <= 100
-        hint = (
-            f" It holds whole numbers: set the task to {other} if that is what they mean." if unsure else ""
-        )
-        findings.append(
-            finding("inferred_task", f"Predicting {names} is taken as {what}.{hint}", spec.targets)
-        )
+        message = f"Predicting {names} is taken as {what}."
+        findings.append(finding("inferred_task", message, spec.targets, *[other] if unsure else []))
     return classes
 
 
-def _is_zero_or_one(column: pb.Column) -> bool:
-    return (
-        column.kind == pb.COLUMN_KIND_NUMBER and column.whole and 0 <= column.minimum <= column.maximum <= 1
-    )
+def _task(name: str, condition: str = "") -> pb.Remedy:
+    return pb.Remedy(condition=condition, option="task", values=[name])
 
 
 def _class_count(column: pb.Column, rows: int) -> int:
     if column.kind == pb.COLUMN_KIND_NUMBER and column.distinct > _DISTINCT_COUNTED:
         return int(min(rows, column.maximum - column.minimum + 1)) if column.whole else rows
-    return 2 if _is_zero_or_one(column) else column.distinct
-
-
-def _look_like_labels(targets: Sequence[pb.Column], rows: int) -> bool:
-    if all(_is_zero_or_one(column) for column in targets):
-        return any(column.distinct == 2 for column in targets)
-    few = 2 <= targets[0].distinct <= min(_MOST_INFERRED_CLASSES, rows // 2)
-    return len(targets) == 1 and targets[0].whole and few
+    return 2 if is_zero_or_one(column) else column.distinct
 
 
 def _classification(asked: pb.Task, targets: Sequence[pb.Column], counts: Sequence[int]) -> pb.Task:
@@ -126,10 +127,8 @@ def _classification(asked: pb.Task, targets: Sequence[pb.Column], counts: Sequen
             raise InvalidArgument(f"{problem}; train a model for each", "targets")
         if count > 2 and asked in (pb.TASK_BINARY, pb.TASK_MULTILABEL):
             raise InvalidArgument(f"{name} has {count:,} values, and that task needs 2", "task")
-        if column.kind == pb.COLUMN_KIND_NUMBER and not column.whole and count > 5 * _MOST_INFERRED_CLASSES:
-            raise InvalidArgument(
-                f"{name} holds measurements, not labels; set the task to regression", "task"
-            )
+        if column.kind == pb.COLUMN_KIND_NUMBER and not column.whole and count > 5 * MOST_INFERRED_CLASSES:
+            raise InvalidArgument(f"{name} holds measurements, not labels", "task", [_task("regression")])
     if len(targets) > 1:
         return pb.TASK_MULTILABEL
     if asked in (pb.TASK_MULTICLASS, pb.TASK_MULTILABEL):

@@ -1,0 +1,114 @@
+"""Whole numbers whose exact value tells what their size does not, such as a user's id: categories as well."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.inputs.study import Study
+from backpropd.model.stored import Tensors, array, require, within
+from backpropd.model.training_rows import TrainingRows
+from backpropd.tables.frame import MISSING, UNSEEN, Frame, has_numbers
+
+if TYPE_CHECKING:
+    from backpropd.model.onnx.columns import Columns
+    from backpropd.model.onnx.graph import Value
+
+_COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
+_VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
+_EXACT = 2**53
+_MOST = 8
+_SIGNIFICANT = 12  # a χ² that noise does not reach
+
+
+class Identifiers(Encoder):
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        self._tensors: Tensors = {}
+        if _COLUMNS not in tensors:
+            return
+        names = [field.name for field in fields if has_numbers(field)]
+        columns, values = (
+            array(tensors, _COLUMNS, np.int64, 2).copy(),
+            array(tensors, _VALUES, np.int64).copy(),
+        )
+        require(len(columns) and columns.shape[1] == 2 and within(columns[:, 0], 0, len(names)), _COLUMNS)
+        require(within(columns[:, 1], 1, 2**31) and columns[:, 1].sum() == len(values), _COLUMNS)
+        self._tensors, self._columns = {_COLUMNS: columns, _VALUES: values}, columns[:, 0].tolist()
+        self._values = np.split(values.astype(np.float64), columns[:-1, 1].cumsum())
+        require(within(values, 1 - _EXACT, _EXACT), _VALUES)
+        require(all((np.diff(own) > 0).all() for own in self._values), _VALUES)
+        self.code_channels = [
+            Channel(f"id({names[column]})", list(map(str, own.astype(np.int64).tolist())))
+            for column, own in zip(self._columns, self._values, strict=True)
+        ]
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Tensors:
+        fields, bins = list(filter(has_numbers, rows.signature.inputs)), rows.spec.bins
+        if not (fields and bins and rows.spec.embedding):
+            return {}
+        study, found = Study(rows, fields), []
+        for column, field in enumerate(fields):
+            values = study.frame.numbers[:, column].astype(np.float64)
+            given = values[~np.isnan(values)]
+            if (
+                field.kind != pb.COLUMN_KIND_NUMBER
+                or (given % 1).any()
+                or not within(given, 1 - _EXACT, _EXACT)
+            ):
+                continue
+            distinct = np.unique(given)
+            # With fewer values, a curve has a knot at each.
+            if bins < len(distinct) <= len(given) / 2 and (told := _told(study, values, bins)) > _SIGNIFICANT:
+                found.append((-told, column, distinct))
+        if not (chosen := sorted(found)[:_MOST]):
+            return {}
+        return {
+            _COLUMNS: np.array([(column, len(distinct)) for _, column, distinct in chosen], np.int64),
+            _VALUES: np.concatenate([distinct for *_, distinct in chosen]).astype(np.int64),
+        }
+
+    def tensors(self) -> Tensors:
+        return self._tensors
+
+    def codes(self, frame: Frame) -> Array:
+        codes = np.empty((frame.row_count, len(self._columns)), np.int32)
+        for index, (column, known) in enumerate(zip(self._columns, self._values, strict=True)):
+            values = frame.numbers[:, column]
+            places = known[:-1].searchsorted(values)
+            codes[:, index] = np.where(known[places] == values, places, UNSEEN)
+        codes[np.isnan(frame.numbers[:, self._columns])] = MISSING
+        return codes
+
+    def onnx_codes(self, columns: "Columns") -> "Value":
+        graph, codes = columns.graph, []
+        for column, known in zip(self._columns, self._values, strict=True):
+            x = columns.numbers.columns([column])
+            whole = graph.Equal(graph.Floor(x).apply("Clip", -_EXACT, _EXACT), x, dtype=bool)
+            keys = graph.Where(whole, x, np.float64(_EXACT), dtype=x.dtype).cast(np.int64)
+            places = graph.LabelEncoder(
+                keys,
+                domain="ai.onnx.ml",
+                keys_int64s=known.astype(np.int64).tolist(),
+                values_int64s=range(len(known)),
+                default_int64=UNSEEN,
+            )
+            codes.append(graph.Where(graph.IsNaN(x, dtype=bool), np.int64(MISSING), places, dtype=np.int64))
+        return graph.side_by_side(codes)
+
+
+def _told(study: Study, values: Array, bins: int) -> float:
+    """As a χ²: how well other rows of the same value foretell what a curve through the values leaves over."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = ((counts.cumsum() - counts / 2) / len(values))[places]
+    pieces = np.unique((ranks * bins).astype(np.int64), return_inverse=True)[1]
+    sums = study.sums(pieces, np.column_stack([ranks, study.signal]))
+    middles, *heights = (sums[:, 1:] / sums[:, :1]).T
+    left = study.signal - np.column_stack([np.interp(ranks, middles, own) for own in heights])
+    means = study.from_other_folds(places, left)[:, 1:]
+    products = np.einsum("i,ij,ij->i", study.weights, means, left)
+    # Rows of one value are no independent witnesses, so a few common values cannot decide it alone.
+    return float(max(products.sum(), 0) ** 2 / (np.square(np.bincount(places, products)).sum() or 1))

@@ -1,0 +1,190 @@
+"""Target statistics: how often a category or a combination of them occurred, and what its targets were.
+
+An embedding needs many rows to learn a category, and a network many more to learn a combination. These are
+known from the first. A training row gets them from other folds, or they would give its own target away.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders.categories import Categories
+from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.encoders.identifiers import Identifiers
+from backpropd.model.inputs.study import Study, statistics
+from backpropd.model.stored import Tensors, array, require, within
+from backpropd.model.training_rows import TrainingRows
+from backpropd.tables.frame import UNSEEN, Frame, has_codes, has_numbers
+
+if TYPE_CHECKING:
+    from backpropd.model.onnx.columns import Columns
+    from backpropd.model.onnx.graph import Value
+
+
+_PREFIX = "inputs.tallies."
+_FEWEST_LEVELS = 16
+_MOST_COLUMNS, _MOST_CHANNELS = 4, 24
+_SIGNIFICANT = 15  # a χ² for each statistic
+_MOST_KEYS = 2**56
+
+
+class Tallies(Encoder):
+    """A combination's key is its codes as the digits of one number, times the combinations, plus its place.
+
+    members   bool [combinations, code channels]
+    sizes     int64 [code channels]: the levels that each had, with UNSEEN and MISSING
+    keys      int64, ascending
+    values    float32 [keys, statistics]
+    """
+
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        self._tensors: Tensors = {}
+        if _PREFIX + "keys" not in tensors:
+            return
+        self._sources = _Sources(fields, tensors)
+        kinds = {"members": ("?", 2), "sizes": ("i8", 1), "keys": ("i8", 1), "values": ("f4", 2)}
+        self._tensors = {_PREFIX + n: array(tensors, _PREFIX + n, *kind).copy() for n, kind in kinds.items()}
+        members, self._sizes, keys, values = self._tensors.values()
+        require(len(members) and members.shape[1] == len(self._sizes) == len(self._sources.names), _PREFIX)
+        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MOST_CHANNELS, _PREFIX)
+        require(all(math.prod(self._sizes[own].tolist()) < _MOST_KEYS for own in members), _PREFIX)
+        require(values.size and len(keys) == len(values) and (keys[1:] > keys[:-1]).all(), _PREFIX)
+        self._steps, self._table = _steps(members, self._sizes), _Table(keys, values)
+        joined = [", ".join(np.array(self._sources.names)[own]) for own in members]
+        words = ["count", *(f"mean{index or ''}" for index in range(values.shape[1] - 1))]
+        self.number_channels = [Channel(f"{word}({names})") for names in joined for word in words]
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Tensors:
+        if not (rows.spec.bins and rows.spec.embedding):
+            return {}
+        sources = _Sources(rows.signature.inputs, Identifiers.learn(rows))
+        if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
+            return {}
+        study = Study(rows, sources.fields)
+        digits = sources.codes(study.frame).astype(np.int64) - UNSEEN
+        members = _choose(study, digits, sources.sizes)
+        if not len(members):
+            return {}
+        table = _summed(study, digits @ _steps(members, sources.sizes) + np.arange(len(members)))
+        values = statistics(table.values).astype(np.float32)
+        learnt = {"members": members, "sizes": sources.sizes, "keys": table.keys, "values": values}
+        return {_PREFIX + name: own for name, own in learnt.items()}
+
+    def tensors(self) -> Tensors:
+        return self._tensors
+
+    def numbers(self, frame: Frame) -> Array:
+        return self._table.look_up(self._keys(frame)).reshape(frame.row_count, len(self.number_channels))
+
+    def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
+        study, width = Study(rows, self._sources.fields), self._table.values.shape[1]
+        keys = self._keys(study.frame)
+        # Further training may have more classes, or fewer, than the statistics were made for.
+        study.signal = np.pad(study.signal, ((0, 0), (0, width)))[:, : width - 1]
+        apart = np.empty((*keys.shape, width), np.float32)
+        for index, own in enumerate(keys.T):
+            apart[:, index] = study.from_other_folds(own, study.signal)
+
+        def read(run: slice, frame: Frame) -> Array:
+            numbers = self.numbers(frame)
+            first, end = study.rows.searchsorted([run.start, run.stop])
+            numbers[study.rows[first:end] - run.start] = apart[first:end].reshape(-1, numbers.shape[1])
+            return numbers
+
+        return read
+
+    def onnx_numbers(self, columns: "Columns") -> "Value":
+        graph, table = columns.graph, self._table
+        digits = (
+            graph.side_by_side([source.onnx_codes(columns) for source in self._sources.encoders]) - UNSEEN
+        )
+        digits *= graph.Less(digits, self._sizes, dtype=bool).cast(np.int64)
+        places = graph.LabelEncoder(
+            graph.MatMul(digits, self._steps) + np.arange(self._steps.shape[1]),
+            domain="ai.onnx.ml",
+            keys_int64s=table.keys.tolist(),
+            values_int64s=range(len(table.keys)),
+            default_int64=-1,
+        )
+        return graph.Flatten(graph.Gather(np.pad(table.values, ((0, 1), (0, 0))), places)).cast(np.float64)
+
+    def _keys(self, frame: Frame) -> Array:
+        digits = self._sources.codes(frame) - UNSEEN
+        digits *= digits < self._sizes  # a level that further training added is unseen
+        keys: Array = digits @ self._steps + np.arange(self._steps.shape[1])
+        return keys
+
+
+class _Sources:
+    """The code channels of categories and identifiers."""
+
+    def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
+        self.fields = [field for field in fields if has_numbers(field) or has_codes(field)]
+        both = Categories(fields, tensors), Identifiers(fields, tensors)
+        self.encoders = [encoder for encoder in both if encoder.code_channels]
+        channels = [channel for encoder in self.encoders for channel in encoder.code_channels]
+        self.names = [channel.name for channel in channels]
+        self.sizes = np.array([len(channel.levels) - UNSEEN for channel in channels], np.int64)
+
+    def codes(self, frame: Frame) -> Array:
+        return np.hstack([encoder.codes(frame) for encoder in self.encoders])
+
+
+class _Table:
+    def __init__(self, keys: Array, values: Array) -> None:
+        self.keys, self.values = keys, values
+
+    def look_up(self, keys: Array) -> Array:
+        """Zeros for a key that it lacks."""
+        places = self.keys[:-1].searchsorted(keys)
+        found: Array = self.values[places] * (self.keys[places] == keys)[..., None]
+        return found
+
+
+def _steps(members: Array, sizes: Array) -> Array:
+    """[code channels, combinations]: what one more in a code adds to a key."""
+    radixes = np.where(members, sizes, 1)
+    steps: Array = (radixes.cumprod(axis=1) // radixes * members * len(members)).T.copy()
+    return steps
+
+
+def _summed(study: Study, keys: Array) -> _Table:
+    distinct, places = np.unique(keys, return_inverse=True)
+    sums = sum(study.sums(own, study.signal, len(distinct)) for own in places.reshape(keys.shape).T)
+    return _Table(distinct, np.asarray(sums))
+
+
+def _choose(study: Study, digits: Array, sizes: Array) -> Array:
+    """Combinations of the most telling large columns, each for what it adds to those chosen before it."""
+
+    def tallied(columns: Sequence[int]) -> Array:
+        keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
+        return study.from_other_folds(keys, study.signal).astype(np.float32)
+
+    def gain(signal: Array, by: Array) -> float:
+        return study.power(study.explained(signal, by))
+
+    large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
+    large = sorted(large, key=lambda column: -gain(study.signal, tallied([column])))[:_MOST_COLUMNS]
+    candidates = {
+        columns: tallied(columns)
+        for count in range(1, len(large) + 1)
+        for columns in combinations(large, count)
+        if math.prod(sizes[list(columns)].tolist()) < _MOST_KEYS
+    }
+    width, left, chosen = 1 + study.signal.shape[1], study.signal, list[tuple[int, ...]]()
+    taken = np.zeros((len(digits), 0))
+    while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
+        best = max(candidates, key=lambda columns: gain(left, candidates[columns]))
+        taken = np.hstack([taken, candidates.pop(best)])
+        before, left = study.power(left), study.signal - study.explained(study.signal, taken)
+        if (before - study.power(left)) * len(left) <= _SIGNIFICANT * width * before:
+            break
+        chosen.append(best)
+    return np.array([np.isin(range(len(sizes)), columns) for columns in chosen], np.bool_)
