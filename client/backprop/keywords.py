@@ -155,6 +155,8 @@ class NetworkOptions(TypedDict, total=False):
     text_dropout: Annotated[float | None, About(REAL, "The chance that a term of a text is left out.")]
     text_rate: Annotated[float | None, About(REAL, "The learning rate of a text's terms.")]
     label_smoothing: Annotated[float | None, About(REAL, "The share of a label spread over all classes.")]
+    averaging: Annotated[float | None, About(REAL, "The share of steps over which weights are averaged.")]
+    sparsity: Annotated[float | None, About(REAL, "The pull to zero on all weights of a column together.")]
     dtype: Annotated[str | None, About(NAME, "The width of numbers.", choices=("float32", "float64"))]
     threads: Annotated[int | None, About(WHOLE, "The most threads to train on.")]
 

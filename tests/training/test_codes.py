@@ -16,19 +16,19 @@ from backpropd.training.examples import prepare
 from tests.training.jobs import Table, run
 
 QUICK = {"members": 1, "epochs": 8, "refit": False}
-TASTES, PAIRS = np.random.default_rng(9).normal(size=200), np.random.default_rng(8).normal(size=(20, 30))
+EFFECTS, PAIRS = np.random.default_rng(9).normal(size=200), np.random.default_rng(8).normal(size=(20, 30))
 
 
-def ratings(seed, rows=3000):
-    """The target is a user's taste, and what a pair of categories does. Its deviation is 1.45."""
+def sales(seed, rows=3000):
+    """The target is a postcode's effect, and what a pair of categories does. Its deviation is 1.45."""
     random = np.random.default_rng(seed)
-    user, shop, item = (random.integers(0, count, rows) for count in (200, 20, 30))
+    postcode, shop, item = (random.integers(0, count, rows) for count in (200, 20, 30))
     return Table(
-        user=user * 7.0 + 2**40,
+        postcode=postcode * 7.0 + 2**40,
         category_shop=[f"s{code}" for code in shop],
         category_item=[f"i{code}" for code in item],
         size=random.integers(0, 100, rows),
-        y=TASTES[user] + PAIRS[shop, item] + random.normal(0, 0.3, rows),
+        y=EFFECTS[postcode] + PAIRS[shop, item] + random.normal(0, 0.3, rows),
     )
 
 
@@ -45,23 +45,23 @@ def channels(rows):
 
 @pytest.fixture(scope="module")
 def model():
-    return Model.from_tensors(ratings(0).fit(**QUICK).model.tensors())
+    return Model.from_tensors(sales(0).fit(**QUICK).model.tensors())
 
 
 def test_ids_and_combinations_are_learnt(model):
-    later = ratings(1)
+    later = sales(1)
     assert np.std(later.predict(model)[0] - later.columns["y"]) < 0.75  # either part alone leaves 1.05
-    names = channels(rows_of(ratings(0)))
-    assert {"id(user)", "mean(category_shop, category_item)"} <= set(names) and "id(size)" not in names
+    names = channels(rows_of(sales(0)))
+    assert {"id(postcode)", "mean(category_shop, category_item)"} <= set(names) and "id(size)" not in names
 
 
 def test_how_often_a_category_occurred_is_an_input():
-    table = ratings(0)
+    table = sales(0)
     encoding = Encoding.learn(rows_of(table))[0]
-    place = [channel.name for channel in encoding.channels.numbers].index("count(id(user))")
+    place = [channel.name for channel in encoding.channels.numbers].index("count(id(postcode))")
     read = encoding.channels.read(gather(table.frame, encoding.channels.fields, np.arange(3000)))[0]
-    _, users, counts = np.unique(table.columns["user"], return_inverse=True, return_counts=True)
-    assert np.expm1(read[:, place]) == pytest.approx(counts[users], rel=1e-5)
+    _, postcodes, counts = np.unique(table.columns["postcode"], return_inverse=True, return_counts=True)
+    assert np.expm1(read[:, place]) == pytest.approx(counts[postcodes], rel=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -72,14 +72,14 @@ def test_quantities_and_noise_get_nothing_more(seed):
 
 
 def test_an_id_that_only_tells_its_own_group_apart_is_left_alone():
-    table = ratings(0)
-    rows = replace(rows_of(table), groups=table.columns["user"].astype(np.int64))
-    assert not any("user" in name for name in channels(rows))
+    table = sales(0)
+    rows = replace(rows_of(table), groups=table.columns["postcode"].astype(np.int64))
+    assert not any("postcode" in name for name in channels(rows))
     assert not channels(rows_of(table, preset=pb.PRESET_PLAIN))
 
 
 def test_no_row_reads_its_own_target_and_rows_without_weight_teach_nothing():
-    rows = rows_of(ratings(0))
+    rows = rows_of(sales(0))
     rows = replace(rows, weights=np.where(np.arange(3000) < 2500, rows.weights, 0))
     encoding, (y,) = Encoding.learn(rows)[0], rows.truths
 
@@ -98,15 +98,15 @@ def test_no_row_reads_its_own_target_and_rows_without_weight_teach_nothing():
 
 
 def test_a_resumed_job_ends_with_the_same_weights(model):
-    trainer = ratings(0).trainer(**QUICK)
+    trainer = sales(0).trainer(**QUICK)
     trainer.advance(1e-9)
-    resumed = run(ratings(0).trainer(checkpoint=trainer.checkpoint(), **QUICK)).model
+    resumed = run(sales(0).trainer(checkpoint=trainer.checkpoint(), **QUICK)).model
     assert resumed.fingerprint() == model.fingerprint()
 
 
 def test_onnx_agrees_on_known_unseen_and_missing_values(model):
-    columns = {name: values[:40] for name, values in ratings(1).columns.items() if name != "y"}
-    columns["user"][:5] = [np.nan, 2**40 + 7.5, -3, 1e300, 2**41]
+    columns = {name: values[:40] for name, values in sales(1).columns.items() if name != "y"}
+    columns["postcode"][:5] = [np.nan, 2**40 + 7.5, -3, 1e300, 2**41]
     columns["category_shop"][5:7] = ["new", ""]
     feed = {name: np.array(own, object if "category" in name else float) for name, own in columns.items()}
     (exported,) = onnxruntime.InferenceSession(to_onnx(model, "m")).run(None, feed)

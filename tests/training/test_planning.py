@@ -65,6 +65,9 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "text_embedding",
         "text_dropout",
         "text_rate",
+        "budget",
+        "trials",
+        "ranges",
         "positive",
         "optimize",
     }
@@ -159,7 +162,7 @@ def values_of(field):
     return st.lists(one, max_size=2) if field.is_repeated else one
 
 
-OPTIONS = st.sampled_from(list(pb.TrainingSpec.DESCRIPTOR.fields)).flatmap(
+OPTIONS = st.sampled_from([f for f in pb.TrainingSpec.DESCRIPTOR.fields if f.name != "ranges"]).flatmap(
     lambda field: st.tuples(st.just(field.name), values_of(field))
 )
 

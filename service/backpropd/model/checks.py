@@ -34,12 +34,16 @@ _RANGES: dict[str, tuple[float, float, str]] = {
     "members": (1, 64, "[]"),
     "time_limit": (0, _LARGE, "(]"),
     "threads": (1, _LARGE, "[]"),
+    "budget": (0, 1e8, "(]"),
+    "trials": (1, 100_000, "[]"),
     "embedding": (0, 256, "[]"),
     "bins": (0, 256, "[]"),
     "embedding_rate": (0, _LARGE, "[]"),
     "text_embedding": (0, 256, "[]"),
     "text_dropout": (0, 1, "[)"),
     "text_rate": (0, 1000, "[]"),
+    "averaging": (0, 1, "[]"),
+    "sparsity": (0, _LARGE, "[]"),
     "label_smoothing": (0, 1, "[)"),
 }
 

@@ -105,7 +105,9 @@ class Model:
 
     def predict(self, frame: Frame) -> list[Array]:
         """For each target, its [rows, classes] probabilities or its [rows] values. All are finite."""
-        return self.parts.answer(frame, self._own_answers) if self.parts else self._own_answers(frame)
+        if not self.parts:
+            return self._own_answers(frame)
+        return self.head.bounded(self.parts.answer(frame, self._own_answers))
 
     def encode(self, frame: Frame) -> Inputs:
         """The network's inputs for a frame of just the signature's inputs."""

@@ -32,6 +32,7 @@ class FitPlan(NamedTuple):
     def start(self, examples: Examples) -> Model:
         rows = examples.only(self.splits[0].training if len(self.splits) == 1 else examples.usable, self.spec)
         model = grown(self.source, rows) if self.source else Model.untrained(rows)
+        model = replace(model, head=model.head.suited_to(rows))
         return model.with_extras(self.extras or {})
 
 

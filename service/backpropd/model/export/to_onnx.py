@@ -30,7 +30,7 @@ def to_onnx(model: Model, version: str, findings: Sequence[pb.Finding] = ()) -> 
     columns = Columns(graph, model.signature)
     answers = _answers(columns, model)
     if model.parts:
-        answers = with_parts(columns, model.parts, answers, _answers)
+        answers = model.head.onnx_bounded(with_parts(columns, model.parts, answers, _answers))
     for target, rule, answer in zip(targets_of(model.signature), rules_of(model), answers, strict=True):
         if len(target.labels):
             graph.output(target.prediction, graph.Gather(target.labels, _chosen(answer, rule)))

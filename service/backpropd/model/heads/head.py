@@ -80,6 +80,12 @@ class Head(ABC):
         """The least and the greatest answer for a quantity, in the user's units."""
         return -math.inf, math.inf
 
+    def bounded(self, answers: list[Array]) -> list[Array]:
+        return answers
+
+    def onnx_bounded(self, answers: list["Value"]) -> list["Value"]:
+        return answers
+
     def tensors(self) -> Tensors:
         return {f"targets.{name}": getattr(self, name) for name in _ARRAYS}
 

@@ -101,17 +101,28 @@ class Quantities(Head):
             return super().bounds(target)
         return float(self.limits[target, 0]), float(self.limits[target, 1])
 
+    def bounded(self, answers: list[Array]) -> list[Array]:
+        if self.limits is None:
+            return answers
+        return [
+            np.minimum(np.maximum(a, low), high)
+            for a, (low, high) in zip(answers, self.limits.tolist(), strict=True)
+        ]
+
+    def onnx_bounded(self, answers: list["Value"]) -> list["Value"]:
+        if self.limits is None:
+            return answers
+        return [
+            a.apply("Max", low).apply("Min", high)
+            for a, (low, high) in zip(answers, self.limits, strict=True)
+        ]
+
     def decode(self, outputs: Array) -> list[Array]:
-        values = outputs * self.scale + self.offset
-        if self.limits is not None:
-            values = np.minimum(np.maximum(values, self.limits[:, 0]), self.limits[:, 1])
-        return list(values.T)
+        return self.bounded(list((outputs * self.scale + self.offset).T))
 
     def onnx(self, outputs: "Value") -> list["Value"]:
         values = outputs.cast(np.float64) * self.scale + self.offset
-        if self.limits is not None:
-            values = values.apply("Max", self.limits[:, 0]).apply("Min", self.limits[:, 1])
-        return [values.columns(index) for index in range(len(self.fields))]
+        return self.onnx_bounded([values.columns(index) for index in range(len(self.fields))])
 
     def trivial_outputs(self) -> Array:
         return self.encode(list(self.prior[:, None]))

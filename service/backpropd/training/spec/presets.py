@@ -58,7 +58,7 @@ def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
     default(spec, schedule=pb.SCHEDULE_CONSTANT, warmup=0, decay_factor=0.5, order=pb.ORDER_SHUFFLED)
     default(spec, decay_epochs=max(1, min(epoch_count(spec, shape.rows) // 4, 2**30)))
     default(spec, dropout=0, clip_norm=0, label_smoothing=0, validation_fraction=0, patience=0, members=1)
-    default(spec, refit=False)
+    default(spec, refit=False, averaging=0, sparsity=0)
     default(spec, embedding=0, bins=16 * (spec.embedding > 0), embedding_rate=1)
 
 
