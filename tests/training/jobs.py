@@ -22,10 +22,12 @@ def cells(columns):
 
 
 class Table:
-    def __init__(self, **columns):
+    def __init__(self, reading_options=(), /, **columns):
         self.columns = columns
         kinds = {name: pb.COLUMN_KIND_CATEGORY for name in columns if name.startswith("category")}
-        options = pb.ReadOptions(targets=[name for name in columns if name.startswith("y")], kinds=kinds)
+        options = pb.ReadOptions(
+            targets=[name for name in columns if name.startswith("y")], kinds=kinds, **dict(reading_options)
+        )
         reading = read_cells([cells(columns)], options, LIMITS)
         self.frame = reading.frame
         self.dataset = pb.Dataset(row_count=reading.frame.row_count, columns=reading.columns)

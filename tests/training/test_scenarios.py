@@ -1,11 +1,16 @@
 """Faults that users of similar products hit."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, JobFailed
+from backpropd.core.versions import publication
 from backpropd.evaluation import evaluate
+from backpropd.model import Model
+from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.stored import as_array
 from tests.training.jobs import Table, codes, gate, mixed, run
 
 X = np.random.default_rng(0).normal(size=(2, 300))
@@ -162,3 +167,30 @@ def test_a_column_with_thousands_of_categories_is_learnt(preset):
     shop = np.random.default_rng(0).integers(0, 2000, 20_000)
     table = Table(category=[f"shop {number}" for number in shop], y=shop % 7 + 0.5)
     assert table.fit(preset=preset, hidden=[16], epochs=30, learning_rate=0.01).evaluation.metrics.r2 > 0.9
+
+
+def test_a_stored_signature_with_gaps_in_its_positions_loads():
+    model = mixed().fit(epochs=1).model
+    signature = pb.Signature()
+    signature.CopyFrom(model.signature)
+    for field in (*signature.inputs, *signature.targets):
+        field.position = 2 * field.position + 1
+    loaded = Model.from_tensors(model.tensors() | {"signature": as_array(signature)})
+    np.testing.assert_array_equal(mixed().predict(loaded), mixed().predict(model))
+
+
+def test_a_model_that_does_not_load_is_not_published():
+    tensors = mixed().fit(epochs=1).model.tensors()
+    assert publication("m", tensors)[0].parameter_count > 0
+    with pytest.raises(InvalidArgument, match="not a usable model"):
+        publication("m", tensors | {"inputs.curved": tensors["inputs.curved"] + 9})
+
+
+def test_an_export_reads_missing_markers_as_the_server_does():
+    x = np.where(np.arange(300) % 5, X[0].round(2), -999)
+    given = {"x": x, "colour": np.resize(["red", "blue", "none given"], 300)}
+    table = Table({"missing": ["-999", "none given"]}, **given, y=np.where(x == -999, 100, x))
+    model = table.fit(preset=PLAIN).model
+    (exported,) = onnxruntime.InferenceSession(to_onnx(model, "m@1")).run(None, given)
+    np.testing.assert_allclose(exported, table.predict(model)[0], atol=1e-3)
+    assert exported[0] == pytest.approx(100, abs=2)
