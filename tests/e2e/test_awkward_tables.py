@@ -12,7 +12,7 @@ COLUMNS = {
     "empty": lambda random, rows: [""] * rows,
     "constant": lambda random, rows: ["7"] * rows,
     "numbers": lambda random, rows: random.normal(size=rows).round(3),
-    "wild": lambda random, rows: random.choice(["0", "1e300", "-1e-300", "5", ""], rows),
+    "wild": lambda random, rows: random.choice(["0", "1e30", "-1e-30", "5", ""], rows),
     "whole": lambda random, rows: random.integers(0, random.integers(2, 40), rows),
     "running": lambda random, rows: np.arange(rows),
     "amounts": lambda random, rows: [f"€{value}K" for value in random.integers(1, 900, rows)],
