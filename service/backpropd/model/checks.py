@@ -27,8 +27,6 @@ _RANGES: dict[str, tuple[float, float, str]] = {
     "epochs": (1, _LARGE, "[]"),
     "steps": (1, 10**18, "[]"),
     "validation_fraction": (0, 1, "[)"),
-    "budget": (0, 1e8, "(]"),
-    "trials": (1, 100_000, "[]"),
     "folds": (2, 20, "[]"),
     "patience": (0, _LARGE, "[]"),
     "members": (1, 64, "[]"),
