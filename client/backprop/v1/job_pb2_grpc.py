@@ -76,6 +76,11 @@ class JobServiceStub(object):
                 request_serializer=backprop_dot_v1_dot_job__pb2.ListCheckpointsRequest.SerializeToString,
                 response_deserializer=backprop_dot_v1_dot_job__pb2.ListCheckpointsResponse.FromString,
                 _registered_method=True)
+        self.ListTrials = channel.unary_unary(
+                '/backprop.v1.JobService/ListTrials',
+                request_serializer=backprop_dot_v1_dot_job__pb2.ListTrialsRequest.SerializeToString,
+                response_deserializer=backprop_dot_v1_dot_job__pb2.ListTrialsResponse.FromString,
+                _registered_method=True)
 
 
 class JobServiceServicer(object):
@@ -138,6 +143,13 @@ class JobServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTrials(self, request, context):
+        """Lists the trials of a search, best first. Any other job has none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_JobServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -180,6 +192,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.ListCheckpoints,
                     request_deserializer=backprop_dot_v1_dot_job__pb2.ListCheckpointsRequest.FromString,
                     response_serializer=backprop_dot_v1_dot_job__pb2.ListCheckpointsResponse.SerializeToString,
+            ),
+            'ListTrials': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTrials,
+                    request_deserializer=backprop_dot_v1_dot_job__pb2.ListTrialsRequest.FromString,
+                    response_serializer=backprop_dot_v1_dot_job__pb2.ListTrialsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -399,6 +416,33 @@ class JobService(object):
             '/backprop.v1.JobService/ListCheckpoints',
             backprop_dot_v1_dot_job__pb2.ListCheckpointsRequest.SerializeToString,
             backprop_dot_v1_dot_job__pb2.ListCheckpointsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTrials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backprop.v1.JobService/ListTrials',
+            backprop_dot_v1_dot_job__pb2.ListTrialsRequest.SerializeToString,
+            backprop_dot_v1_dot_job__pb2.ListTrialsResponse.FromString,
             options,
             channel_credentials,
             insecure,

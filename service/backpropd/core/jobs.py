@@ -67,6 +67,9 @@ class Jobs:
     async def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
         return await self._threads.store(self._store.jobs.checkpoints, name)
 
+    async def trials(self, name: str) -> Sequence[pb.Trial]:
+        return await self._threads.store(self._store.jobs.trials, name)
+
     async def census(self) -> Census:
         return await self._threads.store(self._store.jobs.census)
 

@@ -60,7 +60,7 @@ class LocalRunner:
         return [*self._jobs.running(), *self._jobs.queued(self._slots.count)]
 
     async def _run_one(self, ticket: Ticket) -> None:
-        if not await self._slots.run(ticket) and not self._draining:
+        if not await self._slots.run(ticket, on_start=self._wake.set) and not self._draining:
             await asyncio.sleep(_RETRY_SECONDS)
         self._taken.remove(ticket.name)
         self._wake.set()

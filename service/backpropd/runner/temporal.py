@@ -130,6 +130,7 @@ class TemporalRunner:
             await asyncio.wait([running])
             return False  # raising would log a traceback for what is no fault
         finally:
+            self._queue_moved.set()
             structlog.get_logger().debug("slot freed", job=name)
         self._handed_back[name] += 1
         return running.result()

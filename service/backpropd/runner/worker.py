@@ -21,10 +21,12 @@ from backpropd.config import logs
 from backpropd.config.faults import explain
 from backpropd.config.limits import Limits
 from backpropd.config.settings import Location
-from backpropd.core.run_job import run_job
+from backpropd.core.run_job import JobRunner
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 from backpropd.training import warm_up
+
+_REST_SECONDS = 10  # without work, after which no more of the last search is expected
 
 
 class Line:
@@ -72,14 +74,20 @@ def main() -> None:
     logs.configure(setup["log_level"])
     folder, *urls = setup["location"]
     store, limits = Store(Location(Path(folder), *urls), Path(setup["scratch"])), Limits(**setup["limits"])
+    runner = JobRunner(store, line, limits, setup["checkpoint_seconds"])
     warm_up()
     gc.freeze()
     os.nice(5)  # predictions come first
     line.report("ready")
     while True:
-        ticket, line.attempt = line.tickets.get(), 0
         try:
-            ended = run_job(store, ticket, line, limits, setup["checkpoint_seconds"])
+            ticket = line.tickets.get(timeout=_REST_SECONDS)
+        except queue.Empty:
+            runner.rest()
+            ticket = line.tickets.get()
+        line.attempt = 0
+        try:
+            ended = runner.run_job(ticket)
         except Exception as error:
             _note_interruption(store, ticket, line.attempt, explain(error))
             line.report("returned", ended=False, troubled=True)

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed, NotFound
-from backpropd.store import history, job_rows
+from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed
+from backpropd.store import brackets, history, job_rows
 from backpropd.store.database import Database
-from backpropd.store.files import Files, delete_with_blobs
+from backpropd.store.files import Files, NewBlob, delete_with_blobs
 from backpropd.store.jobs import Ticket
 from backpropd.store.schema import checkpoints
 from backpropd.store.tensors import Tensors
@@ -41,14 +41,27 @@ class Attempt:
         self._files = files
         self.job = job
         self.useful_threads: int = row.useful_threads
-        self._start_blob: str | None = row.blob
+        self.row = row  # as it was before this attempt
 
     def starting_model(self) -> Tensors | None:
         """The model of the checkpoint that the job was started from, if it was."""
-        return self._files.read(self._start_blob, "model") if self._start_blob else None
+        return self._files.read(self.row.blob, "model") if self.row.blob else None
+
+    def last_checkpoint(self) -> tuple[Tensors | None, list[str]]:
+        """The newest that is whole, and the names of newer ones that are damaged."""
+        own = sa.select(checkpoints.c.number, checkpoints.c.blob).where(checkpoints.c.job == self.job.name)
+        with self._database.read() as connection:
+            saved = connection.execute(own.order_by(checkpoints.c.number.desc())).all()
+        damaged: list[str] = []
+        for number, key in saved:
+            try:
+                return self._files.read(key, "checkpoint"), damaged
+            except DataLoss:
+                damaged.append(f"{self.job.name}/{number}")
+        return None, damaged
 
     def note(self, findings: Sequence[pb.Finding], resumed_epoch: int | None) -> None:
-        with self._writing() as (connection, job):
+        with self.writing() as (connection, job):
             job.findings.extend(findings)
             if resumed_epoch is not None:
                 job.resumed_epochs.append(resumed_epoch)
@@ -56,7 +69,7 @@ class Attempt:
 
     def report(self, progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
         """Raises Cancelled, after recording the progress."""
-        with self._writing(synced=False) as (connection, job):
+        with self.writing(synced=False) as (connection, job):
             history.append(connection, job.name, epochs)
             running = job.state == pb.JOB_STATE_RUNNING
             progress.seconds_left *= running
@@ -65,7 +78,7 @@ class Attempt:
             raise Cancelled
 
     def save_checkpoint(self, tensors: Tensors, progress: pb.Progress) -> None:
-        with self._files.adding("checkpoint", tensors) as blob, self._writing() as (connection, job):
+        with self._files.adding("checkpoint", tensors) as blob, self.writing() as (connection, job):
             newest = sa.select(sa.func.max(checkpoints.c.number)).where(checkpoints.c.job == job.name)
             number = (connection.scalar(newest) or 0) + 1
             record = pb.Checkpoint(name=f"{job.name}/{number}", progress=progress, size_bytes=blob.size)
@@ -89,43 +102,36 @@ class Attempt:
 
         Raises Cancelled.
         """
-        with self._files.adding("model", tensors) as blob, self._writing() as (connection, job):
+        with self._files.adding("model", tensors) as blob, self.writing() as (connection, job):
             if job.state != pb.JOB_STATE_RUNNING:
                 raise Cancelled
             history.append(connection, job.name, epochs)
-            job.findings.extend(findings)
-            version.findings.extend(job.findings)
-            job.version = publish(connection, version, blob)
-            if version.HasField("evaluation"):
-                job.evaluation.CopyFrom(summary_of(version).evaluation)
             job.progress.CopyFrom(progress)
-            job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
-            job_rows.save(connection, job, held=False)
+            conclude(connection, job, version, blob, findings)
         return job.version
 
     def fail(self, error: BackpropError) -> None:
-        with self._writing(essential=True) as (connection, job):
+        with self.writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job_rows.end(job, pb.JOB_STATE_FAILED, error.message)
                 job.resumable = not isinstance(error, _WOULD_RECUR)
                 job.remedies.extend(error.remedies)
+                if self.row.parent:
+                    brackets.pass_failure_on(connection, self.row, job)
             job_rows.save(connection, job, held=False)
 
     def release(self) -> None:
         """Let go of the job. Unless it was cancelled, it is queued again."""
-        with self._writing(essential=True) as (connection, job):
+        with self.writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job.state = pb.JOB_STATE_QUEUED
             job_rows.save(connection, job, held=False)
 
     @contextmanager
-    def _writing(self, **kind: bool) -> Iterator[tuple[sa.Connection, pb.Job]]:
+    def writing(self, **kind: bool) -> Iterator[tuple[sa.Connection, pb.Job]]:
         with self._database.write(**kind) as connection:
-            try:
-                row = job_rows.find(connection, self.job.name, lock=True)
-            except NotFound:
-                raise Superseded from None
-            if row.attempt != self.job.attempt or not row.held:
+            row = job_rows.find_any(connection, self.job.name, lock=True)
+            if row is None or row.attempt != self.job.attempt or not row.held:
                 raise Superseded
             yield connection, job_rows.to_job(row)
 
@@ -170,6 +176,9 @@ class Attempts:
                 error = (
                     f"its worker died {crashes} times in a row: {cause}" if crashes >= MOST_CRASHES else ""
                 )
+                if error and row.parent and row.bracket:  # neither the default nor the blend
+                    brackets.give_up(connection, row, error)
+                    error, crashes = "", 0
                 _queue_or_fail(connection, row, error, crashes=crashes, memory_bytes=needed)
 
     def record_interruption(self, ticket: Ticket, attempt: int, cause: str) -> None:
@@ -179,6 +188,18 @@ class Attempts:
             if row and row.attempt == attempt:
                 count = row.interruptions + 1
                 _queue_or_fail(connection, row, _cut_off(count, cause), interruptions=count)
+
+
+def conclude(
+    connection: sa.Connection, job: pb.Job, version: pb.Version, blob: NewBlob, findings: Sequence[pb.Finding]
+) -> None:
+    job.findings.extend(findings)
+    version.findings.extend(job.findings)
+    job.version = publish(connection, version, blob)
+    if version.HasField("evaluation"):
+        job.evaluation.CopyFrom(summary_of(version).evaluation)
+    job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
+    job_rows.save(connection, job, held=False)
 
 
 def _cut_off(interruptions: int, cause: str) -> str:
@@ -193,4 +214,6 @@ def _queue_or_fail(connection: sa.Connection, row: job_rows.Row, error: str, **c
     job.state = pb.JOB_STATE_QUEUED
     if error:
         job_rows.end(job, pb.JOB_STATE_FAILED, error)
+        if row.parent:
+            brackets.pass_failure_on(connection, row, job)
     job_rows.save(connection, job, held=False, **columns)

@@ -44,9 +44,14 @@ def delete_with_blobs(connection: sa.Connection, table: sa.Table, chosen: sa.Col
     """Delete rows, and leave the blobs that they name to be collected. Returns the number of rows."""
     keys = connection.scalars(sa.select(table.c.blob).where(chosen).with_for_update()).all()
     connection.execute(sa.delete(table).where(chosen))
+    discard(connection, keys)
+    return len(keys)
+
+
+def discard(connection: sa.Connection, keys: Sequence[str | None]) -> None:
+    """Call this in the transaction after which no row names the blobs."""
     if rows := [{"key": key, "deleted": True, "since": time.time()} for key in keys if key]:
         connection.execute(sa.insert(loose_blobs), rows)
-    return len(keys)
 
 
 class Files:

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import NotFound
 from backpropd.config.names import checked
-from backpropd.store.schema import jobs, starting_layers
+from backpropd.store.files import delete_with_blobs
+from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers, trials
 from backpropd.store.usage import UNFINISHED
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -17,17 +18,50 @@ _LOCK = _SELECT.with_for_update()
 _UPDATE = sa.update(jobs).where(jobs.c.name == sa.bindparam("job")).values(revision=jobs.c.revision + 1)
 
 
+def child_name(parent: str, bracket: int) -> str:
+    return f"{parent}.{bracket}"
+
+
 def find(connection: sa.Connection, name: str, *, lock: bool = False, field: str = "name") -> Row:
-    row = connection.execute(_LOCK if lock else _SELECT, {"job": checked(name, field)}).first()
-    if row is None:
+    """A job that a user may name: no child of a search."""
+    row = find_any(connection, checked(name, field), lock=lock)
+    if row is None or row.parent:
         raise NotFound(f"no job named {name!r}", field)
     return row
 
 
+def find_any(connection: sa.Connection, name: str, *, lock: bool = False) -> Row | None:
+    """To lock a child is to lock its search first, so that all take their locks in one order."""
+    parent, is_child, _ = name.partition(".")
+    if lock and is_child:
+        connection.execute(_LOCK, {"job": parent}).all()
+    return connection.execute(_LOCK if lock else _SELECT, {"job": name}).first()
+
+
 def find_unfinished(connection: sa.Connection, name: str, resumes: int, *, lock: bool = False) -> Row | None:
-    """None if the job has ended, or has been resumed again."""
-    row = connection.execute(_LOCK if lock else _SELECT, {"job": name}).first()
-    return row if row and row.state in UNFINISHED and row.resumes == resumes else None
+    """None if the job has ended, has been resumed again, or is left to its children."""
+    row = find_any(connection, name, lock=lock)
+    return row if row and row.state in UNFINISHED and row.resumes == resumes and row.origin is None else None
+
+
+def insert(connection: sa.Connection, job: pb.Job, **columns: Any) -> int:
+    """Queue the job. Returns its `seq`."""
+    job.state = pb.JOB_STATE_QUEUED
+    job.create_time.GetCurrentTime()
+    row = columns_of(job) | columns | dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
+    for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
+        row[column] = getattr(job, column)
+    keys: Any = connection.execute(sa.insert(jobs), row | {"held": False}).inserted_primary_key
+    return int(keys.seq)
+
+
+def delete(connection: sa.Connection, name: str) -> None:
+    """With all that belongs to it, but for children."""
+    for table in (checkpoints, trials):
+        delete_with_blobs(connection, table, table.c.job == name)
+    delete_with_blobs(connection, jobs, jobs.c.name == name)
+    for table in (epochs, starting_layers):
+        connection.execute(sa.delete(table).where(table.c.job == name))
 
 
 def to_job(row: Row) -> pb.Job:

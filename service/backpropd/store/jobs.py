@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,17 +11,20 @@ from backprop.errors import FailedPrecondition, NotFound
 from backprop.wire import Array
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, parse_reference
-from backpropd.store import history, job_rows, queue
+from backpropd.store import brackets, history, job_rows, queue, trials
 from backpropd.store.database import Database
 from backpropd.store.datasets import pin_dataset
-from backpropd.store.files import Files, delete_with_blobs
+from backpropd.store.files import Files
 from backpropd.store.pages import read_page
 from backpropd.store.requests import Requests
-from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers
+from backpropd.store.schema import checkpoints, jobs, starting_layers
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import UNFINISHED
 from backpropd.store.versions import lock_model, resolve
 
+_LISTED_TRIALS = 10_000
+_VISIBLE = jobs.c.parent == ""
+_AT_WORK = (jobs.c.state == pb.JOB_STATE_RUNNING) & jobs.c.origin.is_(None)  # not left to its children
 _TICKETS = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
 
 
@@ -67,8 +70,6 @@ class Jobs:
         caller: str = "",
     ) -> pb.Job:
         """Queue the job. `start` is the model in its starting checkpoint, which may be pruned meanwhile."""
-        job.state = pb.JOB_STATE_QUEUED
-        job.create_time.GetCurrentTime()
         layers = pb.TrainingSpec(layers=job.spec.layers).SerializeToString()
         del job.spec.layers[:]
 
@@ -78,21 +79,18 @@ class Jobs:
                 turn = _admit(connection, job, caller, limits)
                 if blob:
                     blob.keep(connection)
-                row = job_rows.columns_of(job) | {
-                    "blob": blob and blob.key,
-                    "held": False,
-                    "caller": caller,
-                    "turn": turn,
-                    "memory_bytes": memory_bytes,
-                    "useful_threads": useful_threads,
-                }
-                row |= dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
-                for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
-                    row[column] = getattr(job, column)
-                keys: Any = connection.execute(sa.insert(jobs), row).inserted_primary_key
+                seq = job_rows.insert(
+                    connection,
+                    job,
+                    blob=blob and blob.key,
+                    caller=caller,
+                    turn=turn,
+                    memory_bytes=memory_bytes,
+                    useful_threads=useful_threads,
+                )
                 if layers:
                     connection.execute(sa.insert(starting_layers), {"job": job.name, "spec": layers})
-                job.queue_position = queue.position(connection, turn, keys.seq)
+                job.queue_position = queue.position(connection, turn, seq)
                 return job.name
 
             name = self.requests.once(request_id, insert)
@@ -106,7 +104,7 @@ class Jobs:
         return job
 
     def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
-        query = sa.select(*queue.ORDER, jobs.c.state, jobs.c.record, jobs.c.progress)
+        query = sa.select(*queue.ORDER, jobs.c.state, jobs.c.record, jobs.c.progress).where(_VISIBLE)
         if request.state:
             query = query.where(jobs.c.state == request.state)
         if request.model:
@@ -145,6 +143,7 @@ class Jobs:
             if job.state in UNFINISHED:
                 job_rows.end(job, pb.JOB_STATE_CANCELLED)
                 job_rows.save(connection, job)
+                brackets.stop(connection, name)
 
     def resume(self, name: str, limits: Limits) -> Ticket:
         """Raises FailedPrecondition if the job succeeded, or what it needs is gone."""
@@ -160,7 +159,8 @@ class Jobs:
             except NotFound as error:
                 raise FailedPrecondition(f"{name} cannot be resumed: there is {error}", "name") from error
             job_rows.reopen(job)
-            job_rows.save(connection, job, turn=turn, resumes=row.resumes + 1, crashes=0, interruptions=0)
+            afresh = {"crashes": 0, "interruptions": 0, "origin": None}
+            job_rows.save(connection, job, turn=turn, resumes=row.resumes + 1, **afresh)
             return Ticket(name, row.memory_bytes, row.resumes + 1)
 
     def delete(self, name: str) -> None:
@@ -169,10 +169,8 @@ class Jobs:
             row = job_rows.find(connection, name, lock=True)
             if row.state in UNFINISHED:
                 raise FailedPrecondition(f"{name} has not ended; cancel it first", "name")
-            delete_with_blobs(connection, checkpoints, checkpoints.c.job == name)
-            delete_with_blobs(connection, jobs, jobs.c.name == name)
-            for table in (epochs, starting_layers):
-                connection.execute(sa.delete(table).where(table.c.job == name))
+            for each in (*brackets.children(connection, name), row):
+                job_rows.delete(connection, each.name)
 
     def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
         query = sa.select(checkpoints.c.record).where(checkpoints.c.job == name)
@@ -180,6 +178,16 @@ class Jobs:
             job_rows.find(connection, name, field="job")
             records = connection.scalars(query.order_by(checkpoints.c.number.desc()))
             return [pb.Checkpoint.FromString(record) for record in records]
+
+    def trials(self, name: str) -> Sequence[pb.Trial]:
+        """Best first. Those that the job's end cut short show as dropped."""
+        with self._database.read() as connection:
+            has_ended = job_rows.find(connection, name, field="job").state not in UNFINISHED
+            found = trials.best(connection, name, _LISTED_TRIALS)
+        for trial in found:
+            if has_ended and trial.state == pb.TRIAL_STATE_RUNNING:
+                trial.state = pb.TRIAL_STATE_DROPPED
+        return found
 
     def load_checkpoint(self, name: str, field: str = "name") -> Tensors:
         """Raises DataLoss."""
@@ -193,7 +201,7 @@ class Jobs:
 
     def running(self) -> Sequence[Ticket]:
         """Also those whose worker has vanished."""
-        return self._tickets(_TICKETS.where(jobs.c.state == pb.JOB_STATE_RUNNING))
+        return self._tickets(_TICKETS.where(_AT_WORK))
 
     def queued(self, count: int) -> Sequence[Ticket]:
         """The head of the queue."""
@@ -207,10 +215,9 @@ class Jobs:
 
     def census(self) -> Census:
         with self._database.read() as connection:
-            counts = connection.execute(sa.select(jobs.c.state, sa.func.count()).group_by(jobs.c.state)).all()
-            running = connection.scalars(
-                sa.select(jobs.c.progress).where(jobs.c.state == pb.JOB_STATE_RUNNING)
-            )
+            by_state = sa.select(jobs.c.state, sa.func.count()).where(_VISIBLE).group_by(jobs.c.state)
+            counts = connection.execute(by_state).all()
+            running = connection.scalars(sa.select(jobs.c.progress).where(_AT_WORK))
             progress = [pb.Progress.FromString(record) for record in running]
             queued = sa.select(jobs).where(queue.QUEUED).order_by(jobs.c.seq)
             oldest = connection.execute(queued.limit(1)).first()

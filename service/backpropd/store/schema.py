@@ -72,6 +72,11 @@ jobs = sa.Table(
     sa.Column("record", sa.LargeBinary, nullable=False),
     sa.Column("caller", sa.Text, nullable=False, server_default=""),  # stands for a token, if there was one
     sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see queue.py
+    # These three are for searches: see brackets.py.
+    sa.Column("parent", sa.Text, nullable=False, server_default=""),
+    sa.Column("bracket", sa.Integer),  # a child's, until it is over. For a search, the next to be queued.
+    sa.Column("origin", sa.Double),  # while a search's children run: the time at which its clock stood at 0
+    sa.Index("ix_jobs_parent", "parent", "seq"),
     sa.Index("ix_jobs_queue", "state", "turn", "seq"),
     sa.Index("ix_jobs_caller", "state", "caller", "model", "turn"),
     sa.Index("ix_jobs_state", "state", "seq"),
@@ -102,6 +107,20 @@ checkpoints = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("blob", sa.Text, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
+)
+
+trials = sa.Table(
+    "trials",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("bracket", sa.Integer, nullable=False),
+    sa.Column("tier", sa.Integer, nullable=False),  # its state, in the order of a leaderboard
+    sa.Column("score", sa.Double, nullable=False),
+    sa.Column("blob", sa.Text),  # what it gave, while the search may still use that
+    sa.Column("record", sa.LargeBinary, nullable=False),
+    sa.Index("ix_trials_rank", "job", "tier", "score", "number"),
+    sa.Index("ix_trials_bracket", "job", "bracket"),
 )
 
 # The row outlives the model's versions, so that a number is never used twice.

@@ -16,6 +16,7 @@ from backpropd.store.jobs import Jobs
 from backpropd.store.models import Models
 from backpropd.store.requests import forget_old_requests
 from backpropd.store.schema import datasets, identity, versions
+from backpropd.store.searches import Searches
 
 DATABASE_FILE = "backprop.db"
 _ID_KEY = "store-id"
@@ -32,6 +33,7 @@ class Store:
         self.datasets = Datasets(self.database, self.files)
         self.jobs = Jobs(self.database, self.files)
         self.attempts = Attempts(self.database, self.files)
+        self.searches = Searches(self.database, self.files)
         self.models = Models(self.database, self.files)
 
     def prepare(self) -> None:

@@ -55,6 +55,9 @@ def job_methods(service: Service) -> Methods:
     async def list_checkpoints(request: pb.ListCheckpointsRequest) -> pb.ListCheckpointsResponse:
         return pb.ListCheckpointsResponse(checkpoints=await jobs.checkpoints(request.job))
 
+    async def list_trials(request: pb.ListTrialsRequest) -> pb.ListTrialsResponse:
+        return pb.ListTrialsResponse(trials=await jobs.trials(request.job))
+
     return {
         "CreateJob": (Role.TRAIN, WithToken(create)),
         "GetJob": (Role.TRAIN, lambda request: jobs.get(request.name)),
@@ -64,6 +67,7 @@ def job_methods(service: Service) -> Methods:
         "ResumeJob": (Role.TRAIN, lambda request: jobs.resume(request.name)),
         "DeleteJob": (Role.TRAIN, _deleting(jobs.delete)),
         "ListCheckpoints": (Role.TRAIN, list_checkpoints),
+        "ListTrials": (Role.TRAIN, list_trials),
     }
 
 

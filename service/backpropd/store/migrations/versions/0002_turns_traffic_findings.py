@@ -1,4 +1,4 @@
-"""Callers take turns in the queue, traffic is counted, and a job and its version share their results."""
+"""Callers' turns, searches, counts of traffic, and results that a job and its version share."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,6 +25,22 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("turn", sa.BigInteger(), nullable=False, server_default="0"))
     op.create_index("ix_jobs_queue", "jobs", ["state", "turn", "seq"])
     op.create_index("ix_jobs_caller", "jobs", ["state", "caller", "model", "turn"])
+    op.add_column("jobs", sa.Column("parent", sa.Text(), nullable=False, server_default=""))
+    op.add_column("jobs", sa.Column("bracket", sa.Integer()))
+    op.add_column("jobs", sa.Column("origin", sa.Double()))
+    op.create_index("ix_jobs_parent", "jobs", ["parent", "seq"])
+    op.create_table(
+        "trials",
+        sa.Column("job", sa.Text(), primary_key=True),
+        sa.Column("number", sa.Integer(), primary_key=True),
+        sa.Column("bracket", sa.Integer(), nullable=False),
+        sa.Column("tier", sa.Integer(), nullable=False),
+        sa.Column("score", sa.Double(), nullable=False),
+        sa.Column("blob", sa.Text()),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+    )
+    op.create_index("ix_trials_rank", "trials", ["job", "tier", "score", "number"])
+    op.create_index("ix_trials_bracket", "trials", ["job", "bracket"])
     op.create_table(
         "traffic",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),

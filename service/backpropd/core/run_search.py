@@ -1,0 +1,94 @@
+"""A worker's part in a search: one bracket of trials and, if it is the last to end, the blend."""
+
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from backprop import v1 as pb
+from backpropd import training
+from backpropd.config.limits import Limits
+from backpropd.core.supervisor import Slices, Supervisor
+from backpropd.core.versions import publication
+from backpropd.store import Store
+from backpropd.store.attempts import Attempt
+from backpropd.store.searches import BracketAttempt
+
+# Trials stop early enough for the blend, whose cost follows the default's.
+_CLOSING_SECONDS, _CLOSING_PER_DEFAULT_SECOND, _LONGEST_CLOSING = 0.5, 0.25, 0.2
+_OWED_TO_DEFAULT = 0.5  # of the budget, even if the rest went by in the queue or while the server was down
+
+
+class SearchRunner:
+    def __init__(
+        self, store: Store, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float | None
+    ) -> None:
+        self._store = store
+        self._supervisor = supervisor
+        self._limits = limits
+        self._checkpoint_seconds = checkpoint_seconds
+        self._table: dict[str, training.Search] = {}  # of the last search, for its next bracket
+
+    def forget_table(self) -> None:
+        self._table.clear()
+
+    def split(self, attempt: Attempt) -> None:
+        self._store.searches.split(attempt, partial(_exists, attempt.job.spec))
+
+    def run_bracket(self, attempt: Attempt, started: Callable[[], None]) -> None:
+        """Raises Cancelled or Paused."""
+        own = self._store.searches.bracket(attempt)
+        if not self._time_is_up(own):
+            own.top_up(partial(_exists, own.search.spec))
+        started()
+        if own.number == 0 or (own.number and not self._time_is_up(own)):
+            self._run_trials(attempt, own, own.number)
+        if not own.leave(time_is_up=self._time_is_up(own)):
+            self._publish(own)
+
+    def _run_trials(self, attempt: Attempt, own: BracketAttempt, number: int) -> None:
+        checkpoint, _ = attempt.last_checkpoint() if attempt.job.attempt > 1 else (None, [])
+        bracket = self._open(own.search).bracket(number, own.recorded(), checkpoint)
+        slices = Slices(attempt, bracket, self._supervisor, self._checkpoint_seconds)
+        owed_seconds = _OWED_TO_DEFAULT * self._budget(own) if number == 0 else 0
+        with slices.saved_if_stopped():
+            while not bracket.done:
+                if self._time_is_up(own) and bracket.progress().seconds >= owed_seconds:
+                    break
+                epochs = slices.advance()
+                own.report(bracket.trials, bracket.progress(), epochs)
+                slices.save_if_due()
+        result = bracket.finish()
+        own.end(bracket.trials, (result.number, result.tensors) if result else None, training.KEPT_RESULTS)
+
+    def _publish(self, own: BracketAttempt) -> None:
+        job = own.search
+        outcome, weights = self._open(job).finish(own.results(), job.progress.trials)
+        record, tensors = publication(
+            job.model, outcome.model.tensors(), job=job.name, evaluation=outcome.evaluation
+        )
+        version = own.succeed(record, tensors, outcome.findings, weights)
+        structlog.get_logger().info("job succeeded", job=job.name, version=version)
+        self.forget_table()
+
+    def _open(self, job: pb.Job) -> training.Search:
+        if job.name not in self._table:
+            self.forget_table()
+            datasets, held_out = self._store.datasets, job.validation_dataset
+            validation = (datasets.get(held_out), datasets.load(held_out)) if held_out else None
+            table = datasets.get(job.dataset), datasets.load(job.dataset)
+            self._table[job.name] = training.Search(job, *table, self._limits, validation)
+            structlog.get_logger().debug("table read", search=job.name)
+        return self._table[job.name]
+
+    def _budget(self, own: BracketAttempt) -> float:
+        return min(own.search.spec.budget or self._limits.job_seconds, self._limits.job_seconds)
+
+    def _time_is_up(self, own: BracketAttempt) -> bool:
+        budget = self._budget(own)
+        closing = _CLOSING_SECONDS + _CLOSING_PER_DEFAULT_SECOND * own.default_seconds
+        return own.seconds >= budget - min(closing, _LONGEST_CLOSING * budget)
+
+
+def _exists(spec: pb.TrainingSpec, bracket: int) -> bool:
+    return bool(training.trial_numbers(spec, bracket))

@@ -1,0 +1,182 @@
+"""A search as the workers of its brackets change it. `brackets.py` says how it is laid out."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+
+import sqlalchemy as sa
+
+from backprop import v1 as pb
+from backprop.errors import DataLoss
+from backpropd.store import brackets, history, job_rows, trials
+from backpropd.store.attempts import Attempt, Cancelled, conclude
+from backpropd.store.database import Database
+from backpropd.store.files import Files
+from backpropd.store.tensors import Tensors
+
+
+class Searches:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database = database
+        self._files = files
+
+    def split(self, attempt: Attempt, exists: Callable[[int], bool]) -> None:
+        """Start the search's clock, and leave it to its children. `exists` says which brackets it has."""
+        with attempt.writing() as (connection, job):
+            job_rows.update(connection, job.name, held=False)
+            if job.state == pb.JOB_STATE_RUNNING:
+                job_rows.update(connection, job.name, origin=time.time() - job.progress.seconds)
+                row = job_rows.find(connection, job.name)
+                brackets.requeue(connection, row)
+                brackets.top_up(connection, row, exists)
+
+    def bracket(self, attempt: Attempt) -> "BracketAttempt":
+        return BracketAttempt(self._database, self._files, attempt)
+
+
+class BracketAttempt:
+    """Every write raises Superseded once the child has moved on."""
+
+    def __init__(self, database: Database, files: Files, attempt: Attempt) -> None:
+        self._database = database
+        self._files = files
+        self._attempt = attempt
+        self._scored = 0
+        self.number: int | None = attempt.row.bracket  # None once its trials are over
+        self.default_seconds = 0.0  # spent on the default so far
+        with attempt.writing(synced=False) as (connection, _):
+            self._look(connection)
+
+    @property
+    def seconds(self) -> float:
+        """On the search's clock, which stands still while it is cancelled."""
+        return time.time() - self._row.origin if self._is_running else float(self.search.progress.seconds)
+
+    def top_up(self, exists: Callable[[int], bool]) -> None:
+        with self._writing(synced=False) as connection:
+            if self._is_running:
+                brackets.top_up(connection, self._row, exists)
+
+    def recorded(self) -> list[pb.Trial]:
+        """What earlier attempts got done."""
+        assert self.number is not None
+        with self._database.read() as connection:
+            found = trials.of_bracket(connection, self.search.name, self.number)
+        self._scored = _scored(found)
+        return found
+
+    def report(self, current: Sequence[pb.Trial], progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
+        """The default's progress and epochs are the search's too. Raises Cancelled, after recording them."""
+        with self._writing(synced=False) as connection:
+            history.append(connection, self.search.name, epochs)
+            self._record(connection, current, progress if self.number == 0 else None)
+            own: dict[str, object] = {"progress": progress.SerializeToString()}
+            if self._scored < (scored := _scored(current)):  # as good as a checkpoint
+                self._scored, own = scored, own | {"crashes": 0, "interruptions": 0}
+            job_rows.update(connection, self._attempt.job.name, **own)
+        if not self._is_running:
+            raise Cancelled
+
+    def end(self, current: Sequence[pb.Trial], result: tuple[int, Tensors] | None, most_results: int) -> None:
+        """The bracket's trials are over. `result` is that of the one with that number."""
+        with (
+            self._files.adding("trial", result[1]) if result else nullcontext() as blob,
+            self._writing() as connection,
+        ):
+            self._record(connection, current, None)
+            if result and blob:
+                trials.keep_result(connection, self.search.name, result[0], blob, most_results)
+            job_rows.update(connection, self._attempt.job.name, bracket=None, crashes=0, interruptions=0)
+        self.number = None
+
+    def leave(self, *, time_is_up: bool) -> bool:
+        """Delete this child, and return True. The last one has to stay and publish. Raises Cancelled."""
+        name = self._attempt.job.name
+        with self._writing(synced=False) as connection:
+            if not self._is_running:
+                raise Cancelled
+            others = [row for row in brackets.children(connection, self.search.name) if row.name != name]
+            late = [
+                row.name
+                for row in others
+                if time_is_up and row.state == pb.JOB_STATE_QUEUED and row.bracket != 0
+            ]
+            leaves = len(late) < len(others)
+            for gone in (*late, name) if leaves else late:
+                job_rows.delete(connection, gone)
+        return leaves
+
+    def results(self) -> list[Tensors]:
+        """One whose file is damaged is done without."""
+        with self._database.read() as connection:
+            keys = trials.results(connection, self.search.name).values()
+        found = []
+        for key in keys:
+            with suppress(DataLoss):
+                found.append(self._files.read(key, "trial", mapped=True))
+        return found
+
+    def succeed(
+        self,
+        version: pb.Version,
+        tensors: Tensors,
+        findings: Sequence[pb.Finding],
+        weights: Mapping[int, float],
+    ) -> str:
+        """Publish the version and end the search, both or neither. Raises Cancelled."""
+        name = self.search.name
+        with self._files.adding("model", tensors) as blob, self._writing() as connection:
+            if not self._is_running:
+                raise Cancelled
+            trials.weigh(connection, name, weights)
+            trials.forget_results(connection, name, list(trials.results(connection, name)))
+            self._show_progress(connection)
+            self.search.progress.fraction = 1
+            conclude(connection, self.search, version, blob, findings)
+            job_rows.delete(connection, self._attempt.job.name)
+        return self.search.version
+
+    @contextmanager
+    def _writing(self, *, synced: bool = True) -> Iterator[sa.Connection]:
+        with self._attempt.writing(synced=synced) as (connection, child):
+            self._look(connection)
+            self._is_running &= child.state == pb.JOB_STATE_RUNNING
+            yield connection
+
+    def _look(self, connection: sa.Connection) -> None:
+        self._row = job_rows.find(connection, self._attempt.row.parent)
+        self.search = job_rows.to_job(self._row)
+        self._is_running = self._row.state == pb.JOB_STATE_RUNNING and self._row.origin is not None
+        self.default_seconds = sum(
+            trial.seconds for trial in trials.of_bracket(connection, self._row.name, 0)
+        )
+
+    def _record(
+        self, connection: sa.Connection, current: Sequence[pb.Trial], curve: pb.Progress | None
+    ) -> None:
+        assert self.number is not None
+        progress = self.search.progress
+        ended = progress.trials + trials.record(connection, self.search.name, self.number, current)
+        seconds = progress.seconds
+        if curve:
+            progress.CopyFrom(curve)
+        progress.trials, progress.seconds, progress.stage = ended, seconds, ""
+        self._show_progress(connection)
+
+    def _show_progress(self, connection: sa.Connection) -> None:
+        progress, spec = self.search.progress, self.search.spec
+        progress.seconds = self.seconds
+        shares = [
+            done / whole
+            for done, whole in ((progress.seconds, spec.budget), (progress.trials, spec.trials))
+            if whole
+        ]
+        progress.fraction = share = min(max(shares), 1)
+        progress.seconds_left = progress.seconds * (1 / share - 1) if share and self._is_running else 0
+        del progress.leaders[:]
+        progress.leaders.extend(trials.leaders(connection, self.search.name))
+        job_rows.update(connection, self.search.name, progress=progress.SerializeToString())
+
+
+def _scored(current: Sequence[pb.Trial]) -> int:
+    return sum(trial.HasField("first_score") or trial.state != pb.TRIAL_STATE_RUNNING for trial in current)

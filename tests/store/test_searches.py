@@ -1,0 +1,139 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from backprop import v1 as pb
+from backprop.errors import NotFound, ResourceExhausted
+from backpropd.config.limits import Limits
+from backpropd.store import copying, schema
+from backpropd.store.attempts import MOST_CRASHES, Cancelled, Superseded
+from tests.store.records import WEIGHTS, add_job, begin
+
+BRACKETS = 8
+
+
+def exists(bracket):
+    return bracket < BRACKETS
+
+
+@pytest.fixture
+def search(store):
+    job = add_job(store, spec=pb.TrainingSpec(trials=BRACKETS))
+    store.searches.split(begin(store, job), exists)
+    return job
+
+
+def take(store, ticket=None):
+    """The next child's attempt, in its two forms."""
+    attempt = store.attempts.begin(ticket or store.jobs.queued(1)[0])
+    own = store.searches.bracket(attempt)
+    own.top_up(exists)
+    return attempt, own
+
+
+def end(own, score=1.0, most_results=24):
+    trial = pb.Trial(number=own.number + 1, state=pb.TRIAL_STATE_SUCCEEDED, score=score)
+    own.end([trial], (trial.number, WEIGHTS), most_results)
+
+
+def running(own):
+    return [pb.Trial(number=own.number + 1, state=pb.TRIAL_STATE_RUNNING)]
+
+
+def rows(store, table):
+    with store.database.read() as connection:
+        return connection.execute(table.select()).all()
+
+
+def test_of_children_that_end_together_just_one_stays_to_publish(store, search):
+    children = [take(store)[1] for _ in range(BRACKETS)]
+    assert not store.jobs.queued(1)
+
+    def finish(own):
+        end(own, score=-own.number, most_results=2)
+        return own.leave(time_is_up=False)
+
+    with ThreadPoolExecutor(BRACKETS) as pool:
+        [last] = [own for own, left in zip(children, pool.map(finish, children), strict=True) if not left]
+    assert {row.number for row in rows(store, schema.trials) if row.blob} == {1, 7, 8}
+    assert len(last.results()) == 3
+    assert last.succeed(pb.Version(model="m"), WEIGHTS, [], {8: 1.0}) == "m@1"
+
+    ended = store.jobs.get(search.name)
+    assert (ended.state, ended.progress.trials, ended.progress.fraction) == (pb.JOB_STATE_SUCCEEDED, 8, 1)
+    assert [(it.number, it.weight) for it in ended.progress.leaders][:2] == [(8, 1), (7, 0)]
+    assert [trial.number for trial in store.jobs.trials(search.name)] == list(range(8, 0, -1))
+    assert len(rows(store, schema.jobs)) == 1
+    assert store.collect(0) == BRACKETS
+
+
+def test_users_never_see_a_child_and_runners_never_the_search(store, search):
+    attempt, _ = take(store)
+    assert [job.name for job in store.jobs.list(pb.ListJobsRequest()).jobs] == [search.name]
+    assert store.jobs.census().by_state == {pb.JOB_STATE_RUNNING: 1}
+    for act in (store.jobs.get, store.jobs.cancel, store.jobs.delete, store.jobs.trials):
+        with pytest.raises(NotFound):
+            act(attempt.job.name)
+    assert [ticket.name for ticket in store.jobs.running()] == [attempt.job.name]
+    assert begin(store, search) is None
+
+
+def test_another_job_waits_for_only_a_few_brackets(store, search):
+    take(store)
+    assert add_job(store).queue_position <= 3
+
+
+@pytest.mark.parametrize("stopped_by", ["cancel", "failure"])
+def test_a_stopped_search_stops_its_children_and_resumes_them(store, search, stopped_by):
+    (first, _), (second, own) = take(store), take(store)
+    if stopped_by == "cancel":
+        store.jobs.cancel(search.name)
+    else:
+        first.fail(ResourceExhausted("the disk is full"))
+        assert store.jobs.get(search.name).error == "the disk is full"
+    assert not store.jobs.queued(9) and not store.jobs.running()
+    with pytest.raises(Cancelled):
+        own.report(running(own), pb.Progress(), [])
+    second.save_checkpoint(WEIGHTS, pb.Progress())
+    assert [trial.state for trial in store.jobs.trials(search.name)] == [pb.TRIAL_STATE_DROPPED]
+
+    store.searches.split(store.attempts.begin(store.jobs.resume(search.name, Limits())), exists)
+    (_, _), (again, own_again) = take(store), take(store)
+    assert (own_again.recorded(), again.last_checkpoint()[0].keys()) == (running(own), WEIGHTS.keys())
+    with pytest.raises(Superseded):
+        end(own)
+
+    store.jobs.cancel(search.name)
+    store.jobs.delete(search.name)
+    assert not any(rows(store, table) for table in (schema.jobs, schema.trials, schema.checkpoints))
+
+
+def test_when_time_is_up_only_the_default_is_waited_for(store, search):
+    default, other = store.jobs.queued(2)
+    assert take(store, other)[1].leave(time_is_up=True)
+    assert store.jobs.queued(9) == [default]
+    assert not take(store)[1].leave(time_is_up=True)
+    assert not store.jobs.queued(9)
+
+
+@pytest.mark.parametrize(("bracket", "state"), [(0, pb.JOB_STATE_FAILED), (1, pb.JOB_STATE_RUNNING)])
+def test_a_bracket_that_keeps_killing_its_worker_fails_alone_unless_it_is_the_default(
+    store, search, bracket, state
+):
+    ticket = store.jobs.queued(2)[bracket]
+    for _ in range(MOST_CRASHES):
+        attempt, own = take(store, ticket)
+        own.report(running(own), pb.Progress(), [])
+        store.attempts.record_crash(ticket, attempt.job.attempt, "boom")
+    assert store.jobs.get(search.name).state == state
+    if bracket:
+        [trial] = store.jobs.trials(search.name)
+        assert (trial.state, trial.error[-4:]) == (pb.TRIAL_STATE_FAILED, "boom")
+        assert take(store, ticket)[1].number is None
+
+
+def test_a_copy_of_a_search_goes_on(store, search, new_store):
+    end(take(store)[1])
+    copy = new_store()
+    assert copying.copy_store(store, copy) == (2, [])
+    assert len(take(copy)[1].results()) == 1
