@@ -60,6 +60,8 @@ class Toy:
         rule=None,
         dropout=0.0,
         text_dropout=0.0,
+        averaging=0.0,
+        sparsity=0.0,
         smoothing=0.0,
         capacity=None,
         blas_from=2**40,
@@ -68,7 +70,18 @@ class Toy:
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
         recipe = Recipe(
-            kind, len(self.rows), randomness.GIVEN, dropout, smoothing, 1.0, rule, schedule, text_dropout, 1.0
+            kind,
+            len(self.rows),
+            randomness.GIVEN,
+            dropout,
+            smoothing,
+            1.0,
+            rule,
+            schedule,
+            text_dropout,
+            1.0,
+            averaging,
+            sparsity,
         )
         space = network.new_workspace(
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
@@ -78,13 +91,15 @@ class Toy:
         )
         embedding.draw_curves(rises, self.network.curve_starts, curves)
         moments = zeros((2, self.network.size), self.dtype)
-        learner = new_learner(self.network, 1, self.parameters.copy(), moments, space)
+        learner = new_learner(self.network, 1, self.parameters.copy(), moments, self.parameters.copy(), space)
         state = descent.new_epoch_state(self.rows, steps, np.zeros((0, 0), self.dtype))
         train = descent.train[self.dtype]
         assert (
             train(self.network, learner, recipe, self.inputs, self.targets, state, space, 0, steps) == steps
         )
-        return learner.parameters, state.tallies[0, descent.LOSS] / len(self.rows)
+        return learner.average if averaging else learner.parameters, state.tallies[0, descent.LOSS] / len(
+            self.rows
+        )
 
     def gradient(self, **options):
         stepped, _ = self.train(**options)

@@ -144,3 +144,24 @@ def test_a_shuffle_is_fair_and_dropout_drops_its_share():
         randomness.drop(mask, 0.25, randomness.draw(7, step), 2.0)
     assert set(masks.flat) == {0, 2} and (masks == 0).mean() == pytest.approx(0.25, abs=0.02)
     assert abs(np.corrcoef([masks[0], masks[1], np.roll(masks[0], 1)])[0, 1:]).max() < 0.05
+
+
+def test_the_average_follows_every_fourth_step_and_the_last():
+    toy = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=4, text_width=2)
+    expected, terms = toy.parameters.copy(), slice(toy.network.text.start, None)
+    for steps in (4, 8, 12, 14):
+        latest, _ = toy.train(steps, rate=0.1)
+        expected += min(1, 4 / (0.9 * (steps + 3))) * (latest - expected)
+    expected[terms] = latest[terms]
+    np.testing.assert_allclose(toy.train(14, rate=0.1, averaging=0.9)[0], expected, atol=1e-12)
+
+
+def test_sparsity_shrinks_each_columns_weights_together():
+    toy = Toy(2, [(4, TANH, True), (1, LINEAR, True)], levels=4, knots=(3,), width=2, text_width=3)
+    plain, shrunk = (
+        network.weights(toy.network.layers[0], toy.train(rate=0.1, sparsity=sparsity)[0])
+        for sparsity in (0.0, 4.0)
+    )
+    for rows in ([0], [1], [2, 3], [4, 5], [9, 10]):  # the text's lie between them, and stay
+        plain[rows] *= max(0.01, 1 - 0.4 / np.sqrt(np.mean(plain[rows] ** 2)))
+    np.testing.assert_allclose(shrunk, plain, atol=1e-10)

@@ -71,7 +71,7 @@ def test_a_resumed_job_ends_with_the_same_bits(outcome):
 def test_an_unseen_category_is_like_those_that_are_spelled_like_it():
     def staff(seed):
         random = np.random.default_rng(seed)
-        units = ["".join(random.choice(list("bdgklmnprst"), 5)) for _ in range(60)]
+        units = ["".join(random.choice(list("bdgklmnprst"), 5)) for _ in range(150)]
         ranks = random.integers(0, 3, 900)
         titles = [f"{('junior', 'senior', 'chief')[rank]} {random.choice(units)}" for rank in ranks]
         return Table(category=titles, y=ranks * 10.0 + random.normal(size=900))
@@ -156,3 +156,12 @@ def test_a_damaged_vocabulary_is_refused(outcome, name):
     tensors = outcome.model.tensors()
     with pytest.raises(InvalidArgument, match="not a usable model"):
         Model.from_tensors(tensors | {name: tensors[name][..., :-1]})
+
+
+def test_an_averaged_job_resumes_to_the_same_bits(outcome):
+    table, options = reviews(), QUICK | {"averaging": 0.5, "sparsity": 0.01}
+    trainer = table.trainer(**options)
+    for _ in range(13):
+        trainer.advance(0)
+    resumed = run(table.trainer(checkpoint=trainer.checkpoint(), **options)).model
+    assert resumed.fingerprint() == table.fit(**options).model.fingerprint() != outcome.model.fingerprint()

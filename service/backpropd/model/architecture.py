@@ -24,6 +24,7 @@ from backpropd.nn.network import (
 )
 
 LayerPlan = list[tuple[int, int, bool]]
+_QUIET = 0.3
 _TERM_COST = 2000  # of a row's terms, for each value in them: they take as long as so many multiplications
 
 
@@ -133,6 +134,8 @@ def starting_members(
             _draw(spec.init, random, layer, *more) for layer, more in zip(network.layers, extra, strict=True)
         )
         set_layers(network, parameters, given or list(drawn))
+        if spec.init == pb.INIT_QUIET and not given:
+            weights(network.layers[-1], parameters)[:] *= _QUIET
         if network.embedded:
             _start_embedding(network, parameters, knot_values, random)
         terms = term_table(network, parameters)[:, : network.text.width]

@@ -35,7 +35,7 @@ def forward(
     if network.embedded or text.width:
         clear(flat(x))
     if text.width:
-        sum_bags(term_table(network, parameters), inputs.bags, rows, dropout, sums)
+        sum_bags(term_table(network, parameters), inputs.bags, rows, dropout, space.kept, sums)
         add_columns(sums, 0, x, text.first_input, text.width)
     if network.embedded:
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)

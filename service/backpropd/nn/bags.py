@@ -8,7 +8,7 @@ steps while a rare one still learns, and a step costs only the terms that it saw
 import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, clear, inlined, kernel, short_loops, view
-from backpropd.nn.fast.matmul import add_scaled
+from backpropd.nn.fast.matmul import adagrad, add_scaled
 from backpropd.nn.network import Bags
 from backpropd.nn.randomness import Dropout, draw
 
@@ -16,18 +16,17 @@ DAMPING = 0.1  # keeps a term's first steps in proportion to its gradient
 
 
 @kernel
-def sum_bags(table: Matrix, bags: Bags, rows: Vector, dropout: Dropout, sums: Matrix) -> None:
+def sum_bags(table: Matrix, bags: Bags, rows: Vector, dropout: Dropout, kept: Vector, sums: Matrix) -> None:
     """sums = Σ weight · table[term], over all of a row's texts, but for the terms that are dropped."""
     short_loops()
+    scale = 1 / (1 - dropout.term_rate)
     for i in range(len(rows)):
         clear(sums[i])
         for column in range(bags.of_rows.shape[1]):
-            bag, own = bags.of_rows[rows[i], column], draw(~dropout.key, i)
-            for place in range(bags.starts[bag], bags.starts[bag + 1]):
-                if _kept(own, place, dropout.term_rate):
-                    add_scaled(
-                        sums[i], table[bags.terms[place]], bags.weights[place] * (1 / (1 - dropout.term_rate))
-                    )
+            bag = bags.of_rows[rows[i], column]
+            for first in range(bags.starts[bag], bags.starts[bag + 1], len(kept)):
+                for k in range(_keep(first, bags.starts[bag + 1], dropout, i, kept)):
+                    add_scaled(sums[i], table[bags.terms[kept[k]]], bags.weights[kept[k]] * scale)
 
 
 @kernel
@@ -37,31 +36,30 @@ def descend_bags(
     bags: Bags,
     rows: Vector,
     dropout: Dropout,
+    kept: Vector,
     errors: Matrix,
     rates: Vector,
 ) -> None:
     """dL/d table[term] = weight · dL/d sums. Each is applied at once, and its square added to `squares`."""
     short_loops()
+    scale = 1 / (1 - dropout.term_rate)
     for i in range(len(rows)):
         for column in range(bags.of_rows.shape[1]):
-            bag, own = bags.of_rows[rows[i], column], draw(~dropout.key, i)
-            for place in range(bags.starts[bag], bags.starts[bag + 1]):
-                if _kept(own, place, dropout.term_rate):
-                    term, weight = bags.terms[place], bags.weights[place] * (1 / (1 - dropout.term_rate))
-                    _adagrad(table[term], squares[term], errors[i], table.dtype.type(weight), rates)
-
-
-@kernel
-def _adagrad(values: Vector, squares: Vector, errors: Vector, weight: float, rates: Vector) -> None:
-    for j in range(len(values)):
-        gradient = weight * errors[j]
-        squares[j] += gradient * gradient
-        values[j] -= rates[j] * gradient / (np.sqrt(squares[j]) + values.dtype.type(DAMPING))
+            bag = bags.of_rows[rows[i], column]
+            for first in range(bags.starts[bag], bags.starts[bag + 1], len(kept)):
+                for k in range(_keep(first, bags.starts[bag + 1], dropout, i, kept)):
+                    term, weight = bags.terms[kept[k]], table.dtype.type(bags.weights[kept[k]] * scale)
+                    adagrad(table[term], squares[term], errors[i], weight, rates, DAMPING)
 
 
 @inlined
-def _kept(key: np.uint64, place: int, dropout: float) -> bool:
-    return bool(draw(key, place) >> np.uint64(32) >= np.uint64(dropout * 2**32))
+def _keep(first: int, end: int, dropout: Dropout, row: int, kept: Vector) -> int:
+    """List the next places that dropout leaves. Without a branch for each, their rows load together."""
+    key, threshold, count = draw(~dropout.key, row), np.uint64(dropout.term_rate * 2**32), 0
+    for place in range(first, min(end, first + len(kept))):
+        kept[count] = place
+        count += int(draw(key, place) >> np.uint64(32) >= threshold)
+    return count
 
 
 @kernel

@@ -8,7 +8,16 @@ from backpropd.nn.activation import SOFTMAX, activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
 from backpropd.nn.fast.matmul import Sink
-from backpropd.nn.learner import Learner, Recipe, apply_gradient, ready_tables, steps_in_place, teach_terms
+from backpropd.nn.learner import (
+    Learner,
+    Recipe,
+    apply_gradient,
+    complete_average,
+    ready_tables,
+    steps_in_place,
+    teach_terms,
+    update_average,
+)
 from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
 from backpropd.nn.network import Inputs, Network, Workspace, after
 from backpropd.nn.optimizer import rate_at
@@ -101,7 +110,11 @@ def train(
         if not in_place:
             batch_rows = view(state.order, start, (end - start,))
             apply_gradient(network, learner, recipe, inputs.codes, batch_rows, rate, step, space.scratch.crew)
+        if recipe.averaging:
+            update_average(network, learner, recipe, step)
         epoch, start = (epoch + 1, 0) if end == count else (epoch, end)
+    if recipe.averaging:
+        complete_average(network, learner)
     return end_step
 
 

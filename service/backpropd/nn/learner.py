@@ -6,7 +6,17 @@ import numpy as np
 
 from backpropd.nn.bags import add_columns, descend_bags
 from backpropd.nn.embedding import draw_curves, draw_curves_backward
-from backpropd.nn.fast.jit import Matrix, Vector, clear, flat, prefetch, spliced, view, zeros
+from backpropd.nn.fast.jit import (
+    Matrix,
+    Vector,
+    clear,
+    copy,
+    flat,
+    prefetch,
+    spliced,
+    view,
+    zeros,
+)
 from backpropd.nn.fast.sparse import list_touched, prefetch_rows
 from backpropd.nn.network import (
     Bags,
@@ -20,11 +30,23 @@ from backpropd.nn.network import (
     rise_table,
     term_table,
 )
-from backpropd.nn.optimizer import SGD, UPDATE_BLOCK, Optimizer, Schedule, corrections, squared_length, update
+from backpropd.nn.optimizer import (
+    SGD,
+    UPDATE_BLOCK,
+    Optimizer,
+    Schedule,
+    corrections,
+    move_towards,
+    shrink,
+    squared_length,
+    update,
+)
 from backpropd.nn.randomness import Dropout
 
 # A larger table is updated lazily: a step touches only the rows of the categories in its batch.
 LAZY_ROWS = 1024
+_AVERAGE_EVERY = 4  # steps
+_MOST_AVERAGED = 2**16  # values of categories
 RISE_RATE = 1 / 8  # of the embedding rate, since one rise moves many knots
 TERM_EMBEDDING_RATE = 1 / 3  # of the text rate: what goes through the layers is magnified by them
 
@@ -40,14 +62,17 @@ class Recipe(NamedTuple):
     schedule: Schedule
     text_dropout: float = 0.0
     text_rate: float = 0.0  # as a multiple of the rate
+    averaging: float = 0.0  # see `update_average`
+    sparsity: float = 0.0  # see `_shrink_columns`
 
 
 class Learner(NamedTuple):
-    """One network in training. Its future depends only on `seed`, `parameters`, `moments` and the step."""
+    """One network in training. Its future depends only on the step and on its first four fields."""
 
     seed: int
     parameters: Vector
     moments: Matrix  # [2, size]
+    average: Vector  # of the parameters over recent steps. May be empty.
     gradient: Vector  # of all but the terms
     term_rates: Vector  # for each value in a term's row
     wanted: Vector  # the batch's targets
@@ -57,13 +82,14 @@ class Learner(NamedTuple):
 
 
 def new_learner(
-    network: Network, seed: int, parameters: Vector, moments: Matrix, space: Workspace
+    network: Network, seed: int, parameters: Vector, moments: Matrix, average: Vector, space: Workspace
 ) -> Learner:
     dtype, lazy = parameters.dtype, network.category_rows * (network.category_rows > LAZY_ROWS)
     return Learner(
         seed,
         parameters,
         moments,
+        average,
         zeros(network.text.start, dtype),
         zeros(network.text.width + network.text.direct, dtype),
         zeros(space.capacity * int(network.layers[-1].neurons), dtype),
@@ -79,7 +105,9 @@ def steps_in_place(network: Network, recipe: Recipe, space: Workspace) -> bool:
     plain = (
         recipe.optimizer.kind == SGD and not recipe.optimizer.weight_decay and not recipe.optimizer.clip_norm
     )
-    return plain and network.layers[0].start == 0 and recipe.batch_size <= space.capacity
+    return (
+        plain and not recipe.sparsity and network.layers[0].start == 0 and recipe.batch_size <= space.capacity
+    )
 
 
 @spliced
@@ -115,7 +143,7 @@ def teach_terms(
     for j in range(len(learner.term_rates)):
         learner.term_rates[j] = rate * TERM_EMBEDDING_RATE if j < text.width else rate
     table, squares = term_table(network, learner.parameters), term_table(network, learner.moments[1])
-    descend_bags(table, squares, bags, rows, dropout, errors, learner.term_rates)
+    descend_bags(table, squares, bags, rows, dropout, space.kept, errors, learner.term_rates)
 
 
 @spliced
@@ -165,5 +193,51 @@ def apply_gradient(
         update(crew, blocks, (optimizer, own_rate, correction, scale, w, g, m, v))
         if span <= lazy:
             clear(g)
+    if recipe.sparsity:
+        _shrink_columns(network, learner.parameters, codes.shape[1], rate * recipe.sparsity)
     if len(rises):
         draw_curves(rises, network.curve_starts, curve_table(network, learner.parameters))
+
+
+@spliced
+def _shrink_columns(network: Network, parameters: Vector, categories: int, pull: float) -> None:
+    """Group lasso: the first layer's weights from each column shrink together, so that idle ones drop out."""
+    layer, text, width = network.layers[0], network.text, network.width * network.embedded
+    row, dense = 0, text.first_input - categories * width
+    while row < layer.inputs:
+        rows = 1 if row < dense else width
+        if row == text.first_input and text.width:
+            rows = text.width
+        else:
+            shrink(view(parameters, layer.start + row * layer.neurons, (rows * layer.neurons,)), pull)
+        row += rows
+
+
+@spliced
+def update_average(network: Network, learner: Learner, recipe: Recipe, step: int) -> None:
+    """Polyak averaging, which evens out the noise of single steps. `averaging` lengthens its memory."""
+    if step % _AVERAGE_EVERY == _AVERAGE_EVERY - 1 or step == recipe.schedule.steps - 1:
+        start, end = _averaged(network)
+        share = min(1.0, _AVERAGE_EVERY / (recipe.averaging * (step + _AVERAGE_EVERY)))
+        move_towards(
+            view(learner.average, start, (end - start,)),
+            view(learner.parameters, start, (end - start,)),
+            share,
+        )
+
+
+@spliced
+def complete_average(network: Network, learner: Learner) -> None:
+    """Large tables would cost more to average than to train, so their latest values stand for them."""
+    start, end = _averaged(network)
+    copy(view(learner.parameters, 0, (start,)), learner.average)
+    copy(
+        view(learner.parameters, end, (network.size - end,)),
+        view(learner.average, end, (network.size - end,)),
+    )
+
+
+@spliced
+def _averaged(network: Network) -> tuple[int, int]:
+    values = network.category_rows * network.width
+    return values if values > _MOST_AVERAGED else 0, network.text.start

@@ -74,6 +74,7 @@ class Workspace(NamedTuple):
     outputs: Vector  # the first layer's inputs, then each layer's outputs
     deltas: Vector  # laid out like `outputs`
     sums: Vector  # of each row's bags, and then their errors
+    kept: Vector  # int64: a run of a bag's places, after dropout
     scratch: Scratch
 
 
@@ -130,7 +131,7 @@ def new_workspace(
     scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype))
     sizes = units, units * learns, network.text.width + network.text.direct
     outputs, deltas, sums = (zeros(capacity * size, dtype) for size in sizes)
-    return Workspace(capacity, outputs, deltas, sums, scratch)
+    return Workspace(capacity, outputs, deltas, sums, np.zeros(256, np.int64), scratch)
 
 
 @viewer

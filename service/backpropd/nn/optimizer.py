@@ -13,6 +13,7 @@ CONSTANT, STEP, LINEAR, COSINE = range(1, 5)
 EPSILON = 1e-8
 UPDATE_BLOCK = 2**14
 _NEGLIGIBLE = 1e-30  # a moment that decays past this would become a slow denormal number
+_VANISHED = 1e-15  # and so would the square of such a weight
 
 
 class Optimizer(NamedTuple):
@@ -78,13 +79,13 @@ def update(task: Sequence[Any], block: int) -> None:
             m[i] = zero if abs(velocity) < tiny else velocity
             w[i] -= step * (g + beta1 * velocity if optimizer.kind == NESTEROV else velocity)
     else:
-        shrink = real(max(0.0, 1 - rate * optimizer.weight_decay) if optimizer.kind == ADAMW else 1)
+        kept = real(max(0.0, 1 - rate * optimizer.weight_decay) if optimizer.kind == ADAMW else 1)
         unbias, epsilon = real(correction[1]), real(EPSILON)
         for i in range(len(w)):
             g = factor * gradient[i] + decay * w[i]
             mean, square = beta1 * m[i] + (one - beta1) * g, beta2 * v[i] + (one - beta2) * g * g
             m[i], v[i] = zero if abs(mean) < tiny else mean, zero if square < tiny else square
-            moved = shrink * w[i] - step * mean / (np.sqrt(square * unbias) + epsilon)
+            moved = kept * w[i] - step * mean / (np.sqrt(square * unbias) + epsilon)
             w[i] = zero if abs(moved) < tiny else moved
 
 
@@ -94,3 +95,22 @@ def squared_length(gradient: Vector) -> float:
     for i in range(len(gradient)):
         total += np.float64(gradient[i]) ** 2
     return total
+
+
+@kernel
+def shrink(w: Vector, pull: float) -> None:
+    """Take `pull` off the weights' root mean square. A little is left, from which they may grow again."""
+    total = w.dtype.type(0)
+    for i in range(len(w)):
+        total += w[i] * w[i]
+    kept = w.dtype.type(max(0.01, 1 - pull / (np.sqrt(total / len(w)) + 1e-12)))
+    for i in range(len(w)):
+        w[i] = w.dtype.type(0) if abs(w[i]) < w.dtype.type(_VANISHED) else w[i] * kept
+
+
+@kernel
+def move_towards(average: Vector, w: Vector, share: float) -> None:
+    tiny, step = w.dtype.type(_NEGLIGIBLE), w.dtype.type(share)
+    for i in range(len(w)):
+        moved = average[i] + step * (w[i] - average[i])
+        average[i] = w.dtype.type(0) if abs(moved) < tiny else moved

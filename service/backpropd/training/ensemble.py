@@ -35,6 +35,8 @@ def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, ste
         schedule,
         spec.text_dropout,
         spec.text_rate / spec.learning_rate,
+        spec.averaging,
+        spec.sparsity,
     )
 
 
@@ -45,11 +47,21 @@ class Ensemble:
         network, dtype, count = start.network, start.members.dtype, len(start.members)
         self.recipe, self.parameters = recipe, copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
-        self.model = start.with_members(self.parameters)  # follows the training: never hand it out
+        average = copy_of(start.members) if recipe.averaging else zeros((count, 0), dtype)
+        # All that the next step depends on.
+        self.state = {"parameters": self.parameters, "moments": self.moments}
+        self.state |= {"average": average} if recipe.averaging else {}
+        # It follows the training: never hand it out.
+        self.model = start.with_members(average if recipe.averaging else self.parameters)
         self._spaces = [new_workspace(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
         self._learners = [
             new_learner(
-                network, member_seed(start.spec, m), self.parameters[m], self.moments[m], self._spaces[m]
+                network,
+                member_seed(start.spec, m),
+                self.parameters[m],
+                self.moments[m],
+                average[m],
+                self._spaces[m],
             )
             for m in range(count)
         ]
@@ -81,7 +93,7 @@ class Ensemble:
             learner.gradient[:] = 0
 
     def snapshot(self) -> Model:
-        return self.model.with_members(copy_of(self.parameters))
+        return self.model.with_members(copy_of(self.model.members))
 
 
 def copy_of(array: Array) -> Array:

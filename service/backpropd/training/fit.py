@@ -139,16 +139,13 @@ class Fit:
         ]
 
     def checkpoint(self) -> Tensors:
-        state = {
-            "parameters": self.ensemble.parameters.copy(),
-            "moments": self.ensemble.moments.copy(),
-            "tallies": np.array([state.tallies[0] for state in self._epoch_states]),
-        }
+        state = {name: values.copy() for name, values in self.ensemble.state.items()}
+        state["tallies"] = np.array([own.tallies[0] for own in self._epoch_states])
         return self.best.tensors() | prefixed("state.", state)
 
     def restore(self, saved: Tensors) -> None:
-        self.ensemble.parameters[:] = saved_state(saved, "parameters", self.ensemble.parameters)
-        self.ensemble.moments[:] = saved_state(saved, "moments", self.ensemble.moments)
+        for name, values in self.ensemble.state.items():
+            values[:] = saved_state(saved, name, values)
         tallies = saved_state(saved, "tallies", np.empty((len(self._epoch_states), 3)))
         for state, tally in zip(self._epoch_states, tallies, strict=True):
             state.tallies[0] = tally

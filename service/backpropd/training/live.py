@@ -29,6 +29,7 @@ _FOR_TABLES = (
     "epochs",
     "validation_fraction",
     "patience",
+    "averaging",
     "time_limit",
 )
 
@@ -44,7 +45,7 @@ class LiveNetwork:
         if not spec.steps and (spec.warmup or spec.schedule in (pb.SCHEDULE_LINEAR, pb.SCHEDULE_COSINE)):
             raise InvalidArgument("this schedule needs to know the length of training: set steps", "steps")
         presets.default(spec, batch_size=1, order=pb.ORDER_GIVEN, schedule=pb.SCHEDULE_CONSTANT, warmup=0)
-        presets.default(spec, validation_fraction=0, patience=0)
+        presets.default(spec, validation_fraction=0, patience=0, averaging=0, sparsity=0)
         model = (
             _new_model(start, spec, limits) if source is None else _from_source(start, spec, source, limits)
         )
@@ -120,6 +121,8 @@ class LiveNetwork:
             raise InvalidArgument(
                 f"targets must be from 0 to 1, for {quoted(*head.output_names())}", "targets"
             )
+        if model.spec.output_activation == pb.ACTIVATION_EXPONENTIAL and values.min() < 0:
+            raise InvalidArgument("targets cannot be negative, for an exponential output", "targets")
         dtype = model.members.dtype
         return Targets(
             values.clip(-HARD_LIMIT, HARD_LIMIT).astype(dtype),

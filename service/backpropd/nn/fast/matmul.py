@@ -7,7 +7,15 @@ import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
 from backpropd.nn.fast.parallel import HELPERS, shared
-from backpropd.nn.fast.simd import VECTOR_BYTES, add_four, gemm, tiles, transpose_square
+from backpropd.nn.fast.simd import (
+    VECTOR_BYTES,
+    adagrad_lanes,
+    add_four,
+    add_sixteen,
+    gemm,
+    tiles,
+    transpose_square,
+)
 
 
 class Scratch(NamedTuple):
@@ -64,6 +72,13 @@ def product_transposed(
 
 def add_scaled(out: Vector, values: Vector, factor: float) -> None:
     out += factor * values
+
+
+def adagrad(
+    values: Vector, squares: Vector, errors: Vector, weight: float, rates: Vector, damping: float
+) -> None:
+    squares += (weight * errors) ** 2
+    values -= rates * weight * errors / (np.sqrt(squares) + damping)
 
 
 BLAS_FROM = 2**26 if VECTOR_BYTES else 2**9  # the size of product from which BLAS is quicker than tiles
@@ -202,6 +217,8 @@ def _add_scaled(out: Any, values: Any, factor: Any) -> Any:
         short_loops()
         if len(out) == 4:  # the usual embedding
             add_four(out, values, factor)
+        elif len(out) == 16:  # and the usual term
+            add_sixteen(out, values, factor)
         else:
             _add_many(out, values, out.dtype.type(factor))
 
@@ -212,3 +229,14 @@ def _add_scaled(out: Any, values: Any, factor: Any) -> Any:
 def _add_many(out: Vector, values: Vector, factor: float) -> None:
     for i in range(len(out)):
         out[i] += factor * values[i]
+
+
+@compiled_as(adagrad)
+def _adagrad(values: Any, squares: Any, errors: Any, weight: Any, rates: Any, damping: Any) -> Any:
+    def by_lanes(
+        values: Vector, squares: Vector, errors: Vector, weight: float, rates: Vector, damping: float
+    ) -> None:
+        for start in range(0, len(values), 16):
+            adagrad_lanes(values, squares, errors, rates, weight, damping, start)
+
+    return by_lanes

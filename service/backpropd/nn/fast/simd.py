@@ -79,6 +79,9 @@ class _Vectors:
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
         return self._call(f"llvm.fmuladd.{self.suffix}", self.type, a, b, c)
 
+    def root(self, values: Any) -> Any:
+        return self._call(f"llvm.sqrt.{self.suffix}", self.type, values)
+
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
@@ -155,19 +158,47 @@ def transpose_square(_: Any, source: Any, out: Any, row: Any, column: Any) -> An
     return numba.void(source, out, numba.intp, numba.intp), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def add_four(_: Any, out: Any, values: Any, factor: Any) -> Any:
-    """out[:4] += factor · values[:4], as one instruction on any processor."""
+def _adder(lanes: int) -> Any:
+    """Makes `add(out, values, factor)`: out += factor · values, for so many, with no loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        simd = _Vectors(context, builder, signature.args[2], lanes=4)
+        simd = _Vectors(context, builder, signature.args[2], lanes)
         out, values = (
             context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1)
         )
         total = simd.multiply_add(simd.repeat(arguments[2]), simd.load(values, None), simd.load(out, None))
         simd.store(total, out, None)
 
-    return numba.void(out, values, out.dtype), generate
+    def add(_: Any, out: Any, values: Any, factor: Any) -> Any:
+        return numba.void(out, values, out.dtype), generate
+
+    return intrinsic(add)
+
+
+add_four, add_sixteen = _adder(4), _adder(16)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def adagrad_lanes(
+    _: Any, values: Any, squares: Any, errors: Any, rates: Any, weight: Any, damping: Any, start: Any
+) -> Any:
+    """`adagrad` for up to 16 values from `start`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        simd = _Vectors(context, builder, signature.args[4], lanes=16)
+        arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(4)]
+        places = [builder.gep(array.data, [arguments[6]]) for array in arrays]
+        mask = simd.first(builder.sub(arrays[0].nitems, arguments[6]))
+        value, square, error, rate = (simd.load(place, mask) for place in places)
+        gradient = builder.fmul(error, simd.repeat(arguments[4]))
+        square = simd.multiply_add(gradient, gradient, square)
+        step = builder.fdiv(
+            builder.fmul(rate, gradient), builder.fadd(simd.root(square), simd.repeat(arguments[5]))
+        )
+        simd.store(square, places[1], mask)
+        simd.store(builder.fsub(value, step), places[0], mask)
+
+    return numba.void(values, squares, errors, rates, values.dtype, values.dtype, numba.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
