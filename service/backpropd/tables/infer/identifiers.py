@@ -10,6 +10,11 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "customerid"}
 _ROW_NAMES = {"", "#", "index", "idx", "row", "rowname", "rownames", "row names", "unnamed", "index level"}
 _COUNTER_WORDS = {"number", "no", "nr", "num", "serial", "key", "code"}
+# "Account number" names something, as "Reynolds number" does not.
+_NUMBERED = re.compile(
+    "account|case|claim|client|contract|customer|emp(loyee)?|invoice|loan|member|order|patient|phone|policy|"
+    "record|serial|student|ticket|transaction"
+)
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "sku", "phone", "isbn", "ean", "upc"}
 _QUANTITY = re.compile(
     "x|t|time|second|minute|hour|day|week|month|quarter|year|period|step|epoch|age|size|length|count|dose"
@@ -30,7 +35,8 @@ def is_named_code(name: str) -> bool:
 def _is_named_id(name: str, distinct: int, rows: int) -> bool:
     """A store's id that many rows share is a feature."""
     words = name_words(name)
-    if words and not _ID_WORDS.isdisjoint((words[0], words[-1])):
+    is_numbered = len(words) > 1 and words[-1] in _COUNTER_WORDS and _NUMBERED.fullmatch(words[-2])
+    if is_numbered or not _ID_WORDS.isdisjoint(words[:1] + words[-1:]):
         return distinct == rows > 2 or (distinct >= _ENOUGH_ROWS and 3 * distinct > rows)
     return distinct == rows > 2 and " ".join(words) in _ROW_NAMES and (bool(words) or not name)
 
@@ -42,9 +48,11 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
     if len(texts) < _ENOUGH_ROWS or 2 * len(texts) < rows:
         return pb.COLUMN_KIND_CATEGORY
     sample = list(islice(texts, 1000))
-    if len(texts) >= 0.9 * rows and (2 * rows > all_rows or len(texts) > 1000):  # few ids are mostly missing
-        return pb.COLUMN_KIND_TEXT if _carry_words(sample) else pb.COLUMN_KIND_ID
-    return pb.COLUMN_KIND_TEXT if _word_breaks(sample) >= 4 else pb.COLUMN_KIND_CATEGORY
+    all_differ = len(texts) >= 0.9 * rows
+    if _carry_words(sample) if all_differ else _word_breaks(sample) >= 4:
+        return pb.COLUMN_KIND_TEXT
+    is_filled = 2 * rows > all_rows or len(texts) > 1000  # few ids are mostly missing
+    return pb.COLUMN_KIND_ID if all_differ and is_filled else pb.COLUMN_KIND_CATEGORY
 
 
 def _word_breaks(texts: list[str]) -> float:
