@@ -147,13 +147,6 @@ def test_the_same_trouble_in_many_columns_takes_one_option():
     assert read(content, **following(refusal.value.remedies)).columns[99].missing == 1
 
 
-def test_duplicate_names_are_settled_at_once():
-    content = "a,a,b,b,y\n1,2,3,4,5\n"
-    with pytest.raises(InvalidArgument, match="duplicate name 'a', and others share 'b'") as refusal:
-        read(content)
-    assert list(cells_of(read(content, **following(refusal.value.remedies)).frame)) == ["a", "b", "y"]
-
-
 ROWS = [f"g{row % 2},{row % 3},{age},{age + row}" for row, age in enumerate(AGES)]
 SUMS = f"{sum(AGES)},{sum(AGES) + sum(range(30))}"
 

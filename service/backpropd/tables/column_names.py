@@ -1,11 +1,16 @@
-"""Finding columns by the names that people give them."""
+"""Naming columns, and finding them by the names that people give them."""
 
 import difflib
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
 
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
-from backpropd.tables.parse.spelling import loose
+from backpropd.tables.parse.spelling import clean, loose
+
+_NUMBERED = re.compile(r"(\.\d+| \(\d+\))$")
 
 
 def find_column(names: Sequence[str], wanted: str, field: str) -> int:
@@ -40,3 +45,47 @@ def is_position(name: str) -> bool:
 def positions(count: int) -> list[str]:
     """The names of columns that have none."""
     return [str(position) for position in range(count)]
+
+
+def header_names(header: Iterable[str]) -> list[str]:
+    """A column without a name is known by its position, which yields to another's name."""
+    names = list(map(clean, header))
+    given = set(names)
+    for position in (position for position, name in enumerate(names) if not name):
+        names[position] = str(position)
+        while names[position] in given:
+            names[position] += f" ({position})"
+    return names
+
+
+def shared_names(names: Sequence[str]) -> dict[str, list[int]]:
+    """The names that several columns have, with their positions."""
+    places = defaultdict(list)
+    for position, name in enumerate(names):
+        places[name].append(position)
+    return {name: found for name, found in places.items() if len(found) > 1}
+
+
+def numbered_apart(names: Sequence[str]) -> list[str]:
+    """x, x and x become x, x.1 and x.2, so that a file and pandas' reading of it have the same names."""
+    apart, taken = list(names), set(names)
+    for name, places in shared_names(names).items():
+        free = (each for number in count(1) if (each := f"{name}.{number}") not in taken)
+        for position in places[1:]:
+            apart[position] = next(free)
+    return apart
+
+
+def named_as(names: Sequence[str], trained: Iterable[str]) -> list[str]:
+    """Columns that share a name take, in order, the names that training gave to as many."""
+    known, given, sharers = list(names), set(names), defaultdict(list)
+    if len(given) == len(known):
+        return known
+    shared = shared_names(names)
+    for name in trained:
+        sharers[name if name in given else _NUMBERED.sub("", name)].append(name)
+    for name, places in shared.items():
+        if len(sharers[name]) == len(places):
+            for position, own in zip(places, sharers[name], strict=True):
+                known[position] = own
+    return known

@@ -14,7 +14,7 @@ from backprop.text import quoted
 from backprop.wire import Array, Cells
 from backpropd.config.limits import Limits
 from backpropd.tables.batch import Batch, Unseen, batch_of
-from backpropd.tables.column_names import find_column, positions
+from backpropd.tables.column_names import find_column, header_names, numbered_apart, positions
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table, skipping
 from backpropd.tables.formats.records import record_column, record_names, spread_vectors
@@ -137,11 +137,12 @@ class Conformer:
         if isinstance(table, Cells):
             yield from self._array_file(table, options, labelled, keep)
             return
-        names = [clean(name) or str(position) for position, name in enumerate(table.names)]
+        names = header_names(table.names)
         if table.has_header:
             picked = self._matcher.by_name(names, labelled, "data")
         else:
             picked = self._matcher.by_position(len(names), labelled, "data", table.blank_tail)
+        names = numbered_apart(names)
         kept = [find_column(names, name, "keep") for name in keep]
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)

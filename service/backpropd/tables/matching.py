@@ -7,7 +7,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import target_names
-from backpropd.tables.column_names import is_position, positions, suggestion
+from backpropd.tables.column_names import is_position, named_as, positions, suggestion
 from backpropd.tables.parse.spelling import clean, loose
 
 
@@ -17,7 +17,6 @@ class Matcher:
         self._targets = [field.name for field in signature.targets]
         fields = sorted([*signature.inputs, *signature.targets, *signature.unused], key=lambda f: f.position)
         self._positions = {field.name: field.position for field in fields}
-        self._dropped = {field.position for field in fields if field.kind == pb.COLUMN_KIND_DROPPED}
         keys = Counter(map(loose, self._positions))
         self._by_key = {loose(name): name for name in self._positions if keys[loose(name)] == 1}
         self._nameless = all(map(is_position, self._inputs))
@@ -47,7 +46,7 @@ class Matcher:
     def _spellings(self, names: Sequence[str]) -> dict[str, list[int]]:
         """For each of the model's names, the columns that have it: exactly if any do, or else loosely."""
         exact, close = defaultdict(list), defaultdict(list)
-        for index, name in enumerate(names):
+        for index, name in enumerate(named_as(names, self._positions)):
             if name in self._positions or (name := clean(name)) in self._positions:
                 exact[name].append(index)
             elif (key := loose(name)) in self._by_key:
@@ -86,6 +85,11 @@ class Matcher:
         for target, bare in zip(self._targets, target_names(len(self._targets)), strict=False):
             if target not in found and bare in names and bare not in self._positions:
                 found[target] = [names.index(bare)]
+        for name in wanted:
+            if len(found.get(name, ())) > 1:
+                first, second = found[name][:2]
+                problem = f"the columns at positions {first} and {second} are both named {quoted(name)}"
+                raise InvalidArgument(f"{problem}; rename or remove one", field)
         if absent := [name for name in wanted if name not in found]:
             claimed = {index for indexes in found.values() for index in indexes}
             others = [name for index, name in enumerate(names) if index not in claimed]
@@ -95,18 +99,7 @@ class Matcher:
                 + (hint if hint.startswith("did") else f"the rows have {quoted(*names) or 'no columns'}"),
                 field,
             )
-        picked = []
-        for name in wanted:
-            indexes = found[name]
-            if len(indexes) > 1:
-                indexes = [index for index in indexes if index not in self._dropped] or indexes
-            if len(indexes) > 1:
-                problem = (
-                    f"the columns at positions {indexes[0]} and {indexes[1]} are both named {quoted(name)}"
-                )
-                raise InvalidArgument(f"{problem}; rename or remove one", field)
-            picked.append(indexes[0])
-        return picked
+        return [found[name][0] for name in wanted]
 
     def by_position(self, width: int, labelled: bool, field: str, blank_tail: int = 0) -> list[int]:
         """The last `blank_tail` columns are empty, so they may or may not count."""

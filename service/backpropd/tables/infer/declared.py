@@ -6,7 +6,7 @@ from typing import NamedTuple
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
-from backpropd.tables.column_names import find_column
+from backpropd.tables.column_names import find_column, header_names, named_as, numbered_apart, shared_names
 from backpropd.tables.formats.raw_table import Table
 from backpropd.tables.frame import is_nameless
 from backpropd.tables.parse.spelling import TOTAL, clean, loose
@@ -21,7 +21,8 @@ class Declared(NamedTuple):
 
 def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Field]) -> list[Declared]:
     table.names = [clean(name) for name in table.names]
-    names = [name or str(position) for position, name in enumerate(table.names)]
+    header = named_as(header_names(table.names), (field.name for field in like))
+    names = numbered_apart(header)
     fields = [pb.Field(name=name, position=position) for position, name in enumerate(names)]
     if not fields:
         return []
@@ -40,10 +41,10 @@ def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Fi
     for field, words in zip(fields, missing_words(names, options), strict=True):
         field.missing.extend(word for word in words if word not in field.missing)
 
-    _name_apart(table, fields)
+    table.findings += _settle_shared_names(header, fields, options, like)
     names = [field.name for field in fields]
     targets = {find_column(names, wanted, "target") for wanted in options.targets}
-    titles = [table.names[0] if table.has_header else names[0], *names[1:]]
+    titles = ["" if table.has_header and not table.names[0] else names[0], *names[1:]]
     return [Declared(f, titles[f.position], f.position in targets, f.position in trained) for f in fields]
 
 
@@ -83,26 +84,25 @@ def _copy_reading(other: pb.Field, field: pb.Field) -> None:
         field.ClearField(own)
 
 
-def _name_apart(table: Table, fields: Sequence[pb.Field]) -> None:
-    def may_yield(field: pb.Field) -> tuple[bool, bool]:
-        return field.kind == pb.COLUMN_KIND_DROPPED, not table.names[field.position]
-
-    taken: dict[str, int] = {}
-    twice = []
-    for field in sorted(fields, key=may_yield):
-        while field.name in taken and any(may_yield(field)):
-            field.name += f" ({field.position})"
-        if taken.setdefault(field.name, field.position) != field.position:
-            twice.append(field)
-    if twice:
-        first, others = twice[0], sorted({field.name for field in twice} - {twice[0].name})
-        raise InvalidArgument(
-            f"the columns at positions {taken[first.name]} and {first.position} have the duplicate name "
-            f"{quoted(first.name)}{f', and others share {quoted(*others)}' if others else ''}; rename one",
-            "data",
-            [
-                pb.Remedy(
-                    option="drop", values=[str(f.position) for f in twice], condition="to leave out the later"
-                )
-            ],
-        )
+def _settle_shared_names(
+    header: Sequence[str], fields: Sequence[pb.Field], options: pb.ReadOptions, like: Sequence[pb.Field]
+) -> list[pb.Finding]:
+    """Dropping all but one by position leaves it the name. No target is guessed, nor a trained column."""
+    needed = {*map(loose, options.targets), *(loose(field.name) for field in like)}
+    renamed = []
+    for name, places in shared_names(header).items():
+        left = [fields[place] for place in places if fields[place].kind != pb.COLUMN_KIND_DROPPED]
+        if len(left) == 1 and name not in options.kinds:
+            fields[places[0]].name, left[0].name = left[0].name, name
+        elif len(left) > 1 and loose(name) in needed:
+            later = [str(field.position) for field in left[1:]]
+            raise InvalidArgument(
+                f"the columns at positions {left[0].position} and {later[0]} are both named {quoted(name)}, "
+                "so it is unclear which is meant; rename one",
+                "data",
+                [pb.Remedy(option="drop", values=later, condition="to keep only the first")],
+            )
+        else:
+            renamed += [field.name for field in left if field.name != name]
+    message = f"numbered the columns whose name an earlier one has: {quoted(*renamed)}"
+    return [pb.Finding(code="duplicate_names", message=message, columns=renamed)] if renamed else []
