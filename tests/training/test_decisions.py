@@ -17,6 +17,7 @@ from backpropd.model.decisions.profile import Seen
 from backpropd.model.decisions.thresholds import Goal, choose_threshold
 from backpropd.model.export.to_onnx import to_onnx
 from tests.training.jobs import Table, codes, mixed
+from tests.training.test_text import reviews
 
 
 def loans(rows, seed, **changed):
@@ -224,6 +225,19 @@ def test_reasons_add_up_to_the_answer_whatever_rows_come_with_it(more):
         assert base + shares.sum(axis=1) == pytest.approx(answer, abs=1e-6)
         assert last[0] == pytest.approx(shares[-1], abs=1e-4)
     assert decisions.explain(frame.take(slice(0)), [output[:0] for output in outputs])[0][1].shape == (0, 4)
+
+
+def test_text_has_reasons_and_drift_though_none_is_kept():
+    model = reviews().fit(members=1, hidden=[16], epochs=4).model
+    table = reviews(100, 1)
+    decisions, frame, outputs = asked(model, table)
+    ((base, contributions),) = decisions.explain(frame, outputs)
+    assert base + contributions.sum(axis=1) == pytest.approx(outputs[0][:, 1], abs=1e-6)
+    assert ((contributions[:, 0] > 0) == (table.columns["y"] == "good")).mean() > 0.95
+    assert not any(b"lovely" in values.tobytes() for values in model.extras.values())
+    cut = reviews(100, 1, review=[text[:20] for text in table.columns["review"]]).batch(model)
+    first, second = drift.measure(decisions, [cut]).columns
+    assert (first.name, second.drifted) == ("review", False) and "characters long" in first.message
 
 
 def test_a_version_keeps_no_training_row():
