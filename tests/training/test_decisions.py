@@ -16,6 +16,9 @@ from backpropd.model.decisions import Decisions, Rule
 from backpropd.model.decisions.profile import Seen
 from backpropd.model.decisions.thresholds import Goal, choose_threshold
 from backpropd.model.export.to_onnx import to_onnx
+from backpropd.training.calibration import calibrate
+from backpropd.training.examples import prepare
+from backpropd.training.fit import Judge
 from tests.training.jobs import Table, codes, mixed
 from tests.training.test_text import reviews
 
@@ -88,6 +91,22 @@ def test_a_chosen_threshold_keeps_its_goal_on_new_rows(goal, metric, low, high):
     (target,) = outcome.evaluation.targets
     (row,) = (row for row in target.thresholds if row.threshold == target.threshold)
     assert (row.precision, row.recall) == (target.metrics.precision, target.metrics.recall)
+
+
+def test_a_threshold_is_chosen_on_the_published_models_scale():
+    table = loans(3000, 0)
+    examples = prepare(table.plan(optimize="recall=0.5").spec, table.frame, None, None)
+    model = lender(optimize="recall=0.5").model
+
+    class Bolder:
+        def predict(self, frame):
+            (chances,) = model.predict(frame)
+            return [chances**2 / (chances**2).sum(axis=1, keepdims=True)]
+
+    same, bolder = (
+        calibrate(model, examples, [Judge(j, examples.usable[::2])])[0] for j in (model, Bolder())
+    )
+    assert bolder.extras["thresholds"] == pytest.approx(same.extras["thresholds"], rel=0.03)
 
 
 def test_an_export_labels_rows_by_the_threshold():

@@ -11,7 +11,7 @@ from backprop.wire import Array
 from backpropd.evaluation.cautions import Excess, about_classes, worse_than_baseline
 from backpropd.model import Model
 from backpropd.model.checks import set_options
-from backpropd.model.decisions.thresholds import rules_of
+from backpropd.model.decisions.thresholds import rescalings_of, rules_of
 from backpropd.model.heads.labels import known
 from backpropd.model.heads.rule import Rule
 from backpropd.model.heads.scores import ClassScores
@@ -22,7 +22,7 @@ from backpropd.tables.frame import MISSING
 
 def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
     """Scores labelled rows. Raises InvalidArgument if none has a target."""
-    scorer, tally = Scorer(model), FindingTally()
+    scorer, tally = Scorer(model, judged=False), FindingTally()
     for batch in batches:
         scorer.add(batch.targets, model.predict(batch.inputs))
         tally.add(batch)
@@ -34,12 +34,17 @@ def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
 class Scorer:
     """Takes rows a batch at a time, in bounded memory. Labels are chosen as the model chooses them."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, judged: bool = True) -> None:
+        """`judged` says that the answers will be those of the fits that trained beside the model."""
         self._fields, self._rows, self._unlabelled = model.signature.targets, 0, 0
         self._baselines = [model.head.baseline(index) for index in range(len(self._fields))]
         self._model, self.excess = model, [Excess() for _ in self._fields]
+        rescalings = rescalings_of(model) if judged else [None] * len(self._fields)
         self._scores = [
-            (model.head.scores(index).under(rule), model.head.scores(index).under(Rule(rule.positive)))
+            (
+                model.head.scores(index).under(rule, rescalings[index]),
+                model.head.scores(index).under(Rule(rule.positive)),
+            )
             for index, rule in enumerate(rules_of(model))
         ]
         self._unseen = np.zeros(len(self._fields), np.int64)

@@ -7,12 +7,14 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.text import percent, quoted
+from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.chunks import chunks, read_column
 from backpropd.model.decisions import intervals, thresholds
 from backpropd.model.decisions.intervals import Answered, Period
 from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.decisions.reasons import learn_background
+from backpropd.model.heads.rule import Rescaling
 from backpropd.model.stored import prefixed
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame, stacked
@@ -21,6 +23,7 @@ from backpropd.training.fit import Judge
 from backpropd.training.holdout.splits import some
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 2**20
+_PREDICTED_ROWS = 2048
 _MOST_FOR_THRESHOLD = 200_000  # few of them may be positive
 
 
@@ -41,7 +44,8 @@ def calibrate(
 
     rows = some(random, examples.usable, most)
     sample = examples.inputs(rows)
-    shuffled = sample.take(random.permutation(len(rows))[:2048])
+    picked = random.permutation(len(rows))[:_PREDICTED_ROWS]
+    shuffled = sample.take(picked)
     own = model.predict(shuffled)
     first = own[0]
     ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
@@ -49,6 +53,8 @@ def calibrate(
     profile = learn_profile(_table(examples), sample, rules, own, answered.answers)
     extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
 
+    if rules[0].positive is not None and held_out and not forecasters:
+        model = model.with_extras(_rescalings(held_out, shuffled, rows[picked], own))
     if model.spec.optimize:
         deciding = _answered(
             forecasters or judges, examples, most * _MOST_FOR_THRESHOLD // _MOST_ROWS, random
@@ -62,12 +68,27 @@ def calibrate(
     return model.with_extras(extras), found
 
 
+def _rescalings(judges: Sequence[Judge], sample: Frame, rows: Array, own: Sequence[Array]) -> Tensors:
+    """`own` has the model's answers to the sample, which holds these rows."""
+    learnt = [np.flatnonzero(~np.isin(rows, judge.rows)) for judge in judges]
+    if not all(map(len, learnt)):
+        return {}
+    theirs = zip(
+        *(j.model.predict(sample.take(part)) for j, part in zip(judges, learnt, strict=True)), strict=True
+    )
+    pairs = zip(theirs, own, strict=True)
+    found = [Rescaling.learn(np.concatenate(parts), ours[np.concatenate(learnt)]) for parts, ours in pairs]
+    return {thresholds.RESCALINGS: np.array(found)}
+
+
 def _thresholds(model: Model, rows: Answered, found: list[pb.Finding]) -> Tensors:
     goal, chosen = thresholds.goal_of(model.spec.optimize), []
-    for field, rule, truths, answers in zip(
-        model.signature.targets, thresholds.rules_of(model), rows.truths, rows.answers, strict=True
+    rules, rescalings = thresholds.rules_of(model), thresholds.rescalings_of(model)
+    for field, rule, rescaling, truths, answers in zip(
+        model.signature.targets, rules, rescalings, rows.truths, rows.answers, strict=True
     ):
-        chances, is_positive = answers[:, rule.positive], truths == rule.positive
+        chances = (rescaling.apply(answers) if rescaling else answers)[:, rule.positive]
+        is_positive = truths == rule.positive
         threshold, problem = goal.value, ""
         if goal.name != "threshold" and is_positive.any() and not is_positive.all():
             threshold, met = thresholds.choose_threshold(goal, chances, is_positive)

@@ -12,12 +12,13 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.model import Model
-from backpropd.model.heads.rule import Rule
+from backpropd.model.heads.rule import Rescaling, Rule, logits_of
 from backpropd.model.heads.scores import reaching
 from backpropd.model.stored import array, require, within
 from backpropd.tables.frame import has_numbers
 
 NAME = "thresholds"  # float64 [targets]
+RESCALINGS = "rescalings"  # float64 [targets, 2, knots]. Only the scoring of its own job reads it.
 
 _NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
 _GOAL = re.compile(rf"f1|(recall|precision|threshold)\s*={_NUMBER}|cost\s*={_NUMBER}:{_NUMBER}")
@@ -84,10 +85,15 @@ def rules_of(model: Model) -> list[Rule]:
     return rules
 
 
+def rescalings_of(model: Model) -> list[Rescaling | None]:
+    if RESCALINGS not in model.extras:
+        return [None] * len(model.signature.targets)
+    return [Rescaling(*stored) for stored in model.extras[RESCALINGS]]
+
+
 def choose_threshold(goal: Goal, chances: Array, is_positive: Array) -> tuple[float, bool]:
     """The best threshold for these rows, which have both classes, and whether it meets the goal."""
-    clipped = chances.astype(np.float64).clip(1e-7, 1 - 1e-7)
-    logits = np.log(clipped / (1 - clipped))
+    logits = logits_of(chances)
     steps, step = np.linspace(logits.min() - 0.05, logits.max() + 0.05, _CANDIDATES, retstep=True)
     candidates = np.array([_rounded(1 / (1 + math.exp(-logit))) for logit in steps])
     candidates[0] *= chances.min() >= candidates[0]  # so that one of them flags every row

@@ -19,3 +19,32 @@ class Rule(NamedTuple):
         # In float32, 0.7 would be a little less than the 0.7 that the caller compares with.
         flagged = np.greater_equal(probabilities[:, self.positive], self.threshold, signature="dd->?")
         return np.where(flagged, self.positive, 1 - self.positive)
+
+
+class Rescaling(NamedTuple):
+    """From the two-class probabilities of the fits that score a model to the model's own.
+
+    They rank rows alike, but a lone network is surer of itself than an ensemble, so that one threshold would
+    flag a different share of rows for each.
+    """
+
+    logits: Array  # of the second class, ascending
+    shifts: Array
+
+    @classmethod
+    def learn(cls, theirs: Array, own: Array) -> "Rescaling":
+        """Matches quantiles, on rows that both learnt from, so that what they memorised cancels out."""
+        shares = 1 / (1 + np.exp(-np.linspace(-5, 5, 21)))
+        before, after = (np.quantile(logits_of(each[:, 1]), shares) for each in (theirs, own))
+        return cls(before, after - before)
+
+    def apply(self, probabilities: Array) -> Array:
+        chances = probabilities[:, 1].astype(np.float64)
+        gains = np.expm1(np.interp(logits_of(chances), self.logits, self.shifts))
+        rescaled: Array = probabilities * np.column_stack([np.ones(len(gains)), 1 + gains])
+        return rescaled / (1 + chances * gains)[:, None]
+
+
+def logits_of(chances: Array) -> Array:
+    clipped = chances.astype(np.float64).clip(1e-7, 1 - 1e-7)
+    return np.asarray(np.log(clipped / (1 - clipped)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.heads.rule import Rule
+from backpropd.model.heads.rule import Rescaling, Rule
 
 _MOST_CONFUSION_CLASSES, _MOST_POINTS = 100, 500
 _MOST_KEPT = 2**24  # numbers kept for the ROC curve; beyond it, every second row is let go
@@ -40,7 +40,7 @@ class NumberScores:
         self.count, self._kept = 0, Kept(_MOST_POINTS)
         self._squared = self._absolute = self._mean = self._spread = 0.0
 
-    def under(self, rule: Rule) -> Self:
+    def under(self, rule: Rule, rescaling: Rescaling | None = None) -> Self:
         return self
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -68,16 +68,18 @@ class ClassScores:
         self.expected = np.zeros(classes)  # the rows that each class would have by its probabilities
         self._confusion = np.zeros(classes**2 * (classes <= _MOST_CONFUSION_CLASSES), np.int64)
         self._constant, self.rule = False, Rule(1 if classes == 2 else None)
+        self._rescaling: Rescaling | None = None
 
-    def under(self, rule: Rule) -> Self:
-        """Sets how labels are chosen, before any row is added."""
-        self.rule = rule
+    def under(self, rule: Rule, rescaling: Rescaling | None = None) -> Self:
+        """Sets how labels are chosen, before any row is added. Only thresholds meet rescaled answers."""
+        self.rule, self._rescaling = rule, rescaling
         return self
 
     def add(self, truth: Array, answer: Array) -> None:
         self._constant = answer.strides[0] == 0  # the baseline: one row stands for all
         seen = np.flatnonzero(truth >= 0)
-        chosen = np.broadcast_to(self.rule.choose(answer[:1] if self._constant else answer), len(truth))
+        deciding = answer if self.rule.threshold is None else self._rescaled(answer)
+        chosen = np.broadcast_to(self.rule.choose(answer[:1] if self._constant else deciding), len(truth))
         chance = np.zeros(len(truth))
         chance[seen] = answer[seen, truth[seen]]
         floor = np.finfo(answer.dtype).eps
@@ -118,7 +120,12 @@ class ClassScores:
             return
         target.MergeFrom(pb.TargetEvaluation(positive=target.classes[positive], threshold=threshold))
         target.calibration.extend(_calibration(answer[:, positive], truth == positive))
-        target.thresholds.extend(_by_threshold(answer[:, positive], truth == positive, threshold))
+        target.thresholds.extend(
+            _by_threshold(self._rescaled(answer)[:, positive], truth == positive, threshold)
+        )
+
+    def _rescaled(self, answer: Array) -> Array:
+        return self._rescaling.apply(answer) if self._rescaling else answer
 
     def _areas(self, labels: Array) -> Iterator[tuple[float, float]]:
         """For each class against the rest, the areas under its ROC and its precision-recall curves."""
