@@ -187,6 +187,13 @@ def test_a_surer_interval_holds_the_other_and_the_answer(levels, a):
     assert np.isfinite(ends).all() and (np.diff(ends, axis=0) >= -1e-9).all()
 
 
+def test_intervals_of_a_count_are_never_negative():
+    x = np.random.default_rng(0).uniform(-3, 2, 1000)
+    table = Table(x=x, y=np.random.default_rng(1).poisson(np.exp(x)))
+    decisions, frame, outputs = asked(table.fit(epochs=5, task=pb.TASK_REGRESSION).model, table)
+    assert decisions.intervals(frame, outputs, 0.999)[0][0].min() == 0
+
+
 def test_forecasts_get_wider_intervals_that_cover_a_wandering_level():
     def sales(days, level, random):
         days = days.repeat(4)

@@ -93,7 +93,7 @@ class Intervals:
             misses = np.vstack([misses, *later])
             require(within(misses, -1e30, 1e30), "intervals.misses")
             self._targets.append(
-                _Target(Spread.load(model.signature, own), answers, misses, (-math.inf, math.inf))
+                _Target(Spread.load(model.signature, own), answers, misses, model.head.bounds(target))
             )
 
     def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
