@@ -26,6 +26,7 @@ _SHOWN_SECONDS = 3600  # how long a version's gauges outlast its last call
 _MOST_VERSIONS = 100  # at a time, which bounds both memory and the gauges' labels
 _SAMPLE_ROWS = 2048
 _SAMPLED_CALLS = 1000  # between two saves. Of a busier version, only about so many are counted.
+_FEWEST_AT_ONCE = 128  # it is cheaper to count so many rows of some calls than a few rows of each
 _DICE = np.random.default_rng()
 
 
@@ -41,18 +42,18 @@ class Sample:
 
     def add(self, frame: Frame, outputs: Sequence[Array]) -> None:
         rows, self.calls = len(frame.numbers), self.calls + 1
-        if rows == 1 and self._chance < 1 and random.random() >= self._chance:
+        at_once = min(rows, _FEWEST_AT_ONCE)
+        if rows * self._chance <= at_once * random.random():
             return
         with self._lock:
-            while self._rows + rows * self._chance > _SAMPLE_ROWS:
+            while self._rows + max(rows * self._chance, at_once) > _SAMPLE_ROWS:
                 self._bins[:] = (self._bins + _DICE.integers(2, size=len(self._bins))) // 2  # rounds fairly
                 self._rows, self._chance = self._rows // 2, self._chance / 2
-            if rows > 1 and self._chance < 1:
-                picked = np.flatnonzero(_DICE.random(rows) < self._chance)
-                frame, outputs, rows = frame.take(picked), [output[picked] for output in outputs], len(picked)
-            if rows:
-                self._profile.count(frame, outputs, self._bins)
-                self._rows += rows
+            if (wanted := max(round(rows * self._chance), at_once)) < rows:
+                picked = _DICE.choice(rows, wanted, replace=False)
+                frame, outputs = frame.take(picked), [output[picked] for output in outputs]
+            self._profile.count(frame, outputs, self._bins)
+            self._rows += wanted
 
     def counts(self) -> Counts:
         with self._lock:
