@@ -4,6 +4,7 @@ import grpc
 import httpx
 import numpy as np
 import orjson
+import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -162,6 +163,28 @@ def test_every_face_refuses_what_cannot_be_given(faces, model, asks, cause):
     for face in faces:
         with pytest.raises((Refused, grpc.RpcError), match=cause):
             face(model, ROWS, **asks)
+
+
+def test_texts_and_numbers_with_words_reach_the_model_through_every_face(bp, faces, server):
+    chance = np.random.default_rng(0)
+    is_glad, is_new = chance.random((2, 600)) < [[0.5], [0.15]]
+    fillers = chance.choice([f"word{number}" for number in range(200)], (600, 6))
+    notes = [
+        " ".join([*words, "splendid" if glad else "awful"])
+        for words, glad in zip(fillers, is_glad, strict=True)
+    ]
+    ages = np.where(is_new, "NEW", chance.uniform(1, 9, 600).round(2).astype(str))
+    table = pd.DataFrame(
+        {"note": notes, "age": ages, "price": 10.0 * is_glad + 20 * is_new + chance.random(600)}
+    )
+    bp.train(table, "price", model="a-words").wait()
+
+    unseen = [f"word1 word2 word3 word4 word5 word6 {mood}" for mood in ("awful", "splendid")]
+    rows = [{"note": note, "age": age} for note in unseen for age in ("3", "NEW")]
+    found = agreed(faces, "a-words", rows, explain=True)
+    np.testing.assert_allclose(found["prediction"], [0.5, 20.5, 10.5, 30.5], atol=4)
+    inputs = httpx.get(f"{server.http_url}/v2/models/a-words", trust_env=False).json()["inputs"]
+    assert [tensor["datatype"] for tensor in inputs] == ["BYTES", "BYTES"]
 
 
 def gauges(server, version):

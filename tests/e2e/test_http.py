@@ -115,6 +115,7 @@ def test_labels_keep_their_type_and_several_targets_their_names(bp, post):
         [3, 10, 62],
         bp.predict("h-array", matrix).values.tolist(),
     )
+    np.testing.assert_allclose(reply["expected"], np.dot(reply["probabilities"], [3, 10, 62]), rtol=1e-5)
 
     train(bp, "h-both", ["churn", "late"])
     targets = post(ROWS, "h-both")[1]["targets"]

@@ -1,9 +1,15 @@
 """Prometheus metrics. Labels come from fixed sets, but for drift's, which are few and expire."""
 
 import time
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from backprop import v1 as pb
 from backprop.text import shorten
@@ -18,6 +24,32 @@ _LONGEST_LABEL = 200
 _WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
 
 
+class _CallMetrics(Collector):
+    """Plain numbers that only the event loop touches. The library's locked ones cost 3% of a prediction."""
+
+    def __init__(self) -> None:
+        self._outcomes = defaultdict[tuple[str, str], int](int)
+        self._buckets = defaultdict[str, list[int]](lambda: [0] * (len(_CALL_BUCKETS) + 1))
+        self._seconds = defaultdict[str, float](float)
+
+    def add(self, method: str, code: str, seconds: float) -> None:
+        self._outcomes[method, code] += 1
+        self._buckets[method][bisect_left(_CALL_BUCKETS, seconds)] += 1
+        self._seconds[method] += seconds
+
+    def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily("backprop_calls", "Finished calls.", labels=["method", "code"])
+        for labels, count in self._outcomes.items():
+            calls.add_metric(labels, count)
+        times = HistogramMetricFamily("backprop_call_seconds", "How long calls took.", labels=["method"])
+        bounds = [*(str(float(bound)) for bound in _CALL_BUCKETS), "+Inf"]
+        for method, counts in self._buckets.items():
+            times.add_metric(
+                [method], list(zip(bounds, accumulate(counts), strict=True)), self._seconds[method]
+            )
+        yield from (calls, times)
+
+
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
@@ -29,9 +61,9 @@ class Metrics:
         def histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
             return Histogram(f"backprop_{name}", meaning, labels, registry=registry, buckets=buckets)
 
-        self._calls = Counter("backprop_calls", "Finished calls.", ["method", "code"], registry=registry)
-        self._call_seconds = histogram("call_seconds", "How long calls took.", _CALL_BUCKETS, "method")
-        self._series: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
+        self._calls = _CallMetrics()
+        self.call = self._calls.add
+        registry.register(self._calls)
         self.queue_wait = histogram("queue_wait_seconds", "From submission to first start.", _WAIT_BUCKETS)
         self.checkpoints = histogram("checkpoint_seconds", "How long checkpoints took.", _CHECKPOINT_BUCKETS)
         self.worker_restarts = Counter("backprop_worker_restarts", "Workers that died.", registry=registry)
@@ -46,16 +78,6 @@ class Metrics:
         self._prediction_drift = gauge(
             "prediction_drift_score", "That of their answers.", "version", "target"
         )
-
-    def call(self, method: str, code: str, seconds: float) -> None:
-        series = self._series.get((method, code))
-        if series is None:  # looking labels up costs more than counting does
-            series = self._series[method, code] = (
-                self._calls.labels(method, code),
-                self._call_seconds.labels(method),
-            )
-        series[0].inc()
-        series[1].observe(seconds)
 
     def count_jobs(self, census: "Census | None") -> None:
         if census is None:

@@ -6,15 +6,16 @@ from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
-from backprop.wire import Array, Cells, Texts
+from backprop.wire import Array, Cells
 from backpropd.config.faults import explain
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
-from backpropd.core.answers import PLAIN, Asks, answer, row_bytes, row_work
+from backpropd.core.answers import PLAIN, Asks, answer, row_bytes
 from backpropd.core.answers import Answer as Answer
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.monitor import Monitor, Sample, new_sample
+from backpropd.core.sizing import guessed_work, runs, work_of
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
 from backpropd.evaluation import drift, evaluate
@@ -29,12 +30,10 @@ T = TypeVar("T")
 # Work is counted in multiplications. Below the first, about half a millisecond, a hop to a thread is not
 # worth it. Above the second, others would notice if they had to wait for it.
 _INLINE_WORK, _BRIEF_WORK = 20_000_000, 2_000_000_000
-_WORK_PER_NUMBER, _WORK_PER_TEXT, _WORK_PER_BYTE = 50, 30_000, 2_000
 _INLINE_BYTES, BRIEF_BYTES = 2**16, MIB  # of text to decode
 _REPLY_BYTES = 2 * MIB  # under the 4 MiB that gRPC clients accept by default
 _OUTPUT_BYTES = 16 * MIB  # held at a time, where the answers are not all kept
 _MOST_COMPARED = 8
-_LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 
 
 class Predictions:
@@ -52,7 +51,7 @@ class Predictions:
     async def predict(
         self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], asks: Asks = PLAIN
     ) -> T:
-        return await self._run(_work(source, cells, asks), lambda: self._reply(source, cells, reply, asks))
+        return await self._run(work_of(source, cells, asks), lambda: self._reply(source, cells, reply, asks))
 
     async def read_and_predict(
         self, source: Loaded, text_bytes: int, read: Callable[[], tuple[Cells, Callable[[Answer], T], Asks]]
@@ -61,7 +60,7 @@ class Predictions:
         if text_bytes > BRIEF_BYTES:  # in one step, so that no more are decoded than there are threads
             return await self._threads.heavy(lambda: self._reply(source, *read()))
         cells, reply, asks = read() if text_bytes < _INLINE_BYTES else await self._threads.compute(read)
-        work = _work(source, cells, asks) + (text_bytes * _WORK_PER_BYTE if source.has_texts else 0)
+        work = work_of(source, cells, asks, text_bytes)
         if work < _INLINE_WORK:  # the commonest call, by the shortest way
             return self._reply(source, cells, reply, asks)
         return await self._run(work, lambda: self._reply(source, cells, reply, asks))
@@ -90,7 +89,7 @@ class Predictions:
                 if not reply(index, outcome):
                     return
 
-        await self._run(sum(_guessed_work(source, *request) for request in requests), work)
+        await self._run(sum(guessed_work(source, *request) for request in requests), work)
 
     async def stream(
         self,
@@ -109,7 +108,7 @@ class Predictions:
         def replies_to(batches: Iterator[Batch], sample: Sample | None = None) -> Iterator[T]:
             for batch in batches:
                 batch = _with_outliers(source, batch._replace(findings=tally.add(batch)), outliers)
-                for run in _runs(batch, row_bytes(source, asks), _REPLY_BYTES):
+                for run in runs(batch, row_bytes(source, asks), _REPLY_BYTES):
                     answered = answer(source, run.inputs, asks, run.findings, run.kept)
                     self._count(source, run.inputs, answered.outputs, asks, sample)
                     yield reply(answered)
@@ -137,7 +136,7 @@ class Predictions:
         async for part in parts:
             if isinstance(part, bytes):
                 raise mixed_forms()
-            replies, work = replies_to(conformed(part)), _guessed_work(source, part, asks)
+            replies, work = replies_to(conformed(part)), guessed_work(source, part, asks)
             if work < _INLINE_WORK:
                 for next_reply in replies:
                     yield next_reply
@@ -277,7 +276,7 @@ class Predictions:
     ) -> Iterator[Batch]:
         """An upload's rows, so few at a time that their answers take little memory."""
         for batch in self._batches(source, upload, options, labelled=labelled):
-            yield from _runs(batch, row_bytes(source, PLAIN), _OUTPUT_BYTES)
+            yield from runs(batch, row_bytes(source, PLAIN), _OUTPUT_BYTES)
 
 
 def _with_outliers(source: Loaded, batch: Batch, seen: Seen | None = None) -> Batch:
@@ -286,43 +285,6 @@ def _with_outliers(source: Loaded, batch: Batch, seen: Seen | None = None) -> Ba
     if profile is not None and (found := profile.findings(batch.inputs, seen)):
         return batch._replace(findings=[*batch.findings, *found])
     return batch
-
-
-def _runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:
-    """Halves the rows until they fit. An average would not do, as long texts may lie together."""
-    count = batch.inputs.row_count
-    if count <= 1 or count * bytes_a_row + sum(series.ByteSize() for series in batch.kept) <= most_bytes:
-        pace()
-        yield batch
-        return
-    for rows in (slice(0, count // 2), slice(count // 2, count)):
-        half = batch._replace(
-            inputs=batch.inputs.take(rows),
-            targets=[target[rows] for target in batch.targets],
-            kept=[pb.Series(name=series.name, texts=series.texts[rows]) for series in batch.kept],
-            findings=[] if rows.start else batch.findings,
-        )
-        yield from _runs(half, bytes_a_row, most_bytes)
-
-
-def _work(source: Loaded, cells: Cells, asks: Asks) -> int:
-    work = row_count(cells) * row_work(source, asks)
-    if cells.matrix is not None:
-        work += cells.matrix.size * _WORK_PER_NUMBER
-    if cells.records:
-        work += len(cells.records) * source.input_count * _WORK_PER_TEXT
-    for _, values in cells.columns:
-        work += _WORK_PER_TEXT * (1 + len(values.levels) if isinstance(values, Texts) else 1)
-    return work
-
-
-def _guessed_work(source: Loaded, rows: pb.Rows, asks: Asks) -> int:
-    """For rows that are not decoded yet."""
-    if len(shape := rows.matrix.shape) == 2 and not rows.columns:
-        return _WORK_PER_TEXT + abs(shape[0]) * (row_work(source, asks) + abs(shape[1]) * _WORK_PER_NUMBER)
-    size = rows.ByteSize()
-    count = 1 + size // max(_LEAST_ROW_BYTES, 4 * source.input_count)
-    return _WORK_PER_TEXT + count * row_work(source, asks) + size * _WORK_PER_BYTE
 
 
 async def _preceded(first: Part, rest: AsyncIterator[Part]) -> AsyncIterator[Part]:

@@ -25,10 +25,16 @@ Handler = Callable[[Request], Awaitable[Response]]
 _SMALL_BODY = 2**16
 
 
+class JsonResponse(Response):
+    """Of encoded JSON. It skips the general way of making headers, which a prediction would notice."""
+
+    def __init__(self, body: bytes, status: int = 200) -> None:
+        self.body, self.status_code, self.background = body, status, None
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+
+
 def json_response(content: Any, status: int = 200) -> Response:
-    return Response(
-        orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, media_type="application/json"
-    )
+    return JsonResponse(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status)
 
 
 def remedies_as_json(remedies: Sequence[pb.Remedy]) -> list[dict[str, Any]]:

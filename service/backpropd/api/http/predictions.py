@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from backprop.wire import Cells
 from backpropd.api.http.bodies import receive_body, to_json
-from backpropd.api.http.endpoint import Endpoint, remedies_as_json
+from backpropd.api.http.endpoint import Endpoint, JsonResponse, remedies_as_json
 from backpropd.api.http.records import cells_from, unwrapped
 from backpropd.core.access import Role
 from backpropd.core.answers import ASK_NAMES, PLAIN, Answer, Asks, checked_asks
@@ -34,7 +34,7 @@ def prediction_routes(service: Service) -> list[Route]:
             return cells_from(rows, signature), _reply, _asks(request, members)
 
         reply = await predictions.read_and_predict(source, body.size, read)
-        return Response(reply, media_type="application/json")
+        return JsonResponse(reply)
 
     async def description(_: Request) -> Response:
         return FileResponse(Path(__file__).with_name("openapi.json"))
@@ -84,14 +84,16 @@ def _reply(answer: Answer) -> bytes:
 
 
 def _of_target(answer: Answer, index: int) -> dict[str, Any]:
-    labels, rule = answer.source.targets[index].labels, answer.rules[index]
+    target, rule = answer.source.targets[index], answer.rules[index]
     members: dict[str, Any] = {"predictions": np.ascontiguousarray(answer.values(index))}
-    if len(labels):
-        members |= {"classes": labels, "probabilities": answer.outputs[index]}
+    if len(target.labels):
+        members |= {"classes": target.labels, "probabilities": answer.outputs[index]}
+    if target.expected:
+        members["expected"] = target.expected_values(answer.outputs[index])
     if rule.threshold is not None:
         members["threshold"] = rule.threshold
     if rule.positive is not None and (answer.reasons or rule.threshold is not None):
-        members["positive"] = labels[rule.positive]
+        members["positive"] = target.labels[rule.positive]
     if answer.intervals:
         members["lower"], members["upper"] = answer.intervals[index]
     if answer.reasons:

@@ -3,10 +3,12 @@
 import socket
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import cast
 
 import uvicorn
-from starlette.routing import Route, Router
+from starlette.routing import Match, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backprop.errors import FailedPrecondition
 from backpropd.api.http.connections import Connection
@@ -16,7 +18,27 @@ from backpropd.config.limits import Limits
 from backpropd.config.settings import Address
 
 _NO_ROUTE = json_response({"error": "there is nothing at this path; see /openapi.json", "field": ""}, 404)
+_KNOWN_PATHS = 256
 _TICKS_A_SECOND = 10  # of uvicorn's loop
+
+
+def _routed(routes: Sequence[Route]) -> ASGIApp:
+    """Remembers where each path leads, as most calls repeat a few. The router words the refusals."""
+    router = Router(routes, redirect_slashes=False, default=_NO_ROUTE)
+
+    @lru_cache(_KNOWN_PATHS)
+    def find(method: str, path: str) -> tuple[ASGIApp, dict[str, str]]:
+        for route in routes:
+            match, found = route.matches({"type": "http", "method": method, "path": path})
+            if match == Match.FULL:
+                return route.app, found["path_params"]
+        return router, {}
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        endpoint, scope["path_params"] = find(scope["method"], scope["path"])
+        await endpoint(scope, receive, send)
+
+    return app
 
 
 class _Server(uvicorn.Server):
@@ -57,7 +79,7 @@ class HttpListener:
         port = self._socket.getsockname()[1]
         self.url = f"{'https' if certificates else 'http'}://{Address(address.host, port)}"
         self._config = uvicorn.Config(
-            Router(routes, redirect_slashes=False, default=_NO_ROUTE),
+            _routed(routes),
             http=Connection,
             ws="none",
             lifespan="off",

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.api.http.bodies import Body, receive_body, to_json
-from backpropd.api.http.endpoint import Endpoint, Handler, Probe, header, json_response
+from backpropd.api.http.endpoint import Endpoint, Handler, JsonResponse, Probe, header, json_response
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.protocol import (
     Inference,
@@ -123,7 +123,8 @@ def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T
 
 
 def _json_length(request: Request, size: int) -> int:
-    declared = header(request, _JSON_LENGTH.encode(), str(size))
+    if not (declared := header(request, _JSON_LENGTH.encode())):
+        return size
     if not (declared.isdecimal() and len(declared) < 20 and int(declared) <= size):
         raise InvalidArgument(
             f"{_JSON_LENGTH} must be a number up to the body's {size:,} bytes", _JSON_LENGTH
@@ -175,7 +176,7 @@ def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary
     findings = {"parameters": {"findings": reply.findings}} if reply.findings else {}
     text = to_json({**content, **findings, "outputs": outputs})
     if not blocks:
-        return Response(text, media_type="application/json")
+        return JsonResponse(text)
     return Response(
         b"".join([text, *blocks]), 200, {_JSON_LENGTH: str(len(text))}, "application/octet-stream"
     )

@@ -157,7 +157,7 @@ def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
         if name not in offered:
             known = ", ".join(map(repr, offered))[:500]
             raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
-    outputs = [offered[name] for name in dict.fromkeys(wanted or offered)]
+    outputs = [offered[name] for name in dict.fromkeys(wanted)] if wanted else list(offered.values())
     model, _, number = answer.source.version.partition("@")
     return Reply(model, number, outputs, "\n".join(map(_line, answer.findings)))
 
