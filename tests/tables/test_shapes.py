@@ -139,3 +139,17 @@ def test_arff_may_have_texts_accents_comments_and_stray_spaces():
         "wet": ["yes", "no", "no"],
         "x": [1.5, None, 2],
     }
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (["Price,Close,Low", "Ticker,ACME,ACME"], ["Close", "Low"]),
+        (["Ticker,ACME,ACME", "Price,Close,Low"], ["ACME Close", "ACME Low"]),
+        ([",ACME,ACME", ",Close,Low"], ["ACME Close", "ACME Low"]),
+    ],
+)
+def test_pandas_names_its_index_in_a_row_below_two_of_names(header, names):
+    reading = read(lines(*header, "Date,,", *(f"2024-01-{day},{day}.5,{day}.25" for day in range(10, 30))))
+    assert [column.name for column in reading.columns] == ["Date", *names]
+    assert reading.frame.row_count == 20

@@ -18,7 +18,6 @@ from backpropd.tables.column_names import find_column, header_names, numbered_ap
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table, skipping
 from backpropd.tables.formats.records import record_column, record_names, spread_vectors
-from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import UNSEEN, Frame, is_nameless
 from backpropd.tables.infer.declared import keeping_totals, missing_words
 from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks, style_evidence
@@ -67,7 +66,8 @@ class Conformer:
             raise InvalidArgument("there are no rows", "rows")
         if matrix is not None and not columns and not labelled and (quick := self._clean_matrix(matrix)):
             return quick
-        return _batch(self._column_pieces(cells, labelled), self._readers, first_row - 1)
+        _, pieces, picked = self._columns(cells, labelled, "rows")
+        return _batch([pieces[index] for index in picked], self._readers, first_row - 1)
 
     def _clean_matrix(self, matrix: Array) -> Batch | None:
         if not self._only_numbers:
@@ -106,20 +106,12 @@ class Conformer:
         picked = self._matcher.by_name(names, labelled, "rows", ordered=False)
         return [record_column(records, *spellings[names[index]]) for index in picked]
 
-    def _column_pieces(self, cells: Cells, labelled: bool) -> list[Piece]:
-        names, pieces = [name for name, _ in cells.columns], [piece for _, piece in cells.columns]
-        if cells.matrix is None:
-            return [pieces[index] for index in self._matcher.by_name(names, labelled, "rows")]
-        bare, matcher = cells.matrix.T, self._matcher
-        if not names:
-            return [bare[index] for index in matcher.by_position(len(bare), labelled, "rows")]
-        if matcher.has_input(names):
-            pieces = [*bare, *pieces]
-            return [
-                pieces[index] for index in matcher.by_name(positions(len(bare)) + names, labelled, "rows")
-            ]
-        targets = [pieces[index] for index in matcher.targets_by_name(names, "rows")] if labelled else []
-        return [*(bare[index] for index in matcher.by_position(len(bare), False, "rows")), *targets]
+    def _columns(self, cells: Cells, labelled: bool, field: str) -> tuple[list[str], Block, list[int]]:
+        """The names and cells of all the columns, and which of them the model takes."""
+        bare = [] if cells.matrix is None else list(cells.matrix.T)
+        names = [name for name, _ in cells.columns]
+        picked = self._matcher.beside_matrix(len(bare), names, labelled, field)
+        return positions(len(bare)) + names, [*bare, *(piece for _, piece in cells.columns)], picked
 
     def file(
         self,
@@ -135,14 +127,14 @@ class Conformer:
         check_decimal(options)
         table = open_file(path, keeping_totals(options, self._fields), limits, scratch, self._names)
         if isinstance(table, Cells):
-            yield from self._array_file(table, options, labelled, keep)
-            return
-        names = header_names(table.names)
-        if table.has_header:
-            picked = self._matcher.by_name(names, labelled, "data")
+            names, whole, picked = self._columns(table, labelled, "data")
+            table = Table(names)
+            table.blocks = (block for block in [whole])
+        elif table.has_header:
+            picked = self._matcher.by_name(header_names(table.names), labelled, "data")
         else:
-            picked = self._matcher.by_position(len(names), labelled, "data", table.blank_tail)
-        names = numbered_apart(names)
+            picked = self._matcher.by_position(len(table.names), labelled, "data", table.blank_tail)
+        names = numbered_apart(header_names(table.names))
         kept = [find_column(names, name, "keep") for name in keep]
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)
@@ -164,24 +156,6 @@ class Conformer:
             raise InvalidArgument("the table has no data rows", "data")
         batch.findings.extend(table.findings)
         yield batch
-
-    def _array_file(
-        self, cells: Cells, options: pb.ReadOptions, labelled: bool, keep: Sequence[str]
-    ) -> Iterator[Batch]:
-        if not row_count(cells):
-            raise InvalidArgument("the table has no data rows", "data")
-        bare = [] if cells.matrix is None else list(cells.matrix.T)
-        names = positions(len(bare)) + [name for name, _ in cells.columns]
-        columns = [*bare, *(piece for _, piece in cells.columns)]
-        kept = [find_column(names, name, "keep") for name in keep]
-        pieces, table = self._column_pieces(cells, labelled), Table(names)
-        missing = missing_words([field.name for field in self._fields], options)
-        readers = self._file_readers(pieces, missing, table, options)
-        for start in range(0, row_count(cells), BLOCK_ROWS):
-            stop = start + BLOCK_ROWS
-            batch = _batch([sliced(piece, start, stop) for piece in pieces], readers, start, table)
-            batch.kept.extend(_series(names[index], sliced(columns[index], start, stop)) for index in kept)
-            yield batch
 
     def _file_readers(
         self, block: Block, missing: Sequence[Sequence[str]], table: Table, options: pb.ReadOptions
@@ -232,11 +206,9 @@ class Conformer:
         names = [field.name for field in fields]
         if is_nameless(fields) and (names == positions(len(names)) or not matcher.has_input(names)):
             picked = matcher.by_position(len(names), labelled, "dataset")
-        elif matcher.has_input(names) or (bare := _bare_count(names)) == 0:
-            picked = matcher.by_name(names, labelled, "dataset")
         else:
-            picked = matcher.by_position(bare, False, "dataset")
-            picked += matcher.targets_by_name(names, "dataset") if labelled else []
+            bare = 0 if matcher.has_input(names) else _bare_count(names)
+            picked = matcher.beside_matrix(bare, names[bare:], labelled, "dataset")
         return [fields[index] for index in picked]
 
 

@@ -73,8 +73,14 @@ class Matcher:
             return self.by_position(len(names), labelled, field)
         return self._pick(found, self._wanted(labelled), names, field)
 
-    def targets_by_name(self, names: Sequence[str], field: str) -> list[int]:
-        return self._pick(self._spellings(names), self._targets, names, field)
+    def beside_matrix(self, width: int, names: Sequence[str], labelled: bool, field: str) -> list[int]:
+        """`names` are those of the columns after a matrix of that width."""
+        if not names:
+            return self.by_position(width, labelled, field)
+        if not width or self.has_input(names):
+            return self.by_name([*positions(width), *names], labelled, field)
+        targets = self._pick(self._spellings(names), self._targets, names, field) if labelled else []
+        return self.by_position(width, False, field) + [width + index for index in targets]
 
     def has_input(self, names: Sequence[str]) -> bool:
         return not self._spellings(names).keys().isdisjoint(self._inputs)

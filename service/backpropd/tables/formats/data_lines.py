@@ -12,7 +12,7 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.tables.formats.header import Layout, NumberedRow, sort_of
+from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, sort_of
 from backpropd.tables.formats.raw_table import Table, skipping
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
@@ -156,12 +156,11 @@ def _blocks(
 def _ragged(row: NumberedRow, table: Table) -> InvalidArgument:
     line, cells = row
     text = table.separator.join(map(cell_text, cells[:60]))
-    other = pb.Remedy(condition="if another character parts the cells", option="separator")
     return InvalidArgument(
         f"line {line} has {counted(len(cells), 'cell')}, but the table has "
         f"{counted(len(table.names), 'column')}: {quoted(text)}",
         "data",
-        [skipping(line), other],
+        [skipping(line), OTHER_SEPARATOR],
     )
 
 

@@ -2,7 +2,9 @@
 
 import codecs
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +21,8 @@ _ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "latin-1", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
 ]
-_ODDS = {
-    "Windows-1252": 2,
-    "ISO-8859-1": 1.9,
-    "Windows-1250": 1.6,
-    "Windows-1254": 1.6,
-}  # chardet takes all as equally common
+# chardet takes all encodings as equally common.
+_ODDS = {"Windows-1252": 2, "ISO-8859-1": 1.9, "Windows-1250": 1.6, "Windows-1254": 1.6}
 _CONTROL = bytes([*range(9), *range(14, 26)])
 _WORD = re.compile(rb"[A-Za-z\x80-\xff][@-\xff]*")
 _BROKEN = re.compile("[\udc80-\udcff]")  # as surrogateescape marks them
@@ -53,8 +51,10 @@ def text_file(path: Path, encoding: str, limits: Limits, scratch: Path) -> TextF
     except (LookupError, ValueError):
         raise InvalidArgument(f"no text encoding is named {quoted(encoding)}", "options.encoding") from None
     is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
-    if is_utf8 and not any(map(_has_broken_bytes, _texts(path, "utf-8", "surrogateescape"))):
-        return TextFile(path, lines, shortest, [])
+    if is_utf8:
+        with suppress(InvalidArgument):
+            deque(_texts(path, "utf-8", "strict"), 0)
+            return TextFile(path, lines, shortest, [])
 
     copy, broken = scratch / "utf-8", 0
     with copy.open("wb") as file:
@@ -115,7 +115,3 @@ def _texts(path: Path, encoding: str, errors: str) -> Iterator[str]:
                 yield text
     except UnicodeError as error:  # such as UTF-16 without its byte order mark
         raise InvalidArgument(f"the file is not in {quoted(encoding)}: {error}", "options.encoding") from None
-
-
-def _has_broken_bytes(text: str) -> bool:
-    return not text.isascii() and text.encode(errors="ignore") != text.encode(errors="replace")

@@ -11,12 +11,12 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backpropd.tables.formats.converters import LONGEST_ROW
+from backpropd.tables.formats.header import COMMENT
 from backpropd.tables.parse.spelling import PADDING
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _QUOTED_CELL = re.compile(r'"([^"\\]|\\"(?!$)|\\|"")*+"')
-_COMMENT = re.compile(r"#( |-|=|#|$)")
 _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
 
 csv.field_size_limit(LONGEST_ROW)
@@ -50,7 +50,7 @@ def find_dialect(head: list[str], separator: str) -> Dialect:
     if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0\\'):
         problem = f"the separator must be one character, such as ';' or 'tab', not {quoted(separator)}"
         raise InvalidArgument(problem, "options.separator")
-    lines = [line for line in head if line.strip(PADDING) and not _COMMENT.match(line)][:_SNIFFED_LINES]
+    lines = [line for line in head if line.strip(PADDING) and not COMMENT.match(line)][:_SNIFFED_LINES]
     if not separator and _is_aligned(lines):
         separator = " "
     sample = "".join(line[:_SNIFFED_WIDTH].rstrip("\n") + "\n" for line in lines).replace("\0", "")

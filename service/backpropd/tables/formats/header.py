@@ -19,6 +19,8 @@ from backpropd.tables.parse.numerals import is_sign, parse_numeral
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING, cell_text, clean, loose
 
 HEAD_ROWS = 100
+COMMENT = re.compile(r"#( |-|=|#|$)")
+OTHER_SEPARATOR = pb.Remedy(condition="if another character parts the cells", option="separator")
 _MOST_DETAILS = 8  # lines such as "Exported by,Ann" that are as wide as a narrow table
 _BODY_ROWS, _BODY_COLUMNS = 6, 64  # enough to tell which columns hold numbers
 _YEAR = re.compile(r"(19|20|25)\d\d")  # Thailand counts from 543 BC
@@ -119,7 +121,9 @@ def find_layout(
         names, body = shape.names(start), start + 1
         if shape.is_second_header(body):
             names, body = shape.joined_names(start), body + 1
-            message = f"took lines {rows[start].line} and {rows[start + 1].line} together for the header"
+            if shape.names_index(body):
+                names[0], body = rows[body].cells[0], body + 1
+            message = f"took lines {rows[start].line} to {rows[body - 1].line} together for the header"
             findings.append(pb.Finding(code="title_rows", message=message))
         if len(rows) > body + 1 and _is_rule(rows[body].cells):
             message = f"left out line {rows[body].line}, of dashes"
@@ -142,7 +146,7 @@ def find_layout(
 
 
 def _is_remark(row: Row) -> bool:
-    return row.cells[0].startswith(("# ", "#-", "#=", "##")) or row.cells[0] == "#"
+    return bool(COMMENT.match(row.cells[0]))
 
 
 def _is_rule(cells: list[str]) -> bool:
@@ -244,6 +248,10 @@ class _Shape:
             and all(_is_word(self._cell(index, column)) for column in filled)
             and not any(self._recurs(index, column) for column in (said if has_names else filled))
         )
+
+    def names_index(self, index: int) -> bool:
+        """Below two rows of names, pandas gives that of its index a row of its own."""
+        return self._rows[index].filled == 1 and 0 in self.typed and _is_word(self._cell(index, 0))
 
     def joined_names(self, index: int) -> list[str]:
         """The upper name where it is one column's own, and else that of its group with the lower one."""
@@ -349,8 +357,5 @@ class _Shape:
             f"the header on line {line} has {counted(len(names), 'name')}, but the rows below it have "
             f"{counted(self.width, 'cell')}",
             "data",
-            [
-                pb.Remedy(condition="if another character parts the cells", option="separator"),
-                skipping(line, "to read the table without its header"),
-            ],
+            [OTHER_SEPARATOR, skipping(line, "to read the table without its header")],
         )

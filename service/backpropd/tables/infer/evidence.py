@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from backpropd.tables.formats.header import sort_of
 from backpropd.tables.infer.measure import Measure, measure_of
 from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time, proven_order
 from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral
@@ -49,7 +50,7 @@ class Evidence:
         """None, if a wide sample of many texts holds no value."""
         texts = list(filter(_MAY_BE_VALUE.search, self.present))
         many = len(texts) > 10 * _SAMPLE
-        return [] if many and not any(map(_is_value, texts[:: len(texts) // _SAMPLE])) else texts
+        return [] if many and not any(map(sort_of, texts[:: len(texts) // _SAMPLE])) else texts
 
     @cached_property
     def numerals(self) -> dict[str, Numeral]:
@@ -84,7 +85,3 @@ class Evidence:
     @cached_property
     def day_first(self) -> bool | None:
         return proven_order(self.moments.values())
-
-
-def _is_value(text: str) -> bool:
-    return bool(parse_numeral(text) or parse_date(text)) or parse_time(text) is not None

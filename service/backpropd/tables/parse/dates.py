@@ -61,7 +61,6 @@ class Moment(NamedTuple):
 
     day_first: float | None
     month_first: float | None
-    is_period: bool = False  # a week, a month or a quarter, which counts as its first day
 
     @property
     def ambiguous(self) -> bool:
@@ -83,7 +82,7 @@ def parse_date(text: str) -> Moment | None:
     if not match:
         return None
     day, clock, zone, zone_sign, zone_hours, zone_minutes = match.groups("")
-    day_first, month_first, is_period = _days(day)
+    day_first, month_first = _days(day)
     micros = _clock_micros(clock) if clock else 0
     if micros is None or (day_first is None and month_first is None):
         return None
@@ -91,7 +90,7 @@ def parse_date(text: str) -> Moment | None:
         micros -= int(zone_sign + "60") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * _MICROS
     elif zone:
         micros -= _ZONES.get(zone, 0) * 3600 * _MICROS
-    return Moment(_seconds(day_first, micros), _seconds(month_first, micros), is_period)
+    return Moment(_seconds(day_first, micros), _seconds(month_first, micros))
 
 
 def _seconds(days: int | None, micros: int) -> float | None:
@@ -138,13 +137,13 @@ def _clock_micros(text: str) -> int | None:
 
 
 @lru_cache(maxsize=8192)
-def _days(text: str) -> tuple[int | None, int | None, bool]:
-    """Days since 1970, read day first and read month first, and whether the text names no day."""
-    days, is_period = None, False
+def _days(text: str) -> tuple[int | None, int | None]:
+    """Days since 1970, read day first and read month first. A period counts as its first day."""
+    days = None
     if match := _YEAR_LAST.fullmatch(text):
         first, separator, second, year = match.groups()
         if separator != ".":
-            return _count(year, int(second), first), _count(year, int(first), second), False
+            return _count(year, int(second), first), _count(year, int(first), second)
         if len(year) == 4 or len(text) == 8:  # 1.2.10 is a version
             days = _count(year, int(second), first)  # nobody who writes points puts the month first
     elif match := _YEAR_FIRST.fullmatch(text):
@@ -154,13 +153,13 @@ def _days(text: str) -> tuple[int | None, int | None, bool]:
         parts = match.groupdict("")
         if "week" in parts:
             days = _monday(int(parts["year"]), int(parts["week"]))
-            return days, days, True
+            return days, days
         if "name" in parts:
             month = _MONTHS.get(parts["name"].lower(), 0)
         else:
             month = int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2
-        days, is_period = _count(parts["year"], month, parts.get("day") or "1"), not parts.get("day")
-    return days, days, is_period
+        days = _count(parts["year"], month, parts.get("day") or "1")
+    return days, days
 
 
 def _count(year: str, month: int, day: str) -> int | None:
