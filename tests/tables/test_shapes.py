@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backprop.errors import InvalidArgument
-from tests.tables.helpers import assert_same, cells_of, codes_of, read
+from tests.tables.helpers import assert_same, cells_of, codes_of, following, read
 
 
 def lines(*rows):
@@ -153,3 +153,13 @@ def test_pandas_names_its_index_in_a_row_below_two_of_names(header, names):
     reading = read(lines(*header, "Date,,", *(f"2024-01-{day},{day}.5,{day}.25" for day in range(10, 30))))
     assert [column.name for column in reading.columns] == ["Date", *names]
     assert reading.frame.row_count == 20
+
+
+@pytest.mark.parametrize("rows", [300, 50_000])
+def test_one_error_gives_every_line_of_the_wrong_width(rows):
+    body = [f"{'Ann ' * 25},{row}.5,a" for row in range(rows)]
+    for row in (150, 200, rows - 5):
+        body[row] = "Smith, Jr.,1.5,a"
+    with pytest.raises(InvalidArgument, match=r"line 152 has 4 cells.*2 later lines") as refusal:
+        read(lines("name,x,y", *body))
+    assert read(lines("name,x,y", *body), **following(refusal.value.remedies[:1])).frame.row_count == rows - 3

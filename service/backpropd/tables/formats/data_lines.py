@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
 
 _LABEL_COLUMNS = 3
 _MOST_NOTES = 50  # lines below a table
+_MOST_RAGGED = 100  # more show that the table was misread, and are not offered to be left out
 
 
 @dataclass
@@ -107,7 +108,7 @@ def _blocks(
     mended, comments, headers, below = _Tally(), _Tally(), _Tally(), _Tally()
     last_mended: NumberedRow = 0, ()
     rows = blank = 0
-    for lines in read():
+    for lines in (rest := iter(read())):
         pace()
         odd = lines.oddities
         blank += odd.blank
@@ -119,13 +120,14 @@ def _blocks(
         left_out = skipped.union(titles)
         kept = np.flatnonzero(~np.isin(lines.numbers, list(left_out))) if left_out else None
         numbers = lines.numbers if kept is None else lines.numbers[kept]
-        notes += [row for row in odd.misfits if row[0] not in left_out]
+        notes += _misfits(lines, left_out)
         if notes and (
             len(notes) > _MOST_NOTES
             or (len(numbers) and numbers[-1] > notes[0][0])
             or not all(_is_note(cells, width) for _, cells in notes)
         ):
-            raise _ragged(notes[0], table)
+            later = (row for more in rest for row in _misfits(more, skipped))
+            raise _ragged(list(islice(chain(notes, later), _MOST_RAGGED + 1)), table)
         if not len(numbers):
             continue
         starts = np.flatnonzero(np.diff(numbers, prepend=-1) != 1)
@@ -136,7 +138,7 @@ def _blocks(
         held = lines.select(kept)
 
     if mended.count == 1 and len(last_mended[1]) < width and last_mended[0] == table.line_of(rows - 1):
-        raise _ragged(last_mended, table)  # more likely a file that was cut off
+        raise _ragged([last_mended], table)  # more likely a file that was cut off
     if held and (count := _note_rows(table, layout, held, rows)):
         below.add([table.line_of(row) or 0 for row in range(rows - count, rows)])
         held, rows = [sliced(piece, 0, length(piece) - count) for piece in held], rows - count
@@ -153,15 +155,24 @@ def _blocks(
         yield held
 
 
-def _ragged(row: NumberedRow, table: Table) -> InvalidArgument:
-    line, cells = row
-    text = table.separator.join(map(cell_text, cells[:60]))
-    return InvalidArgument(
+def _misfits(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
+    pace()
+    return [row for row in lines.oddities.misfits if row[0] not in left_out]
+
+
+def _ragged(rows: Sequence[NumberedRow], table: Table) -> InvalidArgument:
+    """One error for them all, so that one more upload settles it."""
+    line, cells = rows[0]
+    message = (
         f"line {line} has {counted(len(cells), 'cell')}, but the table has "
-        f"{counted(len(table.names), 'column')}: {quoted(text)}",
-        "data",
-        [skipping(line), OTHER_SEPARATOR],
+        f"{counted(len(table.names), 'column')}: {quoted(table.separator.join(map(cell_text, cells[:60])))}"
     )
+    remedy = skipping(line)
+    if 1 < len(rows) <= _MOST_RAGGED:
+        message += f" (and {counted(len(rows) - 1, 'later line')} of the wrong width)"
+        remedy.condition = "to leave the lines out"
+        remedy.values.extend(str(number) for number, _ in rows[1:])
+    return InvalidArgument(message, "data", [remedy, OTHER_SEPARATOR])
 
 
 def _is_note(cells: Sequence[object], width: int) -> bool:
