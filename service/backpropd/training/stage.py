@@ -90,7 +90,9 @@ class Stage:
         )
         enough = sum(fit.held_out for fit in self._fits) >= _FEWEST_FOR_BRIER
         alike = lead.best.network.text.width  # members that read text err together
-        self._by_brier_score = judged_by_fewer and not alike and enough and bool(lead.best.head.fields[0].levels)
+        self._by_brier_score = (
+            judged_by_fewer and not alike and enough and bool(lead.best.head.fields[0].levels)
+        )
 
         self._step, self.best_epoch, self._history = 0, 0, np.empty((64, 4))
         if saved:

@@ -54,7 +54,8 @@ def text_options(spec: pb.TrainingSpec, outputs: int) -> dict[str, Any]:
     # With the values that go straight to the outputs, a term's row then fills whole cache lines.
     width = 12 + -(12 + outputs) % 16 if outputs <= MOST_DIRECT else 64
     rate = 0.3 if spec.task == pb.TASK_MULTICLASS else 0.15
-    return {"text_embedding": width, "text_dropout": 0.4, "text_rate": rate}
+    dropout = 0.4 if spec.task == pb.TASK_REGRESSION else 0.5
+    return {"text_embedding": width, "text_dropout": dropout, "text_rate": rate}
 
 
 def auto_length(epochs: int) -> tuple[int, int]:
