@@ -25,7 +25,7 @@ from backprop.errors import (
 from backprop.models import Version, get_version
 from backprop.options import build
 from backprop.resource import Name, Resource
-from backprop.views import Checkpoint, Evaluation, Finding, Progress, Remedy, View
+from backprop.views import Checkpoint, Evaluation, Finding, Progress, Remedy, Trial, View
 
 # A watch is renewed this often, so that it too has a deadline.
 _WATCH_SECONDS = 300.0
@@ -121,6 +121,12 @@ class Job(Resource[Mode]):
         """Queue a cancelled or failed job again, from its last checkpoint."""
         self._message = await self._link.call(pb.ResumeJobRequest(name=self.name), pb.Job)
         return self
+
+    @operation
+    async def trials(self) -> list[Trial]:
+        """What a search has tried so far, best first."""
+        reply = await self._link.call(pb.ListTrialsRequest(job=self.name), pb.ListTrialsResponse)
+        return [Trial(trial) for trial in reply.trials]
 
     async def _follow(
         self, request: pb.WatchJobRequest, patience: float | None = None

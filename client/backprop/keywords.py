@@ -56,6 +56,37 @@ def _missing(texts: Sequence[str]) -> list[str | dict[str, str]]:
     return [{first: word[0]} if word else first for first, *word in parts]
 
 
+def seconds(text: str) -> float:
+    """Of "90", "90s", "10m" or "1h30m"."""
+    part = r"(\d+\.?\d*|\.\d+) ?(h|min|m|s) ?"
+    if re.fullmatch(f"(?:{part})+", text):
+        return sum(
+            float(amount) * {"h": 3600, "m": 60, "s": 1}[unit[0]] for amount, unit in re.findall(part, text)
+        )
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time, such as 90s, 10m or 1h") from None
+
+
+def choice_mark(name: str) -> str:
+    """What stands between a range's choices: a comma, unless the option's own values hold commas."""
+    return "/" if name in OPTIONS and "," in OPTIONS[name].about.syntax.placeholder else ","
+
+
+def _ranges(texts: Sequence[str]) -> dict[str, Any]:
+    ranges: dict[str, Any] = {}
+    for text in texts:
+        name, _, allowed = (part.strip() for part in text.partition("="))
+        name = name.replace("-", "_")
+        if not allowed or name not in options_of(NetworkOptions):
+            raise ValueError(f"{text!r} is not an option of training with LOW..HIGH or with choices A,B")
+        low, dots, high = allowed.partition("..")
+        parse, choices = OPTIONS[name].about.syntax.parse, allowed.split(choice_mark(name))
+        ranges[name] = (_real(low), _real(high)) if dots else [parse([choice.strip()]) for choice in choices]
+    return ranges
+
+
 def single(placeholder: str, parse: Callable[[str], Any] = str) -> Syntax:
     return Syntax(placeholder, lambda texts: parse(texts[-1]))
 
@@ -63,6 +94,8 @@ def single(placeholder: str, parse: Callable[[str], Any] = str) -> Syntax:
 WHOLE, REAL = single("N", _whole), single("X", _real)
 NAME, COLUMN, TEXT = single("NAME"), single("COLUMN"), single("TEXT")
 SWITCH = single("", lambda text: text.lower() in ("true", "yes"))
+TIME = single("TIME", seconds)
+_RANGES = Syntax("OPTION=VALUES", _ranges, repeats=True)
 COLUMNS = Syntax("COLUMN", list, repeats=True)
 _KINDS = Syntax("COLUMN=KIND", _kinds, repeats=True)
 _MISSING = Syntax("[COLUMN=]WORD", _missing, repeats=True)
@@ -117,10 +150,18 @@ class NetworkOptions(TypedDict, total=False):
     split: Annotated[str | None, About(NAME, "How rows are held out, if not chosen from the table.")]
     folds: Annotated[int | None, About(WHOLE, "Cross-validate: score every row once, in so many folds.")]
     refit: Annotated[bool | None, About(SWITCH, "Whether the published model learns from held-out rows too.")]
+    budget: Annotated[float | str | None, About(TIME, "Search for a better model for so long, such as 10m.")]
+    trials: Annotated[int | None, About(WHOLE, "Search for a better model, in so many trials.")]
+    ranges: Annotated[
+        Mapping[str, Any] | None,
+        About(_RANGES, "What a search may try: dropout=0..0.3, bins=0,8 or hidden=64/128,64.", "--range"),
+    ]
     hidden: Annotated[int | Sequence[int] | None, About(_WIDTHS, "The width of each hidden layer, or none.")]
     epochs: Annotated[int | None, About(WHOLE, "Passes over the training rows.")]
     steps: Annotated[int | None, About(WHOLE, "The length of training in steps, in place of epochs.")]
-    time_limit: Annotated[float | None, About(REAL, "Seconds until the best model so far is published.")]
+    time_limit: Annotated[
+        float | str | None, About(TIME, "When to publish the best model so far, such as 5m.")
+    ]
     seed: Annotated[int | None, About(WHOLE, "The same seed gives the same model.")]
     validation_fraction: Annotated[float | None, About(REAL, "The share of rows that are held out.")]
     patience: Annotated[int | None, About(WHOLE, "Epochs without a gain before stopping; 0 means never.")]

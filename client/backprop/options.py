@@ -3,7 +3,9 @@
 import re
 import reprlib
 from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import ArrayLike
 from backprop import v1 as pb
 from backprop.enums import enum_names
 from backprop.errors import InvalidArgument
-from backprop.keywords import FileOptions
+from backprop.keywords import OPTIONS, TIME, FileOptions, NetworkOptions, seconds
 from backprop.views import View
 from backprop.wire import Array, encode_tensor
 
@@ -61,7 +63,26 @@ def training_spec(options: Mapping[str, Any]) -> pb.TrainingSpec:
         given["positive"] = str(given["positive"])
     if isinstance(size := given.get("batch_size"), str) and _fold(size) == "full":
         given["batch_size"] = 0
+    for name, value in given.items():
+        if isinstance(value, str) and name in OPTIONS and OPTIONS[name].about.syntax is TIME:
+            with suppress(ValueError):  # It is then refused below, as any other bad value is.
+                given[name] = seconds(value)
+    if not isinstance(ranges := given.get("ranges") or {}, Mapping):
+        raise InvalidArgument(
+            "ranges must be a dict from option to (low, high) or a list of choices", "ranges"
+        )
+    check_names(ranges, NetworkOptions)
+    given["ranges"] = [_range(name, allowed) for name, allowed in ranges.items()]
     return build(pb.TrainingSpec, **given)
+
+
+def _range(name: str, allowed: Any) -> pb.Range:
+    """A pair of numbers in a tuple are its ends. Anything else is choices."""
+    if isinstance(allowed, tuple) and len(allowed) == 2 and all(isinstance(end, Real) for end in allowed):
+        return build(pb.Range, option=name, low=allowed[0], high=allowed[1])
+    if not (choices := as_list(allowed)):
+        raise InvalidArgument(f"the range of {name} has no choices", "ranges")
+    return pb.Range(option=name, choices=[training_spec({name: choice}) for choice in choices])
 
 
 def build(kind: type[AnyMessage], /, **values: Any) -> AnyMessage:

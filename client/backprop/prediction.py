@@ -1,5 +1,6 @@
 """A model's answers, in the user's own labels."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -52,6 +53,14 @@ class TargetPrediction:
     @cached_property
     def probabilities(self) -> Array | None:
         return _join([part.probabilities for part in self._parts]) if self.class_names else None
+
+    @property
+    def expected(self) -> Array | None:
+        """Set only among more than two classes that are numbers."""
+        labels = typed_labels(self._parts[0].kind, *self.class_names)
+        if self.probabilities is None or len(labels) <= 2 or labels.dtype.kind not in "if":
+            return None
+        return np.asarray(self.probabilities @ labels, self.probabilities.dtype)
 
     @property
     def positive(self) -> str:
@@ -138,6 +147,11 @@ class Prediction:
         return self.targets[0].threshold
 
     @cached_property
+    def expected(self) -> Array | None:
+        """For classes that are numbers, such as stars: each row's mean, weighted by probability."""
+        return _side_by_side([target.expected for target in self.targets])
+
+    @cached_property
     def lower(self) -> Array | None:
         """Shaped as `values`: the lower end of the interval that was asked for."""
         return _side_by_side([target.lower for target in self.targets])
@@ -175,6 +189,12 @@ class Prediction:
                 kept.setdefault(series.name, []).extend(cells)
         return kept
 
+    @cached_property
+    def cells(self) -> list[list[str]]:
+        """For a file that was explained: the cells of each of the explanation's columns, as text."""
+        by_column = zip(*(part.cells for part in self._parts), strict=True)
+        return [[text for series in column for text in series.texts] for column in by_column]
+
     def __len__(self) -> int:
         return len(self.targets[0].codes)
 
@@ -185,7 +205,7 @@ class Prediction:
         """The answers in types that JSON has."""
         names = ("version", "task", "values", "classes", "probabilities", "kept", "findings")
         shown = {name: plain(getattr(self, name)) for name in names}
-        for name in ("threshold", "lower", "upper"):
+        for name in ("expected", "threshold", "lower", "upper"):
             if (value := getattr(self, name)) is not None:
                 shown[name] = plain(value)
         return shown | ({"explanation": self.explanation.to_dict()} if self.explanation else {})
@@ -212,4 +232,9 @@ def typed_labels(kind: pb.ColumnKind, *names: str) -> Array:
         for number in (int, float):
             with suppress(ValueError):
                 return np.array([number(name) for name in names])
+    # Whole numbers too large for a float to tell apart are kept as texts.
+    if all(re.fullmatch("-?[1-9][0-9]{0,18}|0", name) for name in names):
+        whole = list(map(int, names))
+        if 2**53 <= max(map(abs, whole), default=0) < 2**63:
+            return np.array(whole, np.int64)
     return np.array(names, object)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Protocol
 
 from backprop.keywords import OPTIONS, SWITCH, TEXT, About, Option
@@ -24,10 +25,16 @@ def advised(message: str, remedies: Sequence[Remedy], word: Callable[[Remedy], s
     """No stop or comma follows an option directly, where it would be copied with it."""
     if not remedies:
         return message
-    advice, joint = f"{message.removesuffix('.')}; ", "pass "
-    for remedy in remedies:
-        advice += f"{joint}{word(remedy)} {remedy.condition}".rstrip()
-        joint = ", or " if remedy.condition else " or "
+    # One column's remedies are alternatives. Those of several are all to be taken.
+    is_one_problem = len({remedy.column for remedy in remedies} - {""}) <= 1
+    opening = " Pass" if message.endswith((".", "?")) else "; pass"
+    advice = f"{message}{opening} {word(remedies[0])} {remedies[0].condition}".rstrip()
+    for before, remedy in pairwise(remedies):
+        is_alternative = is_one_problem or (before.column or before.option) == (
+            remedy.column or remedy.option
+        )
+        advice += f"{',' if before.condition else ''} {'or' if is_alternative else 'and'} "
+        advice += f"{word(remedy)} {remedy.condition}".rstrip()
     return advice
 
 

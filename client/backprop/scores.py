@@ -51,6 +51,11 @@ def headline(evaluation: Any) -> Headline | None:
     return Headline(names[0], getattr(evaluation.metrics, names[0]), evaluation.rows, is_held_out(evaluation))
 
 
+def rows_scored(evaluation: Any) -> str:
+    """Such as "400 validation rows", or "400 rows of the latest period"."""
+    return f"{evaluation.row_count:,} {'' if 'rows' in evaluation.rows else 'rows of '}{evaluation.rows}"
+
+
 def is_held_out(evaluation: Any) -> bool:
     return "training rows" not in evaluation.rows
 

@@ -49,6 +49,9 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         group: str | int | None = None,
         split: str | None = None,
         folds: int | None = None,
+        budget: float | str | None = None,
+        trials: int | None = None,
+        ranges: dict[str, Any] | None = None,
         positive: Any = None,
         optimize: str | None = None,
         random_state: Any = None,
@@ -71,6 +74,9 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         self.group = group
         self.split = split
         self.folds = folds
+        self.budget = budget
+        self.trials = trials
+        self.ranges = ranges
         self.positive = positive
         self.optimize = optimize
         self.random_state = random_state

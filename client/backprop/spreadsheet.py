@@ -1,7 +1,7 @@
 """Predictions as CSV in which text stays text, in a spreadsheet and on a terminal."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from backprop.errors import InvalidArgument
@@ -33,13 +33,8 @@ def cell(text: str) -> str:
 class Sheet:
     """Writes the parts of one stream of predictions, and remembers what is to be said at its end."""
 
-    def __init__(
-        self, inputs: Sequence[str], keep: Sequence[str], *, probabilities: bool = False, reasons: int = 0
-    ) -> None:
-        """A reason quotes its cell, so with `reasons` the model's `inputs` have to come back too."""
+    def __init__(self, *, probabilities: bool = False, reasons: int = 0) -> None:
         self.reasons, self.row_count = reasons, 0
-        self.keep = list(dict.fromkeys([*keep, *(inputs if reasons else ())]))
-        self._hidden = set(self.keep) - set(keep)
         self._probabilities = probabilities
         self._findings: dict[object, Finding] = {}
         self._last: Prediction | None = None
@@ -49,7 +44,7 @@ class Sheet:
         return list(self._findings.values())
 
     def lines(self, part: "Prediction") -> str:
-        kept = {name: texts for name, texts in part.kept.items() if name not in self._hidden}
+        kept = part.kept
         columns = [(name, [cell(text) for text in texts]) for name, texts in kept.items()]
         for target in part.targets:
             columns += self._answers(target, part)
@@ -84,19 +79,19 @@ class Sheet:
         if self._probabilities and target.probabilities is not None:
             for name, shares in zip(target.class_names, target.probabilities.T, strict=True):
                 yield f"probability{suffix}_{name}", _numbers(shares)
-        for rank, reasons in enumerate(_reasons(target, part.kept, self.reasons), 1):
+            if (expected := target.expected) is not None:
+                yield f"expected{suffix}", _numbers(expected)
+        for rank, reasons in enumerate(_reasons(target, part.cells, self.reasons), 1):
             yield f"reason{suffix}_{rank}", reasons
 
 
-def _reasons(target: "TargetPrediction", kept: dict[str, list[str]], most: int) -> list[list[str]]:
+def _reasons(target: "TargetPrediction", cells: list[list[str]], most: int) -> list[list[str]]:
     """A column of cells for each rank."""
     if not most or (explanation := target.explanation) is None:
         return []
     names, most = explanation.columns, min(most, len(explanation.columns))
-    rows = zip(
-        zip(*(kept[name] for name in names), strict=True), explanation.contributions.tolist(), strict=True
-    )
-    found = [strongest(names, cells, moves, most, bool(target.class_names)) for cells, moves in rows]
+    rows = zip(zip(*cells, strict=True), explanation.contributions.tolist(), strict=True)
+    found = [strongest(names, row, moves, most, bool(target.class_names)) for row, moves in rows]
     return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(most)]
 
 

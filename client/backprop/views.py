@@ -228,6 +228,18 @@ class Drift(View):
     findings: list[Finding]
 
 
+class Trial(View):
+    number: int
+    settings: View | None
+    state: str
+    score: float | None
+    score_name: str
+    first_score: float | None
+    seconds: float
+    weight: float
+    error: str
+
+
 class Progress(View):
     epoch: int
     epochs: int
@@ -241,6 +253,8 @@ class Progress(View):
     seconds_left: float
     seconds: float
     stage: str
+    trials: int
+    leaders: list[Trial]
 
 
 class Checkpoint(View):

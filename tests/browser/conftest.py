@@ -5,6 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.actions import PENGUINS
+
 expect.set_options(timeout=60_000)
 
 
@@ -27,7 +29,7 @@ def console():
 @pytest.fixture
 def page(browser, server, start_server, console):
     """Asks for `start_server` so that it closes first: a live page would complain of a stopped server."""
-    with browser.new_context(base_url=server.http_url) as context:
+    with browser.new_context(base_url=server.http_url, ignore_https_errors=True) as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and console.append(message.text))
@@ -40,3 +42,8 @@ def page(browser, server, start_server, console):
 
         page.on("dialog", answer)
         yield page
+
+
+@pytest.fixture(scope="session")
+def penguins(bp):
+    return bp.datasets.upload(PENGUINS)

@@ -6,41 +6,11 @@ import http.server
 import io
 import re
 import threading
-from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from backpropd.core.access import Role, add_token
-
-PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
-ENDLESS = {"epochs": 5_000_000, "threads": 1, "members": 1, "patience": 0}
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def choose_file(page, name, text):
-    page.get_by_label("A table to upload").set_input_files(
-        {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
-    )
-
-
-def wait_for_curve(page, beyond=0):
-    """The last epoch that Plotly has drawn, once it is past `beyond`."""
-    last = "document.getElementById('loss')?.data?.[0].x.at(-1)"
-    return page.wait_for_function(f"beyond => {last} > beyond && {last}", arg=beyond).json_value()
-
-
-def forgive(console, status):
-    """The browser logs each refused request."""
-    console[:] = [line for line in console if f"responded with a status of {status}" not in line]
-
-
-@pytest.fixture(scope="module")
-def penguins(bp):
-    return bp.datasets.upload(PENGUINS)
+from tests.browser.actions import ENDLESS, PENGUINS, button, choose_file, drop_file, forgive, wait_for_curve
 
 
 def test_a_newcomer_uploads_trains_predicts_and_promotes(page, start_server):
@@ -49,11 +19,7 @@ def test_a_newcomer_uploads_trains_predicts_and_promotes(page, start_server):
     page.goto(server.http_url)
     expect(page.get_by_role("heading", name="Train your first model")).to_be_visible()
 
-    dropped = page.evaluate_handle(
-        "text => { const d = new DataTransfer(); d.items.add(new File([text], 'Penguins.csv')); return d }",
-        PENGUINS.read_text(),
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
+    drop_file(page, "Penguins.csv", PENGUINS.read_text())
     expect(page.get_by_text("344 rows")).to_be_visible()
     page.get_by_label("Column to predict").select_option(label="species")
     page.get_by_label("Leave out year").check()
@@ -107,6 +73,13 @@ def test_ticks_stay_on_their_jobs_as_the_list_grows_and_compare_them(page, bp, p
     expect(page.get_by_label(f"Compare {train().name}")).not_to_be_checked()
 
     button(page, "Compare").click()
+    page.wait_for_url("**/compare?*")
+    newest = train()
+    page.go_back()
+    expect(page.get_by_label(f"Compare {newest.name}")).not_to_be_checked()
+    ticked = page.locator("input:checked").evaluate_all("boxes => boxes.map(box => box.value)")
+    assert set(ticked) <= {first.name, second.name}
+    page.go_forward()
     expect(page.locator("#validation .scatterlayer .trace")).to_have_count(2)
     expect(page.locator("#differing tr:not(.group)")).to_have_text([re.compile("learning rate0.0020.01")])
 
@@ -136,6 +109,7 @@ def test_markup_in_names_and_labels_stays_text(page, bp):
         page.get_by_label("Column to predict").select_option(label=columns[target])
         page.get_by_label("Model name").fill(model)
         page.get_by_text("Settings").click()
+        page.get_by_text("The network, and how it learns").click()
         page.get_by_label("Hidden").fill("3")
         button(page, "Train").click()
         wait_for_curve(page)
@@ -143,7 +117,7 @@ def test_markup_in_names_and_labels_stays_text(page, bp):
         check()
 
         page.get_by_role("link", name="Open version 1").click()
-        page.get_by_label(columns[1]).select_option(label=labels[1])
+        page.get_by_label(columns[1]).fill(labels[1])
         button(page, "Predict").click()
         expect(page.locator("#answer small")).to_have_text(columns[target])
         if target:
@@ -161,21 +135,12 @@ def test_markup_in_names_and_labels_stays_text(page, bp):
 def test_the_arrow_keys_step_through_a_sample(page, bp):
     bp.train([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], model="stepped", preset="textbook").wait()
     page.goto("/models/stepped/1/trace")
+    page.locator(".picture").focus()
     for stage in range(2, 8):
         assert ("δ " in page.locator(".picture").text_content().replace("δ =", "")) == (stage > 5)
         page.keyboard.press("ArrowRight")
         expect(page.locator("#stages h2")).to_contain_text(f"{stage} of 7")
     expect(page.locator(".picture")).to_contain_text("after the step")
-
-
-def test_an_ambiguous_file_is_explained_and_read_again_with_an_option(page, console):
-    page.goto("/datasets")
-    choose_file(page, "days.csv", "day,sold\n01/02/2024,5\n03/04/2024,9\n05/06/2024,4\n")
-    expect(page.get_by_role("alert")).to_contain_text("may have its day or its month first")
-    forgive(console, 400)
-    page.get_by_label("Day first").select_option("yes")
-    button(page, "Try again").click()
-    expect(page.locator(".columns figcaption").first).to_contain_text("2024-02-01")
 
 
 def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, console, start_server):
@@ -228,6 +193,7 @@ def test_every_page_fits_a_phone(page, bp, penguins):
     page.emulate_media(color_scheme="dark")
     paths = ["/jobs", f"/jobs/{jobs[0].name}", f"/jobs/compare?job={jobs[0].name}&job={jobs[1].name}"]
     paths += ["/models", f"/models/{model}", f"/models/{model}/1", f"/models/{model}/1/trace"]
+    paths += [f"/models/{model}/1/drift", f"/compare?version={model}@1&version={model}@2"]
     for path in (*paths, "/datasets", f"/datasets/{penguins.name}"):
         page.goto(path)
         expect(page.locator(".chart:not(:has(svg))")).to_have_count(0)

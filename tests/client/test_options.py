@@ -6,6 +6,7 @@ from backprop import v1 as pb
 from backprop.cli.train import train
 from backprop.keywords import FileOptions, NetworkOptions, TrainOptions
 from backprop.options import check_names, read_options, training_spec
+from backprop.specs import settings
 from backprop.views import View
 
 
@@ -17,6 +18,7 @@ def test_every_field_of_the_contract_is_an_option_and_a_flag():
         "drop",
         "weight",
         "unused",
+        "spelled",
     }
     assert set(FileOptions.__annotations__) == reading - {"targets", "missing_in"} | {"drop"}
     assert set(TrainOptions.__annotations__) <= {flag.name for flag in train.params}
@@ -33,6 +35,7 @@ def test_names_ignore_case_and_spacing(name):
         ("activation", "sigmod", "choose from linear, sigmoid"),
         ("preset", "unspecified", "choose from auto"),
         ("epochs", 2.5, "epochs cannot be 2.5"),
+        ("budget", "soon", "budget cannot be 'soon'"),
         ("seed", -1, "seed cannot be -1"),
         ("hidden", "64,32", "hidden cannot be"),
         ("batch_size", "all", "batch_size cannot be"),
@@ -62,3 +65,13 @@ def test_shorthands_mean_what_they_say():
 def test_layers_read_back_as_they_were_given():
     (layer,) = View(training_spec({"layers": [Layer([[1, 2]], None, "tanh")]})).layers
     assert (layer.weights.tolist(), layer.biases, layer.activation) == ([[1, 2]], None, "tanh")
+
+
+def test_a_search_means_the_same_as_flags_as_keywords_and_as_it_is_written_out():
+    ranges = {"learning_rate": (1e-3, 1e-2), "hidden": [[64], [128, 64], []], "activation": ["relu", "tanh"]}
+    spec = training_spec({"budget": "1h30m", "ranges": ranges})
+    assert (spec.budget, spec.ranges[0].high, spec.ranges[1].choices[1].hidden) == (5400, 1e-2, [128, 64])
+    typed = ["learning-rate=0.001..0.01", "hidden=64/128,64/none", "activation=relu,tanh"]
+    for texts in (typed, settings(View(spec))["ranges"].splitlines()):
+        words = ["f", "--model", "m", "--budget", "90m", *(f"--range={text}" for text in texts)]
+        assert training_spec(train.make_context("train", words).params | {"drop": None}) == spec

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -61,6 +62,18 @@ def test_predictions_are_csv_in_input_order(run, report):
     assert all(float(row[f"probability_{row['prediction']}"]) > 1 / 3 for row in rows)
 
 
+def test_reasons_quote_the_same_cells_however_the_file_names_its_columns(run, report):
+    header, _, body = PENGUINS.read_text().partition("\n")
+    unlabelled = "".join(f"{line.partition(',')[2]}\n" for line in body.splitlines())
+    named, *others = (
+        rows_of(run("predict", "cli", "-", "--explain", "2", stdin=text))
+        for text in (f"{header}\n{body}", f"{header.upper()}\n{body}", unlabelled)
+    )
+    assert others == [named, named] and list(named[0]) == ["prediction", "reason_1", "reason_2"]
+    column, cell = re.fullmatch(r"(\w+) = (\S+)  [+-][\d.]+", named[0]["reason_1"]).groups()
+    assert rows_of(PENGUINS.read_text())[0][column] == cell
+
+
 def test_every_command_answers_in_words_and_in_json(run, report, tmp_path):
     dataset = json.loads(run("datasets", "upload", PENGUINS, "--kind", "year=category", "--json"))
     assert dataset["columns"][-1]["kind"] == "category"
@@ -85,6 +98,8 @@ def test_every_command_answers_in_words_and_in_json(run, report, tmp_path):
         ("describe", "cli-all", "--neurons"): "relu",
         ("evaluate", "cli-all", PENGUINS): "accuracy",
         ("predict", "cli-all", PENGUINS): "Gentoo",
+        ("compare", "cli-all@1", "cli@1", PENGUINS): "cli@1",
+        ("drift", "cli-all@1", PENGUINS): "bill_length_mm",
     }.items():
         assert expected in run(*words)
         assert expected in json.dumps(json.loads(run(*words, "--json")))
@@ -133,6 +148,47 @@ def test_an_error_is_one_line(spawn, words, status, cause):
     stdout, stderr = (process := spawn(*words)).communicate()
     assert (process.returncode, stdout, stderr.count("\n")) == (status, "", 1)
     assert cause in stderr
+
+
+def test_the_advice_of_an_error_can_be_pasted_and_touches_only_its_column(spawn, run, tmp_path):
+    file = tmp_path / "days.csv"
+    file.write_text("it's = day,code,n\n01/02/2024,c,1\n03/04/2024,a,2\n05/06/2024,b,4\n")
+    advice = spawn("datasets", "upload", file).communicate()[1].partition("; pass ")[2]
+    assert advice.split()[0] in ("--day-first", "--month-first")
+    missing = ["--missing", "it's \\= day=05/06/2024", "--missing", "1=a"]
+    day, code, _ = json.loads(run("datasets", "upload", file, advice.split()[0], *missing, "--json"))[
+        "columns"
+    ]
+    assert (day["kind"], day["missing"]) == ("date", 1)
+    assert "a" not in code["levels"] and "b" in code["levels"]
+
+
+def test_a_warning_follows_a_version_and_a_new_target_is_pointed_out(spawn, run, tmp_path):
+    rows = "".join(f"{n % 7 + 0.5},{'ab'[n % 2]},{'yn'[n % 2]}\n" for n in range(300))
+    (file := tmp_path / "leak.csv").write_text(f"x,copy,y\n{rows}")
+    assert "warning: " in run("train", file, "--target", "y", "--model", "cli-leak")
+    assert "'copy'" in run("models", "get", "cli-leak").partition("warning: ")[2]
+    assert " warning" in run("models", "versions", "cli-leak")
+    other = spawn("train", file, "--target", "x", "--model", "cli-leak", *QUICK).communicate()[1]
+    assert (
+        "will answer the calls to cli-leak, but unlike cli-leak@1, it predicts 'x' in place of 'y'" in other
+    )
+    assert "'copy'" in spawn("models", "promote", "cli-leak@1").communicate()[1].rpartition("warning: ")[2]
+    for listed in (run("jobs", "list", "--model", "cli-leak"), run("models", "versions", "cli-leak")):
+        assert ["flattering" in line for line in listed.splitlines()[1:]] == [True, False]
+
+
+def test_a_search_lists_its_trials_within_their_ranges(run):
+    search = ["--trials", 3, "--range", "hidden=6/7,5", "--epochs", 3, "--members", 1]
+    job = json.loads(
+        run("train", PENGUINS, "--target", "species", "--model", "cli-search", *search, "--json")
+    )
+    trials = json.loads(run("jobs", "trials", job["name"], "--json"))
+    assert sorted(trial["number"] for trial in trials) == [1, 2, 3]
+    assert all(it["settings"]["hidden"] in ([6], [7, 5]) for it in trials if it["number"] > 1)
+    assert "log loss" in run("jobs", "trials", job["name"]) and "3 trials" in run(
+        "jobs", "watch", job["name"]
+    )
 
 
 def test_ctrl_c_detaches_and_training_goes_on(spawn, bp):

@@ -1,5 +1,6 @@
 """The dashboard over plain HTTP. tests/browser drives it in Chromium."""
 
+import csv
 import html
 import json
 import re
@@ -15,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backprop.text import percent
 from backpropd.core.access import Role, add_token
 from backpropd.dashboard.charts import thin
 from backpropd.dashboard.session import seal
@@ -64,7 +66,7 @@ def guarded(tmp_path_factory):
     """A server with a token for each role, a model, and small limits."""
     folder = tmp_path_factory.mktemp("guarded")
     tokens = {role: add_token(folder / "tokens", role, "") for role in Role if role}
-    limits = {"max_upload_bytes": 20_000, "max_stream_idle_seconds": 2}
+    limits = {"max_upload_bytes": 100_000, "max_stream_idle_seconds": 2}
     with Server(folder, workers=1, tokens_file=folder / "tokens", **limits) as server:
         server.tokens, server.tokens_file = tokens, folder / "tokens"
         with server.client(token=tokens[Role.ADMIN]) as bp:
@@ -119,7 +121,8 @@ def test_a_thinned_curve_keeps_its_ends_and_extremes(length, seed):
 def test_a_failed_job_shows_its_error(web, bp):
     job = bp.train(PENGUINS, "body_mass_g", model="lost", preset="plain", optimizer="sgd", learning_rate=1e6)
     wait_until(lambda: bp.jobs.get(job.name).state == "failed")
-    assert "diverged" in web.get(f"/jobs/{job.name}").text
+    page = web.get(f"/jobs/{job.name}").text
+    assert "diverged" in page and "Resume" not in page
     assert job.name in web.get("/jobs?state=failed").text
     assert job.name not in web.get("/jobs?state=succeeded").text
 
@@ -130,7 +133,82 @@ def test_a_version_outlives_its_job_and_dataset(web, bp):
     bp.datasets.delete(job.dataset)
     assert "a deleted dataset" in web.get(f"/jobs/{job.name}").text
     bp.jobs.delete(job.name)
-    assert "Predicted against actual" in web.get("/models/orphan/latest").text
+    page = web.get("/models/orphan/latest").text
+    assert "Predicted against actual" in page and job.name not in page
+
+
+def test_a_cancelled_job_offers_to_resume_only_while_its_table_is_there(web, bp):
+    job = bp.train(PENGUINS, "species", model="halted", epochs=5_000_000, patience=0).cancel()
+    assert "Resume" in web.get(f"/jobs/{job.name}").text
+    bp.datasets.delete(job.dataset)
+    assert "Resume" not in web.get(f"/jobs/{job.name}").text
+
+
+def test_every_list_says_which_rows_a_score_is_on(web, bp, job):
+    flattered = bp.train(PENGUINS, "species", model="shown-plain", preset="plain", epochs=2)
+    flattered.wait()
+    both = f"/jobs/compare?job={job.name}&job={flattered.name}"
+    for path in ("/jobs?model=shown-plain", both, "/models", "/models/shown-plain", "/models/shown-plain/1"):
+        assert "training rows, which flatter" in web.get(path).text, path
+    listed = web.get("/jobs?model=shown").text
+    assert "flatter" not in listed and f"on {job.evaluation.rows}" in listed
+    assert percent(job.evaluation.metrics.accuracy) in listed
+
+
+def test_a_table_that_would_break_a_models_callers_is_asked_about_first(web, bp, job):
+    def train(**form):
+        form = {"targets": "0", "model": "asked", "epochs": "1"} | form
+        answer = web.post(f"/datasets/{job.dataset}/train", data=form)
+        if answer.url.path.startswith("/jobs/"):
+            return bp.jobs.get(answer.url.path.rpartition("/")[2]).wait().name
+        return html.unescape(answer.text)
+
+    assert [train(), train(drop="1")] == ["asked@1", "asked@2"]
+    assert "Unlike asked@2, it needs 'island'" in train()
+    assert "predicts 'sex' in place of 'species'" in train(targets="6")
+    assert train(targets="6", replace="asked") == "asked@3"
+
+    bp.models.promote("asked@1")
+    assert "not been promoted yet" in web.post("/models/asked/3/promote", data={"alias": "prod"}).text
+    assert (
+        "name the alias"
+        in problems(web.post("/models/asked/2/promote", data={"alias": " "}))["alias"].lower()
+    )
+    assert bp.models.get("asked").aliases == {"prod": 1}
+    web.post("/models/asked/3/promote", data={"alias": "prod", "despite": "prod"})
+    assert bp.models.get("asked").aliases == {"prod": 3}
+
+
+def test_the_trace_starts_from_a_real_row_that_is_missed_and_prints_the_changes(web, bp):
+    rows = [{"x": n + 0.5, "y": "low" if n < 50 or n == 90 else "high"} for n in range(100)]
+    bp.train(rows, "y", model="missed", preset="plain", hidden=[4], epochs=100, learning_rate=0.02).wait()
+    assert re.findall(r'name="column\d" value="(.*?)"', web.get("/models/missed/1/trace").text) == [
+        "90.5",
+        "low",
+    ]
+    last = web.post("/models/missed/1/trace", data={"column0": "90.5", "column1": "low", "stage": "99"}).text
+    _, gradient, change = map(float, re.findall(r'<td class="figure">(.*?)</td>', last)[:3])
+    assert change and change == pytest.approx(-0.02 * gradient, rel=0.01)
+
+
+def test_a_file_is_scored_and_its_predictions_come_before_the_page(web, bp, job):
+    scored = web.post("/models/shown/1/score", content=PENGUINS.read_bytes()).text
+    assert percent(bp.evaluate("shown@1", PENGUINS).metrics.accuracy) in scored.partition('id="result"')[2]
+    answer = web.post("/models/shown/1/download?keep=island", content=PENGUINS.read_bytes())
+    table, _, page = answer.text.partition("\0")
+    rows = list(csv.DictReader(table.splitlines()))
+    assert [row["prediction"] for row in rows] == bp.predict("shown@1", PENGUINS).values.tolist()
+    assert rows[0]["island"] == "Torgersen" and "344 rows predicted by shown@1" in page
+    assert (
+        "isle"
+        in problems(web.post("/models/shown/1/download?keep=isle", content=PENGUINS.read_bytes()))["keep"]
+    )
+
+
+@pytest.mark.parametrize(("path", "status"), [("/jobs/", 200), ("/models/shown/", 200), ("/jobs/a/b", 404)])
+def test_an_address_near_a_pages_gets_a_page(web, job, path, status):
+    answer = web.get(path)
+    assert (answer.status_code, answer.headers["content-type"][:9]) == (status, "text/html")
 
 
 def test_a_live_networks_version_can_be_stepped_through(web, bp):
@@ -247,7 +325,14 @@ def test_only_our_own_pages_may_act_with_or_without_tokens(server, job, guarded,
 def test_each_page_needs_the_role_of_its_call(guarded, role):
     job, dataset = f"/jobs/{guarded.job.name}", f"/datasets/{guarded.job.dataset}"
     needs = {
-        Role.PREDICT: ["GET /", "GET /models", "GET /models/kept", "POST /models/kept/1/predict"],
+        Role.PREDICT: [
+            "GET /",
+            "GET /models",
+            "GET /models/kept",
+            "POST /models/kept/1/predict",
+            *("POST /models/kept/1/score", "POST /models/kept/1/download", "GET /compare", "POST /compare"),
+            *("GET /models/kept/1/drift", "POST /models/kept/1/drift"),
+        ],
         Role.TRAIN: [
             *("GET /jobs", "GET /jobs/compare", f"GET {job}", f"POST {job}/cancel", f"POST {job}/resume"),
             *("GET /datasets", "POST /datasets", f"GET {dataset}", f"POST {dataset}/train"),
@@ -263,7 +348,9 @@ def test_each_page_needs_the_role_of_its_call(guarded, role):
 
     version = web.get("/models/kept/1").text
     assert ("Confusion matrix" in version) == (role >= Role.PREDICT)
-    assert ("<svg" in version) == ('value="4202"' in version) == (role >= Role.TRAIN)  # weights, and a mean
+    assert (
+        ('class="picture' in version) == ('value="4202"' in version) == (role >= Role.TRAIN)
+    )  # weights, and a mean
     assert ("Promote" in version) == (role >= Role.ADMIN)
 
 
@@ -320,7 +407,7 @@ def test_uploads_keep_to_the_limits(guarded):
         yield b"a,b\n"
         time.sleep(3)
 
-    web, table = signed_in(guarded, guarded.tokens[Role.TRAIN]), b"a,b\n" + b"1,2\n" * 6000
+    web, table = signed_in(guarded, guarded.tokens[Role.TRAIN]), b"a,b\n" + b"1,2\n" * 30_000
     for content in (table, iter([table])):  # with a length, and without
         assert "--max-upload-bytes" in problems(web.post("/datasets", content=content))["file"]
     assert "--max-stream-idle-seconds" in problems(web.post("/datasets", content=stalling()))["file"]

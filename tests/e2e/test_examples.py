@@ -40,7 +40,10 @@ def follow(python, page):
         if language == "python":
             printed.append(python("-c", code))
         else:
-            printed += [python("-m", "backprop.cli", *shlex.split(line)[1:]) for line in code.splitlines()]
+            for program, *words in map(shlex.split, code.splitlines()):
+                printed.append(
+                    python(*words) if program == "python" else python("-m", "backprop.cli", *words)
+                )
     return "".join(printed)
 
 
@@ -72,3 +75,12 @@ def test_the_page_on_backpropagation_shows_the_real_trace_and_picture(python):
 @pytest.mark.parametrize("page", ["sdk.md", "command.md"])
 def test_the_manual_runs_as_written(python, page):
     assert "Adelie" in follow(python, page)
+
+
+def test_a_churn_table_goes_from_training_to_a_threshold_reasons_and_monitoring(python):
+    printed = follow(python, "churn.md")
+    assert "average precision" in printed and "← its own" in printed
+    assert re.search(r"^C2-\d+,Yes,.*Contract = Month-to-month  \+0\.\d\d", printed, re.M)
+    assert re.findall(r"(\d) of 5 columns drifted", printed) == ["0", "1"]
+    assert re.search(r"^MonthlyCharges .* drifted", printed, re.M)
+    assert 0.7 < float(re.search(r"^found (\S+) of those who left", printed, re.M)[1]) < 0.9

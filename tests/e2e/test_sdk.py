@@ -37,6 +37,13 @@ def test_predictions_are_the_users_own_labels(bp, labels):
     assert answer.values.tolist() == [labels[best] for best in answer.probabilities.argmax(axis=1)]
 
 
+def test_classes_that_are_numbers_also_give_their_expected_value(bp, pets):
+    stars = np.array([1, 2, 10])[np.digitize(X[:, 0], [-0.5, 0.5])]
+    answer = bp.predict(bp.train(X, stars, model="sdk-stars", task="classification", **QUICK).wait(), X)
+    np.testing.assert_allclose(answer.expected, answer.probabilities @ [1, 2, 10], rtol=1e-5)
+    assert bp.predict(pets, FRAME).expected is None
+
+
 def test_several_targets_come_back_side_by_side(bp):
     y = np.c_[X[:, 0] * 2, X[:, 1] - 1]
     version = bp.train(X, y, model="sdk-several", **QUICK).wait()
@@ -81,6 +88,35 @@ def test_weights_and_validation_rows_may_be_arrays(bp):
     evaluation = bp.train(np.r_[X, X], flipped, model="sdk-weights", **options).wait().evaluation
     assert evaluation.row_count == 50
     assert evaluation.metrics.accuracy > 0.95
+
+
+def test_a_validation_file_is_read_as_the_training_file_was(bp):
+    def table(amounts):
+        return io.StringIO("x;y\n" + "".join(f"{x:.3f};{2 * x:.3f}\n".replace(".", ",") for x in amounts))
+
+    # Alone, "1,250" would be over a thousand. The training file's "0,250" shows what the comma is.
+    training, validation = np.linspace(0, 3, 200), np.linspace(1, 3, 20)
+    version = bp.train(table(training), "y", model="sdk-style", validation=table(validation), **QUICK).wait()
+    assert version.evaluation.metrics.rmse < 0.5
+
+
+def test_an_error_offers_keywords_and_a_stream_counts_all_its_rows(bp, pets):
+    with pytest.raises(backprop.InvalidArgument, match="day_first=True") as refusal:
+        bp.datasets.upload(io.StringIO("day,n\n01/02/2024,1\n03/04/2024,2\n"))
+    assert "day_first" not in refusal.value.message and "--" not in str(refusal.value)
+    rows = pd.DataFrame({"x": np.zeros(50_000), "colour": ["green"] * 15_000 + ["red"] * 34_999 + ["green"]})
+    [finding] = bp.predict(pets, rows).findings
+    assert "15,001" in finding.message
+
+
+def test_a_serious_finding_is_a_warning_at_the_callers_line(bp):
+    job = bp.train(
+        pd.concat([FRAME.assign(copy=FRAME["pet"], x=X[:, n]) for n in (1, 2)]), "pet", model="sdk-leak"
+    )
+    with pytest.warns(backprop.ModelWarning, match="sdk-leak@1: .*'copy'") as caught:
+        version = job.wait()
+    assert caught[0].filename == __file__
+    assert len(caught) == sum(finding.serious for finding in version.findings)
 
 
 def test_a_refused_job_names_the_field_and_leaves_no_dataset(bp):

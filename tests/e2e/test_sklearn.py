@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from backprop.sklearn import BackpropClassifier, BackpropRegressor
+from backpropd.core.access import Role, add_token
 
 X = np.random.default_rng(0).normal(size=(120, 3))
 PETS = np.where(X[:, 0] > 0, "dog", "cat")
@@ -40,6 +41,56 @@ def test_a_frame_with_categories_and_gaps_needs_no_preparation(quick):
     assert cross_val_score(BackpropClassifier(**quick), frame, PETS, cv=2).min() == 1
 
 
+@pytest.mark.filterwarnings("error::UserWarning:sklearn")
+def test_a_second_fit_on_a_frame_does_not_warn_about_its_names(quick):
+    estimator = BackpropRegressor(**quick)
+    for names in ("abc", "xyz"):
+        estimator.fit(pd.DataFrame(X, columns=list(names)), X[:, 0])
+        assert estimator.feature_names_in_.tolist() == list(names)
+
+
+def test_a_train_token_leaves_no_model_behind_and_survives_a_tidied_server(
+    start_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("BACKPROP_TOKEN", add_token(tmp_path / "tokens", Role.TRAIN, ""))
+    server = start_server(tokens_file=tmp_path / "tokens")
+    fitted = BackpropClassifier(server=server.address, preset="plain", epochs=2).fit(X, PETS)
+    expected = fitted.predict_proba(X)
+    with server.client() as bp:
+        bp.models.delete(*bp.models.list())
+        np.testing.assert_array_equal(fitted.predict_proba(X), expected)
+        del fitted
+        gc.collect()
+        assert not bp.models.list()
+
+
+def test_a_threshold_an_interval_and_reasons_are_at_hand(server):
+    random = np.random.default_rng(1)
+    rows = random.normal(size=(600, 3))
+    noisy = rows[:, 0] + random.normal(size=600)
+    common = {"server": server.address, "epochs": 10, "random_state": 0}
+    classifier = BackpropClassifier(**common, positive="bad", optimize="threshold=0.1")
+    chance = classifier.fit(rows, np.where(noisy > 1, "bad", "good")).predict_proba(rows)[:, 0]
+    assert np.mean((classifier.predict(rows) == "bad") == (chance >= 0.1)) > 0.995
+    why = classifier.explain(rows[:20])
+    np.testing.assert_allclose(why.base + why.contributions.sum(axis=1), chance[:20], atol=1e-4)
+    lower, upper = BackpropRegressor(**common).fit(rows, noisy).predict_interval(rows, 0.8)
+    assert 0.7 < np.mean((lower <= noisy) & (noisy <= upper)) < 0.9
+
+
+def test_a_column_of_text_is_learnt_from(server):
+    random = np.random.default_rng(0)
+    is_good = random.random(500) < 0.5
+    fillers = random.choice(["the", "room", "was", "our", "stay", "food", "and", "very", "hotel"], (500, 8))
+    verdicts = np.where(is_good, "lovely", "filthy")
+    reviews = [
+        " ".join(random.permutation([*words, it])) for words, it in zip(fillers, verdicts, strict=True)
+    ]
+    frame = pd.DataFrame({"review": reviews})
+    fitted = BackpropClassifier(server=server.address, random_state=0).fit(frame[:400], is_good[:400])
+    assert fitted.score(frame[400:], is_good[400:]) > 0.9
+
+
 def test_a_saved_estimator_outlives_the_original(quick, tmp_path):
     fitted = BackpropClassifier(**quick).fit(X, PETS)
     expected = fitted.predict_proba(X)
@@ -49,7 +100,10 @@ def test_a_saved_estimator_outlives_the_original(quick, tmp_path):
     np.testing.assert_array_equal(joblib.load(tmp_path / "saved").predict_proba(X), expected)
 
 
-@pytest.mark.parametrize("labels", [PETS, np.where(PETS == "dog", 10, 9), np.where(PETS == "dog", "10", "9")])
+@pytest.mark.parametrize(
+    "labels",
+    [np.where(PETS == "dog", *pair) for pair in [("dog", "cat"), (10, 9), ("10", "9"), ("N/A", "n/a")]],
+)
 def test_a_named_model_serves_other_callers_the_same_labels(bp, quick, labels):
     fitted = BackpropClassifier(**quick, model="sklearn-named").fit(X, labels)
     assert fitted.score(X, labels) > 0.95

@@ -8,9 +8,10 @@ import click
 from backprop.cli import flags
 from backprop.cli.output import bold, facts, findings, moment, note, paragraphs, table
 from backprop.cli.progress import follow, status
-from backprop.cli.results import in_brief, loss_curve, scores
+from backprop.cli.results import in_brief, leaderboard, loss_curve, scores
 from backprop.cli.session import INTERRUPTED, answer, command_line, connect, shared_flags
 from backprop.remedies import advised, as_flag
+from backprop.specs import settings
 from backprop.text import counted, duration, number, printable, size
 
 if TYPE_CHECKING:
@@ -64,11 +65,7 @@ def get(name: str) -> None:
         "ended": moment(job.end_time),
         "resumed after epoch": ", ".join(map(str, job.resumed_epochs)),
     }
-    spec: dict[str, object] = {
-        option: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        for option, value in job.spec.to_dict().items()
-        if value not in (None, "", []) and option != "layers"
-    }
+    spec: dict[str, object] = {name: text.replace("\n", "  ") for name, text in settings(job.spec).items()}
     answer(job, lambda: paragraphs(f"{bold(job.name)}\n{facts(about)}", facts(spec), findings(job.findings)))
 
 
@@ -127,6 +124,18 @@ def checkpoints(name: str) -> None:
 @jobs.command()
 @click.argument("name", metavar="JOB")
 @shared_flags
+def trials(name: str) -> None:
+    """List what a search has tried, best first.
+
+    The best of many scores flatters itself. Judge the model by the score that `models get` shows.
+    """
+    found = connect().jobs.get(name).trials()
+    answer(found, lambda: leaderboard(found) or f"{printable(name)} has no trials.")
+
+
+@jobs.command()
+@click.argument("name", metavar="JOB")
+@shared_flags
 def delete(name: str) -> None:
     """Delete a job that has ended. The version that it published stays."""
     connect().jobs.delete(name)
@@ -144,12 +153,13 @@ def attach(job: "Job", file: str = "FILE") -> None:
         note(f"  Follow it:  {command_line('jobs', 'watch', job.name)}")
         note(f"  Cancel it:  {command_line('jobs', 'cancel', job.name)}")
         sys.exit(INTERRUPTED)
+    chosen = [it for it in job.trials() if it.weight] if job.progress and job.progress.trials else []
     answer(
         {**job.to_dict(), "evaluation": version.evaluation},
         lambda: (
             "\n"
             + paragraphs(
-                loss_curve(epochs),
+                leaderboard(chosen) or loss_curve(epochs),
                 scores(version.evaluation),
                 findings(job.findings),
                 f"{_outcome(job, version)}\nNext: {command_line('predict', version.name, file)}",
@@ -160,11 +170,15 @@ def attach(job: "Job", file: str = "FILE") -> None:
 
 def _outcome(job: "Job", version: "Version") -> str:
     parts = [f"{version.signature.task} task", counted(version.parameter_count, "parameter")]
-    if progress := job.progress:
+    if (progress := job.progress) and progress.trials:
+        parts.append(f"{counted(progress.trials, 'trial')} in {duration(progress.seconds)}")
+    elif progress:
         best = f" (best: {progress.best_epoch:,})" if progress.best_epoch else ""
         parts.append(f"{counted(progress.epoch, 'epoch')}{best} in {duration(progress.seconds)}")
     return f"Published {click.style(version.name, fg='green', bold=True)}: {', '.join(parts)}."
 
 
 def _epoch(job: "Job") -> str:
+    if job.progress and job.progress.trials:
+        return counted(job.progress.trials, "trial")
     return f"{job.progress.epoch:,}/{job.progress.epochs:,}" if job.progress else ""

@@ -28,29 +28,19 @@ from backprop.spreadsheet import Sheet
 @flags.flags_of(AnswerOptions)
 @flags.reading
 @shared_flags
-def predict(
-    model: str, file: str, keep: tuple[str, ...], probabilities: bool, reasons: int | None, **options: Any
-) -> None:
+def predict(model: str, file: str, probabilities: bool, reasons: int | None, **options: Any) -> None:
     """Predict for each row of a table, as CSV in the same order.
 
     MODEL is a name, name@version or name@alias. FILE may be - for stdin.
     """
     bp, data = connect(), data_of(file)
+    options["explain"] = bool(reasons)
     if wants_json():
-        print_json(bp.predict(model, data, keep=keep, explain=bool(reasons), **options))
+        print_json(bp.predict(model, data, **options))
         return
-    inputs: list[str] = []
-    if reasons:
-        served = bp.models.version(model)
-        model, inputs = served.name, [field.name for field in served.signature.inputs]
-    sheet = Sheet(inputs, keep, probabilities=probabilities, reasons=reasons or 0)
+    sheet = Sheet(probabilities=probabilities, reasons=reasons or 0)
     with ExitStack() as upload:
-        options |= {
-            "keep": sheet.keep,
-            "explain": bool(reasons),
-            "on_progress": upload.enter_context(uploading()),
-        }
-        for part in bp.predict_stream(model, data, **options):
+        for part in bp.predict_stream(model, data, on_progress=upload.enter_context(uploading()), **options):
             upload.close()
             click.echo(sheet.lines(part).encode(), nl=False)
     if sheet.findings:

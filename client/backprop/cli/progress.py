@@ -9,7 +9,9 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from backprop.cli.output import note
-from backprop.text import duration, number, size
+from backprop.cli.results import leaderboard
+from backprop.scores import LABELS, score_text
+from backprop.text import counted, duration, number, size
 
 if TYPE_CHECKING:
     from backprop.jobs import Job
@@ -26,7 +28,8 @@ class _Display:
         self._bar: Any = None
         self._lock = threading.Lock()
 
-    def show(self, share_done: float | None, words: str) -> None:
+    def show(self, share_done: float | None, words: str, below: str = "") -> None:
+        """`below` is more lines, which a log goes without."""
         with self._lock:
             if time.monotonic() < self._due:
                 return
@@ -36,7 +39,7 @@ class _Display:
                 return
             self._bar = bar = self._bar or _bar()
             bar.tasks[0].total = None if share_done is None else 1.0
-            bar.update(0, completed=share_done or 0.0, description=words)
+            bar.update(0, completed=share_done or 0.0, description=words, below=below)
             bar.start()
 
     def close(self) -> None:
@@ -50,10 +53,17 @@ def _bar() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
     from rich.table import Column
+    from rich.text import Text
+
+    class Bar(Progress):
+        def get_renderables(self) -> Iterator[Any]:
+            yield from super().get_renderables()
+            for below in filter(None, (task.fields.get("below") for task in self.tasks)):
+                yield Text.from_ansi(below, no_wrap=True, overflow="ellipsis")
 
     console = Console(stderr=True)
     console.width -= 3  # Room for the terminal's "^C", which would otherwise wrap and leave the bar behind.
-    bar = Progress(
+    bar = Bar(
         BarColumn(12, complete_style="cyan", pulse_style="cyan", table_column=Column(min_width=12)),
         TaskProgressColumn(table_column=Column(min_width=4)),
         TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
@@ -93,7 +103,8 @@ def follow(job: "Job") -> list[Any]:
             while len(kept) > 1000:
                 kept, stride = kept[::2], stride * 2
             is_training = job.connected and job.state == "running"
-            display.show(job.progress.fraction if is_training and job.progress else None, status(job))
+            share = job.progress.fraction if is_training and job.progress else None
+            display.show(share, status(job), leaderboard(job.progress.leaders if job.progress else []))
     return kept
 
 
@@ -102,7 +113,16 @@ def status(job: "Job") -> str:
         return "waiting for the server to come back"
     if job.state == "queued":
         return f"queued, number {job.queue_position} in line" if job.queue_position else "queued"
-    if not (progress := job.progress) or not progress.epochs:
+    if (progress := job.progress) and (progress.trials or progress.leaders):
+        parts = [counted(progress.trials, "trial"), progress.stage]
+        for best in progress.leaders[:1]:
+            if best.score is not None:
+                parts.append(
+                    f"best {LABELS.get(best.score_name, '')} {score_text(best.score_name, best.score)}"
+                )
+        parts.append(f"{duration(progress.seconds_left)} left" if job.state == "running" else "")
+        return " · ".join(filter(None, parts))
+    if not progress or not progress.epochs:
         return "starting" if job.state == "running" else ""
     if progress.stage and job.state == "running":
         return f"{progress.stage} · {duration(progress.seconds_left)} left"

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli.output import dim, paragraphs, table
-from backprop.scores import LABELS, headline, is_held_out, score_text, shown_metrics
-from backprop.text import number, percent, printable, shorten
+from backprop.scores import LABELS, headline, is_held_out, rows_scored, score_text, shown_metrics
+from backprop.specs import trial_settings
+from backprop.text import duration, number, percent, printable, shorten
 
 if TYPE_CHECKING:
-    from backprop.views import Evaluation, TargetEvaluation
+    from backprop.views import Evaluation, TargetEvaluation, Trial
 
 _MOST_CLASSES, _MOST_COLUMNS = 12, 8
 
@@ -37,6 +38,25 @@ def in_brief(evaluation: "Evaluation | None") -> str:
     return f"{LABELS[score.metric]} {score_text(score.metric, score.value)} on {rows}"
 
 
+def leaderboard(trials: Sequence["Trial"]) -> str:
+    """In the order given. A column that no trial has is left out."""
+    if not trials:
+        return ""
+    name = next((trial.score_name for trial in trials if trial.score_name), "")
+    columns = {
+        "trial": [str(it.number) for it in trials],
+        LABELS.get(name, "score"): [score_text(name, it.score) for it in trials],
+        "first look": [score_text(name, it.first_score) for it in trials],
+        "share": [percent(it.weight) if it.weight else "" for it in trials],
+        "time": [duration(it.seconds) for it in trials],
+        "state": ["" if it.state == "succeeded" else it.state for it in trials],
+        "settings": [": ".join(filter(None, [trial_settings(it), it.error])) for it in trials],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    numeric = [place for place, title in enumerate(columns) if title not in ("state", "settings")]
+    return table(list(columns), zip(*columns.values(), strict=True), right=numeric)
+
+
 def _metrics(evaluation: "Evaluation") -> str:
     several = evaluation.targets if 1 < len(evaluation.targets) <= _MOST_COLUMNS else []
     sides = [
@@ -51,7 +71,7 @@ def _metrics(evaluation: "Evaluation") -> str:
         [LABELS[name], *(score_text(name, getattr(side, name)) for _, side in sides)]
         for name in shown_metrics(evaluation)
     ]
-    header = [f"on {evaluation.row_count:,} {evaluation.rows}", *(title for title, _ in sides)]
+    header = [f"on {rows_scored(evaluation)}", *(title for title, _ in sides)]
     return table(header, rows, right=range(1, len(header)))
 
 

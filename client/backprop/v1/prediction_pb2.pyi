@@ -62,18 +62,20 @@ class Explanation(_message.Message):
     def __init__(self, columns: _Optional[_Iterable[str]] = ..., contributions: _Optional[_Union[_sample_pb2.Tensor, _Mapping]] = ..., base: _Optional[_Union[_sample_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("version", "task", "targets", "findings", "kept")
+    __slots__ = ("version", "task", "targets", "findings", "kept", "cells")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
     version: str
     task: _training_pb2.Task
     targets: _containers.RepeatedCompositeFieldContainer[TargetPrediction]
     findings: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Finding]
     kept: _containers.RepeatedCompositeFieldContainer[_sample_pb2.Series]
-    def __init__(self, version: _Optional[str] = ..., task: _Optional[_Union[_training_pb2.Task, str]] = ..., targets: _Optional[_Iterable[_Union[TargetPrediction, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., kept: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ...) -> None: ...
+    cells: _containers.RepeatedCompositeFieldContainer[_sample_pb2.Series]
+    def __init__(self, version: _Optional[str] = ..., task: _Optional[_Union[_training_pb2.Task, str]] = ..., targets: _Optional[_Iterable[_Union[TargetPrediction, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., kept: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ..., cells: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ...) -> None: ...
 
 class BatchPredictRequest(_message.Message):
     __slots__ = ("requests",)

@@ -9,8 +9,14 @@ from backpropd.core.answers import Answer
 
 def encode_answer(answer: Answer, readable: bool = False) -> pb.Prediction:
     signature = answer.source.model.signature
+    # The rows of a file that are explained bring their inputs' cells, after the columns that were named.
+    named = max(len(answer.kept) - len(signature.inputs), 0) if answer.reasons else len(answer.kept)
     reply = pb.Prediction(
-        version=answer.source.version, task=signature.task, findings=answer.findings, kept=answer.kept
+        version=answer.source.version,
+        task=signature.task,
+        findings=answer.findings,
+        kept=answer.kept[:named],
+        cells=answer.kept[named:],
     )
     for field, output, rule in zip(signature.targets, answer.outputs, answer.rules, strict=True):
         if output.ndim == 1:

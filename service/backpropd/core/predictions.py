@@ -10,8 +10,7 @@ from backprop.wire import Array, Cells
 from backpropd.config.faults import explain
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
-from backpropd.core.answers import PLAIN, Asks, answer, row_bytes
-from backpropd.core.answers import Answer as Answer
+from backpropd.core.answers import PLAIN, Answer, Asks, answer, row_bytes
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.monitor import Monitor, Sample, new_sample
@@ -116,7 +115,8 @@ class Predictions:
         if isinstance(first, bytes):
             sample = new_sample(source)  # its own, as a part of a sorted file is not like the whole
             async with self._uploads.receive(parts) as upload:
-                replies = replies_to(self._batches(source, upload, options, keep=keep), sample)
+                batches = self._batches(source, upload, options, keep=keep, keep_inputs=asks.explain)
+                replies = replies_to(batches, sample)
                 with self._threads.for_stream(upload.size) as in_turn:
                     while (next_reply := await in_turn(next, replies, None)) is not None:
                         yield next_reply
@@ -260,10 +260,17 @@ class Predictions:
         *,
         labelled: bool = False,
         keep: Sequence[str] = (),
+        keep_inputs: bool = False,
     ) -> Iterator[Batch]:
         if upload.file:
             yield from source.conformer.file(
-                upload.file, options, self._limits, upload.scratch, labelled=labelled, keep=keep
+                upload.file,
+                options,
+                self._limits,
+                upload.scratch,
+                labelled=labelled,
+                keep=keep,
+                keep_inputs=keep_inputs,
             )
             return
         first_row = 1

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from backpropd.core.access import Role
 from backpropd.core.service import Service
-from backpropd.dashboard import datasets, entrance, jobs, models
+from backpropd.dashboard import datasets, entrance, files, jobs, models, tracing
 from backpropd.dashboard.page import Page, Site
 
 
@@ -33,8 +33,18 @@ def dashboard_routes(service: Service) -> list[Route]:
         ("GET", "/models/{model}/{version}", Role.PREDICT, models.show_version),
         ("POST", "/models/{model}/{version}/predict", Role.PREDICT, models.predict),
         ("POST", "/models/{model}/{version}/promote", Role.ADMIN, models.promote),
-        ("GET", "/models/{model}/{version}/trace", Role.TRAIN, models.show_trace),
-        ("POST", "/models/{model}/{version}/trace", Role.TRAIN, models.trace),
+        ("GET", "/models/{model}/{version}/trace", Role.TRAIN, tracing.show_trace),
+        ("POST", "/models/{model}/{version}/trace", Role.TRAIN, tracing.trace),
+        ("POST", "/models/{model}/{version}/score", Role.PREDICT, files.score),
+        ("POST", "/models/{model}/{version}/download", Role.PREDICT, files.download),
+        ("GET", "/models/{model}/{version}/drift", Role.PREDICT, files.show_drift),
+        ("POST", "/models/{model}/{version}/drift", Role.PREDICT, files.measure_drift),
+        ("GET", "/compare", Role.PREDICT, files.show_versions),
+        ("POST", "/compare", Role.PREDICT, files.compare_versions),
+        *(
+            ("GET", f"/{top}/{{rest:path}}", Role.PREDICT, entrance.astray)
+            for top in ("datasets", "jobs", "models")
+        ),
     ]
     site = Site(service)
     return [

@@ -53,8 +53,8 @@ def overlay(jobs: Sequence[pb.Job], histories: Sequence[Array]) -> dict[str, Cha
 
 
 def standing(job: pb.Job, history: Array) -> Standing:
-    """The scores of the epoch that a job published or, until it has, of its latest."""
-    is_best = bool(job.version and job.progress.best_epoch)
+    """The scores of a job's best epoch so far or, if no rows choose one, of its latest."""
+    is_best = bool(job.progress.best_epoch)
     rows = history[history[:, _EPOCH] == job.progress.best_epoch] if is_best else history[-1:]
     scores = rows[0, _TRAINING:].tolist() if len(rows) else [math.nan] * 3
     training, validation, metric = (None if math.isnan(score) else score for score in scores)
@@ -62,7 +62,28 @@ def standing(job: pb.Job, history: Array) -> Standing:
 
 
 def scatter(target: TargetEvaluation) -> Chart:
-    return {"actual": target.actual, "predicted": target.predicted}
+    return {"kind": "scatter", "actual": target.actual, "predicted": target.predicted}
+
+
+def calibration(target: TargetEvaluation) -> Chart:
+    bins = target.calibration
+    return {
+        "kind": "calibration",
+        "predicted": [it.predicted for it in bins],
+        "actual": [it.actual for it in bins],
+    }
+
+
+def backtest(target: TargetEvaluation) -> Chart:
+    """What happened and what was forecast: the mean of each date's rows."""
+    times, places, counts = np.unique(target.times, return_inverse=True, return_counts=True)
+    actual, forecast = (np.bincount(places, values) / counts for values in (target.actual, target.predicted))
+    return {
+        "kind": "backtest",
+        "times": (1000 * times).tolist(),
+        "actual": actual.tolist(),
+        "predicted": forecast.tolist(),
+    }
 
 
 def thin(values: Array) -> Array:
@@ -87,7 +108,7 @@ def _curves(lines: Sequence[Chart], marks: Sequence[Chart]) -> Chart:
     values = [value for line in lines for value in line["y"]]
     is_steep = bool(values) and 0 < _LOGARITHMIC_RANGE * min(values) < max(values)
     drawn = [line for line in lines if line["y"]]
-    return {"lines": drawn, "marks": marks, "scale": "log" if is_steep else "linear"}
+    return {"kind": "curves", "lines": drawn, "marks": marks, "scale": "log" if is_steep else "linear"}
 
 
 def _drawn(**charts: Chart) -> dict[str, Chart]:

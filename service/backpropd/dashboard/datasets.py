@@ -1,22 +1,25 @@
 """From a dropped file to a job."""
 
-import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator
 from typing import Any
+from urllib.parse import urlencode
 
+from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
+from backprop import succession
 from backprop import v1 as pb
-from backprop.errors import DeadlineExceeded, InvalidArgument
-from backprop.options import read_options, training_spec
+from backprop.errors import InvalidArgument
+from backprop.options import training_spec
+from backprop.specs import settings
 from backprop.views import View
-from backpropd.config.limits import flag_of
 from backpropd.dashboard import options
-from backpropd.dashboard.page import Visit, go_to
+from backpropd.dashboard.page import Visit, go_to, if_present
+from backpropd.dashboard.uploads import dropped_file, whole
 
 _COLUMNS_A_PAGE = 120
+_SOURCES = ("start_from", "validation_dataset")
 
 
 async def list_datasets(visit: Visit) -> Response:
@@ -25,69 +28,79 @@ async def list_datasets(visit: Visit) -> Response:
 
 
 async def upload(visit: Visit) -> Response:
-    """The body is the file, and the form is in the query, so that the file streams to disk."""
-    site, limits = visit.site, visit.service.limits
-    form = visit.form = visit.request.query_params
     visit.show_errors_in("upload.html")
-    # A browser reads no reply until it has sent everything, so of too large a file it sends only the size.
-    size = max(_whole(form.get("size", "")), _whole(visit.request.headers.get("content-length", "")))
-    limits.check("upload_bytes", size, "bytes in the upload")
-    reading = read_options(await visit.work(options.parse, form, options.READING))
-    limits.check("streams", site.open_uploads + 1, "open streams")
-    site.open_uploads += 1
-    try:
-        dataset = await visit.service.datasets.upload(_chunks(visit), form.get("name", ""), reading)
-    finally:
-        site.open_uploads -= 1
-    return go_to(f"/datasets/{dataset.name}")
+    with dropped_file(visit) as (chunks, reading):
+        dataset = await visit.service.datasets.upload(chunks, visit.form.get("name", ""), reading)
+    # The next page offers to read the file again, starting from these.
+    used = urlencode([(name, line) for name in options.READING for line in options.lines(visit.form, name)])
+    return go_to(f"/datasets/{dataset.name}?{used}".removesuffix("?"))
 
 
 async def show_dataset(visit: Visit) -> Response:
     dataset = await visit.service.datasets.get(visit.request.path_params["dataset"])
+    if like := visit.request.query_params.get("like"):
+        visit.form = await visit.work(_form_of, await visit.service.jobs.get(like), dataset)
     return await visit.show("dataset.html", **_dataset_page(visit, dataset))
 
 
 async def train(visit: Visit) -> Response:
     form = await visit.read_form()
     dataset = await visit.service.datasets.get(visit.request.path_params["dataset"])
-    visit.show_errors_in("dataset.html", **_dataset_page(visit, dataset))
-    chosen = await visit.work(options.parse, form, options.TRAINING)
-    for field in ("targets", "drop"):
-        chosen[field] = [_column_at(dataset, place, field) for place in form.getlist(field) if place]
-    job = pb.Job(dataset=dataset.name, model=form.get("model", "").strip(), spec=training_spec(chosen))
+    page = _dataset_page(visit, dataset)
+    if "turn" in form:  # Other columns are shown through the form, so that it keeps what was chosen.
+        return await visit.show("dataset.html", **page)
+    visit.show_errors_in("dataset.html", **page)
+    job = await visit.work(_job_of, form, dataset)
+    if form.get("replace") != job.model and (change := await _harm_to_callers(visit, job, dataset)):
+        return await visit.show("dataset.html", **page, change=change)
     # A double click makes one job, but the same page with other settings makes another.
     request_id = f"{form['nonce']} {job}" if form.get("nonce") else ""
-    return go_to(f"/jobs/{(await visit.service.jobs.create(job, request_id)).name}")
-
-
-async def _chunks(visit: Visit) -> AsyncIterator[bytes]:
-    seconds, stream = visit.service.limits.stream_idle_seconds, visit.request.stream()
-    try:
-        while chunk := await asyncio.wait_for(anext(stream, b""), seconds):
-            yield chunk
-    except TimeoutError:
-        limit = flag_of("stream_idle_seconds")
-        raise DeadlineExceeded(f"the upload was idle for {seconds} s, which is the limit ({limit})") from None
+    return go_to(f"/jobs/{(await visit.service.jobs.create(job, request_id, visit.caller)).name}")
 
 
 def _dataset_page(visit: Visit, dataset: pb.Dataset) -> dict[str, Any]:
-    first = min(_whole(visit.request.query_params.get("from", "")), len(dataset.columns) - 1)
     stem = re.sub(r"[^a-z0-9]+", "-", dataset.display_name.partition(".")[0].lower())
     return {
         "dataset": View(dataset),
-        "first": first,
+        "first": min(whole(visit.form.get("turn", visit.form.get("from", ""))), len(dataset.columns) - 1),
         "columns_a_page": _COLUMNS_A_PAGE,
         "suggested_name": stem[:63].strip("-"),
         "nonce": secrets.token_hex(8),
     }
 
 
+def _job_of(form: QueryParams, dataset: pb.Dataset) -> pb.Job:
+    chosen = options.parse(form, options.TRAINING)
+    for field in ("targets", "drop"):
+        chosen[field] = [_column_at(dataset, place, field) for place in form.getlist(field) if place]
+    for field in options.COLUMNS:
+        chosen[field] = _column_at(dataset, form[field], field) if form.get(field) else None
+    names: dict[str, Any] = {field: form.get(field, "").strip() for field in ("model", *_SOURCES)}
+    return pb.Job(dataset=dataset.name, spec=training_spec(chosen), **names)
+
+
+def _form_of(job: pb.Job, dataset: pb.Dataset) -> QueryParams:
+    """The form as it would have been filled in to ask for this job."""
+    spec = job.requested_spec  # Jobs of release 0.1.0 have none, and keep only their columns.
+    places = {column.name: str(place) for place, column in enumerate(dataset.columns)}
+    columns = {"targets": job.spec.targets, "drop": job.spec.drop}
+    columns |= {field: [getattr(spec, field)] for field in options.COLUMNS}  # type: ignore[misc]
+    fields = [(field, places.get(name, name)) for field, names in columns.items() for name in names]
+    fields += [(name, text) for name, text in settings(View(spec)).items() if name not in columns]
+    return QueryParams([*fields, *((field, getattr(job, field)) for field in ("model", *_SOURCES))])
+
+
+async def _harm_to_callers(visit: Visit, job: pb.Job, dataset: pb.Dataset) -> str:
+    """How the job differs from the model that has its name, if calls to that would fail or change meaning."""
+    if not job.spec.targets or not (served := await if_present(visit.service.models.get_version(job.model))):
+        return ""
+    old = View(served)
+    new = succession.of_job(View(dataset), job.spec, old)
+    return succession.differences(old, new) if succession.breaks_callers(old, new) else ""
+
+
 def _column_at(dataset: pb.Dataset, place: str, field: str) -> str:
     """Forms name columns by their place, since a browser may alter the line breaks in a name."""
-    if str(_whole(place)) != place or int(place) >= len(dataset.columns):
+    if str(whole(place)) != place or int(place) >= len(dataset.columns):
         raise InvalidArgument(f"the table has no column at place {place[:80]!r}", field)
     return dataset.columns[int(place)].name
-
-
-def _whole(text: str) -> int:
-    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0

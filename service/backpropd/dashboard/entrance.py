@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from urllib.parse import quote
 
 from starlette.responses import Response
 
@@ -16,6 +17,14 @@ _SIGN_IN_BYTES = 4096
 
 async def home(visit: Visit) -> Response:
     return go_to("/jobs" if visit.role >= Role.TRAIN else "/models")
+
+
+async def astray(visit: Visit) -> Response:
+    """An address near a page's gets a page too, and not the API's JSON."""
+    path = quote(visit.request.scope["path"])
+    if path.endswith("/"):
+        return go_to(_own_path(f"{path.rstrip('/')}?{visit.request.url.query}".removesuffix("?")))
+    raise NotFound("there is no such page")
 
 
 async def ask_for_token(visit: Visit) -> Response:

@@ -1,18 +1,17 @@
 """Jobs: the list, one job's curves, and several laid over each other."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from starlette.responses import Response
 
 from backprop import v1 as pb
 from backprop.enums import enum_names
-from backprop.errors import InvalidArgument, NotFound
+from backprop.errors import InvalidArgument
 from backprop.options import build
+from backprop.specs import settings
 from backprop.views import View
-from backpropd.dashboard import charts
-from backpropd.dashboard.options import settings
-from backpropd.dashboard.page import Visit, go_to
+from backpropd.dashboard import charts, options
+from backpropd.dashboard.page import Visit, go_to, if_present
 
 MOST_COMPARED = 8  # colours that can be told apart
 
@@ -30,11 +29,18 @@ async def list_jobs(visit: Visit) -> Response:
 
 async def show_job(visit: Visit) -> Response:
     job = await visit.service.jobs.get(visit.request.path_params["job"])
-    history, dataset = await visit.service.jobs.history(job.name), await dataset_of(visit, job)
+    history = await visit.service.jobs.history(job.name)
+    dataset = await if_present(visit.service.datasets.get(job.dataset))
+    version = await if_present(visit.service.models.get_version(job.version)) if job.version else None
+    is_search = job.spec.HasField("budget") or job.spec.HasField("trials")
+    trials = await visit.service.jobs.trials(job.name) if is_search else []
     return await visit.show(
         "job.html",
         job=View(job),
         dataset=dataset and View(dataset),
+        version=version and View(version),
+        trials=[View(trial) for trial in trials],
+        can_resume=await _can_resume(visit, job),
         charts=await visit.work(charts.job_charts, job, history),
         standing=await visit.work(charts.standing, job, history),
     )
@@ -64,15 +70,19 @@ async def resume(visit: Visit) -> Response:
     return go_to(f"/jobs/{(await visit.service.jobs.resume(visit.request.path_params['job'])).name}")
 
 
-async def dataset_of(visit: Visit, job: pb.Job) -> pb.Dataset | None:
-    """None if it has been deleted."""
-    with suppress(NotFound):
-        return await visit.service.datasets.get(job.dataset)
-    return None
-
-
 def _differing(jobs: Sequence[View]) -> dict[str, list[str]]:
     sources = ("dataset", "validation_dataset", "start_from")
     each = [{name: getattr(job, name) for name in sources} | settings(job.spec) for job in jobs]
-    rows = {name: [one.get(name, "") for one in each] for one in each for name in one}
-    return {name: values for name, values in rows.items() if len(set(values)) > 1}
+    return options.differing(each)
+
+
+async def _can_resume(visit: Visit, job: pb.Job) -> bool:
+    """Not if it would fail in the same way again, or what it trains on has been deleted."""
+    if job.state not in (pb.JOB_STATE_CANCELLED, pb.JOB_STATE_FAILED) or not job.resumable:
+        return False
+    for name in filter(None, (job.dataset, job.validation_dataset)):
+        if not await if_present(visit.service.datasets.get(name)):
+            return False
+    return "@" not in job.start_from or bool(
+        await if_present(visit.service.models.get_version(job.start_from))
+    )

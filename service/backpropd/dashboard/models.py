@@ -1,33 +1,20 @@
-"""Models: judging a version, trying it, releasing it, and following a sample through it."""
+"""Models: judging a version, trying it on a row, and releasing it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-import orjson
 from starlette.responses import Response
 
+from backprop import succession
 from backprop import v1 as pb
-from backprop.errors import DataLoss, NotFound, ResourceExhausted
-from backprop.picture import MOST_TRACED_LAYERS, MOST_TRACED_NEURONS, draw_network, draw_trace, stages
+from backprop.errors import DataLoss, InvalidArgument, NotFound, ResourceExhausted
+from backprop.picture import MOST_TRACED_LAYERS, MOST_TRACED_NEURONS, draw_network
 from backprop.views import View
-from backprop.wire import Cells
 from backpropd.core.access import Role
-from backpropd.core.predictions import Answer
-from backpropd.dashboard import row
-from backpropd.dashboard.jobs import dataset_of
-from backpropd.dashboard.page import Visit, go_to
+from backpropd.dashboard import outcomes, row
+from backpropd.dashboard.page import Visit, go_to, if_present
 
-_MOST_LABELS = 6
-
-
-class Outcome(NamedTuple):
-    """The answer for one target: a number, or the likeliest labels with their probabilities."""
-
-    target: str
-    value: float | None
-    labels: Sequence[tuple[str, float]]
+MOST_COMPARED = 8
 
 
 async def list_models(visit: Visit) -> Response:
@@ -45,61 +32,54 @@ async def show_model(visit: Visit) -> Response:
     model = await visit.service.models.get(visit.request.path_params["model"])
     request = pb.ListVersionsRequest(model=model.name, page_token=visit.request.query_params.get("page", ""))
     page = await visit.service.models.list_versions(request)
-    return await visit.show("model.html", model=View(model), page=View(page))
+    return await visit.show("model.html", model=View(model), page=View(page), most=MOST_COMPARED)
 
 
 async def show_version(visit: Visit) -> Response:
-    return await visit.show("version.html", **await _version_page(visit, await _version(visit)))
+    return await visit.show("version.html", **await version_page(visit, await version_of(visit)))
 
 
 async def predict(visit: Visit) -> Response:
-    form, version, predictions = await visit.read_form(), await _version(visit), visit.service.predictions
+    form, version = await visit.read_form(), await version_of(visit)
     entries = await visit.work(row.typed, version.signature.inputs, form)
-    page = await _version_page(visit, version) | {"entries": entries}
+    page = await version_page(visit, version) | {"entries": entries, "acted": "try"}
     visit.show_errors_in("version.html", **page)
-    cells = Cells(records=[await visit.work(row.record, entries)])
-    answer = await predictions.predict(await predictions.load(version.name), cells, lambda answer: answer)
-    return await visit.show("version.html", **page, outcomes=_outcomes(answer), notes=answer.findings)
+    return await visit.show("version.html", **page, tried=await outcomes.of_row(visit, version, entries))
 
 
 async def promote(visit: Visit) -> Response:
-    form, version = await visit.read_form(), await _version(visit)
-    back = f"/models/{version.model}"
-    if "alias" in form:  # the version's own page asks for one, and the list of versions does not
-        back += f"/{version.number}"
-        visit.show_errors_in("version.html", **await _version_page(visit, version))
-    await visit.service.models.promote(version.name, form.get("alias", "").strip())
-    return go_to(back)
+    form, version = await visit.read_form(), await version_of(visit)
+    page = await version_page(visit, version) | {"acted": "release"}
+    visit.show_errors_in("version.html", **page)
+    if not (alias := form.get("alias", "").strip()):
+        raise InvalidArgument("name the alias, such as prod", "alias")
+    if form.get("despite") != alias and (doubts := await _doubts(visit, version, alias)):
+        return await visit.show("version.html", **page, doubts=doubts)
+    await visit.service.models.promote(version.name, alias)
+    return go_to(f"/models/{version.model}" + ("" if "listed" in form else f"/{version.number}"))
 
 
-async def show_trace(visit: Visit) -> Response:
-    version = await _version(visit)
-    fields = [*version.signature.inputs, *version.signature.targets]
-    entries = [
-        # Without a training table there are no means, and a step needs its targets.
-        entry._replace(text=entry.text or "0") if entry.field.kind == pb.COLUMN_KIND_NUMBER else entry
-        for entry in await _typical_row(visit, version, fields)
-    ]
-    return await _trace_page(visit, version, entries, 0)
-
-
-async def trace(visit: Visit) -> Response:
-    form, version = await visit.read_form(), await _version(visit)
-    entries = await visit.work(row.typed, [*version.signature.inputs, *version.signature.targets], form)
-    stage = form.get("stage", "")
-    return await _trace_page(visit, version, entries, int(stage[:3]) if stage.isdecimal() else 0)
-
-
-async def _version(visit: Visit) -> pb.Version:
+async def version_of(visit: Visit) -> pb.Version:
     path = visit.request.path_params
     return await visit.service.models.get_version(f"{path['model']}@{path['version']}")
 
 
-async def _version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
-    page = {
+async def origin_of(visit: Visit, version: pb.Version) -> tuple[pb.Job | None, pb.Dataset | None]:
+    """The job and the table that it came from, unless they are deleted or not for this visitor to see."""
+    if not version.job or visit.role < Role.TRAIN:
+        return None, None
+    job = await if_present(visit.service.jobs.get(version.job))
+    return job, await if_present(visit.service.datasets.get(job.dataset)) if job else None
+
+
+async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
+    job, dataset = await origin_of(visit, version)
+    page: dict[str, Any] = {
         "version": View(version),
         "model": View(await visit.service.models.get(version.model)),
-        "entries": await _typical_row(visit, version, version.signature.inputs),
+        "has_job": job is not None,
+        "entries": await visit.work(row.typical, version.signature.inputs, dataset),
+        "acted": "",
     }
     if visit.role >= Role.TRAIN:
         try:
@@ -115,33 +95,14 @@ async def _version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
     return page
 
 
-async def _typical_row(visit: Visit, version: pb.Version, fields: Sequence[pb.Field]) -> list[row.Entry]:
-    dataset = None
-    if version.job and visit.role >= Role.TRAIN:  # only those who may see the table learn its means
-        with suppress(NotFound):
-            dataset = await dataset_of(visit, await visit.service.jobs.get(version.job))
-    return await visit.work(row.typical, fields, dataset)
-
-
-async def _trace_page(visit: Visit, version: pb.Version, entries: list[row.Entry], stage: int) -> Response:
-    page = {"version": View(version), "entries": entries}
-    visit.show_errors_in("trace.html", **page)
-    rows = pb.Rows(records_json=orjson.dumps([row.record(entries)]))
-    step = await visit.service.learning.trace(pb.TraceStepRequest(model=version.name, row=rows))
-    captions = stages(step)
-    stage = min(stage, len(captions) - 1)
-    picture = await visit.work(draw_trace, step, stage)
-    return await visit.show("trace.html", **page, picture=picture, captions=captions, stage=stage)
-
-
-def _outcomes(answer: Answer) -> list[Outcome]:
-    outcomes = []
-    for field, [output] in zip(answer.source.model.signature.targets, answer.outputs, strict=True):
-        if output.ndim:
-            likeliest = np.argsort(-output, kind="stable")[:_MOST_LABELS]
-            outcomes.append(
-                Outcome(field.name, None, [(field.levels[i], float(output[i])) for i in likeliest])
-            )
-        else:
-            outcomes.append(Outcome(field.name, float(output), []))
-    return outcomes
+async def _doubts(visit: Visit, version: pb.Version, alias: str) -> list[str]:
+    """What to know before the alias is pointed at this version."""
+    doubts = [finding.message for finding in version.findings if finding.serious]
+    name = version.model if alias == "prod" else f"{version.model}@{alias}"
+    replaced, columns = (
+        await if_present(visit.service.models.get_version(name)),
+        succession.of_version(version),
+    )
+    if replaced and succession.breaks_callers(replaced, columns):
+        doubts.append(succession.differences(replaced, columns))
+    return doubts

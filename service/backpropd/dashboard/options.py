@@ -1,20 +1,47 @@
 """The options in the forms: the SDK's own keywords, typed as for the command."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from starlette.datastructures import QueryParams
 
 from backprop import v1 as pb
-from backprop.errors import InvalidArgument
-from backprop.keywords import OPTIONS, FileOptions, NetworkOptions, options_of
-from backprop.text import number
-from backprop.views import View
+from backprop.enums import enum_names
+from backprop.errors import BackpropError, InvalidArgument
+from backprop.keywords import (
+    COLUMN,
+    NAME,
+    OPTIONS,
+    SWITCH,
+    About,
+    AnswerOptions,
+    FileOptions,
+    NetworkOptions,
+    Option,
+    options_of,
+)
+from backprop.remedies import Remedy, as_texts
 
+FIELDS = OPTIONS | {
+    name: Option(name, about)
+    for name, about in {
+        "weight": About(COLUMN, "The column that holds each row's weight."),
+        "start_from": About(NAME, "A version or checkpoint to train on from."),
+        "validation_dataset": About(NAME, "A stored dataset to score on, in place of held-out rows."),
+    }.items()
+}
 READING = tuple(options_of(FileOptions))
+ANSWERING = tuple(options_of(AnswerOptions))
 TRAINING = tuple(options_of(NetworkOptions))
 # These say what is wanted of the model. The others say how it learns, and are seldom needed.
-COMMON = ("task", "time", "group", "split", "folds", "preset", "time_limit", "seed")
+COMMON = (
+    *("task", "positive", "optimize", "budget"),
+    *("time", "group", "split", "folds"),
+    *("weight", "start_from", "validation_dataset", "trials"),
+)
+RARE = tuple(name for name in TRAINING if name not in COMMON)
+COLUMNS = tuple(name for name, option in FIELDS.items() if option.about.syntax is COLUMN)
+KINDS = tuple(kind for kind in enum_names(pb.ColumnKind.DESCRIPTOR).values() if kind != "dropped")
 
 
 def parse(form: QueryParams, names: Iterable[str]) -> dict[str, Any]:
@@ -33,18 +60,34 @@ def lines(form: QueryParams, name: str) -> list[str]:
     return [line.strip() for text in form.getlist(name) for line in text.splitlines() if line.strip()]
 
 
-def settings(spec: View | None) -> dict[str, str]:
-    """The options that a spec sets, in words."""
-    fields = pb.TrainingSpec.DESCRIPTOR.fields_by_name if spec else {}
-    values = {name: getattr(spec, name) for name in fields if name != "layers"}
-    if values.pop("no_hidden", False):
-        values["hidden"] = "none"
-    return {name: _in_words(value) for name, value in values.items() if value not in (None, "", [])}
+def choices(option: Option, typed: str = "") -> Sequence[str]:
+    """A job that was submitted elsewhere may have one that the form does not offer."""
+    offered = ("yes", "no") if option.about.syntax is SWITCH else option.choices
+    return [*dict.fromkeys(filter(None, [*offered, typed]))] if offered else []
 
 
-def _in_words(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return number(value, 6).replace(",", "") if isinstance(value, float) else str(value)
+def at_fault(problem: BackpropError | None) -> str:
+    return problem.field.rpartition(".")[2] if problem else ""
+
+
+def advised(problem: BackpropError | None) -> set[str]:
+    return {remedy.option for remedy in problem.remedies} if problem else set()
+
+
+def need_showing(names: Iterable[str], form: QueryParams, problem: BackpropError | None) -> bool:
+    marked = {at_fault(problem), *advised(problem)}
+    return any(name in marked or lines(form, name) for name in names)
+
+
+def to_type(remedy: Remedy) -> str:
+    """What a remedy puts in its field."""
+    option, texts = FIELDS.get(remedy.option), as_texts(remedy)
+    if texts and option and option.about.syntax is SWITCH:
+        return "yes" if SWITCH.parse(texts) else "no"
+    return "\n".join(texts)
+
+
+def differing(each: Sequence[dict[str, str]]) -> dict[str, list[str]]:
+    """The settings that are not the same in all."""
+    rows = {name: [one.get(name, "") for one in each] for one in each for name in one}
+    return {name: values for name, values in rows.items() if len(set(values)) > 1}

@@ -1,15 +1,16 @@
 """What happens around every page: who is asking, from where, and how the answer is rendered."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from starlette.datastructures import QueryParams
+from starlette.datastructures import URL, QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from backprop.errors import BackpropError, PermissionDenied, Unauthenticated
+from backprop.errors import BackpropError, InvalidArgument, NotFound, PermissionDenied, Unauthenticated
 from backpropd.api.http.endpoint import Endpoint, read_body
 from backpropd.core.access import Role, bearer_token
 from backpropd.core.calls import Calls
@@ -18,7 +19,9 @@ from backpropd.core.threads import Pool
 from backpropd.dashboard import session
 from backpropd.dashboard.snippets import Snippets
 
-_HEADERS = {
+T = TypeVar("T")
+
+HEADERS = {
     # Plotly writes style elements. They can load nothing from elsewhere, and no inline script runs.
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -45,7 +48,7 @@ class Visit:
     def __init__(self, site: Site, request: Request) -> None:
         self.site, self.service, self.work = site, site.service, site.work
         self.request = request
-        self.role = Role.ANYONE
+        self.role, self.caller = Role.ANYONE, ""
         self.form = QueryParams()
         self._form_page: tuple[str, dict[str, Any]] | None = None
 
@@ -74,7 +77,7 @@ class _Rendered(HTMLResponse):
     """A template, filled in off the event loop."""
 
     def __init__(self, visit: Visit, template: str, values: dict[str, Any], status: int = 200) -> None:
-        super().__init__(status_code=status, headers=_HEADERS)
+        super().__init__(status_code=status, headers=HEADERS)
         self._visit, self._template, self._values = visit, template, values
 
     async def fill(self) -> None:
@@ -106,6 +109,13 @@ def go_to(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
+async def if_present(lookup: Awaitable[T]) -> T | None:
+    """None for what has been deleted, or could never have had that name."""
+    with suppress(NotFound, InvalidArgument):
+        return await lookup
+    return None
+
+
 class Page(Endpoint):
     """A route of the dashboard. Only the dashboard's own pages may ask for an action."""
 
@@ -121,7 +131,8 @@ class Page(Endpoint):
     def authorize(self, request: Request) -> None:
         access = self.service.access
         token = bearer_token(request.headers.get("authorization", "")) or session.token_of(request, access)
-        self._visit(request).role = access.role_of(token)
+        visit = self._visit(request)
+        visit.role, visit.caller = access.role_of(token), access.caller_of(token)
         access.require(self.role, token)
         if self._is_action:
             _require_own_page(request)
@@ -130,7 +141,9 @@ class Page(Endpoint):
         visit = self._visit(request)
         if not isinstance(error, Unauthenticated) or self.role == Role.ANYONE:
             return visit.refusal(error)
-        wanted = "/" if self._is_action else f"{request.url.path}?{request.url.query}".removesuffix("?")
+        # After an action, the visitor goes back to the page that asked for it.
+        url = URL(request.headers.get("referer", "/")) if self._is_action else request.url
+        wanted = f"{url.path}?{url.query}".removesuffix("?")
         page = _Rendered(visit, "sign_in.html", {"wanted": wanted}, error.http_status)
         page.headers["www-authenticate"] = "Bearer"
         if request.headers.get("sec-fetch-site") == "cross-site":

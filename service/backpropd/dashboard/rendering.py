@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from backprop import keywords, remedies, scores, text
+from backprop import reasons, scores, specs, text
 from backprop.picture import MOST_TRACED_NEURONS
 from backprop.views import View
 from backpropd.core.access import Role
@@ -82,9 +82,11 @@ _environment.globals |= {
     "asset": assets.address,
     "options": options,
     "row": row,
+    "backtest": charts.backtest,
+    "calibration": charts.calibration,
+    "explained": reasons.explained,
     "scatter": charts.scatter,
-    "keywords": keywords,
-    "remedies": remedies,
     "scores": scores,
-    "settings": options.settings,
+    "settings": specs.settings,
+    "trial_settings": specs.trial_settings,
 }

@@ -10,8 +10,8 @@ from starlette.datastructures import QueryParams
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError
-from backpropd.tables.frame import NUMBER_KINDS
-from backpropd.tables.parse.spelling import quoted
+from backprop.text import quoted, value_text
+from backpropd.tables.frame import NUMBER_KINDS, Frame, coded_texts, has_codes, has_numbers
 
 
 class Entry(NamedTuple):
@@ -23,6 +23,10 @@ class Entry(NamedTuple):
     @property
     def key(self) -> str:
         return f"column{self.field.position}"
+
+    @property
+    def is_prose(self) -> bool:
+        return self.field.kind == pb.COLUMN_KIND_TEXT
 
     @property
     def value(self) -> Any:
@@ -37,6 +41,13 @@ def typical(fields: Sequence[pb.Field], dataset: pb.Dataset | None) -> list[Entr
     """A row to start from: the training table's means and commonest categories, as far as they are known."""
     columns = {column.name: column for column in dataset.columns} if dataset else {}
     return [Entry(field, _typical(field, columns.get(field.name, pb.Column()))) for field in fields]
+
+
+def of_frame(fields: Sequence[pb.Field], frame: Frame) -> list[list[Entry]]:
+    """A stored table's rows, as they would be typed."""
+    stored = {field.name: field for field in frame.fields}
+    columns = [[Entry(field, text) for text in _texts(stored[field.name], frame)] for field in fields]
+    return [list(entries) for entries in zip(*columns, strict=True)]
 
 
 def typed(fields: Sequence[pb.Field], form: QueryParams) -> list[Entry]:
@@ -64,3 +75,23 @@ def _typical(field: pb.Field, column: pb.Column) -> str:
         return str(round(column.mean)) if is_whole else f"{column.mean:.4g}"
     date, _, time = str(np.datetime64(round(column.mean), "s")).partition("T")
     return date if field.kind == pb.COLUMN_KIND_DATE else time
+
+
+def _texts(field: pb.Field, frame: Frame) -> list[str]:
+    words = [""] * frame.row_count
+    if has_codes(field) or field.name in frame.texts:
+        coded = (
+            (frame.codes[:, frame.code_slots[field.name]], coded_texts(field)) if has_codes(field) else None
+        )
+        codes, levels = coded or frame.texts[field.name]
+        words = [levels[code] if code >= 0 else "" for code in codes.tolist()]
+    if not has_numbers(field):
+        return words
+    pairs = zip(frame.values(field.name), words, strict=True)
+    return [word if np.isnan(value) else f"{_written(value, field)} {word}".strip() for value, word in pairs]
+
+
+def _written(value: Any, field: pb.Field) -> str:
+    if field.kind == pb.COLUMN_KIND_NUMBER:
+        return str(value).removesuffix(".0")
+    return value_text(float(value), "date" if field.kind == pb.COLUMN_KIND_DATE else "time")

@@ -29,16 +29,19 @@ class Snippets:
         is_https = self._has_tls or request.headers.get("x-forwarded-proto") == "https"
         self._http = f"{'https' if is_https else 'http'}://{request.url.netloc}"
 
-    def predict(self, version: str, record: dict[str, Any]) -> dict[str, str]:
+    def predict(self, version: str, record: dict[str, Any], asked: dict[str, float]) -> dict[str, str]:
         rows = {"records": [record]}
         curl = [f"curl {shlex.quote(f'{self._http}/v1/models/{version}/predict')}", *self._credentials("--")]
-        curl += ["-H 'content-type: application/json'", f"-d {_json_word(rows)}"]
+        curl += ["-H 'content-type: application/json'", f"-d {_json_word(rows | asked)}"]
         grpcurl = ["grpcurl" if self._has_tls else "grpcurl -plaintext", *self._credentials("-")]
-        grpcurl.append(f"-d {_json_word({'model': version, 'rows': rows})}")
+        grpcurl.append(f"-d {_json_word({'model': version, 'rows': rows} | asked)}")
         grpcurl.append(f"{shlex.quote(str(self._grpc))} backprop.v1.PredictionService/Predict")
         cells = "".join(f"    {name!r}: {value!r},\n" for name, value in record.items())
         row = f"row = {{\n{cells}}}" if len(record) <= _MOST_LINES else f"row = {record!r}"
-        python = self._python(f"print(bp.predict({version!r}, [row]).values)", f"{row}\n")
+        keywords = "".join(f", {name}={value!r}" for name, value in asked.items())
+        shown = "answer.values, answer.lower, answer.upper" if "interval" in asked else "answer.values"
+        call = f"answer = bp.predict({version!r}, [row]{keywords})\n    print({shown})"
+        python = self._python(call, f"{row}\n")
         return {"curl": " \\\n  ".join(curl), "Python": python, "grpcurl": " \\\n  ".join(grpcurl)}
 
     def train(self) -> dict[str, str]:

@@ -122,8 +122,12 @@ class Conformer:
         *,
         labelled: bool = False,
         keep: Sequence[str] = (),
+        keep_inputs: bool = False,
     ) -> Iterator[Batch]:
-        """One row for each data row, in order. What the reader left out is told with the last batch."""
+        """One row for each data row, in order. What the reader left out is told with the last batch.
+
+        With `keep_inputs`, each input's cells follow those that `keep` names.
+        """
         check_decimal(options)
         table = open_file(path, keeping_totals(options, self._fields), limits, scratch, self._names)
         if isinstance(table, Cells):
@@ -136,6 +140,7 @@ class Conformer:
             picked = self._matcher.by_position(len(table.names), labelled, "data", table.blank_tail)
         names = numbered_apart(header_names(table.names))
         kept = [find_column(names, name, "keep") for name in keep]
+        kept += picked[: len(self._inputs)] if keep_inputs else []
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)
         readers: list[FieldReader] = []

@@ -2,16 +2,15 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-const main = document.getElementById("main");
-const offline = document.getElementById("offline");
+const byId = (id) => document.getElementById(id);
+const [main, offline] = [byId("main"), byId("offline")];
 
 // Makes `node` look like `wanted` while keeping focus, selections, ticks and what was typed.
-function patch(node, wanted, spared) {
+function patch(node, wanted) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
-  if (node === spared) return;
   if (node.dataset.chart) return node.setAttribute("data-chart", wanted.dataset.chart);
   for (const name of node.getAttributeNames()) {
     if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
@@ -30,7 +29,7 @@ function patch(node, wanted, spared) {
       continue;
     }
     while (next !== old) next = discard(next);
-    patch(old, child, spared);
+    patch(old, child);
     next = old.nextSibling;
   }
   while (next) next = discard(next);
@@ -42,19 +41,30 @@ function discard(node) {
   return next;
 }
 
-function show(page, id, spared) {
-  const part = page.getElementById(id);
-  if (!part || id === "main") document.title = page.title;
-  patch(part ? document.getElementById(id) : main, part ?? page.getElementById("main"), spared);
+// `ids` are the parts to take from `page`. One that lacks them, such as the sign-in page, is taken whole.
+function show(page, ids) {
+  const parts = ids.split(" ").map((id) => [byId(id), page.getElementById(id)]);
+  const fits = parts.flat().every(Boolean);
+  if (!fits || ids === "main") document.title = page.title;
+  for (const [part, wanted] of fits ? parts : [[main, page.getElementById("main")]]) patch(part, wanted);
   settle();
 }
 
+// Brings up to date what follows from the state of the controls.
 function settle() {
-  const compare = document.getElementById("compare");
+  const [compare, file] = [byId("compare"), byId("file")];
   if (compare) {
-    const ticked = new FormData(compare).getAll("job").length;
+    const ticked = [...new FormData(compare)].length;
     compare.querySelector("button").disabled = ticked < 2 || ticked > compare.dataset.most;
   }
+  if (byId("pending")) {
+    const isPending = all(".columns select").some((kind) => kind.value);
+    byId("pending").hidden = !isPending;
+    byId("train").querySelector("button").disabled = isPending;
+  }
+  if (file) byId("file-name").textContent = file.files[0]?.name ?? "";
+  byId("try")?.classList.toggle("stale", fieldsOf(byId("row")).toString() !== answeredRow);
+  for (const list of all("[data-fills]")) list.selectedIndex = -1; // so that any choice is a change
   drawCharts();
 }
 
@@ -64,12 +74,13 @@ let formsSent = 0;
 
 async function refresh() {
   const [began, sent] = [performance.now(), formsSent];
-  if (main.hasAttribute("data-live") && !document.hidden && !document.querySelector("form[aria-busy]")) {
+  const isLive = () => main.hasAttribute("data-live") && !document.querySelector("form[aria-busy]");
+  if ((isLive() || !offline.hidden) && !document.hidden) {
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(30_000) });
       const page = parse(await response.text());
       offline.hidden = response.status < 500;
-      if (offline.hidden && sent === formsSent) show(page, "main", document.getElementById("upload"));
+      if (offline.hidden && isLive() && sent === formsSent) show(page, "main");
     } catch {
       offline.hidden = false;
     }
@@ -77,70 +88,123 @@ async function refresh() {
   setTimeout(refresh, Math.max(700, Math.min(4 * (performance.now() - began), 10_000)));
 }
 
+// Someone who has begun on the welcome page's form keeps it, whatever jobs appear.
+for (const type of ["focusin", "pointerdown", "change"]) {
+  document.addEventListener(type, ({ target }) => target.closest("#upload") && main.removeAttribute("data-live"));
+}
+
 // Forms
 
+const fieldsOf = (form, submitter) => new URLSearchParams(new FormData(form, submitter));
+const underWay = new WeakMap();
+let answeredRow = byId("row") && fieldsOf(byId("row")).toString();
+
 function send(form, submitter) {
-  const [fields, file] = [new URLSearchParams(new FormData(form, submitter)), form.elements.file?.files[0]];
+  const [fields, file] = [fieldsOf(form, submitter), form.elements.file?.files[0]];
+  const address = new URL(submitter?.getAttribute("formaction") ?? form.action, location);
+  const { into, reveals } = { ...form.dataset, ...submitter?.dataset };
   const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
+  const earlier = underWay.get(form);
+  underWay.set(form, request);
+  earlier?.abort();
   request.onloadend = async () => {
+    if (underWay.get(form) !== request) return;
     form.removeAttribute("aria-busy");
     if (file && !request.status && !(await file.slice(0, 1).text().then(() => true, () => false))) {
       form.elements.file.value = ""; // a browser will not read a file that changed after it was chosen
+      settle();
       return form.reportValidity();
     }
-    const page = parse(request.responseText);
+    const [page, table] = contents(request);
     offline.hidden = Boolean(page.getElementById("main"));
     if (!offline.hidden) return;
-    const [arrived, asked] = [new URL(request.responseURL), new URL(form.action)];
-    if (![asked.pathname, location.pathname].includes(arrived.pathname)) return location.assign(arrived);
-    show(page, form.dataset.into);
-    document.querySelector("[aria-invalid]")?.focus();
-    if (form.dataset.into === "try" && request.status === 200) {
-      document.getElementById("answer").scrollIntoView({ block: "nearest" });
+    const arrived = new URL(request.responseURL);
+    if (![address.pathname, location.pathname].includes(arrived.pathname)) {
+      return file ? carry(file, page, arrived) : location.assign(arrived);
     }
+    if (form.id === "row") answeredRow = fields.toString();
+    show(page, into);
+    const download = table && document.querySelector("[data-download]")?.dataset.download;
+    if (download) save(table, download);
+    document.querySelector("[aria-invalid]")?.focus();
+    if (request.status === 200) byId(reveals)?.scrollIntoView({ block: submitter?.name === "turn" ? "start" : "nearest" });
   };
   formsSent += 1;
   form.setAttribute("aria-busy", "true");
-  if (!file) {
-    request.open("POST", form.action);
-    return request.send(fields);
+  if (file) {
+    const bar = form.querySelector("progress");
+    request.upload.onprogress = ({ loaded, total }) =>
+      loaded < total ? (bar.value = loaded / total) : bar.removeAttribute("value");
+    for (const [name, value] of [...fields, ["name", file.name], ["size", file.size]]) {
+      if (value !== "") address.searchParams.append(name, value);
+    }
+    sentFile = identity(file);
   }
-  const bar = form.querySelector("progress");
-  request.upload.onprogress = ({ loaded, total }) =>
-    loaded < total ? (bar.value = loaded / total) : bar.removeAttribute("value");
-  fields.set("name", file.name);
-  fields.set("size", file.size);
-  request.open("POST", `${form.action}?${fields}`);
-  request.send(file.size > form.dataset.mostBytes ? null : file);
+  request.open("POST", address);
+  request.responseType = "arraybuffer";
+  request.send(!file ? fields : file.size > form.dataset.mostBytes ? null : file);
+}
+
+// A download is the table, a zero byte, and the page.
+function contents(request) {
+  const bytes = new Uint8Array(request.response ?? 0);
+  const end = request.getResponseHeader("content-type") === "application/octet-stream" ? bytes.indexOf(0) : -1;
+  return [parse(new TextDecoder().decode(bytes.subarray(end + 1))), end >= 0 && bytes.subarray(0, end)];
+}
+
+function save(table, download) {
+  // Excel takes a CSV file for UTF-8 only if it begins with this mark.
+  const href = URL.createObjectURL(new Blob(["\ufeff", table], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href, download }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.dataset.into) return;
   event.preventDefault();
-  if (form.hasAttribute("aria-busy") || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  send(form, event.submitter);
+  if (form.hasAttribute("aria-busy") && !form.hasAttribute("data-repeatable")) return;
+  if (!form.dataset.confirm || confirm(form.dataset.confirm)) send(form, event.submitter);
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.files?.length) target.form.requestSubmit();
+// The first click of two may already have put another control under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("a, button") && !event.target.closest("[data-repeatable]")) {
+    event.preventDefault();
+  }
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (target.dataset.fills) byId(target.dataset.fills).value = target.value;
+  if (target.id === "slider") {
+    const steps = all("[data-threshold]");
+    steps.forEach((step, place) => (step.hidden = place !== target.valueAsNumber));
+    for (const field of all("[name=threshold]")) field.value = steps[target.value].dataset.threshold;
+  }
+  if (target.closest("#sample")) target.form.elements.origin.value = "";
   settle();
 });
 
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
-    const input = document.getElementById("file");
-    if (!input || !event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    input.parentNode.classList.toggle("over", type === "dragover");
-    if (type !== "drop") return;
-    input.files = event.dataTransfer.files;
-    input.form.requestSubmit();
-  });
+function reveal(control) {
+  for (let fold = control; (fold = fold.parentNode.closest("details")); ) fold.open = true;
 }
 
+document.addEventListener("invalid", ({ target }) => reveal(target), true);
+
+// A remedy fills in its field. Columns are chosen by their place, and offered by their name.
+document.addEventListener("click", ({ target }) => {
+  const remedy = target.closest("[data-sets]");
+  const field = remedy && byId(remedy.dataset.sets);
+  if (!field) return;
+  const { value } = [...(field.options ?? [])].find((option) => option.text === remedy.value) ?? remedy;
+  const kept = field.matches("textarea") ? field.value.split("\n") : [];
+  if (value) field.value = [...new Set([...kept, ...value.split("\n")])].filter(Boolean).join("\n");
+  field.closest(".field").classList.add("marked");
+  reveal(field);
+  field.focus();
+});
+
 document.addEventListener("click", async ({ target }) => {
-  if (target.type === "file") target.value = ""; // or choosing the same file, now mended, would be no change
   if (!target.matches("[data-copy]")) return;
   const sample = target.parentNode.querySelector("label:has(:checked) + pre");
   if (!navigator.clipboard) return getSelection().selectAllChildren(sample); // over plain HTTP
@@ -150,9 +214,64 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.altKey || event.metaKey || event.target.matches("input, select, .scroll")) return;
-  all("[data-key]").find((button) => button.dataset.key === event.key)?.click();
+  if (event.altKey || event.metaKey || event.shiftKey || event.target.matches("input, select, textarea")) return;
+  const button = all("[data-key]").find((button) => button.dataset.key === event.key);
+  if (button) event.preventDefault();
+  button?.click();
 });
+
+// Files
+
+const identity = (file) => [file.name, file.size, file.lastModified].join();
+let sentFile;
+
+// Reading options belong to one file, and would misread another.
+function choose({ files: [file], form }) {
+  const isAnother = sentFile ? sentFile !== identity(file) : ![file.name, ""].includes(form.dataset.file);
+  if (isAnother) for (const field of all("[data-reading] :is(input, select, textarea)")) field.value = "";
+  main.removeAttribute("data-live");
+  if (!form.hasAttribute("data-waits")) return form.requestSubmit();
+  byId("result")?.remove();
+}
+
+// Goes to the page of an upload with the file still in hand, so that it can be read again in another way.
+function carry(file, page, address) {
+  history.pushState(null, "", address);
+  addEventListener("popstate", () => location.pathname !== address.pathname && location.reload());
+  main.replaceChildren();
+  patch(document.querySelector(".top"), page.querySelector(".top"));
+  show(page, "main");
+  const transfer = new DataTransfer();
+  transfer.items.add(file);
+  if (byId("file")) byId("file").files = transfer.files;
+  scrollTo(0, 0);
+  settle();
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.files?.length) choose(target);
+  settle();
+});
+
+document.addEventListener("click", ({ target }) => {
+  if (target.type !== "file") return;
+  target.value = ""; // or choosing the same file, now mended, would be no change
+  settle();
+});
+
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    const input = byId("file");
+    if (!input || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    input.parentNode.classList.toggle("over", type === "dragover");
+    if (type !== "drop") return;
+    input.files = event.dataTransfer.files;
+    reveal(input);
+    input.parentNode.scrollIntoView({ block: "nearest" });
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+  });
+}
 
 // Charts
 
@@ -171,7 +290,7 @@ async function drawCharts() {
     if (drawn.get(element) === look) continue;
     drawn.set(element, look);
     const chart = JSON.parse(element.dataset.chart);
-    const [traces, layout] = chart.lines ? curves(chart) : scatter(chart);
+    const [traces, layout] = { curves, scatter, backtest, calibration }[chart.kind](chart);
     const size = { width: element.clientWidth, height: element.clientHeight };
     Plotly.react(element, traces, { ...frame(), ...size, ...layout }, { displayModeBar: false });
   }
@@ -245,6 +364,23 @@ function scatter({ actual, predicted }) {
   };
   const exact = { x: ends, y: ends, mode: "lines", hoverinfo: "skip", line: { color: colour("muted"), width: 1 } };
   return [[exact, points], { xaxis: axis("actual"), yaxis: axis("predicted") }];
+}
+
+function calibration({ actual, predicted }) {
+  const [[exact, points]] = scatter({ actual, predicted });
+  const hovertemplate = "predicted %{x:.1%}<br>came true %{y:.1%}<extra></extra>";
+  const line = { ...points, x: predicted, y: actual, mode: "lines+markers", hovertemplate };
+  const percent = { tickformat: ".2~%" };
+  return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("came true", percent) }];
+}
+
+function backtest({ times, actual, predicted }) {
+  const line = (name, y, series) => ({
+    ...{ name, x: times, y, mode: times.length > 12 ? "lines" : "lines+markers", hovertemplate: "%{y:,.5~g}" },
+    line: { color: colour(series), width: 1.5 },
+  });
+  const layout = { hovermode: "x unified", xaxis: axis("", { type: "date", showgrid: false }), yaxis: axis("") };
+  return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], layout];
 }
 
 dark.addEventListener("change", drawCharts);

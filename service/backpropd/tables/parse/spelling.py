@@ -4,8 +4,6 @@ import math
 import re
 import unicodedata
 
-from backprop.text import quoted as quoted
-
 PADDING = " \t\r\n\v\f\0\x1a"
 _INVISIBLE = str.maketrans(dict.fromkeys("\xa0\u2007\u2009\u202f", " ") | dict.fromkeys("\ufeff\u200b"))
 

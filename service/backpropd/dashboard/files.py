@@ -1,0 +1,108 @@
+"""Versions on a dropped file: their scores, predictions and drift, and one set against another."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from starlette.responses import Response, StreamingResponse
+
+from backprop import v1 as pb
+from backprop.errors import BackpropError, FailedPrecondition, InvalidArgument
+from backprop.prediction import Prediction
+from backprop.specs import settings
+from backprop.spreadsheet import Sheet
+from backprop.views import View
+from backpropd.api.answers import encode_answer
+from backpropd.core.answers import Answer
+from backpropd.dashboard import options
+from backpropd.dashboard.models import MOST_COMPARED, version_of, version_page
+from backpropd.dashboard.outcomes import asks_of
+from backpropd.dashboard.page import HEADERS, Visit
+from backpropd.dashboard.uploads import dropped_file, whole
+
+
+async def score(visit: Visit) -> Response:
+    version = await version_of(visit)
+    page = await _file_page(visit, version)
+    with dropped_file(visit) as (chunks, reading):
+        scored = await visit.service.predictions.evaluate(version.name, chunks, reading)
+    return await visit.show("version.html", **page, scored=View(scored))
+
+
+async def download(visit: Visit) -> Response:
+    """The CSV, a zero byte, and then the page that says how it went, which is not known before."""
+    version = await version_of(visit)
+    page, form = await _file_page(visit, version), visit.request.query_params
+    sheet = Sheet(probabilities=True, reasons=whole(form.get("reasons", "")))
+
+    def lines(answer: Answer) -> bytes:
+        return sheet.lines(Prediction([encode_answer(answer)])).encode()
+
+    async def body(first: bytes, rest: AsyncGenerator[bytes, None]) -> AsyncIterator[bytes]:
+        try:
+            async with aclosing(rest):
+                yield first
+                async for part in rest:
+                    yield part
+            outcome: dict[str, Any] = {"sheet": sheet}
+        except BackpropError as error:
+            outcome = {"problem": error}
+        yield b"\0" + (await visit.show("version.html", **page, **outcome)).body
+
+    with dropped_file(visit) as (chunks, reading):
+        asks = asks_of(options.parse(form, options.ANSWERING) | {"explain": bool(sheet.reasons)})
+        keep = options.lines(form, "keep")
+        parts = visit.service.predictions.stream(version.name, chunks, reading, keep, lines, asks)
+        return StreamingResponse(
+            body(await anext(parts, b""), parts), 200, HEADERS, "application/octet-stream"
+        )
+
+
+async def show_drift(visit: Visit) -> Response:
+    version = await version_of(visit)
+    try:
+        drift = await visit.service.predictions.drift(version.name, None, pb.ReadOptions())
+    except FailedPrecondition as error:
+        return await visit.show("drift.html", version=View(version), drift=None, lack=error)
+    return await visit.show("drift.html", version=View(version), drift=View(drift))
+
+
+async def measure_drift(visit: Visit) -> Response:
+    version = await version_of(visit)
+    visit.show_errors_in("drift.html", version=View(version), drift=None)
+    with dropped_file(visit) as (chunks, reading):
+        drift = await visit.service.predictions.drift(version.name, chunks, reading)
+    return await visit.show("drift.html", version=View(version), drift=View(drift))
+
+
+async def show_versions(visit: Visit) -> Response:
+    return await visit.show("versions.html", **await _versions_page(visit))
+
+
+async def compare_versions(visit: Visit) -> Response:
+    page = await _versions_page(visit)
+    visit.show_errors_in("versions.html", **page)
+    with dropped_file(visit) as (chunks, reading):
+        names = [version.name for version in page["versions"]]
+        comparison = await visit.service.predictions.compare(names, chunks, reading)
+    return await visit.show("versions.html", **page, comparison=View(comparison))
+
+
+async def _file_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
+    page = await version_page(visit, version) | {"acted": "upload"}
+    visit.show_errors_in("version.html", **page)
+    return page
+
+
+async def _versions_page(visit: Visit) -> dict[str, Any]:
+    names = list(dict.fromkeys(visit.request.query_params.getlist("version")))
+    if not 2 <= len(names) <= MOST_COMPARED:
+        raise InvalidArgument(
+            f"choose 2 to {MOST_COMPARED} versions to compare, not {len(names):,}", "version"
+        )
+    found = [await visit.service.models.get_version(name) for name in names]
+    versions = [
+        View(version) for version in sorted(found, key=lambda version: (version.model, version.number))
+    ]
+    each = await visit.work(lambda: [settings(version.spec) for version in versions])
+    return {"versions": versions, "differing": options.differing(each)}
