@@ -1,6 +1,9 @@
 """Versions on the same rows: a real difference is told, and noise is not."""
 
+from collections import Counter
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -40,6 +43,24 @@ def test_the_interval_of_a_mean_is_that_of_a_paired_t_test(bp, rows, tolerance):
     expected = stats.ttest_rel(second, first).confidence_interval()
     [mae] = [each for each in bp.compare(names, table).differences if each.metric == "mae"]
     assert mae.upper - mae.lower == pytest.approx(expected.high - expected.low, rel=tolerance)
+
+
+def test_each_metrics_interval_holds_the_true_difference_about_95_times_in_100(bp):
+    chance = np.random.default_rng(0)
+    table = pd.DataFrame(chance.normal(size=(12_500, 3)), columns=list("abc"))
+    table["y"] = np.where(table["a"] + 0.7 * chance.logistic(size=len(table)) > 1.2, "bad", "good")
+    for start, options in ((0, {}), (250, {"optimize": "f1"}), (0, {"positive": "good"})):
+        bp.train(table[start : start + 250], "y", model="c-loans", **options).wait()
+    names, table, held = ["c-loans@1", "c-loans@2"], table[500:], Counter()
+    truth = {each.metric: each.difference for each in bp.compare(names, table).differences}
+    for start in range(0, len(table), 300):
+        for each in bp.compare(names, table[start : start + 300]).differences:
+            held[each.metric] += each.lower <= truth[each.metric] <= each.upper
+    assert min(held.values()) >= 33, held
+    assert 0.9 < held.total() / (40 * len(truth)) < 0.995
+
+    of_other_classes = {each.metric for each in bp.compare(["c-loans@1", "c-loans@3"], table).differences}
+    assert truth.keys() - of_other_classes == {"precision", "recall", "f1", "average_precision"}
 
 
 def test_a_few_rows_prove_nothing(bp):

@@ -18,6 +18,7 @@ from backpropd.config.pace import pace
 from backpropd.evaluation.scoring import evaluate
 from backpropd.model import Model
 from backpropd.model.checks import set_options
+from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.heads.scores import Kept
 from backpropd.tables import Batch
 from backpropd.tables.frame import MISSING
@@ -26,6 +27,7 @@ _GROUPS, _CONFIDENCE = 40, 0.95
 _FEWEST_ROWS = 10
 _MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, an even sample tells the noise
 _DECIDING = {"log_loss": "log loss", "rmse": "RMSE"}  # they use all that an answer says
+_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision")
 _LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 
 
@@ -94,10 +96,10 @@ def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) 
     """Of those rows, averaged over the targets."""
     pace()
     values: dict[str, list[float]] = {}
-    for index, (truth, answer) in enumerate(targets):
+    for index, ((truth, answer), rule) in enumerate(zip(targets, rules_of(model), strict=True)):
         scored = rows & (truth != MISSING if truth.dtype.kind == "i" else ~np.isnan(truth))
         if scored.any():
-            scores = model.head.scores(index)
+            scores = model.head.scores(index).under(rule)
             scores.add(truth[scored], answer[scored])
             for name, value in set_options(scores.metrics()).items():
                 values.setdefault(name, []).append(value)
@@ -114,8 +116,11 @@ def _differences(first: _Scored, other: _Scored) -> list[pb.Difference]:
             f"{counts}, as they read different targets as missing; remove those rows", "models"
         )
     before, after, groups = set_options(ours.metrics), set_options(theirs.metrics), len(first.left_out)
+    names = [name for name in before if name in after]
+    if [target.positive for target in ours.targets] != [target.positive for target in theirs.targets]:
+        names = [name for name in names if name not in _OF_THE_POSITIVE_CLASS]
     differences = []
-    for name in sorted(filter(after.__contains__, before), key=lambda name: name not in _DECIDING):
+    for name in sorted(names, key=lambda name: name not in _DECIDING):
         gaps = [
             b.get(name, np.nan) - a.get(name, np.nan)
             for a, b in zip(first.left_out, other.left_out, strict=True)
