@@ -11,12 +11,14 @@ from urllib.parse import urlsplit
 import grpc
 import httpx
 import numpy as np
+import orjson
 import psutil
 import pytest
 
 from backprop import v1 as pb
 from backprop.v1.prediction_pb2_grpc import PredictionServiceStub
 from backprop.wire import encode_tensor
+from backpropd.config.machine import usable_cores
 from tests.e2e import expanding
 from tests.e2e.customers import train_on_array
 from tests.e2e.expanding import GIB, MIB, memory_watched
@@ -24,7 +26,10 @@ from tests.e2e.methods import reflected_methods
 from tests.e2e.test_expanding_files import packed
 from tests.harness import Server, wait_until
 
+pytestmark = pytest.mark.filterwarnings("ignore::backprop.ModelWarning")
+
 PATH = f"/v1/models/{expanding.MODEL}/predict"
+CALLERS = max(usable_cores(), 2) + 1
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +145,21 @@ def test_half_sent_requests_are_capped_and_timed_out(start_server):
         statuses = [connection.recv(1000).split()[1] for connection in (*bodies, head, endless_head)]
     assert sorted(statuses[:6]) == [b"408"] * 3 + [b"503"] * 3
     assert statuses[6:] == [b"408", b"431"]
+
+
+def test_an_http_call_stops_when_its_caller_hangs_up(server):
+    rows = np.random.default_rng(0).normal(size=(200, 30))
+    with server.client() as bp:
+        bp.train(rows, rows[:, 0], model="slow", preset="plain", hidden=[500, 500], epochs=1).wait()
+    body = orjson.dumps(
+        {"records": np.tile(rows.round(), (250, 1)).tolist(), "explain": True}
+    )  # many minutes
+    process = psutil.Process(server.process.pid)
+    with ExitStack() as stack:
+        before = process.cpu_times().user
+        for _ in range(CALLERS):  # more than there are threads for
+            half_sent(stack, server, head_for(len(body)).replace(b"/small/", b"/slow/") + body)
+        wait_until(lambda: process.cpu_times().user > before + 1)
+    large = orjson.dumps([[1, 2, 3, 4]] * 200_000)
+    assert httpx.post(server.http_url + PATH, content=large, timeout=60, trust_env=False).is_success
+    assert metric(server, 'backprop_calls_total{code="CANCELLED",method="predict"}') == CALLERS

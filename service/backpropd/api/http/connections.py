@@ -59,6 +59,7 @@ class Connection(HttpToolsProtocol):
     def hold(self, body_bytes: int, limits: Limits) -> None:
         """Count a body until its reply. If all of them take too much, the longest silent one makes room."""
         self._body_bytes = body_bytes
+        self.flow.resume_reading()  # or after a large last part, the caller's leaving would go unseen
         holders = [other for other in cast(set[Connection], self.connections) if other._body_bytes]
         excess = sum(other._body_bytes for other in holders) - FULL_MESSAGES_AT_ONCE * limits.message_bytes
         unfinished = (other for other in holders if other is self or other.cycle.more_body)
