@@ -27,6 +27,7 @@ from backpropd.tables.frame import Frame, has_numbers
 FEWEST_ROWS = 20
 _LOGITS = np.linspace(-8, 8, 65)  # of the share of the misses that lies below each quantile
 _GROUP_ROWS, _MOST_GROUPS = 400, 6
+_WANDERING = 2  # variance gained over one backtest's length: it gave the best interval score on dated tables
 
 
 class Answered(NamedTuple):
@@ -105,7 +106,7 @@ class Intervals:
                 reaches = np.maximum(side * _at(own.misses, side * logit), 0)
                 reach = np.interp(answers, own.answers, reaches[: len(own.answers)])
                 if self._period:
-                    reach = np.fmax(reach, reaches[-1] * _widening(frame, self._period))
+                    reach = _beyond(frame, self._period, reach, reaches[-1])
                 ends.append((answers + side * spread * reach).clip(*own.bounds))
             found.append((ends[0], ends[1]))
         return found
@@ -115,10 +116,12 @@ def _misses(truths: Array, answers: Array) -> Array:
     return np.asarray(truths.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
 
 
-def _widening(frame: Frame, period: Period) -> Array:
-    """0 up to the last date. Beyond the backtest's reach, misses grow as those of a random walk do."""
+def _beyond(frame: Frame, period: Period, inside: Array, backtest: float) -> Array:
+    """A backtest is one period, and it chose the forecast's recipe. Later misses are larger, and they grow
+    with the distance as those of a random walk do."""
     ahead = (frame.numbers[:, period.column].astype(np.float64) - period.end) / period.backtest
-    return np.where(ahead > 0, np.sqrt(ahead.clip(1)), 0)
+    widened = np.maximum(inside, backtest) * np.sqrt(1 + _WANDERING * ahead.clip(0))
+    return np.where(ahead > 0, widened, inside)
 
 
 def _at(quantiles: Array, logit: float) -> Array:
