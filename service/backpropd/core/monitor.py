@@ -1,11 +1,11 @@
 """Counts the rows of live calls, and adds the counts to the store, where all replicas' meet."""
 
 import asyncio
-import random
 import threading
 import time
 import weakref
 from collections.abc import Sequence
+from random import random
 
 import numpy as np
 import structlog
@@ -41,9 +41,10 @@ class Sample:
         self._lock = threading.Lock()
 
     def add(self, frame: Frame, outputs: Sequence[Array]) -> None:
-        rows, self.calls = len(frame.numbers), self.calls + 1
-        at_once = min(rows, _FEWEST_AT_ONCE)
-        if rows * self._chance <= at_once * random.random():
+        rows = len(frame.numbers)
+        at_once = rows if rows < _FEWEST_AT_ONCE else _FEWEST_AT_ONCE
+        self.calls += 1
+        if rows * self._chance <= at_once * random():
             return
         with self._lock:
             while self._rows + max(rows * self._chance, at_once) > _SAMPLE_ROWS:
@@ -74,8 +75,17 @@ class Monitor:
         self._shown: dict[str, float] = {}  # since when, oldest first
         self._saving = asyncio.Lock()
 
-    def sample_of(self, source: Loaded) -> Sample | None:
-        """The one that all calls share until the next save. Any thread may ask."""
+    def count(self, source: Loaded, frame: Frame, outputs: Sequence[Array]) -> None:
+        """Any thread may call this."""
+        if sample := self._samples.get(source.version) or self._shared_sample(source):
+            sample.add(frame, outputs)
+
+    def absorb(self, source: Loaded, sample: Sample) -> None:
+        if shared := self._shared_sample(source):
+            shared.absorb(sample)
+
+    def _shared_sample(self, source: Loaded) -> Sample | None:
+        """The one that all calls add to until the next save."""
         if sample := self._samples.get(source.version):
             return sample
         if source.decisions.profile is None or len(self._samples) >= _MOST_VERSIONS:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
-from backprop.wire import Array, Cells
+from backprop.wire import Cells
 from backpropd.config.faults import explain
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
@@ -22,7 +22,7 @@ from backpropd.evaluation.comparison import Contender, compare
 from backpropd.model.decisions.profile import Seen
 from backpropd.tables import Batch, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
-from backpropd.tables.frame import Frame, stacked
+from backpropd.tables.frame import stacked
 
 T = TypeVar("T")
 
@@ -109,19 +109,23 @@ class Predictions:
                 batch = _with_outliers(source, batch._replace(findings=tally.add(batch)), outliers)
                 for run in runs(batch, row_bytes(source, asks), _REPLY_BYTES):
                     answered = answer(source, run.inputs, asks, run.findings, run.kept)
-                    self._count(source, run.inputs, answered.outputs, asks, sample)
+                    if sample:
+                        sample.add(run.inputs, answered.outputs)
+                    elif asks.monitored:
+                        self._monitor.count(source, run.inputs, answered.outputs)
                     yield reply(answered)
 
         if isinstance(first, bytes):
-            sample = new_sample(source)  # its own, as a part of a sorted file is not like the whole
+            # Its own, as a part of a sorted file is not like the whole.
+            sample = new_sample(source) if asks.monitored else None
             async with self._uploads.receive(parts) as upload:
                 batches = self._batches(source, upload, options, keep=keep, keep_inputs=asks.explain)
                 replies = replies_to(batches, sample)
                 with self._threads.for_stream(upload.size) as in_turn:
                     while (next_reply := await in_turn(next, replies, None)) is not None:
                         yield next_reply
-            if sample and (shared := self._monitor.sample_of(source)):
-                shared.absorb(sample)
+            if sample:
+                self._monitor.absorb(source, sample)
             return
         if keep:
             raise InvalidArgument("keep is for files; rows are answered in the order they were sent", "keep")
@@ -194,14 +198,9 @@ class Predictions:
         batch = self._conform_for_one_reply(source, cells, asks)
         answered = answer(source, batch.inputs, asks, batch.findings)
         result = reply(answered)
-        self._count(source, batch.inputs, answered.outputs, asks)  # last, since a reply may refuse
+        if asks.monitored:  # last, since a reply may refuse
+            self._monitor.count(source, batch.inputs, answered.outputs)
         return result
-
-    def _count(
-        self, source: Loaded, frame: Frame, outputs: Sequence[Array], asks: Asks, sample: Sample | None = None
-    ) -> None:
-        if asks.monitored and (sample := sample or self._monitor.sample_of(source)):
-            sample.add(frame, outputs)
 
     def _conform_for_one_reply(self, source: Loaded, cells: Cells, asks: Asks) -> Batch:
         if (size := row_count(cells) * row_bytes(source, asks)) > self._limits.message_bytes:
@@ -246,7 +245,8 @@ class Predictions:
         except BackpropError as error:  # of what they all ask
             yield from dict.fromkeys(batches, error).items()
             return
-        self._count(source, frame, whole.outputs, asks)
+        if asks.monitored:
+            self._monitor.count(source, frame, whole.outputs)
         end = 0
         for index, batch in batches.items():
             start, end = end, end + batch.inputs.row_count
