@@ -1,23 +1,22 @@
-"""Default jobs beside default LightGBM and scikit-learn's MLP: python -m tests.bench.accuracy FOLDER
+"""Default jobs beside default CatBoost: python -m tests.bench.accuracy FOLDER
 
 FOLDER has NAME/train.csv.gz and NAME/test.csv.gz for each table, and an index.json that lists each one's
 name, target and task. Error is 1 - accuracy, or RMSE over the test target's standard deviation. A ratio is
 the geometric mean over tables of (ours + 0.01) / (theirs + 0.01). Our CPU time covers the SDK, the server and
-its worker, from submitting the job to its published version; the peers' covers their `fit`, on one thread.
+its worker, from submitting the job to its published version; CatBoost's covers its `fit`, on one thread.
+
+CatBoost takes minutes on some tables, so it is not run where an entry has its results already, as
+"peer_error": {"catboost": ...} and perhaps "peer_cpu_seconds": {"catboost": ...}.
 """
 
 import argparse
 import json
 import time
-import warnings
 from pathlib import Path
 from statistics import geometric_mean
 
-import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn import compose, impute, neural_network, pipeline, preprocessing
-from threadpoolctl import threadpool_limits
 
 import backprop
 from tests.bench.timing import cpu_seconds, print_table
@@ -31,25 +30,12 @@ class Table:
         )
         self.x, self.test_x = pd.read_csv(self.train_file), pd.read_csv(self.test_file)
         self.y, self.test_y = self.x.pop(self.target).to_numpy(), self.test_x.pop(self.target).to_numpy()
-        self.texts = [name for name in self.x if not pd.api.types.is_numeric_dtype(self.x[name])]
         self.classifies = self.task == "classification"
 
-    def score(self, answers, classes=None):
-        """The error, and the log loss of a classification."""
-        if not self.classifies:
-            return np.sqrt(np.mean((answers - self.test_y) ** 2)) / self.test_y.std(), np.nan
-        right = np.array([str(label) for label in classes]) == self.test_y.astype(str)[:, None]
-        error = 1 - right[np.arange(len(right)), answers.argmax(axis=1)].mean()
-        return error, -np.log((answers * right).sum(axis=1).clip(1e-15)).mean()
-
-    def peer(self, model, x, test_x):
-        start = time.process_time()
-        model.fit(x, self.y)
-        seconds = time.process_time() - start
-        answers = (
-            (model.predict_proba(test_x), model.classes_) if self.classifies else (model.predict(test_x),)
-        )
-        return *self.score(*answers), seconds
+    def error(self, answers):
+        if self.classifies:
+            return np.mean(np.ravel(answers).astype(str) != self.test_y.astype(str))
+        return np.sqrt(np.mean((answers - self.test_y) ** 2)) / self.test_y.std()
 
 
 def with_backprop(table, seed, bp):
@@ -57,74 +43,46 @@ def with_backprop(table, seed, bp):
     start = cpu_seconds()
     version = bp.train(dataset, table.target, model=table.name, task=table.task, seed=seed, threads=1).wait()
     seconds = cpu_seconds() - start
-    answer = bp.predict(version, table.test_file)
-    return *table.score(answer.probabilities if table.classifies else answer.values, answer.classes), seconds
+    return table.error(bp.predict(version, table.test_file).values), seconds
 
 
-def with_lightgbm(table, seed):
-    kinds = {name: table.x[name].astype("category").dtype for name in table.texts}
+def with_catboost(table, entry):
+    if "catboost" in entry.get("peer_error", {}):
+        return entry["peer_error"]["catboost"], entry.get("peer_cpu_seconds", {}).get("catboost")
+    import catboost
+
+    texts = [name for name in table.x if not pd.api.types.is_numeric_dtype(table.x[name])]
     x, test_x = (
-        rows.astype(kinds).set_axis(range(rows.shape[1]), axis=1) for rows in (table.x, table.test_x)
+        rows.assign(**{name: rows[name].astype(object).fillna("").astype(str) for name in texts})
+        for rows in (table.x, table.test_x)
     )
-    kind = lightgbm.LGBMClassifier if table.classifies else lightgbm.LGBMRegressor
-    return table.peer(kind(random_state=seed, n_jobs=1, verbose=-1), x, test_x)
-
-
-def with_scikit_learn(table, seed):
-    numbers = pipeline.make_pipeline(impute.SimpleImputer(strategy="median"), preprocessing.StandardScaler())
-    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    encoder = compose.make_column_transformer((one_hot, table.texts), remainder=numbers)
-    if table.classifies:
-        network = neural_network.MLPClassifier(random_state=seed)
-    else:
-        regressor = neural_network.MLPRegressor(random_state=seed)
-        network = compose.TransformedTargetRegressor(regressor, transformer=preprocessing.StandardScaler())
-    return table.peer(pipeline.make_pipeline(encoder, network), table.x, table.test_x)
+    kind = catboost.CatBoostClassifier if table.classifies else catboost.CatBoostRegressor
+    model = kind(cat_features=texts, random_seed=0, thread_count=1, verbose=0, allow_writing_files=False)
+    start = time.process_time()
+    model.fit(x, table.y.astype(str) if table.classifies else table.y)
+    seconds = time.process_time() - start
+    return table.error(model.predict(test_x)), seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")  # scikit-learn's MLP rarely converges within its default epochs
 
-    rows, results = [], []
-    with backprop.local(workers=1) as bp, threadpool_limits(1):
+    rows = []
+    with backprop.local(workers=1) as bp:
         bp.train([[0.5], [1.5]], [0.5, 1.5], model="warm").wait()
         for entry in json.loads((arguments.folder / "index.json").read_text()):
             table = Table(arguments.folder, entry)
-            runs = [
-                [with_backprop(table, seed, bp), with_lightgbm(table, seed), with_scikit_learn(table, seed)]
-                for seed in range(arguments.seeds)
-            ]
-            errors, losses, seconds = np.mean(runs, axis=0).T
-            results.append([errors + 0.01, losses + 0.01, seconds])
-            ratio = (errors[0] + 0.01) / (errors[1] + 0.01)
-            rows.append(
-                [table.name, *errors, ratio, *(losses[:2] if table.classifies else [None] * 2), *seconds[::2]]
-            )
-    headings = [
-        "Table",
-        "Error",
-        "LightGBM",
-        "MLP",
-        "Ratio to LightGBM",
-        "Log loss",
-        "LightGBM",
-        "CPU s",
-        "MLP",
-    ]
-    print_table(headings, rows)
-
-    def ratios(measure):
-        each = [result[measure] for result in results if np.isfinite(result[measure][0])]
-        return [geometric_mean(one[0] / one[peer] for one in each) if each else None for peer in (1, 2)]
-
-    measures = enumerate(["Error", "Log loss", "CPU time"])
-    print_table(
-        ["Ours over theirs", "LightGBM", "scikit-learn's MLP"], [[name, *ratios(i)] for i, name in measures]
-    )
+            error, seconds = np.mean([with_backprop(table, seed, bp) for seed in range(arguments.seeds)], 0)
+            their_error, their_seconds = with_catboost(table, entry)
+            ratio = (error + 0.01) / (their_error + 0.01)
+            rows.append([table.name, error, their_error, ratio, seconds, their_seconds])
+    print_table(["Table", "Error", "CatBoost", "Ratio", "CPU s", "CatBoost"], rows)
+    times = [ours / theirs for *_, ours, theirs in rows if theirs]
+    means = [geometric_mean(row[3] for row in rows), geometric_mean(times) if times else None]
+    print_table(["Ours over CatBoost's", "Error", "CPU time"], [[arguments.folder.name, *means]])
 
 
 if __name__ == "__main__":
