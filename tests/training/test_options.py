@@ -141,6 +141,17 @@ def test_embeddings_have_their_width_their_bins_and_their_own_rate():
         assert abs(moved).max() > 1e-4 and thrice[name] - start[name] == pytest.approx(factor * moved)
 
 
+def test_sparsity_pulls_a_weight_to_zero_by_the_rate():
+    assert trained(sparsity=0.5) == pytest.approx(descended([0.1]) - 0.1 * 0.5)
+
+
+def test_averaging_publishes_a_running_mean_of_every_fourth_step():
+    mean = W
+    for steps in (4, 8):
+        mean += 4 / (0.8 * (steps + 3)) * (descended([0.1] * steps) - mean)
+    assert trained(steps=8, averaging=0.8) == pytest.approx(mean)
+
+
 def test_dropout_leaves_out_its_share_of_neurons():
     table = Table(x=[1], y=[0.5])
     options = {"preset": pb.PRESET_TEXTBOOK, "hidden": [4000], "init": pb.INIT_XAVIER, "steps": 1}

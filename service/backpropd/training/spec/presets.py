@@ -123,19 +123,20 @@ def _plain(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
     rows, wide, regression = shape.rows, shape.numbers > _MOST_CURVES, spec.task == pb.TASK_REGRESSION
-    tiny = rows < _FEWEST_TO_VALIDATE
+    tiny, columns = rows < _FEWEST_TO_VALIDATE, shape.numbers + shape.categories
+    rate, dropout = (0.01, 0.0) if regression else (0.012, 0.15)
     if wide:
         hidden, members, rate, dropout = [256, 128], 4 if rows < 10_000 else 2, 0.002, 0.1
-    elif rows < 2_000:
-        hidden, members, rate, dropout = [64, 64], 6, 0.01 if regression else 0.006, 0.0
-    elif regression:
-        hidden, members, rate, dropout = [128, 64], 4, 0.01, 0.0
-    else:
-        hidden, members, rate, dropout = [128, 64], 6 if rows < 50_000 else 4, 0.004, 0.1
-    if not wide and shape.numbers + shape.categories > 64:  # their embeddings make the first layer dear
+    elif columns > 64:  # their embeddings make the first layer dear
         hidden, members = [64, 64], 4
+    else:
+        hidden, members = ([64, 64], 6) if rows < 2_000 else ([128, 64], 4)
+    if not (wide or tiny or spec.layers or spec.optimizer in _SGD_RATES):
+        default(spec, init=pb.INIT_QUIET, averaging=0.17, sparsity=min(columns, 15) / 500)
+    elif tiny and not regression:
+        rate = 0.006
     default(spec, hidden=hidden, members=members, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST)
-    default(spec, embedding=0 if spec.layers else 4, embedding_rate=4)
+    default(spec, embedding=0 if spec.layers else 8 if columns <= 16 and not tiny else 4, embedding_rate=4)
     default(spec, bins=0 if wide or tiny or not spec.embedding else 32)
     activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
     default(spec, dropout=0 if tiny or pb.ACTIVATION_SOFTMAX in activations else dropout)
@@ -149,7 +150,7 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
         epochs = 40 * (10_000 / rows) ** 0.3 / (1.5 if wide else 1)
         spec.epochs = 400 if tiny else _within(epochs, 3, 60 if rows < 2_000 else 40)
         spec.epochs, patience = (
-            text.auto_length(spec.epochs) if shape.texts else (spec.epochs, max(3, spec.epochs // 2))
+            text.auto_length(spec.epochs) if shape.texts else (spec.epochs, max(3, spec.epochs // 4))
         )
         default(spec, patience=patience if spec.validation_fraction or shape.validated else 0)
 
