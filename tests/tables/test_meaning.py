@@ -241,6 +241,6 @@ def test_any_number_survives_being_written_in_either_style(number):
 @given(st.datetimes(datetime.datetime(1000, 1, 1)))
 def test_any_moment_survives_being_written_in_any_order(moment):
     expected = moment.replace(tzinfo=datetime.UTC).timestamp()
-    assert parse_date(moment.isoformat()) == (expected, expected, False)
+    assert parse_date(moment.isoformat()) == (expected, expected)
     assert parse_date(f"{moment:%d/%m/%Y %H:%M:%S.%f}").day_first == expected
     assert parse_date(f"{moment:%m/%d/%Y %I:%M:%S.%f %p}").month_first == expected
