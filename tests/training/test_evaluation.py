@@ -75,6 +75,10 @@ def test_evaluate_says_when_a_model_is_worse_than_the_baseline(target):
     assert (found.code, found.serious, found.columns) == ("worse_than_baseline", True, ["y"])
 
 
+def test_a_class_of_a_few_rows_that_is_never_predicted_is_named():
+    assert "never_predicted" in codes(Table(x=X[0], y=np.arange(600) < 4).fit(epochs=5).findings)
+
+
 def test_regression_metrics_match_scikit_learn():
     train, test = Table(x=X[0], y=1e8 + 5 * X[0] + X[1]), Table(x=X[1], y=1e8 + 5 * X[1] + X[2])
     model = train.fit(preset=pb.PRESET_PLAIN, epochs=5).model

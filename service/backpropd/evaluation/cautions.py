@@ -15,6 +15,7 @@ from backpropd.model.heads.scores import ClassScores
 from backpropd.model.wording import finding
 
 _FEWEST_ROWS = 10  # of fewer, no more can be said than the scores do
+_MANY_ROWS = 100
 _SURE = 1.645  # standard errors: 95%, on one side
 _SELDOM, _INFLATED = 0.1, 1.25
 
@@ -69,7 +70,9 @@ def about_classes(spec: pb.TrainingSpec, field: pb.Field, scores: ClassScores) -
     two = len(field.levels) == 2
     remedies = [pb.Remedy(condition="when you train", option="optimize", values=["f1"])] if two else []
     enough, name = scores.actual >= _FEWEST_ROWS, quoted(field.name)
-    never = np.flatnonzero(enough & (scores.chosen == 0))
+    # The rarer one of two classes is, the more its absence matters.
+    expected = scores.actual > 0 if two and scores.count >= _MANY_ROWS else enough
+    never = np.flatnonzero(expected & (scores.chosen == 0))
     seldom = np.flatnonzero(enough & (scores.chosen < _SELDOM * scores.actual))
     if len(never) or (two and len(seldom) and scores.rule.threshold is None):
         labels = never if len(never) else seldom
