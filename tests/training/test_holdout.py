@@ -202,3 +202,10 @@ def test_a_leak_in_most_of_one_class_is_a_serious_finding(mark):
 
 def test_a_sound_model_that_early_stopping_handled_gets_no_warning():
     assert not {"overfitting", "target_leak"} & set(codes(loans(0, 1500).fit(epochs=100, **QUICK).findings))
+
+
+def test_a_few_positives_that_rank_well_by_luck_are_no_better_than_the_baseline():
+    for seed in range(4):
+        x = np.random.default_rng(seed).normal(size=4000)
+        outcome = Table(x=x, y=np.arange(4000) % 500 == 0).fit(epochs=3, **QUICK)
+        assert "no_better_than_baseline" in codes(outcome.findings)

@@ -47,7 +47,7 @@ def test_a_search_beats_a_poor_default_and_is_one_ordinary_model():
     model = Model.from_tensors(load(save(outcome.model.tensors())))
     true, default = (evaluate(m, [new.batch(m)]).metrics.rmse for m in (model, table.fit(**poor).model))
     assert true < default and 1 < len(weights) <= 5 and sum(weights.values()) == pytest.approx(1)
-    assert [trial.state for trial in trials].count(pb.TRIAL_STATE_SUCCEEDED) == 6
+    assert [trial.state for trial in trials].count(pb.TRIAL_STATE_SUCCEEDED) == 7
     assert not any(trial.settings.HasField(name) for trial in trials for name in poor)
     rows = {name: new.columns[name] for name in "ab"}
     (exported,) = onnxruntime.InferenceSession(to_onnx(model, "m@1")).run(None, rows)

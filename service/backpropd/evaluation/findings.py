@@ -21,7 +21,7 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
         if (
             target.classes
         ):  # balanced weights and label smoothing spoil the log loss of a model that ranks well
-            ranks = own.roc_auc > 0.5 + max(0.02, 1.5 / np.sqrt(evaluation.row_count))
+            ranks = own.roc_auc > 0.5 + max(0.02, _chance_in_auc(target, evaluation.row_count))
             weak = own.log_loss > 0.98 * trivial.log_loss and not ranks
         else:
             weak = own.rmse >= 0.99 * trivial.rmse > 0
@@ -33,6 +33,16 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
             "The columns may say nothing about it, or training was too short or its rate too high."
         )
         yield finding("no_better_than_baseline", message, names, serious=True)
+
+
+def _chance_in_auc(target: pb.TargetEvaluation, rows: int) -> float:
+    """How far above a half a ranking may come by luck: 2.5 standard errors, which the rare rows decide."""
+    commonest = (
+        np.reshape(target.confusion, (len(target.classes), -1)).sum(axis=1).max()
+        if target.confusion
+        else rows / 2
+    )
+    return float(2.5 * np.sqrt((1 / commonest + 1 / max(rows - commonest, 1)) / 12))
 
 
 def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:

@@ -44,21 +44,25 @@ _STAND_INS = {"hidden": "no_hidden", "epochs": "steps"}
 
 # `length` and `pace` multiply the default's epochs and rate.
 _PORTFOLIO: tuple[dict[str, Any], ...] = (
-    {"hidden": [128, 128], "dropout": 0.25, "bins": 8, "length": 1.5},
-    {"hidden": [128, 64], "dropout": 0.1, "bins": 0, "length": 2},
-    {"hidden": [256, 128], "dropout": 0.35, "bins": 8, "length": 2},
-    {"hidden": [64, 64], "dropout": 0, "bins": 96, "length": 1},
-    {"hidden": [64], "dropout": 0.3, "bins": 4, "length": 0.5, "pace": 0.5},
-    {"hidden": [128, 128, 64], "dropout": 0, "bins": 16, "length": 2.5, "pace": 0.5},
+    {"weight_decay": 0.3, "bins": 8},  # few columns matter
+    {"sparsity": 0, "dropout": 0, "length": 2.5},  # little noise
+    {"bins": 0, "length": 1.5},  # smooth
+    {"dropout": 0.25, "length": 2},  # many rows, much noise
+    {"hidden": [256, 128], "dropout": 0.3, "bins": 8, "length": 2},
+    {"bins": 96, "pace": 2, "dropout": 0.1},  # exact values and rules
+    {"hidden": [64], "sparsity": 0.08, "bins": 4, "pace": 0.3},  # nearly linear
+    {"hidden": [128, 128, 64], "bins": 16, "length": 2, "pace": 0.5},  # interactions
 )
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "hidden": ([64], [128], [64, 64], [128, 64], [128, 128], [256, 128], [128, 128, 64]),
-    "dropout": (0, 0, 0.05, 0.1, 0.2, 0.35, 0.5),
-    "bins": (0, 4, 8, 8, 16, 32, 96),
-    "length": (0.3, 0.6, 1, 1.5, 2.5),
-    "pace": (0.25, 0.5, 1, 1, 2),
-    "embedding_rate": (1, 4, 12),
-    "weight_decay": (0.002, 0.02, 0.1),
+    "hidden": ([64], [64, 64], [64, 64], [128, 64], [128, 128], [256, 128], [128, 128, 64]),
+    "dropout": (0, 0, 0.05, 0.1, 0.2, 0.3, 0.4),
+    "bins": (0, 4, 8, 8, 16, 32, 32, 96),
+    "length": (0.5, 1, 1, 2, 3),
+    "pace": (0.3, 0.6, 1, 1, 2),
+    "embedding": (4, 8),
+    "embedding_rate": (2, 4, 8),
+    "weight_decay": (0.002, 0.002, 0.03, 0.3),
+    "sparsity": (0, 0, 0.01, 0.03, 0.1),
 }
 _MEMBERS = 3  # a blend of several trials needs fewer of each, and can afford fewer still of wide ones
 
@@ -121,17 +125,17 @@ def settings_of(number: int, asked: pb.TrainingSpec, default: pb.TrainingSpec) -
         drawn = {name: choices[random.integers(len(choices))] for name, choices in _CHOICES.items()}
         options = dict(_PORTFOLIO[number - 2]) if number - 2 < len(_PORTFOLIO) else drawn
         options["learning_rate"] = default.learning_rate * options.pop("pace", 1)
-        length = options.pop("length")
+        length = options.pop("length", 1)
         if default.epochs:
             options["epochs"] = max(2, round(default.epochs * length))
-            options["patience"] = max(3, options["epochs"] // 2)
-        options["members"] = min(
-            _MEMBERS,
-            default.members,
-            max(1, int(1.5 * default.members * _size(default.hidden) / _size(options["hidden"]))),
+            options["patience"] = max(3, options["epochs"] // 3)
+        affordable = (
+            1.5 * default.members * _size(default.hidden) / _size(options.get("hidden", default.hidden))
         )
-        if not default.embedding or not default.bins:
-            del options["bins"]
+        options["members"] = min(_MEMBERS, default.members, max(1, int(affordable)))
+        for name in ("bins", "embedding"):  # off, as for pixels or under `plain`, they stay off
+            if not getattr(default, name):
+                options.pop(name, None)
     taken = {*set_options(asked), *(own.option for own in asked.ranges)}
     taken |= {option for option, stand_in in _STAND_INS.items() if stand_in in taken}
     taken |= {"patience"} if "epochs" in taken else set()
