@@ -17,6 +17,12 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def abridged(name: str, width: int) -> str:
+    """Keeps the end too, which is often all that tells long names apart."""
+    tail = width // 3
+    return name if len(name) <= width else f"{name[: width - tail - 1]}…{name[-tail:]}"
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """A number to so many significant digits, without an exponent while it is of everyday size."""
     if value is None:

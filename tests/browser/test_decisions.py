@@ -89,4 +89,4 @@ def test_a_budget_starts_a_search_with_a_leaderboard(page, penguins):
     page.get_by_label("Budget").fill("5s")
     button(page, "Train").click()
     expect(page.get_by_role("link", name="Open version 1")).to_be_visible()
-    expect(page.locator("#trial1")).to_contain_text("the default")
+    expect(page.locator("#trials")).to_contain_text("the default")

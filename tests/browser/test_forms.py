@@ -36,6 +36,7 @@ def test_a_dataset_is_read_again_without_choosing_its_file_again(page):
     drop_file(page, "penguins.csv", PENGUINS.read_text())
     year = page.locator(".columns > li").last
     year.get_by_label("Kind of year").select_option(label="category")
+    expect(button(page, "Train")).to_be_disabled()  # it would not have the new kind
     button(year, "Read it again").click()
     expect(year.locator(".bars")).to_contain_text("2008")
 

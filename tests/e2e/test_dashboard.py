@@ -211,6 +211,28 @@ def test_an_address_near_a_pages_gets_a_page(web, job, path, status):
     assert (answer.status_code, answer.headers["content-type"][:9]) == (status, "text/html")
 
 
+def test_text_is_typed_into_a_box_and_quoted_as_a_reason(web, bp):
+    random = np.random.default_rng(0)
+    fillers = random.choice(["the", "room", "was", "our", "stay", "food", "and", "very", "hotel"], (400, 8))
+    rows = [
+        {"review": " ".join([*words, ["lovely", "filthy"][n % 2]]), "y": ["good", "bad"][n % 2]}
+        for n, words in enumerate(fillers)
+    ]
+    bp.train(rows, "y", model="worded").wait()
+    page = web.post("/models/worded/1/predict", data={"column0": "a <filthy> room"}).text
+    assert "<strong>bad</strong>" in page and "review = a &lt;filthy&gt; room" in page
+    assert re.search(r'<textarea[^>]*name="column0"', page)
+    assert web.get("/models/worded/1/trace").status_code < 500
+
+
+def test_a_version_with_no_interval_still_answers_and_says_why(web, bp):
+    bp.train(PENGUINS, "body_mass_g", model="unsure", preset="plain", epochs=2).wait()
+    page = web.post("/models/unsure/1/predict", data={"interval": "0.9"})
+    assert page.status_code == 200 and "<strong>" in page.text and "held-out rows" in page.text
+    assert "interval" not in calls(page)["curl"]
+    assert "no rows in the recent calls" in web.get("/models/unsure/1/drift").text
+
+
 def test_a_live_networks_version_can_be_stepped_through(web, bp):
     with bp.learn("taught", inputs=2, outputs=1) as network:
         network.commit()

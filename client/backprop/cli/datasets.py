@@ -9,7 +9,7 @@ from backprop.cli.output import bold, findings, moment, paragraphs, table
 from backprop.cli.progress import uploading
 from backprop.cli.session import answer, connect, data_of, shared_flags
 from backprop.keywords import UploadOptions
-from backprop.text import counted, number, printable, quoted, shorten, size, value_text
+from backprop.text import abridged, counted, number, printable, quoted, shorten, size, value_text
 
 if TYPE_CHECKING:
     from backprop.datasets import Dataset
@@ -79,7 +79,7 @@ def delete(name: str) -> None:
 
 def _understood(dataset: "Dataset") -> str:
     shape = f"{counted(dataset.row_count, 'row')}, {counted(dataset.column_count, 'column')}"
-    rows = [[shorten(it.name, 40), it.kind, f"{it.missing:,}", _contents(it)] for it in dataset.columns]
+    rows = [[abridged(it.name, 40), it.kind, f"{it.missing:,}", _contents(it)] for it in dataset.columns]
     return paragraphs(
         "  ".join(filter(None, [bold(dataset.name), printable(dataset.display_name), shape])),
         table(["column", "kind", "missing", "values"], rows, right=[2]),

@@ -10,7 +10,7 @@ from backprop.cli.progress import uploading
 from backprop.cli.results import scores
 from backprop.cli.session import answer, connect, data_of, shared_flags
 from backprop.scores import LABELS, difference_text, score_text, shown_metrics
-from backprop.text import counted, printable, shorten
+from backprop.text import abridged, counted, printable
 
 if TYPE_CHECKING:
     from backprop.views import Comparison, Drift
@@ -92,7 +92,7 @@ def _column_by_column(drift: "Drift") -> str:
     steady = [it for it in columns if not it.drifted]
     named = [(it.name, it) for it in [*(it for it in columns if it.drifted), *steady[:_STEADY_COLUMNS_SHOWN]]]
     named += [(f"predicted {it.name}", it) for it in drift.predictions]
-    rows = [[shorten(name, 40), f"{it.score:.3f}", "drifted" if it.drifted else ""] for name, it in named]
+    rows = [[abridged(name, 56), f"{it.score:.3f}", "drifted" if it.drifted else ""] for name, it in named]
     drifted = len(columns) - len(steady)
     outcome = (
         f"{drifted:,} of {counted(len(columns), 'column')} drifted." if columns and drift.row_count else ""

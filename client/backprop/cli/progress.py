@@ -134,6 +134,6 @@ def status(job: "Job") -> str:
     ]:
         parts.append("loss " + ", val ".join(losses))
     if progress.metric is not None:
-        parts.append(f"{progress.metric_name} {number(progress.metric, 3)}")
+        parts.append(f"{progress.metric_name} {score_text(progress.metric_name, progress.metric)}")
     rate = progress.rows_per_second
     return " · ".join([*parts, f"{rate / 1000:,.0f}k rows/s" if rate >= 10_000 else f"{rate:,.0f} rows/s"])

@@ -11,7 +11,7 @@ import click
 from backprop.cli.output import dim, paragraphs, table
 from backprop.scores import LABELS, headline, is_held_out, rows_scored, score_text, shown_metrics
 from backprop.specs import trial_settings
-from backprop.text import duration, number, percent, printable, shorten
+from backprop.text import abridged, duration, number, percent, printable, shorten
 
 if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation, Trial
@@ -125,7 +125,7 @@ def _importances(evaluation: "Evaluation") -> str:
     top = [item for item in evaluation.importances[:_MOST_COLUMNS] if 0 < item.importance < math.inf]
     rows = [
         [
-            shorten(item.column, 32),
+            abridged(item.column, 56),
             number(item.importance, 3),
             "━" * round(24 * item.importance / top[0].importance),
         ]

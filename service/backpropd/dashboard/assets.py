@@ -8,6 +8,7 @@ from pathlib import Path
 
 MEDIA_TYPES = {
     "dashboard.css": "text/css",
+    "charts.js": "text/javascript",
     "dashboard.js": "text/javascript",
     "plotly.min.js": "text/javascript",
     "icon.svg": "image/svg+xml",

@@ -38,12 +38,6 @@ def _ago(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y}"
 
 
-def _abridged(name: str, width: int) -> str:
-    """Keeps the end too, which is often all that tells long names apart."""
-    tail = width // 3
-    return name if len(name) <= width else f"{name[: width - tail - 1]}…{name[-tail:]}"
-
-
 def _percent(part: float, whole: float = 1) -> str:
     return text.percent(max(part / whole, 0) if 0 < whole < math.inf else 0)
 
@@ -62,7 +56,7 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.filters |= {
-    "abridged": _abridged,
+    "abridged": text.abridged,
     "ago": _ago,
     "cell": text.value_text,
     "counted": text.counted,

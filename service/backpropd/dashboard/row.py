@@ -67,7 +67,7 @@ def at_fault(entries: Sequence[Entry], error: BackpropError | None) -> Entry | N
 
 def _typical(field: pb.Field, column: pb.Column) -> str:
     if field.levels or field.kind not in NUMBER_KINDS:
-        return next((level for level in (*column.levels, *field.levels) if level in field.levels), "")
+        return next(iter([*column.levels, *field.levels]), "")
     if not column.HasField("mean"):
         return ""
     if field.kind == pb.COLUMN_KIND_NUMBER:

@@ -1,0 +1,111 @@
+// Draws each element that has a `data-chart`, with Plotly. Only pages with a chart load either.
+
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const drawn = new WeakMap();
+let plotly;
+
+export async function draw() {
+  await (plotly ??= new Promise((onload) => {
+    const script = Object.assign(document.createElement("script"), { src: document.body.dataset.plotly, onload });
+    document.head.append(script);
+  }));
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    const look = [dark.matches, element.clientWidth, element.dataset.chart].join();
+    if (drawn.get(element) === look) continue;
+    drawn.set(element, look);
+    const chart = JSON.parse(element.dataset.chart);
+    const [traces, layout] = { curves, scatter, backtest, calibration }[chart.kind](chart);
+    const size = { width: element.clientWidth, height: element.clientHeight };
+    Plotly.react(element, traces, { ...frame(), ...size, ...layout }, { displayModeBar: false });
+  }
+}
+
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+
+const frame = () => ({
+  margin: { l: 8, r: 12, t: 22, b: 8 },
+  font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
+  hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") } },
+  paper_bgcolor: colour("card"),
+  plot_bgcolor: colour("card"),
+  showlegend: false,
+  dragmode: false,
+});
+
+const axis = (title, more) => ({
+  title: { text: title, font: { size: 12 }, standoff: 8 },
+  gridcolor: colour("line"),
+  ticklabelstandoff: 6,
+  zeroline: false,
+  automargin: true,
+  fixedrange: true,
+  nticks: 7,
+  ...more,
+});
+
+function curves({ lines, marks, scale }) {
+  const last = Math.max(...lines.map((line) => line.x.at(-1)));
+  const traces = lines.map(({ name, x, y, ...line }) => ({
+    name,
+    x,
+    y,
+    mode: x.length > 12 ? "lines" : "lines+markers",
+    line: { color: colour(`series${line.colour}`), width: x.length > 300 ? 1.25 : 2 },
+    hovertemplate: scale === "percent" ? "%{y:.2%}" : "%{y:.4~g}",
+  }));
+  const markColour = (mark) => colour(mark.label === "best" ? "ink" : "muted");
+  const layout = {
+    hovermode: "x unified",
+    xaxis: axis("epoch", { showgrid: false, tickformat: ",d", spikethickness: -2, spikecolor: colour("edge") }),
+    yaxis: axis("", { type: scale === "log" ? "log" : "linear", tickformat: scale === "percent" ? ".2~%" : ",~g" }),
+    shapes: marks.map((mark) => ({
+      ...{ type: "line", x0: mark.x, x1: mark.x, yref: "paper", y0: 0, y1: 1 },
+      line: { color: markColour(mark), width: 1, dash: mark.label === "best" ? "dot" : "dash" },
+    })),
+    // The two kinds of label stand at different heights, so that they never collide.
+    annotations: marks.map((mark) => ({
+      ...{ text: mark.label, x: mark.x, yref: "paper", y: 1, showarrow: false, font: { color: markColour(mark) } },
+      yanchor: mark.label === "best" ? "bottom" : "top",
+      xanchor: mark.x > 0.8 * last ? "right" : "left",
+    })),
+  };
+  if (last < 8) layout.xaxis.dtick = 1;
+  const values = lines.flatMap((line) => line.y);
+  const decades = Math.log10(Math.max(...values) / Math.min(...values));
+  const powers = { dtick: Math.ceil(decades / 7), tickformat: "", exponentformat: "power" };
+  if (scale === "log") Object.assign(layout.yaxis, decades < 2.5 ? { dtick: "D2" } : powers);
+  return [traces, layout];
+}
+
+function scatter({ actual, predicted }) {
+  const ends = [Math.min, Math.max].map((end) => end(...actual, ...predicted));
+  const points = {
+    x: actual,
+    y: predicted,
+    mode: "markers",
+    marker: { color: colour("series0"), size: 6, opacity: 0.6 },
+    hovertemplate: "actual %{x:,.5~g}<br>predicted %{y:,.5~g}<extra></extra>",
+  };
+  const exact = { x: ends, y: ends, mode: "lines", hoverinfo: "skip", line: { color: colour("muted"), width: 1 } };
+  return [[exact, points], { xaxis: axis("actual"), yaxis: axis("predicted") }];
+}
+
+function calibration({ actual, predicted }) {
+  const [[exact, points]] = scatter({ actual, predicted });
+  const hovertemplate = "predicted %{x:.1%}<br>came true %{y:.1%}<extra></extra>";
+  const line = { ...points, x: predicted, y: actual, mode: "lines+markers", hovertemplate };
+  const percent = { tickformat: ".2~%" };
+  return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("came true", percent) }];
+}
+
+function backtest({ times, actual, predicted }) {
+  const line = (name, y, series) => ({
+    ...{ name, x: times, y, mode: times.length > 12 ? "lines" : "lines+markers", hovertemplate: "%{y:,.5~g}" },
+    line: { color: colour(series), width: 1.5 },
+  });
+  const layout = { hovermode: "x unified", xaxis: axis("", { type: "date", showgrid: false }), yaxis: axis("") };
+  return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], layout];
+}
+
+dark.addEventListener("change", draw);
+addEventListener("resize", draw);
