@@ -49,7 +49,8 @@ soak: $(SETUP)
 	$(BIN)/python -m tests.soak --kills $(KILLS)
 
 test-cluster: $(SETUP)
-	$(BIN)/pytest -q --cluster tests/store tests/e2e/test_jobs.py tests/cluster --ignore tests/cluster/test_image.py
+	$(BIN)/pytest -q --cluster tests/store tests/e2e/test_jobs.py tests/e2e/test_search.py tests/cluster \
+		tests/browser/test_deployed.py --ignore tests/cluster/test_image.py
 
 image-test: $(SETUP)
 	$(BIN)/pytest -q tests/cluster/test_image.py

@@ -4,6 +4,7 @@ python -m tests.soak --kills 200
 """
 
 import argparse
+import itertools
 import random
 import tempfile
 import threading
@@ -18,7 +19,7 @@ import psutil
 
 import backprop
 from tests import small_disk
-from tests.e2e.tables import STATEFUL, blobs, history
+from tests.e2e.tables import SEARCH, STATEFUL, blobs, history, trial_results
 from tests.harness import Server, has_ended, wait_until
 
 RECIPES = [
@@ -28,6 +29,7 @@ RECIPES = [
     {"preset": "auto", "epochs": 60},
     {"preset": "textbook", "steps": 1_000_000},
     {"preset": "plain", "epochs": 2},
+    SEARCH | {"trials": 7},
 ]
 _KILLS_PER_FULL_DISK = 5
 PROBE = blobs(5, 10, seed=99)
@@ -39,6 +41,7 @@ class Load:
     def __init__(self, bp, seed):
         self.bp, self.random, self.done = bp, random.Random(seed), threading.Event()
         self.datasets, self.jobs, self.answers, self.deleted = {}, [], {}, []
+        self.recipes = itertools.cycle(RECIPES[::-1])
         self.predictions = self.refusals = 0
 
     def upload(self):
@@ -55,7 +58,7 @@ class Load:
     def train(self):
         dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**6)))
         self.datasets[dataset.name] = dataset.to_dict()
-        options = self.random.choice(RECIPES) | {"seed": self.random.randrange(100)}
+        options = next(self.recipes) | {"seed": self.random.randrange(100)}
         job = self.bp.train(dataset, "label", model="soak", **options)
         self.jobs.append((job, options))
         while True:
@@ -150,6 +153,7 @@ def check(load, server, data):
         assert unbroken.wait().fingerprint == job.wait().fingerprint, f"{job.name} ended with other weights"
         assert unbroken.attempt == 1
         assert history(unbroken) == history(job), f"{job.name} has another history"
+        assert trial_results(unbroken) == trial_results(job), f"{job.name} has other trials"
 
     named = len(bp.datasets.list()) + sum(model.version_count for model in bp.models.list())
     named += sum(len(bp.jobs.checkpoints(job.name)) for job in bp.jobs.list())
@@ -193,10 +197,12 @@ def main():
             assert server.stop() == 0
         assert all(map(has_ended, processes)), "a process was left behind"
     resumed = sum(job.attempt > 1 for job, _ in load.jobs)
+    searches = sum("trials" in options for _, options in load.jobs)
     print(
         f"{killed['server']} server and {killed['worker']} worker kills; "
         f"{killed['disk']} full disks, and {load.refusals} refusals for them; {len(load.datasets)} datasets, "
-        f"{len(load.jobs)} jobs ({resumed} of them interrupted) and {load.predictions} predictions: "
+        f"{len(load.jobs)} jobs ({resumed} interrupted, {searches} searches) and "
+        f"{load.predictions} predictions: "
         "none lost, none different, no stray file or process"
     )
 

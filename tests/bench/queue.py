@@ -8,6 +8,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,14 +52,14 @@ def measure(bp, count):
     return [count / submitting, count / working, *waits(jobs), 1000 * waits(bp.jobs.list(model="lone"))[0]]
 
 
-def run(count, *processes):
+def run(measure, *processes):
     """Each process is given as its flags. The first takes the calls."""
     with ExitStack() as stack:
         folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in processes]
         servers = [
             stack.enter_context(Server(at, **flags)) for at, flags in zip(folders, processes, strict=True)
         ]
-        return measure(stack.enter_context(servers[0].client()), count)
+        return measure(stack.enter_context(servers[0].client()))
 
 
 def main():
@@ -69,12 +70,12 @@ def main():
     arguments = parser.parse_args()
 
     rounds = {"local": [], "Temporal": []}
-    slots = {"workers": arguments.workers}
+    slots, queue = {"workers": arguments.workers}, partial(measure, count=arguments.jobs)
     for _ in range(arguments.rounds):
-        rounds["local"].append(run(arguments.jobs, slots))
+        rounds["local"].append(run(queue, slots))
         with Services() as services:
             backend = services.new_backend()
-            rounds["Temporal"].append(run(arguments.jobs, backend, backend | slots | {"command": "worker"}))
+            rounds["Temporal"].append(run(queue, backend, backend | slots | {"command": "worker"}))
 
     print(f"{arguments.jobs:,} jobs of 200 rows and 5 epochs, {arguments.workers} at a time\n")
     print(

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import backprop
-from tests.e2e.tables import ENDLESS, STATEFUL, blobs, epochs_for, history
+from tests.e2e.tables import ENDLESS, SEARCH, STATEFUL, blobs, epochs_for, history, trial_results
 from tests.harness import Server, wait_until
 
 
@@ -143,6 +143,22 @@ def test_a_drained_worker_hands_its_job_on_and_loses_no_epoch(cluster):
     assert logged(worker, "job paused", job)
     cluster.assert_unharmed(job)
     assert job.attempt == 2
+
+
+def test_a_search_spreads_over_both_machines_and_outlives_one(cluster):
+    def machines(job):
+        started = {
+            worker: [entry["job"] for entry in worker.log("job started")] for worker in cluster.workers
+        }
+        return [worker for worker, names in started.items() if any(f"{job.name}." in name for name in names)]
+
+    unbroken = cluster.first.train(cluster.dataset, "label", model="searched", **SEARCH | {"epochs": 8})
+    unbroken.wait(120)
+    assert len(machines(unbroken)) == 2
+    job = cluster.first.train(cluster.dataset, "label", model="searched", **SEARCH | {"epochs": 8})
+    wait_until(lambda: machines(job))[0].kill()
+    assert job.wait(120).fingerprint == unbroken.wait().fingerprint
+    assert trial_results(job) == trial_results(unbroken)
 
 
 def test_a_job_outlives_the_replica_that_took_it(cluster):

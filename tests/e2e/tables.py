@@ -15,6 +15,7 @@ STATEFUL = {
 }
 QUICK = {"preset": "plain", "hidden": [8], "epochs": 5}
 ENDLESS = STATEFUL | {"epochs": 1_000_000}
+SEARCH = {"trials": 15, "epochs": 30, "seed": 3}
 
 
 def blobs(rows=200, columns=4, seed=0):
@@ -36,3 +37,7 @@ def epochs_for(bp, dataset, seconds, **options):
 
 def history(job):
     return [(epoch.epoch, epoch.train_loss, epoch.validation_loss, epoch.metric) for epoch in job.watch()]
+
+
+def trial_results(job):
+    return [(it.number, it.state, it.score, it.first_score, it.weight) for it in job.trials()]

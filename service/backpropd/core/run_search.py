@@ -78,7 +78,7 @@ class SearchRunner:
             validation = (datasets.get(held_out), datasets.load(held_out)) if held_out else None
             table = datasets.get(job.dataset), datasets.load(job.dataset)
             self._table[job.name] = training.Search(job, *table, self._limits, validation)
-            structlog.get_logger().debug("table read", search=job.name)
+            structlog.get_logger().info("table read")
         return self._table[job.name]
 
     def _budget(self, own: BracketAttempt) -> float:
