@@ -38,7 +38,7 @@ def test_a_search_is_one_job_and_one_version_from_every_worker(server, bp, unbro
 
 
 def test_one_worker_that_is_killed_and_cancelled_gives_the_same_bits(start_server, unbroken):
-    server = start_server(workers=1, checkpoint_seconds=0.01)
+    server = start_server(workers=1, checkpoint_seconds=0.05)
     with server.client(timeout=120) as bp:
         job = bp.train(TABLE, "label", model="searched", **SEARCH)
         wait_until(lambda: has_ended_trials(job, 1))

@@ -14,8 +14,8 @@ from backpropd.store import Store
 from backpropd.store.attempts import Attempt
 from backpropd.store.searches import BracketAttempt
 
-# Trials stop early enough for the blend, whose cost follows the default's.
-_CLOSING_SECONDS, _CLOSING_PER_DEFAULT_SECOND, _LONGEST_CLOSING = 0.5, 0.25, 0.2
+# Trials stop early enough for the blend, whose cost follows the default's, but never by much of the budget.
+_CLOSING_SECONDS, _CLOSING_PER_DEFAULT_SECOND, _LONGEST_CLOSING = 0.3, 0.15, 0.08
 _OWED_TO_DEFAULT = 0.5  # of the budget, even if the rest went by in the queue or while the server was down
 
 
