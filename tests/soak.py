@@ -9,6 +9,7 @@ import random
 import tempfile
 import threading
 import time
+import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -165,6 +166,7 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", backprop.ModelWarning)  # some of these models are poor on purpose
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         disk, data = None, Path(folder, "data")
