@@ -8,7 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
-from backpropd.model.inputs.study import Study
+from backpropd.model.encoders.study import Study
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import MISSING, UNSEEN, Frame, has_numbers

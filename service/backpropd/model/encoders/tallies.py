@@ -16,7 +16,7 @@ from backprop.wire import Array
 from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.identifiers import Identifiers
-from backpropd.model.inputs.study import Study, statistics
+from backpropd.model.encoders.study import Study, statistics
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import UNSEEN, Frame, has_codes, has_numbers

@@ -7,8 +7,8 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.inputs.knots import choose_knots
-from backpropd.model.inputs.signal import signal_of
 from backpropd.model.inputs.summary import HUGE, Summary
+from backpropd.model.signal import signal_of
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.nn.features import Features
 

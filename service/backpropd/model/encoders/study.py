@@ -7,7 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import gather
-from backpropd.model.inputs.signal import signal_of
+from backpropd.model.signal import signal_of
 from backpropd.model.training_rows import TrainingRows
 
 FOLDS = 10
