@@ -186,13 +186,15 @@ def test_a_sign_in_follows_links_but_lends_nothing_to_another_port(page, console
 
 def test_every_page_fits_a_phone(page, bp, penguins):
     model = "m" * 63
-    jobs = [bp.train(penguins, "species", model=model, hidden=[width], epochs=3) for width in (4, 5)]
+    small = {"model": model, "hidden": [4], "epochs": 3}
+    jobs = [bp.train(penguins, "species", preset=preset, **small) for preset in ("plain", "auto")]
+    plain = jobs[0].wait().number  # narrow enough to trace
     for job in jobs:
         job.wait()
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     paths = ["/jobs", f"/jobs/{jobs[0].name}", f"/jobs/compare?job={jobs[0].name}&job={jobs[1].name}"]
-    paths += ["/models", f"/models/{model}", f"/models/{model}/1", f"/models/{model}/1/trace"]
+    paths += ["/models", f"/models/{model}", f"/models/{model}/1", f"/models/{model}/{plain}/trace"]
     paths += [f"/models/{model}/1/drift", f"/compare?version={model}@1&version={model}@2"]
     for path in (*paths, "/datasets", f"/datasets/{penguins.name}"):
         page.goto(path)
