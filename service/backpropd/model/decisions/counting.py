@@ -9,12 +9,13 @@ import numba
 import numpy as np
 
 from backprop.wire import Array
-from backpropd.nn.fast.jit import OPTIONS
+from backpropd.nn.fast.jit import OPTIONS, kernel
 
 BINS = 16  # of each channel. The first counts blanks.
 BLANK, BELOW, ABOVE = range(3)
 
 
+@kernel
 def place(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array) -> None:
     """Fills `bins`, [rows, numbers and then codes].
 
@@ -35,6 +36,7 @@ def place(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array
             bins[row, len(edges) + j] = 0 if codes[row, j] == -1 else found
 
 
+@kernel
 def tally(bins: Array, places: Array, layout: Array, into: Array) -> None:
     """Adds the rows to `into`: BINS counts for each channel, and then the tables of `Pairs`."""
     rows, channels = bins.shape
@@ -48,49 +50,67 @@ def tally(bins: Array, places: Array, layout: Array, into: Array) -> None:
                 into[channels * BINS + start + down * width + across] += 1
 
 
-def strays(numbers: Array, codes: Array, limits: Array, into: Array) -> int:
-    """Counts each channel's BLANK, BELOW and ABOVE rows, and returns their sum.
+def count(
+    numbers: Array,
+    codes: Array,
+    answers: Array,
+    labels: Array,
+    edges: Array,
+    common: Array,
+    places: Array,
+    layout: Array,
+    bins: Array,
+    into: Array,
+) -> None:
+    """`place` for the inputs and for the answers, and then `tally`."""
+    width, depth = numbers.shape[1], codes.shape[1]
+    place(numbers, edges[:width], codes, common[:depth], bins)
+    place(answers, edges[width:], labels, common[depth:], bins[:, width + depth :])
+    tally(bins, places, layout, into)
 
-    `limits` has the same shape. Blanks count where their limit is 0, or where all rows are blank and at
-    least that many.
+
+def may_stray(numbers: Array, codes: Array, limits: Array) -> bool:
+    """Whether a number is beyond its limits, or a blank may be telling. `limits` is [channels, 3].
+
+    A blank is telling where its limit is 0, or where all rows are blank and at least that many.
     """
     rows, width = numbers.shape
+    found = False
     for row in range(rows):
+        enough = rows if row == 0 else 0
         for j in range(width):
             x = numbers[row, j]
-            if not limits[j, BELOW] <= x < limits[j, ABOVE]:
-                into[j, BLANK if np.isnan(x) else BELOW if x < limits[j, BELOW] else ABOVE] += 1
+            found |= (x < limits[j, BELOW]) | (x >= limits[j, ABOVE])
+            found |= np.isnan(x) & (limits[j, BLANK] <= enough)
         for j in range(codes.shape[1]):
-            into[width + j, BLANK] += codes[row, j] == -1
-    total = 0
-    for j in range(len(limits)):
-        if limits[j, BLANK] > 0 and not into[j, BLANK] == rows >= limits[j, BLANK]:
-            into[j, BLANK] = 0
-        total += into[j, BLANK] + into[j, BELOW] + into[j, ABOVE]
-    return total
+            found |= (codes[row, j] == -1) & (limits[width + j, BLANK] <= enough)
+    return found
 
 
 class Kernels(NamedTuple):
-    place: Callable[[Array, Array, Array, Array, Array], None]
-    tally: Callable[[Array, Array, Array, Array], None]
-    strays: Callable[[Array, Array, Array, Array], int]
+    place: Callable[..., None]
+    tally: Callable[..., None]
+    count_rows: Callable[..., None]
+    may_stray: Callable[[Array, Array, Array], bool]
 
 
 @cache
 def kernels() -> Kernels:
     """Compiled, or loaded from Numba's cache, for frames of any layout: no call compiles another form."""
     if numba.config.DISABLE_JIT:
-        return Kernels(place, tally, strays)
+        return Kernels(place, tally, count, may_stray)
 
     def given(dtype: Any) -> Any:
         return numba.types.Array(dtype, 2, "A", readonly=True)
 
     floats, codes = (given(numba.float32), given(numba.float64)), given(numba.int32)
     table, indexes, bins = numba.float64[:, ::1], numba.int32[:, ::1], numba.uint8[:, :]
+    rest = indexes, indexes, bins, numba.int64[:]
     return Kernels(
         _compiled(place, [(numbers, table, codes, indexes, bins) for numbers in floats]),
         _compiled(tally, [(bins, indexes, indexes, numba.int64[:])]),
-        _compiled(strays, [(numbers, codes, table, numba.int64[:, ::1]) for numbers in floats]),
+        _compiled(count, [(x, codes, y, codes, table, indexes, *rest) for x in floats for y in floats]),
+        _compiled(may_stray, [(numbers, codes, table) for numbers in floats]),
     )
 
 

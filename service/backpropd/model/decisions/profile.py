@@ -29,11 +29,12 @@ from backpropd.model.decisions.pairs import Pairs
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
 from backpropd.model.wording import finding, word
-from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
+from backpropd.tables.frame import MISSING, Frame, coded_texts, has_codes, has_numbers
 
 PLACES = BINS - 2
 _UNLIKELY = 1e-6
 _MOST_FINDINGS = 20
+_NO_LABELS = np.empty((0, 0), np.int32)
 
 Seen = Counter[tuple[int, int]]
 
@@ -86,6 +87,7 @@ class Profile:
             "profile.held_out",
         )
         require(self.held_out.any(axis=1).all(), "profile.held_out")
+        self._tables = edges, common, self.pairs.places, self.pairs.layout
         self.size = self.expected.size + self.pairs.size
 
         self._blank_shares = counts[:, 0] / counts.sum(axis=1)
@@ -100,17 +102,24 @@ class Profile:
         """Adds rows and their answers to `size` int64 counts."""
         if len(into) != self.size:
             raise ValueError("the counts are not this profile's")
-        bins, place = np.empty((frame.row_count, len(self.expected)), np.uint8), self._kernels.place
-        place(numbers_of(frame, self._worded), self._edges, frame.codes, self._common, bins)
-        numbers, codes = answer_channels(outputs, self._rules)
-        place(numbers, self._answer_edges, codes, self._answer_common, bins[:, len(self._inputs) :])
-        self._kernels.tally(bins, self.pairs.places, self.pairs.layout, into)
+        numbers, bins = (
+            numbers_of(frame, self._worded),
+            np.empty((len(frame.codes), len(self.expected)), "u1"),
+        )
+        answers, labels = answer_channels(outputs, self._rules)
+        self._kernels.count_rows(numbers, frame.codes, answers, labels, *self._tables, bins, into)
 
     def findings(self, frame: Frame, seen: Seen | None = None) -> list[pb.Finding]:
         """Of values that training never came near. With one `seen` for all its parts, a stream's add up."""
-        strays = np.zeros(self._limits.shape, np.int64)
-        if not self._kernels.strays(numbers_of(frame, self._worded), frame.codes, self._limits, strays):
+        numbers, limits = numbers_of(frame, self._worded), self._limits
+        if not self._kernels.may_stray(numbers, frame.codes, limits):
             return []
+        strays, width = np.zeros(limits.shape, np.int64), numbers.shape[1]
+        blanks = np.r_[np.isnan(numbers).sum(axis=0), (frame.codes == MISSING).sum(axis=0)]
+        telling = (limits[:, BLANK] == 0) | ((blanks == frame.row_count) & (blanks >= limits[:, BLANK]))
+        strays[:, BLANK] = blanks * telling
+        strays[:width, BELOW] = (numbers < limits[:width, BELOW]).sum(axis=0)
+        strays[:width, ABOVE] = (numbers >= limits[:width, ABOVE]).sum(axis=0)
         seen = Seen() if seen is None else seen
         seen.update(
             {(channel, side): int(strays[channel, side]) for channel, side in np.argwhere(strays).tolist()}
@@ -181,5 +190,7 @@ def answer_channels(outputs: Sequence[Array], rules: Sequence[Rule]) -> tuple[Ar
     first = outputs[0]
     if first.ndim == 2 and rules[0].positive is None:
         return first[:, :0], first.argmax(axis=1, keepdims=True).astype(np.int32)
-    each = [out if out.ndim == 1 else out[:, rule.positive] for out, rule in zip(outputs, rules, strict=True)]
-    return each[0][:, None] if len(each) == 1 else np.column_stack(each), np.empty((len(first), 0), np.int32)
+    if len(outputs) > 1:
+        each = [answer_channels([output], [rule])[0] for output, rule in zip(outputs, rules, strict=True)]
+        return np.hstack(each), _NO_LABELS
+    return first[:, None] if first.ndim == 1 else first[:, rules[0].positive, None], _NO_LABELS
