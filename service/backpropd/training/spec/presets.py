@@ -149,9 +149,10 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
     if not spec.epochs and not spec.steps:  # a length that the user gave is trained in full
         epochs = 40 * (10_000 / rows) ** 0.3 / (1.5 if wide else 1)
         spec.epochs = 400 if tiny else _within(epochs, 3, 60 if rows < 2_000 else 40)
-        spec.epochs, patience = (
-            text.auto_length(spec.epochs) if shape.texts else (spec.epochs, max(3, spec.epochs // 4))
-        )
+        # The latest weights are noisy until the rate has fallen, so they need more patience than their mean.
+        patience = max(3, spec.epochs // (4 if spec.averaging else 2))
+        if shape.texts:
+            spec.epochs, patience = text.auto_length(spec.epochs)
         default(spec, patience=patience if spec.validation_fraction or shape.validated else 0)
 
 
