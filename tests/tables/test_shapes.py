@@ -1,11 +1,12 @@
 """Where a table lies in a text file, which of its lines are rows, and what its bytes spell."""
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backprop.errors import InvalidArgument
-from tests.tables.helpers import assert_same, cells_of, codes_of, following, read
+from tests.tables.helpers import assert_same, cells_of, codes_of, conform, conformer_of, following, read
 
 
 def lines(*rows):
@@ -163,3 +164,37 @@ def test_one_error_gives_every_line_of_the_wrong_width(rows):
     with pytest.raises(InvalidArgument, match=r"line 152 has 4 cells.*2 later lines") as refusal:
         read(lines("name,x,y", *body))
     assert read(lines("name,x,y", *body), **following(refusal.value.remedies[:1])).frame.row_count == rows - 3
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["what a lovely day", "you stupid idiot"],
+        ["what a day", "you stupid idiot", "call me back", "not at all"],
+        ["I paid 20 for it", "it came 3 days late, and broken", "fine"],
+    ],
+)
+def test_a_lone_column_of_sentences_is_not_split_at_spaces(sentences):
+    content = pd.DataFrame({"text": sentences}).to_csv(index=False)
+    assert [field.name for field in read(content).frame.fields] == ["text"]
+    conformer = conformer_of(read(lines("text,y", "a,1", "b,2")), "y")
+    for saved in (content, lines("text", *sentences)):
+        (part,) = conform(conformer, saved, keep=["text"])
+        (kept,) = part.kept
+        assert kept.texts == sentences
+
+
+@pytest.mark.parametrize(
+    "review",
+    ["Well.\nFirst, it broke, twice.\nThen\nagain, no", "Red,\nblue,\nsweet,\nyou", "So\na, b\nc, d\ne, f"],
+)
+def test_a_quoted_text_of_several_lines_is_no_stray_quote(review):
+    content = pd.DataFrame({"text": ["good", review, "bad"], "stars": [5, 2, 1]}).to_csv(index=False)
+    assert cells_of(read(content).frame)["stars"] == [5, 2, 1]
+
+
+@pytest.mark.parametrize("between", [",", ", "])
+def test_a_stray_quote_is_refused_in_a_table_of_two_columns(between):
+    content = lines("name,n", "a,1", '"b,2', "c,3", "d,4", 'e",5', "f,6").replace(",", between)
+    with pytest.raises(InvalidArgument, match="line 3 opens a quote"):
+        read(content)

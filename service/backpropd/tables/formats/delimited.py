@@ -42,7 +42,7 @@ def open_delimited(
         declared = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
         if declared:
             head[0] = "\n"
-        dialect = find_dialect(head, options.separator or (declared[1] if declared else ""))
+        dialect = find_dialect(head, options.separator or (declared[1] if declared else ""), expected)
         if dialect.separator == "\t" and has_bare_quotes(_first_lines(path)):
             dialect = replace(dialect, quote=None, escape=None, padded=False)
         rows = list(enumerate(dialect.rows(head), 1))
@@ -247,9 +247,14 @@ def _refuse_swallowed_rows(column: Any, numbers: Array, dialect: Dialect, width:
 
 
 def _check_quote(text: str, line: int, dialect: Dialect, width: int) -> None:
-    breaks = len(text.strip("\r\n").splitlines()) - 1
+    """Swallowed lines are each as wide as a row, and their separators are not spaced as in prose."""
+    separator = dialect.separator
+    counts = [inner.count(separator) for inner in text.strip("\r\n").splitlines()]
+    breaks = len(counts) - 1
     least = 1 if text.endswith(("\r", "\n")) else 3  # an address may have one comma on its second line
-    if text.count(dialect.separator) == breaks * (width - 1) >= least:
+    if not sum(counts) == breaks * (width - 1) >= least or set(counts[1:-1]) - {width - 1}:
+        return
+    if dialect.spaced or (f"{separator} " not in text and re.search(rf"{re.escape(separator)}\S", text)):
         raise InvalidArgument(
             f"line {line} opens a quote that swallows the next {counted(breaks, 'line')}: {quoted(text)}; "
             "close or remove the quote",

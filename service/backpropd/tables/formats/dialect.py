@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import clevercsv
@@ -11,10 +12,11 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backpropd.tables.formats.converters import LONGEST_ROW
-from backpropd.tables.formats.header import COMMENT
-from backpropd.tables.parse.spelling import PADDING
+from backpropd.tables.formats.header import COMMENT, sort_of
+from backpropd.tables.parse.spelling import PADDING, loose
 
 _SEPARATORS = [",", ";", "\t", "|"]
+_NO_SEPARATOR = "\x1f"  # both parsers want one, and text does not hold this
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _QUOTED_CELL = re.compile(r'"([^"\\]|\\"(?!$)|\\|"")*+"')
 _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
@@ -29,6 +31,7 @@ class Dialect:
     escape: str | None
     padded: bool  # runs of spaces separate cells, or come before quotes: Arrow has no option for these
     ignored: tuple[str, ...] = ()  # lines that start so are as good as blank
+    spaced: bool = False  # a space follows each separator, as it does in prose
 
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
         if self.ignored:
@@ -45,12 +48,14 @@ class Dialect:
         )
 
 
-def find_dialect(head: list[str], separator: str) -> Dialect:
+def find_dialect(head: list[str], separator: str, expected: Collection[str]) -> Dialect:
     separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
     if separator and (len(separator) > 1 or not separator.isascii() or separator in '"\r\n\0\\'):
         problem = f"the separator must be one character, such as ';' or 'tab', not {quoted(separator)}"
         raise InvalidArgument(problem, "options.separator")
     lines = [line for line in head if line.strip(PADDING) and not COMMENT.match(line)][:_SNIFFED_LINES]
+    if not separator and _is_one_column(lines, expected):
+        return Dialect(_NO_SEPARATOR, '"', None, padded=False)
     if not separator and _is_aligned(lines):
         separator = " "
     sample = "".join(line[:_SNIFFED_WIDTH].rstrip("\n") + "\n" for line in lines).replace("\0", "")
@@ -64,8 +69,22 @@ def find_dialect(head: list[str], separator: str) -> Dialect:
     padded = separator == " " or any(
         re.search(rf"{re.escape(separator)} {{1,80}}{quote}[^{quote}]", line) for line in head
     )
-    return Dialect(
-        separator, quote, "\\" if escaped or (quote == "'" and "\\'" in "".join(head)) else None, padded
+    escape = "\\" if escaped or (quote == "'" and "\\'" in "".join(head)) else None
+    spaced = separator == " " or all(f"{separator} " in line for line in lines)
+    return Dialect(separator, quote, escape, padded, spaced=spaced)
+
+
+def _is_one_column(lines: list[str], expected: Collection[str]) -> bool:
+    """Whether the first line is a wanted column's name, and not the title of a table below it."""
+    names = {loose(name) for name in expected if not sort_of(name)}
+    if not lines or loose(lines[0].strip().strip('"')) not in names:
+        return False
+    for separator in _SEPARATORS:
+        rows = list(csv.reader(lines[1:], delimiter=separator))
+        if len(rows) > 2 and len(set(map(len, rows))) == 1 < len(rows[0]):
+            return False
+    return len(names) == 1 or not any(
+        len(names.intersection(map(loose, re.split(r"[,;|\t]", line)))) > 1 for line in lines[1:]
     )
 
 
@@ -87,7 +106,18 @@ def _candidates(lines: list[str]) -> list[str]:
     rival = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
         all(separator in line for line in lines[len(lines) // 2 :]) for separator in ";|"
     )
-    return _SEPARATORS if rival else [*_SEPARATORS, " "]
+    return _SEPARATORS if rival or _is_prose(lines) else [*_SEPARATORS, " "]
+
+
+def _is_prose(lines: list[str]) -> bool:
+    """Spaces part cells if all lines have equally many, if they are quoted, or if some are values."""
+    rows = [re.findall(r'"[^"]*"|\S+', line[:_SNIFFED_WIDTH]) for line in lines]
+    if len(set(map(len, rows))) <= 1:
+        return False
+    body = rows[len(rows) // 2 :]
+    values = Counter(column for row in body for column, cell in enumerate(row) if sort_of(cell.strip('"')))
+    are_quoted = all(len(row) > 1 and row[0][0] == row[-1][0] == '"' for row in body)
+    return 2 * max(values.values(), default=0) <= len(body) and not are_quoted
 
 
 def _quotes_with_apostrophes(head: list[str], separator: str) -> bool:
