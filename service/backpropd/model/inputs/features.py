@@ -6,7 +6,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.inputs.knots import choose_knots
+from backpropd.model.inputs.knots import apart, choose_knots
 from backpropd.model.inputs.summary import HUGE, Summary
 from backpropd.model.signal import signal_of
 from backpropd.model.stored import Tensors, array, require, within
@@ -82,7 +82,7 @@ def _all_knots(summary: Summary, targets: Sequence[Array], bins: int) -> list[Ar
     for column in range(len(summary.mean)):
         values, order = summary.ascending(column)
         inner = choose_knots(values, summary.sample_weights[order], signal[order], bins)
-        knots.append(np.unique([summary.low[column], *inner, summary.high[column]]))
+        knots.append(apart([summary.low[column], *inner, summary.high[column]]))
     return knots
 
 

@@ -1,10 +1,12 @@
 """Chooses where a number's curve may bend."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from backprop.wire import Array
 
 _SIGNIFICANT = 30  # a χ² that noise does not reach, even at the best of many places
+_ROUNDING = 1e-14
 STEP_KNOTS = 8  # the most knots that a curve has beside those between its bins
 
 
@@ -18,6 +20,16 @@ def choose_knots(values: Array, weights: Array, signal: Array, bins: int) -> Arr
         return distinct
     mass = np.diff(weights.cumsum()[ends], prepend=0)
     return np.concatenate([distinct[_quantiles(mass, bins)], _steps(values, weights, signal, depth=2)])
+
+
+def apart(values: ArrayLike) -> Array:
+    """Sorted, with one knot for values that only rounding tells apart, such as two weekdays' cosines.
+
+    A curve would jump between them, and answer differently wherever they are computed another way.
+    """
+    knots = np.unique(values)
+    sizes = np.maximum(np.abs(knots), np.median(np.abs(knots)))
+    return knots[np.diff(knots, prepend=-np.inf) > _ROUNDING * sizes]
 
 
 def _quantiles(mass: Array, bins: int) -> Array:
