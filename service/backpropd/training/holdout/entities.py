@@ -177,7 +177,7 @@ def _entity_columns(cells: Array) -> Sequence[int]:
     telling = [index for index, (_, typical) in enumerate(sizes) if typical < 0.9 * rows]
     repeating = [index for index in telling if sizes[index][0] < 0.8 * rows]
     for start in sorted(repeating, key=lambda index: -sizes[index][0])[:3]:
-        key = [start]
+        key, fixed_by_one = [start], set[int]()
         while len(key) <= _LONGEST_KEY:
             keys = cells[:, key].sum(axis=1)
             size = _own_sizes(keys)
@@ -192,7 +192,11 @@ def _entity_columns(cells: Array) -> Sequence[int]:
             kappas = {index: _agreement(cells[:, index], (among[first], among[second])) for index in others}
             steady = [index for index, kappa in kappas.items() if kappa > 0.9]
             if fits and 2 <= len(steady) < len(others) and len(key) + len(steady) >= 0.4 * len(telling):
+                if fixed_by_one.issuperset(steady):  # the rest of the key would only cut entities in parts
+                    return [start]
                 return sorted(key if size.max() <= _MOST_ROWS_EACH else key + steady)
+            if fits and len(key) == 1 and size.max() <= _MOST_ROWS_EACH:
+                fixed_by_one = set(steady)
             # Mates by chance fall away as the key grows, and an entity's rows stay together.
             most = 0.6 if len(key) == 1 else 0.9  # one that the first column nearly fixes would add nothing
             if not (likely := [index for index, kappa in kappas.items() if 0.03 < kappa < most]):
