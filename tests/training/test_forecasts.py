@@ -70,6 +70,28 @@ def test_a_classifier_is_not_credited_with_the_days_that_it_memorised():
     assert true.metrics.log_loss < true.baseline.log_loss
 
 
+def claims(first_day, count=500):
+    """Few rows, much noise, and many columns to learn them by heart from."""
+    random = np.random.default_rng(first_day)
+    columns = {f"x{index}": random.normal(size=count) for index in range(10)}
+    y = random.logistic(size=count) < 1.5 * columns["x0"]
+    return Table(date=dates(first_day + np.arange(count)), **columns, y=y)
+
+
+def test_forecasters_do_not_learn_a_small_noisy_table_by_heart():
+    first = claims(0).fit(**QUICK).model
+    for model in (first, claims(500).fit(source=first).model):
+        true = evaluate(model, [claims(1000).batch(model)])
+        assert true.metrics.log_loss < 0.9 * true.baseline.log_loss
+
+
+def test_no_curve_jumps_between_weekdays_whose_cosines_are_equal():
+    model = sales(np.arange(200)).fit(split=pb.SPLIT_RANDOM, epochs=1, **QUICK).model
+    tensors = model.tensors()
+    curves = np.split(tensors["inputs.knots"], tensors["inputs.knot_starts"][1:-1])
+    assert min(np.diff(knots).min() for knots in curves) > 1e-9
+
+
 def test_a_date_of_birth_is_no_timeline_and_an_unclear_date_gets_both_scores():
     days = np.random.default_rng(0).permutation(400)
     born = sales(days, name="date_of_birth").fit(**QUICK)

@@ -51,6 +51,15 @@ def test_an_entitys_rows_stay_together(shape, options):
     )
 
 
+def test_a_column_that_changes_now_and_then_does_not_cut_an_entity_in_parts():
+    random, who = np.random.default_rng(0), np.arange(150).repeat(8)
+    fixed = {f"trait{index}": random.integers(0, 6, 150)[who] for index in range(3)}
+    varying = {f"x{index}": random.integers(0, 6, len(who)) for index in range(6)}
+    union = random.random(len(who)) < random.choice([0.15, 0.85], 150)[who]
+    table = Table(nr=who, **fixed, **varying, union=union, y=random.normal(size=len(who)))
+    assert "share their 'nr' are" in table.fit(epochs=1, **QUICK).evaluation.method
+
+
 def test_a_random_split_can_be_asked_for_and_flatters_such_a_table():
     outcome = patients(0).fit(split=pb.SPLIT_RANDOM, **QUICK)
     assert outcome.evaluation.metrics.r2 > true_scores(outcome, patients(1)).r2 + 0.15
@@ -202,6 +211,14 @@ def test_a_leak_in_most_of_one_class_is_a_serious_finding(mark):
 
 def test_a_sound_model_that_early_stopping_handled_gets_no_warning():
     assert not {"overfitting", "target_leak"} & set(codes(loans(0, 1500).fit(epochs=100, **QUICK).findings))
+
+
+def test_probabilities_that_are_worse_than_the_baselines_are_a_serious_finding():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2, 600))
+    sure, noisy = Table(x=x[0], y=x[0] > 0), Table(x=x[1], y=x[1] + random.logistic(size=600) > 0)
+    found = sure.fit(validation=noisy, epochs=1, learning_rate=0.3, **QUICK).findings
+    assert [finding.serious for finding in found if finding.code == "worse_than_baseline"] == [True]
 
 
 def test_a_few_positives_that_rank_well_by_luck_are_no_better_than_the_baseline():

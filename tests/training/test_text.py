@@ -123,6 +123,8 @@ def test_text_that_tells_nothing_is_left_out_of_the_model():
     assert [field.name for field in idle.model.signature.inputs] == ["noise"]
     assert "unhelpful_text" in codes(idle.findings) and "unhelpful_text" not in codes(telling.findings)
     assert to_onnx(Model.from_tensors(idle.model.tensors()), "sine@1")
+    again = reviews(noise=x, y=np.sin(3 * x)).fit(source=idle.model, epochs=2)
+    assert again.evaluation.rows == "training rows"  # its rows are known without their text
 
 
 def test_a_forecast_reads_text():

@@ -35,6 +35,18 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
         yield finding("no_better_than_baseline", message, names, serious=True)
 
 
+def overconfidence(evaluation: pb.Evaluation, spec: pb.TrainingSpec) -> Iterator[pb.Finding]:
+    """Of a model that ranks well. Balanced weights and label smoothing spoil the log loss by design."""
+    for target in () if spec.class_weight or spec.label_smoothing else evaluation.targets:
+        own, trivial = target.metrics.log_loss, target.baseline.log_loss
+        if own > 1.25 * trivial:
+            message = (
+                f"The probabilities of {quoted(target.name)} are worse than the classes' shares, with a log "
+                f"loss of {own:.3g} against {trivial:.3g}. Trust the model's ranking of rows alone."
+            )
+            yield finding("worse_than_baseline", message, [target.name], serious=True)
+
+
 def _chance_in_auc(target: pb.TargetEvaluation, rows: int) -> float:
     """How far above a half a ranking may come by luck: 2.5 standard errors, which the rare rows decide."""
     commonest = (

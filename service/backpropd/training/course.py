@@ -13,6 +13,7 @@ from backpropd.tables.frame import Frame
 from backpropd.training.examples import prepare
 from backpropd.training.fit import FitPlan, row_losses
 from backpropd.training.forecasting import forecast
+from backpropd.training.holdout.ancestry import Ancestry
 from backpropd.training.holdout.plan import HoldOut
 from backpropd.training.holdout.splits import whole
 from backpropd.training.review import Outcome, review
@@ -28,27 +29,30 @@ def course(
     hold_out = HoldOut.choose(spec, prepare(spec, frame, validation, source), frame, source)
     # Networks that have met most of a table before overfit it, and often lose to a fresh start.
     may_restart = bool(source and spec.refit and hold_out.ancestry.covered and not hold_out.stale)
+    # Forecasters always start afresh, and only a fresh start shows how long they should train.
+    tries_anew = may_restart or bool(source and hold_out.timeline)
     later = 1.0 * bool(hold_out.timeline)
     rival = None if source else without_text(spec, hold_out.examples)
-    share = 1 / (1 + may_restart + bool(rival) + later)
+    share = 1 / (1 + tries_anew + bool(rival) + later)
     fitted = yield StagePlan(hold_out.examples, fits(spec, hold_out, source), share=share)
     assert fitted
     if rival:
-        wordless = replace(hold_out, examples=rival[1])
+        wordless = replace(hold_out, examples=rival[1], ancestry=Ancestry(rival[1], None))
         other = yield StagePlan(rival[1], fits(rival[0], wordless, None), "without text", 1 / (1 + later))
         if other and not text_helps(fitted, hold_out.examples, other, rival[1]):
             spec, fitted, hold_out = rival[0], other, wordless
-    findings = []
-    if may_restart:
+    findings, best_epoch = [], 0 if source else fitted.best_epoch
+    if tries_anew:
         anew = replace(hold_out, new_rows=None)
         fresh = yield StagePlan(anew.examples, fits(spec, anew, None), "a fresh start", 1 / (1 + later))
-        if fresh and not _clearly_better(fitted, fresh, hold_out):
+        best_epoch = fresh.best_epoch if fresh else 0
+        if may_restart and fresh and not _clearly_better(fitted, fresh, hold_out):
             message = (
                 "The table has the starting model's rows too. A fresh start did as well on the new ones, "
                 "and is the model that was published."
             )
             fitted, hold_out, findings = fresh, anew, [finding("fresh_start", message)]
-    ahead = yield from forecast(fitted.model, hold_out, spec)
+    ahead = yield from forecast(fitted.model, hold_out, spec, best_epoch)
     outcome = review(fitted, hold_out, ahead)
     return outcome._replace(findings=outcome.findings + findings)
 

@@ -52,13 +52,16 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec
+    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec, best_epoch: int
 ) -> Generator[StagePlan, Fitted | None, Forecast | None]:
-    """`inside` goes on answering the dates that training had. None without a timeline, or without time."""
+    """`inside` goes on answering the dates that training had. None without a timeline, or without time.
+
+    `best_epoch` is that of new networks on this table, or 0 if it is not known.
+    """
     if not (timeline := hold_out.timeline):
         return None
     examples = hold_out.examples
-    teacher = _Teacher(examples, timeline, spec)
+    teacher = _Teacher(examples, timeline, spec, best_epoch)
     recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
     *earlier, latest = _backtest_splits(timeline, hold_out)
     teacher.expect(len(recipes) * (2 + len(earlier)))
@@ -99,8 +102,10 @@ def first_look(
 
 
 class _Teacher:
-    def __init__(self, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec) -> None:
-        self._timeline, self._spec, self._stages_left = timeline, spec, 1
+    def __init__(
+        self, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec, best_epoch: int = 0
+    ) -> None:
+        self._timeline, self._spec, self._best_epoch, self._stages_left = timeline, spec, best_epoch, 1
         examples = examples.without(_stand_ins(examples, timeline))
         count = examples.frames[0].row_count
         self._examples = replace(
@@ -149,6 +154,8 @@ class _Teacher:
             if recipe.thorough
             else max(epochs * epoch_steps // 4, 2 * epoch_steps, 300)
         )
+        if 0 < self._best_epoch <= epochs / 2:  # the table is soon overfitted, and nothing stops a forecaster
+            steps = min(steps, (2 if recipe.thorough else 1) * self._best_epoch * epoch_steps)
         bins = spec.bins if recipe.thorough else min(spec.bins, 8)
         return changed(spec, members=1, patience=0, epochs=None, steps=steps, bins=bins)
 

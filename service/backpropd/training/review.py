@@ -69,9 +69,8 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
     if held_out and fitted.best_epoch:
         found += findings.overfitting(fitted.history[:, :2], fitted.best_epoch, weak=bool(weak))
     found += findings.leaks(_sample(model, examples, random.permutation(rows)), evaluation)
-    notes = [
-        note for note in evaluation.findings if note.code != "worse_than_baseline"
-    ]  # `weakness` has said so
+    found += [] if weak else findings.overconfidence(evaluation, model.spec)
+    notes = list(evaluation.findings)
     del evaluation.findings[:]
     return Outcome(model, evaluation, found + decided + notes)
 

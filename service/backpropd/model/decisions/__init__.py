@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument
 from backprop.wire import Array
 from backpropd.model import Model
-from backpropd.model.decisions.intervals import Intervals
+from backpropd.model.decisions.intervals import FEWEST_ROWS, Intervals
 from backpropd.model.decisions.profile import Profile
 from backpropd.model.decisions.reasons import Reasons, check_width
 from backpropd.model.decisions.thresholds import rules_of
@@ -50,8 +50,11 @@ class Decisions:
             return self._intervals.around(frame, outputs, level)
         if not self.profile:
             raise _untaught("intervals", "interval")
-        problem = "intervals are measured on held-out rows, and this version had too few: train it again"
-        remedy = pb.Remedy(condition="when you train", option="validation_fraction", values=["0.2"])
+        problem = (
+            f"intervals are measured on {FEWEST_ROWS} or more held-out rows, and this version had too few: "
+            "train it again, from scratch or with a validation table if it started from another version"
+        )
+        remedy = pb.Remedy(condition="to hold out every row", option="folds", values=["5"])
         raise FailedPrecondition(problem, "interval", [remedy])
 
     def explain(self, frame: Frame, outputs: Sequence[Array]) -> list[tuple[Array, Array]]:

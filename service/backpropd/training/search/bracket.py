@@ -133,4 +133,4 @@ class Bracket:
             hold_out.examples, fits(spec, hold_out, None), share=0.5 if hold_out.timeline else 1
         )
         assert fitted
-        return Trained(fitted, (yield from forecast(fitted.model, hold_out, spec)))
+        return Trained(fitted, (yield from forecast(fitted.model, hold_out, spec, fitted.best_epoch)))
