@@ -29,7 +29,7 @@ def apart(values: ArrayLike) -> Array:
     """
     knots = np.unique(values)
     sizes = np.maximum(np.abs(knots), np.median(np.abs(knots)))
-    return knots[np.diff(knots, prepend=-np.inf) > _ROUNDING * sizes]
+    return np.compress(np.diff(knots, prepend=-np.inf) > _ROUNDING * sizes, knots)
 
 
 def _quantiles(mass: Array, bins: int) -> Array:
