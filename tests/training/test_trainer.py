@@ -9,6 +9,14 @@ from backprop.errors import FailedPrecondition
 from backpropd.model import Model
 from tests.training.jobs import Table, codes, gate, mixed, run
 
+UNSMOOTHED = {
+    "averaging": 0,
+    "sparsity": 0,
+    "learning_rate": 0.004,
+    "init": pb.INIT_HE,
+    "embedding": 4,
+    "dropout": 0.1,
+}
 RECIPES = {
     "auto": {"epochs": 6},
     "patience": {"epochs": 200, "patience": 5, "learning_rate": 0.05, "members": 2},
@@ -59,7 +67,9 @@ def test_a_large_ensemble_of_classifiers_outlasts_its_members_overconfidence():
     a, b = np.random.default_rng(0).normal(size=(2, 2000))
     table, later = Table(a=a, b=b, y=np.sin(3 * a) * b > 0), []
     for seed in range(4):
-        trainer = table.trainer(hidden=[32, 32], members=2, validation_fraction=0.5, epochs=100, seed=seed)
+        trainer = table.trainer(
+            hidden=[32, 32], members=2, validation_fraction=0.5, epochs=100, seed=seed, **UNSMOOTHED
+        )
         run(trainer)
         lowest = min(trainer.epochs(), key=lambda epoch: epoch.validation_loss)
         later.append(trainer.progress().best_epoch - lowest.epoch)

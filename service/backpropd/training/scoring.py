@@ -13,7 +13,7 @@ from backpropd.model.checks import set_options
 from backpropd.training.examples import Examples
 from backpropd.training.fit import Judge, runs
 
-_BLOCKS, _FEWEST_IN_BLOCK = 10, 8
+_BLOCKS, _PERIODS, _FEWEST_IN_BLOCK = 24, 10, 20
 _MOST_BLOCK_OUTPUTS = 2**22
 _MOST_POINTS = 500
 _HEADLINES = {"rmse": "RMSE", "roc_auc": "ROC AUC", "accuracy": "Accuracy"}
@@ -72,7 +72,7 @@ def sureness(evaluation: pb.Evaluation) -> str:
 
 def _blocks(rows: Array, examples: Examples, times: Array | None) -> list[Array]:
     """Places among the rows, in blocks that err independently: stretches of time, or whole groups."""
-    count = min(_BLOCKS, len(rows) // _FEWEST_IN_BLOCK)
+    count = min(_BLOCKS if times is None else _PERIODS, len(rows) // _FEWEST_IN_BLOCK)
     if count < 2:
         return []
     if times is not None:

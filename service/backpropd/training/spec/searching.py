@@ -56,14 +56,15 @@ _PORTFOLIO: tuple[dict[str, Any], ...] = (
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "hidden": ([64], [64, 64], [64, 64], [128, 64], [128, 128], [256, 128], [128, 128, 64]),
     "dropout": (0, 0, 0.05, 0.1, 0.2, 0.3, 0.4),
-    "bins": (0, 4, 8, 8, 16, 32, 32, 96),
-    "length": (0.5, 1, 1, 2, 3),
-    "pace": (0.3, 0.6, 1, 1, 2),
+    "bins": (0, 4, 8, 16, 64, 160),
+    "length": (0.5, 1.5, 2, 2, 3, 4),
+    "pace": (0.3, 0.6, 2),
     "embedding": (4, 8),
-    "embedding_rate": (2, 4, 8),
-    "weight_decay": (0.002, 0.002, 0.03, 0.3),
+    "embedding_rate": (1, 2, 8),
+    "weight_decay": (0, 0.03, 0.1, 0.3),
     "sparsity": (0, 0, 0.01, 0.03, 0.1),
 }
+_CHANGED = 0.5  # of the options, in a draw: the default is good, so better settings lie near it
 _MEMBERS = 3  # a blend of several trials needs fewer of each, and can afford fewer still of wide ones
 
 
@@ -123,6 +124,7 @@ def settings_of(number: int, asked: pb.TrainingSpec, default: pb.TrainingSpec) -
     random, options = np.random.default_rng([default.seed, number]), dict[str, Any]()
     if number > 1:
         drawn = {name: choices[random.integers(len(choices))] for name, choices in _CHOICES.items()}
+        drawn = {name: value for name, value in drawn.items() if random.random() < _CHANGED}
         options = dict(_PORTFOLIO[number - 2]) if number - 2 < len(_PORTFOLIO) else drawn
         options["learning_rate"] = default.learning_rate * options.pop("pace", 1)
         length = options.pop("length", 1)
