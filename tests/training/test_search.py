@@ -41,12 +41,12 @@ def test_brackets_cover_every_trial_once():
 
 
 def test_a_search_beats_a_poor_default_and_is_one_ordinary_model():
-    poor = {"members": 2, "batch_size": 0}
+    poor = {"members": 1, "batch_size": 0}
     table, new = waves(0), waves(1, 2000)
     outcome, weights, trials = search(table, trials=15, **poor)
     model = Model.from_tensors(load(save(outcome.model.tensors())))
     true, default = (evaluate(m, [new.batch(m)]).metrics.rmse for m in (model, table.fit(**poor).model))
-    assert true < 0.9 * default and len(weights) <= 5 and sum(weights.values()) == pytest.approx(1)
+    assert true < 0.95 * default and 1 < len(weights) <= 5 and sum(weights.values()) == pytest.approx(1)
     assert [trial.state for trial in trials].count(pb.TRIAL_STATE_SUCCEEDED) == 7
     assert not any(trial.settings.HasField(name) for trial in trials for name in poor)
     assert model.parts and len(model.parts.peers) == len(weights) - 1

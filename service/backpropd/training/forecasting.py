@@ -28,6 +28,7 @@ _BACKTEST_SHARE = 0.25
 _MOST_BACKTEST_ROWS = 100_000
 _SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
 _LEAST_WEIGHT = 0.1  # beside the best recipe's
+_MEMBERS = 4  # of all forecasters together, shared out by weight
 _TREND_STEPS = 5  # the trend is that of the latest so many
 
 
@@ -39,10 +40,10 @@ class Recipe(NamedTuple):
 
 _RECIPES = (
     Recipe(0, trend=False, thorough=False),
-    Recipe(1, trend=False, thorough=False),
+    Recipe(12, trend=False, thorough=False),
     Recipe(1, trend=True, thorough=False),
-    Recipe(6, trend=False, thorough=True),
-    Recipe(6, trend=True, thorough=True),
+    Recipe(52, trend=False, thorough=True),
+    Recipe(52, trend=True, thorough=True),
 )
 
 
@@ -65,15 +66,13 @@ def forecast(
     recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
     *earlier, latest = _backtest_splits(timeline, hold_out)
     teacher.expect(len(recipes) * (2 + len(earlier)))
-    tried = yield from teacher.teach(dict.fromkeys(recipes, 1.0), latest.training, "backtest")
+    tried = yield from teacher.teach(dict.fromkeys(recipes, 1 / _MEMBERS), latest.training, "backtest")
     if tried is None:
         return None
     rows = some(np.random.default_rng(0), latest.held_out, 20_000)
-    losses = np.array(
-        [row_losses(teacher.joined(inside, [part], latest.training), examples, rows).mean() for part in tried]
-    )
-    weights = (max(losses.min(), 1e-300) / np.maximum(losses, 1e-300)) ** _SHARPNESS
-    weights *= weights >= _LEAST_WEIGHT
+    alone = [teacher.joined(inside, [part._replace(weight=1)], latest.training) for part in tried]
+    losses = np.array([row_losses(model, examples, rows).mean() for model in alone])
+    weights = _weights(losses, _baseline_loss(alone[0], examples, rows))
     blend = {r: float(w) for r, w in zip(recipes, weights / weights.sum(), strict=True) if w}
     chosen = [part._replace(weight=blend[r]) for r, part in zip(recipes, tried, strict=True) if r in blend]
 
@@ -92,12 +91,31 @@ def forecast(
     )
 
 
+def _weights(losses: Array, baseline: float) -> Array:
+    best = losses.min()
+    weights: Array = (max(best, 1e-300) / np.maximum(losses, 1e-300)) ** _SHARPNESS
+    if best < baseline:  # where noise is most of every loss, what each gains on the baseline tells them apart
+        weights *= ((baseline - losses) / (baseline - best)).clip(0) ** 2
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights
+
+
+def _baseline_loss(model: Model, examples: Examples, rows: Array) -> float:
+    head, total = model.head, 0.0
+    for target, truth in enumerate(examples.truths_of(rows)):
+        trivial = np.broadcast_to(head.baseline(target), (len(rows), *head.baseline(target).shape[1:]))
+        total += head.row_losses(target, truth, trivial).mean()
+    return total
+
+
 def first_look(
     hold_out: HoldOut, timeline: Timeline, spec: pb.TrainingSpec
 ) -> Generator[StagePlan, Fitted | None, Judge | None]:
     """One recipe's backtest, to compare settings by."""
     teacher, latest = _Teacher(hold_out.examples, timeline, spec), _backtest_splits(timeline, hold_out)[-1]
-    parts = yield from teacher.teach({Recipe(1, trend=False, thorough=True): 1}, latest.training, "backtest")
+    parts = yield from teacher.teach(
+        {Recipe(1, trend=False, thorough=True): 1 / _MEMBERS}, latest.training, "backtest"
+    )
     return None if parts is None else Judge(parts[0].model, latest.held_out)
 
 
@@ -121,7 +139,7 @@ class _Teacher:
         parts = []
         for index, (recipe, weight) in enumerate(blend.items(), 1):
             examples, trend = self._examples_for(recipe, rows)
-            fit = FitPlan(self._spec_for(recipe, len(rows)), [Split(rows, rows[:0])])
+            fit = FitPlan(self._spec_for(recipe, len(rows), weight), [Split(rows, rows[:0])])
             fitted = yield StagePlan(
                 examples, [fit], f"{name} {index} of {len(blend)}", 1 / self._stages_left
             )
@@ -145,7 +163,7 @@ class _Teacher:
         joined = replace(inside.parts or Parts(), forecasters=parts, horizon=horizon)
         return replace(inside, head=replace(inside.head, prior=prior), parts=joined)
 
-    def _spec_for(self, recipe: Recipe, rows: int) -> pb.TrainingSpec:
+    def _spec_for(self, recipe: Recipe, rows: int, weight: float) -> pb.TrainingSpec:
         spec = self._spec
         epoch_steps = -(-rows // (spec.batch_size or rows))
         epochs = spec.epochs or -(-spec.steps // epoch_steps)
@@ -157,7 +175,8 @@ class _Teacher:
         if 0 < self._best_epoch <= epochs / 2:  # the table is soon overfitted, and nothing stops a forecaster
             steps = min(steps, (2 if recipe.thorough else 1) * self._best_epoch * epoch_steps)
         bins = spec.bins if recipe.thorough else min(spec.bins, 8)
-        return changed(spec, members=1, patience=0, epochs=None, steps=steps, bins=bins)
+        members = min(spec.members, max(1, round(weight * _MEMBERS)))
+        return changed(spec, members=members, patience=0, epochs=None, steps=steps, bins=bins)
 
     def _examples_for(self, recipe: Recipe, rows: Array) -> tuple[Examples, Trend | None]:
         examples, known = self._examples, self._timeline.times[rows]

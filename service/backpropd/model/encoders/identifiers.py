@@ -48,7 +48,7 @@ class Identifiers(Encoder):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         fields, bins = list(filter(has_numbers, rows.signature.inputs)), rows.spec.bins
-        if not (fields and bins and rows.spec.embedding):
+        if rows.steps or not (fields and bins and rows.spec.embedding):
             return {}
         study, found = Study(rows, fields), []
         for column, field in enumerate(fields):

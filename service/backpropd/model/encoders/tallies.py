@@ -61,7 +61,9 @@ class Tallies(Encoder):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
-        if not (rows.spec.bins and rows.spec.embedding):
+        if rows.steps or not (
+            rows.spec.bins and rows.spec.embedding
+        ):  # a forecaster's would be of past periods
             return {}
         sources = _Sources(rows.signature.inputs, Identifiers.learn(rows))
         if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
