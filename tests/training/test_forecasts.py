@@ -85,6 +85,14 @@ def test_forecasters_do_not_learn_a_small_noisy_table_by_heart():
         assert true.metrics.log_loss < 0.9 * true.baseline.log_loss
 
 
+def test_a_retrain_on_a_short_new_period_keeps_what_the_starting_model_knew():
+    outcome = claims(2000, 80).fit(source=claims(0, 2000).fit(**QUICK).model)
+    alone = claims(2000, 80).fit(**QUICK).model
+    stored = Model.from_tensors(load(save(outcome.model.tensors())))
+    assert scores(stored, claims(2080)).log_loss < 0.95 * scores(alone, claims(2080)).log_loss
+    assert "short_history" in codes(outcome.findings)
+
+
 def test_no_curve_jumps_between_weekdays_whose_cosines_are_equal():
     model = sales(np.arange(200)).fit(split=pb.SPLIT_RANDOM, epochs=1, **QUICK).model
     tensors = model.tensors()

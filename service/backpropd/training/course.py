@@ -12,7 +12,7 @@ from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import prepare
 from backpropd.training.fit import FitPlan, row_losses
-from backpropd.training.forecasting import forecast
+from backpropd.training.forecasting import Start, forecast
 from backpropd.training.holdout.ancestry import Ancestry
 from backpropd.training.holdout.plan import HoldOut
 from backpropd.training.holdout.splits import whole
@@ -29,7 +29,7 @@ def course(
     hold_out = HoldOut.choose(spec, prepare(spec, frame, validation, source), frame, source)
     # Networks that have met most of a table before overfit it, and often lose to a fresh start.
     may_restart = bool(source and spec.refit and hold_out.ancestry.covered and not hold_out.stale)
-    # Forecasters always start afresh, and only a fresh start shows how long they should train.
+    # Most forecasters start afresh, and only a fresh start shows how long they should train.
     tries_anew = may_restart or bool(source and hold_out.timeline)
     later = 1.0 * bool(hold_out.timeline)
     rival = None if source else without_text(spec, hold_out.examples)
@@ -42,6 +42,7 @@ def course(
         if other and not text_helps(fitted, hold_out.examples, other, rival[1]):
             spec, fitted, hold_out = rival[0], other, wordless
     findings, best_epoch = [], 0 if source else fitted.best_epoch
+    start = Start(source, fitted.best_epoch or len(fitted.history)) if source and not may_restart else None
     if tries_anew:
         anew = replace(hold_out, new_rows=None)
         fresh = yield StagePlan(anew.examples, fits(spec, anew, None), "a fresh start", 1 / (1 + later))
@@ -52,7 +53,13 @@ def course(
                 "and is the model that was published."
             )
             fitted, hold_out, findings = fresh, anew, [finding("fresh_start", message)]
-    ahead = yield from forecast(fitted.model, hold_out, spec, best_epoch)
+    ahead = yield from forecast(fitted.model, hold_out, spec, best_epoch, start)
+    if ahead and source and hold_out.ancestry.known and not hold_out.ancestry.covered:
+        message = (
+            "Seasons and trend are learnt from this table alone, which lacks the starting model's rows. "
+            "Old and new rows together usually forecast better: compare the versions before you promote."
+        )
+        findings.append(finding("short_history", message))
     outcome = review(fitted, hold_out, ahead)
     return outcome._replace(findings=outcome.findings + findings)
 

@@ -29,6 +29,7 @@ _MOST_BACKTEST_ROWS = 100_000
 _SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
 _LEAST_WEIGHT = 0.1  # beside the best recipe's
 _MEMBERS = 4  # of all forecasters together, shared out by weight
+_MOST_KNOWN = 0.02  # of a backtest's rows, by the starting model: its record errs now and then
 _TREND_STEPS = 5  # the trend is that of the latest so many
 
 
@@ -36,6 +37,7 @@ class Recipe(NamedTuple):
     levels: int  # that a step has: 0 learns the seasons alone, and more start from a more recent level
     trend: bool
     thorough: bool  # else brief and smooth, for noisy series
+    continued: bool = False  # from a retrain's starting model, which knows rows that the table lacks
 
 
 _RECIPES = (
@@ -45,6 +47,14 @@ _RECIPES = (
     Recipe(52, trend=False, thorough=True),
     Recipe(52, trend=True, thorough=True),
 )
+_CONTINUED = Recipe(0, trend=False, thorough=True, continued=True)
+
+
+class Start(NamedTuple):
+    """A retrain's starting model, and how long it is best trained on."""
+
+    model: Model
+    epochs: int
 
 
 class Forecast(NamedTuple):
@@ -53,7 +63,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec, best_epoch: int
+    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec, best_epoch: int, start: Start | None = None
 ) -> Generator[StagePlan, Fitted | None, Forecast | None]:
     """`inside` goes on answering the dates that training had. None without a timeline, or without time.
 
@@ -62,9 +72,11 @@ def forecast(
     if not (timeline := hold_out.timeline):
         return None
     examples = hold_out.examples
-    teacher = _Teacher(examples, timeline, spec, best_epoch)
+    teacher = _Teacher(examples, timeline, spec, best_epoch, start)
     recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
     *earlier, latest = _backtest_splits(timeline, hold_out)
+    known = hold_out.ancestry.seen[np.concatenate([split.held_out for split in (*earlier, latest)])]
+    recipes += [_CONTINUED] * bool(start and known.mean() <= _MOST_KNOWN)
     teacher.expect(len(recipes) * (2 + len(earlier)))
     tried = yield from teacher.teach(dict.fromkeys(recipes, 1 / _MEMBERS), latest.training, "backtest")
     if tried is None:
@@ -73,6 +85,8 @@ def forecast(
     alone = [teacher.joined(inside, [part._replace(weight=1)], latest.training) for part in tried]
     losses = np.array([row_losses(model, examples, rows).mean() for model in alone])
     weights = _weights(losses, _baseline_loss(alone[0], examples, rows))
+    if _CONTINUED in recipes:  # the others all lack the same rows, so together they count as one
+        weights[-1] *= len(recipes) - 1
     blend = {r: float(w) for r, w in zip(recipes, weights / weights.sum(), strict=True) if w}
     chosen = [part._replace(weight=blend[r]) for r, part in zip(recipes, tried, strict=True) if r in blend]
 
@@ -121,14 +135,20 @@ def first_look(
 
 class _Teacher:
     def __init__(
-        self, examples: Examples, timeline: Timeline, spec: pb.TrainingSpec, best_epoch: int = 0
+        self,
+        examples: Examples,
+        timeline: Timeline,
+        spec: pb.TrainingSpec,
+        best_epoch: int = 0,
+        start: Start | None = None,
     ) -> None:
         self._timeline, self._spec, self._best_epoch, self._stages_left = timeline, spec, best_epoch, 1
-        examples = examples.without(_stand_ins(examples, timeline))
         count = examples.frames[0].row_count
-        self._examples = replace(
+        self._start = start
+        self._with_stand_ins = replace(
             examples, frames=examples.frames[:1], truths=[t[:count] for t in examples.truths], validation=None
         )
+        self._examples = self._with_stand_ins.without(_stand_ins(examples, timeline))
 
     def expect(self, stages: int) -> None:
         self._stages_left = stages
@@ -138,8 +158,14 @@ class _Teacher:
     ) -> Generator[StagePlan, Fitted | None, list[Part[Model]] | None]:
         parts = []
         for index, (recipe, weight) in enumerate(blend.items(), 1):
-            examples, trend = self._examples_for(recipe, rows)
-            fit = FitPlan(self._spec_for(recipe, len(rows), weight), [Split(rows, rows[:0])])
+            splits = [Split(rows, rows[:0])]
+            if recipe.continued and self._start:
+                examples, trend = replace(self._with_stand_ins, usable=rows), None
+                spec = changed(self._spec, patience=0, epochs=self._start.epochs, steps=None)
+                fit = FitPlan(spec, splits, self._start.model)
+            else:
+                examples, trend = self._examples_for(recipe, rows)
+                fit = FitPlan(self._spec_for(recipe, len(rows), weight), splits)
             fitted = yield StagePlan(
                 examples, [fit], f"{name} {index} of {len(blend)}", 1 / self._stages_left
             )
