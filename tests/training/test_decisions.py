@@ -215,6 +215,18 @@ def test_forecasts_get_wider_intervals_that_cover_a_wandering_level():
     assert np.mean(covered) > 0.75
 
 
+@pytest.mark.parametrize("time", ["date", "week"])
+def test_columns_that_only_tell_the_time_do_not_drift_as_it_passes(time):
+    def sales(days, price=10):
+        prices = np.random.default_rng(0).normal(price, 1, len(days))
+        dates = (np.datetime64("2020-01-01") + days).astype(str)
+        return Table(date=dates, year=2020 + days // 366, week=days // 7, price=prices, y=-prices)
+
+    model = sales(np.arange(900)).fit(epochs=2, members=1, hidden=[8], time=time).model
+    report = drift.measure(Decisions(model), [sales(np.arange(1100, 1400), price=12).batch(model)])
+    assert [column.name for column in report.columns if column.drifted] == ["price"]
+
+
 def test_misses_on_training_rows_make_no_interval():
     table = prices(100, 0)[0]
     decisions, frame, outputs = asked(table.fit(preset=pb.PRESET_PLAIN, epochs=1).model, table)

@@ -17,7 +17,7 @@ from backpropd.model.decisions.reasons import learn_background
 from backpropd.model.heads.rule import Rescaling
 from backpropd.model.stored import prefixed
 from backpropd.model.wording import finding
-from backpropd.tables.frame import Frame, stacked
+from backpropd.tables.frame import Frame, has_numbers, stacked
 from backpropd.training.examples import Examples
 from backpropd.training.fit import Judge
 from backpropd.training.holdout.splits import some
@@ -50,7 +50,7 @@ def calibrate(
     first = own[0]
     ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
     rules = thresholds.rules_of(model)
-    profile = learn_profile(_table(examples), sample, rules, own, answered.answers)
+    profile = learn_profile(_table(examples), sample, rules, own, answered.answers, _clocks(model))
     extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
 
     if rules[0].positive is not None and held_out and not forecasters:
@@ -66,6 +66,15 @@ def calibrate(
         if answered.inputs.row_count >= intervals.FEWEST_ROWS:
             extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
     return model.with_extras(extras), found
+
+
+def _clocks(model: Model) -> set[str]:
+    """The number that forecasts go by, and those that forecasters ignore since they only tell the time."""
+    if not (model.parts and model.parts.horizon):
+        return set()
+    numbers = [field.name for field in model.signature.inputs if has_numbers(field)]
+    taken = ({field.name for field in part.model.signature.inputs} for part in model.parts.forecasters)
+    return {numbers[model.parts.horizon.column], *set(numbers) - set.intersection(*taken)}
 
 
 def _rescalings(judges: Sequence[Judge], sample: Frame, rows: Array, own: Sequence[Array]) -> Tensors:

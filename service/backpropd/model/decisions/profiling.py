@@ -1,6 +1,6 @@
 """Chooses the bins of a `Profile`, and counts the training rows in them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -26,23 +26,26 @@ def learn_profile(
     rules: Sequence[Rule],
     own: Sequence[Array],
     held_out: Sequence[Array],
+    clocks: Collection[str] = (),
 ) -> Tensors:
     """`table` has all the training rows, a part at a time. `own` has the model's answers to some of them, and
-    `held_out` the answers of fits that had not learnt from their rows."""
+    `held_out` the answers of fits that had not learnt from their rows. `clocks` only tell the time."""
     numbered, worded, _ = input_fields(sample.fields)
     (ranges, whole), numbers = _extremes(table, sample), numbers_of(sample, worded)
     known = [
         column[: np.count_nonzero(~np.isnan(column))] for column in np.sort(numbers.T).astype(np.float64)
     ]
     edges = [
-        _edges(*_fences(field, values, *ends), [] if field.kind == pb.COLUMN_KIND_DATE else _cuts(values))
+        _clock_edges(field, *ends)
+        if field.kind == pb.COLUMN_KIND_DATE or field.name in clocks
+        else _edges(*_fences(values, *ends), _cuts(values))
         for field, values, ends in zip(numbered, known, ranges.tolist(), strict=False)
     ]
     edges += [_edges(-_FAR, _FAR, _cuts(values)) for values in known[len(numbered) :]]
     common = [_common(codes) for codes in sample.codes.T]
     bins = _bins(numbers, edges, sample.codes, common)
     few = [
-        f.kind == pb.COLUMN_KIND_NUMBER and len(_ends(v)) < PLACES - 2
+        f.kind == pb.COLUMN_KIND_NUMBER and f.name not in clocks and len(_ends(v)) < PLACES - 2
         for f, v in zip(numbered, known, strict=False)
     ]
     coded = np.array(few + [False] * len(worded) + [True] * len(common), np.bool_)
@@ -102,10 +105,14 @@ def _ends(ascending: Array) -> Array:
     return np.flatnonzero(ascending[1:] != ascending[:-1])
 
 
-def _fences(field: pb.Field, ascending: Array, low: float, high: float) -> tuple[float, float]:
+def _clock_edges(field: pb.Field, low: float, high: float) -> Array:
+    """New rows have new dates, years and running numbers."""
+    margin = max(high - low, _DECADE if field.kind == pb.COLUMN_KIND_DATE else 10)
+    return _edges(low - margin, high + margin, [])
+
+
+def _fences(ascending: Array, low: float, high: float) -> tuple[float, float]:
     """Each lies as far beyond its end of the range as that end lies from its quartile, to suit long tails."""
-    if field.kind == pb.COLUMN_KIND_DATE:  # new rows have new dates
-        return low - max(high - low, _DECADE), high + max(high - low, _DECADE)
     first, third = (
         ascending[[len(ascending) // 4, 3 * len(ascending) // 4]] if len(ascending) else (low, high)
     )
