@@ -105,13 +105,16 @@ class Fit:
             state.tallies[0], state.tallies[1 : epochs + 1] = state.tallies[epochs], 0
         return totals
 
-    def measure(self, turn: int, losses: Sequence[int]) -> Array:
+    def measure(self, turn: int, losses: Sequence[int], trivial: bool) -> Array:
         """[losses, 3]: the summed loss, score and weight of one split's held-out rows."""
         model, total = self.ensemble.model, np.zeros((len(losses), 3))
         members = range(turn, len(model.members), len(self.splits))
         for rows in runs(self.splits[turn].held_out, model):
-            first, *others = (model.outputs(self._inputs, rows, member) for member in members)
-            outputs = sum(others, first) / len(members)
+            if trivial:
+                outputs = model.head.trivial_outputs().astype(model.members.dtype).repeat(len(rows), axis=0)
+            else:
+                first, *others = (model.outputs(self._inputs, rows, member) for member in members)
+                outputs = sum(others, first) / len(members)
             total += [self.ensemble.measure(outputs, self._targets, rows, loss) for loss in losses]
         return total
 

@@ -25,6 +25,7 @@ R = TypeVar("R")
 TRAIN_LOSS, VALIDATION_LOSS, METRIC, CRITERION = range(4)  # a history's columns. The least criterion is best.
 _EPOCHS_PER_CALL = 4096
 _FEWEST_FOR_BRIER = 1000
+_NEAR_LOSS, _NEAR_GAIN = 0.03, 0.06  # shares of the least criterion, and of its gain on the baseline's
 _RUNAWAY = 1e9  # a loss this many times the untrained one has diverged, although it is finite
 
 
@@ -94,6 +95,8 @@ class Stage:
             judged_by_fewer and not alike and enough and bool(lead.best.head.fields[0].levels)
         )
 
+        repeats = plan.examples.groups is not None and len(self._fits) > 1
+        self._trivial = self._validate(trivial=True)[-1] if repeats else 0.0
         self._step, self.best_epoch, self._history = 0, 0, np.empty((64, 4))
         if saved:
             self._restore(saved)
@@ -175,7 +178,7 @@ class Stage:
     def result(self) -> Fitted:
         """Also of a stage that was cut short."""
         self._check_weights()
-        if not self.best_epoch or (not self.done and self._validate()[-1] < self._least_criterion):
+        if not self.best_epoch or (not self.done and self._validate()[-1] < self._bar):
             self._keep()
         if (
             self._lead.sample_loss(self._lead.best) > self._runaway
@@ -185,8 +188,13 @@ class Stage:
         return Fitted(self._lead.finished(), judges, self.history.copy(), self.best_epoch, self.rows_seen)
 
     @property
-    def _least_criterion(self) -> float:
-        return float(self._history[self.best_epoch - 1, CRITERION])
+    def _bar(self) -> float:
+        """The criterion below which a later epoch is kept.
+
+        Where rows repeat, some new ones will too, and later epochs serve those. So a near miss will do.
+        """
+        least = float(self._history[: self.best_epoch, CRITERION].min())
+        return least + max(0.0, min(_NEAR_LOSS * least, _NEAR_GAIN * (self._trivial - least)))
 
     def _epoch_of(self, step: int) -> int:
         return step // self._lead.epoch_steps + 1
@@ -214,7 +222,7 @@ class Stage:
             raise self._diverged(first + 1 + int(np.argmax(ended[:, TRAIN_LOSS] > self._runaway)))
         if self._judged:
             ended[0, VALIDATION_LOSS], score[0], ended[0, CRITERION] = self._validate()
-            if not self.best_epoch or ended[0, CRITERION] < self._least_criterion:
+            if not self.best_epoch or ended[0, CRITERION] < self._bar:
                 self._check_weights()
                 self._keep()
                 self.best_epoch = first + 1
@@ -222,11 +230,13 @@ class Stage:
             ended[:, VALIDATION_LOSS] = np.nan
         ended[:, METRIC] = self._lead.best.head.metric_of(score)
 
-    def _validate(self) -> tuple[float, float, float]:
-        """The held-out rows' mean loss, score and criterion."""
+    def _validate(self, *, trivial: bool = False) -> tuple[float, float, float]:
+        """The held-out rows' mean loss, score and criterion: the networks', or the baseline's."""
         losses = [self._spec.loss, pb.LOSS_SQUARED_ERROR][: 1 + self._by_brier_score]
         calls = [
-            partial(fit.measure, turn, losses) for fit in self._judged for turn in range(len(fit.splits))
+            partial(fit.measure, turn, losses, trivial)
+            for fit in self._judged
+            for turn in range(len(fit.splits))
         ]
         totals = np.sum(self._each(calls), axis=0)
         means = totals / max(totals[0, WEIGHT], 1e-300)
