@@ -198,3 +198,8 @@ def test_a_stray_quote_is_refused_in_a_table_of_two_columns(between):
     content = lines("name,n", "a,1", '"b,2', "c,3", "d,4", 'e",5', "f,6").replace(",", between)
     with pytest.raises(InvalidArgument, match="line 3 opens a quote"):
         read(content)
+
+
+def test_a_title_that_is_the_targets_name_does_not_make_one_column():
+    content = lines("Sales", "First quarter", "region,sales", "north,1", "south,2", "west,3")
+    assert cells_of(read(content, targets=["sales"]).frame)["sales"] == [1, 2, 3]

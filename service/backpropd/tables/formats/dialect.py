@@ -83,9 +83,8 @@ def _is_one_column(lines: list[str], expected: Collection[str]) -> bool:
         rows = list(csv.reader(lines[1:], delimiter=separator))
         if len(rows) > 2 and len(set(map(len, rows))) == 1 < len(rows[0]):
             return False
-    return len(names) == 1 or not any(
-        len(names.intersection(map(loose, re.split(r"[,;|\t]", line)))) > 1 for line in lines[1:]
-    )
+    cells = (cell for line in lines[1:] for cell in re.split(r"[,;|\t]", line))
+    return names.isdisjoint(loose(cell.strip().strip('"')) for cell in cells)
 
 
 def _is_aligned(lines: list[str]) -> bool:
