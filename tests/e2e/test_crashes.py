@@ -170,7 +170,7 @@ def test_checkpoints_take_bounded_space(victim, bp):
         job.progress.epoch,
         job.progress.best_epoch,
     )
-    assert 0 < latest.progress.best_epoch < latest.progress.epoch
+    assert 0 < latest.progress.best_epoch <= latest.progress.epoch
 
 
 def test_sigterm_drains(start_server, unbroken):

@@ -169,3 +169,10 @@ def test_a_time_limit_that_cuts_the_backtest_short_does_not_pass_off_the_other_s
     )
     assert outcome.evaluation.rows == "validation rows inside the period"
     assert {"time_limit", "no_backtest"} <= set(codes(outcome.findings))
+
+
+def test_each_numbered_store_is_forecast_at_its_own_level():
+    random = np.random.default_rng(0)
+    day, store = np.arange(100).repeat(80), np.tile(np.arange(80), 100)
+    y = random.lognormal(5, 0.6, 80)[store] * random.lognormal(0, 0.1, 8000)
+    assert Table(date=dates(day), store=store, y=y).fit(**QUICK).evaluation.metrics.r2 > 0.9

@@ -226,3 +226,17 @@ def test_a_few_positives_that_rank_well_by_luck_are_no_better_than_the_baseline(
         x = np.random.default_rng(seed).normal(size=4000)
         outcome = Table(x=x, y=np.arange(4000) % 500 == 0).fit(epochs=3, **QUICK)
         assert "no_better_than_baseline" in codes(outcome.findings)
+
+
+def test_a_retrain_on_coarse_and_reordered_rows_is_scored_on_a_fair_pick_of_them():
+    random = np.random.default_rng(0)
+    who = np.arange(600).repeat(4)
+    ill = random.random(2400) < random.beta(0.5, 2.5, 600)[who]
+    table = Table(patient_id=who, age=np.tile([7, 8, 9, 10], 600), smoker=who % 2, y=ill)
+    source = rows_of(table, slice(1600)).fit(**QUICK).model
+    evaluation = (
+        rows_of(table, random.permutation(2400))
+        .fit(source=source, refit=False, validation_fraction=0.5)
+        .evaluation
+    )
+    assert evaluation.metrics.accuracy == pytest.approx(1 - ill[1600:].mean(), abs=0.04)

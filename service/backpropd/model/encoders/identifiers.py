@@ -21,6 +21,7 @@ _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number colu
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
 _MOST = 8
+_LEAST_IN_FORECAST = 0.05  # of the variance: no early stop keeps a forecaster from memorising a weak one
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
 
@@ -48,9 +49,9 @@ class Identifiers(Encoder):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         fields, bins = list(filter(has_numbers, rows.signature.inputs)), rows.spec.bins
-        if rows.steps or not (fields and bins and rows.spec.embedding):
+        if not (fields and bins and rows.spec.embedding):
             return {}
-        study, found = Study(rows, fields), []
+        study, found, least = Study(rows, fields), [], _LEAST_IN_FORECAST if rows.steps else 0
         for column, field in enumerate(fields):
             values = study.frame.numbers[:, column].astype(np.float64)
             given = values[~np.isnan(values)]
@@ -62,7 +63,10 @@ class Identifiers(Encoder):
                 continue
             distinct = np.unique(given)
             # With fewer values, a curve has a knot at each.
-            if bins < len(distinct) <= len(given) / 2 and (told := _told(study, values, bins)) > _SIGNIFICANT:
+            if (
+                bins < len(distinct) <= len(given) / 2
+                and (told := _told(study, values, bins, least)) > _SIGNIFICANT
+            ):
                 found.append((-told, column, distinct))
         if not (chosen := sorted(found)[:_MOST]):
             return {}
@@ -100,7 +104,7 @@ class Identifiers(Encoder):
         return graph.side_by_side(codes)
 
 
-def _told(study: Study, values: Array, bins: int) -> float:
+def _told(study: Study, values: Array, bins: int, least: float) -> float:
     """As a χ²: how well other rows of the same value foretell what a curve through the values leaves over."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = ((counts.cumsum() - counts / 2) / len(values))[places]
@@ -110,5 +114,7 @@ def _told(study: Study, values: Array, bins: int) -> float:
     left = study.signal - np.column_stack([np.interp(ranks, middles, own) for own in heights])
     means = study.from_other_folds(places, left)[:, 1:]
     products = np.einsum("i,ij,ij->i", study.weights, means, left)
+    if products.sum() < least * np.einsum("i,ij,ij->", study.weights, left, left):
+        return 0
     # Rows of one value are no independent witnesses, so a few common values cannot decide it alone.
     return float(max(products.sum(), 0) ** 2 / (np.square(np.bincount(places, products)).sum() or 1))

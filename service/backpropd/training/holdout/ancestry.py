@@ -26,7 +26,8 @@ _PROBES, _MOST_BYTES = 4, 2**22
 
 class Ancestry:
     def __init__(self, examples: Examples, source: Model | None) -> None:
-        self._keys, extras = _keys(examples), source.extras if source else {}
+        (self._keys, repeated), extras = _keys(examples), source.extras if source else {}
+        self.ambiguous = repeated > 0.2  # among equal rows, which ones are new is unknown
         self.known = source is None or _COUNTS in extras  # a version of 0.1.0, or a live one, kept no record
         self._counts = array(extras, _COUNTS, np.int64).tolist() if _COUNTS in extras else []
         self._filters = [array(extras, f"ancestry.{index}", np.uint8) for index in range(len(self._counts))]
@@ -53,16 +54,17 @@ class Ancestry:
         return {f"ancestry.{i}": own for i, own in enumerate(filters)} | {_COUNTS: np.array(counts, np.int64)}
 
 
-def _keys(examples: Examples) -> Array:
-    """A row is its inputs, its targets, and how many equal rows stand above it."""
+def _keys(examples: Examples) -> tuple[Array, float]:
+    """Of each row's inputs, targets and number of equal rows above it; and the share that have any."""
     keys = row_hashes(examples.frames[0], telling_fields(examples.signature.inputs))
     for field, truth in zip(examples.signature.targets, examples.truths, strict=True):
         own = truth[: len(keys)]
         keys = mixed(keys + (text_hashes(field.levels)[own] if field.levels else number_hashes(own)))
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]
-    keys[order] += (np.arange(len(keys)) - ordered.searchsorted(ordered)).astype(np.uint64)
-    return keys
+    above = np.arange(len(keys)) - ordered.searchsorted(ordered)
+    keys[order] += above.astype(np.uint64)
+    return keys, float(np.mean(above > 0))
 
 
 def _probes(keys: Array, size: int) -> Iterator[tuple[Array, Array]]:

@@ -62,6 +62,9 @@ class HoldOut:
                 found = finding("entity_column", message, [groups.column], *[remedy] * (not spec.group))
                 examples = replace(examples.without([groups.column]), findings=[*examples.findings, found])
         ancestry = Ancestry(examples, source)
+        if source and groups and not groups.copies and ancestry.ambiguous:
+            # Such inputs cannot tell entities apart, and whole groups of new rows would be a biased pick.
+            groups, examples = None, replace(examples, groups=None)
         if source:
             rows, keys = examples.usable, np.arange(len(ancestry.seen)) if groups is None else groups.numbers
             new_rows = rows[~np.isin(keys[rows], keys[ancestry.seen])]

@@ -64,7 +64,8 @@ class Search:
             outcome.evaluation.method += (
                 " Each part of the rows was answered by a blend that the others chose."
             )
-        message = f"Of {counted(trials, 'trial')}, the model blends {', '.join(map(str, shares))}."
+        kept = ", ".join(f"trial {number} ({share:.0%})" for number, share in shares.items())
+        message = f"After {counted(trials, 'trial')}, the model is made of {kept}."
         if len(ordered) == 1:
             message = f"Only trial {next(iter(shares))} gave a model, so there was nothing to choose from."
         return outcome._replace(findings=[finding("search", message), *outcome.findings]), shares
