@@ -14,6 +14,7 @@ import backprop
 from backprop import v1 as pb
 from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
 from tests.e2e.tables import QUICK, blobs
+from tests.fixtures.write import answers
 from tests.harness import backpropd, wait_until
 
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0")
@@ -98,6 +99,9 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
         assert finished.state == "succeeded"
         assert len(list(finished.watch())) == finished.progress.epoch
         np.testing.assert_allclose(bp.predict("kept@prod", rows).probabilities, expected, atol=1e-5)
+        for stored in fixture.glob("answers-*.npy"):
+            said = answers(bp, stored.stem.removeprefix("answers-"))
+            np.testing.assert_allclose(said, np.load(stored), rtol=1e-4, atol=1e-4)
 
         assert interrupted.wait().evaluation.metrics.accuracy > 0.8
         assert interrupted.resumed_epochs[0] > 0
