@@ -49,7 +49,7 @@ def shell(folder):
 
 
 def test_every_command_on_the_page_works(shell):
-    _, plain, native, protocol, _ = (shell(script) for _, script in blocks("serving.md", "sh"))
+    _, plain, native, protocol, reasons, _ = (shell(script) for _, script in blocks("serving.md", "sh"))
     ((_, shown),) = blocks("serving.md", "json")
     plain, shown = json.loads(plain), json.loads(shown)
     np.testing.assert_allclose(plain.pop("probabilities"), shown.pop("probabilities"), atol=0.05)
@@ -64,6 +64,8 @@ def test_every_command_on_the_page_works(shell):
     reply = json.loads(protocol[end:])
     assert len(metadata["inputs"]) == 7
     assert (reply["model_version"], reply["outputs"][0]["data"]) == ("1", ["Adelie"])
+
+    assert "bill_length_mm" in reasons and json.loads(reasons)["predictions"] == ["Adelie"]
 
     ((_, code),) = blocks("serving.md", "python")
     assert shell('python -c "$CODE"', CODE=code).startswith("['Gentoo']")
