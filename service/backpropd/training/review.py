@@ -77,8 +77,7 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
 
 def _on_training_rows(model: Model, rows: Array, hold_out: HoldOut) -> pb.Evaluation:
     name = "training rows" if len(rows) == len(hold_out.examples.usable) else "a sample of the training rows"
-    evaluation = score(model, [Judge(model, rows)], hold_out.examples, name)
-    evaluation.ClearField("standard_error")
+    evaluation = score(model, [Judge(model, rows)], hold_out.examples, name, held_out=False)
     why = "No rows were held out"
     if hold_out.stale:
         why = "The starting model learnt from nearly all of these rows"

@@ -20,7 +20,13 @@ _HEADLINES = {"rmse": "RMSE", "roc_auc": "ROC AUC", "accuracy": "Accuracy"}
 
 
 def score(
-    model: Model, judges: Sequence[Judge], examples: Examples, name: str, times: Array | None = None
+    model: Model,
+    judges: Sequence[Judge],
+    examples: Examples,
+    name: str,
+    times: Array | None = None,
+    *,
+    held_out: bool = True,
 ) -> pb.Evaluation:
     """The judges' rows together, beside `model`'s baseline. Given `times`, they are a backtest's."""
     scorer, folds, kept = Scorer(model), [], []
@@ -40,6 +46,8 @@ def score(
         evaluation.folds.extend(folds)
         evaluation.spread.CopyFrom(_deviation(folds, 1))
 
+    if not held_out:  # a margin would lend a flattering score credit
+        return evaluation
     rows, *answers = map(np.concatenate, zip(*kept, strict=True))
     blocks = []
     for block in _blocks(rows, examples, times):
