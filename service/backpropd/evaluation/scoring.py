@@ -88,9 +88,15 @@ class Scorer:
         return evaluation
 
 
-def _mean(metrics: Sequence[pb.Metrics]) -> pb.Metrics:
+def by_metric(metrics: Sequence[pb.Metrics]) -> dict[str, list[float]]:
+    """Each metric's values, from those that have it."""
     values: dict[str, list[float]] = {}
     for one in metrics:
         for name, value in set_options(one).items():
             values.setdefault(name, []).append(value)
+    return values
+
+
+def _mean(metrics: Sequence[pb.Metrics]) -> pb.Metrics:
+    values = by_metric(metrics)
     return pb.Metrics(**{name: sum(each) / len(each) for name, each in values.items()})

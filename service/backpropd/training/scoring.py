@@ -7,7 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import number
 from backprop.wire import Array
-from backpropd.evaluation.scoring import Scorer
+from backpropd.evaluation.scoring import Scorer, by_metric
 from backpropd.model import Model
 from backpropd.model.checks import set_options
 from backpropd.training.examples import Examples
@@ -92,9 +92,6 @@ def _blocks(rows: Array, examples: Examples, times: Array | None) -> list[Array]
 
 
 def _deviation(metrics: Sequence[pb.Metrics], factor: float) -> pb.Metrics:
-    values: dict[str, list[float]] = {}
-    for one in metrics:
-        for name, value in set_options(one).items():
-            values.setdefault(name, []).append(value)
+    values = by_metric(metrics)
     with np.errstate(over="ignore", invalid="ignore"):
         return pb.Metrics(**{name: np.std(v, ddof=1) * factor for name, v in values.items() if len(v) > 1})
