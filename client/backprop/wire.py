@@ -26,6 +26,7 @@ _NUMPY_TYPES: dict[pb.Dtype, np.dtype[Any]] = {
 _WIRE_TYPES = {numpy_type: wire_type for wire_type, numpy_type in _NUMPY_TYPES.items()}
 _MOST_ELEMENTS = 2**31
 EXACT_INTEGERS = 2**53  # a float holds every integer below it
+FEW_ROWS = 64  # up to so many are quicker to handle a row at a time than a column at a time
 
 
 class Texts(NamedTuple):
@@ -41,6 +42,7 @@ class Cells(NamedTuple):
     matrix: Array | None = None
     columns: Sequence[tuple[str, Array | Texts]] = ()
     records: Sequence[dict[str, Any]] = ()
+    ordered: bool = False  # whether the records' keys are a table's columns, in order
 
 
 def encode_tensor(array: Array, *, readable: bool = False) -> pb.Tensor:
@@ -111,11 +113,11 @@ def decode_records(text: bytes) -> list[dict[str, Any]]:
 
 def decode_rows(rows: pb.Rows) -> Cells:
     """The rows' cells, with every column of one length. Raises InvalidArgument."""
-    forms = [descriptor.name for descriptor, _ in rows.ListFields()]
+    forms = [descriptor.name for descriptor, _ in rows.ListFields() if descriptor.name != "ordered"]
     if len(forms) > 1 and forms != ["matrix", "columns"]:
         raise InvalidArgument(f"give rows in one form, not as {' and '.join(forms)}", "rows")
     if forms == ["records_json"]:
-        return Cells(records=decode_records(rows.records_json))
+        return Cells(records=decode_records(rows.records_json), ordered=rows.ordered)
     if forms == ["records"]:
         try:
             return Cells(records=[{k: _plain(cell) for k, cell in record.items()} for record in rows.records])

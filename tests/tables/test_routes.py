@@ -1,15 +1,22 @@
 """A cell has one meaning, whatever carries it and whatever is sent beside it."""
 
 import json
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backprop import v1 as pb
+from backprop.data.few_rows import few_rows
+from backprop.data.sources import Table
 from backprop.errors import InvalidArgument
-from backprop.wire import Cells, Texts
+from backprop.wire import Cells, Texts, decode_rows
 from backpropd.tables import Conformer
 from backpropd.tables.parse.arrow_strings import ArrowStrings
 from tests.tables.helpers import conform
@@ -92,3 +99,54 @@ def test_every_route_and_batch_size_agrees_on_any_cell(case, cell):
     conformer, neighbour = case
     first, *others = map(outcome, routes(conformer, cell, neighbour))
     assert others == [first] * len(others)
+
+
+LIBRARIES = [
+    dict,
+    lambda columns: {name: np.array(cells) for name, cells in columns.items()},
+    pd.DataFrame,
+    lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
+    lambda columns: pd.DataFrame(columns).astype("category"),
+    lambda columns: pd.DataFrame(columns).astype("float32"),
+    pl.DataFrame,
+    lambda columns: pl.DataFrame(columns).cast(pl.Float32),
+    pa.table,
+    lambda columns: pa.table({name: pa.array(cells, pa.float32()) for name, cells in columns.items()}),
+]
+MOMENTS = st.datetimes(timezones=st.sampled_from([None, UTC])) | st.dates()
+TENTHS = Conformer(pb.Signature(inputs=[pb.Field(name="x", kind=pb.COLUMN_KIND_CATEGORY, levels=["0.1"])]))
+
+
+def all_that_is_told(conformer, rows):
+    try:
+        batch = conformer.cells(decode_rows(rows))
+    except InvalidArgument as error:
+        return error.message
+    return repr((batch.inputs.numbers + 0.0).tolist()), batch.inputs.codes.tolist(), batch.findings
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(max_examples=600)
+@given(
+    st.sampled_from([TENTHS, *(conformer for conformer, _ in CONFORMERS)]),
+    st.sampled_from(LIBRARIES),
+    st.sampled_from(["x", "x", "X ", "0", "other"]),
+    st.lists(CELLS | MOMENTS | st.just(0.1), min_size=1, max_size=2),
+)
+def test_few_rows_are_read_as_their_columns_would_be(conformer, library, name, cells):
+    table = {name: cells}
+    with suppress(Exception):  # each library refuses some mixtures
+        table = library(table)
+    if rows := few_rows(table):
+        assert all_that_is_told(conformer, rows) == all_that_is_told(conformer, Table(table).whole())
+
+
+@pytest.mark.parametrize("library", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_model_of_nameless_columns_takes_few_rows_by_position(library):
+    kinds = [NUMBER, DATE, pb.COLUMN_KIND_CATEGORY]
+    fields = [pb.Field(name=str(at), position=at, kind=kind) for at, kind in enumerate(kinds)]
+    fields[2].levels[:] = ["u", "v"]
+    table = library({"c": [1.5, None], "b": [datetime(1970, 1, 3), None], "a": [None, "v"]})
+    told = all_that_is_told(Conformer(pb.Signature(inputs=fields)), few_rows(table))
+    assert told == ("[[1.5, 172800.0], [nan, nan]]", [[-1], [1]], [])

@@ -113,13 +113,13 @@ def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> 
             return np.array(levels, np.int64)[codes]
         return np.array([*levels, np.nan], np.float64)[codes]
     if all_are(date, np.datetime64):
-        return np.array([*map(_without_zone, levels), None], "M8[us]")[codes]
+        return np.array([*map(without_zone, levels), None], "M8[us]")[codes]
     if all_are(timedelta):
         return np.array([*(level.total_seconds() for level in levels), np.nan])[codes]
     return Texts(codes, [_as_text(name, level) for level in levels])
 
 
-def _without_zone(moment: Any) -> Any:
+def without_zone(moment: Any) -> Any:
     is_zoned = isinstance(moment, datetime) and moment.tzinfo
     return moment.astimezone(UTC).replace(tzinfo=None) if is_zoned else moment
 

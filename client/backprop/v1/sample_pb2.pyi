@@ -57,15 +57,17 @@ class Series(_message.Message):
     def __init__(self, name: _Optional[str] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ..., texts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Rows(_message.Message):
-    __slots__ = ("matrix", "columns", "records", "records_json", "samples")
+    __slots__ = ("matrix", "columns", "records", "records_json", "samples", "ordered")
     MATRIX_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
     RECORDS_FIELD_NUMBER: _ClassVar[int]
     RECORDS_JSON_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    ORDERED_FIELD_NUMBER: _ClassVar[int]
     matrix: Tensor
     columns: _containers.RepeatedCompositeFieldContainer[Series]
     records: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     records_json: bytes
     samples: _containers.RepeatedCompositeFieldContainer[Sample]
-    def __init__(self, matrix: _Optional[_Union[Tensor, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[Series, _Mapping]]] = ..., records: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., records_json: _Optional[bytes] = ..., samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+    ordered: bool
+    def __init__(self, matrix: _Optional[_Union[Tensor, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[Series, _Mapping]]] = ..., records: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., records_json: _Optional[bytes] = ..., samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ..., ordered: bool = ...) -> None: ...

@@ -36,8 +36,9 @@ def parse_json(text: bytes, limits: Limits) -> Any:
 
 
 def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
-    if len(forms := rows.ListFields()) == 1 and forms[0][0].name == "records_json":
-        return Cells(records=_loaded(decode_records, forms[0][1], limits))
+    forms, ordered = rows.ListFields(), rows.ordered
+    if len(forms) == 1 + ordered and forms[0][0].name == "records_json":
+        return Cells(None, (), _loaded(decode_records, forms[0][1], limits), ordered)
     if columns := len(rows.columns):
         limits.check("columns", columns, "columns")
     return decode_rows(rows)

@@ -24,6 +24,7 @@ from backpropd.tables.frame import Frame
 
 _PREDICTION_ROWS = 96  # at a time: a whole number of tiles, whose outputs stay in the processor's cache
 _CELLS_AT_ONCE = 2**17
+_FIRST_ROW = np.zeros(1, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,8 @@ class Model:
 
     def outputs(self, inputs: Inputs, rows: Array | None = None, member: int | None = None) -> Array:
         """The output layer's values for these rows or all: the members' mean, or one member's."""
-        rows = np.arange(len(inputs.dense), dtype=np.int32) if rows is None else rows
+        if rows is None:
+            rows = _FIRST_ROW if len(inputs.dense) == 1 else np.arange(len(inputs.dense), dtype=np.int32)
         members = self.members if member is None else self.members[member : member + 1]
         out, space = np.empty((len(rows), len(self.head.scale)), members.dtype), self._workspace(len(rows))
         if not backprop.predict[members.dtype](self.network, members, inputs, rows, space, out):

@@ -11,7 +11,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
-from backprop.wire import Array, Cells
+from backprop.wire import FEW_ROWS, Array, Cells
 from backpropd.config.limits import Limits
 from backpropd.tables.batch import Batch, Unseen, batch_of
 from backpropd.tables.column_names import find_column, header_names, numbered_apart, positions
@@ -29,7 +29,6 @@ from backpropd.tables.parse.spelling import cell_text, clean
 from backpropd.tables.problems import Problem, cell_problem, refusal
 from backpropd.tables.stored import disagreement, stored_values
 
-_ROW_BY_ROW = 64  # records; more are quicker a column at a time
 _NO_LINES = Table([])
 _READ_AGAIN = pb.Remedy(
     option="read_like", condition="to upload it again, naming the training table or the model"
@@ -56,12 +55,16 @@ class Conformer:
         self._places_in = cache(lambda width: np.array(self._matcher.by_position(width, False, "rows")))
 
     def cells(self, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
-        matrix, columns, records = cells
+        matrix, columns, records, ordered = cells
         if records:
-            quick = (
-                None if labelled or len(records) > _ROW_BY_ROW else self._clean_records(records, first_row)
-            )
-            return quick or _batch(self._record_pieces(records, labelled), self._readers, first_row - 1)
+            are_few = not labelled and len(records) <= FEW_ROWS
+            if are_few and (quick := self._clean_records(records, first_row)):
+                return quick
+            if ordered:
+                records = self._renamed(records, labelled)
+                if are_few and (quick := self._clean_records(records, first_row)):
+                    return quick
+            return _batch(self._record_pieces(records, labelled), self._readers, first_row - 1)
         if matrix is None and not columns:
             raise InvalidArgument("there are no rows", "rows")
         if matrix is not None and not columns and not labelled and (quick := self._clean_matrix(matrix)):
@@ -83,21 +86,29 @@ class Conformer:
     def _clean_records(self, records: Sequence[dict[str, Any]], first_row: int) -> Batch | None:
         """None if a key is absent or a cell is bad, which is left to the general path."""
         try:
-            numbers = [[read(record[name]) for name, read in self._number_cells] for record in records]
-            codes = [[read(record[name]) for name, read in self._code_cells] for record in records]
+            numbers = [read(record[name]) for record in records for name, read in self._number_cells]
+            codes = [read(record[name]) for record in records for name, read in self._code_cells]
             texts = {name: read([record[name] for record in records]) for name, read in self._text_cells}
         except (KeyError, BadCell):
             return None
-        inputs = Frame(self._inputs, np.array(numbers, np.float64), np.array(codes, np.int32), texts)
-        unseen = []
-        if any(UNSEEN in row for row in codes):
-            for (name, _), column in zip(self._code_cells, zip(*codes, strict=True), strict=True):
-                if UNSEEN in column and name not in texts:
-                    row = column.index(UNSEEN)
-                    unseen.append(
-                        Unseen(name, column.count(UNSEEN), cell_text(records[row][name]), first_row + row)
-                    )
+        rows = len(records)
+        blocks = np.array(numbers, np.float64).reshape(rows, -1), np.array(codes, np.int32).reshape(rows, -1)
+        inputs, unseen = Frame(self._inputs, *blocks, texts), []
+        if UNSEEN not in codes:
+            return Batch(inputs, [], [], [])
+        for (name, _), column in zip(self._code_cells, inputs.codes.T.tolist(), strict=True):
+            if UNSEEN in column and name not in texts:
+                row = column.index(UNSEEN)
+                text = cell_text(records[row][name])
+                unseen.append(Unseen(name, column.count(UNSEEN), text, first_row + row))
         return Batch(inputs, [], [], [each.finding() for each in unseen], unseen)
+
+    def _renamed(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[dict[str, Any]]:
+        """A table's rows under the model's own names."""
+        names = record_names(records)
+        picked = self._matcher.by_name(names, labelled, "rows")
+        keys = [(field.name, names[index]) for field, index in zip(self._fields, picked, strict=False)]
+        return [{name: record.get(key) for name, key in keys} for record in records]
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
         records = spread_vectors(records, self._names)

@@ -61,7 +61,7 @@ class BatchCall:
             return False
         try:
             asks = asks_of(first)
-            matrix, columns, _ = decode_rows(first.rows)
+            matrix, columns, _, ordered = decode_rows(first.rows)
             fixed_bytes = sum(_RESULT_BYTES + len(target.classes_json.encode()) for target in source.targets)
             rows = 1 if matrix is None else len(matrix)
             if (
@@ -71,7 +71,7 @@ class BatchCall:
             ):
                 return False
             if matrix is None:
-                cells = Cells(records=list(group.values()))
+                cells = Cells(records=list(group.values()), ordered=ordered)
             else:
                 cells = Cells(
                     np.frombuffer(b"".join(group.values()), matrix.dtype).reshape(-1, matrix.shape[1])

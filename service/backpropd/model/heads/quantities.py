@@ -1,5 +1,6 @@
 """A regression: one output for each target, scaled for training and answered in the user's units."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -104,10 +105,13 @@ class Quantities(Head):
     def bounded(self, answers: list[Array]) -> list[Array]:
         if self.limits is None:
             return answers
-        return [
-            np.minimum(np.maximum(a, low), high)
-            for a, (low, high) in zip(answers, self.limits.tolist(), strict=True)
-        ]
+        answers = list(answers)
+        for target, (low, high) in enumerate(self.limits.tolist()):
+            if low > -math.inf:
+                answers[target] = np.maximum(answers[target], low)
+            if high < math.inf:
+                answers[target] = np.minimum(answers[target], high)
+        return answers
 
     def onnx_bounded(self, answers: list["Value"]) -> list["Value"]:
         if self.limits is None:
@@ -118,7 +122,8 @@ class Quantities(Head):
         ]
 
     def decode(self, outputs: Array) -> list[Array]:
-        return self.bounded(list((outputs * self.scale + self.offset).T))
+        values = outputs.astype(np.float64) * self.scale + self.offset
+        return self.bounded([values[:, target] for target in range(len(self.scale))])
 
     def onnx(self, outputs: "Value") -> list["Value"]:
         values = outputs.cast(np.float64) * self.scale + self.offset

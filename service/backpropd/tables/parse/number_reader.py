@@ -41,11 +41,7 @@ class NumberReader(QuantityReader):
         self._declared_values = declared_values(field)
 
     def cell(self, cell: object) -> float:
-        if (
-            (type(cell) is float or type(cell) is int)
-            and -_LARGEST <= cell <= _LARGEST
-            and not self._declared_values
-        ):
+        if (type(cell) is float or type(cell) is int) and abs(cell) <= _LARGEST and not self._declared_values:
             return cell
         return super().cell(cell)
 

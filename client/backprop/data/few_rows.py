@@ -1,0 +1,141 @@
+"""A table of a few rows, as records. As columns it would cost both sides far more, for each column.
+
+Only cells that mean the same in either form go this way, and any other table is left to `sources.Table`.
+"""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from backprop import v1 as pb
+from backprop.data.columns import is_missing, without_zone
+from backprop.wire import FEW_ROWS
+
+_MOST_CELLS, _MOST_BYTES = 2**14, 2**20
+_PLAIN = frozenset({float, int, str, bool, type(None)})
+_YEARS = range(1700, 2250)  # in which a float holds every microsecond
+
+Grid = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # the names, and each one's cells
+
+
+class _NotPlain(ValueError):
+    pass
+
+
+def few_rows(data: Any) -> pb.Rows | None:
+    kind: type = type(data)
+    if (read := _reader(kind)) is None:
+        return None
+    try:
+        names, columns = read(data)
+        if len(columns[0]) > 1 or not _PLAIN.issuperset(map(type, chain.from_iterable(columns))):
+            columns = list(map(_of_one_type, columns))
+        records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        text = orjson.dumps(records, option=orjson.OPT_STRICT_INTEGER)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    if b"null" in text and not {np.inf, -np.inf}.isdisjoint(chain.from_iterable(columns)):
+        return None  # orjson wrote infinity as null
+    if len(records[0]) < len(names) or len(text) > _MOST_BYTES:
+        return None
+    return pb.Rows(records_json=text, ordered=True)
+
+
+@cache
+def _reader(kind: type) -> Any:
+    if kind is dict:
+        return _from_dict
+    if hasattr(kind, "_iter_column_arrays"):
+        return _from_pandas
+    if hasattr(kind, "get_columns"):
+        return _from_polars
+    return _from_arrow if hasattr(kind, "column_names") and hasattr(kind, "schema") else None
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    if rows > FEW_ROWS or not 0 < rows * columns <= _MOST_CELLS:
+        raise _NotPlain
+
+
+def _from_dict(data: dict[Any, Any]) -> Grid:
+    if not {list, np.ndarray}.issuperset(map(type, data.values())):
+        raise _NotPlain
+    _check_shape(max(map(len, data.values())), len(data))
+    return list(map(str, data)), [cells if type(cells) is list else _listed(cells) for cells in data.values()]
+
+
+def _from_pandas(frame: Any) -> Grid:
+    """Every public way to a frame's cells takes longer than all the rest of this."""
+    _check_shape(*frame.shape)
+    return list(map(str, frame.columns.tolist())), list(map(_listed, frame._iter_column_arrays()))
+
+
+def _from_polars(frame: Any) -> Grid:
+    _check_shape(*frame.shape)
+    if not {"Float32", "Float16"}.isdisjoint(type(kind).__name__ for kind in frame.dtypes):
+        raise _NotPlain
+    return frame.columns, list(zip(*frame.rows(), strict=True))
+
+
+def _from_arrow(table: Any) -> Grid:
+    _check_shape(table.num_rows, table.num_columns)
+    schema, columns = table.schema, [column.to_pylist() for column in table.columns]
+    for kind, cells in zip(schema.types, columns, strict=True):
+        if float in map(type, cells) and kind.bit_width != 64:
+            raise _NotPlain
+    return schema.names, columns
+
+
+def _listed(array: Any) -> Sequence[Any]:
+    """Of NumPy or pandas. A float32's 0.1 is the category 0.1, which as a Python float it would not be."""
+    dtype = array.dtype
+    kind = dtype.kind
+    if kind not in "fbiuOUM" or (kind == "f" and dtype.itemsize != 8) or array.ndim != 1:
+        raise _NotPlain
+    cells: Sequence[Any]
+    if kind == "M":
+        cells = np.asarray(array, "M8[us]").tolist()
+        if int in map(type, cells):  # beyond Python's years
+            raise _NotPlain
+    elif type(array) is np.ndarray:
+        cells = array.tolist()
+    elif getattr(dtype, "storage", None) == "pyarrow":
+        cells = array.__arrow_array__().to_pylist()
+    elif hasattr(dtype, "categories"):
+        levels = dtype.categories.array
+        cells = [None if code < 0 else levels[code] for code in array.codes.tolist()]
+    else:
+        cells = array.tolist()
+    return cells
+
+
+def _of_one_type(cells: Sequence[Any]) -> Sequence[Any]:
+    """A column's cells take one type, and a record's keep their own. So a mixed column must go as one."""
+    types = set(map(type, cells))
+    if types <= _PLAIN and len(types) == 1:
+        return cells
+    cells = [None if isinstance(cell, float) and cell != cell else _plain(cell) for cell in cells]
+    types = set(map(type, cells)) - {type(None)}
+    if types == {datetime}:
+        return [cell and str(cell) for cell in cells]
+    if len(types) > 1 and types != {int, float}:
+        raise _NotPlain
+    return cells
+
+
+def _plain(cell: Any) -> Any:
+    if type(cell) in _PLAIN:
+        return cell
+    if isinstance(cell, np.float64 | np.integer | np.bool_ | np.str_) and cell.dtype.kind != "m":
+        return cell.item()
+    if isinstance(cell, date) and not is_missing(cell) and cell.year in _YEARS:
+        moment = without_zone(cell) if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return datetime.combine(moment.date(), moment.time())
+    if not isinstance(cell, np.ndarray) and is_missing(cell):
+        return None
+    raise _NotPlain
