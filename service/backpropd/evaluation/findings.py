@@ -7,7 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
-from backpropd.evaluation.importance import Sample, cells_of
+from backpropd.evaluation.importance import Sample
 from backpropd.model import Model
 from backpropd.model.wording import finding
 
@@ -96,7 +96,8 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
     if len(sample.inputs.fields) < 2 or sample.inputs.row_count < 40:
         return
     for importance in evaluation.importances[:3]:
-        values = cells_of(sample.inputs, importance.column)[0]
+        inputs, name = sample.inputs, importance.column
+        values = inputs.values(name) if name in inputs.slots else inputs.texts[name].codes
         for field, truth in zip(sample.model.signature.targets, sample.truths, strict=True):
             if _gives_away(values[:2000], truth[:2000]):
                 what = f"alone nearly gives {quoted(field.name)} away"

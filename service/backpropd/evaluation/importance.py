@@ -10,7 +10,7 @@ from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.tables.frame import Frame
 
-_CELLS_PER_CALL = 2**18
+_CELLS_PER_CALL = 2**17
 
 
 class Sample(NamedTuple):
@@ -30,13 +30,12 @@ def importances(samples: Sequence[Sample]) -> list[pb.Importance]:
         count = inputs.row_count
         donors = random.permutation(count)
         donors[donors.copy()] = np.roll(donors, 1)  # one cycle through all rows, so that none keeps its value
+        shuffled = inputs.take(donors)
         step = max(1, _CELLS_PER_CALL // (count * (len(names) + len(model.head.scale))))
         for first in range(0, len(trials), step):
             some = trials[first : first + step]
             copies = inputs.take(np.tile(np.arange(count), len(some)))
-            for index, name in enumerate(some):
-                for copy, column in zip(cells_of(copies, name), cells_of(inputs, name), strict=True):
-                    copy[index * count : (index + 1) * count] = column[donors]
+            _swap_in(copies, shuffled, some)
             for target, (truth, answer) in enumerate(zip(truths, model.predict(copies), strict=True)):
                 loss = model.head.row_losses(target, np.tile(truth, len(some)), answer)
                 losses[first : first + step] += loss.reshape(len(some), -1).sum(axis=1)
@@ -45,8 +44,16 @@ def importances(samples: Sequence[Sample]) -> list[pb.Importance]:
     return [pb.Importance(column=name, importance=rise) for name, rise in ranked]
 
 
-def cells_of(frame: Frame, name: str | None) -> list[Array]:
-    """Views of all that a column holds: its numbers, its codes, and the codes of its texts."""
-    views = [frame.numbers[:, frame.number_slots[name]]] if name in frame.number_slots else []
-    views += [frame.codes[:, frame.code_slots[name]]] if name in frame.code_slots else []
-    return views + ([frame.texts[name].codes] if name is not None and name in frame.texts else [])
+def _swap_in(copies: Frame, shuffled: Frame, names: Sequence[str | None]) -> None:
+    """Gives each copy of the rows all that its own column holds: numbers, codes and the codes of texts."""
+    count = shuffled.row_count
+    for block, source, slots in (
+        (copies.numbers, shuffled.numbers, shuffled.number_slots),
+        (copies.codes, shuffled.codes, shuffled.code_slots),
+    ):
+        if pairs := [(copy, slots[name]) for copy, name in enumerate(names) if name in slots]:
+            which, columns = np.transpose(pairs)
+            block[which[:, None] * count + np.arange(count), columns[:, None]] = source.T[columns]
+    for name, texts in shuffled.texts.items():
+        if name in names:
+            copies.texts[name].codes.reshape(-1, count)[names.index(name)] = texts.codes

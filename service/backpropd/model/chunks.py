@@ -7,7 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
-from backpropd.tables.frame import Frame, has_codes, has_numbers, has_texts
+from backpropd.tables.frame import Fields, Frame, has_codes, has_numbers
 
 _CHUNK_CELLS = 2**17
 _RESIDENT_BYTES = 2**25
@@ -34,11 +34,16 @@ def gather(frame: Frame, fields: Sequence[pb.Field], rows: Array) -> Frame:
     blocks = []
     for block in (frame.numbers, frame.codes):
         blocks.append(np.empty((len(rows), block.shape[1]), block.dtype))
-        for start in range(0, len(rows), _SCATTERED_ROWS):
-            blocks[-1][start : start + _SCATTERED_ROWS] = block[rows[start : start + _SCATTERED_ROWS]]
-            _release(block)
+        step = _SCATTERED_ROWS if block.nbytes > _RESIDENT_BYTES else _CHUNK_CELLS // (block.shape[1] + 1) + 1
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            blocks[-1][part] = (
+                block.take(rows[part], axis=0) if block.flags.c_contiguous else block[rows[part]]
+            )
+            if block.nbytes > _RESIDENT_BYTES:
+                _release(block)
     texts = {name: Texts(own.codes[rows], own.levels) for name, own in frame.texts.items()}
-    return selector(frame, fields)(Frame(frame.fields, blocks[0], blocks[1], texts))
+    return selector(frame, fields)(Frame(frame.layout, blocks[0], blocks[1], texts))
 
 
 def read_column(frame: Frame, field: pb.Field) -> Array:
@@ -59,11 +64,12 @@ def read_texts(frame: Frame, field: pb.Field) -> Texts:
 
 
 def selector(frame: Frame, fields: Sequence[pb.Field]) -> Callable[[Frame], Frame]:
-    numbers = _columns([frame.number_slots[field.name] for field in fields if has_numbers(field)])
-    codes = _columns([frame.code_slots[field.name] for field in fields if has_codes(field)])
-    worded = [field.name for field in fields if has_texts(field)]
+    fields = Fields.of(fields)
+    numbers = _columns(list(map(frame.number_slots.__getitem__, fields.number_slots)))
+    codes = _columns(list(map(frame.code_slots.__getitem__, fields.code_slots)))
+    worded = fields.worded
     # A stored table keeps a category's texts as its levels.
-    levels = {field.name: field.levels for field in frame.fields if field.name in worded}
+    levels = {field.name: field.levels for field in frame.fields if field.name in worded} if worded else {}
 
     def select(part: Frame) -> Frame:
         texts = {

@@ -1,7 +1,7 @@
 """The rows that a model is made from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from backprop import v1 as pb
@@ -32,3 +32,4 @@ class TrainingRows:
     weights: Array
     steps: Steps | None = None
     groups: Array | None = None  # equal for rows that would give each other away: copies, an entity, a period
+    learnt: Mapping[str, Array] = field(default_factory=dict)  # by the encoders before this one

@@ -18,7 +18,7 @@ from backpropd.tables.column_names import find_column, header_names, numbered_ap
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table, skipping
 from backpropd.tables.formats.records import record_column, record_names, spread_vectors
-from backpropd.tables.frame import UNSEEN, Frame, is_nameless
+from backpropd.tables.frame import UNSEEN, Fields, Frame, is_nameless
 from backpropd.tables.infer.declared import keeping_totals, missing_words
 from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks, style_evidence
 from backpropd.tables.matching import Matcher
@@ -39,7 +39,7 @@ class Conformer:
     """Built once for a model. It never changes, so threads may share it."""
 
     def __init__(self, signature: pb.Signature) -> None:
-        self._inputs = list(signature.inputs)
+        self._inputs = Fields(signature.inputs)
         self._fields = [*self._inputs, *signature.targets]
         self._names = {field.name for field in self._fields}
         self._matcher = Matcher(signature)

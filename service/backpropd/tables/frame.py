@@ -39,6 +39,26 @@ def coded_texts(field: pb.Field) -> Sequence[str]:
     return field.remainders or field.levels
 
 
+class Fields(list[pb.Field]):
+    """Fields that no longer change. Frames share one, since a wide table's take long to go through."""
+
+    @classmethod
+    def of(cls, fields: Sequence[pb.Field]) -> "Fields":
+        return fields if isinstance(fields, Fields) else cls(fields)
+
+    @cached_property
+    def number_slots(self) -> dict[str, int]:
+        return {field.name: slot for slot, field in enumerate(filter(has_numbers, self))}
+
+    @cached_property
+    def code_slots(self) -> dict[str, int]:
+        return {field.name: slot for slot, field in enumerate(filter(has_codes, self))}
+
+    @cached_property
+    def worded(self) -> list[str]:
+        return [field.name for field in self if has_texts(field)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Frame:
     """Fields that have numbers fill `numbers` in order, and those that have codes fill `codes`.
@@ -56,12 +76,16 @@ class Frame:
         return len(self.numbers)
 
     @cached_property
-    def number_slots(self) -> dict[str, int]:
-        return {field.name: slot for slot, field in enumerate(filter(has_numbers, self.fields))}
+    def layout(self) -> Fields:
+        return Fields.of(self.fields)
 
-    @cached_property
+    @property
+    def number_slots(self) -> dict[str, int]:
+        return self.layout.number_slots
+
+    @property
     def code_slots(self) -> dict[str, int]:
-        return {field.name: slot for slot, field in enumerate(filter(has_codes, self.fields))}
+        return self.layout.code_slots
 
     @cached_property
     def slots(self) -> dict[str, tuple[bool, int]]:
@@ -76,7 +100,7 @@ class Frame:
 
     def take(self, rows: slice | Array) -> "Frame":
         texts = {name: Texts(own.codes[rows], own.levels) for name, own in self.texts.items()}
-        return Frame(self.fields, self.numbers[rows], self.codes[rows], texts)
+        return Frame(self.layout, self.numbers[rows], self.codes[rows], texts)
 
 
 def stacked(frames: Sequence[Frame]) -> Frame:

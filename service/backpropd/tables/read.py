@@ -192,7 +192,7 @@ class _Upload:
         with np.errstate(invalid="ignore"):
             columns = list(describe_matrix(matrix, self._table.names[: matrix.shape[1]]))
         for position, column in enumerate(columns):
-            if np.isinf([column.minimum, column.maximum]).any():
+            if column.minimum == -np.inf or column.maximum == np.inf:
                 row = int(np.isinf(matrix[:, position]).argmax())
                 raise InvalidArgument(
                     f"{self._table.place(row, column.name)}: {matrix[row, position]} is not a finite number; "

@@ -7,6 +7,8 @@ import numpy as np
 
 from backprop.wire import Array
 
+_LONG_ROW = 512
+
 
 def side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:
     if (whole := _neighbours(vectors, dtype)) is not None:
@@ -33,3 +35,13 @@ def _neighbours(vectors: Sequence[Array], dtype: Any) -> Array | None:
             first, (len(first), len(vectors)), (stride, size), writeable=False
         )
     return None
+
+
+def down_columns(reduction: np.ufunc, matrix: Array) -> Array:
+    """Each column's least value, say. NumPy's loops run along rows, so short ones are joined first."""
+    (rows, width), together = matrix.shape, _LONG_ROW // max(1, matrix.shape[1])
+    if together > 1 and width and rows >= 4 * together and matrix.flags.c_contiguous:
+        whole = rows - rows % together
+        joined = reduction.reduce(matrix[:whole].reshape(-1, together * width))
+        matrix = np.concatenate([joined.reshape(together, width), matrix[whole:]])
+    return np.asarray(reduction.reduce(matrix))

@@ -40,7 +40,8 @@ def calibrate(
     most = min(max(_MOST_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
     random, forecasters = np.random.default_rng(model.spec.seed), later.judges if later else ()
     judges = held_out or forecasters or [Judge(model, examples.usable)]
-    answered, found = _answered(judges, examples, most, random), list[pb.Finding]()
+    answered = _answered(judges, examples, most, random) if held_out or forecasters else None
+    found: list[pb.Finding] = []
 
     rows = some(random, examples.usable, most)
     sample = examples.inputs(rows)
@@ -50,7 +51,8 @@ def calibrate(
     first = own[0]
     ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
     rules = thresholds.rules_of(model)
-    profile = learn_profile(_table(examples), sample, rules, own, answered.answers, _clocks(model))
+    unseen = answered.answers if answered else own
+    profile = learn_profile(_table(examples), sample, rules, own, unseen, _clocks(model))
     extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
 
     if rules[0].positive is not None and held_out and not forecasters:
@@ -60,7 +62,7 @@ def calibrate(
             forecasters or judges, examples, most * _MOST_FOR_THRESHOLD // _MOST_ROWS, random
         )
         extras |= _thresholds(model, deciding, found)
-    if model.signature.task == pb.TASK_REGRESSION and (held_out or forecasters):
+    if model.signature.task == pb.TASK_REGRESSION and answered:
         forecasts = _answered(forecasters, examples, most, random) if forecasters else None
         period = _period(examples, later, sample) if later and forecasts else None
         if answered.inputs.row_count >= intervals.FEWEST_ROWS:
@@ -130,7 +132,7 @@ def _answered(
 
 def _table(examples: Examples) -> Iterator[Frame]:
     """The rows that were learnt from, a few at a time."""
-    for run, chunk in chunks(examples.frames[0], examples.signature.inputs):
+    for run, chunk in chunks(examples.frames[0], examples.fields):
         start, end = examples.usable.searchsorted([run.start, run.stop])
         if end - start == chunk.row_count:
             yield chunk

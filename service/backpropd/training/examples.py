@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from backpropd.model.heads.labels import known, label
 from backpropd.model.training_rows import Steps, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.frame import UNSEEN, Frame, coded_texts, has_codes
+from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes
 from backpropd.training.spec.roles import input_fields
 
 
@@ -34,11 +35,16 @@ class Examples:
     steps: Steps | None = None
     groups: Array | None = None  # equal for rows of the training table that stay on one side of any split
 
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self.signature.inputs)
+
     def inputs(self, rows: Array, model: Model | None = None) -> Frame:
         """These rows, all of one table, as a model takes them."""
         count = self.frames[0].row_count
         later = bool(len(rows) and rows[0] >= count)
-        return gather(self.frames[later], (model or self).signature.inputs, rows - count * later)
+        fields = model.encoding.channels.fields if model else self.fields
+        return gather(self.frames[later], fields, rows - count * later)
 
     def truths_of(self, rows: Array) -> list[Array]:
         return [truth[rows] for truth in self.truths]

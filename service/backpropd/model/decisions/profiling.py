@@ -11,13 +11,17 @@ from backpropd.model.decisions.counting import BINS, kernels
 from backpropd.model.decisions.pairs import Pairs, choose_pairs
 from backpropd.model.decisions.profile import PLACES, answer_channels, input_fields, numbers_of
 from backpropd.model.heads.rule import Rule
+from backpropd.model.inputs.knots import capped
 from backpropd.tables.frame import MISSING, Frame
+from backpropd.tables.row_major import down_columns
 
 _RANGES = 10  # that a number's ordinary values are cut into
+_SHARES = np.arange(1, _RANGES) / _RANGES * (1 - 1e-9)
 _FAR = 1e300
 _DECADE = 3.2e8  # seconds
 # Finer steps of a probability tell more of the fit that gave it than of the rows.
-_CHANCES = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98])
+_CHANCES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)
+_NO_PAIRS = np.empty((0, 0), np.int32)
 
 
 def learn_profile(
@@ -32,32 +36,32 @@ def learn_profile(
     `held_out` the answers of fits that had not learnt from their rows. `clocks` only tell the time."""
     numbered, worded, _ = input_fields(sample.fields)
     (ranges, whole), numbers = _extremes(table, sample), numbers_of(sample, worded)
-    known = [
-        column[: np.count_nonzero(~np.isnan(column))] for column in np.sort(numbers.T).astype(np.float64)
-    ]
-    edges = [
-        _clock_edges(field, *ends)
-        if field.kind == pb.COLUMN_KIND_DATE or field.name in clocks
-        else _edges(*_fences(values, *ends), _cuts(values))
-        for field, values, ends in zip(numbered, known, ranges.tolist(), strict=False)
-    ]
-    edges += [_edges(-_FAR, _FAR, _cuts(values)) for values in known[len(numbered) :]]
+    ordered = numbers.T.copy()
+    ordered.sort()
+    known = [column[: column.searchsorted(column.dtype.type(np.nan))] for column in ordered]
+    edges, few = [], []
+    for field, values, extremes in zip(numbered, known, ranges.tolist(), strict=False):
+        is_clock, ends = field.kind == pb.COLUMN_KIND_DATE or field.name in clocks, _ends(values)
+        edges.append(
+            _clock_edges(field, *extremes)
+            if is_clock
+            else _edges(*_fences(values, *extremes), _cuts(values, ends))
+        )
+        few.append(field.kind == pb.COLUMN_KIND_NUMBER and not is_clock and len(ends) < PLACES - 2)
+    edges += [_edges(-_FAR, _FAR, _cuts(values, _ends(values))) for values in known[len(numbered) :]]
     common = [_common(codes) for codes in sample.codes.T]
     bins = _bins(numbers, edges, sample.codes, common)
-    few = [
-        f.kind == pb.COLUMN_KIND_NUMBER and f.name not in clocks and len(_ends(v)) < PLACES - 2
-        for f, v in zip(numbered, known, strict=False)
-    ]
     coded = np.array(few + [False] * len(worded) + [True] * len(common), np.bool_)
     pairs, counts = choose_pairs(bins, coded), _counts(bins)
     layout = Pairs(pairs, counts)
     joint = np.zeros(counts.size + layout.size, np.int64)
-    kernels().tally(bins, layout.places, layout.layout, joint)
+    if layout.size:
+        kernels().tally(bins, layout.places, layout.layout, joint)
 
     answers = [answer_channels(each, rules) for each in (own, held_out)]
     answer_edges = [
-        _edges(-_FAR, _FAR, _cuts(values) if rule.positive is None else _CHANCES)
-        for values, rule in zip(np.sort(answers[0][0].T).astype(np.float64), rules, strict=False)
+        _edges(-_FAR, _FAR, _cuts(values, _ends(values)) if rule.positive is None else _CHANCES)
+        for values, rule in zip(np.sort(answers[0][0].T), rules, strict=False)
     ]
     answer_common = [_common(codes) for codes in answers[0][1].T]
     in_sample, unseen = (_counts(_bins(x, answer_edges, codes, answer_common)) for x, codes in answers)
@@ -80,23 +84,28 @@ def _extremes(table: Iterable[Frame], sample: Frame) -> tuple[Array, Array]:
     low, high = np.full((2, len(numbered)), np.nan)
     gaps = np.zeros(len(numbered) + len(worded) + len(coded), np.bool_)
     for part in table:
-        low, high = np.fmin(low, np.fmin.reduce(part.numbers)), np.fmax(high, np.fmax.reduce(part.numbers))
+        least, greatest = down_columns(np.minimum, part.numbers), down_columns(np.fmax, part.numbers)
+        if (blank := np.isnan(least)).any():
+            least = down_columns(np.fmin, part.numbers)
+        low, high = np.fmin(low, least), np.fmax(high, greatest)
         texts = np.array([(part.texts[field.name].codes < 0).any() for field in worded], np.bool_)
-        gaps |= np.r_[np.isnan(part.numbers).any(axis=0), texts, (part.codes == MISSING).any(axis=0)]
+        gaps |= np.concatenate([blank, texts, down_columns(np.logical_or, part.codes == MISSING)])
     return np.nan_to_num(np.column_stack([low, high])).clip(-_FAR / 8, _FAR / 8), ~gaps
 
 
-def _bins(numbers: Array, edges: Sequence[Array], codes: Array, common: Sequence[Array]) -> Array:
+def _bins(numbers: Array, edges: Sequence[list[float]], codes: Array, common: Sequence[Array]) -> Array:
     bins = np.empty((len(numbers), len(edges) + len(common)), np.uint8)
     kernels().place(numbers, _table(edges, np.float64), codes, _table(common, np.int32), bins)
     return bins
 
 
 def _counts(bins: Array) -> Array:
-    return np.array([np.bincount(column, minlength=BINS) for column in bins.T], np.int64)
+    counts = np.zeros(bins.shape[1] * BINS, np.int64)
+    kernels().tally(bins, _NO_PAIRS, _NO_PAIRS, counts)
+    return counts.reshape(-1, BINS)
 
 
-def _table(rows: Sequence[Array], dtype: type[np.generic]) -> Array:
+def _table(rows: Sequence[Array | list[float]], dtype: type[np.generic]) -> Array:
     return np.array(rows, dtype).reshape(-1, PLACES)
 
 
@@ -105,7 +114,7 @@ def _ends(ascending: Array) -> Array:
     return np.flatnonzero(ascending[1:] != ascending[:-1])
 
 
-def _clock_edges(field: pb.Field, low: float, high: float) -> Array:
+def _clock_edges(field: pb.Field, low: float, high: float) -> list[float]:
     """New rows have new dates, years and running numbers."""
     margin = max(high - low, _DECADE if field.kind == pb.COLUMN_KIND_DATE else 10)
     return _edges(low - margin, high + margin, [])
@@ -113,30 +122,32 @@ def _clock_edges(field: pb.Field, low: float, high: float) -> Array:
 
 def _fences(ascending: Array, low: float, high: float) -> tuple[float, float]:
     """Each lies as far beyond its end of the range as that end lies from its quartile, to suit long tails."""
-    first, third = (
-        ascending[[len(ascending) // 4, 3 * len(ascending) // 4]] if len(ascending) else (low, high)
-    )
+    count = len(ascending)
+    first, third = (ascending.item(count // 4), ascending.item(3 * count // 4)) if count else (low, high)
     least = (high - low) / 10 or abs(low) or 1
     below, above = low - max(first - low, least), high + max(high - third, least)
     # What keeps well away from zero is far off at a fifth of its least value, whatever its spread.
     return max(below, low / 5) if 20 * low > first > 0 else below, above
 
 
-def _cuts(ascending: Array) -> Array:
+def _cuts(ascending: Array, ends: Array) -> list[float]:
     """Halfway between values, so that a float32 and a float64 of the same number fall in the same bin."""
-    ends = _ends(ascending)
-    if len(ends) >= PLACES - 2:
-        mass = np.diff(ends, prepend=-1, append=len(ascending) - 1).astype(np.float64)
-        for _ in range(8):  # a value that most rows have takes one range, and leaves the rest to the others
-            mass = np.minimum(mass, mass.sum() / _RANGES)
-        places = mass.cumsum().searchsorted(np.arange(1, _RANGES) * mass.sum() / _RANGES * (1 - 1e-9))
-        ends = ends[np.unique(places.clip(max=len(ends) - 1))]
-    cuts: Array = ascending[ends] / 2 + ascending[ends + 1] / 2
-    return cuts
+    places = ends.tolist() if len(ends) < PLACES - 2 else ends[_even_shares(ends, len(ascending))].tolist()
+    return [ascending.item(end) / 2 + ascending.item(end + 1) / 2 for end in dict.fromkeys(places)]
 
 
-def _edges(below: float, above: float, cuts: Array | Sequence[float]) -> Array:
-    return np.concatenate([[below], cuts, [above] * (PLACES - 1 - len(cuts))]).clip(below, above)
+def _even_shares(ends: Array, count: int) -> Array:
+    """Which ends cut the values into ranges of about equal counts."""
+    running, total = ends + 1, float(count)
+    if count - len(ends) > count / _RANGES:  # a value that most rows have takes one range, and no more
+        mass = capped(np.diff(ends, prepend=-1, append=count - 1).astype(np.float64), _RANGES)
+        running, total = mass.cumsum()[:-1], mass.sum()
+    return np.asarray(running[:-1].searchsorted(_SHARES * total))
+
+
+def _edges(below: float, above: float, cuts: Sequence[float]) -> list[float]:
+    inner = [below if cut < below else above if cut > above else cut for cut in cuts]
+    return [below, *inner] + [above] * (PLACES - 1 - len(cuts))
 
 
 def _common(codes: Array) -> Array:

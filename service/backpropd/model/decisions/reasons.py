@@ -44,11 +44,8 @@ def learn_background(sample: Frame, answers: Array) -> Tensors:
     quantiles = np.sort(cells, axis=0)[evenly]
 
     some = cells[: max(_CANDIDATE_CELLS // max(1, cells.shape[1]), 4 * count)]
-    places = (some[:, None] > quantiles).sum(axis=1) + count * np.isnan(some)
     seeds = np.argsort(answers[: len(some)], kind="stable")[evenly * len(some) // len(cells)]
-    apart = abs(places[seeds, None] - places)
-    distances = apart[..., :split].sum(axis=2) / count + (apart[..., split:] > 0).sum(axis=2) / 2
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, :_NEIGHBOURS]
+    nearest = _nearest(some.T.copy(), quantiles, seeds, split)
     # Each cell follows another of its seed's neighbours, so that no row's pattern is kept whole.
     donors = np.take_along_axis(nearest, random.integers(nearest.shape[1], size=quantiles.shape), axis=1)
     pattern = np.take_along_axis(some, donors, axis=0)
@@ -59,11 +56,22 @@ def learn_background(sample: Frame, answers: Array) -> Tensors:
     return {"numbers": np.nan_to_num(numbers), "gaps": np.isnan(numbers), "codes": codes.astype(np.int32)}
 
 
+def _nearest(columns: Array, quantiles: Array, seeds: Array, split: int) -> Array:
+    """For each seed, the rows most like it: by their numbers' places among the quantiles, and equal codes."""
+    count, rows = len(quantiles), columns.shape[1]
+    places = (columns > quantiles[..., None]).sum(axis=0, dtype=np.int8) + np.int8(count) * np.isnan(columns)
+    apart = abs(places.T[seeds, :, None] - places)
+    distances = 2 * apart[:, :split].sum(axis=1, dtype=np.int32)
+    distances += count * (apart[:, split:] > 0).sum(axis=1, dtype=np.int32)
+    ranked: Array = np.sort(distances * rows + np.arange(rows, dtype=np.int32))[:, :_NEIGHBOURS] % rows
+    return ranked
+
+
 class Reasons:
     def __init__(self, model: Model, rules: Sequence[Rule], tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the model."""
         self._model, self._rules = model, rules
-        self._fields = fields = list(model.signature.inputs)
+        self._fields = fields = model.encoding.channels.fields
         # The column that each number, code and text of a frame belongs to.
         self._owners = [
             np.flatnonzero([has(f) for f in fields]) for has in (has_numbers, has_codes, has_texts)

@@ -7,6 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.chunks import gather
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.study import Study
 from backpropd.model.stored import Tensors, array, require, within
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
-_MOST = 8
+_MOST, _GLANCE = 8, 32
 _LEAST_IN_FORECAST = 0.05  # of the variance: no early stop keeps a forecaster from memorising a weak one
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
@@ -50,6 +51,8 @@ class Identifiers(Encoder):
     def learn(cls, rows: TrainingRows) -> Tensors:
         fields, bins = list(filter(has_numbers, rows.signature.inputs)), rows.spec.bins
         if not (fields and bins and rows.spec.embedding):
+            return {}
+        if not _may_be_whole(rows, fields):
             return {}
         study, found, least = Study(rows, fields), [], _LEAST_IN_FORECAST if rows.steps else 0
         for column, field in enumerate(fields):
@@ -102,6 +105,12 @@ class Identifiers(Encoder):
             )
             codes.append(graph.Where(graph.IsNaN(x, dtype=bool), np.int64(MISSING), places, dtype=np.int64))
         return graph.side_by_side(codes)
+
+
+def _may_be_whole(rows: TrainingRows, fields: Sequence[pb.Field]) -> bool:
+    """Whether some column has no fraction in its first rows. Most tables need no study."""
+    first = gather(rows.frame, fields, np.flatnonzero(rows.weights[:_GLANCE] > 0)).numbers
+    return not (first % 1 > 0).any(axis=0).all()
 
 
 def _told(study: Study, values: Array, bins: int, least: float) -> float:

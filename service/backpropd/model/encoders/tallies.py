@@ -65,7 +65,7 @@ class Tallies(Encoder):
             rows.spec.bins and rows.spec.embedding
         ):  # a forecaster's would be of past periods
             return {}
-        sources = _Sources(rows.signature.inputs, Identifiers.learn(rows))
+        sources = _Sources(rows.signature.inputs, dict(rows.learnt))
         if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
             return {}
         study = Study(rows, sources.fields)

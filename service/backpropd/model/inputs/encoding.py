@@ -1,6 +1,7 @@
 """A model's encoders together: the one place that knows the order of a network's inputs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,20 +16,20 @@ from backpropd.model.stored import Tensors, prefixed
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.features import Features, encode
 from backpropd.nn.network import Inputs, Network
-from backpropd.tables.frame import Frame, has_codes, has_numbers
+from backpropd.tables.frame import Fields, Frame
 
 
 class Channels:
     """All encoders' channels, side by side."""
 
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
-        self.fields = list(fields)
+        self.fields = Fields(fields)
         self.encoders = [kind(self.fields, tensors) for kind in ENCODERS]
         self.numbers = [channel for encoder in self.encoders for channel in encoder.number_channels]
         self.codes = [channel for encoder in self.encoders for channel in encoder.code_channels]
         [self.text] = [encoder for encoder in self.encoders if isinstance(encoder, Text)]
         self.level_counts = [len(channel.levels) for channel in self.codes]
-        self._widths = sum(map(has_numbers, self.fields)), sum(map(has_codes, self.fields))
+        self._widths = len(self.fields.number_slots), len(self.fields.code_slots)
         self._number_readers = [encoder.numbers for encoder in self.encoders if encoder.number_channels]
         self._code_readers = [encoder.codes for encoder in self.encoders if encoder.code_channels]
 
@@ -59,7 +60,9 @@ class Encoding:
     @classmethod
     def learn(cls, rows: TrainingRows) -> tuple["Encoding", Array]:
         """The encoding, and the scaled value of each of its knots."""
-        learnt = {name: values for kind in ENCODERS for name, values in kind.learn(rows).items()}
+        learnt: Tensors = {}
+        for kind in ENCODERS:
+            learnt |= kind.learn(replace(rows, learnt=learnt))
         channels = Channels(rows.signature.inputs, learnt)
         read = ((run, numbers, codes) for run, _, numbers, codes in channels.runs(rows.frame, rows))
         summary = Summary(read, len(channels.numbers), channels.level_counts, rows.weights, rows.spec)

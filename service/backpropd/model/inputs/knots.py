@@ -1,5 +1,7 @@
 """Chooses where a number's curve may bend."""
 
+from statistics import median
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,11 +16,12 @@ def choose_knots(values: Array, weights: Array, signal: Array, bins: int) -> Arr
     """Knots for ascending `values`. `signal` is [rows, any], and says what each row's target is."""
     if not len(values):
         return values
-    ends = np.flatnonzero(np.diff(values, append=np.inf))
+    ends = np.append(values[1:] != values[:-1], True).nonzero()[0]
     distinct = values[ends]
     if len(distinct) <= bins:
         return distinct
-    mass = np.diff(weights.cumsum()[ends], prepend=0)
+    mass = weights.cumsum()[ends]
+    mass[1:] -= mass[:-1]
     return np.concatenate([distinct[_quantiles(mass, bins)], _steps(values, weights, signal, depth=2)])
 
 
@@ -28,16 +31,23 @@ def apart(values: ArrayLike) -> Array:
     A curve would jump between them, and answer differently wherever they are computed another way.
     """
     knots = np.unique(values)
-    sizes = np.maximum(np.abs(knots), np.median(np.abs(knots)))
-    return np.compress(np.diff(knots, prepend=-np.inf) > _ROUNDING * sizes, knots)
+    sizes = np.maximum(np.abs(knots[1:]), median(np.abs(knots).tolist()))
+    return np.compress(np.append(True, knots[1:] - knots[:-1] > _ROUNDING * sizes), knots)
+
+
+def capped(mass: Array, bins: int) -> Array:
+    """So that no value takes more than one bin, even if most rows have it."""
+    for _ in range(8):
+        if mass.max() <= (most := mass.sum() / bins):
+            break
+        mass = np.minimum(mass, most)
+    return mass
 
 
 def _quantiles(mass: Array, bins: int) -> Array:
-    """Equal shares, and a knot in each tail. No value takes more than one bin, even if most rows have it."""
-    for _ in range(8):
-        mass = np.minimum(mass, mass.sum() / bins)
-    running = mass.cumsum()
-    shares = np.r_[0.25, 1:bins, bins - 0.25] / bins
+    """Equal shares, and a knot in each tail."""
+    running = capped(mass, bins).cumsum()
+    shares = np.array([0.25, *range(1, bins), bins - 0.25]) / bins
     return np.asarray(running.searchsorted(shares * running[-1] * (1 - 1e-12)))
 
 
@@ -50,7 +60,7 @@ def _steps(values: Array, weights: Array, signal: Array, depth: int) -> list[flo
     weighted = centered * weights[:, None]
     below, sums = weights.cumsum()[:-1], weighted.cumsum(axis=0)[:-1]
     explained = np.einsum("ij,ij->i", sums, sums) * total / np.maximum(below * (total - below), 1e-9)
-    split = int(np.argmax(explained * (np.diff(values) > 0))) + 1
+    split = int(np.argmax(explained * (values[1:] > values[:-1]))) + 1
     if explained[split - 1] <= _SIGNIFICANT * np.einsum("ij,ij->", weighted, centered) / total:
         return []
     sides = (_steps(values[side], weights[side], signal[side], depth - 1) for side in np.s_[:split, split:])

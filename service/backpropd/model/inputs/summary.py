@@ -7,6 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.tables.row_major import down_columns
 
 HUGE = 1e150  # its square is finite
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 2**14
@@ -56,12 +57,13 @@ class Summary:
         self.sample_weights = in_sample / max(in_sample.min(initial=np.inf), 1e-6 * in_sample.max(initial=0))
 
     def _add(self, values: Array, weight: Array) -> None:
-        low, high, mass = values.min(axis=0), values.max(axis=0), np.full(values.shape[1], weight.sum())
+        low, high = down_columns(np.minimum, values), down_columns(np.maximum, values)
+        mass = np.full(values.shape[1], weight.sum())
         if not np.all((low > -HUGE) & (high < HUGE)):
             values.clip(-HUGE, HUGE, out=values)
-            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+            low, high = down_columns(np.fmin, values), down_columns(np.fmax, values)
             missing = np.isnan(values)
-            self.gaps |= missing.any(axis=0)
+            self.gaps |= down_columns(np.logical_or, missing)
             values[missing], mass = 0, np.einsum("i,ij->j", weight, ~missing)
         else:
             missing = None

@@ -43,7 +43,7 @@ class NumberReader(QuantityReader):
     def cell(self, cell: object) -> float:
         if (type(cell) is float or type(cell) is int) and abs(cell) <= _LARGEST and not self._declared_values:
             return cell
-        return super().cell(cell)
+        return math.nan if cell is None else super().cell(cell)
 
     def _split_number(self, number: float) -> tuple[float, str]:
         if number in self._declared_values:

@@ -34,8 +34,8 @@ class Ancestry:
         require(all(map(len, self._filters)), _COUNTS)
         self.seen = np.full(len(self._keys), not self.known)
         for bits in self._filters:
-            probes = (bits[place] & mask > 0 for place, mask in _probes(self._keys, len(bits)))
-            self.seen |= np.logical_and.reduce(list(probes))
+            flags = np.unpackbits(bits, bitorder="little")
+            self.seen |= np.logical_and.reduce([flags[places] for places in _probes(self._keys, len(flags))])
 
     @property
     def covered(self) -> bool:
@@ -47,9 +47,10 @@ class Ancestry:
         if inherited and not self.known:
             return {}
         new = self._keys[rows[~self.seen[rows]] if inherited else rows]
-        bits = np.zeros(min(2 * len(new) + 8, _MOST_BYTES), np.uint8)
-        for place, mask in _probes(new, len(bits)):
-            np.bitwise_or.at(bits, place, mask)
+        flags = np.zeros(8 * min(2 * len(new) + 8, _MOST_BYTES), np.bool_)
+        for places in _probes(new, len(flags)):
+            flags[places] = True
+        bits = np.packbits(flags, bitorder="little")
         filters, counts = [*self._filters * inherited, bits], [*self._counts * inherited, len(new)]
         return {f"ancestry.{i}": own for i, own in enumerate(filters)} | {_COUNTS: np.array(counts, np.int64)}
 
@@ -60,17 +61,16 @@ def _keys(examples: Examples) -> tuple[Array, float]:
     for field, truth in zip(examples.signature.targets, examples.truths, strict=True):
         own = truth[: len(keys)]
         keys = mixed(keys + (text_hashes(field.levels)[own] if field.levels else number_hashes(own)))
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
+        return keys, 0.0
     order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
     above = np.arange(len(keys)) - ordered.searchsorted(ordered)
     keys[order] += above.astype(np.uint64)
     return keys, float(np.mean(above > 0))
 
 
-def _probes(keys: Array, size: int) -> Iterator[tuple[Array, Array]]:
+def _probes(keys: Array, bits: int) -> Iterator[Array]:
     for _ in range(_PROBES):
         keys = mixed(keys + np.uint64(1))
-        yield (
-            ((keys >> np.uint64(3)) % np.uint64(size)).astype(np.intp),
-            np.uint8(1) << (keys.astype(np.uint8) & 7),
-        )
+        yield (keys % np.uint64(bits)).view(np.int64)

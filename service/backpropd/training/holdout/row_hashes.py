@@ -19,16 +19,22 @@ def telling_fields(fields: Sequence[pb.Field]) -> Sequence[pb.Field]:
 
 def mixed(values: Array) -> Array:
     """SplitMix64's scrambling of uint64."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(values ^ (values >> np.uint64(31)))
+    values = values ^ (values >> np.uint64(30))
+    values *= np.uint64(0xBF58476D1CE4E5B9)
+    values ^= values >> np.uint64(27)
+    values *= np.uint64(0x94D049BB133111EB)
+    values ^= values >> np.uint64(31)
+    return np.asarray(values)
 
 
 def number_hashes(values: Array) -> Array:
     """One table may keep as float32 what another keeps as float64. Whole numbers keep every digit."""
-    with np.errstate(over="ignore"):
-        rounded = np.where(values == np.rint(values), values, values.astype(np.float32)).astype(np.float64)
-    return np.where(np.isnan(rounded), np.inf, rounded + 0.0).view(np.uint64)
+    if values.dtype != np.float32:
+        with np.errstate(over="ignore"):
+            values = np.where(values == np.rint(values), values, values.astype(np.float32))
+    rounded = np.fmin(values.astype(np.float64), np.inf)  # NaN has many patterns of bits
+    rounded += 0.0
+    return np.asarray(rounded.view(np.uint64))
 
 
 def text_hashes(texts: Sequence[str]) -> Array:
@@ -48,6 +54,8 @@ class CellHasher:
 
     def __call__(self, part: Frame) -> Array:
         """uint64 [rows, fields], for some of the frame's rows and just these fields."""
+        if not self._texts:
+            return mixed(number_hashes(part.numbers) + self._salts)
         cells = np.empty((part.row_count, len(self._fields)), np.uint64)
         cells[:, self._numbers] = number_hashes(part.numbers)
         for index, hashes in self._texts.items():
