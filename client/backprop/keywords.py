@@ -198,7 +198,14 @@ class NetworkOptions(TypedDict, total=False):
     label_smoothing: Annotated[float | None, About(REAL, "The share of a label spread over all classes.")]
     averaging: Annotated[float | None, About(REAL, "The share of steps over which weights are averaged.")]
     sparsity: Annotated[float | None, About(REAL, "The pull to zero on all weights of a column together.")]
-    dtype: Annotated[str | None, About(NAME, "The width of numbers.", choices=("float32", "float64"))]
+    dtype: Annotated[
+        str | None,
+        About(
+            NAME,
+            "The width of numbers. bfloat16 speeds up wide layers.",
+            choices=("float32", "float64", "bfloat16"),
+        ),
+    ]
     threads: Annotated[int | None, About(WHOLE, "The most threads to train on.")]
 
 

@@ -1,12 +1,18 @@
-"""The same training through the service, beside scikit-learn, PyTorch and JAX: python -m tests.bench.training
+"""The same training as in scikit-learn, PyTorch and JAX: python -m tests.bench.training [SHAPE'S INDEX ...]
 
-Adam, ReLU, float32, shuffled rows, one thread each. Our time runs from the SDK's call, with its upload, to
-the published version, on a job of at least 2 seconds. The peers are timed on their training loops alone,
+Adam, ReLU, shuffled rows, one thread each. Our time runs from the SDK's call to the service, with its upload,
+to the published version, on a job of at least 2 seconds. The peers are timed on their training loops alone,
 after JAX has compiled, and on fewer epochs where they are slow. A figure is the median of interleaved rounds.
+
+The wide shapes also run in bfloat16, with weights and optimizer in float32. The peers get their table in
+bfloat16 beforehand. PyTorch uses `autocast`. JAX casts the factors and sums in float32: bfloat16 outputs were
+slower, and its BF16_BF16_F32 precision, a cast in the backward pass and its oneDNN flag were no quicker.
 """
 
+import contextlib
 import math
 import os
+import sys
 import time
 import warnings
 from functools import partial
@@ -16,6 +22,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import backprop
+from backpropd.nn.fast.words import HAS_BFLOAT16
 from tests.bench.timing import interleave, print_table
 
 SHAPES = [
@@ -25,16 +32,30 @@ SHAPES = [
     ((784, 256, 128, 10), 128),
     ((784, 1024, 1024, 10), 512),
 ]
+WIDE = SHAPES[2:]
 ROWS, RATE = 8192, 0.001
+PEERS = {  # of each of our dtypes
+    "float32": {
+        "Times scikit-learn": ("sklearn", "float32"),
+        "PyTorch": ("torch", "float32"),
+        "JAX": ("jax", "float32"),
+    },
+    "bfloat16": {
+        "Times JAX in float32": ("jax", "float32"),
+        "JAX in bfloat16": ("jax", "bfloat16"),
+        "PyTorch in bfloat16": ("torch", "bfloat16"),
+    },
+}
 
 
-def with_backprop(bp, x, y, sizes, batch):
+def with_backprop(bp, x, y, sizes, batch, dtype="float32"):
     options = {
         "preset": "plain",
         "task": "multiclass",
         "hidden": sizes[1:-1],
         "batch_size": batch,
         "threads": 1,
+        "dtype": dtype,
     }
     return lambda epochs: bp.train(x, y, model="bench", epochs=epochs, **options).wait()
 
@@ -46,11 +67,12 @@ def with_scikit_learn(x, y, sizes, batch):
     return lambda epochs: MLPClassifier(sizes[1:-1], max_iter=epochs, **options).fit(x, y)
 
 
-def with_torch(x, y, sizes, batch):
+def with_torch(x, y, sizes, batch, dtype="float32"):
     import torch
 
     torch.set_num_threads(1)
-    x, y = torch.from_numpy(x), torch.from_numpy(y)
+    x, y = torch.from_numpy(x).to(getattr(torch, dtype)), torch.from_numpy(y)
+    precision = torch.autocast("cpu", torch.bfloat16) if dtype == "bfloat16" else contextlib.nullcontext()
 
     def run(epochs):
         layers = [part for pair in pairwise(sizes) for part in (torch.nn.Linear(*pair), torch.nn.ReLU())]
@@ -59,20 +81,26 @@ def with_torch(x, y, sizes, batch):
         for _ in range(epochs):
             for rows in torch.randperm(len(x)).split(batch):
                 optimizer.zero_grad()
-                torch.nn.functional.cross_entropy(network(x[rows]), y[rows]).backward()
+                with precision:
+                    loss = torch.nn.functional.cross_entropy(network(x[rows]), y[rows])
+                loss.backward()
                 optimizer.step()
 
     return run
 
 
-def with_jax(x, y, sizes, batch):
+def with_jax(x, y, sizes, batch, dtype="float32"):
     import jax
     from jax import numpy as jnp
 
+    def affine(values, weights, biases):
+        factors = values.astype(dtype), weights.astype(dtype)
+        return jnp.dot(*factors, preferred_element_type=jnp.float32) + biases
+
     def loss(layers, values, labels):
-        for weights, biases in layers[:-1]:
-            values = jax.nn.relu(values @ weights + biases)
-        logs = jax.nn.log_softmax(values @ layers[-1][0] + layers[-1][1])
+        for layer in layers[:-1]:
+            values = jax.nn.relu(affine(values, *layer))
+        logs = jax.nn.log_softmax(affine(values, *layers[-1]))
         return -jnp.take_along_axis(logs, labels[:, None], 1).mean()
 
     @jax.jit
@@ -88,7 +116,7 @@ def with_jax(x, y, sizes, batch):
 
         return jax.lax.scan(step, state, batches)[0]
 
-    random, x, y = np.random.default_rng(0), jnp.array(x), jnp.array(y)
+    random, x, y = np.random.default_rng(0), jnp.array(x, dtype), jnp.array(y)
     start = [(jnp.array(random.normal(0, (2 / n) ** 0.5, (n, m))), jnp.zeros(m)) for n, m in pairwise(sizes)]
     zeros = jax.tree.map(jnp.zeros_like, start)
 
@@ -114,33 +142,39 @@ def epochs_for(run, seconds):
         epochs *= 3
 
 
-def main():
+def main(*chosen):
     warnings.simplefilter("ignore")  # scikit-learn is stopped before it converges
-    random, rows = np.random.default_rng(0), []
+    random, rows = np.random.default_rng(0), {dtype: [] for dtype in PEERS}
     with backprop.local(workers=1) as bp:
         # JAX has no setting for its threads: it counts the cores that it may use, when it is imported.
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-        for sizes, batch in SHAPES:
+        for sizes, batch in [SHAPES[index] for index in chosen] or SHAPES:
             x = random.standard_normal((ROWS, sizes[0]), np.float32)
             y = (
                 x @ random.normal(size=(sizes[0], sizes[-1])) / sizes[0] ** 0.5
                 + random.gumbel(size=(ROWS, sizes[-1]))
             ).argmax(axis=1)
-            makers = {
-                "ours": partial(with_backprop, bp),
-                "sklearn": with_scikit_learn,
-                "torch": with_torch,
-                "jax": with_jax,
+            makers = {"ours": partial(with_backprop, bp), "torch": with_torch, "jax": with_jax}
+            runs = {
+                (name, dtype): make(x, y, sizes, batch, dtype)
+                for dtype in (PEERS if (sizes, batch) in WIDE else ["float32"])
+                for name, make in makers.items()
             }
-            runs = {name: make(x, y, sizes, batch) for name, make in makers.items()}
+            runs["sklearn", "float32"] = with_scikit_learn(x, y, sizes, batch)
             with threadpool_limits(1):
-                epochs = {name: epochs_for(run, 4 if name == "ours" else 1) for name, run in runs.items()}
-                seconds = interleave({name: partial(run, epochs[name]) for name, run in runs.items()})
-            ours, *peers = (1e6 * seconds[name] * batch / (epochs[name] * ROWS) for name in runs)
-            rows.append([f"{'-'.join(map(str, sizes))}, {batch}", ours, *(peer / ours for peer in peers)])
-    print_table(["Network, batch", "µs a step", "Times scikit-learn", "PyTorch", "JAX"], rows)
+                epochs = {key: epochs_for(run, 4 if key[0] == "ours" else 1) for key, run in runs.items()}
+                seconds = interleave({key: partial(run, epochs[key]) for key, run in runs.items()})
+            step = {key: 1e6 * seconds[key] * batch / (epochs[key] * ROWS) for key in runs}
+            for dtype, peers in PEERS.items():
+                if ours := step.get(("ours", dtype)):
+                    name = f"{'-'.join(map(str, sizes))}, {batch}"
+                    rows[dtype].append([name, ours, *(step[peer] / ours for peer in peers.values())])
+    for dtype, peers in PEERS.items():
+        print_table(["Network, batch", f"µs a step in {dtype}", *peers], rows[dtype])
+    if not HAS_BFLOAT16:
+        print("This processor has no bfloat16 instructions, so our jobs ran in float32.")
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from backpropd.nn import activation, backprop, descent, embedding, loss, network, optimizer, randomness
+from backprop import v1 as pb
+from backpropd.nn import (
+    activation,
+    backprop,
+    descent,
+    embedding,
+    loss,
+    network,
+    optimizer,
+    randomness,
+    reference,
+)
 from backpropd.nn.fast.jit import zeros
 from backpropd.nn.learner import RISE_RATE, Recipe, new_learner
 
@@ -46,9 +57,11 @@ class Toy:
             values, self.rows[:0], weights, loss.SQUARED_DISTANCE, np.ones(outputs)
         )
 
-    def outputs(self, blas_from=2**40):
+    def outputs(self, blas_from=2**40, **packing):
         out = np.empty_like(self.targets.values)
-        space = network.new_workspace(self.network, self.dtype, len(out), blas_from=blas_from, learns=False)
+        space = network.new_workspace(
+            self.network, self.dtype, len(out), blas_from=blas_from, learns=False, **packing
+        )
         backprop.predict[self.dtype](self.network, self.parameters[None], self.inputs, self.rows, space, out)
         return out
 
@@ -65,6 +78,7 @@ class Toy:
         smoothing=0.0,
         capacity=None,
         blas_from=2**40,
+        **packing,
     ):
         """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
@@ -84,7 +98,7 @@ class Toy:
             sparsity,
         )
         space = network.new_workspace(
-            self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True
+            self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True, **packing
         )
         rises, curves = (
             table(self.network, self.parameters) for table in (network.rise_table, network.curve_table)
@@ -116,6 +130,21 @@ class Toy:
                 gradient[index] += sign * self.train(**options)[1] / 2e-6
             self.parameters[index] = value
         return gradient
+
+
+def name(enum, value):
+    return enum.Name(value).split("_", 1)[1].lower()
+
+
+def layers_of(toy, parameters):
+    return [
+        reference.Layer(
+            network.weights(layer, parameters),
+            network.biases(layer, parameters)[0] if layer.biases else None,
+            name(pb.Activation, layer.activation),
+        )
+        for layer in toy.network.layers
+    ]
 
 
 def apply(kind, values, dtype):

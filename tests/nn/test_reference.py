@@ -7,23 +7,8 @@ from sklearn.metrics import mean_tweedie_deviance
 from backprop import v1 as pb
 from backpropd.nn import loss, network, reference
 from backpropd.nn.activation import EXPONENTIAL, LINEAR, TANH
-from tests.nn.networks import ACTIVATIONS, Toy
+from tests.nn.networks import ACTIVATIONS, Toy, layers_of, name
 from tests.nn.test_gradients import PAIRS
-
-
-def name(enum, value):
-    return enum.Name(value).split("_", 1)[1].lower()
-
-
-def layers_of(toy, parameters):
-    return [
-        reference.Layer(
-            network.weights(layer, parameters),
-            network.biases(layer, parameters)[0] if layer.biases else None,
-            name(pb.Activation, layer.activation),
-        )
-        for layer in toy.network.layers
-    ]
 
 
 def test_the_reference_has_every_activation_and_loss_of_the_api():

@@ -84,11 +84,15 @@ def test_the_seed_decides_the_model_and_an_ensembles_threads_do_not():
     assert one.fingerprint() == two.fingerprint() != other.fingerprint()
 
 
-@pytest.mark.parametrize("hidden", [[200, 77], [1100, 600]], ids=["tiles", "blas"])
-def test_a_lone_networks_threads_change_no_bit_even_in_mid_job(hidden):
+@pytest.mark.parametrize(
+    ("hidden", "dtype"),
+    [([200, 77], pb.DTYPE_FLOAT32), ([1100, 600], pb.DTYPE_FLOAT32), ([1100, 600], pb.DTYPE_FLOAT64)],
+    ids=["tiles", "packed", "blas"],
+)
+def test_a_lone_networks_threads_change_no_bit_even_in_mid_job(hidden, dtype):
     random = np.random.default_rng(0)
     table = Table(y=random.normal(size=700), **{f"x{i}": random.normal(size=700) for i in range(30)})
-    options = {"preset": pb.PRESET_PLAIN, "hidden": hidden, "batch_size": 130, "epochs": 2}
+    options = {"preset": pb.PRESET_PLAIN, "hidden": hidden, "batch_size": 130, "epochs": 2, "dtype": dtype}
     varied, threads = table.trainer(**options), itertools.cycle([3, 1, 2])
     while not varied.done:
         varied.use_threads(next(threads))

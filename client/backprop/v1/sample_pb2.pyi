@@ -17,6 +17,7 @@ class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DTYPE_UINT8: _ClassVar[Dtype]
     DTYPE_BOOL: _ClassVar[Dtype]
     DTYPE_TIMESTAMP: _ClassVar[Dtype]
+    DTYPE_BFLOAT16: _ClassVar[Dtype]
 DTYPE_UNSPECIFIED: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_FLOAT64: Dtype
@@ -25,6 +26,7 @@ DTYPE_INT64: Dtype
 DTYPE_UINT8: Dtype
 DTYPE_BOOL: Dtype
 DTYPE_TIMESTAMP: Dtype
+DTYPE_BFLOAT16: Dtype
 
 class Tensor(_message.Message):
     __slots__ = ("shape", "dtype", "data", "values")

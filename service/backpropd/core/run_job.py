@@ -16,7 +16,7 @@ from backpropd.model import Model
 from backpropd.store import Store
 from backpropd.store.attempts import Attempt, Cancelled, Superseded
 from backpropd.store.jobs import Ticket
-from backpropd.training import Trainer, is_search
+from backpropd.training import Trainer, fallback_findings, is_search
 
 
 class JobRunner:
@@ -76,6 +76,8 @@ class JobRunner:
             self._supervisor.started(job.attempt, time.time() - job.create_time.ToMicroseconds() / 1e6)
             structlog.get_logger().info("job started")
 
+        if fallback := fallback_findings(job):
+            attempt.note(fallback, None)
         if attempt.row.parent:
             self._searches.run_bracket(attempt, started)
         elif is_search(job.spec):

@@ -24,12 +24,17 @@ from backpropd.nn.network import (
 )
 
 LayerPlan = list[tuple[int, int, bool]]
+STORED_AS: dict[int, np.dtype[Any]] = {
+    pb.DTYPE_FLOAT32: DTYPES[0],
+    pb.DTYPE_FLOAT64: DTYPES[1],
+    pb.DTYPE_BFLOAT16: DTYPES[0],
+}
 _QUIET = 0.3
 _TERM_COST = 2000  # of a row's terms, for each value in them: they take as long as so many multiplications
 
 
 def dtype_of(spec: pb.TrainingSpec) -> np.dtype[Any]:
-    return DTYPES[spec.dtype == pb.DTYPE_FLOAT64]
+    return STORED_AS[spec.dtype]
 
 
 def output_activation(spec: pb.TrainingSpec) -> int:

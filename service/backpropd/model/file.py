@@ -19,7 +19,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.model.architecture import dtype_of, network_for
+from backpropd.model.architecture import STORED_AS, dtype_of, network_for
 from backpropd.model.checks import check_fields
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.stored import Tensors, array, message, require
@@ -49,7 +49,7 @@ def read_spec(tensors: Tensors, signature: pb.Signature) -> pb.TrainingSpec:
         raise InvalidArgument(f"this is not a usable model: its {error}", "model") from None
     require(not spec.layers and spec.loss and spec.learning_rate and spec.task == signature.task, "spec")
     require(spec.task not in (pb.TASK_UNSPECIFIED, pb.TASK_CLASSIFICATION), "spec")
-    require(spec.dtype in (pb.DTYPE_FLOAT32, pb.DTYPE_FLOAT64) and spec.members, "spec")
+    require(spec.dtype in STORED_AS and spec.members, "spec")
     return spec
 
 

@@ -139,7 +139,8 @@ class Model:
         kept: dict[int, Workspace] = self._local.__dict__.setdefault("works", {})
         capacity = 1 if rows == 1 else _PREDICTION_ROWS if self.network.size < 2**19 else 4 * _PREDICTION_ROWS
         if capacity not in kept:
-            kept[capacity] = new_workspace(self.network, self.members.dtype, capacity, learns=False)
+            dtype, bfloat16 = self.members.dtype, self.spec.dtype == pb.DTYPE_BFLOAT16
+            kept[capacity] = new_workspace(self.network, dtype, capacity, learns=False, bfloat16=bfloat16)
         return kept[capacity]
 
     @cached_property

@@ -5,7 +5,19 @@ import numpy as np
 from backpropd.nn import embedding
 from backpropd.nn.activation import activate, activate_backward
 from backpropd.nn.bags import add_columns, sum_bags
-from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
+from backpropd.nn.fast.jit import (
+    Matrix,
+    Vector,
+    clear,
+    copy,
+    entry,
+    flat,
+    kernel,
+    prefetch,
+    short_loops,
+    spliced,
+    view,
+)
 from backpropd.nn.fast.matmul import Sink, affine, affine_backward, affine_gradient
 from backpropd.nn.network import (
     Inputs,
@@ -21,6 +33,8 @@ from backpropd.nn.network import (
     weights,
 )
 from backpropd.nn.randomness import Dropout, draw, drop, rescale
+
+_WIDE_ROW = 256
 
 
 @spliced
@@ -41,6 +55,8 @@ def forward(
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
         embedding.interpolate(curves, network.curve_starts, inputs.positions, rows, x)
     for i in range(count):
+        if inputs.dense.shape[1] >= _WIDE_ROW and i + 1 < count:
+            prefetch(inputs.dense[rows[i + 1]])
         copy(inputs.dense[rows[i]], x[i])
 
     for index in range(last + 1):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backpropd.nn.fast.jit import Matrix, Vector, entry
+from backpropd.nn.fast.jit import Matrix, Vector, entry, inlined
 from backpropd.nn.network import Inputs
 
 SOFT_LIMIT = 3.0
@@ -27,15 +27,24 @@ class Features(NamedTuple):
     lookup_starts: Vector  # int32: where each column's part of `lookup` starts, and the end
 
 
+@inlined
+def _standardised(features: Features, j: int, x: float) -> float:
+    fill = features.fill[j]
+    z = ((fill if np.isnan(x) else x) - features.center[j]) * features.scale[j]
+    return -HARD_LIMIT if z < -HARD_LIMIT else HARD_LIMIT if z > HARD_LIMIT else z
+
+
 @entry
 def encode(features: Features, numbers: Matrix, codes: Matrix, out: Inputs) -> None:
     """Fill `out` from float64 `numbers`, where NaN is missing, and int32 `codes`, which start at -2."""
     scaled = len(features.scaled)
     for row in range(len(numbers)):
-        for j in range(scaled):
-            x = numbers[row, j if scaled == numbers.shape[1] else features.scaled[j]]
-            z = ((features.fill[j] if np.isnan(x) else x) - features.center[j]) * features.scale[j]
-            out.dense[row, j] = min(max(z, -HARD_LIMIT), HARD_LIMIT)
+        if scaled == numbers.shape[1]:  # a loop that looks no column up is vectorised
+            for j in range(scaled):
+                out.dense[row, j] = _standardised(features, j, numbers[row, j])
+        else:
+            for j in range(scaled):
+                out.dense[row, j] = _standardised(features, j, numbers[row, features.scaled[j]])
         if features.soft[0]:
             one, bend = out.dense.dtype.type(1), out.dense.dtype.type(SOFT_LIMIT**-2)
             for j in range(scaled):  # z / √(1 + (z/3)²) is z near 0, and never passes 3

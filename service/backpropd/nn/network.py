@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from backpropd.nn.fast.jit import Array, Matrix, Vector, view, viewer, zeros
 from backpropd.nn.fast.matmul import BLAS_FROM, Scratch
+from backpropd.nn.fast.packed import new_packing
 from backpropd.nn.fast.parallel import new_crew
 
 Layer = Any  # one record of `Network.layers`
@@ -120,7 +121,14 @@ def unit_count(network: Network) -> int:
 
 
 def new_workspace(
-    network: Network, dtype: DTypeLike, rows: int, *, learns: bool, blas_from: int = BLAS_FROM
+    network: Network,
+    dtype: DTypeLike,
+    rows: int,
+    *,
+    learns: bool,
+    bfloat16: bool = False,
+    blas_from: int = BLAS_FROM,
+    packed_from: int | None = None,
 ) -> Workspace:
     """Room for `rows` rows, or for as many as stay near the processor."""
     units = unit_count(network)
@@ -128,7 +136,10 @@ def new_workspace(
     capacity += -capacity % _ALIGNMENT if capacity > 1 else 0
     largest_layer = int((network.layers["inputs"] * network.layers["neurons"]).max())
     spare = zeros(min(largest_layer, blas_from) * learns, dtype)
-    scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype))
+    # Answers are in float32, and those of float32 networks keep the rounding that they were stored with.
+    packed_rows = capacity if learns or bfloat16 else 0
+    packing = new_packing(network.layers, packed_rows, dtype, bfloat16 and learns, packed_from)
+    scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype), packing)
     sizes = units, units * learns, network.text.width + network.text.direct
     outputs, deltas, sums = (zeros(capacity * size, dtype) for size in sizes)
     return Workspace(capacity, outputs, deltas, sums, np.zeros(256, np.int64), scratch)

@@ -12,6 +12,7 @@ from backpropd.training.search.bracket import Bracket
 from backpropd.training.search.results import KEPT_RESULTS, Result
 from backpropd.training.search.search import Search
 from backpropd.training.spec.planning import Plan, plan
+from backpropd.training.spec.precision import fallback_findings
 from backpropd.training.spec.searching import is_search, trial_numbers
 from backpropd.training.trainer import Trainer
 from backpropd.training.warming import warm_up
@@ -25,6 +26,7 @@ __all__ = [
     "Result",
     "Search",
     "Trainer",
+    "fallback_findings",
     "is_search",
     "plan",
     "trial_numbers",

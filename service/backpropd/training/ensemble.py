@@ -53,7 +53,11 @@ class Ensemble:
         self.state |= {"average": average} if recipe.averaging else {}
         # It follows the training: never hand it out.
         self.model = start.with_members(average if recipe.averaging else self.parameters)
-        self._spaces = [new_workspace(network, dtype, recipe.batch_size, learns=True) for _ in range(count)]
+        bfloat16 = start.spec.dtype == pb.DTYPE_BFLOAT16
+        self._spaces = [
+            new_workspace(network, dtype, recipe.batch_size, learns=True, bfloat16=bfloat16)
+            for _ in range(count)
+        ]
         self._learners = [
             new_learner(
                 network,

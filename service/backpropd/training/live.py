@@ -42,6 +42,8 @@ class LiveNetwork:
         for name, value in set_options(spec).items():
             if name in _FOR_TABLES and value:
                 raise InvalidArgument(f"{name} is for jobs on a table, not for a live network", name)
+        if spec.dtype == pb.DTYPE_BFLOAT16:
+            raise InvalidArgument("bfloat16 is for jobs on a table: a live network takes float32", "dtype")
         if not spec.steps and (spec.warmup or spec.schedule in (pb.SCHEDULE_LINEAR, pb.SCHEDULE_COSINE)):
             raise InvalidArgument("this schedule needs to know the length of training: set steps", "steps")
         presets.default(spec, batch_size=1, order=pb.ORDER_GIVEN, schedule=pb.SCHEDULE_CONSTANT, warmup=0)
@@ -180,6 +182,8 @@ def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, 
         presets.default(
             spec, momentum=old.momentum, beta2=old.beta2, weight_decay=old.weight_decay, dropout=0
         )
+    if source.spec.dtype == pb.DTYPE_BFLOAT16:
+        presets.default(spec, dtype=pb.DTYPE_FLOAT32)
     spec.targets[:] = [field.name for field in source.signature.targets]
     complete(spec, inherit(spec, source), limits, source)
     return source.with_spec(spec)

@@ -13,10 +13,11 @@ from backpropd.config.limits import Limits
 from backpropd.config.machine import usable_cores
 from backpropd.model.decisions.counting import kernels
 from backpropd.model.encoders.text import use_text_kernels
+from backpropd.nn.fast.packed import load_products
 from backpropd.nn.fast.parallel import helped, new_crew
 from backpropd.training.live import LiveNetwork
 
-HELPER_CODE = f"import gc; gc.disable(); import {__name__} as this; this.use_kernels({pb.DTYPE_FLOAT64})"
+HELPER_CODE = f"import gc; gc.disable(); import {__name__} as this; this.use_helpers_kernels()"
 
 
 def warm_up() -> None:
@@ -30,7 +31,12 @@ def warm_up() -> None:
         kernels()
     if helper.process:
         helper.process.wait()  # whatever it failed to store is compiled next
+    use_helpers_kernels()
+
+
+def use_helpers_kernels() -> None:
     use_kernels(pb.DTYPE_FLOAT64)
+    load_products()
 
 
 def use_kernels(dtype: pb.Dtype) -> None:

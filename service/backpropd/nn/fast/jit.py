@@ -106,12 +106,17 @@ def _type_of_prefetch(_: Any) -> Any:
 def _prefetch_lines(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     values = context.make_array(signature.args[0])(context, builder, arguments[0])
     start, size = builder.bitcast(values.data, cgutils.voidptr_t), builder.mul(values.nitems, values.itemsize)
-    options = [cgutils.int32_t(option) for option in (0, 2, 1)]  # to be read, kept in level 2, data
-    kind = ir.FunctionType(ir.VoidType(), [start.type, *(option.type for option in options)])
-    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (offset, _):
-        builder.call(instruction, [builder.gep(start, [offset]), *options])
+        prefetch_line(builder, builder.gep(start, [offset]))
     return context.get_dummy_value()
+
+
+def prefetch_line(builder: Any, address: Any) -> None:
+    """The instruction itself. Any address will do: it never faults."""
+    options = [cgutils.int32_t(option) for option in (0, 2, 1)]  # to be read, kept in level 2, data
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(option.type for option in options)])
+    instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(instruction, [builder.bitcast(address, cgutils.voidptr_t), *options])
 
 
 def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:

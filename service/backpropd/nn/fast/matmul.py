@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
+from backpropd.nn.fast.packed import LEFT, NEITHER, RIGHT, Packing, is_packed, packed_product
 from backpropd.nn.fast.parallel import HELPERS, shared
 from backpropd.nn.fast.simd import (
     VECTOR_BYTES,
@@ -23,6 +24,7 @@ class Scratch(NamedTuple):
     crew: Vector  # helps with large ones
     spare: Vector  # room for a transposed matrix
     ones: Vector
+    packing: Packing
 
 
 class Sink(NamedTuple):
@@ -36,13 +38,20 @@ class Sink(NamedTuple):
 @spliced
 def affine(x: Matrix, weights: Matrix, biases: Matrix, z: Matrix, scratch: Scratch) -> None:
     """z = x @ weights + biases."""
-    product(x, weights, z, biases, 1.0, scratch.blas_from, scratch.crew)
+    if is_packed(len(x), weights.shape, scratch.packing):
+        packed_product(x, weights, z, biases, 1.0, NEITHER, scratch.packing, scratch.crew)
+    else:
+        product(x, weights, z, biases, 1.0, scratch.blas_from, scratch.crew)
 
 
 @spliced
 def affine_backward(delta: Matrix, weights: Matrix, error: Matrix, scratch: Scratch) -> None:
     """error = delta @ weights.T."""
-    product_transposed(delta, weights, error, scratch.spare, scratch.blas_from, scratch.crew)
+    if is_packed(len(delta), weights.shape, scratch.packing):
+        nothing = view(error, 0, (0, 0))
+        packed_product(delta, weights, error, nothing, 1.0, RIGHT, scratch.packing, scratch.crew)
+    else:
+        product_transposed(delta, weights, error, scratch.spare, scratch.blas_from, scratch.crew)
 
 
 @spliced
@@ -50,11 +59,16 @@ def affine_gradient(
     x: Matrix, delta: Matrix, d_weights: Matrix, d_biases: Matrix, sink: Sink, scratch: Scratch
 ) -> None:
     """d_weights = x.T @ delta and d_biases = ones @ delta, each scaled and added as the sink says."""
-    kept = view(d_weights, 0, (len(d_weights) * sink.adds, delta.shape[1]))
-    product(x.T, delta, d_weights, kept, sink.scale, scratch.blas_from, scratch.crew)
-    kept = view(d_biases, 0, (len(d_biases) * sink.adds, delta.shape[1]))
-    ones = view(scratch.ones, 0, (len(d_biases), len(delta)))
-    product(ones, delta, d_biases, kept, sink.scale, 2**62, scratch.crew)
+    if is_packed(len(x), d_weights.shape, scratch.packing):  # the biases follow the weights, as one more row
+        both = view(d_weights, 0, (len(d_weights) + len(d_biases), delta.shape[1]))
+        kept = view(both, 0, (len(both) * sink.adds, delta.shape[1]))
+        packed_product(x, delta, both, kept, sink.scale, LEFT, scratch.packing, scratch.crew)
+    else:
+        kept = view(d_weights, 0, (len(d_weights) * sink.adds, delta.shape[1]))
+        product(x.T, delta, d_weights, kept, sink.scale, scratch.blas_from, scratch.crew)
+        kept = view(d_biases, 0, (len(d_biases) * sink.adds, delta.shape[1]))
+        ones = view(scratch.ones, 0, (len(d_biases), len(delta)))
+        product(ones, delta, d_biases, kept, sink.scale, 2**62, scratch.crew)
 
 
 def product(

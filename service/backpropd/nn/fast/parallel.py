@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, kernel, zeros
+from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, kernel, spliced, zeros
 
 # The places in a crew, which is a vector of int64. Those that threads wait on have a cache line each.
 HELPERS, _DISMISSED, _CODE, _ARGUMENTS, _UNTAKEN, _DONE = 0, 1, 2, 3, 8, 16
@@ -41,7 +41,7 @@ def helped(crew: Vector, pool: Executor, helpers: int) -> Iterator[None]:
 
 def shared(function: Callable[[Sequence[Any], int], None]) -> Callable[[Vector, int, tuple[Any, ...]], None]:
     """Makes `run(crew, blocks, arguments)`, which calls `function([arguments], block)` for each block."""
-    addresses = _addresses_of(numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+    link = _linker(numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function))
 
     def run(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
         for block in range(blocks):
@@ -50,7 +50,7 @@ def shared(function: Callable[[Sequence[Any], int], None]) -> Callable[[Vector, 
     @compiled_as(run)
     def _run(crew: Any, blocks: Any, arguments: Any) -> Any:
         def post(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
-            code, data = addresses(arguments)
+            code, data = link(arguments), _on_stack(arguments)
             if blocks == 1:
                 _call(code, data, 0)
             else:
@@ -59,6 +59,17 @@ def shared(function: Callable[[Sequence[Any], int], None]) -> Callable[[Vector, 
         return post
 
     return run
+
+
+def address_of(function: Any, arguments: Any) -> int:
+    """Compiles or loads an entry `function([arguments], block)` for that type, so that `call` can run it."""
+    compiled = function.get_compile_result(_signature(arguments))
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@spliced
+def call(code: int, arguments: tuple[Any, ...]) -> None:
+    _call(code, _on_stack(arguments), 0)
 
 
 @entry
@@ -142,21 +153,33 @@ def _yield_core(_: Any) -> Any:
     return numba.void(), generate
 
 
-def _addresses_of(dispatcher: Any) -> Any:
-    """Makes `addresses(arguments)`: of the function's code for them, and of their copy on the stack."""
+def _signature(arguments: Any) -> Any:
+    return numba.void(numba.types.CPointer(arguments), numba.int64)
 
-    def addresses(_: Any, arguments: Any) -> Any:
-        compiled = dispatcher.get_compile_result(numba.void(numba.types.CPointer(arguments), numba.int64))
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _on_stack(_: Any, arguments: Any) -> Any:
+    """The address of a copy, which lasts as long as the calling function."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), _INDEX)
+
+    return numba.int64(arguments), generate
+
+
+def _linker(dispatcher: Any) -> Any:
+    """Makes `link(arguments)`: the address of the function's code for them, which joins the caller's."""
+
+    def link(_: Any, arguments: Any) -> Any:
+        compiled = dispatcher.get_compile_result(_signature(arguments))
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             context.active_code_library.add_linking_library(compiled.library)
-            code = context.declare_function(builder.module, compiled.fndesc)
-            pointers = code, cgutils.alloca_once_value(builder, values[0])
-            return cgutils.pack_array(builder, [builder.ptrtoint(pointer, _INDEX) for pointer in pointers])
+            return builder.ptrtoint(context.declare_function(builder.module, compiled.fndesc), _INDEX)
 
-        return numba.types.UniTuple(numba.int64, 2)(arguments), generate
+        return numba.int64(arguments), generate
 
-    return intrinsic(addresses)
+    return intrinsic(link)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -3,6 +3,7 @@
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import Limits
+from backpropd.model.architecture import STORED_AS
 from backpropd.model.checks import check_fields, set_options
 from backpropd.model.wording import word
 
@@ -20,8 +21,9 @@ def check_options(spec: pb.TrainingSpec, limits: Limits) -> None:
     """Refuses what is wrong with a spec whatever the table."""
     check_fields(spec)
     given = set_options(spec)
-    if spec.dtype not in (pb.DTYPE_UNSPECIFIED, pb.DTYPE_FLOAT32, pb.DTYPE_FLOAT64):
-        raise InvalidArgument(f"dtype must be float32 or float64, not {word(pb.Dtype, spec.dtype)}", "dtype")
+    if spec.dtype and spec.dtype not in STORED_AS:
+        problem = f"dtype must be float32, float64 or bfloat16, not {word(pb.Dtype, spec.dtype)}"
+        raise InvalidArgument(problem, "dtype")
     limits.check("layers", max(len(spec.hidden) + 1, len(spec.layers)), "layers")
     if spec.hidden and min(spec.hidden) < 1:
         raise InvalidArgument(f"a hidden layer needs at least 1 neuron, not {min(spec.hidden)}", "hidden")

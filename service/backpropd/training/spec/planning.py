@@ -113,6 +113,8 @@ def checked_copy(spec: pb.TrainingSpec, limits: Limits) -> pb.TrainingSpec:
 def inherit(spec: pb.TrainingSpec, source: Model) -> Shape:
     """Gives `spec` the network of the model that it starts from, and returns that model's shape."""
     given, fixed = set_options(spec), set_options(source.spec)
+    if spec.dtype and dtype_of(spec) == dtype_of(source.spec):  # bfloat16 and float32 have the same weights
+        fixed["dtype"] = spec.dtype
     for name in _INHERITED:
         if name in given and given[name] != fixed.get(name):
             raise InvalidArgument(f"{name} cannot change when training starts from another model", name)
@@ -240,7 +242,7 @@ def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, ba
     # Weights, gradient, two moments and the best, and their copies in a checkpoint and its file. A search
     # tries wider networks, and blends several.
     copies = 60 if searching.is_search(spec) else 12
-    work = 4 * min(1024 * unit_count(network), 2**24)  # outputs, deltas and targets, and room to predict
+    work = 5 * min(1024 * unit_count(network), 2**24)  # outputs, deltas, targets, packing and predictions
     return (
         _WORKER_BYTES + rows * row + (fits + 1) * bag_bytes + members * (copies * network.size + work) * size
     )

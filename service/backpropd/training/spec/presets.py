@@ -10,6 +10,7 @@ from backpropd.model.checks import set_options
 from backpropd.model.heads import head_for
 from backpropd.training.spec import text
 from backpropd.training.spec.options import OUTPUTS_FOR, SHAPE_OPTIONS
+from backpropd.training.spec.precision import BFLOAT16_PAYS
 
 
 class Shape(NamedTuple):
@@ -127,6 +128,8 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
     rate, dropout = (0.01, 0.0) if regression else (0.012, 0.15)
     if wide:
         hidden, members, rate, dropout = [256, 128], 4 if rows < 10_000 else 2, 0.002, 0.1
+        if BFLOAT16_PAYS and not regression:  # a precise fit needs more than 8 bits of its inputs
+            default(spec, dtype=pb.DTYPE_BFLOAT16)
     elif columns > 64:  # their embeddings make the first layer dear
         hidden, members = [64, 64], 4
     else:

@@ -1,0 +1,21 @@
+"""bfloat16, which only some processors multiply. A job keeps its spec wherever it runs."""
+
+from backprop import v1 as pb
+from backpropd.model.wording import finding
+from backpropd.nn.fast.simd import FEATURES
+from backpropd.nn.fast.words import HAS_BFLOAT16
+
+# The gain has been measured only on AMD's processors, which alone have SSE4a.
+BFLOAT16_PAYS = HAS_BFLOAT16 and "+sse4a" in FEATURES
+
+_NO_BFLOAT16 = finding(
+    "no_bfloat16",
+    "A worker's processor has no bfloat16 instructions (AVX-512 BF16), so it trained in float32.",
+)
+
+
+def fallback_findings(job: pb.Job) -> list[pb.Finding]:
+    """What a worker that takes up this job has to add to its findings."""
+    specs = [job.spec, *(choice for own in job.spec.ranges for choice in own.choices)]
+    falls_back = not HAS_BFLOAT16 and any(spec.dtype == pb.DTYPE_BFLOAT16 for spec in specs)
+    return [_NO_BFLOAT16] if falls_back and _NO_BFLOAT16 not in job.findings else []
