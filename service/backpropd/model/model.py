@@ -15,6 +15,7 @@ from backpropd.model.architecture import layer_plan, network_for, starting_membe
 from backpropd.model.heads import head_for
 from backpropd.model.heads.head import Head
 from backpropd.model.inputs.encoding import Encoding
+from backpropd.model.lone_row import LoneRow
 from backpropd.model.parts import Parts
 from backpropd.model.stored import Tensors, as_array, prefixed, under
 from backpropd.model.training_rows import TrainingRows
@@ -24,7 +25,6 @@ from backpropd.tables.frame import Frame
 
 _PREDICTION_ROWS = 96  # at a time: a whole number of tiles, whose outputs stay in the processor's cache
 _CELLS_AT_ONCE = 2**17
-_FIRST_ROW = np.zeros(1, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +118,7 @@ class Model:
 
     def outputs(self, inputs: Inputs, rows: Array | None = None, member: int | None = None) -> Array:
         """The output layer's values for these rows or all: the members' mean, or one member's."""
-        if rows is None:
-            rows = _FIRST_ROW if len(inputs.dense) == 1 else np.arange(len(inputs.dense), dtype=np.int32)
+        rows = np.arange(len(inputs.dense), dtype=np.int32) if rows is None else rows
         members = self.members if member is None else self.members[member : member + 1]
         out, space = np.empty((len(rows), len(self.head.scale)), members.dtype), self._workspace(len(rows))
         if not backprop.predict[members.dtype](self.network, members, inputs, rows, space, out):
@@ -128,7 +127,13 @@ class Model:
         return out
 
     def _own_answers(self, frame: Frame) -> list[Array]:
-        return self.head.decode(self.outputs(self.encode(frame)))
+        outputs = None
+        if len(frame.numbers) == 1:
+            if (lone := getattr(self._local, "lone_row", None)) is None:
+                lone = LoneRow(self.encoding, self.network, self.members, self._workspace(1), frame)
+                self._local.lone_row = lone
+            outputs = lone.outputs(frame)
+        return self.head.decode(self.outputs(self.encode(frame)) if outputs is None else outputs)
 
     @property
     def _others(self) -> list["Model"]:

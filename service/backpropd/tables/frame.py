@@ -59,7 +59,7 @@ class Fields(list[pb.Field]):
         return [field.name for field in self if has_texts(field)]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass  # never changed, but a frozen one takes four times as long to make
 class Frame:
     """Fields that have numbers fill `numbers` in order, and those that have codes fill `codes`.
 

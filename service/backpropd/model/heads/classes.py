@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from backpropd.model.onnx.graph import Value
 
 _SHARES = (pb.ACTIVATION_SOFTMAX, pb.ACTIVATION_SIGMOID)  # other activations may leave 0 to 1
-_ONE = {char: np.ones((), char) for char in "fd"}  # NumPy takes as long to convert a 1 as to answer a row
 
 
 class _Classes(Head):
@@ -107,14 +106,13 @@ class YesOrNo(_Classes):
         return super().is_sound() and all(len(field.levels) == 2 for field in self.fields)
 
     def decode(self, outputs: Array) -> list[Array]:
-        one, answers = _ONE[outputs.dtype.char], []
-        shares = np.minimum(outputs, one) if self.activation in _SHARES else outputs.clip(1e-12, 1)
-        for target in range(outputs.shape[1]):
-            pairs = np.empty((len(outputs), 2), outputs.dtype)
-            pairs[:, 1] = second = shares[:, target]
-            pairs[:, 0] = one - second
-            answers.append(pairs)
-        return answers
+        if outputs.size == 1 and self.activation in _SHARES:  # the commonest call
+            second = min(outputs.item(), 1)
+            return [np.array([[1 - second, second]], outputs.dtype)]
+        pairs = np.empty((outputs.shape[1], len(outputs), 2), outputs.dtype)
+        pairs[..., 1] = np.minimum(outputs.T, 1) if self.activation in _SHARES else outputs.T.clip(1e-12, 1)
+        pairs[..., 0] = 1 - pairs[..., 1]
+        return list(pairs)
 
     def onnx(self, outputs: "Value") -> list["Value"]:
         shares = outputs.apply("Clip", 0 if self.activation in _SHARES else 1e-12, 1)

@@ -100,7 +100,7 @@ class Quantities(Head):
     def bounds(self, target: int) -> tuple[float, float]:
         if self.limits is None:
             return super().bounds(target)
-        return float(self.limits[target, 0]), float(self.limits[target, 1])
+        return self.limits.item(target, 0), self.limits.item(target, 1)
 
     def bounded(self, answers: list[Array]) -> list[Array]:
         if self.limits is None:
@@ -122,6 +122,9 @@ class Quantities(Head):
         ]
 
     def decode(self, outputs: Array) -> list[Array]:
+        if outputs.size == 1:  # the commonest call
+            (low, high), value = self.bounds(0), outputs.item() * self.scale.item() + self.offset.item()
+            return [np.array([min(max(value, low), high)])]
         values = outputs.astype(np.float64) * self.scale + self.offset
         return self.bounded([values[:, target] for target in range(len(self.scale))])
 

@@ -1,6 +1,6 @@
 """A model's encoders together: the one place that knows the order of a network's inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +38,17 @@ class Channels:
         if (frame.numbers.shape[1], frame.codes.shape[1]) != self._widths:
             raise ValueError("the frame does not have the model's columns")
         return self._joined(frame, [read(frame) for read in self._number_readers])
+
+    def readers_into(self, numbers: Array, codes: Array) -> Sequence[tuple[Callable[[Frame], Array], Array]]:
+        """Each reader of channels, with its own columns of what `read` gives."""
+        pairs, first_number, first_code = [], 0, 0
+        for encoder in self.encoders:
+            if width := len(encoder.number_channels):
+                pairs.append((encoder.numbers, numbers[:, first_number : first_number + width]))
+            if depth := len(encoder.code_channels):
+                pairs.append((encoder.codes, codes[:, first_code : first_code + depth]))
+            first_number, first_code = first_number + width, first_code + depth
+        return pairs
 
     def runs(self, frame: Frame, taught: TrainingRows | None) -> Iterator[tuple[slice, Frame, Array, Array]]:
         """The same for any frame, a run of rows at a time. `taught` has it, if it is to be trained on."""
