@@ -13,11 +13,12 @@ from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.chunks import gather, read_column
 from backpropd.model.decisions.thresholds import positives
+from backpropd.model.encoders.counted_terms import remembering
 from backpropd.model.heads.labels import known, label
 from backpropd.model.training_rows import Steps, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes
+from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes, has_texts
 from backpropd.training.spec.roles import input_fields
 
 
@@ -91,6 +92,7 @@ def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, sourc
         batch = Conformer(signature).frame(frame, labelled=True)
         truths, frame = list(batch.targets), batch.inputs
         findings += batch.findings
+    frame = remembering(frame, [f.name for f in signature.inputs if has_texts(f) and f.name in frame.texts])
     positives(spec, signature.targets)  # refuses an unknown one before any training
     usable = _usable(truths, weights, "dataset")
     if validation is None:

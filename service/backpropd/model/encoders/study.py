@@ -40,15 +40,31 @@ class Study:
         cells = places * FOLDS + self.folds
         return statistics(self.sums(places, signal)[places] - self.sums(cells, signal)[cells])
 
-    def explained(self, signal: Array, by: Array) -> Array:
-        """The part of a centred signal that a straight line through `by` accounts for."""
-        by = by - np.average(by, axis=0, weights=self.weights)
-        weighted = by.T * self.weights
-        part: Array = by @ np.linalg.lstsq(weighted @ by, weighted @ signal, rcond=1e-9)[0]
-        return part
-
     def power(self, signal: Array) -> float:
         return float(np.einsum("i,ij,ij->", self.weights, signal, signal))
+
+
+class Predictors:
+    """[rows, any] values, through which straight lines are fitted to signals whose weighted mean is 0."""
+
+    def __init__(self, values: Array, weights: Array) -> None:
+        self.values, self._weights = values, weights
+        self._mean = weights @ values / weights.sum()
+        centred = values - self._mean
+        self._inverse = np.linalg.pinv(centred.T * weights @ centred, 1e-9)
+
+    def explained(self, signal: Array) -> Array:
+        """The part of the signal that the line accounts for."""
+        part: Array = (self.values - self._mean) @ (self._inverse @ self._products(signal))
+        return part
+
+    def gain(self, signal: Array) -> float:
+        """The `Study.power` of that part."""
+        products = self._products(signal)
+        return float((products * (self._inverse @ products)).sum())
+
+    def _products(self, signal: Array) -> Array:
+        return np.asarray(signal.T * self._weights @ self.values).T
 
 
 def statistics(sums: Array) -> Array:

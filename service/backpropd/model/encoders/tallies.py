@@ -16,7 +16,7 @@ from backprop.wire import Array
 from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.identifiers import Identifiers
-from backpropd.model.encoders.study import Study, statistics
+from backpropd.model.encoders.study import Predictors, Study, statistics
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_rows import TrainingRows
 from backpropd.tables.frame import UNSEEN, Frame, has_codes, has_numbers
@@ -94,9 +94,12 @@ class Tallies(Encoder):
             apart[:, index] = study.from_other_folds(own, study.signal)
 
         def read(run: slice, frame: Frame) -> Array:
-            numbers = self.numbers(frame)
+            numbers = np.empty((frame.row_count, len(self.number_channels)), np.float32)
             first, end = study.rows.searchsorted([run.start, run.stop])
-            numbers[study.rows[first:end] - run.start] = apart[first:end].reshape(-1, numbers.shape[1])
+            studied = np.zeros(frame.row_count, np.bool_)
+            studied[study.rows[first:end] - run.start] = True
+            numbers[studied] = apart[first:end].reshape(-1, numbers.shape[1])
+            numbers[~studied] = self.numbers(frame.take(~studied))
             return numbers
 
         return read
@@ -165,15 +168,12 @@ def _summed(study: Study, keys: Array) -> _Table:
 def _choose(study: Study, digits: Array, sizes: Array) -> Array:
     """Combinations of the most telling large columns, each for what it adds to those chosen before it."""
 
-    def tallied(columns: Sequence[int]) -> Array:
+    def tallied(columns: Sequence[int]) -> Predictors:
         keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
-        return study.from_other_folds(keys, study.signal).astype(np.float32)
-
-    def gain(signal: Array, by: Array) -> float:
-        return study.power(study.explained(signal, by))
+        return Predictors(study.from_other_folds(keys, study.signal).astype(np.float32), study.weights)
 
     large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
-    large = sorted(large, key=lambda column: -gain(study.signal, tallied([column])))[:_MOST_COLUMNS]
+    large = sorted(large, key=lambda column: -tallied([column]).gain(study.signal))[:_MOST_COLUMNS]
     candidates = {
         columns: tallied(columns)
         for count in range(1, len(large) + 1)
@@ -183,9 +183,12 @@ def _choose(study: Study, digits: Array, sizes: Array) -> Array:
     width, left, chosen = 1 + study.signal.shape[1], study.signal, list[tuple[int, ...]]()
     taken = np.zeros((len(digits), 0))
     while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
-        best = max(candidates, key=lambda columns: gain(left, candidates[columns]))
-        taken = np.hstack([taken, candidates.pop(best)])
-        before, left = study.power(left), study.signal - study.explained(study.signal, taken)
+        best = max(candidates, key=lambda columns: candidates[columns].gain(left))
+        taken = np.hstack([taken, candidates.pop(best).values])
+        before, left = (
+            study.power(left),
+            study.signal - Predictors(taken, study.weights).explained(study.signal),
+        )
         if (before - study.power(left)) * len(left) <= _SIGNIFICANT * width * before:
             break
         chosen.append(best)

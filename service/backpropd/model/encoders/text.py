@@ -1,6 +1,5 @@
 """Free text, and categories that are spelled out, as tf-idf bags of their terms."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,20 +7,19 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import read_texts
+from backpropd.model.encoders.counted_terms import TEXTS_AT_ONCE, counted_runs
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.stored import Tensors, array, prefixed, require, within
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.fast.jit import DTYPES
 from backpropd.nn.network import MOST_DIRECT, NO_BAGS, Bags
-from backpropd.nn.terms import TERMS_PER_CHARACTER, count_terms, index_of, weigh_terms
+from backpropd.nn.terms import index_of, weigh_terms
 from backpropd.tables.frame import Frame, has_texts
 
-MOST_CHARACTERS = 10_000  # of a text; the rest is not read
 _LONGEST_SPELLED = 200  # on average. In longer texts, runs of letters cost much and drown the words.
 _FEWEST_ROWS = 2  # that have a term
 _TABLE_VALUES = 2**21
 _MOST_SAMPLED = 2**24  # terms from which a vocabulary is chosen
-_TEXTS_AT_ONCE = 512
 
 
 def most_terms(width: int, outputs: int) -> int:
@@ -91,7 +89,7 @@ class _Vocabulary:
         self._spelled, self._index = bool(spelled[0]), index_of(self.terms)
 
     def weigh(self, codes: Array, levels: Sequence[str]) -> Iterator[tuple[Array, Array, Array]]:
-        for _, starts, terms, weights in _counted(codes, levels, self._spelled):
+        for _, starts, terms, weights in counted_runs(codes, levels, self._spelled):
             weigh_terms[DTYPES[0]](self.terms, self._index, self._rarities, starts, terms, weights)
             yield starts, terms[: starts[-1]], weights[: starts[-1]]
 
@@ -110,10 +108,10 @@ def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors
     used, repeats = np.unique(codes, return_counts=True)
     order = np.random.default_rng(0).permutation(len(used))  # so that any first part is a fair sample
     used, repeats = used[order], repeats[order].astype(np.uint64)
-    lengths = [len(levels[code]) for code in used[:_TEXTS_AT_ONCE].tolist() if code >= 0]
+    lengths = [len(levels[code]) for code in used[:TEXTS_AT_ONCE].tolist() if code >= 0]
     spelled = sum(lengths) <= _LONGEST_SPELLED * len(lengths)
     pairs, row_count, sampled = [], 0, 0
-    for run, starts, terms, _ in _counted(used, levels, spelled):
+    for run, starts, terms, _ in counted_runs(used, levels, spelled):
         pairs.append(terms[: starts[-1]].astype(np.uint64) << 32 | repeats[run].repeat(np.diff(starts)))
         row_count, sampled = row_count + int(repeats[run].sum()), sampled + starts[-1]
         if sampled > _MOST_SAMPLED:
@@ -130,24 +128,3 @@ def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors
         "rarities": rarities.astype(np.float32),
         "spelled": np.array([spelled]),
     }
-
-
-def _counted(
-    codes: Array, levels: Sequence[str], spelled: bool
-) -> Iterator[tuple[slice, Array, Array, Array]]:
-    """Runs of the codes, each with what `count_terms` finds in their texts. A missing text is empty."""
-    for first in range(0, len(codes), _TEXTS_AT_ONCE):
-        run = slice(first, first + _TEXTS_AT_ONCE)
-        texts = [_folded(levels[code]) if code >= 0 else "" for code in codes[run].tolist()]
-        points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
-        lengths = list(map(len, texts))
-        starts, room = np.cumsum([0, *lengths]), TERMS_PER_CHARACTER * len(points) + len(texts)
-        slots = np.empty(2 * (TERMS_PER_CHARACTER * max(lengths) + 1), np.int32)
-        terms, counts = np.empty(room, np.uint32), np.empty(room, np.float32)
-        count_terms[DTYPES[0]](points, starts, spelled, slots, terms, counts)
-        yield run, starts, terms, counts
-
-
-def _folded(text: str) -> str:
-    """Unicode promises never to change either step for a character that it has assigned."""
-    return unicodedata.normalize("NFKC", text[:MOST_CHARACTERS]).casefold()[:MOST_CHARACTERS]

@@ -1,0 +1,90 @@
+"""The terms that texts have, before any vocabulary. A job counts them once for all its fits."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from backprop.wire import Array, Texts
+from backpropd.nn.fast.jit import DTYPES
+from backpropd.nn.terms import TERMS_PER_CHARACTER, count_terms
+from backpropd.tables.frame import Frame
+
+MOST_CHARACTERS = 10_000  # of a text; the rest is not read
+TEXTS_AT_ONCE = 512
+REMEMBERED_BYTES = 2**26  # of one table
+_BYTES_PER_TEXT = 200  # beside its terms
+
+Counted = tuple[Array, Array, Array]  # where each text's terms start, the terms, and their counts
+
+
+class _Remembering(Sequence[str]):
+    """A column's different texts, and the terms of those that were counted while there was room."""
+
+    def __init__(self, texts: Sequence[str], room: int) -> None:
+        self._texts, self._room = texts, room
+        self._known: dict[bool, dict[int, tuple[bytes, bytes]]] = {False: {}, True: {}}
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._texts[index]
+
+    def counted(self, codes: list[int], spelled: bool) -> Counted:
+        known, fresh = self._known[spelled], {}
+        if new := [code for code in codes if code not in known]:
+            starts, terms, counts = found = _count(new, self._texts, spelled)
+            if self._room <= 0 and new == codes:
+                return found
+            spans = map(slice, starts[:-1].tolist(), starts[1:].tolist())
+            fresh = {c: (terms[s].tobytes(), counts[s].tobytes()) for c, s in zip(new, spans, strict=True)}
+            if self._room > 0:
+                self._room -= 8 * int(starts[-1]) + _BYTES_PER_TEXT * len(new)
+                known |= fresh
+        each_terms, each_counts = zip(*[known.get(code) or fresh[code] for code in codes], strict=True)
+        return (
+            np.cumsum([0, *map(len, each_terms)]) // 4,
+            np.frombuffer(bytearray().join(each_terms), np.uint32),
+            np.frombuffer(bytearray().join(each_counts), np.float32),
+        )
+
+
+def remembering(frame: Frame, names: Sequence[str]) -> Frame:
+    """The same table, in which the texts of these columns are counted only once."""
+    texts = dict(frame.texts)
+    for name in names:
+        texts[name] = Texts(
+            texts[name].codes, _Remembering(texts[name].levels, REMEMBERED_BYTES // len(names))
+        )
+    return Frame(frame.layout, frame.numbers, frame.codes, texts)
+
+
+def counted_runs(
+    codes: Array, levels: Sequence[str], spelled: bool
+) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """Runs of the codes, each with what `count_terms` finds in their texts. A missing text is empty."""
+    for first in range(0, len(codes), TEXTS_AT_ONCE):
+        run = slice(first, first + TEXTS_AT_ONCE)
+        own = codes[run].tolist()
+        yield (
+            run,
+            *(levels.counted(own, spelled) if type(levels) is _Remembering else _count(own, levels, spelled)),
+        )
+
+
+def _count(codes: list[int], levels: Sequence[str], spelled: bool) -> Counted:
+    texts = [_folded(levels[code]) if code >= 0 else "" for code in codes]
+    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
+    lengths = list(map(len, texts))
+    starts, room = np.cumsum([0, *lengths]), TERMS_PER_CHARACTER * len(points) + len(texts)
+    slots = np.empty(2 * (TERMS_PER_CHARACTER * max(lengths) + 1), np.int32)
+    terms, counts = np.empty(room, np.uint32), np.empty(room, np.float32)
+    count_terms[DTYPES[0]](points, starts, spelled, slots, terms, counts)
+    return starts, terms, counts
+
+
+def _folded(text: str) -> str:
+    """Unicode promises never to change either step for a character that it has assigned."""
+    return unicodedata.normalize("NFKC", text[:MOST_CHARACTERS]).casefold()[:MOST_CHARACTERS]
