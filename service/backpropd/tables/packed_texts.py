@@ -31,7 +31,7 @@ class PackedTexts(Sequence[str]):
         if isinstance(index, slice):
             return [self[each] for each in range(len(self))[index]]
         index = range(len(self))[index]
-        return clean(self.utf8[self.offsets[index] : self.offsets[index + 1]].tobytes().decode())
+        return clean(self.utf8[self.offsets.item(index) : self.offsets.item(index + 1)].tobytes().decode())
 
     def __iter__(self) -> Iterator[str]:
         for first in range(0, len(self), _DECODED_TOGETHER):

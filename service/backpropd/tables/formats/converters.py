@@ -12,7 +12,7 @@ import resource
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,15 +24,17 @@ UNREADABLE, NO_MEMORY, TOO_LARGE, NO_DISK = 3, 4, 5, 6
 _BATCH_ROWS, _SHEET_CELLS = 20_000, 400_000
 
 
-def workbook(source: str, out: IO[bytes], sheet: str) -> Any:
-    """Batches of numbered rows. Gives each sheet's name, whether it is hidden, its size and place."""
+def workbook(source: str, out: IO[bytes], sheet: str, head_rows: str) -> Any:
+    """Batches of numbered rows. Gives each sheet's name, whether it is hidden, its size, and where a copy of
+    its first rows and then all its rows lie."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     book, sheets = CalamineWorkbook.from_path(source), []
     for about in book.sheets_metadata:
         is_hidden = about.visible != SheetVisibleEnum.Visible
         is_wanted = (about.name == sheet or sheet not in book.sheet_names) if sheet else not is_hidden
-        start, height, width = out.tell(), 0, 0
+        first = start = out.tell()
+        height = width = 0
         if is_wanted and about.typ == SheetTypeEnum.WorkSheet:
             grid = book.get_sheet_by_name(about.name, load_merged_cells=False)
             if grid.start and grid.end:
@@ -43,10 +45,13 @@ def workbook(source: str, out: IO[bytes], sheet: str) -> Any:
                     for line, row in enumerate(grid.iter_rows(), 1)
                     if row.count("") < len(row)
                 )
-                _dump_rows(rows, max(1, min(_BATCH_ROWS, _SHEET_CELLS // width)), out)
-                del rows
+                step = max(1, min(_BATCH_ROWS, _SHEET_CELLS // width))
+                _dump_rows(head := list(islice(rows, min(step, int(head_rows)))), step, out)
+                start = out.tell()
+                _dump_rows(chain(head, rows), step, out)
+                del rows, head
             del grid
-        sheets.append((about.name, is_hidden, height, width, start, out.tell()))
+        sheets.append((about.name, is_hidden, height, width, first, start, out.tell()))
     return sheets
 
 

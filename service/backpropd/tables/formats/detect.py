@@ -15,10 +15,8 @@ from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.archives import Archive, gunzip
 from backpropd.tables.formats.decoding import text_file
-from backpropd.tables.formats.json_files import open_json
 from backpropd.tables.formats.numpy_files import open_npy, open_npz
 from backpropd.tables.formats.raw_table import Table, check_size, choose_part, parsing
-from backpropd.tables.formats.workbook import open_workbook
 from backpropd.tables.parse.pieces import Block, length
 
 _GZIP, _ZIP, _NUMPY, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY", b"PAR1\x15"
@@ -89,6 +87,8 @@ def _open_archive(
         limits.check("upload_bytes", archive.size, "bytes once unpacked")
         names, files = archive.names, {}
         if archive.is_workbook:
+            from backpropd.tables.formats.workbook import open_workbook
+
             return open_workbook(path, archive.size, options, limits, scratch, expected)
         if is_nested:
             raise InvalidArgument("the file is compressed twice; unpack it once", "data")
@@ -128,6 +128,8 @@ def _open_plain(
     if start.startswith(_NUMPY):
         return open_npy(path, limits)
     if start.startswith(_OLD_WORKBOOK):
+        from backpropd.tables.formats.workbook import open_workbook
+
         return open_workbook(path, path.stat().st_size, options, limits, scratch, expected)
     if start.startswith(_PARQUET):
         from backpropd.tables.formats.columnar import open_parquet
@@ -151,6 +153,8 @@ def _open_plain(
 
         table = open_arff(text, options, limits)
     elif _JSON.match(start):
+        from backpropd.tables.formats.json_files import open_json
+
         table = open_json(text.path, limits, scratch, expected)
     else:
         from backpropd.tables.formats.delimited import open_delimited

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Collection, Generator, Iterator
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
@@ -15,9 +17,13 @@ from backpropd.tables.formats import converters
 from backpropd.tables.formats.confinement import convert
 from backpropd.tables.formats.converters import LONGEST_ROW
 from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, Table, check_size, parsing
-from backpropd.tables.formats.records import record_column, record_names, vector_columns, vector_width
+from backpropd.tables.formats.records import record_names, vector_columns, vector_width
+from backpropd.tables.parse.arrow_strings import bulk_piece
 from backpropd.tables.parse.pieces import Block, Piece
 from backpropd.tables.parse.spelling import cell_text
+
+_CHUNK = LONGEST_ROW  # characters, so that only the line which it cuts can be too long
+_DIGITS_AS_ONES, _LONG_INTEGER = bytes.maketrans(b"023456789", b"1" * 9), b"1" * 19
 
 
 def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[str]) -> Table:
@@ -60,7 +66,7 @@ def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[st
                     if width:
                         block += vector_columns((record.get(key) for record in batch), width)
                     else:
-                        block.append(record_column(batch, key))
+                        block.append(bulk_piece([record.get(key) for record in batch]))
                 if block:
                     yield block
 
@@ -77,26 +83,34 @@ def _has_lines(path: Path) -> bool:
 
 
 def _line_batches(path: Path, most_rows: int) -> Iterator[list[dict[str, Any]]]:
-    batch, size = [], 0
     with parsing("JSON"), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), 1):
-            if len(line) > LONGEST_ROW:
-                raise InvalidArgument(f"line {number} has over {LONGEST_ROW:,} characters", "data")
-            if not line.isspace():
-                batch.append(_record(line, number))
-            size += len(line)
-            if len(batch) >= most_rows or size > LONGEST_ROW:
+        first = 1
+        while text := file.read(_CHUNK):
+            lines = (text + file.readline(LONGEST_ROW + 1)).removesuffix("\n").split("\n")
+            if len(lines[-1]) > LONGEST_ROW:
+                raise InvalidArgument(
+                    f"line {first + len(lines) - 1} has over {LONGEST_ROW:,} characters", "data"
+                )
+            for start in range(0, len(lines), most_rows):
                 pace()
-                if batch:
+                if batch := _records(lines[start : start + most_rows], first + start):
                     yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
+            first += len(lines)
+
+
+def _records(lines: list[str], first: int) -> list[dict[str, Any]]:
+    """orjson is three times as quick, but it refuses NaN, and rounds integers of more than 64 bits."""
+    if _LONG_INTEGER not in "".join(lines).encode().translate(_DIGITS_AS_ONES):
+        with suppress(orjson.JSONDecodeError):
+            records = list(map(orjson.loads, filter(None, lines)))
+            if set(map(type, records)) == {dict}:
+                return records
+    return [_record(line, number) for number, line in enumerate(lines, first) if line.strip()]
 
 
 def _record(line: str, number: int) -> dict[str, Any]:
     try:
-        record = json.loads(line)  # unlike orjson, it takes the NaN that Python programs write
+        record = json.loads(line)
     except json.JSONDecodeError as error:
         problem = f"is not a whole JSON object: {error.msg} at character {error.pos + 1}"
     except RecursionError:

@@ -1,6 +1,6 @@
 """A sheet of a workbook (.xlsx, .xlsb, .xls or .ods), read by calamine."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from backpropd.tables.formats.confinement import convert
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.header import HEAD_ROWS, NumberedRow, find_layout
 from backpropd.tables.formats.raw_table import Table, choose_part
-from backpropd.tables.parse.pieces import piece_of
+from backpropd.tables.parse.arrow_strings import bulk_piece
+from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import loose
 
 _TITLE_ROWS = 20
@@ -24,14 +25,15 @@ class _Sheet(NamedTuple):
     is_hidden: bool
     height: int
     width: int
-    start: int  # where its batches lie in the converter's output
+    head_start: int  # where its batches lie in the converter's output
+    start: int
     end: int
 
     def batches(self, converted: Path) -> Iterator[list[NumberedRow]]:
         return converters.load_rows(converted, self.start, self.end)
 
     def head(self, converted: Path) -> list[NumberedRow]:
-        return next(self.batches(converted), [])[:HEAD_ROWS]
+        return next(converters.load_rows(converted, self.head_start, self.start), [])
 
 
 def open_workbook(
@@ -43,6 +45,7 @@ def open_workbook(
         path,
         converted,
         options.sheet[:1000],
+        str(HEAD_ROWS),
         what="a workbook without a password",
         limits=limits,
         size=size,
@@ -70,12 +73,17 @@ def open_workbook(
         last = layout.first_line - 1
         for batch in sheet.batches(converted):
             if rows := [row for row in batch if row[0] > last]:
-                lines = lines_of_rows(rows, layout, piece_of)
+                lines = lines_of_rows(rows, layout, _column)
                 lines.oddities.blank += rows[-1][0] - last - len(rows)  # the converter leaves them out
                 last = rows[-1][0]
                 yield lines
 
     return grid_table(layout, read, options)
+
+
+def _column(cells: Sequence[object]) -> Piece:
+    """An empty cell comes as an empty text, which would make texts of the numbers around it."""
+    return bulk_piece([None if cell == "" else cell for cell in cells] if "" in cells else cells)
 
 
 def _promise(sheet: _Sheet, converted: Path, expected: Collection[str]) -> tuple[bool, bool, bool]:

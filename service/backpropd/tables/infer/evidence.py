@@ -11,7 +11,7 @@ from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_tim
 from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, loose
 
-_MAY_BE_VALUE = re.compile(r"[0-9０-９]|^.{0,5}-.{0,5}$")  # the second is for the $- of accounts
+_DIGIT, _DASH = re.compile("[0-9０-９]"), re.compile(".{0,5}-.{0,5}$")  # the second is for the $- of accounts
 _SAMPLE = 500
 
 
@@ -48,7 +48,7 @@ class Evidence:
     @cached_property
     def _worth_parsing(self) -> list[str]:
         """None, if a wide sample of many texts holds no value."""
-        texts = list(filter(_MAY_BE_VALUE.search, self.present))
+        texts = [text for text in self.present if _DIGIT.search(text) or _DASH.match(text)]
         many = len(texts) > 10 * _SAMPLE
         return [] if many and not any(map(sort_of, texts[:: len(texts) // _SAMPLE])) else texts
 

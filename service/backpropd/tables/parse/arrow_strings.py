@@ -1,6 +1,7 @@
 """Text cells in Arrow's memory. Its kernels release the GIL, so bulk work on text is done here."""
 
 from collections.abc import Collection, Sequence
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from backprop.wire import Array, Texts
 from backpropd.tables.parse.dates import parse_date
 from backpropd.tables.parse.numerals import is_sign
-from backpropd.tables.parse.pieces import Strings
+from backpropd.tables.parse.pieces import TEXT_TYPES, Piece, Strings, piece_of
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING
 
 _DECIMALS = {
@@ -18,14 +19,24 @@ _DECIMALS = {
     for mark in ".,"
 }
 _DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
+_WRITTEN = TEXT_TYPES | {date, datetime}
 _FEW = 500  # cells, which are read sooner than a pattern is compiled
 
 
 def string_array(texts: Sequence[str]) -> Any:
     """`pa.array(texts)`, which would import pandas, and stall the server for half a second."""
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    joined, offsets = "".join(texts), np.zeros(len(texts) + 1, np.int32)
+    encoded = texts if joined.isascii() else [text.encode(errors="replace") for text in texts]
+    np.cumsum(np.fromiter(map(len, encoded), np.int32, len(texts)), out=offsets[1:])
+    data = joined.encode(errors="replace")  # lone surrogates
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def bulk_piece(cells: Sequence[Any]) -> Piece:
+    """As `piece_of`, but many texts are kept so that their dates are read at once, as a CSV file's are."""
+    if len(cells) < _FEW or type(cells[0]) in (float, int) or not _WRITTEN.issuperset(map(type, cells)):
+        return piece_of(cells)
+    return ArrowStrings(string_array(["" if cell is None else str(cell) for cell in cells]))
 
 
 _GAPS = string_array(

@@ -135,6 +135,8 @@ def is_currency(unit: str) -> bool:
 
 def bare_value(text: str) -> float | None:
     """The value of a number with a decimal point and no unit."""
+    if len(text) < 16 and text.isdigit() and text.isascii():  # a column may have a million such codes
+        return float(text)
     numeral = parse_numeral(text)
     return numeral.with_point if numeral and not numeral.unit and not numeral.bound else None
 

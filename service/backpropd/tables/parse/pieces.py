@@ -8,6 +8,8 @@ import numpy as np
 from backprop.wire import Array, Texts
 from backpropd.tables.parse.spelling import cell_text
 
+TEXT_TYPES = frozenset({str, type(None)})
+
 
 class Strings(ABC):
     """Text cells still in the parser's memory. The shortcuts give None unless every cell is plain, and
@@ -103,6 +105,10 @@ def piece_of(cells: Sequence[object]) -> Array | Texts:
                 return numbers
         except OverflowError:
             pass
+    if types <= TEXT_TYPES:
+        texts: dict[str, int] = {}
+        known = {cell: texts.setdefault(cell_text(cell), len(texts)) for cell in dict.fromkeys(cells)}
+        return Texts(np.fromiter(map(known.__getitem__, cells), np.int32, len(cells)), list(texts))
     # 1 and 1.0 are one key, and "1" is another.
     index: dict[str | float, int] = {}
     keys = (cell if type(cell) in (float, int) and cell == cell else cell_text(cell) for cell in cells)
