@@ -5,7 +5,7 @@ random, and both versions are scored without each group in turn. What is hard fo
 any metric is served alike. Rows are taken to be independent.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,15 +75,13 @@ def _scored(contender: Contender, most_rows: int) -> _Scored:
     model = contender.model
     kept, seen = [Kept(most_rows * _width(field)) for field in model.signature.targets], 0
 
-    def batches() -> Iterator[Batch]:
+    def keep(truths: Sequence[Array], answers: Sequence[Array]) -> None:
         nonlocal seen
-        for batch in contender.batches:
-            for own, truth, answer in zip(kept, batch.targets, model.predict(batch.inputs), strict=True):
-                own.add(truth, answer)
-            seen += batch.inputs.row_count
-            yield batch
+        for own, truth, answer in zip(kept, truths, answers, strict=True):
+            own.add(truth, answer)
+        seen += len(truths[0])
 
-    evaluation = evaluate(model, batches())
+    evaluation = evaluate(model, contender.batches, keep)
     evaluation.version = contender.version
     targets = [own.arrays() for own in kept]
     rows = len(targets[0][0])

@@ -1,6 +1,6 @@
 """Scores a model's answers against the truth, beside the trivial answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -20,11 +20,16 @@ from backpropd.tables import Batch, FindingTally
 from backpropd.tables.frame import MISSING
 
 
-def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
-    """Scores labelled rows. Raises InvalidArgument if none has a target."""
+def evaluate(
+    model: Model,
+    batches: Iterable[Batch],
+    onlooker: Callable[[Sequence[Array], Sequence[Array]], None] = lambda *_: None,
+) -> pb.Evaluation:
+    """Scores labelled rows, and shows their truths and answers to `onlooker`. Raises InvalidArgument."""
     scorer, tally = Scorer(model, judged=False), FindingTally()
     for batch in batches:
-        scorer.add(batch.targets, model.predict(batch.inputs))
+        scorer.add(batch.targets, answers := model.predict(batch.inputs))
+        onlooker(batch.targets, answers)
         tally.add(batch)
     evaluation = scorer.evaluation("given rows")
     evaluation.findings.extend([*worse_than_baseline(model, evaluation, scorer.excess), *tally.findings])
