@@ -1,13 +1,10 @@
-"""Every feature through every interface, small and large: python -m tests.bench.interfaces [FEATURE ...]
+"""The basic calls through every interface, small and large: python -m tests.bench.interfaces [FEATURE ...]
 
-Each is timed in turn with its floor: the same work done in this process by the fastest local library, plus
-one empty call of that interface (a health check, or for the command, starting Python with NumPy and gRPC).
-A cell gives milliseconds and, in brackets, the ratio to that floor. Lower is better.
+Each is timed in turn with its floor, which `faces` defines. A cell gives milliseconds and, in brackets, the
+ratio to that floor. Lower is better.
 """
 
 import io
-import os
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -15,40 +12,31 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import httpx
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.csv
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 import backprop
 from backprop import v1 as pb
-from backprop.calls.link import METHODS
 from backprop.wire import encode_tensor
-from tests.bench.timing import interleave, print_table
-from tests.harness import Server, clean_environment
+from tests.bench.faces import INTERFACES, Faces
+from tests.bench.timing import print_table
+from tests.harness import Server
 
-INTERFACES = ("SDK", "command", "raw gRPC", "HTTP")
 SIZES = {"small": (300, 7), "large": (200_000, 23)}
 RANDOM = np.random.default_rng(11)
 
 
-class Bench:
-    """One server with each way of calling it, and a table with a model trained on it here and there."""
+class Bench(Faces):
+    """A table, with a model trained on it here and there."""
 
     def __init__(self, stack, server, folder, size):
-        self.size, self.is_small, self.folder = size, size == "small", folder
-        self.bp, self.channel = stack.enter_context(server.client()), stack.enter_context(server.channel())
-        own_page = {"origin": server.http_url}
-        self.web = stack.enter_context(
-            httpx.Client(base_url=server.http_url, headers=own_page, trust_env=False, timeout=120)
-        )
-        self._environment = clean_environment(BACKPROP_SERVER=server.address)
-
+        super().__init__(stack, server, folder)
+        self.size, self.is_small = size, size == "small"
         self.inputs = RANDOM.normal(size=SIZES[size]).round(4)
         self.labels = np.array(["low", "middle", "high"])[np.digitize(self.inputs[:, :3].sum(1), [-1, 1])]
         self.columns = {f"x{index}": column for index, column in enumerate(self.inputs.T)}
@@ -66,51 +54,6 @@ class Bench:
     def train_peer(self):
         peer = MLPClassifier([48], batch_size=64, max_iter=self.epochs, n_iter_no_change=self.epochs)
         return peer.fit(self.inputs.astype(np.float32), self.labels)
-
-    def command(self, *words):
-        return self.run(Path(sys.executable).with_name("backprop"), *words)
-
-    def run(self, *words):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return partial(subprocess.run, list(map(str, words)), env=self._environment, check=True, **quiet)
-
-    def call(self, *requests):
-        """All the replies to these requests, with nothing but grpcio in between."""
-        method = METHODS[type(requests[0])]
-        rpc = self.channel.stream_stream(
-            method.path, type(requests[0]).SerializeToString, method.reply.FromString
-        )
-        if len(requests) == 1 and type(requests[0]).__name__.startswith(
-            ("Predict", "List", "Trace", "Create")
-        ):
-            unary = self.channel.unary_unary(
-                method.path, type(requests[0]).SerializeToString, method.reply.FromString
-            )
-            return [unary(requests[0])]
-        return list(rpc(iter(requests)))
-
-    def send_file(self, kind, **fields):
-        with self.file.open("rb") as file:
-            return self.call(*(kind(chunk=chunk, **fields) for chunk in iter(partial(file.read, 2**20), b"")))
-
-    def http(self, method, path, body=lambda: None):
-        def request():
-            reply = self.web.request(method, path, content=body())
-            assert reply.status_code < 400, reply.text
-            return reply
-
-        return request
-
-    def empty_calls(self):
-        check = partial(health_pb2_grpc.HealthStub(self.channel).Check, health_pb2.HealthCheckRequest())
-        start = self.run(sys.executable, "-c", "import numpy, grpc")
-        return dict(zip(INTERFACES, (check, start, check, self.http("GET", "/healthz")), strict=True))
-
-    def write_synced(self, data):
-        with (self.folder / "floor").open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
 
     def read_inputs(self):
         table = pyarrow.csv.read_csv(self.file)
@@ -131,7 +74,7 @@ def upload(b):
         floor,
         partial(b.bp.datasets.upload, b.file),
         b.command("datasets", "upload", b.file),
-        partial(b.send_file, pb.UploadDatasetRequest),
+        partial(b.send_file, pb.UploadDatasetRequest, b.file),
         b.http("POST", "/datasets", b.file.read_bytes),
     )
 
@@ -232,7 +175,7 @@ def predict_file(b):
         lambda: b.peer.predict(b.read_inputs()[0]),
         lambda: b.bp.predict(b.version, b.file).values,
         b.command("predict", b.version, b.file),
-        partial(b.send_file, pb.StreamPredictRequest, model=b.version.name),
+        partial(b.send_file, pb.StreamPredictRequest, b.file, model=b.version.name),
         None,
     )
 
@@ -276,7 +219,7 @@ def evaluate(b):
         floor,
         partial(b.bp.evaluate, b.version, b.file),
         b.command("evaluate", b.version, b.file),
-        partial(b.send_file, pb.EvaluateRequest, model=b.version.name),
+        partial(b.send_file, pb.EvaluateRequest, b.file, model=b.version.name),
         None,
     )
 
@@ -325,20 +268,7 @@ FEATURES = [upload, train, watch, learn, trace, predict_file, predict_records, e
 
 def measure(feature, bench):
     what, floor_name, floor, *ways = feature(bench)
-    ways = {name: way for name, way in zip(INTERFACES, ways, strict=True) if way}
-    empty = {("empty", name): call for name, call in bench.empty_calls().items() if name in ways}
-    # Starting a process leaves every cache cold, so each contender runs twice and the second run counts.
-    contenders = {}
-    for name, run in ({"floor": floor} | ways | empty).items():
-        contenders |= {name: run} if "command" in name else {("warm", name): run, name: run}
-    seconds = interleave(contenders, rounds=7 if bench.is_small else 3)
-    cells = [
-        f"{1000 * seconds[name]:,.{1 if seconds[name] < 0.1 else 0}f} "
-        f"({seconds[name] / (seconds['floor'] + seconds['empty', name]):#.2g})"
-        if name in ways
-        else None
-        for name in INTERFACES
-    ]
+    seconds, cells = bench.measure(floor, ways, rounds=7 if bench.is_small else 3)
     return [feature.__name__.replace("_", " "), what, floor_name, 1000 * seconds["floor"], *cells]
 
 
