@@ -31,7 +31,7 @@ def new_backend(request):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, new_backend):
     """One server for all tests that do it no harm. Each uses model names of its own."""
-    with Server(tmp_path_factory.mktemp("server"), workers=2, **new_backend()) as shared:
+    with Server(tmp_path_factory.mktemp("server"), workers=2, serving_processes=2, **new_backend()) as shared:
         yield shared
         assert not shared.log("internal error")
 

@@ -59,7 +59,7 @@ class Server:
         self.data_dir = Path(flags.pop("data_dir", Path(folder, "data")))
         self.log_file = Path(folder, "server.log")
         self.command, self.env, self.prefix = command, env or {}, prefix
-        self.flags = {"listen": "127.0.0.1:0"} if command == "serve" else {}
+        self.flags = {"listen": "127.0.0.1:0", "serving_processes": 1} if command == "serve" else {}
         self.flags |= {
             "http_listen": "127.0.0.1:0",
             "data_dir": self.data_dir,
@@ -67,10 +67,12 @@ class Server:
         } | flags
         self.process = None
 
-    def start(self):
+    def start(self, *, whole=True):
+        """Returns when it is ready and, if `whole`, all its serving processes are."""
         command = [*self.prefix, sys.executable, "-m", "backpropd", self.command]
         for name, value in self.flags.items():
-            command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+            if value is not None:  # which leaves the server's default
+                command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
         with self.log_file.open("a") as log:
             pipe, env = subprocess.PIPE, clean_environment(**self.env)
             self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=env)
@@ -80,7 +82,23 @@ class Server:
         self.flags["http_listen"] = self.http_url.partition("://")[2]
         if self.address:
             self.flags["listen"] = self.address
+        if whole and self.flags.get("serving_processes", 1) != 1:
+            self.wait_for_siblings()
         return self
+
+    def wait_for_siblings(self):
+        """Until every serving process listens on both ports."""
+
+        def listening():
+            with suppress(psutil.NoSuchProcess):
+                return sum(
+                    each.status == psutil.CONN_LISTEN
+                    for it in self.siblings()
+                    for each in it.net_connections()
+                )
+
+        count = wait_until(lambda: self.log("serving"))[-1]["processes"] - 1
+        wait_until(lambda: listening() == 2 * count)
 
     def stop(self):
         """Drain, and return the exit status."""
@@ -88,10 +106,10 @@ class Server:
         return self.wait()
 
     def kill(self):
-        workers = self.workers()
+        children = self._children()
         self.process.kill()
         self.wait()
-        wait_until(lambda: all(map(has_ended, workers)))
+        wait_until(lambda: all(map(has_ended, children)))
 
     def wait(self):
         status = self.process.wait(60)
@@ -104,12 +122,20 @@ class Server:
         return self.start()
 
     def workers(self):
+        return self._children("backpropd.runner.worker")
+
+    def siblings(self):
+        """The serving processes beside the main one."""
+        return self._children("backpropd.sibling")
+
+    def _children(self, module=None):
+        found = []
         with suppress(psutil.NoSuchProcess):
-            if self.process.poll() is None:
-                return [
-                    child for child in psutil.Process(self.process.pid).children() if not has_ended(child)
-                ]
-        return []
+            for child in psutil.Process(self.process.pid).children() if self.process.poll() is None else ():
+                with suppress(psutil.NoSuchProcess):
+                    if not has_ended(child) and module in (None, *child.cmdline()):
+                        found.append(child)
+        return found
 
     def kill_workers(self):
         for worker in self.workers():
@@ -118,6 +144,11 @@ class Server:
 
     def readiness(self):
         return httpx.get(f"{self.http_url}/readyz", trust_env=False, verify=False, timeout=30)
+
+    def metric(self, start):
+        """The sum of the samples whose lines start so."""
+        lines = httpx.get(f"{self.http_url}/metrics", trust_env=False, timeout=30).text.splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(start))
 
     def client(self, **options):
         return backprop.Client(self.address, **options)

@@ -115,20 +115,20 @@ def kill_at_random(server, load, disk, kills, seed):
                 lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
             )
         time.sleep(chance.uniform(0, 0.6))
-        workers = wait_until(server.workers)
+        workers, siblings = wait_until(server.workers), wait_until(server.siblings)
         if disk and kill % _KILLS_PER_FULL_DISK == 2:
             free_space_when_full(load, disk)
             killed["disk"] += 1
-        processes |= {psutil.Process(server.process.pid), *workers}
-        victim = chance.choice(["server", "worker"])
+        processes |= {psutil.Process(server.process.pid), *workers, *siblings}
+        victim = chance.choice(["server", "server", "worker", "worker", "sibling"])
         if victim == "server":
             server.kill()
             assert not server.log("internal error")
             server.log_file.unlink()
-            server.start()
+            server.start(whole=False)
         else:
             with suppress(psutil.NoSuchProcess):
-                chance.choice(workers).kill()
+                chance.choice(workers if victim == "worker" else siblings).kill()
         killed[victim] += 1
         if disk:
             disk.empty()
@@ -168,6 +168,7 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", backprop.ModelWarning)  # some of these models are poor on purpose
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
+    flags |= {"serving_processes": 2}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         disk, data = None, Path(folder, "data")
         if small_disk.is_possible():
@@ -201,7 +202,7 @@ def main():
     resumed = sum(job.attempt > 1 for job, _ in load.jobs)
     searches = sum("trials" in options for _, options in load.jobs)
     print(
-        f"{killed['server']} server and {killed['worker']} worker kills; "
+        f"{killed['server']} server, {killed['sibling']} sibling and {killed['worker']} worker kills; "
         f"{killed['disk']} full disks, and {load.refusals} refusals for them; {len(load.datasets)} datasets, "
         f"{len(load.jobs)} jobs ({resumed} interrupted, {searches} searches) and "
         f"{load.predictions} predictions: "

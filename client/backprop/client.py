@@ -1,6 +1,6 @@
 """Client and AsyncClient: one set of operations, blocking or awaited."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, ClassVar, Self, Unpack
 
@@ -10,6 +10,7 @@ from backprop.calls.link import Link, Reply
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
 from backprop.calls.sharing import SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
+from backprop.data.few_rows import few_rows
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
 from backprop.datasets import Datasets
 from backprop.errors import InvalidArgument, ResourceExhausted
@@ -44,16 +45,12 @@ class BaseClient(Remote[Mode]):
         for a server that says that it is starting.
         """
         endpoint = Endpoint(address, **access)
-        super().__init__(Link(self._transport(endpoint), endpoint.address, timeout))
+        super().__init__(Link(self._transport(endpoint), endpoint, timeout))
         self.address = endpoint.address
         self.datasets: Datasets[Mode] = Datasets(self._link)
         self.jobs: Jobs[Mode] = Jobs(self._link)
         self.models: Models[Mode] = Models(self._link)
-        self._send_prediction = self._prediction_sender()
-
-    def _prediction_sender(self) -> Callable[[pb.PredictRequest], Awaitable[pb.Prediction]]:
-        link = self._link
-        return lambda request: link.call(request, pb.Prediction)
+        self._predictions = SharedPredictions(self._link)
 
     @operation
     async def train(
@@ -84,31 +81,33 @@ class BaseClient(Remote[Mode]):
         self, model: Name, rows: Data, *, keep: Sequence[ColumnName] = (), **options: Unpack[PredictOptions]
     ) -> Prediction:
         """Answer for any number of rows. `keep` names columns of a file to return beside the answers."""
-        return await self._predict(model, source_of(rows), keep, options)
+        return await self._predict(model, rows, keep, options)
 
     @operation
     async def explain(self, model: Name, rows: Data, **options: Unpack[FileOptions]) -> Explanation:
         """How far each column's value moved each row's answer. `predict(explain=True)` gives both."""
-        answer = await self._predict(model, source_of(rows), (), {**options, "explain": True})
+        answer = await self._predict(model, rows, (), {**options, "explain": True})
         assert answer.explanation is not None
         return answer.explanation
 
     async def _predict(
-        self, model: Name, source: Source, keep: Sequence[ColumnName], options: Mapping[str, Any]
+        self, model: Name, rows: Data, keep: Sequence[ColumnName], options: Mapping[str, Any]
     ) -> Prediction:
-        is_plain = not keep and options.keys() <= AnswerOptions.__annotations__.keys()
-        if is_plain and isinstance(source, Table) and (whole := source.whole()) is not None:
+        source = whole = None
+        is_plain = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
+        if is_plain and (whole := few_rows(rows)) is None and isinstance(source := source_of(rows), Table):
+            whole = source.whole()
+        if whole is not None:
             request = pb.PredictRequest(model=str(model), rows=whole)
             if options:
                 request.MergeFrom(build(pb.PredictRequest, **options))
             try:
-                return Prediction([await self._send_prediction(request)])
+                return Prediction([await self._predictions.predict(request)])
             except ResourceExhausted as refusal:
                 if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
                     raise
-        return Prediction(
-            [part async for part in self._stream_predictions(model, source, keep, None, options)]
-        )
+        parts = self._stream_predictions(model, source or source_of(rows), keep, None, options)
+        return Prediction([part async for part in parts])
 
     @iteration
     async def predict_stream(
@@ -291,12 +290,9 @@ class Client(BaseClient[Blocking]):
 
 
 class AsyncClient(BaseClient[Awaiting]):
-    """Client for one asyncio loop: await its calls. Concurrent small predictions share messages."""
+    """Client for one asyncio loop: await its calls."""
 
     _transport = AsyncTransport
-
-    def _prediction_sender(self) -> Callable[[pb.PredictRequest], Awaitable[pb.Prediction]]:
-        return SharedPredictions(self._link).predict
 
     async def close(self) -> None:
         await self._link.close()

@@ -1,10 +1,10 @@
 """A model's answers, in the user's own labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,21 @@ from backprop import v1 as pb
 from backprop.enums import enum_names
 from backprop.views import Finding, plain
 from backprop.wire import Array, Texts, decode_series, decode_tensor
+
+T = TypeVar("T")
+
+
+class _kept(Generic[T]):
+    """As `cached_property`, which on Python 3.11 takes one lock for all instances."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class Explanation(NamedTuple):
@@ -34,11 +49,20 @@ class TargetPrediction:
 
     def __init__(self, parts: Sequence[pb.TargetPrediction]) -> None:
         self._parts = parts
-        self.name = parts[0].name
-        # The classes as training's file spelled them, such as "+1".
-        self.class_names = parts[0].classes[:]
-        # For each row, the predicted number, or the predicted class's index.
-        self.codes = _join([part.values for part in parts])
+
+    @property
+    def name(self) -> str:
+        return self._parts[0].name
+
+    @_kept
+    def class_names(self) -> list[str]:
+        """The classes as training's file spelled them, such as "+1"."""
+        return self._parts[0].classes[:]
+
+    @_kept
+    def codes(self) -> Array:
+        """For each row, the predicted number, or the predicted class's index."""
+        return _join([part.values for part in self._parts])
 
     @property
     def classes(self) -> list[Any]:
@@ -50,9 +74,9 @@ class TargetPrediction:
             return self.codes
         return typed_labels(self._parts[0].kind, *self.class_names).take(self.codes)
 
-    @cached_property
+    @_kept
     def probabilities(self) -> Array | None:
-        return _join([part.probabilities for part in self._parts]) if self.class_names else None
+        return _join([part.probabilities for part in self._parts]) if self._parts[0].classes else None
 
     @property
     def expected(self) -> Array | None:
@@ -79,7 +103,7 @@ class TargetPrediction:
     def upper(self) -> Array | None:
         return self._optional("upper")
 
-    @cached_property
+    @_kept
     def explanation(self) -> Explanation | None:
         if not self._parts[0].HasField("explanation"):
             return None
@@ -98,7 +122,6 @@ class Prediction:
 
     def __init__(self, parts: Sequence[pb.Prediction]) -> None:
         self._parts = parts
-        self._targets: list[TargetPrediction] = []
 
     @property
     def version(self) -> str:
@@ -109,15 +132,12 @@ class Prediction:
     def task(self) -> str:
         return enum_names(pb.Task.DESCRIPTOR)[self._parts[0].task]
 
-    @property
+    @_kept
     def targets(self) -> list[TargetPrediction]:
         """Each target column alone."""
-        if not self._targets:
-            by_target = zip(*[part.targets[:] for part in self._parts], strict=True)
-            self._targets = list(map(TargetPrediction, by_target))
-        return self._targets
+        return list(map(TargetPrediction, zip(*[part.targets[:] for part in self._parts], strict=True)))
 
-    @cached_property
+    @_kept
     def values(self) -> Array:
         """A label or number for each row; [rows, targets] if there are several targets."""
         if len(targets := self.targets) == 1:
@@ -133,7 +153,7 @@ class Prediction:
             return targets[0].classes
         return [target.classes for target in targets if target.classes]
 
-    @cached_property
+    @_kept
     def probabilities(self) -> Array | None:
         """[rows, classes], or with several targets [rows, targets] for each one's last class."""
         found = [target.probabilities for target in self.targets if target.probabilities is not None]
@@ -146,21 +166,21 @@ class Prediction:
         """The probability from which rows were called positive, if a threshold chose the labels."""
         return self.targets[0].threshold
 
-    @cached_property
+    @_kept
     def expected(self) -> Array | None:
         """For classes that are numbers, such as stars: each row's mean, weighted by probability."""
         return _side_by_side([target.expected for target in self.targets])
 
-    @cached_property
+    @_kept
     def lower(self) -> Array | None:
         """Shaped as `values`: the lower end of the interval that was asked for."""
         return _side_by_side([target.lower for target in self.targets])
 
-    @cached_property
+    @_kept
     def upper(self) -> Array | None:
         return _side_by_side([target.upper for target in self.targets])
 
-    @cached_property
+    @_kept
     def explanation(self) -> Explanation | None:
         if not (each := [target.explanation for target in self.targets if target.explanation]):
             return None
@@ -175,7 +195,7 @@ class Prediction:
         found = (Finding(finding) for part in self._parts for finding in part.findings)
         return list({finding.subject: finding for finding in found}.values())
 
-    @cached_property
+    @_kept
     def kept(self) -> dict[str, list[str]]:
         """The columns of a file that `keep` named, as text."""
         kept: dict[str, list[str]] = {}
@@ -189,7 +209,7 @@ class Prediction:
                 kept.setdefault(series.name, []).extend(cells)
         return kept
 
-    @cached_property
+    @_kept
     def cells(self) -> list[list[str]]:
         """For a file that was explained: the cells of each of the explanation's columns, as text."""
         by_column = zip(*(part.cells for part in self._parts), strict=True)

@@ -41,6 +41,7 @@ def local(data_dir: str | os.PathLike[str] | None = None, workers: int | None = 
         log = server.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
         command = [sys.executable, "-m", "backpropd", "serve", "--data-dir", os.fspath(folder)]
         command += ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--stop-with-stdin"]
+        command += ["--serving-processes", "1"]  # one client makes one connection
         process = subprocess.Popen(
             command if workers is None else [*command, "--workers", str(workers)],
             stdin=subprocess.PIPE,

@@ -46,11 +46,19 @@ class Cells(NamedTuple):
 
 
 def encode_tensor(array: Array, *, readable: bool = False) -> pb.Tensor:
+    fill_tensor(tensor := pb.Tensor(), array, readable)
+    return tensor
+
+
+def fill_tensor(tensor: pb.Tensor, array: Array, readable: bool = False) -> None:
+    """An empty one, such as a field of another message."""
+    tensor.shape.extend(array.shape)
     if readable:
-        return pb.Tensor(shape=array.shape, values=array.ravel().tolist())
+        tensor.values.extend(array.ravel().tolist())
+        return
     if array.dtype not in _WIRE_TYPES:
         array = array.astype({"M": "<M8[us]", "i": "<i8"}.get(array.dtype.kind, "<f8"))
-    return pb.Tensor(shape=array.shape, dtype=_WIRE_TYPES[array.dtype], data=array.tobytes())
+    tensor.dtype, tensor.data = _WIRE_TYPES[array.dtype], array.tobytes()
 
 
 def decode_tensor(tensor: pb.Tensor, field: str = "tensor") -> Array:
@@ -111,6 +119,12 @@ def decode_records(text: bytes) -> list[dict[str, Any]]:
     return records
 
 
+def decode_matrix(tensor: pb.Tensor) -> Array:
+    if (matrix := decode_tensor(tensor, "rows.matrix")).ndim != 2:
+        raise InvalidArgument(f"rows.matrix must be [rows, columns], not {list(matrix.shape)}", "rows.matrix")
+    return matrix
+
+
 def decode_rows(rows: pb.Rows) -> Cells:
     """The rows' cells, with every column of one length. Raises InvalidArgument."""
     forms = [descriptor.name for descriptor, _ in rows.ListFields() if descriptor.name != "ordered"]
@@ -129,9 +143,7 @@ def decode_rows(rows: pb.Rows) -> Cells:
         inputs, targets = decode_samples(rows.samples)
         return Cells(inputs, list(zip(target_names(targets.shape[1]), targets.T, strict=True)))
 
-    matrix = decode_tensor(rows.matrix, "rows.matrix") if "matrix" in forms else None
-    if matrix is not None and matrix.ndim != 2:
-        raise InvalidArgument(f"rows.matrix must be [rows, columns], not {list(matrix.shape)}", "rows.matrix")
+    matrix = decode_matrix(rows.matrix) if "matrix" in forms else None
     if "columns" not in forms:
         return Cells(matrix)
     columns = [(series.name, decode_series(series)) for series in rows.columns]

@@ -12,7 +12,14 @@ import click
 
 from backprop.errors import BackpropError, InvalidArgument, ResourceExhausted
 from backprop.text import counted
-from backpropd.config.flags import flag, grpc_flag, location_from, process_flags, settings_from, store_flags
+from backpropd.config.flags import (
+    flag,
+    location_from,
+    process_flags,
+    serving_flags,
+    settings_from,
+    store_flags,
+)
 from backpropd.config.settings import Location
 
 if TYPE_CHECKING:
@@ -39,7 +46,7 @@ def main() -> None:
 
 
 @main.command()
-@grpc_flag
+@serving_flags
 @process_flags
 def serve(**flags: Any) -> None:
     """Train and serve models."""

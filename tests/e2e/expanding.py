@@ -122,7 +122,8 @@ def calls(server, channel):
     for name, content in rows().items():
         request = lambda content=content: model + _field(2, content)  # noqa: E731
         add(f"{predict}Predict", name, request)
-        add(f"{predict}BatchPredict", name, lambda request=request: _field(1, request()))
+        for method in ("BatchPredict", "StreamBatchPredict"):
+            add(f"{predict}{method}", name, lambda request=request: _field(1, request()))
         add("backprop.v1.LearningService/TraceStep", name, partial(_trace, content))
         for method, head in tables.items():
             add(method, name, lambda content=content, head=head: head + _field(5, content))

@@ -12,10 +12,11 @@ import httpx
 import pytest
 
 import backprop
-from backpropd.app import all_routes
 from backpropd.core.access import Role, add_token
+from backpropd.core.board import Board
 from backpropd.core.metrics import Metrics
 from backpropd.core.service import Service
+from backpropd.serving import all_routes
 from tests.certificates import Authority
 from tests.e2e.methods import call, reflected_methods
 from tests.e2e.tables import QUICK, blobs
@@ -27,6 +28,7 @@ PREDICT = {
     *(
         "Predict",
         "BatchPredict",
+        "StreamBatchPredict",
         "StreamPredict",
         "Evaluate",
         "Compare",
@@ -97,7 +99,15 @@ def test_whoever_may_train_may_delete_an_estimators_scratch_model_and_no_other(g
 
 
 def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens):
-    unwired = Service(*[None] * 6, upkeep=None, metrics=Metrics(), threads=None, limits=None, listeners=None)
+    unwired = Service(
+        *[None] * 6,
+        upkeep=None,
+        metrics=Metrics(Board()),
+        threads=None,
+        board=None,
+        limits=None,
+        listeners=None,
+    )
     with httpx.Client(
         base_url=guarded.http_url, headers={"origin": guarded.http_url}, trust_env=False
     ) as http:

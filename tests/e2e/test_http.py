@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.api.http.server import listening_socket
+from backpropd.api.ports import listening_socket
 from backpropd.config.settings import Address
 from backpropd.core.access import Role, add_token
 from tests.e2e.customers import INPUTS, customers, records, train, train_on_array

@@ -56,11 +56,6 @@ def resident(server):
     return psutil.Process(server.process.pid).memory_info().rss
 
 
-def metric(server, start):
-    lines = httpx.get(f"{server.http_url}/metrics", trust_env=False).text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith(start))
-
-
 def batch_of(count, rows, model):
     request = pb.PredictRequest(model=model, rows=pb.Rows(matrix=encode_tensor(np.ones((rows, 2), "f4"))))
     return pb.BatchPredictRequest(requests=[request] * count)
@@ -102,7 +97,7 @@ def test_large_files_hold_up_no_small_one_and_stop_when_their_callers_go(server,
     assert not stub.BatchPredict(batch_of(2, 200, "classes-10000"), timeout=60).results[0].code
     assert all(call.cancel() for call in endless)
     wait_until(lambda: not list(scratch.glob("*/upload")))  # which goes only once its thread has stopped
-    assert metric(server, 'backprop_calls_total{code="CANCELLED",method="Evaluate"}') == len(endless)
+    assert server.metric('backprop_calls_total{code="CANCELLED",method="Evaluate"}') == len(endless)
 
 
 def test_every_reading_method_survives_input_that_expands(server, channel):
@@ -162,4 +157,4 @@ def test_an_http_call_stops_when_its_caller_hangs_up(server):
         wait_until(lambda: process.cpu_times().user > before + 1)
     large = orjson.dumps([[1, 2, 3, 4]] * 200_000)
     assert httpx.post(server.http_url + PATH, content=large, timeout=60, trust_env=False).is_success
-    assert metric(server, 'backprop_calls_total{code="CANCELLED",method="predict"}') == CALLERS
+    assert server.metric('backprop_calls_total{code="CANCELLED",method="predict"}') == CALLERS

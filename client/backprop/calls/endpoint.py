@@ -55,7 +55,8 @@ class Endpoint:
             )
         nearby = is_this_machine(self.address)
         self.options: list[tuple[str, Any]] = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not nearby))]
-        if self.address.startswith(("dns:", "ipv4:", "ipv6:")):
+        self.is_balanced = self.address.startswith(("dns:", "ipv4:", "ipv6:"))
+        if self.is_balanced:
             self.options.append(("grpc.lb_policy_name", "round_robin"))
 
         ca, key, cert = (_read(setting(name), name) for name in ("tls_ca", "tls_key", "tls_cert"))
@@ -73,6 +74,7 @@ class Endpoint:
                 "token",
             )
         self.metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self.identity = self.address, token, bool(self.credentials), ca, cert, key
 
     def open_channel(self, api: Any) -> Any:
         """A channel of `api`, which is grpc or grpc.aio."""

@@ -11,6 +11,7 @@ from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from backprop.calls.endpoint import Endpoint
 from backprop.calls.transport import Method, Transport
 from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
 from backprop.text import printable
@@ -46,19 +47,23 @@ class Starting(Unavailable):
 
 
 class Link:
-    def __init__(self, transport: Transport, address: str, timeout: float | None) -> None:
+    def __init__(self, transport: Transport, endpoint: Endpoint, timeout: float | None) -> None:
         self.transport = transport
-        self.address = address
+        self.address, self.identity, self.is_balanced = (
+            endpoint.address,
+            endpoint.identity,
+            endpoint.is_balanced,
+        )
         self.timeout = _CALL_SECONDS if timeout is None else timeout
         self._starting_seconds = _STARTING_SECONDS if timeout is None else timeout
         self._has_seen_start = False
-        self._has_answered = False
+        self.has_answered = False
         self._is_closed = False
 
-    async def call(self, request: Message, reply: type[Reply]) -> Reply:
-        """A unary call. Its deadline covers its retries."""
-        method, started = METHODS[type(request)], time.monotonic()
-        remaining = self.timeout
+    async def call(self, request: Message, reply: type[Reply], began: float | None = None) -> Reply:
+        """A unary call. Its deadline covers its retries, and counts from `began` if that is given."""
+        method, started = METHODS[type(request)], began or time.monotonic()
+        remaining = self.seconds_left(started)
         while True:
             self.check_open()
             try:
@@ -67,7 +72,7 @@ class Link:
                 left = await self._pause_or_raise(self.translate(error), started, method.is_safe)
                 remaining = min(left, self.timeout)
             else:
-                self._has_answered = True
+                self.has_answered = True
                 return answer
 
     async def stream(
@@ -86,7 +91,7 @@ class Link:
             stream = self.transport.open(METHODS[kind], requests(), seconds)
             try:
                 while (answer := await stream.receive()) is not None:
-                    self._has_answered, repeatable = True, False
+                    self.has_answered, repeatable = True, False
                     yield answer
                 return
             except grpc.RpcError as error:
@@ -125,6 +130,9 @@ class Link:
         self._is_closed = True
         await self.transport.close()
 
+    def seconds_left(self, began: float) -> float:
+        return began + self.timeout - time.monotonic()
+
     def check_open(self) -> None:
         if self._is_closed:
             raise FailedPrecondition("the client is closed")
@@ -132,7 +140,7 @@ class Link:
     async def _pause_or_raise(self, error: BackpropError, since: float, is_safe: bool) -> float:
         """Returns the seconds that are left."""
         # A server that never answered is not restarting: most likely there is none.
-        worth_retrying = self._has_answered if isinstance(error, NotConnected) else is_safe
+        worth_retrying = self.has_answered if isinstance(error, NotConnected) else is_safe
         waited, allowed = time.monotonic() - since, self.timeout
         if isinstance(error, Starting):
             worth_retrying, allowed = True, self._starting_seconds

@@ -1,93 +1,143 @@
 """Lets concurrent predictions share messages, since a message costs far more than a row."""
 
-import asyncio
-from collections import deque
-from collections.abc import Awaitable, Sequence
+import os
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from itertools import islice
+from weakref import WeakValueDictionary
 
 from backprop import v1 as pb
+from backprop.calls.kept_streams import KeptStreams
 from backprop.calls.link import Link
-from backprop.errors import ResourceExhausted, from_status
+from backprop.calls.waiting import Bell
+from backprop.errors import ResourceExhausted, Unavailable, from_status
 
 _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
 # More than one, so that the server works on one message while this process reads the last.
-_MESSAGES_IN_FLIGHT = 4
-# A slower message stops counting, or the calls behind it would wait out its deadline before their own began.
+_MESSAGES_IN_FLIGHT = 3
+# After this, a call no longer waits for slow messages to make way.
 _PATIENCE_SECONDS = 0.05
 
-_Waiting = tuple[pb.PredictRequest, asyncio.Future[pb.Prediction]]
+
+class _Call:
+    bell: Bell | None = None
+    is_settled = False
+    result: pb.PredictResult | None = None  # stays None if its message failed as a whole
+
+    def __init__(self, request: pb.PredictRequest) -> None:
+        self.request, self.began = request, time.monotonic()
+
+
+class _Queue:
+    """The calls that found no room for a message of their own. Whoever next finds room carries them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[_Call, None] = {}  # oldest first
+        self._in_flight = 0
+
+    def lead_or_join(self, call: _Call, link: Link) -> list[_Call]:
+        """The calls that it is to carry, itself first, or none if it has to wait."""
+        with self._lock:
+            if self._in_flight < _MESSAGES_IN_FLIGHT:
+                return self._take(call)
+            call.bell = link.transport.bell()
+            self._waiting[call] = None
+            return []
+
+    def leave(self, call: _Call, *, to_lead: bool) -> list[_Call]:
+        """The calls that it is to carry, unless another already carries it."""
+        with self._lock:
+            if call not in self._waiting:
+                return []
+            del self._waiting[call]
+            return self._take(call) if to_lead else []
+
+    def settle(self, carried: Sequence[_Call]) -> None:
+        with self._lock:
+            self._in_flight -= 1
+            next_leader = list(islice(self._waiting, 1))
+        for call in carried[1:]:
+            call.is_settled = True
+        for call in (*next_leader, *carried[1:]):
+            assert call.bell
+            call.bell.ring()
+
+    def _take(self, leader: _Call) -> list[_Call]:
+        self._in_flight += 1
+        if not self._waiting:
+            return [leader]
+        others = list(islice(self._waiting, _REQUESTS_IN_A_MESSAGE - 1))
+        for other in others:
+            del self._waiting[other]
+        return [leader, *others]
+
+
+# Many programs make a client for each thread. Those that the server could not tell apart share a queue.
+_queues: WeakValueDictionary[Hashable, _Queue] = WeakValueDictionary()
 
 
 class SharedPredictions:
-    """No call waits for company: whatever is waiting when the loop next turns is sent at once."""
+    """No call waits for company. One that finds room sends at once, and carries those that found none.
+
+    What a shared message does not settle is sent as an ordinary call, with that call's retries and errors.
+    """
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._waiting: deque[_Waiting] = deque()
-        self._senders: set[asyncio.Task[None]] = set()
-        self._counted: dict[asyncio.Task[None], asyncio.TimerHandle] = {}
-        self._is_sender_starting = False
+        self._streams = KeptStreams(link)
 
-    def predict(self, request: pb.PredictRequest) -> Awaitable[pb.Prediction]:
-        if request.ByteSize() > _LARGEST_SHARED_BYTES:
-            return self._link.call(request, pb.Prediction)
-        answer = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, answer))
-        if not self._is_sender_starting:
-            self._start_sender()
-        return answer
+    @cached_property
+    def _queue(self) -> _Queue:
+        link = self._link
+        return _queues.setdefault((os.getpid(), link.identity, link.transport.event_loop()), _Queue())
 
-    def _start_sender(self) -> None:
-        if self._waiting and not self._is_sender_starting and len(self._counted) < _MESSAGES_IN_FLIGHT:
-            self._is_sender_starting = True
-            sender = asyncio.create_task(self._send_waiting())
-            self._senders.add(sender)
-            self._counted[sender] = sender.get_loop().call_later(
-                _PATIENCE_SECONDS, self._replace_sender, sender
-            )
-            sender.add_done_callback(self._replace_sender)
+    async def predict(self, request: pb.PredictRequest) -> pb.Prediction:
+        call = _Call(request)
+        self._link.check_open()
+        if request.ByteSize() <= _LARGEST_SHARED_BYTES and not request.explain:  # or it would hold up others
+            if carried := self._queue.lead_or_join(call, self._link) or await self._wait(call):
+                try:
+                    await self._carry(carried)
+                finally:
+                    self._queue.settle(carried)
+            if (result := call.result) is not None:
+                self._link.has_answered = True
+                if not result.code:
+                    return result.prediction
+                if not _may_pass(result):
+                    raise from_status(result.code, result.message, result.field, result.remedies)
+        return await self._link.call(request, pb.Prediction, call.began)
 
-    def _replace_sender(self, sender: asyncio.Task[None]) -> None:
-        if sender.done():
-            self._senders.discard(sender)
-        if timer := self._counted.pop(sender, None):
-            timer.cancel()
-        self._start_sender()
-
-    async def _send_waiting(self) -> None:
-        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), _REQUESTS_IN_A_MESSAGE))]
-        self._is_sender_starting = False
-        self._start_sender()
-        await self._settle(taken)
-
-    async def _settle(self, taken: Sequence[_Waiting]) -> None:
+    async def _wait(self, call: _Call) -> list[_Call]:
+        """Until it is settled or out of time. If no one has carried it, returns the calls that it leads."""
+        assert call.bell
         try:
-            await self._send(taken)
-        except Exception as error:
-            for _, answer in taken:
-                if not answer.done():
-                    answer.set_exception(error)
-        except asyncio.CancelledError:
-            for _, answer in taken:
-                answer.cancel()
+            await call.bell.wait(min(_PATIENCE_SECONDS, self._link.timeout))
+        except BaseException:
+            self._queue.leave(call, to_lead=False)
             raise
+        if not call.is_settled and (carried := self._queue.leave(call, to_lead=True)):
+            return carried
+        while not call.is_settled and (seconds := self._link.seconds_left(call.began)) > 0:
+            await call.bell.wait(seconds)
+        return []
 
-    async def _send(self, taken: Sequence[_Waiting]) -> None:
-        results: Sequence[pb.PredictResult]
-        if len(taken) == 1:
-            results = [pb.PredictResult(prediction=await self._link.call(taken[0][0], pb.Prediction))]
-        else:
-            batch = pb.BatchPredictRequest(requests=[request for request, _ in taken])
-            results = (await self._link.call(batch, pb.BatchPredictResponse)).results
-        crowded_out = []
-        for (request, answer), result in zip(taken, results, strict=True):
-            if answer.done():  # Its caller was cancelled.
-                continue
-            if result.code == ResourceExhausted.code and result.field == "requests":
-                crowded_out.append((request, answer))
-            elif result.code:
-                answer.set_exception(from_status(result.code, result.message, result.field, result.remedies))
-            else:
-                answer.set_result(result.prediction)
-        # The shared reply had no room left for these.
-        await asyncio.gather(*(self._settle([waiting]) for waiting in crowded_out))
+    async def _carry(self, calls: Sequence[_Call]) -> None:
+        requests, began = [call.request for call in calls], calls[0].began
+        reply = await self._streams.ask(requests, self._link.seconds_left(began))
+        if reply is None and len(calls) > 1:
+            batch = pb.BatchPredictRequest(requests=requests)
+            reply = await self._link.call(batch, pb.BatchPredictResponse, began)
+        if reply is not None:
+            for call, result in zip(calls, reply.results[:], strict=True):
+                call.result = result
+
+
+def _may_pass(failure: pb.PredictResult) -> bool:
+    """Whether the server was unavailable, or the shared reply had no room left."""
+    is_crowded_out = failure.code == ResourceExhausted.code and failure.field == "requests"
+    return is_crowded_out or failure.code == Unavailable.code

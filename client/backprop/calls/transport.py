@@ -13,6 +13,8 @@ import grpc
 from google.protobuf.message import Message
 
 from backprop.calls.endpoint import Endpoint
+from backprop.calls.exchange import AwaitedExchange, BlockingExchange, Exchange
+from backprop.calls.waiting import Bell, TaskBell, ThreadBell
 
 
 class Method(NamedTuple):
@@ -25,6 +27,13 @@ class Transport(Protocol):
     async def unary(self, method: Method, request: Message, seconds: float) -> Any: ...
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream": ...
+
+    def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
+        """For requests that are made within its life, and each given about `timeout`."""
+
+    def bell(self) -> Bell: ...
+
+    def event_loop(self) -> asyncio.AbstractEventLoop | None: ...
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -43,7 +52,7 @@ def _serialize(message: Message) -> bytes:
 
 class _Channel:
     def __init__(self, endpoint: Endpoint, api: Any) -> None:
-        self._channel = endpoint.open_channel(api)
+        self._api, self._channel = api, endpoint.open_channel(api)
         self._metadata = endpoint.metadata
         self._unary_calls: dict[str, Any] = {}
         self.close = self._channel.close
@@ -57,7 +66,7 @@ class _Channel:
     def stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
         # On the wire, every kind of streaming call is a two-way stream.
         call = self._channel.stream_stream(method.path, _serialize, method.reply.FromString)
-        if threading.current_thread() is not threading.main_thread():
+        if self._api is grpc.aio or threading.current_thread() is not threading.main_thread():
             return call(requests, timeout=seconds, metadata=self._metadata)
         # Ctrl-C here could leave the call half started, and closing the channel would then hang.
         # Signals reach only the main thread.
@@ -81,6 +90,16 @@ class BlockingTransport:
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
         return Stream(self._channel, method, requests, seconds)
+
+    def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
+        seconds = life_seconds + timeout
+        return BlockingExchange(lambda requests: self._channel.stream(method, requests, seconds), timeout)
+
+    def bell(self) -> Bell:
+        return ThreadBell()
+
+    def event_loop(self) -> None:
+        return None
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
@@ -106,7 +125,7 @@ class BlockingTransport:
 
 
 class AsyncTransport:
-    """Unary calls run on the loop, and each stream waits on a thread of its own.
+    """Unary calls and exchanges run on the loop, and each other stream waits on a thread of its own.
 
     grpc.aio reports INTERNAL in place of the server's error when a stream is refused during a write. A thread
     also keeps the reading of files and the converting of tables off the loop.
@@ -126,6 +145,15 @@ class AsyncTransport:
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
         return _AwaitedStream(self._streams, method, requests, seconds)
+
+    def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
+        return AwaitedExchange(self._channel.stream(method, None, life_seconds + timeout))
+
+    def bell(self) -> Bell:
+        return TaskBell()
+
+    def event_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

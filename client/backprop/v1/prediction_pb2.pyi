@@ -83,6 +83,12 @@ class BatchPredictRequest(_message.Message):
     requests: _containers.RepeatedCompositeFieldContainer[PredictRequest]
     def __init__(self, requests: _Optional[_Iterable[_Union[PredictRequest, _Mapping]]] = ...) -> None: ...
 
+class StreamBatchPredictRequest(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[PredictRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[PredictRequest, _Mapping]]] = ...) -> None: ...
+
 class PredictResult(_message.Message):
     __slots__ = ("prediction", "code", "message", "field", "remedies")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]

@@ -46,6 +46,11 @@ class PredictionServiceStub(object):
                 request_serializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictRequest.SerializeToString,
                 response_deserializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.FromString,
                 _registered_method=True)
+        self.StreamBatchPredict = channel.stream_stream(
+                '/backprop.v1.PredictionService/StreamBatchPredict',
+                request_serializer=backprop_dot_v1_dot_prediction__pb2.StreamBatchPredictRequest.SerializeToString,
+                response_deserializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.FromString,
+                _registered_method=True)
         self.StreamPredict = channel.stream_stream(
                 '/backprop.v1.PredictionService/StreamPredict',
                 request_serializer=backprop_dot_v1_dot_prediction__pb2.StreamPredictRequest.SerializeToString,
@@ -81,6 +86,15 @@ class PredictionServiceServicer(object):
 
     def BatchPredict(self, request, context):
         """Answers several independent requests in one message. One that fails does not fail the others.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamBatchPredict(self, request_iterator, context):
+        """BatchPredict for each message in turn, at half the cost. Each is checked, answered and counted as a call of
+        its own, by the version that its references mean when it arrives. The server ends the stream with OK when it
+        is shutting down or has waited 10 seconds for a message; one that got no reply can be sent again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -126,6 +140,11 @@ def add_PredictionServiceServicer_to_server(servicer, server):
             'BatchPredict': grpc.unary_unary_rpc_method_handler(
                     servicer.BatchPredict,
                     request_deserializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictRequest.FromString,
+                    response_serializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.SerializeToString,
+            ),
+            'StreamBatchPredict': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamBatchPredict,
+                    request_deserializer=backprop_dot_v1_dot_prediction__pb2.StreamBatchPredictRequest.FromString,
                     response_serializer=backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.SerializeToString,
             ),
             'StreamPredict': grpc.stream_stream_rpc_method_handler(
@@ -203,6 +222,33 @@ class PredictionService(object):
             target,
             '/backprop.v1.PredictionService/BatchPredict',
             backprop_dot_v1_dot_prediction__pb2.BatchPredictRequest.SerializeToString,
+            backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamBatchPredict(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/backprop.v1.PredictionService/StreamBatchPredict',
+            backprop_dot_v1_dot_prediction__pb2.StreamBatchPredictRequest.SerializeToString,
             backprop_dot_v1_dot_prediction__pb2.BatchPredictResponse.FromString,
             options,
             channel_credentials,

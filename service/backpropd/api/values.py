@@ -1,7 +1,7 @@
 """Plain values, as JSON holds them, made into a call's cells."""
 
 import struct
-from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,21 @@ import numpy as np
 from backprop.wire import Array, Cells, Texts
 from backpropd.tables.parse.pieces import piece_of
 
-_EXACT_BELOW = 2**53  # a longer id must keep its digits
+_EXACT_BELOW = 2.0**53  # a longer id must keep its digits
 
 
 def from_json(values: list[Any]) -> Array:
     """Flat or nested values. None is rounded to fit a datatype, and a column refuses what it cannot hold."""
-    with suppress(struct.error, TypeError, IndexError):  # plain numbers, which struct reads quickest
-        is_nested = isinstance(values[0], list)
-        rows = values if is_nested else [values]
-        pack = struct.Struct(f"{len(rows[0])}d").pack
-        numbers = np.frombuffer(b"".join([pack(*row) for row in rows]))
-        if np.abs(numbers).max(initial=0) < _EXACT_BELOW:
-            return numbers.reshape(len(rows), -1) if is_nested else numbers
+    try:  # plain numbers, which struct reads quickest
+        if isinstance(values[0], list):
+            packed = b"".join(starmap(struct.Struct(f"{len(values[0])}d").pack, values))
+            numbers = np.frombuffer(packed).reshape(len(values), -1)
+        else:
+            numbers = np.frombuffer(struct.pack(f"{len(values)}d", *values))
+        if not np.count_nonzero(np.abs(numbers) >= _EXACT_BELOW):
+            return numbers
+    except (struct.error, TypeError, IndexError):
+        pass
     cells = np.array(values, object)
     piece = piece_of(cells.ravel().tolist())
     return cells if isinstance(piece, Texts) else piece.reshape(cells.shape)

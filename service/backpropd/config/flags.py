@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from backprop.errors import FailedPrecondition, InvalidArgument
-from backpropd.config.limits import Limits, flag_of
+from backpropd.config.limits import GIB, Limits, flag_of
 from backpropd.config.machine import usable_cores, usable_memory
 from backpropd.config.settings import Address, Listeners, Location, Settings, Temporal
 
@@ -37,7 +38,15 @@ def _address(name: str, meaning: str, default: str) -> Decorator:
     return flag(name, meaning, default=default, type=Address.parse, metavar="HOST:PORT")
 
 
-grpc_flag = _address("--listen", "Where to serve gRPC. Port 0 takes a free one.", "127.0.0.1:50051")
+serving_flags = together(
+    _address("--listen", "Where to serve gRPC. Port 0 takes a free one.", "127.0.0.1:50051"),
+    flag(
+        "--serving-processes",
+        "Processes that answer calls.  "
+        "[default: on Linux, one for each core and 2 GiB, up to 4; in a cluster, one]",
+        type=click.IntRange(1, 256),
+    ),
+)
 
 store_flags = together(
     flag(
@@ -123,6 +132,11 @@ def location_from(flags: dict[str, Any]) -> Location:
     return location
 
 
+def _usual_serving_processes(cores: int) -> int:
+    """Each takes memory while idle, and its share of the room for models. A cluster adds replicas instead."""
+    return max(1, min(cores, usable_memory() // (2 * GIB), 4)) if sys.platform == "linux" else 1
+
+
 def settings_from(flags: dict[str, Any]) -> Settings:
     """Raises InvalidArgument for flags that cannot work together."""
     cores = usable_cores()
@@ -148,6 +162,8 @@ def settings_from(flags: dict[str, Any]) -> Settings:
         limits=Limits(**limits),
         cores=cores,
         workers=flags["workers"] if flags["workers"] is not None else 0 if is_replica else cores,
+        serving_processes=flags.get("serving_processes")
+        or (1 if temporal else _usual_serving_processes(cores)),
         checkpoint_seconds=flags["checkpoint_seconds"],
         collect_seconds=flags["collect_seconds"],
         drain_delay_seconds=flags["drain_delay_seconds"],

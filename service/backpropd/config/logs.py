@@ -4,10 +4,14 @@ import logging
 import os
 import sys
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor
+
+# A prefix and a number. They are joined only for a line of the log, which most calls never write.
+request_id: ContextVar[tuple[str, int] | None] = ContextVar("request_id", default=None)
 
 
 class _Stderr:
@@ -23,6 +27,7 @@ class _Stderr:
 def configure(level: str) -> None:
     stamps: list[Processor] = [
         structlog.contextvars.merge_contextvars,
+        _add_request_id,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         structlog.processors.format_exc_info,
@@ -51,6 +56,12 @@ def with_cause(error: BaseException) -> str:
     """For an operator, who needs the driver's own words. Callers are not shown those."""
     cause = str(getattr(error.__cause__, "orig", error.__cause__) or "").strip().partition("\n")[0]
     return f"{error} ({cause})" if cause else str(error)
+
+
+def _add_request_id(_logger: Any, _level: str, event: EventDict) -> EventDict:
+    if request := request_id.get():
+        event["request"] = "{}-{}".format(*request)
+    return event
 
 
 def _defuse(_logger: Any, _level: str, event: EventDict) -> EventDict:

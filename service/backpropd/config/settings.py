@@ -1,6 +1,7 @@
 """A server's settings, checked as a whole before anything is opened."""
 
 import ipaddress
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -90,6 +91,7 @@ class Settings:
     limits: Limits
     cores: int
     workers: int
+    serving_processes: int
     checkpoint_seconds: float | None
     collect_seconds: float
     drain_delay_seconds: float
@@ -98,6 +100,10 @@ class Settings:
     stop_with_stdin: bool
 
     def __post_init__(self) -> None:
+        if self.serving_processes > 1 and sys.platform != "linux":
+            raise InvalidArgument(
+                "--serving-processes above 1 needs Linux, which spreads a port's connections"
+            )
         cluster = {
             "--database-url": self.location.database_url,
             "--blob-url": self.location.blob_url,

@@ -4,8 +4,8 @@ import asyncio
 from collections import OrderedDict
 from typing import NamedTuple
 
+from backprop import v1 as pb
 from backprop.errors import Unavailable
-from backpropd.config.limits import Limits
 from backpropd.core.threads import Threads
 from backpropd.model import Model
 from backpropd.model.architecture import multiplications
@@ -33,6 +33,7 @@ class Loaded(NamedTuple):
     input_count: int
     has_texts: bool
     row_numbers: int  # in a row's plain answer
+    blank_prediction: bytes  # what all its Prediction messages have in common
 
 
 class Resolver:
@@ -45,8 +46,13 @@ class Resolver:
 
     async def resolve(self, reference: str) -> Resolved:
         known = self._known.get(reference)
-        if known and known[0] is not None and known[0] == self._store.database.change_marker():
-            return known[1]
+        if known and (marker := self._store.database.change_marker()) is not None:
+            if marker == known[0]:
+                return known[1]
+            # Running jobs write several times a second, and a hop to a thread each time would set the p99.
+            if resolved := self._store.models.resolve_at_once(reference):
+                self._known[reference] = marker, resolved
+                return resolved
         # A query that is already under way may be too old for this caller, so callers share the next one.
         if reference not in self._next:
             self._next[reference] = asyncio.create_task(self._look_up(reference))
@@ -81,11 +87,11 @@ class Resolver:
 class ModelCache:
     """Bounded by memory. A model that fails to load is not remembered, so the next call tries again."""
 
-    def __init__(self, store: Store, threads: Threads, limits: Limits) -> None:
+    def __init__(self, store: Store, threads: Threads, room_bytes: int) -> None:
         self._models = store.models
         self._resolver = Resolver(store, threads)
         self._threads = threads
-        self._room = limits.cache_bytes
+        self._room = room_bytes
         self._loaded: OrderedDict[str, Loaded] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
 
@@ -127,4 +133,9 @@ class ModelCache:
             input_count=len(signature.inputs),
             has_texts=any(map(has_texts, signature.inputs)),
             row_numbers=sum(1 + len(target.labels) for target in targets),
+            blank_prediction=pb.Prediction(
+                version=version.name,
+                task=signature.task,
+                targets=[{"name": f.name, "kind": f.kind, "classes": f.levels} for f in signature.targets],
+            ).SerializeToString(),
         )

@@ -5,16 +5,15 @@ import logging
 import secrets
 import time
 
-import grpc
 import structlog
 
 from backprop.errors import BackpropError, Unavailable
 from backpropd.config.faults import explain
-from backpropd.config.logs import with_cause
+from backpropd.config.logs import request_id, with_cause
 from backpropd.core.access import Role
-from backpropd.core.metrics import Metrics
+from backpropd.core.metrics import STATUS_BY_CODE, Metrics
 
-STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
+_OK, _CANCELLED = 0, 1
 
 
 def still_starting() -> Unavailable:
@@ -25,32 +24,31 @@ def still_starting() -> Unavailable:
 
 class Calls:
     def __init__(self, metrics: Metrics, method: str, role: Role) -> None:
-        self._metrics = metrics
-        self._method = method
+        self._count = metrics.of_method(method).add
         self._log = structlog.get_logger().bind(method=method)
         # Probes and predictions are too many to log one by one; the metrics count them.
         level = logging.INFO if role > Role.PREDICT else logging.DEBUG
         self._success_level = level if self._log.is_enabled_for(level) else None
-        self._id_prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
+        self._ids = zip(itertools.repeat(secrets.token_hex(4)), itertools.count(1))
 
     def begin(self) -> float:
-        structlog.contextvars.bind_contextvars(request=f"{self._id_prefix}-{next(self._numbers)}")
+        request_id.set(next(self._ids))
         return time.perf_counter()
 
     def succeeded(self, began: float) -> None:
         seconds = time.perf_counter() - began
-        self._metrics.call(self._method, "OK", seconds)
+        self._count(_OK, seconds)
         if self._success_level:
             self._log.log(self._success_level, "call", ms=round(1000 * seconds, 1))
 
     def cancelled(self, began: float) -> None:
-        self._metrics.call(self._method, "CANCELLED", time.perf_counter() - began)
+        self._count(_CANCELLED, time.perf_counter() - began)
 
     def failed(self, began: float, raised: Exception) -> BackpropError:
         """Returns what the caller is to be told."""
         error = explain(raised)
         code = STATUS_BY_CODE[error.code].name
-        self._metrics.call(self._method, code, time.perf_counter() - began)
+        self._count(error.code, time.perf_counter() - began)
         self._log.warning("call refused", code=code, error=with_cause(error)[:1000])
         _forget_frames(raised)
         return error

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from backprop.errors import BackpropError
+from backpropd.core.relay import Relay
 from backpropd.core.threads import Threads
 from backpropd.store import Store
 
@@ -28,11 +29,12 @@ class Subscription:
 
 
 class Changes:
-    def __init__(self, store: Store, threads: Threads) -> None:
+    def __init__(self, store: Store, threads: Threads, relay: Relay) -> None:
         self._jobs = store.jobs
         self._threads = threads
         self._subscriptions: defaultdict[str, set[Subscription]] = defaultdict(set)
         self._poller: asyncio.Task[None] | None = None
+        self.announce = relay.everywhere(self._announce)
 
     @contextmanager
     def subscribe(self, job: str) -> Iterator[Subscription]:
@@ -47,14 +49,14 @@ class Changes:
             if not self._subscriptions[job]:
                 del self._subscriptions[job]
 
-    def announce(self, job: str) -> None:
-        """For a change that this process knows of: its watchers need not wait for the tick."""
+    def _announce(self, job: str) -> None:
+        """For a change that this server knows of: its watchers need not wait for the tick."""
         for subscription in self._subscriptions.get(job, ()):
             subscription.changed.set()
 
     def announce_all(self) -> None:
         for job in self._subscriptions:
-            self.announce(job)
+            self._announce(job)
 
     async def _poll(self) -> None:
         await asyncio.sleep(_TICK_SECONDS)

@@ -8,7 +8,7 @@ import orjson
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
-from backprop.wire import Cells, decode_records, decode_rows
+from backprop.wire import Cells, decode_matrix, decode_records, decode_rows
 from backpropd.config.limits import Limits, flag_of
 
 T = TypeVar("T")
@@ -37,8 +37,12 @@ def parse_json(text: bytes, limits: Limits) -> Any:
 
 def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
     forms, ordered = rows.ListFields(), rows.ordered
-    if len(forms) == 1 + ordered and forms[0][0].name == "records_json":
-        return Cells(None, (), _loaded(decode_records, forms[0][1], limits), ordered)
+    if len(forms) == 1 + ordered:
+        form, content = forms[0]
+        if form.name == "records_json":
+            return Cells(None, (), _loaded(decode_records, content, limits), ordered)
+        if form.name == "matrix":
+            return Cells(decode_matrix(content))
     if columns := len(rows.columns):
         limits.check("columns", columns, "columns")
     return decode_rows(rows)

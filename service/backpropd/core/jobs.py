@@ -1,7 +1,7 @@
 """Submitting, following and stopping jobs."""
 
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Protocol
 
 import structlog
@@ -37,10 +37,15 @@ class Runner(Protocol):
 
 class Jobs:
     def __init__(
-        self, store: Store, runner: Runner, changes: Changes, threads: Threads, limits: Limits
+        self,
+        store: Store,
+        notify: Callable[[Ticket], object],
+        changes: Changes,
+        threads: Threads,
+        limits: Limits,
     ) -> None:
         self._store = store
-        self._runner = runner
+        self._notify_runner = notify
         self._changes = changes
         self._threads = threads
         self._limits = limits
@@ -50,7 +55,7 @@ class Jobs:
         """`caller` is the same for all calls with one token. Callers take turns in the queue."""
         job, ticket = await self._threads.store(self._create, wanted, request_id, caller)
         if ticket:
-            self._runner.notify(ticket)
+            self._notify_runner(ticket)
             structlog.get_logger().info("job queued", job=job.name, model=job.model)
         return job
 
@@ -102,7 +107,7 @@ class Jobs:
                 await subscription.wait(change.revision, deadline - time.monotonic())
 
     async def resume(self, name: str) -> pb.Job:
-        self._runner.notify(await self._threads.store(self._store.jobs.resume, name, self._limits))
+        self._notify_runner(await self._threads.store(self._store.jobs.resume, name, self._limits))
         return await self.get(name)
 
     async def delete(self, name: str) -> None:

@@ -10,6 +10,7 @@ from backprop.wire import Array
 from backpropd import training
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked
+from backpropd.core.board import Board
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
@@ -53,24 +54,23 @@ class Session:
 
 
 class Learning:
-    def __init__(self, store: Store, cache: ModelCache, threads: Threads, limits: Limits) -> None:
+    def __init__(
+        self, store: Store, cache: ModelCache, threads: Threads, limits: Limits, board: Board
+    ) -> None:
         self._store = store
         self._cache = cache
         self._threads = threads
         self._limits = limits
-        self._open = 0
+        self._open = board.amount("live networks")
 
     @asynccontextmanager
     async def session(self, start: pb.StartLearning) -> AsyncIterator[Session]:
         name = checked(start.model, "model")
-        self._limits.check("live_networks", self._open + 1, "live networks")
-        self._open += 1
-        try:
+        with self._open.one_more() as count:
+            self._limits.check("live_networks", count, "live networks")
             source = (await self._cache.get(start.start_from)).model if start.start_from else None
             network = await self._threads.live(training.LiveNetwork, start, source, self._limits)
             yield Session(name, network, self._store, self._threads)
-        finally:
-            self._open -= 1
 
     async def trace(self, request: pb.TraceStepRequest) -> pb.Trace:
         if bool(request.model) == bool(request.layers):

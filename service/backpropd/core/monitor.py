@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 import weakref
 from collections.abc import Sequence
 from random import random
@@ -15,6 +14,7 @@ from backprop.wire import Array
 from backpropd.config.faults import explain
 from backpropd.core.cache import Loaded
 from backpropd.core.metrics import Metrics
+from backpropd.core.relay import Relay
 from backpropd.core.threads import Threads
 from backpropd.evaluation import drift
 from backpropd.model.decisions import Profile
@@ -22,8 +22,7 @@ from backpropd.store.traffic import Counts, Traffic
 from backpropd.tables.frame import Frame
 
 _SAVE_SECONDS = 5
-_SHOWN_SECONDS = 3600  # how long a version's gauges outlast its last call
-_MOST_VERSIONS = 100  # at a time, which bounds both memory and the gauges' labels
+_MOST_VERSIONS = 100  # at a time, which bounds memory
 _SAMPLE_ROWS = 2048
 _SAMPLED_CALLS = 1000  # between two saves. Of a busier version, only about so many are counted.
 _FEWEST_AT_ONCE = 128  # it is cheaper to count so many rows of some calls than a few rows of each
@@ -68,11 +67,11 @@ class Sample:
 
 
 class Monitor:
-    def __init__(self, traffic: Traffic, threads: Threads, metrics: Metrics) -> None:
-        self._traffic, self._threads, self._metrics = traffic, threads, metrics
+    def __init__(self, traffic: Traffic, threads: Threads, metrics: Metrics, relay: Relay) -> None:
+        self._traffic, self._threads = traffic, threads
+        self._show, self._save_everywhere = relay.on_main(metrics.show_drift), relay.everywhere(self.save)
         self._samples: dict[str, Sample] = {}
         self._calls_before: dict[str, int] = {}
-        self._shown: dict[str, float] = {}  # since when, oldest first
         self._saving = asyncio.Lock()
 
     def count(self, source: Loaded, frame: Frame, outputs: Sequence[Array]) -> None:
@@ -96,7 +95,7 @@ class Monitor:
     async def recent(self, source: Loaded) -> pb.Drift:
         """Raises FailedPrecondition if the version has no profile of its training rows."""
         profile = source.decisions.needed_profile()
-        await self.save()
+        await self._save_everywhere()
         counts = await self._threads.store(self._traffic.recent, source.version, profile.size)
         return await self._threads.compute(drift.report, source.decisions, counts.bins)
 
@@ -113,15 +112,9 @@ class Monitor:
             try:
                 for sample in samples:
                     if report := await self._threads.store(self._save, sample):
-                        self._shown.pop(sample.version, None)
-                        self._shown[sample.version] = time.monotonic()
-                        self._metrics.show_drift(sample.version, report)
+                        await self._show(sample.version, report)
             except Exception as error:
                 structlog.get_logger().debug("counts of calls not saved", error=explain(error).message)
-            for version, since in list(self._shown.items()):
-                if len(self._shown) > _MOST_VERSIONS or time.monotonic() - since > _SHOWN_SECONDS:
-                    del self._shown[version]
-                    self._metrics.hide_drift(version)
 
     def _save(self, sample: Sample) -> pb.Drift | None:
         counts, decisions = sample.counts(), sample.decisions()

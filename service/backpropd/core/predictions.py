@@ -25,6 +25,9 @@ from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
 
 T = TypeVar("T")
+Question = tuple[
+    Cells, Callable[[Answer], T], Asks
+]  # the rows, how to word the reply, and what else is wanted
 
 # Work is counted in multiplications. Below the first, about half a millisecond, a hop to a thread is not
 # worth it. Above the second, others would notice if they had to wait for it.
@@ -52,9 +55,7 @@ class Predictions:
     ) -> T:
         return await self._run(work_of(source, cells, asks), lambda: self._reply(source, cells, reply, asks))
 
-    async def read_and_predict(
-        self, source: Loaded, text_bytes: int, read: Callable[[], tuple[Cells, Callable[[Answer], T], Asks]]
-    ) -> T:
+    async def read_and_predict(self, source: Loaded, text_bytes: int, read: Callable[[], Question[T]]) -> T:
         """`read` decodes a request that holds about so much text."""
         if text_bytes > BRIEF_BYTES:  # in one step, so that no more are decoded than there are threads
             return await self._threads.heavy(lambda: self._reply(source, *read()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from backpropd.config.limits import Limits
 from backpropd.config.settings import Address, Listeners
 from backpropd.core.access import Access
+from backpropd.core.board import Board
 from backpropd.core.datasets import Datasets
 from backpropd.core.jobs import Jobs
 from backpropd.core.learning import Learning
@@ -26,6 +27,7 @@ class Service:
     upkeep: Upkeep
     metrics: Metrics
     threads: Threads
+    board: Board
     limits: Limits
     listeners: Listeners
     grpc_address: Address | None = None  # known once it is bound, since port 0 takes any

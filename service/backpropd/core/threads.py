@@ -12,9 +12,11 @@ from typing import ParamSpec, TypeVar
 from backprop.errors import DeadlineExceeded
 from backpropd.config.limits import MIB
 from backpropd.config.pace import watcher
+from backpropd.core.board import Board, SharedSemaphore
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_Lane = asyncio.Semaphore | SharedSemaphore
 
 # An input is large once it is known to unpack to more than this, or has taken longer.
 _SMALL_BYTES, _SMALL_SECONDS = 16 * MIB, 2
@@ -52,13 +54,11 @@ class Pool:
 class Turns:
     """Runs the steps of one input's work: among small inputs, until it proves to be a large one."""
 
-    def __init__(
-        self, pool: Pool, small: asyncio.Semaphore, large: asyncio.Semaphore, size_bytes: int
-    ) -> None:
+    def __init__(self, pool: Pool, small: _Lane, large: _Lane, size_bytes: int) -> None:
         self._pool, self._small, self._large = pool, small, large
         self._loop = asyncio.get_running_loop()
         self._is_large = size_bytes > _SMALL_BYTES
-        self._held: asyncio.Semaphore | None = None
+        self._held: _Lane | None = None
         self._changing: asyncio.Task[None] | None = None
         self._caller = _Caller()
         self._step_began = 0.0
@@ -86,7 +86,7 @@ class Turns:
             self._held.release()
             self._held = None
 
-    async def _take(self, lane: asyncio.Semaphore) -> None:
+    async def _take(self, lane: _Lane) -> None:
         await lane.acquire()
         self._held = lane
 
@@ -110,7 +110,7 @@ class Turns:
 
 
 class Threads:
-    def __init__(self, cores: int) -> None:
+    def __init__(self, cores: int, board: Board) -> None:
         self.store = Pool("store", 12)
         self.lookup = Pool("lookup", 3)  # the store calls that predictions wait for
         self.compute = Pool("compute", cores + 2)  # for what is known to be brief
@@ -118,8 +118,8 @@ class Threads:
         self.live = Pool("live", cores)
         self._inputs = Pool("input", _INPUT_THREADS)
         self._small = asyncio.Semaphore(cores + 2)
-        self._large = asyncio.Semaphore(_LARGE_INPUTS)
-        self._large_streams = asyncio.Semaphore(_LARGE_STREAMS)
+        self._large = SharedSemaphore(board, "large inputs", _LARGE_INPUTS)
+        self._large_streams = SharedSemaphore(board, "large streams", _LARGE_STREAMS)
 
     def for_input(self, size_bytes: int) -> Turns:
         """For work on a whole table or model file."""

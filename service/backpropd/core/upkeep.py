@@ -10,6 +10,7 @@ from backprop.errors import BackpropError
 from backpropd.config.faults import explain
 from backpropd.config.logs import with_cause
 from backpropd.core.metrics import Metrics
+from backpropd.core.relay import Relay
 from backpropd.core.threads import Pool, Threads
 from backpropd.store import Store
 
@@ -18,7 +19,7 @@ _CHECK_TIMEOUT_SECONDS = 5
 
 
 class Upkeep:
-    def __init__(self, store: Store, threads: Threads, metrics: Metrics) -> None:
+    def __init__(self, store: Store, threads: Threads, metrics: Metrics, relay: Relay) -> None:
         self._store = store
         self._threads = threads
         self._metrics = metrics
@@ -26,6 +27,7 @@ class Upkeep:
         self._reachable = True
         self.starting = self.draining = False
         self._full = not store.disk.has_room()
+        self.metrics_text = relay.on_main(self._metrics_text)
         metrics.ready.set_function(lambda: not self.unready)
 
     @property
@@ -68,8 +70,8 @@ class Upkeep:
             structlog.get_logger().info("disk has room again")
         self._store.check()
 
-    async def count_jobs(self) -> None:
-        """Bring the metrics up to date. Without the store there are no counts, rather than stale ones."""
+    async def _metrics_text(self) -> bytes:
+        """Without the store there are no counts of jobs, rather than stale ones."""
         census = None
         if self._reachable:
             with suppress(BackpropError, TimeoutError):
@@ -77,6 +79,7 @@ class Upkeep:
                     self._threads.store(self._store.jobs.census), _CHECK_TIMEOUT_SECONDS
                 )
         self._metrics.count_jobs(census)
+        return self._metrics.render()
 
     async def collect(self, grace_seconds: float) -> None:
         due = time.monotonic() + grace_seconds / 2

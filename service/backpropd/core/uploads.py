@@ -12,6 +12,7 @@ from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells
 from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.pace import pace
+from backpropd.core.board import Board
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.store import Store
@@ -70,11 +71,11 @@ class Upload:
 
 
 class Uploads:
-    def __init__(self, store: Store, threads: Threads, limits: Limits) -> None:
+    def __init__(self, store: Store, threads: Threads, limits: Limits, board: Board) -> None:
         self._scratch, self._disk = store.scratch, store.disk
         self._threads = threads
         self._limits = limits
-        self._held_bytes = 0
+        self._held_bytes = board.amount("bytes of uploads")
 
     @asynccontextmanager
     async def receive(self, parts: AsyncIterator[Part]) -> AsyncIterator[Upload]:
@@ -86,12 +87,12 @@ class Uploads:
             async for part in parts:
                 content = part if isinstance(part, bytes) else part.SerializeToString()
                 upload.size = size = size + len(content)
-                self._held_bytes += len(content)
+                self._held_bytes.own += len(content)
                 add = partial(
                     upload.add,
                     content,
                     is_rows=content is not part,
-                    may_stay_in_memory=self._held_bytes <= _ROWS_IN_MEMORY,
+                    may_stay_in_memory=self._held_bytes.total <= _ROWS_IN_MEMORY,
                 )
                 self._check(size)
                 if size <= _QUICK_WRITE:
@@ -102,7 +103,7 @@ class Uploads:
                 raise InvalidArgument("there is no data: the table is empty", "content")
             yield upload
         finally:
-            self._held_bytes -= size
+            self._held_bytes.own -= size
             if size <= _QUICK_WRITE:
                 shutil.rmtree(folder, ignore_errors=True)
             else:
@@ -111,6 +112,6 @@ class Uploads:
     def _check(self, size: int) -> None:
         self._limits.check("upload_bytes", size, "bytes in the upload")
         room = self._limits.scratch_bytes or _FULL_UPLOADS_AT_ONCE * self._limits.upload_bytes
-        if self._held_bytes > room:
+        if self._held_bytes.total > room:
             limit = f"{room:,} bytes, which is the limit ({flag_of('scratch_bytes')})"
             raise ResourceExhausted(f"the uploads under way hold more than {limit}; try again later")

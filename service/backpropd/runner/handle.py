@@ -36,8 +36,13 @@ class Handle:
         code = await self.process.wait()
         if self.overgrown_bytes:
             return f"it was stopped at {self.overgrown_bytes >> 20:,} MiB, as the server's memory ran out"
-        if code == -signal.SIGKILL:
-            return "it was killed (SIGKILL), which usually means that memory ran out"
-        if code < 0:
-            return f"it got signal {-code} ({signal.strsignal(-code)})"
-        return f"it exited with status {code}"
+        return cause_of(code)
+
+
+def cause_of(code: int) -> str:
+    """Of a process's death, from its return code."""
+    if code == -signal.SIGKILL:
+        return "it was killed (SIGKILL), which usually means that memory ran out"
+    if code < 0:
+        return f"it got signal {-code} ({signal.strsignal(-code)})"
+    return f"it exited with status {code}"

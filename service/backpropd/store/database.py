@@ -1,8 +1,9 @@
 """Transactions on SQLite or PostgreSQL, and bringing either to the present format."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
@@ -33,6 +34,9 @@ class Database(Protocol):
 
     def change_marker(self) -> int | None:
         """A number that changes with every commit and costs microseconds to read. PostgreSQL has none."""
+
+    def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
+        """The first row, in microseconds. None if there is none, or it cannot be had so quickly."""
 
     def shrink(self) -> None:
         """Give the space of deleted rows back to the disk."""

@@ -15,7 +15,7 @@ from backpropd.store.requests import Requests
 from backpropd.store.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import refuse_if_used
-from backpropd.store.versions import Resolved, lock_model, missing_model, publish, resolve
+from backpropd.store.versions import Resolved, lock_model, lookup_of, missing_model, publish, resolve
 
 _newest = sa.select(sa.func.max(versions.c.number)).where(versions.c.model == models.c.name).scalar_subquery()
 _MODELS = sa.select(models, _newest.label("latest")).where(models.c.version_count > 0)
@@ -38,6 +38,12 @@ class Models:
     def resolve(self, reference: str, field: str = "name") -> Resolved:
         with self._database.read() as connection:
             return resolve(connection, parse_reference(reference, field), field)
+
+    def resolve_at_once(self, reference: str) -> Resolved | None:
+        """For the event loop. None where `resolve` would fail, or would have to wait."""
+        parsed = parse_reference(reference, "model")
+        row = self._database.peek(*lookup_of(parsed))
+        return Resolved(parsed.model, *row) if row else None
 
     def load(self, version: Resolved) -> Tensors:
         """Raises DataLoss."""

@@ -1,7 +1,7 @@
 """The database of a cluster. It needs the cluster extra."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -59,6 +59,9 @@ class PostgreSQL:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
     def change_marker(self) -> None:
+        return None
+
+    def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> None:
         return None
 
     def shrink(self) -> None:

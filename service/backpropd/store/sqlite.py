@@ -5,13 +5,14 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 
 from backprop.errors import BackpropError, DataLoss, FailedPrecondition, Unavailable
 from backpropd.config.faults import disk_full
@@ -75,6 +76,12 @@ class Sqlite:
             return _pragma(self._observer, "data_version")
         except sqlite3.Error:
             return None  # the query that is then made says what is wrong
+
+    def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
+        text, constants = _compiled(query)
+        with suppress(sqlite3.Error):
+            return next(iter(self._observer.execute(text, {**constants, **values}).fetchall()), None)
+        return None
 
     def shrink(self) -> None:
         with self._translated(), closing(self._connect()) as connection:
@@ -151,6 +158,12 @@ def _connect(path: Path) -> sqlite3.Connection:
     connection.execute("PRAGMA secure_delete=FAST")  # Debian's default writes a page for each one freed
     connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES}")
     return connection
+
+
+@cache
+def _compiled(query: sa.Select[Any]) -> tuple[str, dict[str, Any]]:
+    compiled = query.compile(dialect=sqlite.dialect(paramstyle="named"))
+    return str(compiled), dict(compiled.params)
 
 
 def _pragma(connection: sqlite3.Connection, name: str) -> int:

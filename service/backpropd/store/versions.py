@@ -2,7 +2,7 @@
 
 import difflib
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -44,12 +44,18 @@ _BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
 )
 
 
-def resolve(connection: sa.Connection, reference: Reference, field: str) -> Resolved:
-    """Raises NotFound."""
+def lookup_of(reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
+    """The query for a version's number and blob, and its values."""
     model, number, alias = reference
     by_name = {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS)
     values = {"model": model, "number": number, "alias": alias or PROD}
-    if row := connection.execute(by_name if number is None else _BY_NUMBER, values).first():
+    return by_name if number is None else _BY_NUMBER, values
+
+
+def resolve(connection: sa.Connection, reference: Reference, field: str) -> Resolved:
+    """Raises NotFound."""
+    (model, number, alias), (query, values) = reference, lookup_of(reference)
+    if row := connection.execute(query, values).first():
         return Resolved(model, row.number, row.blob)
     newest = connection.execute(_BY_LATEST, values).scalar()
     if newest is None:

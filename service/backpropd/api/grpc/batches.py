@@ -28,12 +28,18 @@ def wants_readable(request: pb.PredictRequest) -> bool:
     return request.readable or bool(rows.records or rows.samples)
 
 
+def result_of(error: BackpropError) -> pb.PredictResult:
+    return pb.PredictResult(
+        code=error.code, message=status_message(error), field=error.field, remedies=error.remedies
+    )
+
+
 class BatchCall:
-    def __init__(self, service: Service, batch: pb.BatchPredictRequest) -> None:
-        if (count := len(batch.requests)) > _MOST_REQUESTS:
+    def __init__(self, service: Service, requests: Sequence[pb.PredictRequest]) -> None:
+        if (count := len(requests)) > _MOST_REQUESTS:
             raise InvalidArgument(f"a batch takes {_MOST_REQUESTS:,} requests, not {count:,}", "requests")
         self._predictions, self._limits = service.predictions, service.limits
-        self._requests = batch.requests[:]
+        self._requests = requests[:]
         self._response = pb.BatchPredictResponse()
         add = self._response.results.add
         self._results = [add() for _ in self._requests]
@@ -116,9 +122,7 @@ class BatchCall:
             self._refuse(unanswered.values(), ResourceExhausted(problem, "requests"))
 
     def _refuse(self, indexes: Iterable[int], error: BackpropError) -> None:
-        refusal = pb.PredictResult(
-            code=error.code, message=status_message(error), field=error.field, remedies=error.remedies
-        )
+        refusal = result_of(error)
         for index in indexes:
             self._results[index].CopyFrom(refusal)
 

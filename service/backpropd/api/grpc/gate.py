@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from backprop.errors import DeadlineExceeded, Unavailable
+from backpropd.api.grpc.exchanges import Exchanges
 from backpropd.api.grpc.messages import Messages
 from backpropd.api.grpc.status import status_of
 from backpropd.config.limits import flag_of
@@ -29,8 +30,14 @@ class WithToken(NamedTuple):
     handle: Callable[[Any, str], Any]
 
 
+class EachMessage(NamedTuple):
+    """A handler for every message of a two-way stream. It counts them as calls itself."""
+
+    handle: Callable[[Any], Awaitable[Message]]
+
+
 # A handler takes a request, or an async iterator of them; it returns a reply, or yields them.
-Methods = Mapping[str, tuple[Role, Callable[[Any], Any] | WithToken]]
+Methods = Mapping[str, tuple[Role, Callable[[Any], Any] | WithToken | EachMessage]]
 _Parse = Callable[[Any], Awaitable[Message]]
 
 _IDLE_SECONDS_WHILE_DRAINING = 2
@@ -39,8 +46,9 @@ _IDLE_SECONDS_WHILE_DRAINING = 2
 class Gate:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._messages = Messages(service.threads, service.limits)
-        self._streams = 0
+        self._messages = Messages(service.threads, service.limits, service.board)
+        self._streams = service.board.amount("streams")
+        self._exchanges = Exchanges(service)
         self._waiting: set[asyncio.Timeout] = set()
 
     def handlers(self, descriptor: ServiceDescriptor, methods: Methods) -> dict[str, Handler]:
@@ -56,7 +64,7 @@ class Gate:
                 timeout.reschedule(asyncio.get_running_loop().time() + _IDLE_SECONDS_WHILE_DRAINING)
 
     def _handler(
-        self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any] | WithToken
+        self, method: MethodDescriptor, role: Role, handle: Callable[[Any], Any] | WithToken | EachMessage
     ) -> Handler:
         parse = partial(self._messages.parse, GetMessageClass(method.input_type))
         is_stream = method.client_streaming or method.server_streaming
@@ -66,6 +74,9 @@ class Gate:
             began = calls.begin()
             try:
                 self._authorize(role, context)
+                if isinstance(handle, EachMessage):
+                    await self._exchanges.serve(context, partial(self._answer, role, handle, parse, context))
+                    return None
                 if isinstance(handle, WithToken):
                     message = await handle.handle(await parse(await context.read()), _token_of(context))
                 elif is_stream:
@@ -74,7 +85,8 @@ class Gate:
                     message = await handle(await parse(await context.read()))
                 reply = None if message is None else bytes(message.SerializeToString())
             except asyncio.CancelledError:
-                calls.cancelled(began)
+                if not isinstance(handle, EachMessage):
+                    calls.cancelled(began)
                 raise
             except Exception as error:
                 await context.abort(*status_of(calls.failed(began, error)))
@@ -93,6 +105,12 @@ class Gate:
         if role and self._service.upkeep.starting:
             raise still_starting()
 
+    async def _answer(
+        self, role: Role, each: EachMessage, parse: _Parse, context: Context, payload: bytes
+    ) -> bytes:
+        self._authorize(role, context)
+        return (await each.handle(await parse(payload))).SerializeToString()
+
     async def _stream(
         self,
         method: MethodDescriptor,
@@ -102,11 +120,9 @@ class Gate:
         context: Context,
     ) -> Any:
         """Returns the reply, unless there is a stream of them."""
-        is_counted = role != Role.ANYONE  # or strangers could use up the streams of those with a token
-        if is_counted:
-            self._service.limits.check("streams", self._streams + 1, "open streams")
-            self._streams += 1
-        try:
+        # Strangers' are not counted, or they could use up the streams of those with a token.
+        with self._streams.one_more() if role else nullcontext(0) as count:
+            self._service.limits.check("streams", count, "open streams")
             if method.client_streaming:
                 request: Any = self._requests(parse, role, context, whole=not method.server_streaming)
             else:
@@ -118,9 +134,6 @@ class Gate:
                     self._authorize(role, context)  # a revoked token ends its streams too
                     await self._wait_for_caller(context.write(reply.SerializeToString()))
             return None
-        finally:
-            if is_counted:
-                self._streams -= 1
 
     async def _requests(
         self, parse: _Parse, role: Role, context: Context, *, whole: bool

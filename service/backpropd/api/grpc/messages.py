@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
 from backpropd.config.pace import pace
+from backpropd.core.board import Board
 from backpropd.core.decoding import SCANNED_BYTES, VALUES_PER_CONTAINER, most_values, too_many_values
 from backpropd.core.threads import Threads
 
@@ -25,11 +26,10 @@ _CONTINUED = bytes(range(128, 256))  # every byte of a varint but its last
 
 
 class Messages:
-    def __init__(self, threads: Threads, limits: Limits) -> None:
+    def __init__(self, threads: Threads, limits: Limits, board: Board) -> None:
         self._threads, self._limits = threads, limits
-        self._held: dict[
-            object, int
-        ] = {}  # for each call that has had a large message, its latest one's size
+        self._held_bytes = board.amount("bytes of large messages")
+        self._held: dict[object, int] = {}  # by call, the size of its latest large message
 
     async def parse(self, kind: type[Message], payload: Any) -> Message:
         if payload is grpc.aio.EOF:
@@ -46,11 +46,16 @@ class Messages:
     def _hold(self, size: int) -> None:
         call = asyncio.current_task()
         if call and call not in self._held:
-            call.add_done_callback(self._held.pop)
-        self._held[call] = 0
-        if sum(self._held.values()) + size > FULL_MESSAGES_AT_ONCE * self._limits.message_bytes:
-            raise too_much_under_way()
+            call.add_done_callback(self._let_go)
+        self._held_bytes.own += size - self._held.get(call, 0)
         self._held[call] = size
+        if self._held_bytes.total > FULL_MESSAGES_AT_ONCE * self._limits.message_bytes:
+            self._held_bytes.own -= size
+            self._held[call] = 0
+            raise too_much_under_way()
+
+    def _let_go(self, call: object) -> None:
+        self._held_bytes.own -= self._held.pop(call)
 
     def _parse_large(self, kind: type[Message], payload: bytes) -> Message:
         if not _holds_at_most(most_values(self._limits), kind, payload):

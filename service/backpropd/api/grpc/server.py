@@ -7,12 +7,12 @@ from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection
 
-from backprop.errors import FailedPrecondition
 from backpropd.api.grpc.gate import Gate, Handler, Methods
 from backpropd.api.grpc.learning import learning_methods
 from backpropd.api.grpc.predictions import prediction_methods
 from backpropd.api.grpc.resources import dataset_methods, job_methods, model_methods
 from backpropd.api.grpc.standard import health_methods, reflection_methods
+from backpropd.api.ports import cannot_listen
 from backpropd.config.certificates import Certificates
 from backpropd.config.settings import Address, is_loopback
 from backpropd.core.service import Service
@@ -53,7 +53,7 @@ class GrpcListener:
         self._gate = Gate(service)
         self._server = grpc.aio.server(
             options=[
-                ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+                ("grpc.so_reuseport", int(service.board.rows > 1)),
                 ("grpc.max_receive_message_length", service.limits.message_bytes),
                 # Notice callers that vanish, and let those who stay check on us.
                 ("grpc.keepalive_time_ms", 60_000),
@@ -81,9 +81,7 @@ class GrpcListener:
             else:
                 port = self._server.add_insecure_port(str(address))
         except RuntimeError:
-            raise FailedPrecondition(
-                f"cannot listen on {address}; is it in use? Give another --listen"
-            ) from None
+            raise cannot_listen(address, "--listen") from None
         self.address = Address(address.host, port)
 
     async def start(self) -> None:

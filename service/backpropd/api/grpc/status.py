@@ -8,7 +8,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 from backprop.errors import BackpropError
 from backpropd.config.faults import advice
-from backpropd.core.calls import STATUS_BY_CODE
+from backpropd.core.metrics import STATUS_BY_CODE
 
 _TRAILER_BYTES = 7600
 _LONGEST_CAUSE, _LONGEST_ADVICE = 1800, 500  # once escaped; the details repeat both

@@ -21,22 +21,16 @@ class Body:
 
     def __init__(self, content: bytes, encoding: str, limits: Limits) -> None:
         self._content, self._encoding, self._limits = content, encoding, limits
-
-    @property
-    def is_packed(self) -> bool:
-        return self._encoding != "identity"
-
-    @property
-    def size(self) -> int:
-        """Once unpacked, at most."""
-        return max(self._limits.message_bytes, BRIEF_BYTES + 1) if self.is_packed else len(self._content)
+        self.is_packed = encoding != "identity"
+        # Once unpacked, at most.
+        self.size = max(limits.message_bytes, BRIEF_BYTES + 1) if self.is_packed else len(content)
 
     def read(self) -> bytes:
         return self._unpacked(self._limits.message_bytes) if self.is_packed else self._content
 
     def unpack_if_small(self) -> None:
         if len(content := self._unpacked(BRIEF_BYTES)) <= BRIEF_BYTES:
-            self._content, self._encoding = content, "identity"
+            self._content, self.is_packed, self.size = content, False, len(content)
 
     def _unpacked(self, most_bytes: int) -> bytes:
         """Stops one byte past the most."""

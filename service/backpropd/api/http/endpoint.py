@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
-from backpropd.api.http.connections import connection_of
+from backpropd.api.http.connections import SMALL_BODY, connection_of
 from backpropd.config.faults import advised
 from backpropd.config.limits import Limits
 from backpropd.config.settings import is_loopback
@@ -21,8 +21,6 @@ from backpropd.core.calls import Calls, still_starting
 from backpropd.core.service import Service
 
 Handler = Callable[[Request], Awaitable[Response]]
-
-_SMALL_BODY = 2**16
 
 
 class JsonResponse(Response):
@@ -58,6 +56,9 @@ def header(request: Request, name: bytes, default: str = "") -> str:
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
+    if (whole := connection_of(request).whole_body()) is not None:
+        limits.check("message_bytes", len(whole), "bytes in the request")
+        return whole
     if (declared := header(request, b"content-length")).isdecimal():
         limits.check("message_bytes", int(declared), "bytes in the request")
     chunks, size, has_more = [], 0, True
@@ -69,8 +70,8 @@ async def read_body(request: Request, limits: Limits) -> bytes:
         size, has_more = size + len(chunks[-1]), message["more_body"]
         if not declared:
             limits.check("message_bytes", size, "bytes in the request")
-        if size > _SMALL_BODY:
-            connection_of(request).hold(size, limits)
+        if size > SMALL_BODY:
+            connection_of(request).hold(size)
     return b"".join(chunks)
 
 
@@ -117,8 +118,12 @@ class Endpoint:
             response = self.refusal(request, self._calls.failed(began, error))
         finally:
             connection.call = None
+        is_plain = (
+            type(response) is JsonResponse and response.status_code == 200 and scope["method"] == "POST"
+        )
         response.raw_headers.append((b"x-content-type-options", b"nosniff"))
-        await response(scope, receive, send)
+        if not (is_plain and connection.reply_at_once(response.raw_headers, response.body)):
+            await response(scope, receive, send)
 
     def check_connection(self, request: Request) -> None:
         if connection_of(request).is_uncertified:

@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from backprop.errors import Unavailable
 from backpropd.api.http.endpoint import Endpoint, Probe
 from backpropd.core.access import Role
 from backpropd.core.service import Service
@@ -19,8 +20,9 @@ def operation_routes(service: Service) -> list[Route]:
         return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
 
     async def metrics(_: Request) -> Response:
-        await service.upkeep.count_jobs()
-        return Response(service.metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        if (text := await service.upkeep.metrics_text()) is None:
+            raise Unavailable("the server's main process does not answer")
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return [
         Route("/healthz", Probe(service, "healthz", alive), methods=["GET"]),

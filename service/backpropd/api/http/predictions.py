@@ -1,6 +1,5 @@
 """Plain JSON: records in, labels and probabilities out. `openapi.json` describes it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
-from backprop.wire import Cells
 from backpropd.api.http.bodies import receive_body, to_json
 from backpropd.api.http.endpoint import Endpoint, JsonResponse, remedies_as_json
 from backpropd.api.http.records import cells_from, unwrapped
 from backpropd.core.access import Role
 from backpropd.core.answers import ASK_NAMES, PLAIN, Answer, Asks, checked_asks
 from backpropd.core.decoding import parse_json
+from backpropd.core.predictions import Question
 from backpropd.core.service import Service
 
 
@@ -28,7 +27,7 @@ def prediction_routes(service: Service) -> list[Route]:
         body = await receive_body(request, service)
         source = await predictions.load(request.path_params["reference"])
 
-        def read() -> tuple[Cells, Callable[[Answer], bytes], Asks]:
+        def read() -> "Question[bytes]":
             signature = source.model.signature
             rows, members = unwrapped(parse_json(body.read(), service.limits), signature)
             return cells_from(rows, signature), _reply, _asks(request, members)

@@ -56,7 +56,7 @@ def inference_services(service: Service) -> dict[str, Methods]:
         is_one_block = len(inputs) == len(raw) == 1 and inputs[0].datatype != "BYTES"
         service.limits.check("columns", len(inputs), "inputs")
 
-        def read() -> Inference[oip.ModelInferResponse]:
+        def read() -> "Inference[oip.ModelInferResponse]":
             wanted = []
             for output in request.outputs[:]:
                 check_output_parameters(output.parameters)

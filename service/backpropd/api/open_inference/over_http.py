@@ -1,10 +1,7 @@
 """The Open Inference Protocol on HTTP, with the extension that puts tensors as bytes after the JSON."""
 
-import io
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
-import numpy as np
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -31,6 +28,7 @@ from backpropd.core.service import Service
 T = TypeVar("T")
 
 _JSON_LENGTH = "inference-header-content-length"
+_JSON_LENGTH_KEY = _JSON_LENGTH.encode()
 _SHORT_HEADER = 2**12
 _KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole number", bool: "true or false"}
 
@@ -57,7 +55,8 @@ def inference_routes(service: Service) -> list[Route]:
 
     async def infer(request: Request) -> Response:
         body = await receive_body(request, service)
-        size = _text_bytes(request, body, service.limits)
+        if (size := body.size) > 16 * _SHORT_HEADER and not body.is_packed:
+            size = _text_bytes(request, body, service.limits)
         return await protocol.infer(
             *_model(request), size, lambda: _read(request, body.read(), service.limits)
         )
@@ -79,17 +78,16 @@ def inference_routes(service: Service) -> list[Route]:
 
 
 def _model(request: Request) -> tuple[str, str]:
-    return request.path_params["name"], request.path_params.get("version", "")
+    path = request.scope["path_params"]
+    return path["name"], path.get("version", "")
 
 
 def _text_bytes(request: Request, body: Body, limits: Limits) -> int:
     """A large body is no work to decode if it is one block of numbers."""
-    if body.size > 16 * _SHORT_HEADER and not body.is_packed:
-        length = _json_length(request, body.size)
-        if length < _SHORT_HEADER:
-            inputs = _member(parse_json(body.read()[:length], limits), "inputs", list)
-            if len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES":
-                return length
+    if (length := _json_length(request, body.size)) < _SHORT_HEADER:
+        inputs = _member(parse_json(body.read()[:length], limits), "inputs", list)
+        if len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES":
+            return length
     return body.size
 
 
@@ -99,14 +97,16 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
     inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
     limits.check("columns", len(inputs), "inputs")
     general = _member(asked, "parameters", dict, {})
-    all_binary = _member(general, "binary_data_output", bool, False)
+    all_binary = bool(general) and _member(general, "binary_data_output", bool, False)
     binary = {}
     for output in _member(asked, "outputs", list, []):
-        parameters = _member(output, "parameters", dict, {})
-        check_output_parameters(parameters)
-        binary[_member(output, "name", str)] = _member(parameters, "binary_data", bool, all_binary)
+        is_binary = all_binary
+        if parameters := _member(output, "parameters", dict, {}):
+            check_output_parameters(parameters)
+            is_binary = _member(parameters, "binary_data", bool, all_binary)
+        binary[_member(output, "name", str)] = is_binary
     return Inference(
-        list(_arrays(inputs, body, length)),
+        _arrays(inputs, body, length),
         list(binary),
         checked_asks(*map(general.get, ASK_NAMES)) if general else PLAIN,
         lambda reply: _response(reply, request_id, binary, all_binary),
@@ -116,14 +116,15 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
 def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
     if not isinstance(parent, dict):
         raise InvalidArgument(f"expected an object, with {key!r} in it", key)
-    value = default if parent.get(key) is None else parent[key]
-    if type(value) is not kind:
-        raise InvalidArgument(f"{key!r} must be {'given, as ' * (value is None)}{_KINDS[kind]}", key)
-    return value
+    if type(value := parent.get(key)) is kind:
+        return value
+    if value is None and default is not None:
+        return default
+    raise InvalidArgument(f"{key!r} must be {'given, as ' * (value is None)}{_KINDS[kind]}", key)
 
 
 def _json_length(request: Request, size: int) -> int:
-    if not (declared := header(request, _JSON_LENGTH.encode())):
+    if not (declared := header(request, _JSON_LENGTH_KEY)):
         return size
     if not (declared.isdecimal() and len(declared) < 20 and int(declared) <= size):
         raise InvalidArgument(
@@ -132,35 +133,33 @@ def _json_length(request: Request, size: int) -> int:
     return int(declared)
 
 
-def _arrays(inputs: list[Any], body: bytes, json_length: int) -> Iterator[tuple[str, Array]]:
-    blocks = io.BytesIO(body)
-    blocks.seek(json_length)
+def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str, Array]]:
+    arrays, end = [], json_length
     for tensor in inputs:
         name, datatype = _member(tensor, "name", str), _member(tensor, "datatype", str)
         tensors.check_datatype(name, datatype)
         shape = _member(tensor, "shape", list)
-        if not all(type(length) is int for length in shape):
+        if not {int}.issuperset(map(type, shape)):
             raise tensors.fault(name, "must have a shape of whole numbers")
-        size = _member(_member(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
+        parameters = _member(tensor, "parameters", dict, {})
+        size = _member(parameters, "binary_data_size", int, -1) if parameters else -1
         if size < 0 or "data" in tensor:
             elements = from_json(_member(tensor, "data", list))
             if elements.ndim > 1 and elements.shape[0] != next(iter(shape), 1):
                 raise tensors.fault(name, f"has {len(elements):,} nested rows, but shape {shape[:9]}")
-        elif size > len(body) - blocks.tell():
-            raise tensors.fault(name, f"has {size:,} bytes, but only {len(body) - blocks.tell():,} follow")
+        elif size > len(body) - end:
+            raise tensors.fault(name, f"has {size:,} bytes, but only {len(body) - end:,} follow")
         else:
-            elements = tensors.from_raw(name, datatype, blocks.read(size))
-        yield name, tensors.shaped(name, elements, shape)
-    if blocks.tell() < len(body):
-        raise InvalidArgument(
-            f"the body has {len(body) - blocks.tell():,} bytes that no input claims", "inputs"
-        )
+            elements = tensors.from_raw(name, datatype, body[end : (end := end + size)])
+        arrays.append((name, tensors.shaped(name, elements, shape)))
+    if end < len(body):
+        raise InvalidArgument(f"the body has {len(body) - end:,} bytes that no input claims", "inputs")
+    return arrays
 
 
 def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary: bool) -> Response:
     outputs, blocks = [], []
-    for name, values, about in reply.outputs:
-        parameters: dict[str, Any] = dict(about)
+    for name, values, parameters in reply.outputs:
         output: dict[str, Any] = {
             "name": name,
             "datatype": tensors.DATATYPES[values.dtype],
@@ -168,13 +167,21 @@ def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary
         }
         if binary.get(name, all_binary):
             blocks.append(tensors.to_raw(values))
-            parameters["binary_data_size"] = len(blocks[-1])
+            parameters = {**parameters, "binary_data_size": len(blocks[-1])}
         else:
-            output["data"] = np.ravel(values)
-        outputs.append(output | {"parameters": parameters} if parameters else output)
-    content = {"model_name": reply.model_name, "model_version": reply.model_version, "id": request_id}
-    findings = {"parameters": {"findings": reply.findings}} if reply.findings else {}
-    text = to_json({**content, **findings, "outputs": outputs})
+            output["data"] = values.ravel()
+        if parameters:
+            output["parameters"] = parameters
+        outputs.append(output)
+    content: dict[str, Any] = {
+        "model_name": reply.model_name,
+        "model_version": reply.model_version,
+        "id": request_id,
+    }
+    if reply.findings:
+        content["parameters"] = {"findings": reply.findings}
+    content["outputs"] = outputs
+    text = to_json(content)
     if not blocks:
         return JsonResponse(text)
     return Response(

@@ -1,7 +1,7 @@
 """What the protocol's calls mean for a model of columns and labels."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ from backpropd.api.open_inference.datatypes import DATATYPES, fault
 from backpropd.api.values import as_column, by_position
 from backpropd.config.faults import advice
 from backpropd.core.answers import Answer, Asks
-from backpropd.core.predictions import Predictions
+from backpropd.core.predictions import Predictions, Question
 from backpropd.model.signature import MATRIX, matrix_columns
 from backpropd.tables.frame import has_codes, has_numbers, has_texts
 
@@ -29,7 +29,7 @@ _FEW_ROWS = 16  # are quicker read row by row
 class Output(NamedTuple):
     name: str
     values: Array
-    parameters: Mapping[str, str] = {}  # each as JSON
+    parameters: Mapping[str, Any] = {}  # each a text of JSON
 
 
 class Inference(NamedTuple, Generic[T]):
@@ -94,7 +94,7 @@ class OpenInference:
         """`read` decodes the request, which holds about so much text."""
         source = await self._predictions.load(_reference(name, version))
 
-        def question() -> tuple[Cells, Callable[[Answer], T], Asks]:
+        def question() -> "Question[T]":  # quoted, or each call would build the type
             inputs, wanted, asks, write = read()
             return _cells(source.model.signature, inputs), lambda answer: write(_reply(answer, wanted)), asks
 
@@ -150,35 +150,49 @@ def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]
 
 
 def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
-    offered = {
-        output.name: output for index in range(len(answer.outputs)) for output in _outputs(answer, index)
-    }
-    for name in wanted:
-        if name not in offered:
-            known = ", ".join(map(repr, offered))[:500]
-            raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
-    outputs = [offered[name] for name in dict.fromkeys(wanted)] if wanted else list(offered.values())
+    outputs = _outputs(answer, wanted)
+    if wanted and not (len(wanted) == len(outputs) == 1 and outputs[0].name == wanted[0]):
+        offered = {output.name: output for output in outputs}
+        for name in wanted:
+            if name not in offered:
+                known = ", ".join(repr(output.name) for output in _outputs(answer, ()))[:500]
+                raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
+        outputs = [offered[name] for name in dict.fromkeys(wanted)]
     model, _, number = answer.source.version.partition("@")
     return Reply(model, number, outputs, "\n".join(map(_line, answer.findings)))
 
 
-def _outputs(answer: Answer, index: int) -> Iterator[Output]:
-    target, rule, about = answer.source.targets[index], answer.rules[index], {}
+def _outputs(answer: Answer, wanted: Sequence[str]) -> list[Output]:
+    """Those that are wanted, and perhaps others."""
+    outputs = []
+    for index, target in enumerate(answer.source.targets):
+        if not wanted or target.prediction in wanted:
+            outputs.append(Output(target.prediction, answer.values(index), _about_labels(answer, index)))
+        if len(target.labels):
+            outputs.append(
+                Output(target.probabilities, answer.outputs[index], {"classes": target.classes_json})
+            )
+        suffix = target.prediction.removeprefix("prediction")
+        if answer.intervals:
+            lower, upper = answer.intervals[index]
+            outputs += [Output(f"lower{suffix}", lower), Output(f"upper{suffix}", upper)]
+        if answer.reasons:
+            base, contributions = answer.reasons[index]
+            columns = orjson.dumps([field.name for field in answer.source.model.signature.inputs]).decode()
+            outputs += [
+                Output(f"base{suffix}", base),
+                Output(f"contributions{suffix}", contributions, {"columns": columns}),
+            ]
+    return outputs
+
+
+def _about_labels(answer: Answer, index: int) -> dict[str, str]:
+    rule, about = answer.rules[index], {}
     if rule.positive is not None and (answer.reasons or rule.threshold is not None):
-        about["positive"] = orjson.dumps(target.labels.tolist()[rule.positive]).decode()
+        about["positive"] = orjson.dumps(answer.source.targets[index].labels.tolist()[rule.positive]).decode()
     if rule.threshold is not None:
         about["threshold"] = repr(float(rule.threshold))
-    yield Output(target.prediction, answer.values(index), about)
-    if len(target.labels):
-        yield Output(target.probabilities, answer.outputs[index], {"classes": target.classes_json})
-    suffix = target.prediction.removeprefix("prediction")
-    if answer.intervals:
-        yield Output(f"lower{suffix}", answer.intervals[index][0])
-        yield Output(f"upper{suffix}", answer.intervals[index][1])
-    if answer.reasons:
-        columns = orjson.dumps([field.name for field in answer.source.model.signature.inputs]).decode()
-        yield Output(f"base{suffix}", answer.reasons[index][0])
-        yield Output(f"contributions{suffix}", answer.reasons[index][1], {"columns": columns})
+    return about
 
 
 def _line(finding: pb.Finding) -> str:
