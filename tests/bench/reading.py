@@ -4,14 +4,12 @@ python -m tests.bench.reading [MEGABYTES] [--style plain|european] [--rounds N]
 """
 
 import argparse
-import multiprocessing
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-import backprop
 from tests.harness import Server
 
 PARSE_ALONE = """
@@ -64,18 +61,6 @@ def write_table(path, size, separator, decimal):
     return first
 
 
-def latencies(address, stop):
-    """Milliseconds for single rows, 200 a second, from a process of its own."""
-    row, times = np.zeros((1, 8), np.float32), []
-    with backprop.Client(address) as bp:
-        bp.predict("bench", row)
-        while not stop.wait(0.005):
-            start = time.perf_counter()
-            bp.predict("bench", row)
-            times.append(1000 * (time.perf_counter() - start))
-    return times
-
-
 def peak_memory(process, stop, peaks):
     while not stop.wait(0.02):
         peaks.append(process.memory_info().rss)
@@ -87,26 +72,14 @@ def main():
     parser.add_argument("--style", choices=STYLES, default="plain")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    spawn = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as folder,
         Server(folder, workers=1) as server,
         server.client() as bp,
-        spawn.Manager() as manager,
-        ProcessPoolExecutor(1, spawn) as caller,
     ):
         path, process = Path(folder, "table.csv"), psutil.Process(server.process.pid)
         rows = write_table(path, arguments.megabytes * 10**6, *STYLES[arguments.style])
         size = path.stat().st_size
-        inputs = np.random.default_rng(0).random((100, 8))
-        bp.train(inputs, inputs.sum(axis=1), model="bench", preset="plain", epochs=1).wait()
-
-        def predicting(work):
-            stop = manager.Event()
-            calls = caller.submit(latencies, server.address, stop)
-            work()
-            stop.set()
-            return calls.result()
 
         def upload():
             start, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
@@ -124,7 +97,6 @@ def main():
             alone.append([float(word) for word in subprocess.check_output(command).split()])
             ours.append(upload())
         stop.set()
-        idle, busy = predicting(lambda: time.sleep(4)), predicting(upload)
 
     print(f"{size / 1e6:,.0f} MB, {rows:,} rows, {arguments.style}; medians of {arguments.rounds} rounds")
     for index, clock in enumerate(("elapsed", "CPU")):
@@ -132,9 +104,6 @@ def main():
         print(f"{clock}: pyarrow alone {theirs:.2f} s, upload to ready {mine:.2f} s ({mine / theirs:.2f}x)")
     print(f"server's peak memory: {max(peaks) / 1e6:,.0f} MB ({max(peaks) / size:.2f}x the file)", end="")
     print(f", from {peaks[0] / 1e6:,.0f} MB")
-    for name, times in (("idle", idle), ("during an upload", busy)):
-        median, slow, slowest = np.percentile(times, [50, 99, 100])
-        print(f"prediction, {name}: median {median:.2f} ms, 99% {slow:.2f} ms, slowest {slowest:.0f} ms")
 
 
 if __name__ == "__main__":

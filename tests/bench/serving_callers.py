@@ -48,20 +48,28 @@ async def over_sdk(server, rows, model=MODEL):
         yield call
 
 
-def over_http(server, rows):
+def inference_body(server, rows):
     tensor = {"name": "input", "datatype": "FP32", "shape": rows.shape, "data": rows.ravel()}
-    content = {"inputs": [tensor], "outputs": [{"name": server.output}]}
-    return _posting(server, f"/v2/models/{MODEL}/infer", content, lambda reply: reply["outputs"][0]["data"])
+    return _json({"inputs": [tensor], "outputs": [{"name": server.output}]})
+
+
+def over_http(server, rows):
+    body = inference_body(server, rows)
+    return _posting(server, f"/v2/models/{MODEL}/infer", body, lambda reply: reply["outputs"][0]["data"])
 
 
 def over_json(server, rows, model=MODEL):
     path = f"/v1/models/{model}/predict"
-    return _posting(server, path, {"records": rows}, lambda reply: reply["probabilities"])
+    return _posting(server, path, _json({"records": rows}), lambda reply: reply["probabilities"])
+
+
+def _json(content):
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @asynccontextmanager
-async def _posting(server, path, content, pick):
-    host, body = server.http_url.partition("://")[2], orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+async def _posting(server, path, body, pick):
+    host = server.http_url.partition("://")[2]
     headers = f"Host: {host}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     request = f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
     reader, writer = await asyncio.open_connection(*host.split(":"))
