@@ -76,8 +76,6 @@ class JobRunner:
             self._supervisor.started(job.attempt, time.time() - job.create_time.ToMicroseconds() / 1e6)
             structlog.get_logger().info("job started")
 
-        if fallback := fallback_findings(job):
-            attempt.note(fallback, None)
         if attempt.row.parent:
             self._searches.run_bracket(attempt, started)
         elif is_search(job.spec):
@@ -102,6 +100,8 @@ class JobRunner:
             source=Model.from_tensors(source) if source else None,
             checkpoint=checkpoint,
         )
+        if fallback := fallback_findings(job):
+            attempt.note(fallback, None)
         if job.attempt > 1:
             messages = [
                 f"Checkpoint {name} was damaged, so the job resumed from before it." for name in damaged

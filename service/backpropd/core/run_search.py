@@ -48,6 +48,8 @@ class SearchRunner:
 
     def _run_trials(self, attempt: Attempt, own: BracketAttempt, number: int) -> None:
         checkpoint, _ = attempt.last_checkpoint() if attempt.job.attempt > 1 else (None, [])
+        if fallback := training.fallback_findings(own.search):
+            own.note(fallback)
         bracket = self._open(own.search).bracket(number, own.recorded(), checkpoint)
         slices = Slices(attempt, bracket, self._supervisor, self._checkpoint_seconds)
         owed_seconds = _OWED_TO_DEFAULT * self._budget(own) if number == 0 else 0

@@ -57,6 +57,12 @@ class BracketAttempt:
             if self._is_running:
                 brackets.top_up(connection, self._row, exists)
 
+    def note(self, findings: Sequence[pb.Finding]) -> None:
+        """Adds them to the search's, unless another bracket has."""
+        with self._writing() as connection:
+            self.search.findings.extend([found for found in findings if found not in self.search.findings])
+            job_rows.save(connection, self.search)
+
     def recorded(self) -> list[pb.Trial]:
         """What earlier attempts got done."""
         assert self.number is not None
