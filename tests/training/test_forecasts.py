@@ -47,6 +47,15 @@ def test_falling_amounts_are_never_forecast_below_zero():
     assert answers.min() >= 0 and answers[-1] < answers[0] < 25
 
 
+@pytest.mark.parametrize("mark", [1, 100])
+def test_a_rising_series_goes_on_past_a_round_number_but_a_score_does_not(mark):
+    days, later = np.arange(800), Table(date=dates(np.arange(1000, 1100)))
+    rising = 0.4 + 0.58 * days / 800
+    for values, passes in ((rising, True), (np.where(days % 9, rising, 1), False)):
+        model = Table(date=dates(days), y=mark * values).fit(task=pb.TASK_REGRESSION, **QUICK).model
+        assert (later.predict(model)[0].max() > mark) == passes
+
+
 def test_rows_inside_the_period_get_the_answers_of_a_model_without_a_forecast():
     table = sales(np.arange(500))
     dated, random = table.fit(**QUICK), table.fit(split=pb.SPLIT_RANDOM, **QUICK)

@@ -187,7 +187,8 @@ class _Teacher:
         if prior is None:
             prior = type(inside.head).learn(self._examples.only(rows, inside.spec)).prior
         joined = replace(inside.parts or Parts(), forecasters=parts, horizon=horizon)
-        return replace(inside, head=replace(inside.head, prior=prior), parts=joined)
+        head = inside.head.for_forecasts(self._examples.truths_of(rows), times <= np.median(times))
+        return replace(inside, head=replace(head, prior=prior), parts=joined)
 
     def _spec_for(self, recipe: Recipe, rows: int, weight: float) -> pb.TrainingSpec:
         spec = self._spec

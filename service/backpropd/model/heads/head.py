@@ -70,6 +70,10 @@ class Head(ABC):
         """The head for further training on these rows. Raises InvalidArgument if it cannot answer them."""
         return self
 
+    def for_forecasts(self, truths: Sequence[Array], is_early: Array) -> Self:
+        """The head for rows that are later than these."""
+        return self
+
     def levelled(
         self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
     ) -> Self:

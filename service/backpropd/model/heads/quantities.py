@@ -1,6 +1,7 @@
 """A regression: one output for each target, scaled for training and answered in the user's units."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -95,6 +96,16 @@ class Quantities(Head):
                 own[0] = 0 if used.min() >= 0 else -np.inf
             if used.max() > own[1]:
                 own[1] = np.inf
+        return replace(self, limits=limits)
+
+    def for_forecasts(self, truths: Sequence[Array], is_early: Array) -> Self:
+        """A series that was still setting records has only come near a full mark on its way past it."""
+        if self.limits is None:
+            return self
+        limits = self.limits.copy()
+        for own, values in zip(limits, truths, strict=True):
+            if values[is_early].max() < values.max() and own[1] < np.inf:
+                own[:] = 0, np.inf
         return replace(self, limits=limits)
 
     def bounds(self, target: int) -> tuple[float, float]:
