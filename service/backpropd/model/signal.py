@@ -6,18 +6,18 @@ import numpy as np
 
 from backprop.wire import Array
 
-_MOST_SIGNALS = 8
+MOST_SIGNALS = 8
 
 
 def signal_of(targets: Sequence[Array], weights: Array) -> Array:
     """A few columns of like scale that tell the targets apart: values, or whether a row is of a class."""
     columns: list[Array] = []
-    for values in targets[:_MOST_SIGNALS]:
+    for values in targets[:MOST_SIGNALS]:
         if values.dtype.kind == "f":
             shrunk = values / (abs(values).max(initial=0) or 1)
             spread = np.average((shrunk - np.average(shrunk, weights=weights)) ** 2, weights=weights)
             columns.append(shrunk / (np.sqrt(spread) or 1))
         else:
-            groups = values % _MOST_SIGNALS
+            groups = values % MOST_SIGNALS
             columns += [groups == group for group in range(int(groups.max() < 2), max(2, groups.max() + 1))]
     return np.column_stack(columns).astype(np.float64)

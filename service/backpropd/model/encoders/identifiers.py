@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
-_MOST, _GLANCE = 8, 32
+MOST, _GLANCE = 8, 32
 _LEAST_IN_FORECAST = 0.05  # of the variance: no early stop keeps a forecaster from memorising a weak one
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
@@ -71,7 +71,7 @@ class Identifiers(Encoder):
                 and (told := _told(study, values, bins, least)) > _SIGNIFICANT
             ):
                 found.append((-told, column, distinct))
-        if not (chosen := sorted(found)[:_MOST]):
+        if not (chosen := sorted(found)[:MOST]):
             return {}
         return {
             _COLUMNS: np.array([(column, len(distinct)) for _, column, distinct in chosen], np.int64),

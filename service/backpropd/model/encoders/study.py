@@ -11,14 +11,14 @@ from backpropd.model.signal import signal_of
 from backpropd.model.training_rows import TrainingRows
 
 FOLDS = 10
-_MOST_ROWS, _MOST_CELLS = 2**18, 2**23
+MOST_ROWS, _MOST_CELLS = 2**18, 2**23
 _PRIOR_ROWS = 2  # a mean over few rows is drawn to the whole table's, as if by so many more
 
 
 class Study:
     def __init__(self, rows: TrainingRows, fields: Sequence[pb.Field]) -> None:
         used, random = np.flatnonzero(rows.weights > 0), np.random.default_rng(0)
-        most = min(_MOST_ROWS, _MOST_CELLS // max(1, len(rows.signature.inputs)))
+        most = min(MOST_ROWS, _MOST_CELLS // max(1, len(rows.signature.inputs)))
         if len(used) > most:
             used = np.sort(random.choice(used, most, replace=False))
         self.rows, self.frame = used, gather(rows.frame, fields, used)

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 
 _PREFIX = "inputs.tallies."
-_FEWEST_LEVELS = 16
-_MOST_COLUMNS, _MOST_CHANNELS = 4, 24
+FEWEST_LEVELS = 16
+_MOST_COLUMNS, MOST_CHANNELS = 4, 24
 _SIGNIFICANT = 15  # a χ² for each statistic
 _MOST_KEYS = 2**56
 
@@ -51,7 +51,7 @@ class Tallies(Encoder):
         self._tensors = {_PREFIX + n: array(tensors, _PREFIX + n, *kind).copy() for n, kind in kinds.items()}
         members, self._sizes, keys, values = self._tensors.values()
         require(len(members) and members.shape[1] == len(self._sizes) == len(self._sources.names), _PREFIX)
-        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MOST_CHANNELS, _PREFIX)
+        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= MOST_CHANNELS, _PREFIX)
         require(all(math.prod(self._sizes[own].tolist()) < _MOST_KEYS for own in members), _PREFIX)
         require(values.size and len(keys) == len(values) and (keys[1:] > keys[:-1]).all(), _PREFIX)
         self._steps, self._table = _steps(members, self._sizes), _Table(keys, values)
@@ -66,7 +66,7 @@ class Tallies(Encoder):
         ):  # a forecaster's would be of past periods
             return {}
         sources = _Sources(rows.signature.inputs, dict(rows.learnt))
-        if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
+        if sources.sizes.max(initial=0) < FEWEST_LEVELS:
             return {}
         study = Study(rows, sources.fields)
         digits = sources.codes(study.frame).astype(np.int64) - UNSEEN
@@ -172,7 +172,7 @@ def _choose(study: Study, digits: Array, sizes: Array) -> Array:
         keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
         return Predictors(study.from_other_folds(keys, study.signal).astype(np.float32), study.weights)
 
-    large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
+    large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= FEWEST_LEVELS]
     large = sorted(large, key=lambda column: -tallied([column]).gain(study.signal))[:_MOST_COLUMNS]
     candidates = {
         columns: tallied(columns)
@@ -182,7 +182,7 @@ def _choose(study: Study, digits: Array, sizes: Array) -> Array:
     }
     width, left, chosen = 1 + study.signal.shape[1], study.signal, list[tuple[int, ...]]()
     taken = np.zeros((len(digits), 0))
-    while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
+    while candidates and (len(chosen) + 1) * width <= MOST_CHANNELS:
         best = max(candidates, key=lambda columns: candidates[columns].gain(left))
         taken = np.hstack([taken, candidates.pop(best).values])
         before, left = (

@@ -17,7 +17,9 @@ from backpropd.model.architecture import (
 )
 from backpropd.model.checks import read_layers, set_options
 from backpropd.model.decisions.thresholds import check_request
+from backpropd.model.encoders.counted_terms import REMEMBERED_BYTES
 from backpropd.model.encoders.cycles import CYCLES
+from backpropd.model.encoders.room import Room, learnt_room
 from backpropd.model.encoders.text import most_terms
 from backpropd.model.heads import head_for
 from backpropd.model.inputs.knots import STEP_KNOTS
@@ -93,10 +95,12 @@ def plan(
     all_rows = dataset.row_count + (validation.row_count if validation else 0)
     # A character of a stored text makes up to two terms, of eight bytes each.
     bag_bytes = min(16 * dataset.size_bytes, 2**14 * shape.texts * all_rows)
+    signals = shape.classes if shape.classes > 2 else shape.targets
+    learnt = learnt_room(spec, [columns[name] for name in needed if name in columns], rows, signals)
     return Plan(
         spec,
         findings,
-        _memory(spec, shape, network, all_rows, bag_bytes),
+        _memory(spec, shape, network, all_rows, bag_bytes, learnt),
         _useful_threads(spec, rows, network),
     )
 
@@ -230,12 +234,18 @@ def _find_all(names: Sequence[str], wanted: Sequence[str], field: str) -> list[s
     return [name if name in exact else names[find_column(names, name, field)] for name in wanted]
 
 
-def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, bag_bytes: int) -> int:
+def _memory(
+    spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, bag_bytes: int, learnt: Room
+) -> int:
     size = dtype_of(spec).itemsize
     fits = 1 + (spec.folds or MOST_TURNS) * spec.refit  # each encodes the table in its own way
     members = spec.members + (spec.folds * spec.members or max(MOST_TURNS, spec.members // 2)) * spec.refit
     row = (
-        fits * ((shape.numbers + shape.flags + shape.targets) * size + 4 * shape.categories)
+        fits
+        * (
+            (shape.numbers + learnt.numbers + shape.flags + shape.targets) * size
+            + 4 * (shape.categories + learnt.codes)
+        )
         + 8 * members
         + 32
     )
@@ -243,9 +253,8 @@ def _memory(spec: pb.TrainingSpec, shape: Shape, network: Network, rows: int, ba
     # tries wider networks, and blends several.
     copies = 60 if searching.is_search(spec) else 12
     work = 5 * min(1024 * unit_count(network), 2**24)  # outputs, deltas, targets, packing and predictions
-    return (
-        _WORKER_BYTES + rows * row + (fits + 1) * bag_bytes + members * (copies * network.size + work) * size
-    )
+    encoding = (fits + 1) * bag_bytes + min(bag_bytes, REMEMBERED_BYTES) + learnt.study_bytes
+    return _WORKER_BYTES + rows * row + encoding + members * (copies * network.size + work) * size
 
 
 def _useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:
