@@ -63,6 +63,16 @@ def test_each_metrics_interval_holds_the_true_difference_about_95_times_in_100(b
     assert truth.keys() - of_other_classes == {"precision", "recall", "f1", "average_precision"}
 
 
+def test_a_finding_says_which_version_it_is_about_unless_it_holds_for_all(bp):
+    bp.train(TABLE[INPUTS], 1e5 - TABLE["spend"].to_numpy(), model="c-upside", epochs=20).wait()
+    bp.train(TABLE[INPUTS], TABLE["spend"].to_numpy(), model="c-upside", epochs=20).wait()
+    table = TABLE[INPUTS].assign(target=TABLE["spend"], contract="Weekly")
+    wrong, right = bp.compare(["c-upside@1", "c-upside@2"], table).evaluations
+    told = {found.code: found.message for found in wrong.findings}
+    assert told["worse_than_baseline"].startswith("c-upside@1: ")
+    assert [told["unseen_category"]] == [found.message for found in right.findings]
+
+
 def test_a_few_rows_prove_nothing(bp):
     assert not any(each.better for each in bp.compare(["c-spend@1", "c-spend@2"], TABLE[:5]).differences)
 

@@ -54,12 +54,22 @@ def compare(contenders: Sequence[Contender]) -> pb.Comparison:
     widest = max(sum(map(_width, each.model.signature.targets)) for each in contenders)
     first, *others = (_scored(each, max(_MOST_KEPT // widest, 10 * _GROUPS)) for each in contenders)
     comparison, verdicts = pb.Comparison(evaluations=[each.evaluation for each in (first, *others)]), []
+    _name_versions(comparison.evaluations)
     for other in others:
         differences = _differences(first, other)
         comparison.differences.extend(differences)
         verdicts.append(_verdict(first.evaluation, other.evaluation, differences))
     comparison.verdict = "\n".join(verdicts)
     return comparison
+
+
+def _name_versions(evaluations: Sequence[pb.Evaluation]) -> None:
+    """Findings are shown together, so one that does not hold for all says whose it is."""
+    shared = set.intersection(*({found.message for found in each.findings} for each in evaluations))
+    for each in evaluations:
+        for found in each.findings:
+            if found.message not in shared:
+                found.message = f"{each.version}: {found.message}"
 
 
 def _targets(contender: Contender) -> str:
