@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import count, takewhile
 
 import numpy as np
 
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.parts import Part, Parts
+from backpropd.model.stored import under
 from backpropd.training.fit import Judge
 from backpropd.training.forecasting import Forecast
 from backpropd.training.holdout.plan import HoldOut
@@ -24,7 +26,7 @@ _BLOCKS = 4
 def blend(results: Sequence[Tensors], hold_out: HoldOut) -> tuple[Trained, Array]:
     """The blend, with judges for an honest score, and each result's weight. The first is the default's."""
     load = cache(lambda index: Trained.from_tensors(results[index]))
-    costs = np.array([_cost(tensors) for tensors in results])
+    costs = _relative_costs(results)
     judges = load(0).deciding(hold_out)
     blocks = [_blocks(judges, index, hold_out) for index in range(len(judges))]
 
@@ -73,10 +75,19 @@ def _blocks(judges: Sequence[Judge], index: int, hold_out: HoldOut) -> Callable[
     )
 
 
+def _relative_costs(results: Sequence[Tensors]) -> Array:
+    """Over the first's: of a row within the training period or of a later one, whichever is more."""
+    costs = np.zeros((len(results), 2))
+    for own, tensors in zip(costs, results, strict=True):
+        forecasters = (under(f"ahead.forecaster{index}.", tensors) for index in count())
+        own[:] = _cost(under("inside.", tensors)), sum(map(_cost, takewhile(bool, forecasters)))
+    return np.asarray((costs / costs[0].clip(1)).max(axis=1))
+
+
 def _cost(tensors: Tensors) -> int:
     """Of a row's answer, in multiplications or their like."""
-    members, inputs, _ = tensors["inside.layer0.weights"].shape
-    weights = sum(values.size for name, values in tensors.items() if name.startswith("inside.layer"))
+    members, inputs, _ = tensors["layer0.weights"].shape
+    weights = sum(values.size for name, values in tensors.items() if name.startswith("layer"))
     return int(weights + (members + 2) * (_COST_OF_INPUT * inputs + _COST_OF_PASS))
 
 
