@@ -24,6 +24,19 @@ def trained(preset):
     return TABLE.fit(preset=preset, hidden=[6], epochs=3).model
 
 
+@pytest.mark.parametrize("target", ["classes", "two", "number"])
+def test_a_lone_row_gets_the_answer_that_it_gets_among_others(target):
+    days, size = np.arange(200), TABLE.columns["a"]
+    y = {"classes": TABLE.columns["y"], "two": np.where(size > 0, "up", "down"), "number": abs(size) * 3}
+    notes = [f"the order {n} came {'late' if x > 0 else 'in good time'}" for n, x in enumerate(size)]
+    table = mixed(200, born=(np.datetime64("2020-01-01") + 3 * days).astype(str), note=notes, y=y[target])
+    model = table.fit(hidden=[6], epochs=2, patience=0).model
+    frame = table.batch(model, labelled=False).inputs
+    alone = [model.predict(frame.take(slice(row, row + 1)))[0] for row in range(20)]
+    assert model.encoding.channels.text.fields
+    np.testing.assert_allclose(np.concatenate(alone), model.predict(frame)[0][:20], rtol=1e-4, atol=1e-6)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_stored_model_is_the_same_model(preset):
     model = trained(preset)

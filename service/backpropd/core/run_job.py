@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -28,8 +29,8 @@ class JobRunner:
         self._store = store
         self._supervisor = supervisor
         self._limits = limits
-        self._checkpoint_seconds = checkpoint_seconds
-        self._searches = SearchRunner(store, supervisor, limits, checkpoint_seconds)
+        self._slices = partial(Slices, supervisor=supervisor, checkpoint_seconds=checkpoint_seconds)
+        self._searches = SearchRunner(store, limits, self._slices)
 
     def run_job(self, ticket: Ticket) -> bool:
         """Returns whether the ticket is finished with. If not, or if this raises, call it again later."""
@@ -111,7 +112,7 @@ class JobRunner:
         return trainer
 
     def _train(self, attempt: Attempt, trainer: Trainer) -> None:
-        slices = Slices(attempt, trainer, self._supervisor, self._checkpoint_seconds)
+        slices = self._slices(attempt, trainer)
         with slices.saved_if_stopped():
             while True:
                 epochs = slices.advance()

@@ -8,7 +8,7 @@ import structlog
 from backprop import v1 as pb
 from backpropd import training
 from backpropd.config.limits import Limits
-from backpropd.core.supervisor import Slices, Supervisor
+from backpropd.core.supervisor import Learner, Slices
 from backpropd.core.versions import publication
 from backpropd.store import Store
 from backpropd.store.attempts import Attempt
@@ -20,13 +20,10 @@ _OWED_TO_DEFAULT = 0.5  # of the budget, even if the rest went by in the queue o
 
 
 class SearchRunner:
-    def __init__(
-        self, store: Store, supervisor: Supervisor, limits: Limits, checkpoint_seconds: float | None
-    ) -> None:
+    def __init__(self, store: Store, limits: Limits, slices: Callable[[Attempt, Learner], Slices]) -> None:
         self._store = store
-        self._supervisor = supervisor
         self._limits = limits
-        self._checkpoint_seconds = checkpoint_seconds
+        self._slices = slices
         self._table: dict[str, training.Search] = {}  # of the last search, for its next bracket
 
     def forget_table(self) -> None:
@@ -51,7 +48,7 @@ class SearchRunner:
         if fallback := training.fallback_findings(own.search):
             own.note(fallback)
         bracket = self._open(own.search).bracket(number, own.recorded(), checkpoint)
-        slices = Slices(attempt, bracket, self._supervisor, self._checkpoint_seconds)
+        slices = self._slices(attempt, bracket)
         owed_seconds = _OWED_TO_DEFAULT * self._budget(own) if number == 0 else 0
         with slices.saved_if_stopped():
             while not bracket.done:

@@ -21,7 +21,7 @@ from backpropd.model.stored import Tensors, as_array, prefixed, under
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn import backprop
 from backpropd.nn.network import Inputs, Network, Workspace, new_workspace, parameter_count
-from backpropd.tables.frame import Frame
+from backpropd.tables.frame import Fields, Frame
 
 _PREDICTION_ROWS = 96  # at a time: a whole number of tiles, whose outputs stay in the processor's cache
 _CELLS_AT_ONCE = 2**17
@@ -85,6 +85,11 @@ class Model:
 
     def with_extras(self, extras: Tensors) -> "Model":
         return replace(self, extras=self.extras | extras)
+
+    @property
+    def fields(self) -> Fields:
+        """The signature's inputs."""
+        return self.encoding.channels.fields
 
     @property
     def parameter_count(self) -> int:

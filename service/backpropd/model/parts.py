@@ -10,7 +10,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import selector
 from backpropd.model.stored import Tensors, array, prefixed, require, under
-from backpropd.tables.frame import Frame, has_numbers
+from backpropd.tables.frame import Fields, Frame, has_numbers
 
 _MOST_PARTS = 64
 
@@ -18,6 +18,9 @@ _MOST_PARTS = 64
 class Answerer(Protocol):
     @property
     def signature(self) -> pb.Signature: ...
+
+    @property
+    def fields(self) -> Fields: ...
 
     def predict(self, frame: Frame) -> list[Array]: ...
 
@@ -126,8 +129,8 @@ class Parts(Generic[M]):
 
 
 def _answer(model: Answerer, frame: Frame) -> list[Array]:
-    inputs = model.signature.inputs
-    return model.predict(frame if len(inputs) == len(frame.fields) else selector(frame, inputs)(frame))
+    fields = model.fields
+    return model.predict(frame if len(fields) == len(frame.fields) else selector(frame, fields)(frame))
 
 
 def _mean(weighted: Sequence[tuple[float, list[Array]]]) -> list[Array]:

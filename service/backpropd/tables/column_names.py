@@ -11,6 +11,7 @@ from backprop.text import quoted
 from backpropd.tables.parse.spelling import clean, loose
 
 _NUMBERED = re.compile(r"(\.\d+| \(\d+\))$")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 
 
 def find_column(names: Sequence[str], wanted: str, field: str) -> int:
@@ -36,6 +37,10 @@ def suggestion(names: Sequence[str], wanted: str) -> str:
     if closest := difflib.get_close_matches(loose(wanted[:100]), by_key, n=1):
         return f"did you mean {quoted(by_key[closest[0]])}?"
     return f"the columns are {quoted(*names)}" if names else "there are no columns"
+
+
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def is_position(name: str) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,49 +20,75 @@ from backpropd.training.holdout.splits import whole
 from backpropd.training.review import Outcome, review
 from backpropd.training.spec.presets import changed
 from backpropd.training.stage import Fitted, StagePlan
-from backpropd.training.text_trial import text_helps, without_text
+from backpropd.training.text_trial import without_text
+
+R = TypeVar("R")
+Course = Generator[StagePlan, Fitted | None, R]
+
+
+class _Candidate(NamedTuple):
+    """A model that may be published, and what it was fitted with."""
+
+    spec: pb.TrainingSpec
+    hold_out: HoldOut
+    fitted: Fitted
 
 
 def course(
     spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None
-) -> Generator[StagePlan, Fitted | None, Outcome]:
+) -> Course[Outcome]:
     """Yields each stage, and is sent its result: after the first stage None, if time has run out."""
     hold_out = HoldOut.choose(spec, prepare(spec, frame, validation, source), frame, source)
-    # Networks that have met most of a table before overfit it, and often lose to a fresh start.
-    may_restart = bool(source and spec.refit and hold_out.ancestry.covered and not hold_out.stale)
-    # Most forecasters start afresh, and only a fresh start shows how long they should train.
-    tries_anew = may_restart or bool(source and hold_out.timeline)
-    later = 1.0 * bool(hold_out.timeline)
-    rival = None if source else without_text(spec, hold_out.examples)
-    share = 1 / (1 + tries_anew + bool(rival) + later)
-    fitted = yield StagePlan(hold_out.examples, fits(spec, hold_out, source), share=share)
-    assert fitted
+    return (yield from _retraining(spec, hold_out, source) if source else _first_training(spec, hold_out))
+
+
+def _first_training(spec: pb.TrainingSpec, hold_out: HoldOut) -> Course[Outcome]:
+    rival, later = without_text(spec, hold_out.examples), bool(hold_out.timeline)
+    best = yield from _candidate(spec, hold_out, None, "", bool(rival) + later)
+    assert best
     if rival:
         wordless = replace(hold_out, examples=rival[1], ancestry=Ancestry(rival[1], None))
-        other = yield StagePlan(rival[1], fits(rival[0], wordless, None), "without text", 1 / (1 + later))
-        if other and not text_helps(fitted, hold_out.examples, other, rival[1]):
-            spec, fitted, hold_out = rival[0], other, wordless
-    findings, best_epoch = [], 0 if source else fitted.best_epoch
-    start = Start(source, fitted.best_epoch or len(fitted.history)) if source and not may_restart else None
+        other = yield from _candidate(rival[0], wordless, None, "without text", later)
+        if other and _is_clearly_better(best, other) is False:
+            best = other
+    ahead = yield from forecast(best.fitted.model, best.hold_out, best.spec, best.fitted.best_epoch)
+    return review(best.fitted, best.hold_out, ahead)
+
+
+def _retraining(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model) -> Course[Outcome]:
+    # Networks that have met most of a table before overfit it, and often lose to a fresh start.
+    may_restart = bool(spec.refit and hold_out.ancestry.covered and not hold_out.stale)
+    # Most forecasters start afresh, and only a fresh start shows how long they should train.
+    later = bool(hold_out.timeline)
+    tries_anew, fresh, findings = may_restart or later, None, []
+    best = yield from _candidate(spec, hold_out, source, "", tries_anew + later)
+    assert best
+    start = None if may_restart else Start(source, best.fitted.best_epoch or len(best.fitted.history))
     if tries_anew:
-        anew = replace(hold_out, new_rows=None)
-        fresh = yield StagePlan(anew.examples, fits(spec, anew, None), "a fresh start", 1 / (1 + later))
-        best_epoch = fresh.best_epoch if fresh else 0
-        if may_restart and fresh and not _clearly_better(fitted, fresh, hold_out):
-            message = (
-                "The table has the starting model's rows too. A fresh start did as well on the new ones, "
-                "and is the model that was published."
-            )
-            fitted, hold_out, findings = fresh, anew, [finding("fresh_start", message)]
-    ahead = yield from forecast(fitted.model, hold_out, spec, best_epoch, start)
-    if ahead and source and hold_out.ancestry.known and not hold_out.ancestry.covered:
+        fresh = yield from _candidate(spec, replace(hold_out, new_rows=None), None, "a fresh start", later)
+    if may_restart and fresh and not _is_clearly_better(best, fresh):
+        message = (
+            "The table has the starting model's rows too. A fresh start did as well on the new ones, "
+            "and is the model that was published."
+        )
+        best, findings = fresh, [finding("fresh_start", message)]
+    best_epoch = fresh.fitted.best_epoch if fresh else 0
+    ahead = yield from forecast(best.fitted.model, best.hold_out, spec, best_epoch, start)
+    if ahead and hold_out.ancestry.known and not hold_out.ancestry.covered:
         message = (
             "Seasons and trend are learnt from this table alone, which lacks the starting model's rows. "
             "Old and new rows together usually forecast better: compare the versions before you promote."
         )
         findings.append(finding("short_history", message))
-    outcome = review(fitted, hold_out, ahead)
+    outcome = review(best.fitted, best.hold_out, ahead)
     return outcome._replace(findings=outcome.findings + findings)
+
+
+def _candidate(
+    spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None, name: str, stages_after: int
+) -> Course[_Candidate | None]:
+    fitted = yield StagePlan(hold_out.examples, fits(spec, hold_out, source), name, 1 / (1 + stages_after))
+    return _Candidate(spec, hold_out, fitted) if fitted else None
 
 
 def fits(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None) -> list[FitPlan]:
@@ -81,12 +108,12 @@ def fits(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None) -> list
     ]
 
 
-def _clearly_better(continued: Fitted, fresh: Fitted, hold_out: HoldOut) -> bool:
-    """By more than a standard error, on the rows that both held out."""
-    losses = np.full((2, hold_out.examples.frames[0].row_count), np.nan)
-    for own, fitted in zip(losses, (continued, fresh), strict=True):
+def _is_clearly_better(first: _Candidate, rival: _Candidate) -> bool | None:
+    """By more than a standard error, on the rows that both held out. None if there are not two such."""
+    losses = np.full((2, len(first.hold_out.examples.weights)), np.nan)
+    for own, (_, hold_out, fitted) in zip(losses, (first, rival), strict=True):
         for model, rows in fitted.judges:
-            own[rows] = row_losses(model, hold_out.examples, rows, fresh.model.head)
+            own[rows] = row_losses(model, hold_out.examples, rows, rival.fitted.model.head)
     gains = losses[1] - losses[0]
     gains = gains[~np.isnan(gains)]
-    return len(gains) > 1 and bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains))) if len(gains) > 1 else None

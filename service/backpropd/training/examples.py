@@ -44,8 +44,7 @@ class Examples:
         """These rows, all of one table, as a model takes them."""
         count = self.frames[0].row_count
         later = bool(len(rows) and rows[0] >= count)
-        fields = model.encoding.channels.fields if model else self.fields
-        return gather(self.frames[later], fields, rows - count * later)
+        return gather(self.frames[later], (model or self).fields, rows - count * later)
 
     def truths_of(self, rows: Array) -> list[Array]:
         return [truth[rows] for truth in self.truths]

@@ -40,8 +40,9 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
         judges = [Judge(model, examples.validation)]
     later = Backtest(ahead.backtests, hold_out.timeline.field.name) if ahead and hold_out.timeline else None
     model, decided = calibrate(model, examples, judges, later)
-    # In rows through the whole model, each of which costs a third of a row of training.
-    budget = max(fitted.rows_seen // 40, 10**8 // (len(model.members) * multiplications(model.network)))
+    # In rows through the whole model. Each costs a third of a row of training, or a whole one in bfloat16.
+    share = 120 if model.spec.dtype == pb.DTYPE_BFLOAT16 else 40
+    budget = max(fitted.rows_seen // share, 10**8 // (len(model.members) * multiplications(model.network)))
 
     if held_out := bool(judges):
         evaluation = score(model, judges, examples, hold_out.rows)

@@ -32,13 +32,14 @@ def score(
     scorer, folds, kept = Scorer(model), [], []
     room = _MOST_BLOCK_OUTPUTS // len(model.head.scale) // len(judges)
     for judge in judges:
-        fold = Scorer(model) if model.spec.folds else None
-        for index, rows in enumerate(runs(judge.rows, model)):
+        fold, taken = Scorer(model) if model.spec.folds else None, 0
+        for rows in runs(judge.rows, model):
             truths, answers = examples.truths_of(rows), judge.model.predict(examples.inputs(rows))
             for each in filter(None, (scorer, fold)):
                 each.add(truths, answers)
-            if index * len(rows) < room:
+            if taken < room:
                 kept.append((rows, *answers))
+                taken += len(rows)
         if fold:
             folds.append(fold.evaluation(name).metrics)
     evaluation = scorer.evaluation(name)

@@ -6,17 +6,13 @@ the other columns have lost their epochs for no gain. So a model without the tex
 
 from dataclasses import replace
 
-import numpy as np
-
 from backprop import v1 as pb
 from backprop.text import quoted
 from backpropd.model.wording import finding
 from backpropd.tables.frame import has_texts
 from backpropd.training.examples import Examples
-from backpropd.training.fit import row_losses
 from backpropd.training.spec.presets import changed
 from backpropd.training.spec.text import SHORTER
-from backpropd.training.stage import Fitted
 
 
 def without_text(spec: pb.TrainingSpec, examples: Examples) -> tuple[pb.TrainingSpec, Examples] | None:
@@ -38,15 +34,3 @@ def without_text(spec: pb.TrainingSpec, examples: Examples) -> tuple[pb.Training
     return changed(
         spec, text_embedding=0, spelled=[], epochs=epochs, patience=max(spec.patience, epochs // 2)
     ), rival
-
-
-def text_helps(with_text: Fitted, examples: Examples, rival: Fitted, rival_examples: Examples) -> bool:
-    """By more than a standard error. Both held out the same rows."""
-    own, other = (
-        np.concatenate(
-            [np.zeros(0), *(row_losses(model, seen, rows, rival.model.head) for model, rows in fitted.judges)]
-        )
-        for fitted, seen in ((with_text, examples), (rival, rival_examples))
-    )
-    gains = other - own
-    return len(gains) < 2 or bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

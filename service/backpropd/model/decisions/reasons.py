@@ -71,7 +71,7 @@ class Reasons:
     def __init__(self, model: Model, rules: Sequence[Rule], tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the model."""
         self._model, self._rules = model, rules
-        self._fields = fields = model.encoding.channels.fields
+        self._fields = fields = model.fields
         # The column that each number, code and text of a frame belongs to.
         self._owners = [
             np.flatnonzero([has(f) for f in fields]) for has in (has_numbers, has_codes, has_texts)

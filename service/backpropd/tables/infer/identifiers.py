@@ -5,8 +5,8 @@ from collections.abc import Collection
 from itertools import islice
 
 from backprop import v1 as pb
+from backpropd.tables.column_names import name_words
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\W\d_]+")
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "rowid", "userid", "customerid"}
 _ROW_NAMES = {"", "#", "index", "idx", "row", "rowname", "rownames", "row names", "unnamed", "index level"}
 _COUNTER_WORDS = {"number", "no", "nr", "num", "serial", "key", "code"}
@@ -22,10 +22,6 @@ _QUANTITY = re.compile(
 _LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")  # a run that touches no digit
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Chinese
 _ENOUGH_ROWS = 20  # fewer may all differ by chance
-
-
-def name_words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
 
 
 def is_named_code(name: str) -> bool:

@@ -1,6 +1,6 @@
 """Columns of numbers that are dates: a spreadsheet's day numbers, 20240131, and seconds since 1970."""
 
-from backpropd.tables.infer.identifiers import name_words
+from backpropd.tables.column_names import name_words
 from backpropd.tables.parse.date_reader import COMPACT_DATES, DAY_NUMBERS
 
 _DATE_WORDS = {

@@ -10,8 +10,8 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.model.chunks import read_column
+from backpropd.tables.column_names import name_words
 from backpropd.training.examples import Examples
-from backpropd.training.holdout.names import words
 
 # These describe someone or something, and new rows bring old ones.
 _ATTRIBUTE = re.compile(
@@ -47,9 +47,9 @@ def find_timeline(examples: Examples, spec: pb.TrainingSpec) -> Timeline | None:
         candidates = [field for field in fields if field.name == spec.time]
     else:
         dates = [field for field in fields if field.kind == pb.COLUMN_KIND_DATE]
-        candidates = [field for field in dates if not any(map(_ATTRIBUTE.fullmatch, words(field.name)))]
+        candidates = [field for field in dates if not any(map(_ATTRIBUTE.fullmatch, name_words(field.name)))]
         candidates = candidates or [
-            f for f in fields if f.kind == pb.COLUMN_KIND_NUMBER and words(f.name) == ["year"]
+            f for f in fields if f.kind == pb.COLUMN_KIND_NUMBER and name_words(f.name) == ["year"]
         ]
     found = []
     for field in candidates:
@@ -62,7 +62,7 @@ def find_timeline(examples: Examples, spec: pb.TrainingSpec) -> Timeline | None:
             in_order = min(
                 np.count_nonzero(rises > 0), np.count_nonzero(rises < 0)
             ) <= 0.1 * np.count_nonzero(rises)
-            named = field.kind == pb.COLUMN_KIND_DATE and all(map(_MOMENT.fullmatch, words(field.name)))
+            named = field.kind == pb.COLUMN_KIND_DATE and all(map(_MOMENT.fullmatch, name_words(field.name)))
             found.append(
                 ((in_order + named, distinct), Timeline(field, times, rows, bool(asked or in_order or named)))
             )

@@ -11,9 +11,9 @@ from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.model.chunks import gather, read_column
 from backpropd.model.heads.labels import known
+from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import Examples
-from backpropd.training.holdout.names import words
 from backpropd.training.holdout.row_hashes import CellHasher, row_hashes, telling_fields
 
 # Those who are studied are never met again. Those who buy and rate come back, and so does what they choose.
@@ -34,7 +34,7 @@ _RETURNING = frozenset(
     ["customer", "cust", "client", "user", "member", "account", "borrower", "employee", "player", "driver"]
 )
 _ITEMS = frozenset(["item", "product", "movie", "film", "book", "song", "track", "game", "article", "sku"])
-_ID_WORDS = frozenset(["id", "uuid", "no", "nr", "num", "nbr", "number", "key", "code", "name"])
+_ID_WORDS = frozenset(["id", "uuid", "no", "nr", "num", "nbr", "number", "key", "code", "name", "#"])
 _FEWEST_ENTITIES, _MOST_ROWS_EACH = 20, 30
 _LONGEST_KEY = 3
 _SAMPLE_CELLS = 2**21
@@ -112,7 +112,10 @@ def _has_values(table: Frame, field: pb.Field) -> bool:
 def _role(name: str) -> str:
     """What kind of thing a column of that name would identify, if any."""
     parts = [
-        part for word in words(name) for part in (word.removesuffix("id"), "id" * word.endswith("id")) if part
+        part
+        for word in name_words(name)
+        for part in (word.removesuffix("id"), "id" * word.endswith("id"))
+        if part
     ]
     nouns = [part for part in parts if part not in _ID_WORDS]
     if not nouns:
@@ -120,13 +123,13 @@ def _role(name: str) -> str:
     for role, known_nouns in (("subject", _SUBJECTS), ("returning", _RETURNING), ("item", _ITEMS)):
         if len(nouns) == 1 and nouns[0] in known_nouns:
             return role
-    return "other" if words(name)[-1] == "id" else ""
+    return "other" if name_words(name)[-1] == "id" else ""
 
 
 def _is_id(table: Frame, field: pb.Field, count: int) -> bool:
     """A measurement, or a school subject, may bear such a name too."""
     if field.name not in table.number_slots:
-        return len(words(field.name)) > 1 or count >= _FEWEST_ENTITIES
+        return len(name_words(field.name)) > 1 or count >= _FEWEST_ENTITIES
     values = read_column(table, field)
     return field.kind == pb.COLUMN_KIND_NUMBER and not (np.nan_to_num(values) % 1).any()
 
