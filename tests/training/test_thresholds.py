@@ -1,0 +1,112 @@
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from backprop import v1 as pb
+from backprop.errors import InvalidArgument
+from backpropd.model.decisions import Decisions, Rule
+from backpropd.model.decisions.thresholds import Goal, choose_threshold
+from backpropd.model.export.to_onnx import to_onnx
+from backpropd.training.calibration import calibrate
+from backpropd.training.examples import prepare
+from backpropd.training.fit import Judge
+from tests.training.jobs import Table, codes
+from tests.training.lending import lender, loans, scored
+
+
+def test_a_rare_class_is_the_positive_one_and_its_absence_from_the_labels_is_told():
+    evaluation = lender().evaluation
+    assert evaluation.targets[0].positive == "bad" and not evaluation.targets[0].HasField("threshold")
+    assert evaluation.metrics.average_precision > 2 * evaluation.baseline.average_precision
+    (found,) = lender().findings
+    assert (found.code, found.remedies[0].option) == ("never_predicted", "optimize")
+
+
+@pytest.mark.parametrize(
+    ("labels", "asked_for", "positive"),
+    [((0, 1), "", 1), (("no", "yes"), "", 1), (("a", "b"), "", 0), (("a", "b"), "B", 1), ((0, 1), "0.0", 0)],
+)
+def test_one_and_yes_are_positive_even_where_they_are_common(labels, asked_for, positive):
+    table = Table(x=np.arange(50) / 7, y=[labels[row % 5 > 0] for row in range(50)])
+    assert Decisions(table.fit(epochs=1, positive=asked_for).model).own_rules == [Rule(positive)]
+
+
+@pytest.mark.parametrize(
+    ("goal", "metric", "low", "high"),
+    [("recall=0.8", "recall", 0.75, 0.87), ("precision=0.2", "precision", 0.17, 0.24), ("f1", "f1", 0.3, 1)],
+)
+def test_a_chosen_threshold_keeps_its_goal_on_new_rows(goal, metric, low, high):
+    outcome = lender(optimize=goal)
+    evaluation = scored(outcome.model, loans(10_000, 1))
+    assert low < getattr(evaluation.metrics, metric) < high and not evaluation.findings
+    (target,) = outcome.evaluation.targets
+    (row,) = (row for row in target.thresholds if row.threshold == target.threshold)
+    assert (row.precision, row.recall) == (target.metrics.precision, target.metrics.recall)
+
+
+def test_a_threshold_is_chosen_on_the_published_models_scale():
+    table = loans(3000, 0)
+    examples = prepare(table.plan(optimize="recall=0.5").spec, table.frame, None, None)
+    model = lender(optimize="recall=0.5").model
+
+    class Bolder:
+        def predict(self, frame):
+            (chances,) = model.predict(frame)
+            return [chances**2 / (chances**2).sum(axis=1, keepdims=True)]
+
+    same, bolder = (
+        calibrate(model, examples, [Judge(j, examples.usable[::2])])[0] for j in (model, Bolder())
+    )
+    assert bolder.extras["thresholds"] == pytest.approx(same.extras["thresholds"], rel=0.03)
+
+
+def test_an_export_labels_rows_by_the_threshold():
+    model, table = lender(optimize="f1").model, loans(300, 1)
+    inputs = {name: values for name, values in table.columns.items() if name != "y"}
+    session = onnxruntime.InferenceSession(to_onnx(model, "loans@1"))
+    (labels,) = session.run(["prediction"], inputs | {"term": inputs["term"].astype(object)})
+    flagged = table.predict(model)[0][:, 0] >= Decisions(model).own_rules[0].threshold
+    assert flagged.any() and labels.tolist() == np.where(flagged, "bad", "good").tolist()
+
+
+def test_costs_give_the_threshold_at_which_both_errors_cost_the_same():
+    chances = np.random.default_rng(0).beta(1, 4, 100_000)
+    is_positive = np.random.default_rng(1).random(100_000) < chances
+    assert choose_threshold(Goal("cost", 1 / 6), chances, is_positive)[0] == pytest.approx(1 / 6, abs=0.02)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.floats(0, 1, width=32), min_size=2, max_size=40), st.floats(0.01, 1))
+def test_any_recall_is_reached_on_the_rows_that_chose_the_threshold(chances, recall):
+    chances, is_positive = np.array(chances, np.float32), np.arange(len(chances)) % 2 == 0
+    threshold, _ = choose_threshold(Goal("recall", recall), chances, is_positive)
+    labels = Rule(1, threshold).choose(np.column_stack([1 - chances, chances]))
+    assert 0 <= threshold <= 1 and labels[is_positive].mean() >= recall
+
+
+def test_a_precision_out_of_reach_is_a_serious_finding():
+    assert [found.code for found in lender(optimize="precision=0.95").findings if found.serious] == [
+        "threshold_goal_missed"
+    ]
+
+
+def test_balanced_weights_are_said_to_inflate_probabilities():
+    model = lender(class_weight=pb.CLASS_WEIGHT_BALANCED).model
+    assert codes(scored(model, loans(2000, 1)).findings) == ["inflated_probabilities"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"optimize": "recall=80"}, "above 0 and at most 1"),
+        ({"optimize": "cost=0:1"}, "cost=M:F"),
+        ({"optimize": "f1", "preset": pb.PRESET_PLAIN}, "held-out rows"),
+        ({"positive": "late"}, "its classes are 'bad', 'good'"),
+        ({"positive": "1", "targets": ["term"]}, "two classes"),
+    ],
+)
+def test_a_threshold_that_cannot_be_chosen_is_refused_before_training(options, message):
+    with pytest.raises(InvalidArgument, match=message):
+        loans(200, 0).trainer(**options)
