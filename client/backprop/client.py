@@ -10,7 +10,7 @@ from backprop.calls.link import Link, Reply
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
 from backprop.calls.sharing import SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
-from backprop.data.few_rows import few_rows
+from backprop.data.few_rows import fill_few_rows
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
 from backprop.datasets import Datasets
 from backprop.errors import InvalidArgument, ResourceExhausted
@@ -93,12 +93,15 @@ class BaseClient(Remote[Mode]):
     async def _predict(
         self, model: Name, rows: Data, keep: Sequence[ColumnName], options: Mapping[str, Any]
     ) -> Prediction:
-        source = whole = None
-        is_plain = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
-        if is_plain and (whole := few_rows(rows)) is None and isinstance(source := source_of(rows), Table):
-            whole = source.whole()
-        if whole is not None:
-            request = pb.PredictRequest(model=str(model), rows=whole)
+        request, source = pb.PredictRequest(), None
+        fits = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
+        if fits and not fill_few_rows(request.rows, rows):
+            source = source_of(rows)
+            if (whole := source.whole() if isinstance(source, Table) else None) is not None:
+                request.rows.CopyFrom(whole)
+            fits = whole is not None
+        if fits:
+            request.model = str(model)
             if options:
                 request.MergeFrom(build(pb.PredictRequest, **options))
             try:

@@ -156,6 +156,10 @@ class Prediction:
     @_kept
     def probabilities(self) -> Array | None:
         """[rows, classes], or with several targets [rows, targets] for each one's last class."""
+        if (
+            len(self._parts) == 1 and len(targets := self._parts[0].targets) == 1
+        ):  # most calls, by the shortest way
+            return _join([target.probabilities]) if (target := targets[0]).classes else None
         found = [target.probabilities for target in self.targets if target.probabilities is not None]
         if len(found) > 1:
             return np.stack([matrix[:, -1] for matrix in found], axis=1)

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backprop import v1 as pb
-from backprop.data.few_rows import few_rows
+from backprop.data.few_rows import fill_few_rows
 from backprop.data.sources import Table
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells, Texts, decode_rows
@@ -138,7 +138,7 @@ def test_few_rows_are_read_as_their_columns_would_be(conformer, library, name, c
     table = {name: cells}
     with suppress(Exception):  # each library refuses some mixtures
         table = library(table)
-    if rows := few_rows(table):
+    if fill_few_rows(rows := pb.Rows(), table):
         assert all_that_is_told(conformer, rows) == all_that_is_told(conformer, Table(table).whole())
 
 
@@ -148,5 +148,7 @@ def test_a_model_of_nameless_columns_takes_few_rows_by_position(library):
     fields = [pb.Field(name=str(at), position=at, kind=kind) for at, kind in enumerate(kinds)]
     fields[2].levels[:] = ["u", "v"]
     table = library({"c": [1.5, None], "b": [datetime(1970, 1, 3), None], "a": [None, "v"]})
-    told = all_that_is_told(Conformer(pb.Signature(inputs=fields)), few_rows(table))
+    rows = pb.Rows()
+    assert fill_few_rows(rows, table)
+    told = all_that_is_told(Conformer(pb.Signature(inputs=fields)), rows)
     assert told == ("[[1.5, 172800.0], [nan, nan]]", [[-1], [1]], [])

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import deque
-from contextlib import suppress
 from typing import cast
 
 from backprop import v1 as pb
@@ -35,7 +34,6 @@ class KeptStreams:
 
     async def ask(self, requests: list[pb.PredictRequest], seconds: float) -> pb.BatchPredictResponse | None:
         """The reply, or None if no stream gave one in time, for whatever reason."""
-        self._link.check_open()
         if (kept := self._borrow()) is None:
             return None
         reply = None
@@ -54,10 +52,10 @@ class KeptStreams:
     def _borrow(self) -> _Kept | None:
         now = time.monotonic()
         pause, self._asked_at = now - self._asked_at, now
-        with suppress(IndexError):
+        try:
             while (kept := self._idle.pop()).expiry < now:
                 kept.exchange.close()
-            return kept
-        if pause > _LIFE_SECONDS / 2 or now < self._failed_at + _REST_SECONDS:
-            return None
-        return _Kept(self._link, now)
+        except IndexError:
+            is_worth_it = pause < _LIFE_SECONDS / 2 and now > self._failed_at + _REST_SECONDS
+            return _Kept(self._link, now) if is_worth_it else None
+        return kept

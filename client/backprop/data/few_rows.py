@@ -1,9 +1,9 @@
-"""A table of a few rows, as records. As columns it would cost both sides far more, for each column.
+"""A few rows, by the shortest way. A table goes as records: as columns it would cost far more for each.
 
 Only cells that mean the same in either form go this way, and any other table is left to `sources.Table`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from functools import cache
 from itertools import chain
@@ -14,7 +14,8 @@ import orjson
 
 from backprop import v1 as pb
 from backprop.data.columns import is_missing, without_zone
-from backprop.wire import FEW_ROWS
+from backprop.data.records import encode
+from backprop.wire import FEW_ROWS, fill_tensor
 
 _MOST_CELLS, _MOST_BYTES = 2**14, 2**20
 _PLAIN = frozenset({float, int, str, bool, type(None)})
@@ -27,10 +28,24 @@ class _NotPlain(ValueError):
     pass
 
 
-def few_rows(data: Any) -> pb.Rows | None:
+def fill_few_rows(rows: pb.Rows, data: Any) -> bool:
+    """Returns whether the data went into the message, which is otherwise left as it was."""
     kind: type = type(data)
-    if (read := _reader(kind)) is None:
-        return None
+    if kind is np.ndarray:
+        if is_small := data.ndim == 2 and data.dtype.kind == "f" and data.size <= _MOST_CELLS:
+            fill_tensor(rows.matrix, data)
+        return bool(is_small)
+    if kind is list:
+        text = encode(data) if 0 < len(data) <= FEW_ROWS and type(data[0]) is dict else None
+    else:
+        text = (read := _reader(kind)) and _table_as_records(read, data)
+    if not text or len(text) > _MOST_BYTES:
+        return False
+    rows.records_json, rows.ordered = text, kind is not list
+    return True
+
+
+def _table_as_records(read: Callable[[Any], Grid], data: Any) -> bytes | None:
     try:
         names, columns = read(data)
         if len(columns[0]) > 1 or not _PLAIN.issuperset(map(type, chain.from_iterable(columns))):
@@ -41,9 +56,7 @@ def few_rows(data: Any) -> pb.Rows | None:
         return None
     if b"null" in text and not {np.inf, -np.inf}.isdisjoint(chain.from_iterable(columns)):
         return None  # orjson wrote infinity as null
-    if len(records[0]) < len(names) or len(text) > _MOST_BYTES:
-        return None
-    return pb.Rows(records_json=text, ordered=True)
+    return text if len(records[0]) == len(names) else None
 
 
 @cache

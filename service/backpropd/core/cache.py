@@ -40,7 +40,7 @@ class Resolver:
     def __init__(self, store: Store, threads: Threads) -> None:
         self._store = store
         self._threads = threads
-        self._known: dict[str, tuple[int | None, Resolved]] = {}
+        self._known: dict[str, tuple[bytes | None, Resolved]] = {}
         self._next: dict[str, asyncio.Task[Resolved]] = {}
         self._running: dict[str, asyncio.Task[Resolved]] = {}
 
