@@ -30,7 +30,7 @@ from backpropd.nn.fast.words import HAS_BFLOAT16, HAS_WORDS, LANES, PANEL, TWO_O
 # A product of fewer multiplications, or with a shorter side, does not repay its copies.
 _FEWEST, _FEWEST_IN_BFLOAT16, _NARROWEST = 2**26, 2**17, 24
 _DEPTH = 1024  # words of a panel at once: 256 KB
-_ROWS = 64  # of a, in one block of its copying
+_ROWS = 256  # of a, in one block of its copying. Fewer would read aᵀ in runs too short for the memory.
 _NEVER = 2**62
 
 
