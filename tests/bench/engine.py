@@ -88,23 +88,27 @@ def variants():
 def products():
     rows = []
     for sizes, batch in [((100, 256, 256, 2), 256), ((784, 256, 128, 10), 128), ((784, 1024, 1024, 10), 512)]:
-        one = trainer(table(8192, sizes[0], sizes[-1]), **PLAIN, hidden=sizes[1:-1], batch_size=batch)
+        reading, options = (
+            table(8192, sizes[0], sizes[-1]),
+            PLAIN | {"hidden": sizes[1:-1], "batch_size": batch},
+        )
+        both = {
+            dtype: trainer(reading, **options, dtype=dtype) for dtype in ("DTYPE_FLOAT32", "DTYPE_BFLOAT16")
+        }
         calls = []
         for index, (n, m) in enumerate(pairwise(sizes)):
             x, w, y = (
                 RANDOM.standard_normal(shape, np.float32) for shape in [(batch, n), (n, m), (batch, m)]
             )
             calls += [(x, w, y.copy()), (x.T, y, w.copy()), (y, w.T, x.copy())][: 3 if index else 2]
-        step = bare = np.inf
+        steps, bare = np.full(2, np.inf), np.inf
         for _ in range(7):
-            step = min(step, batch * seconds_a_row({"": one}, rounds=1, seconds=0.2)[""])
+            steps = np.minimum(steps, [*seconds_a_row(both, rounds=1, seconds=0.2).values()])
             with threadpool_limits(1):
                 dots = {"": lambda calls=calls: [np.dot(*call) for call in calls]}
                 bare = min(bare, interleave(dots, 8, time.process_time)[""])
-        rows.append([f"{'-'.join(map(str, sizes))}, {batch}", step * 1e6, bare * 1e6, bare / step])
-    print_table(
-        ["Network, batch", "Step, µs", "Its products alone by np.dot, µs", "Share of their rate"], rows
-    )
+        rows.append([f"{'-'.join(map(str, sizes))}, {batch}", *(steps * batch * 1e6), bare * 1e6])
+    print_table(["Network, batch", "Step, µs", "In bfloat16", "Its products alone by np.dot"], rows)
 
 
 def categories():

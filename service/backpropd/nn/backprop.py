@@ -46,7 +46,7 @@ def forward(
     table, curves = category_table(network, parameters), curve_table(network, parameters)
     x = before(network.layers[0], space.outputs, space.capacity, count)
     text, sums = network.text, bag_sums(network, space, count)
-    if network.embedded or text.width:
+    if _has_learnt_inputs(network, inputs):
         clear(flat(x))
     if text.width:
         sum_bags(term_table(network, parameters), inputs.bags, rows, dropout, space.kept, sums)
@@ -96,7 +96,7 @@ def backward(
         error = before(layer, space.deltas, space.capacity, count)
 
         # dL/dx = delta @ W.T, and dL/dW = x.T @ delta. A bias is a weight whose input is always 1.
-        if index > 0 or network.embedded or network.text.width:
+        if index > 0 or _has_learnt_inputs(network, inputs):
             affine_backward(delta, weights(layer, parameters), error, space.scratch)
         affine_gradient(x, delta, weights(layer, gradient), biases(layer, gradient), sink, space.scratch)
 
@@ -111,6 +111,12 @@ def backward(
             embedding.interpolate_backward(curves, network.curve_starts, inputs.positions, rows, error)
         elif network.category_rows:
             embedding.look_up_backward(category_table(network, gradient), inputs.codes, rows, delta, 0, 0)
+
+
+@spliced
+def _has_learnt_inputs(network: Network, inputs: Inputs) -> bool:
+    """Whether embeddings enter the first layer. An embedded network may have nothing to look up."""
+    return bool(network.layers[0].inputs > inputs.dense.shape[1])
 
 
 @entry
