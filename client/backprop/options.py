@@ -155,9 +155,8 @@ def _enum_number(enum: Any, given: str, field: str) -> int:
     for number, name in names.items():
         if _fold(name) == _fold(given):
             return number
-    raise InvalidArgument(
-        f"unknown {field} {reprlib.repr(given)}; choose from {', '.join(names.values())}", field
-    )
+    offered = OPTIONS[field].choices if field == "dtype" else names.values()  # The rest are for tensors.
+    raise InvalidArgument(f"unknown {field} {reprlib.repr(given)}; choose from {', '.join(offered)}", field)
 
 
 def _fold(name: str) -> str:

@@ -45,6 +45,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         dropout: float | None = None,
         weight_decay: float | None = None,
         members: int | None = None,
+        dtype: str | None = None,
         time: str | int | None = None,
         group: str | int | None = None,
         split: str | None = None,
@@ -70,6 +71,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         self.dropout = dropout
         self.weight_decay = weight_decay
         self.members = members
+        self.dtype = dtype
         self.time = time
         self.group = group
         self.split = split

@@ -33,6 +33,7 @@ def test_names_ignore_case_and_spacing(name):
     ("option", "value", "words"),
     [
         ("activation", "sigmod", "choose from linear, sigmoid"),
+        ("dtype", "float16", "choose from float32, float64, bfloat16"),
         ("preset", "unspecified", "choose from auto"),
         ("epochs", 2.5, "epochs cannot be 2.5"),
         ("budget", "soon", "budget cannot be 'soon'"),
