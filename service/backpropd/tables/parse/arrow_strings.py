@@ -96,7 +96,7 @@ class ArrowStrings(Strings):
     def numbers(self, mark: str) -> Array | None:
         array = self._array
         if mark == ",":
-            if self.has("."):
+            if self.has(".") or self._has_stray_comma():
                 return None
             _, data = self._buffers(array)
             data = data + (data == ord(",")).view(np.uint8) * np.uint8(ord(".") - ord(","))
@@ -108,6 +108,13 @@ class ArrowStrings(Strings):
             return None
         numbers = to_numpy(values, np.float64, np.nan)
         return None if np.isinf(numbers).any() else numbers
+
+    def _has_stray_comma(self) -> bool:
+        """One that no digit follows. As a point, it would pass for part of a number or for a gap."""
+        offsets, data = self._buffers(self._array)
+        text = data[offsets[0] : offsets[-1]]
+        is_stray = (text[:-1] == ord(",")) & (text[1:] - np.uint8(ord("0")) > 9)
+        return bool(is_stray.any() or pc.ends_with(self._array, ",").true_count)
 
     def amounts(self, mark: str, unit: str) -> Array | None:
         if len(self) < _FEW:
