@@ -1,6 +1,7 @@
 """A cell has one meaning, whatever carries it and whatever is sent beside it."""
 
 import json
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -9,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from backprop import v1 as pb
@@ -95,6 +96,8 @@ def routes(conformer, cell, neighbour):
 
 @settings(max_examples=700)
 @given(st.sampled_from(CONFORMERS), CELLS)
+@example(CONFORMERS[1], ",")
+@example(CONFORMERS[1], "0,")
 def test_every_route_and_batch_size_agrees_on_any_cell(case, cell):
     conformer, neighbour = case
     first, *others = map(outcome, routes(conformer, cell, neighbour))
@@ -118,12 +121,18 @@ MOMENTS = st.datetimes(timezones=st.sampled_from([None, UTC])) | st.dates()
 TENTHS = Conformer(pb.Signature(inputs=[pb.Field(name="x", kind=pb.COLUMN_KIND_CATEGORY, levels=["0.1"])]))
 
 
+def unrounded(message):
+    """A record quotes a float32 with the digits of a float64."""
+    return re.sub(r"'(-?\d+\.?\d*(e[-+]\d+)?)'", lambda number: str(np.float32(number[1])), message)
+
+
 def all_that_is_told(conformer, rows):
     try:
         batch = conformer.cells(decode_rows(rows))
     except InvalidArgument as error:
-        return error.message
-    return repr((batch.inputs.numbers + 0.0).tolist()), batch.inputs.codes.tolist(), batch.findings
+        return unrounded(error.message)
+    findings = [unrounded(finding.message) for finding in batch.findings]
+    return repr((batch.inputs.numbers + 0.0).tolist()), batch.inputs.codes.tolist(), findings
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

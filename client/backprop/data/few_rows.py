@@ -90,25 +90,19 @@ def _from_pandas(frame: Any) -> Grid:
 
 def _from_polars(frame: Any) -> Grid:
     _check_shape(*frame.shape)
-    if not {"Float32", "Float16"}.isdisjoint(type(kind).__name__ for kind in frame.dtypes):
-        raise _NotPlain
     return frame.columns, list(zip(*frame.rows(), strict=True))
 
 
 def _from_arrow(table: Any) -> Grid:
     _check_shape(table.num_rows, table.num_columns)
-    schema, columns = table.schema, [column.to_pylist() for column in table.columns]
-    for kind, cells in zip(schema.types, columns, strict=True):
-        if float in map(type, cells) and kind.bit_width != 64:
-            raise _NotPlain
-    return schema.names, columns
+    return table.schema.names, [column.to_pylist() for column in table.columns]
 
 
 def _listed(array: Any) -> Sequence[Any]:
-    """Of NumPy or pandas. A float32's 0.1 is the category 0.1, which as a Python float it would not be."""
+    """Of NumPy or pandas."""
     dtype = array.dtype
     kind = dtype.kind
-    if kind not in "fbiuOUM" or (kind == "f" and dtype.itemsize != 8) or array.ndim != 1:
+    if kind not in "fbiuOUM" or array.ndim != 1:
         raise _NotPlain
     cells: Sequence[Any]
     if kind == "M":
@@ -144,7 +138,7 @@ def _of_one_type(cells: Sequence[Any]) -> Sequence[Any]:
 def _plain(cell: Any) -> Any:
     if type(cell) in _PLAIN:
         return cell
-    if isinstance(cell, np.float64 | np.integer | np.bool_ | np.str_) and cell.dtype.kind != "m":
+    if isinstance(cell, np.floating | np.integer | np.bool_ | np.str_) and cell.dtype.kind != "m":
         return cell.item()
     if isinstance(cell, date) and not is_missing(cell) and cell.year in _YEARS:
         moment = without_zone(cell) if isinstance(cell, datetime) else datetime.combine(cell, time())

@@ -58,7 +58,8 @@ class Conformer:
         matrix, columns, records, ordered = cells
         if records:
             are_few = not labelled and len(records) <= FEW_ROWS
-            if are_few and (quick := self._clean_records(records, first_row)):
+            quick = self._clean_records(records, first_row) if are_few else None
+            if quick and not (ordered and quick.unseen):
                 return quick
             if ordered:
                 records = self._renamed(records, labelled)
@@ -104,11 +105,11 @@ class Conformer:
         return Batch(inputs, [], [], [each.finding() for each in unseen], unseen)
 
     def _renamed(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[dict[str, Any]]:
-        """A table's rows under the model's own names."""
+        """A table's rows under the model's own names, and with its float32 categories as it wrote them."""
         names = record_names(records)
         picked = self._matcher.by_name(names, labelled, "rows")
-        keys = [(field.name, names[index]) for field, index in zip(self._fields, picked, strict=False)]
-        return [{name: record.get(key) for name, key in keys} for record in records]
+        keys = [(reader, names[index]) for reader, index in zip(self._readers, picked, strict=False)]
+        return [{r.field.name: r.narrowed(record.get(key)) for r, key in keys} for record in records]
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
         records = spread_vectors(records, self._names)

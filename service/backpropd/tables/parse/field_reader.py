@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
-from backpropd.tables.frame import CODE_KINDS, has_numbers, has_texts
+from backpropd.tables.frame import CODE_KINDS, UNSEEN, has_numbers, has_texts
 from backpropd.tables.parse.category_reader import CategoryReader, ClassReader
 from backpropd.tables.parse.cell_reader import QuantityReader, Reader, RemainderReader
 from backpropd.tables.parse.date_reader import DateReader, TimeReader
@@ -41,6 +43,15 @@ class FieldReader:
             self.numbers = None
         elif self.numbers and field.remainders and not is_target:
             self.codes = RemainderReader(self.numbers)
+
+    def narrowed(self, cell: object) -> object:
+        """A float32's 0.1 arrives in a record as 0.10000000149, and is still the category 0.1."""
+        if type(cell) is not float or self.field.kind != pb.COLUMN_KIND_CATEGORY or not abs(cell) < 1e38:
+            return cell
+        assert self.codes
+        short = float(str(single := np.float32(cell)))
+        is_meant = float(single) == cell and self.codes.cell(cell) == UNSEEN != self.codes.cell(short)
+        return short if is_meant else cell
 
     def read(self, piece: Piece) -> Values:
         """Raises BadCell."""
