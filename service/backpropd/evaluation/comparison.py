@@ -15,13 +15,11 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, number
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.evaluation.scoring import evaluate
+from backpropd.evaluation.scoring import evaluate, metrics_of
 from backpropd.model import Model
 from backpropd.model.checks import set_options
-from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.heads.scores import Kept
 from backpropd.tables import Batch
-from backpropd.tables.frame import MISSING
 
 _GROUPS, _CONFIDENCE = 40, 0.95
 _FEWEST_ROWS = 10
@@ -103,15 +101,10 @@ def _scored(contender: Contender, most_rows: int) -> _Scored:
 def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) -> dict[str, float]:
     """Of those rows, averaged over the targets."""
     pace()
-    values: dict[str, list[float]] = {}
-    for index, ((truth, answer), rule) in enumerate(zip(targets, rules_of(model), strict=True)):
-        scored = rows & (truth != MISSING if truth.dtype.kind == "i" else ~np.isnan(truth))
-        if scored.any():
-            scores = model.head.scores(index).under(rule)
-            scores.add(truth[scored], answer[scored])
-            for name, value in set_options(scores.metrics()).items():
-                values.setdefault(name, []).append(value)
-    return {name: float(np.mean(each)) for name, each in values.items()}
+    truths, answers = (
+        [array.compress(rows, axis=0) for array in arrays] for arrays in zip(*targets, strict=True)
+    )
+    return set_options(metrics_of(model, truths, answers, judged=False))
 
 
 def _differences(first: _Scored, other: _Scored) -> list[pb.Difference]:

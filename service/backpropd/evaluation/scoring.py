@@ -55,7 +55,7 @@ class Scorer:
         self._unseen = np.zeros(len(self._fields), np.int64)
 
     def add(self, truths: Sequence[Array], answers: Sequence[Array]) -> None:
-        given = [truth != MISSING if truth.dtype.kind == "i" else known(truth) for truth in truths]
+        given = list(map(_given, truths))
         scored = int(np.any(given, axis=0).sum())
         self._rows, self._unlabelled = self._rows + scored, self._unlabelled + len(truths[0]) - scored
         self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(given, truths, strict=True)]
@@ -91,6 +91,23 @@ class Scorer:
             message = f"Left out {counted(self._unlabelled, 'row')} for having no target."
             evaluation.findings.append(finding("missing_target", message))
         return evaluation
+
+
+def metrics_of(
+    model: Model, truths: Sequence[Array], answers: Sequence[Array], *, judged: bool
+) -> pb.Metrics:
+    """A `Scorer`'s mean metrics of these rows, without all else that it tells."""
+    each, rescalings = [], rescalings_of(model) if judged else [None] * len(truths)
+    for index, (truth, answer, rule) in enumerate(zip(truths, answers, rules_of(model), strict=True)):
+        if (rows := _given(truth)).any():
+            scores = model.head.scores(index).under(rule, rescalings[index])
+            scores.add(*((truth, answer) if rows.all() else (truth[rows], answer[rows])))
+            each.append(scores.metrics())
+    return _mean(each)
+
+
+def _given(truth: Array) -> Array:
+    return truth != MISSING if truth.dtype.kind == "i" else known(truth)
 
 
 def by_metric(metrics: Sequence[pb.Metrics]) -> dict[str, list[float]]:

@@ -30,7 +30,10 @@ def chunks(frame: Frame, fields: Sequence[pb.Field]) -> Iterator[tuple[slice, Fr
 
 
 def gather(frame: Frame, fields: Sequence[pb.Field], rows: Array) -> Frame:
-    """These rows, as a frame of these fields alone."""
+    """These rows, as a frame of these fields alone. It may share the other's memory."""
+    is_run = len(rows) > _SCATTERED_ROWS and (np.diff(rows) == 1).all()
+    if is_run and frame.numbers.nbytes + frame.codes.nbytes <= _RESIDENT_BYTES:
+        return selector(frame, fields)(frame.take(slice(rows[0], rows[-1] + 1)))
     blocks = []
     for block in (frame.numbers, frame.codes):
         blocks.append(np.empty((len(rows), block.shape[1]), block.dtype))

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import xxhash
@@ -133,12 +134,25 @@ class Model:
 
     def _own_answers(self, frame: Frame) -> list[Array]:
         outputs = None
-        if len(frame.numbers) == 1:
+        if frame.numbers.size > _CELLS_AT_ONCE and not frame.texts:  # whose bags all rows share
+            outputs = self._outputs_in_runs(frame)
+        elif len(frame.numbers) == 1:
             if (lone := getattr(self._local, "lone_row", None)) is None:
                 lone = LoneRow(self.encoding, self.network, self.members, self._workspace(1), frame)
                 self._local.lone_row = lone
             outputs = lone.outputs(frame)
         return self.head.decode(self.outputs(self.encode(frame)) if outputs is None else outputs)
+
+    def _outputs_in_runs(self, frame: Frame) -> Array:
+        """So that the inputs of a wide table never leave the processor's cache."""
+        step = (
+            4 * _PREDICTION_ROWS * max(1, _CELLS_AT_ONCE // (4 * _PREDICTION_ROWS * frame.numbers.shape[1]))
+        )
+        starts = [0, *range(step, frame.row_count - 1, step)]  # a lone last row would be rounded otherwise
+        runs = (frame.take(slice(*ends)) for ends in pairwise([*starts, frame.row_count]))
+        return np.concatenate(
+            [self.outputs(self.encoding.encode_at_once(r, self.members.dtype)) for r in runs]
+        )
 
     @property
     def _others(self) -> list["Model"]:

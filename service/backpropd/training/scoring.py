@@ -7,7 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import number
 from backprop.wire import Array
-from backpropd.evaluation.scoring import Scorer, by_metric
+from backpropd.evaluation.scoring import Scorer, by_metric, metrics_of
 from backpropd.model import Model
 from backpropd.model.checks import set_options
 from backpropd.training.examples import Examples
@@ -50,11 +50,10 @@ def score(
     if not held_out:  # a margin would lend a flattering score credit
         return evaluation
     rows, *answers = map(np.concatenate, zip(*kept, strict=True))
-    blocks = []
-    for block in _blocks(rows, examples, times):
-        own = Scorer(model)
-        own.add(examples.truths_of(rows[block]), [answer[block] for answer in answers])
-        blocks.append(own.evaluation(name).metrics)
+    blocks = [
+        metrics_of(model, examples.truths_of(rows[block]), [answer[block] for answer in answers], judged=True)
+        for block in _blocks(rows, examples, times)
+    ]
     if len(blocks) > 1:  # by batch means
         evaluation.standard_error.CopyFrom(
             _deviation(blocks, np.sqrt(len(rows) / evaluation.row_count / len(blocks)))
