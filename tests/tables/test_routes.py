@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -161,3 +161,20 @@ def test_a_model_of_nameless_columns_takes_few_rows_by_position(library):
     assert fill_few_rows(rows, table)
     told = all_that_is_told(Conformer(pb.Signature(inputs=fields)), rows)
     assert told == ("[[1.5, 172800.0], [nan, nan]]", [[-1], [1]], [])
+
+
+@pytest.mark.parametrize(
+    "odd", [None, "", "NA", " 2024-03-01", "2024-03-01T10:00:00+02:00", "2024-02-30", 45322]
+)
+def test_many_dates_among_texts_are_read_as_a_few_are(odd):
+    conformer = next(each for each, cell in CONFORMERS if cell == "2024-01-31")
+    cells = [str(datetime(2024, 1, 1) + timedelta(hours=7.5 * n)) for n in range(700)]
+    records = [{"x": cell} for cell in [*cells, odd]]
+
+    def last_two(rows):
+        try:
+            return repr(conformer.cells(Cells(records=rows)).inputs.numbers[-2:].tolist())
+        except InvalidArgument as error:
+            return error.message.partition(":")[2]
+
+    assert last_two(records) == last_two(records[-2:])

@@ -91,8 +91,8 @@ def _single(name: str, array: Array) -> Array | Texts:
         codes = np.array([index.setdefault(cell, len(index)) for cell in array.tolist()], np.int32)
     except TypeError as error:
         raise InvalidArgument(f"column {name!r} must hold single values ({error})", "data") from None
-    present = np.array([not is_missing(cell) for cell in index], bool)
-    levels = [cell for cell, is_present in zip(index, present, strict=True) if is_present]
+    present = np.array([type(cell) is str or not is_missing(cell) for cell in index], bool)
+    levels = [cell for cell, is_present in zip(index, present.tolist(), strict=True) if is_present]
     codes = np.where(present, np.cumsum(present) - 1, -1).astype(np.int32)[codes]
     return _from_levels(name, codes, levels, has_gaps=not present.all())
 
@@ -116,7 +116,7 @@ def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> 
         return np.array([*map(without_zone, levels), None], "M8[us]")[codes]
     if all_are(timedelta):
         return np.array([*(level.total_seconds() for level in levels), np.nan])[codes]
-    return Texts(codes, [_as_text(name, level) for level in levels])
+    return Texts(codes, levels if types == {str} else [_as_text(name, level) for level in levels])
 
 
 def without_zone(moment: Any) -> Any:

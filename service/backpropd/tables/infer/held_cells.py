@@ -12,7 +12,7 @@ from backprop.wire import Array, Texts
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.tables.infer.evidence import Evidence
 from backpropd.tables.parse.numerals import INFINITY, ZERO_PADDED, bare_value
-from backpropd.tables.parse.pieces import Piece, Strings, as_texts
+from backpropd.tables.parse.pieces import Piece, Strings, as_texts, plain_dates
 from backpropd.tables.parse.spelling import cell_text, clean, loose
 from backpropd.tables.spool import Spool, Stored
 
@@ -47,9 +47,9 @@ class HeldCells:
             self.parts.append(Part(first_row, "codes", self._encode(as_texts(piece))))
 
     def _plain_values(self, piece: Piece) -> Array | None:
-        if isinstance(piece, Texts) or (self._field.kind and self._field.kind not in NUMBER_KINDS):
+        if self._field.kind and self._field.kind not in NUMBER_KINDS:
             return None
-        values = self._parse_plainly(piece) if isinstance(piece, Strings) else piece
+        values = piece if isinstance(piece, np.ndarray) else self._parse_plainly(piece)
         if values is None or values.dtype.kind == "b":
             return None
         present = len(values) - int(np.count_nonzero(np.isnan(values)))
@@ -59,9 +59,9 @@ class HeldCells:
             self._plain.plain_numbers += present
         return values
 
-    def _parse_plainly(self, piece: Strings) -> Array | None:
+    def _parse_plainly(self, piece: Texts | Strings) -> Array | None:
         kind = self._field.kind
-        if kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER):
+        if isinstance(piece, Strings) and kind in (pb.COLUMN_KIND_UNSPECIFIED, pb.COLUMN_KIND_NUMBER):
             if known := self._plain.plain_mark:
                 return piece.numbers(known)
             for mark in self._marks:
@@ -73,7 +73,7 @@ class HeldCells:
                     return None
                 self._plain.plain_mark = mark
                 return numbers
-        return piece.dates() if kind != pb.COLUMN_KIND_NUMBER and not self._field.missing else None
+        return plain_dates(piece) if kind != pb.COLUMN_KIND_NUMBER and not self._field.missing else None
 
     def _encode(self, texts: Texts) -> Stored:
         known, before = self.texts, len(self.texts)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from backprop.wire import Array, Texts
 from backpropd.tables.parse.dates import parse_date
 from backpropd.tables.parse.numerals import is_sign
-from backpropd.tables.parse.pieces import TEXT_TYPES, Piece, Strings, piece_of
+from backpropd.tables.parse.pieces import MANY_CELLS, TEXT_TYPES, Piece, Strings, piece_of
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING
 
 _DECIMALS = {
@@ -20,7 +20,6 @@ _DECIMALS = {
 }
 _DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
 _WRITTEN = TEXT_TYPES | {date, datetime}
-_FEW = 500  # cells, which are read sooner than a pattern is compiled
 
 
 def string_array(texts: Sequence[str]) -> Any:
@@ -34,7 +33,7 @@ def string_array(texts: Sequence[str]) -> Any:
 
 def bulk_piece(cells: Sequence[Any]) -> Piece:
     """As `piece_of`, but many texts are kept so that their dates are read at once, as a CSV file's are."""
-    if len(cells) < _FEW or type(cells[0]) in (float, int) or not _WRITTEN.issuperset(map(type, cells)):
+    if len(cells) < MANY_CELLS or type(cells[0]) in (float, int) or not _WRITTEN.issuperset(map(type, cells)):
         return piece_of(cells)
     return ArrowStrings(string_array(["" if cell is None else str(cell) for cell in cells]))
 
@@ -117,7 +116,7 @@ class ArrowStrings(Strings):
         return bool(is_stray.any() or pc.ends_with(self._array, ",").true_count)
 
     def amounts(self, mark: str, unit: str) -> Array | None:
-        if len(self) < _FEW:
+        if len(self) < MANY_CELLS:
             return None
         group, sign = "," if mark == "." else ".", rf"\Q{unit}\E"
         digits = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?"
@@ -130,7 +129,7 @@ class ArrowStrings(Strings):
         return ArrowStrings(array).numbers(mark)
 
     def days_and_clocks(self) -> tuple[Texts, Array] | None:
-        if len(self) < _FEW:
+        if len(self) < MANY_CELLS:
             return None
         array = _without_gaps(self._array)
         parts = pc.extract_regex(array, _DAY_AND_CLOCK)
@@ -144,7 +143,7 @@ class ArrowStrings(Strings):
 
     def dates(self) -> Array | None:
         first = next(filter(None, self._array[:8].to_pylist()), "")
-        if len(self) < _FEW or first[4:5] != "-" or not parse_date(first):
+        if len(self) < MANY_CELLS or first[4:5] != "-" or not parse_date(first):
             return None
         zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
         try:

@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
 from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time
-from backpropd.tables.parse.pieces import Piece, Strings
+from backpropd.tables.parse.pieces import Piece, Strings, plain_dates
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
 
 DAY_NUMBERS = (3_000, 100_000)  # a spreadsheet's, from 1908 to 2173. Smaller ones are more likely years.
@@ -100,9 +100,9 @@ class DateReader(_MomentReader):
         if self._declared:
             return None
         values: Piece | None = piece
-        if isinstance(piece, Strings):
-            values = piece.dates()
-            if values is None:
+        if not isinstance(piece, np.ndarray):
+            values = plain_dates(piece)
+            if values is None and isinstance(piece, Strings):
                 return self._days_and_clocks(piece)
         if not isinstance(values, np.ndarray):
             return None

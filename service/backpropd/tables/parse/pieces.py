@@ -8,6 +8,7 @@ import numpy as np
 from backprop.wire import Array, Texts
 from backpropd.tables.parse.spelling import cell_text
 
+MANY_CELLS = 500  # fewer are read sooner than a pattern is compiled
 TEXT_TYPES = frozenset({str, type(None)})
 
 
@@ -88,6 +89,19 @@ def as_texts(piece: Piece) -> Texts:
     if piece.dtype == np.float32:  # 0.1 stays 0.1, and does not become 0.10000000149
         distinct = distinct.astype(str).astype(np.float64)
     return Texts(codes, [cell_text(cell) for cell in distinct.tolist()])
+
+
+def plain_dates(piece: Texts | Strings) -> Array | None:
+    """Many dates at once, if all are as ISO 8601 writes them."""
+    if isinstance(piece, Strings):
+        return piece.dates()
+    codes, levels = piece
+    if not MANY_CELLS <= len(levels) <= len(codes) or (levels[0] or levels[1])[4:5] != "-":
+        return None
+    from backpropd.tables.parse.arrow_strings import ArrowStrings, string_array  # slow to import
+
+    dates = ArrowStrings(string_array(levels)).dates()
+    return None if dates is None else np.append(dates, np.datetime64("NaT", "us")).take(codes)
 
 
 def text_at(piece: Piece, row: int) -> str:
