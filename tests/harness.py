@@ -128,6 +128,10 @@ class Server:
         """The serving processes beside the main one."""
         return self._children("backpropd.sibling")
 
+    def readers(self):
+        """The processes that read large files."""
+        return self._children("backpropd.core.courtesy")
+
     def _children(self, module=None):
         found = []
         with suppress(psutil.NoSuchProcess):

@@ -45,7 +45,7 @@ async def serve(settings: Settings) -> None:
             upkeep.starting = False
             siblings.may_serve.set()
             background = [
-                tasks.create_task(slots.keep_warm(siblings.pids)),
+                tasks.create_task(slots.keep_warm(lambda: siblings.memory() + serving.courtesy.memory.total)),
                 tasks.create_task(upkeep.collect(settings.collect_seconds)),
             ]
             training = tasks.create_task(runner.run())

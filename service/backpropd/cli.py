@@ -137,6 +137,8 @@ def _report(copied: "Copied", next_step: str) -> None:
 def _run(flags: dict[str, Any]) -> None:
     gc.disable()  # start-up makes many objects and almost no garbage
     settings = settings_from(flags)
+    # We fork only to start a program. gRPC would stop its threads for each, or say so in the log.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
     import uvloop
 

@@ -22,6 +22,7 @@ from backpropd.core.access import Access
 from backpropd.core.board import Board
 from backpropd.core.cache import ModelCache
 from backpropd.core.changes import Changes
+from backpropd.core.courtesy import Courtesy
 from backpropd.core.datasets import Datasets
 from backpropd.core.jobs import Jobs
 from backpropd.core.learning import Learning
@@ -64,12 +65,13 @@ class Serving:
         self.changes = Changes(store, threads, relay)
         self._monitor = Monitor(Traffic(store.database), threads, metrics, relay)
         cache = ModelCache(store, threads, limits.cache_bytes // board.rows)
-        uploads = Uploads(store, threads, limits, board)
+        self.courtesy = courtesy = Courtesy(settings, board)
+        uploads = Uploads(store, threads, limits, board, courtesy)
         self.service = service = Service(
-            datasets=Datasets(store, uploads, threads, limits),
+            datasets=Datasets(store, uploads, courtesy, threads, limits),
             jobs=Jobs(store, relay.on_main(self._tell_runner), self.changes, threads, limits),
             models=Models(store, cache, uploads, threads, limits),
-            predictions=Predictions(cache, uploads, self._monitor, threads, limits),
+            predictions=Predictions(cache, uploads, self._monitor, courtesy, threads, limits),
             learning=Learning(store, cache, threads, limits, board),
             access=guards.access,
             upkeep=Upkeep(store, threads, metrics, relay),

@@ -3,20 +3,21 @@
 import asyncio
 import gc
 import os
-import signal
-import socket
-import sys
+
+import uvloop
+
+from backpropd.core.children import line_to_parent
 
 
 async def serve() -> None:
+    line = await line_to_parent()
     from backpropd.config import logs
     from backpropd.core.board import Board
-    from backpropd.core.relay import Line, Relay
+    from backpropd.core.relay import Relay
     from backpropd.serving import Guards, Serving, tune_for_calls
     from backpropd.store import Store
     from backpropd.training import warm_up
 
-    line = Line(*await asyncio.open_unix_connection(sock=socket.socket(fileno=os.dup(sys.stdin.fileno()))))
     settings, scratch, row, descriptor = await line.hear() or os._exit(0)
     logs.configure(settings.log_level)
     warm_up()  # before the ports are bound, since connections come from then on
@@ -30,16 +31,6 @@ async def serve() -> None:
     os._exit(0)  # without waiting for a thread that is still reading an abandoned upload
 
 
-def main() -> None:
-    # A signal to the whole process group is the main process's to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whoever reads the server's output waits only for it
-    gc.disable()  # start-up makes many objects and almost no garbage
-    import uvloop
-
-    uvloop.run(serve())
-
-
 if __name__ == "__main__":
-    main()
+    gc.disable()  # start-up makes many objects and almost no garbage
+    uvloop.run(serve())

@@ -185,5 +185,6 @@ def test_all_drain_together_and_finish_their_open_calls(start_server):
         network.step([0], [1])
     assert (stopped.result(), has_ended(sibling)) == (0, True)
     assert not server.log("serving process died")
+    assert len(server.log()) == len(server.log_file.read_text().splitlines())  # all are JSON
     with server.start().client() as bp:
         assert bp.models.get("last").latest == 1

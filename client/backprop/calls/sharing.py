@@ -17,7 +17,7 @@ from backprop.errors import ResourceExhausted, Unavailable, from_status
 _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
 # More than one, so that the server works on one message while this process reads the last.
-_MESSAGES_IN_FLIGHT = 3
+_MESSAGES_IN_FLIGHT = 2
 # After this, a call no longer waits for slow messages to make way.
 _PATIENCE_SECONDS = 0.05
 

@@ -11,16 +11,21 @@ from backprop.errors import InvalidArgument, NotFound
 from backprop.text import quoted
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
+from backpropd.config.pace import pace
+from backpropd.core.courtesy import Courtesy
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads
 from backpropd.store import Store
-from backpropd.tables import Frame, Reading, read_cells, read_file
+from backpropd.tables import Frame, read_cells, read_file
 
 _LONGEST_DISPLAY_NAME = 200
 
 
 class Datasets:
-    def __init__(self, store: Store, uploads: Uploads, threads: Threads, limits: Limits) -> None:
+    def __init__(
+        self, store: Store, uploads: Uploads, courtesy: Courtesy, threads: Threads, limits: Limits
+    ) -> None:
+        self._store, self._courtesy = store, courtesy
         self._records = store.datasets
         self._models = store.models
         self._uploads = uploads
@@ -37,18 +42,13 @@ class Datasets:
     ) -> pb.Dataset:
         like = await self._threads.store(self._fields_of, read_like) if read_like else []
         async with self._uploads.receive(parts) as upload:
-            on_thread = self._threads.for_input(upload.size)
-            reading = await on_thread(self._read, upload, options, like)
-            dataset = pb.Dataset(
-                name=new_name("ds"),
-                display_name=display_name[:_LONGEST_DISPLAY_NAME],
-                row_count=reading.frame.row_count,
-                columns=reading.columns,
-                column_count=len(reading.columns),
-                findings=reading.findings,
-            )
-            # A step of its own, so that a caller who left during the reading leaves nothing behind.
-            dataset = await on_thread(self._records.add, dataset, reading.frame, request_id)
+            blank = pb.Dataset(name=new_name("ds"), display_name=display_name[:_LONGEST_DISPLAY_NAME])
+            order = blank, upload, options, self._limits, like, request_id
+            if upload.file and self._courtesy.is_due(upload.size):
+                async with self._threads.large_turn():
+                    dataset = await self._courtesy.apart(upload.folder, _read_and_add, *order)
+            else:
+                dataset = await self._threads.for_input(upload.size)(_read_and_add, self._store, *order)
         structlog.get_logger().info("dataset stored", dataset=dataset.name, rows=dataset.row_count)
         return dataset
 
@@ -81,9 +81,23 @@ class Datasets:
             raise NotFound(f"no dataset or model version named {quoted(name)}", "read_like") from None
         return [*signature.inputs, *signature.targets, *signature.unused]
 
-    def _read(self, upload: Upload, options: pb.ReadOptions, like: Sequence[pb.Field]) -> Reading:
-        if not upload.file:
-            return read_cells(upload.cells(), options, self._limits, like)
-        reading = read_file(upload.file, options, self._limits, upload.scratch, like)
+
+def _read_and_add(
+    store: Store,
+    dataset: pb.Dataset,
+    upload: Upload,
+    options: pb.ReadOptions,
+    limits: Limits,
+    like: Sequence[pb.Field],
+    request_id: str,
+) -> pb.Dataset:
+    if upload.file:
+        reading = read_file(upload.file, options, limits, upload.scratch, like)
         upload.file.unlink()  # the dataset is written next, and can use its room
-        return reading
+    else:
+        reading = read_cells(upload.cells(), options, limits, like)
+    dataset.row_count, dataset.column_count = reading.frame.row_count, len(reading.columns)
+    dataset.columns.extend(reading.columns)
+    dataset.findings.extend(reading.findings)
+    pace()  # so that a caller who left during the reading leaves nothing behind
+    return store.datasets.add(dataset, reading.frame, request_id)

@@ -12,6 +12,7 @@ from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
 from backpropd.core.answers import PLAIN, Answer, Asks, answer, row_bytes
 from backpropd.core.cache import Loaded, ModelCache
+from backpropd.core.courtesy import Courtesy
 from backpropd.core.decoding import cells_of
 from backpropd.core.monitor import Monitor, Sample, new_sample
 from backpropd.core.sizing import guessed_work, runs, work_of
@@ -42,11 +43,18 @@ class Predictions:
     """`reply` turns an answer into the face's own form, on the thread that computed it."""
 
     def __init__(
-        self, cache: ModelCache, uploads: Uploads, monitor: Monitor, threads: Threads, limits: Limits
+        self,
+        cache: ModelCache,
+        uploads: Uploads,
+        monitor: Monitor,
+        courtesy: Courtesy,
+        threads: Threads,
+        limits: Limits,
     ) -> None:
         self.load = cache.get
         self._uploads = uploads
         self._monitor = monitor
+        self._courtesy = courtesy
         self._threads = threads
         self._limits = limits
 
@@ -204,6 +212,7 @@ class Predictions:
         return result
 
     def _conform_for_one_reply(self, source: Loaded, cells: Cells, asks: Asks) -> Batch:
+        self._courtesy.note_prediction()
         if (size := row_count(cells) * row_bytes(source, asks)) > self._limits.message_bytes:
             self._limits.check("message_bytes", size, "bytes in the reply (stream the rows)")
         return _with_outliers(source, self._conform(source, cells))

@@ -3,40 +3,16 @@
 import asyncio
 import inspect
 import itertools
-import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, ParamSpec
 
 from backpropd.config.faults import explain
+from backpropd.core.children import Line
 
 P = ParamSpec("P")
 
-_LENGTH_BYTES = 4
 _PATIENCE_SECONDS = 10  # with a process that is frozen
-
-
-class Line:
-    """Both ends are our own processes, on a socket that has no name, so messages may be pickles."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-
-    def tell(self, *message: Any) -> None:
-        if not self._writer.is_closing():
-            content = pickle.dumps(message)
-            self._writer.write(len(content).to_bytes(_LENGTH_BYTES) + content)
-
-    async def hear(self) -> Any:
-        """The next message, or None once the other process has ended."""
-        try:
-            length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
-            return pickle.loads(await self._reader.readexactly(length))
-        except (asyncio.IncompleteReadError, ConnectionError):
-            return None
-
-    def close(self) -> None:
-        self._writer.close()
 
 
 class Relay:

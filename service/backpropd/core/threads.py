@@ -3,9 +3,9 @@
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -124,6 +124,15 @@ class Threads:
     def for_input(self, size_bytes: int) -> Turns:
         """For work on a whole table or model file."""
         return Turns(self._inputs, self._small, self._large, size_bytes)
+
+    @asynccontextmanager
+    async def large_turn(self) -> AsyncIterator[None]:
+        """For such work in another process."""
+        await self._large.acquire()
+        try:
+            yield
+        finally:
+            self._large.release()
 
     @contextmanager
     def for_stream(self, size_bytes: int) -> Iterator[Turns]:

@@ -13,6 +13,7 @@ from backprop.wire import Cells
 from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.pace import pace
 from backpropd.core.board import Board
+from backpropd.core.courtesy import Courtesy
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.store import Store
@@ -38,7 +39,7 @@ class Upload:
         self.file: Path | None = None
         self.scratch = folder / "scratch"
         self.scratch.mkdir()
-        self._folder = folder
+        self.folder = folder
         self._disk, self._limits = disk, limits
         self._rows: list[bytes | Path] = []  # as they were sent, since parsed rows can be far larger
 
@@ -48,13 +49,13 @@ class Upload:
         if self.size > _QUICK_WRITE and not (is_rows and may_stay_in_memory):
             self._disk.require_room(len(content))  # before it takes the last of it from running jobs
         if not is_rows:
-            self.file = self._folder / "upload"
+            self.file = self.folder / "upload"
             with self.file.open("ab") as file:
                 file.write(content)
         elif may_stay_in_memory:
             self._rows.append(content)
         else:
-            spilled = self._folder / f"rows-{len(self._rows)}"
+            spilled = self.folder / f"rows-{len(self._rows)}"
             spilled.write_bytes(content)
             self._rows.append(spilled)
 
@@ -71,7 +72,10 @@ class Upload:
 
 
 class Uploads:
-    def __init__(self, store: Store, threads: Threads, limits: Limits, board: Board) -> None:
+    def __init__(
+        self, store: Store, threads: Threads, limits: Limits, board: Board, courtesy: Courtesy
+    ) -> None:
+        self._courtesy = courtesy
         self._scratch, self._disk = store.scratch, store.disk
         self._threads = threads
         self._limits = limits
@@ -99,6 +103,7 @@ class Uploads:
                     add()
                 else:
                     await self._threads.compute(add)
+                    await self._courtesy.pause_after(len(content), size)
             if not size:
                 raise InvalidArgument("there is no data: the table is empty", "content")
             yield upload

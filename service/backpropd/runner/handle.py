@@ -1,12 +1,11 @@
 """The server's end of the line to a worker process."""
 
 import asyncio
-import signal
-from contextlib import suppress
 from typing import Any
 
 import orjson
 
+from backpropd.core.children import cause_of, kill
 from backpropd.store.jobs import Ticket
 
 
@@ -29,20 +28,10 @@ class Handle:
         return orjson.loads(line) if line else None
 
     def kill(self) -> None:
-        with suppress(ProcessLookupError):
-            self.process.kill()
+        kill(self.process)
 
     async def cause_of_death(self) -> str:
         code = await self.process.wait()
         if self.overgrown_bytes:
             return f"it was stopped at {self.overgrown_bytes >> 20:,} MiB, as the server's memory ran out"
         return cause_of(code)
-
-
-def cause_of(code: int) -> str:
-    """Of a process's death, from its return code."""
-    if code == -signal.SIGKILL:
-        return "it was killed (SIGKILL), which usually means that memory ran out"
-    if code < 0:
-        return f"it got signal {-code} ({signal.strsignal(-code)})"
-    return f"it exited with status {code}"

@@ -1,7 +1,8 @@
 """Stops a worker before memory runs out. Under Kubernetes, the kernel would kill the whole container."""
 
 import asyncio
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
 
 from backpropd.config.limits import GIB
 from backpropd.config.machine import private_memory, usable_memory
@@ -13,14 +14,14 @@ _FILLED_PER_CORE_SECOND = 2 * GIB
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.01, 1
 
 
-async def guard_memory(workers: Collection[Handle], serving_pids: Collection[int], cores: int) -> None:
+async def guard_memory(workers: Collection[Handle], other_bytes: Callable[[], int], cores: int) -> None:
     """Runs until cancelled, and looks more often as room gets short."""
     total = usable_memory()
     while True:
         held = {
             worker: private_memory(worker.process.pid) for worker in workers if not worker.overgrown_bytes
         }
-        room = _CEILING * total - sum(map(private_memory, serving_pids)) - sum(held.values())
+        room = _CEILING * total - private_memory(os.getpid()) - other_bytes() - sum(held.values())
         growth = {worker: size - worker.idle_bytes for worker, size in held.items()}
         if room < 0 and (grown := [worker for worker in held if growth[worker] > _WORTH_STOPPING * total]):
             worst = max(grown, key=lambda worker: growth[worker] - _estimate(worker))

@@ -1,21 +1,19 @@
 """The serving processes beside the main one, each replaced when it dies."""
 
 import asyncio
-import os
 import shutil
-import socket
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
+from backpropd.config.machine import private_memory
 from backpropd.config.settings import Settings
 from backpropd.core.board import Board
+from backpropd.core.children import cause_of, child, kill
 from backpropd.core.metrics import Metrics
-from backpropd.core.relay import Line, Relay
-from backpropd.runner.handle import cause_of
+from backpropd.core.relay import Relay
 from backpropd.store import Store
 
 _RESPAWN_SECONDS = 1
@@ -28,9 +26,9 @@ class Siblings:
         """The settings name the very ports that the main process has."""
         self._settings, self._store = settings, store
         self._board, self._relay, self._metrics = board, relay, metrics
-        self.pids = {os.getpid()}  # of all that serve
         self.may_serve = asyncio.Event()  # they load meanwhile, but must not compile the engine too
-        self._starting: set[asyncio.subprocess.Process] = set()
+        self._serving: dict[int, asyncio.subprocess.Process] = {}  # by row
+        self._starting: dict[int, asyncio.subprocess.Process] = {}  # those of them that are not ready
         self._draining = asyncio.Event()
 
     async def run(self) -> None:
@@ -42,8 +40,11 @@ class Siblings:
     def drain(self) -> None:
         """Start no more. Those that serve are told to stop through the relay."""
         self._draining.set()
-        for process in self._starting:
-            _kill(process)
+        for process in self._starting.values():
+            kill(process)
+
+    def memory(self) -> int:
+        return sum(private_memory(process.pid) for process in self._serving.values())
 
     async def _keep_one(self, row: int) -> None:
         while not self._draining.is_set():
@@ -60,34 +61,19 @@ class Siblings:
 
     async def _live_one_life(self, row: int) -> str:
         scratch = Path(tempfile.mkdtemp(dir=self._store.scratch))
-        ours, theirs = socket.socketpair()
-        with theirs:
-            line = Line(*await asyncio.open_unix_connection(sock=ours))
-            # -P: nothing in the folder that the server was started from may be imported.
-            command = (sys.executable, "-P", "-m", "backpropd.sibling")
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=theirs.fileno(), pass_fds=[self._board.descriptor]
-            )
-        self.pids.add(process.pid)
-        self._starting.add(process)
         try:
-            await self.may_serve.wait()
-            line.tell(self._settings, scratch, row, self._board.descriptor)
-            if await line.hear() and not self._draining.is_set():
-                self._starting.remove(process)
-                structlog.get_logger().debug("serving process ready", pid=process.pid)
-                await self._relay.attend(line)
-            line.close()
-            return cause_of(await process.wait())
+            async with child("backpropd.sibling", self._board.descriptor) as (process, line):
+                self._serving[row] = self._starting[row] = process
+                await self.may_serve.wait()
+                line.tell(self._settings, scratch, row, self._board.descriptor)
+                if not self._draining.is_set() and await line.hear():
+                    del self._starting[row]
+                    structlog.get_logger().debug("serving process ready", pid=process.pid)
+                    await self._relay.attend(line)
+                line.close()
+                return cause_of(await process.wait())
         finally:
-            self._starting.discard(process)
-            _kill(process)
-            await process.wait()
-            self.pids.discard(process.pid)
+            self._starting.pop(row, None)
+            self._serving.pop(row, None)
             self._board.forget(row)
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _kill(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()

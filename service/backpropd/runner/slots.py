@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -48,13 +48,13 @@ class Slots:
         self._draining = False
         self._troubled = False  # by the store, so that a job would only be interrupted
 
-    async def keep_warm(self, serving_pids: Collection[int]) -> None:
-        """Run the workers until cancelled. They share the machine's memory with those processes."""
+    async def keep_warm(self, other_bytes: Callable[[], int]) -> None:
+        """Run the workers until cancelled. `other_bytes` is the memory of the server's other children."""
         async with asyncio.TaskGroup() as group:
             for _ in range(self.count):
                 group.create_task(self._keep_one())
             if self.count:
-                group.create_task(guard_memory(self._workers, serving_pids, self._settings.cores))
+                group.create_task(guard_memory(self._workers, other_bytes, self._settings.cores))
 
     async def run(
         self, ticket: Ticket, patience: float = math.inf, on_start: Callable[[], None] = lambda: None
