@@ -19,6 +19,7 @@ from backpropd.nn.fast.jit import (
     view,
 )
 from backpropd.nn.fast.matmul import Sink, affine, affine_backward, affine_gradient
+from backpropd.nn.fast.parallel import give_way
 from backpropd.nn.network import (
     Inputs,
     Network,
@@ -133,6 +134,7 @@ def predict(
             forward(network, members[member], inputs, some, space, Dropout(0.0, 0.0, np.uint64(0)))
             y = flat(after(network.layers[-1], space.outputs, space.capacity, len(some)))
             total += _add(y, 1 / len(members), view(out, start * out.shape[1], y.shape))
+            give_way(space.scratch.crew)
     return bool(abs(total) < np.inf)
 
 

@@ -8,6 +8,7 @@ from backpropd.nn.activation import SOFTMAX, activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
 from backpropd.nn.fast.matmul import Sink
+from backpropd.nn.fast.parallel import give_way
 from backpropd.nn.learner import (
     Learner,
     Recipe,
@@ -24,6 +25,7 @@ from backpropd.nn.optimizer import rate_at
 from backpropd.nn.randomness import Dropout, arrange, draw
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
+_TINY_STEP = 2**16  # multiplications, beside which a look at the clock would show
 
 
 class Targets(NamedTuple):
@@ -70,6 +72,7 @@ def train(
     first_epoch, batch = divmod(first_step - state.origin, -(-count // recipe.batch_size))
     epoch, start = first_epoch, batch * recipe.batch_size
     in_place = steps_in_place(network, recipe, space)
+    is_tiny = min(recipe.batch_size, count) * network.size < _TINY_STEP
 
     for step in range(first_step, end_step):
         if state.arranged[0] != epoch:
@@ -112,6 +115,8 @@ def train(
             apply_gradient(network, learner, recipe, inputs.codes, batch_rows, rate, step, space.scratch.crew)
         if recipe.averaging:
             update_average(network, learner, recipe, step)
+        if not is_tiny or step % 16 == 0:
+            give_way(space.scratch.crew)
         epoch, start = (epoch + 1, 0) if end == count else (epoch, end)
     if recipe.averaging:
         complete_average(network, learner)

@@ -22,6 +22,7 @@ from backpropd.config.faults import explain
 from backpropd.config.limits import Limits
 from backpropd.config.settings import Location
 from backpropd.core.run_job import JobRunner
+from backpropd.nn.fast.yielding import start_yielding
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 from backpropd.training import warm_up
@@ -78,6 +79,7 @@ def main() -> None:
     warm_up()
     gc.freeze()
     os.nice(5)  # predictions come first
+    start_yielding()
     line.report("ready")
     while True:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
 from backpropd.nn.fast.packed import LEFT, NEITHER, RIGHT, Packing, is_packed, packed_product
-from backpropd.nn.fast.parallel import HELPERS, shared
+from backpropd.nn.fast.parallel import HELPERS, give_way, shared
 from backpropd.nn.fast.simd import (
     VECTOR_BYTES,
     adagrad_lanes,
@@ -97,6 +97,7 @@ def adagrad(
 
 BLAS_FROM = 2**26 if VECTOR_BYTES else 2**9  # the size of product from which BLAS is quicker than tiles
 _SHARED_FROM = 2**19  # and from which it pays to have help
+_LONG_FROM = 2**21  # and from which it is worth a look at the clock
 _BLAS_BLOCK = 512  # rows or columns. Each block copies the other matrix again, so they are few.
 _TINY = 16
 _WIDEST = 4 if VECTOR_BYTES == 64 else 2  # 32 registers, or 16
@@ -159,6 +160,8 @@ def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, cre
         width = 4 * VECTOR_BYTES // out.itemsize  # whole tiles of every kind
         blocks = (out.shape[1] + width - 1) // width
     _tile_blocks(crew, blocks, (a, b, out, plus, scale, width))
+    if out.size * a.shape[1] >= _LONG_FROM:
+        give_way(crew)
 
 
 @shared

@@ -15,15 +15,25 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, kernel, spliced, zeros
+from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, inlined, kernel, spliced, zeros
+from backpropd.nn.fast.yielding import yield_core, yield_if_due, yielding_account
 
 # The places in a crew, which is a vector of int64. Those that threads wait on have a cache line each.
-HELPERS, _DISMISSED, _CODE, _ARGUMENTS, _UNTAKEN, _DONE = 0, 1, 2, 3, 8, 16
+HELPERS, _DISMISSED, _CODE, _ARGUMENTS, _ACCOUNT, _UNTAKEN, _DONE, _DUE = 0, 1, 2, 3, 4, 8, 16, 24
 _SPINS = 4096  # a waiting thread then offers its core to others
 
 
 def new_crew() -> Vector:
-    return zeros(24, np.int64)
+    crew = zeros(32, np.int64)
+    crew[_ACCOUNT] = yielding_account()
+    return crew
+
+
+@inlined
+def give_way(crew: Vector) -> None:
+    """For the thread that leads the crew, between pieces of its work: see `yielding`."""
+    if crew[_ACCOUNT]:
+        crew[_DUE] = yield_if_due(crew[_ACCOUNT], crew[_DUE])
 
 
 @contextmanager
@@ -75,9 +85,12 @@ def call(code: int, arguments: tuple[Any, ...]) -> None:
 @entry
 def assist(crew: Vector) -> None:
     """Take blocks as they come, until dismissed."""
-    spins = 0
+    spins = due = 0
     while not _load(crew, _DISMISSED):
-        spins = 0 if _take_block(crew) else _wait(spins)
+        if _take_block(crew):
+            spins, due = 0, yield_if_due(crew[_ACCOUNT], due)
+        else:
+            spins = _wait(spins)
 
 
 @kernel
@@ -86,7 +99,11 @@ def _run_blocks(crew: Vector, blocks: int, code: int, data: int) -> None:
     _swap(crew, _UNTAKEN, 0, blocks)
     spins = 0
     while _load(crew, _DONE) < blocks:
-        spins = 0 if _take_block(crew) else _wait(spins)
+        if _take_block(crew):
+            spins = 0
+            give_way(crew)
+        else:
+            spins = _wait(spins)
 
 
 @kernel
@@ -102,7 +119,7 @@ def _take_block(crew: Vector) -> bool:
 @kernel
 def _wait(spins: int) -> int:
     if spins > _SPINS:
-        _yield_core()
+        yield_core()
     return spins + 1
 
 
@@ -142,15 +159,6 @@ def _swap(_: Any, crew: Any, place: Any, old: Any, new: Any) -> Any:
         return build.extract_value(build.cmpxchg(at, old, new, "acq_rel", "acquire"), 1)
 
     return _instruction(numba.boolean(crew, numba.int64, numba.int64, numba.int64), exchange)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _yield_core(_: Any) -> Any:
-    def generate(context: Any, builder: Any, *_: Any) -> None:
-        kind = ir.FunctionType(cgutils.int32_t, [])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
-
-    return numba.void(), generate
 
 
 def _signature(arguments: Any) -> Any:
