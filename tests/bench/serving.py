@@ -51,18 +51,27 @@ def in_this_process(rows, connections, callers, ours, theirs, name, server, expe
     return uvloop.run(run())
 
 
-def with_own_clients(mode, name, server, expected, seconds):
-    """MLServer has no client of its own, and is called by Triton's."""
+def with_own_clients(processes, mode, name, server, expected, seconds):
+    """Sixteen in all. MLServer has no client of its own, and is called by Triton's."""
     python = sys.executable if name == OURS else environment("tritonclient") / "bin/python"
-    script = Path(__file__).with_name("serving_clients.py")
-    command = [python, "-P", script, OURS if name == OURS else "triton", server.address, MODEL, server.output]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as clients:
+    command = [
+        python,
+        "-P",
+        Path(__file__).with_name("serving_clients.py"),
+        OURS if name == OURS else "triton",
+    ]
+    command += [server.address, MODEL, server.output, str(16 // processes), mode]
+    with ExitStack() as stack:
+        start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        each = [stack.enter_context(start()) for _ in range(processes)]
         for length in (0.3, seconds):  # the first is to warm up
-            cpu = server.cpu_seconds()
-            print(mode, length, ROWS[:1].tolist(), file=clients.stdin, flush=True)
-            count, spent, answer = json.loads(clients.stdout.readline())
-    np.testing.assert_allclose(answer, expected[:1], atol=1e-4)
-    return count, spent, (server.cpu_seconds() - cpu) / count
+            cpu, began = server.cpu_seconds(), time.perf_counter()
+            for clients in each:
+                print(length, ROWS[:1].tolist(), file=clients.stdin, flush=True)
+            counts, answers = zip(*(json.loads(clients.stdout.readline()) for clients in each), strict=True)
+            spent, cpu = time.perf_counter() - began, server.cpu_seconds() - cpu
+    np.testing.assert_allclose(np.concatenate(answers), expected[[0] * processes], atol=1e-4)
+    return sum(counts), spent, cpu / sum(counts)
 
 
 def under_wrk(name, server, expected, seconds):
@@ -82,8 +91,9 @@ def under_wrk(name, server, expected, seconds):
 
 # In this process: rows a call, connections, callers on each, our caller and the peers'.
 LOADS = {
-    "1 row, 16 clients of its own, on threads": partial(with_own_clients, "threads"),
-    "1 row, 16 clients of its own, on asyncio": partial(with_own_clients, "asyncio"),
+    "1 row, 16 clients of its own, on threads": partial(with_own_clients, 1, "threads"),
+    "1 row, 16 clients of its own, on asyncio": partial(with_own_clients, 1, "asyncio"),
+    "1 row, 16 clients of its own, a process each": partial(with_own_clients, 16, "threads"),
     "1 row, 16 raw gRPC clients": partial(in_this_process, 1, 16, 1, over_grpc, over_grpc),
     "1 row, 256 callers on one client (ours: AsyncClient)": partial(
         in_this_process, 1, 1, 256, over_sdk, over_grpc

@@ -1,9 +1,9 @@
-"""Sixteen clients of a server's own library, each asking for one row at a time. Run by `serving`.
+"""Clients of a server's own library, each asking for one row at a time. Run by `serving`.
 
-    PYTHON serving_clients.py backprop|triton ADDRESS MODEL OUTPUT
+    PYTHON serving_clients.py backprop|triton ADDRESS MODEL OUTPUT CLIENTS threads|asyncio
 
 Triton's client needs an environment of its own, so this file imports nothing of the project's but the SDK.
-For each line `threads|asyncio SECONDS ROW` it prints the calls, the seconds and the last answer, as JSON.
+For each line `SECONDS ROW` it prints the number of calls and the last answer, as JSON.
 Every call starts from a NumPy row and ends with NumPy probabilities.
 """
 
@@ -12,16 +12,16 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import numpy as np
 
-CLIENTS = 16
-library, address, model, output = sys.argv[1:]
+library, address, model, output, client_count, mode = sys.argv[1:]
 
 if library == "backprop":
     import backprop
 
-    def connect(mode):
+    def connect():
         return (backprop.Client if mode == "threads" else backprop.AsyncClient)(address)
 
     def ask(client, row):
@@ -36,7 +36,7 @@ else:
 
     outputs = [tritonclient.grpc.InferRequestedOutput(output)]
 
-    def connect(mode):
+    def connect():
         module = tritonclient.grpc if mode == "threads" else tritonclient.grpc.aio
         return module.InferenceServerClient(address, channel_args=[("grpc.enable_http_proxy", 0)])
 
@@ -48,33 +48,31 @@ else:
         return reply.as_numpy(output)
 
 
-def on_threads(row, end):
-    def repeat(_):
-        client, calls = connect("threads"), 0
-        while time.perf_counter() < end:
-            answer, calls = probabilities(ask(client, row)), calls + 1
-        client.close()
-        return calls, answer
-
-    with ThreadPoolExecutor(CLIENTS) as threads:
-        return list(threads.map(repeat, range(CLIENTS)))
+def on_thread(client, row, end):
+    calls = 0
+    while not calls or time.perf_counter() < end:
+        answer, calls = probabilities(ask(client, row)), calls + 1
+    return calls, answer
 
 
-async def on_asyncio(row, end):
-    async def repeat():
-        client, calls = connect("asyncio"), 0
-        while time.perf_counter() < end:
-            answer, calls = probabilities(await ask(client, row)), calls + 1
-        await client.close()
-        return calls, answer
-
-    return await asyncio.gather(*(repeat() for _ in range(CLIENTS)))
+async def as_task(client, row, end):
+    calls = 0
+    while not calls or time.perf_counter() < end:
+        answer, calls = probabilities(await ask(client, row)), calls + 1
+    return calls, answer
 
 
-for line in sys.stdin:
-    mode, seconds, values = line.split(maxsplit=2)
-    row, began = np.float32(json.loads(values)), time.perf_counter()
-    end = began + float(seconds)
-    each = on_threads(row, end) if mode == "threads" else asyncio.run(on_asyncio(row, end))
-    spent = time.perf_counter() - began
-    print(json.dumps([sum(calls for calls, _ in each), spent, each[-1][1].tolist()]), flush=True)
+async def main():
+    clients = [connect() for _ in range(int(client_count))]
+    for line in sys.stdin:
+        seconds, values = line.split(maxsplit=1)
+        row, end = np.float32(json.loads(values)), time.perf_counter() + float(seconds)
+        if mode == "threads":
+            with ThreadPoolExecutor(len(clients)) as threads:
+                each = list(threads.map(on_thread, clients, repeat(row), repeat(end)))
+        else:
+            each = await asyncio.gather(*(as_task(client, row, end) for client in clients))
+        print(json.dumps([sum(calls for calls, _ in each), each[-1][1].tolist()]), flush=True)
+
+
+asyncio.run(main())
