@@ -18,7 +18,7 @@ _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
 # More than one, so that the server works on one message while this process reads the last.
 _MESSAGES_IN_FLIGHT = 2
-# After this, a call no longer waits for slow messages to make way.
+# A slower message stops counting, and no call waits longer than this for room.
 _PATIENCE_SECONDS = 0.05
 
 
@@ -37,12 +37,15 @@ class _Queue:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: dict[_Call, None] = {}  # oldest first
-        self._in_flight = 0
+        self._leaders: dict[_Call, float] = {}  # since when their messages are in flight
 
     def lead_or_join(self, call: _Call, link: Link) -> list[_Call]:
         """The calls that it is to carry, itself first, or none if it has to wait."""
         with self._lock:
-            if self._in_flight < _MESSAGES_IN_FLIGHT:
+            if len(self._leaders) >= _MESSAGES_IN_FLIGHT:
+                recent = call.began - _PATIENCE_SECONDS
+                self._leaders = {leader: since for leader, since in self._leaders.items() if since > recent}
+            if len(self._leaders) < _MESSAGES_IN_FLIGHT:
                 return self._take(call)
             call.bell = link.transport.bell()
             self._waiting[call] = None
@@ -58,7 +61,7 @@ class _Queue:
 
     def settle(self, carried: Sequence[_Call]) -> None:
         with self._lock:
-            self._in_flight -= 1
+            self._leaders.pop(carried[0], None)
             next_leader = list(islice(self._waiting, 1))
         for call in carried[1:]:
             call.is_settled = True
@@ -67,7 +70,7 @@ class _Queue:
             call.bell.ring()
 
     def _take(self, leader: _Call) -> list[_Call]:
-        self._in_flight += 1
+        self._leaders[leader] = time.monotonic()
         if not self._waiting:
             return [leader]
         others = list(islice(self._waiting, _REQUESTS_IN_A_MESSAGE - 1))
