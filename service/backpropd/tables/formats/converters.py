@@ -163,8 +163,17 @@ def arrow(source: str, out: IO[bytes]) -> None:
             _write_arrow(pyarrow.ipc.open_stream(file), out)
 
 
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed, which takes longer than all else that we do."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ImportError(name)
+
+
 def statistics(source: str, out: IO[bytes], reader: str) -> None:
     """Stata, SPSS and SAS. A column whose every value has a label becomes those labels."""
+    sys.meta_path.insert(0, _WithoutPandas())
     import pyarrow
     import pyreadstat
 
