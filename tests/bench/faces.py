@@ -86,9 +86,11 @@ class Faces:
             contenders |= {("warm", name): run, name: run} if twice else {name: run}
         seconds = interleave(contenders, rounds)
         return seconds, [
-            f"{1000 * seconds[name]:,.{1 if seconds[name] < 0.1 else 0}f} "
-            f"({seconds[name] / (seconds['floor'] + seconds['empty', name]):#.2g})"
-            if name in ways
-            else None
+            _cell(seconds[name], seconds["floor"] + seconds["empty", name]) if name in ways else None
             for name in INTERFACES
         ]
+
+
+def _cell(seconds, floor):
+    ratio = seconds / floor
+    return f"{1000 * seconds:,.{int(seconds < 0.1)}f} ({ratio:.{(ratio < 10) + (ratio < 1)}f})"
