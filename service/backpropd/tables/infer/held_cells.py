@@ -11,8 +11,9 @@ from backprop import v1 as pb
 from backprop.wire import Array, Texts
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.tables.infer.evidence import Evidence
+from backpropd.tables.parse.date_reader import plain_dates
 from backpropd.tables.parse.numerals import INFINITY, ZERO_PADDED, bare_value
-from backpropd.tables.parse.pieces import Piece, Strings, as_texts, plain_dates
+from backpropd.tables.parse.pieces import Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import cell_text, clean, loose
 from backpropd.tables.spool import Spool, Stored
 

@@ -6,10 +6,10 @@ import re
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.wire import Array
+from backprop.wire import Array, Texts
 from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
 from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time
-from backpropd.tables.parse.pieces import Piece, Strings, plain_dates
+from backpropd.tables.parse.pieces import MANY_CELLS, Piece, Strings
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
 
 DAY_NUMBERS = (3_000, 100_000)  # a spreadsheet's, from 1908 to 2173. Smaller ones are more likely years.
@@ -122,3 +122,16 @@ class DateReader(_MomentReader):
         if low >= _PLAINLY_SECONDS and high < self._reach:
             return numbers
         return numbers / 1e3 if low >= self._reach and high < self._reach * 1e3 else None
+
+
+def plain_dates(piece: Texts | Strings) -> Array | None:
+    """Many dates at once, if all are as ISO 8601 writes them."""
+    if isinstance(piece, Strings):
+        return piece.dates()
+    codes, levels = piece
+    if not MANY_CELLS <= len(levels) <= len(codes) or (levels[0] or levels[1])[4:5] != "-":
+        return None
+    from backpropd.tables.parse.arrow_strings import ArrowStrings, string_array  # slow to import
+
+    dates = ArrowStrings(string_array(levels)).dates()
+    return None if dates is None else np.append(dates, np.datetime64("NaT", "us")).take(codes)

@@ -91,19 +91,6 @@ def as_texts(piece: Piece) -> Texts:
     return Texts(codes, [cell_text(cell) for cell in distinct.tolist()])
 
 
-def plain_dates(piece: Texts | Strings) -> Array | None:
-    """Many dates at once, if all are as ISO 8601 writes them."""
-    if isinstance(piece, Strings):
-        return piece.dates()
-    codes, levels = piece
-    if not MANY_CELLS <= len(levels) <= len(codes) or (levels[0] or levels[1])[4:5] != "-":
-        return None
-    from backpropd.tables.parse.arrow_strings import ArrowStrings, string_array  # slow to import
-
-    dates = ArrowStrings(string_array(levels)).dates()
-    return None if dates is None else np.append(dates, np.datetime64("NaT", "us")).take(codes)
-
-
 def text_at(piece: Piece, row: int) -> str:
     codes, levels = as_texts(sliced(piece, row, row + 1))
     return levels[codes[0]] if codes[0] >= 0 else ""
