@@ -115,6 +115,7 @@ def _listed(array: Any) -> Sequence[Any]:
         cells = array.__arrow_array__().to_pylist()
     elif hasattr(dtype, "categories"):
         levels = dtype.categories.array
+        levels = _listed(levels) if len(levels) <= FEW_ROWS else levels
         cells = [None if code < 0 else levels[code] for code in array.codes.tolist()]
     else:
         cells = array.tolist()
