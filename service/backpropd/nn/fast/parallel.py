@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, compiled_as, entry, inlined, kernel, spliced, zeros
+from backpropd.nn.fast.jit import DTYPES, OPTIONS, Vector, entry, inlined, kernel, spliced, zeros
 from backpropd.nn.fast.yielding import yield_core, yield_if_due, yielding_account
 
 # The places in a crew, which is a vector of int64. Those that threads wait on have a cache line each.
@@ -53,22 +53,15 @@ def shared(function: Callable[[Sequence[Any], int], None]) -> Callable[[Vector, 
     """Makes `run(crew, blocks, arguments)`, which calls `function([arguments], block)` for each block."""
     link = _linker(numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function))
 
-    def run(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
+    def in_turn(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
         for block in range(blocks):
             function([arguments], block)
 
-    @compiled_as(run)
-    def _run(crew: Any, blocks: Any, arguments: Any) -> Any:
-        def post(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
-            code, data = link(arguments), _on_stack(arguments)
-            if blocks == 1:
-                _call(code, data, 0)
-            else:
-                _run_blocks(crew, blocks, code, data)
+    @spliced
+    def run(crew: Vector, blocks: int, arguments: tuple[Any, ...]) -> None:
+        _post(crew, blocks, link(arguments), _on_stack(arguments))
 
-        return post
-
-    return run
+    return in_turn if numba.config.DISABLE_JIT else run
 
 
 def address_of(function: Any, arguments: Any) -> int:
@@ -91,6 +84,14 @@ def assist(crew: Vector) -> None:
             spins, due = 0, yield_if_due(crew[_ACCOUNT], due)
         else:
             spins = _wait(spins)
+
+
+@inlined
+def _post(crew: Vector, blocks: int, code: int, data: int) -> None:
+    if blocks == 1:
+        _call(code, data, 0)
+    else:
+        _run_blocks(crew, blocks, code, data)
 
 
 @kernel
