@@ -76,7 +76,11 @@ def new_packing(layers: Array, rows: int, dtype: DTypeLike, bfloat16: bool, fewe
 @inlined
 def is_packed(rows: int, shape: tuple[int, ...], packing: Packing) -> bool:
     """Whether a layer's three products are."""
-    return rows * shape[0] * shape[1] >= packing.fewest and min(rows, shape[0], shape[1]) >= _NARROWEST
+    return (
+        rows >= _NARROWEST  # first, since a step on one sample feels even this test
+        and min(shape[0], shape[1]) >= _NARROWEST
+        and rows * shape[0] * shape[1] >= packing.fewest
+    )
 
 
 @inlined

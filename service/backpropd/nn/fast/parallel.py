@@ -171,7 +171,10 @@ def _on_stack(_: Any, arguments: Any) -> Any:
     """The address of a copy, which lasts as long as the calling function."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once_value(builder, values[0]), _INDEX)
+        with builder.goto_entry_block():  # Numba's own would be zeroed in every call, needed or not
+            room = builder.alloca(values[0].type)
+        builder.store(values[0], room)
+        return builder.ptrtoint(room, _INDEX)
 
     return numba.int64(arguments), generate
 
