@@ -3,6 +3,7 @@
 Adam, ReLU, shuffled rows, one thread each. Our time runs from the SDK's call to the service, with its upload,
 to the published version, on a job of at least 2 seconds. The peers are timed on their training loops alone,
 after JAX has compiled, and on fewer epochs where they are slow. A figure is the median of interleaved rounds.
+The last column takes only the seconds that our job reports in its steps, as the peers are timed.
 
 The wide shapes also run in bfloat16, with weights and optimizer in float32. The peers get their table in
 bfloat16 beforehand. PyTorch uses `autocast`. JAX casts the factors and sums in float32: bfloat16 outputs were
@@ -15,8 +16,10 @@ import os
 import sys
 import time
 import warnings
+from collections import defaultdict
 from functools import partial
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -48,7 +51,7 @@ PEERS = {  # of each of our dtypes
 }
 
 
-def with_backprop(bp, x, y, sizes, batch, dtype="float32"):
+def with_backprop(bp, step_seconds, x, y, sizes, batch, dtype="float32"):
     options = {
         "preset": "plain",
         "task": "multiclass",
@@ -57,7 +60,13 @@ def with_backprop(bp, x, y, sizes, batch, dtype="float32"):
         "threads": 1,
         "dtype": dtype,
     }
-    return lambda epochs: bp.train(x, y, model="bench", epochs=epochs, **options).wait()
+
+    def run(epochs):
+        job = bp.train(x, y, model="bench", epochs=epochs, **options)
+        job.wait()
+        step_seconds[dtype].append(job.progress.seconds)
+
+    return run
 
 
 def with_scikit_learn(x, y, sizes, batch):
@@ -155,7 +164,8 @@ def main(*chosen):
                 x @ random.normal(size=(sizes[0], sizes[-1])) / sizes[0] ** 0.5
                 + random.gumbel(size=(ROWS, sizes[-1]))
             ).argmax(axis=1)
-            makers = {"ours": partial(with_backprop, bp), "torch": with_torch, "jax": with_jax}
+            in_steps = defaultdict(list)
+            makers = {"ours": partial(with_backprop, bp, in_steps), "torch": with_torch, "jax": with_jax}
             runs = {
                 (name, dtype): make(x, y, sizes, batch, dtype)
                 for dtype in (PEERS if (sizes, batch) in WIDE else ["float32"])
@@ -164,14 +174,20 @@ def main(*chosen):
             runs["sklearn", "float32"] = with_scikit_learn(x, y, sizes, batch)
             with threadpool_limits(1):
                 epochs = {key: epochs_for(run, 4 if key[0] == "ours" else 1) for key, run in runs.items()}
+                in_steps.clear()
                 seconds = interleave({key: partial(run, epochs[key]) for key, run in runs.items()})
             step = {key: 1e6 * seconds[key] * batch / (epochs[key] * ROWS) for key in runs}
             for dtype, peers in PEERS.items():
                 if ours := step.get(("ours", dtype)):
                     name = f"{'-'.join(map(str, sizes))}, {batch}"
-                    rows[dtype].append([name, ours, *(step[peer] / ours for peer in peers.values())])
+                    ratios = [step[peer] / ours for peer in peers.values()]
+                    alone = ours * median(in_steps[dtype]) / seconds["ours", dtype]
+                    rows[dtype].append([name, ours, *ratios, step["jax", "float32"] / alone])
     for dtype, peers in PEERS.items():
-        print_table(["Network, batch", f"µs a step in {dtype}", *peers], rows[dtype])
+        print_table(
+            ["Network, batch", f"µs a step in {dtype}", *peers, "Our steps alone, times JAX in float32"],
+            rows[dtype],
+        )
     if not HAS_BFLOAT16:
         print("This processor has no bfloat16 instructions, so our jobs ran in float32.")
 
