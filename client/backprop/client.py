@@ -8,7 +8,7 @@ from backprop import v1 as pb
 from backprop.calls.endpoint import Access, Endpoint
 from backprop.calls.link import Link, Reply
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
-from backprop.calls.sharing import SharedPredictions
+from backprop.calls.sharing import Call, SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
 from backprop.data.few_rows import fill_few_rows
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
@@ -93,7 +93,8 @@ class BaseClient(Remote[Mode]):
     async def _predict(
         self, model: Name, rows: Data, keep: Sequence[ColumnName], options: Mapping[str, Any]
     ) -> Prediction:
-        request, source = pb.PredictRequest(), None
+        call, source = Call(), None
+        request = call.request
         fits = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
         if fits and not fill_few_rows(request.rows, rows):
             source = source_of(rows)
@@ -105,7 +106,7 @@ class BaseClient(Remote[Mode]):
             if options:
                 request.MergeFrom(build(pb.PredictRequest, **options))
             try:
-                return Prediction([await self._predictions.predict(request)])
+                return Prediction([await self._predictions.predict(call)])
             except ResourceExhausted as refusal:
                 if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
                     raise

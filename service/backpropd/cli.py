@@ -4,7 +4,8 @@ import gc
 import os
 import signal
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,8 +88,7 @@ def backup(destination: Path, **flags: Any) -> None:
     location = location_from(flags)
     if not location.database_url:
         require_data(location.folder)
-    _clean_up_when_stopped()
-    with new_store(destination) as copy, visited_store(location, copy.scratch) as source:
+    with _stoppable(), new_store(destination) as copy, visited_store(location, copy.scratch) as source:
         try:
             copied = copy_store(source, copy)
         except ResourceExhausted:
@@ -110,8 +110,8 @@ def move(**flags: Any) -> None:
     if not cluster.database_url:
         raise InvalidArgument("give the destination as --database-url and --blob-url")
     require_data(cluster.folder)
-    _clean_up_when_stopped()
     with (
+        _stoppable(),
         owned_store(Location(cluster.folder)) as source,
         closing(Store(cluster, source.scratch)) as destination,
     ):
@@ -120,11 +120,23 @@ def move(**flags: Any) -> None:
     _report(copied, f"{cluster.folder} still has them; remove it when you are sure.")
 
 
-def _clean_up_when_stopped() -> None:
-    """As for Ctrl-C, by an exception."""
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """As by Ctrl-C, with an exception that cleans up. Inside a library's lock, that may become another."""
+    statuses = []
+
+    def stop(number: int, _: object) -> None:
+        statuses.append(128 + number)
+        raise SystemExit
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        if statuses:
+            sys.exit(statuses[0])
 
 
 def _report(copied: "Copied", next_step: str) -> None:

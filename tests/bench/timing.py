@@ -3,8 +3,13 @@
 import contextlib
 import statistics
 import time
+import warnings
 
 import psutil
+
+import backprop
+
+warnings.simplefilter("ignore", backprop.ModelWarning)  # a model that is only timed may be poor
 
 
 def interleave(contenders, rounds=3, clock=time.perf_counter, summary=statistics.median):

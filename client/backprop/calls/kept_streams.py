@@ -32,13 +32,15 @@ class KeptStreams:
         self._idle: deque[_Kept] = deque()
         self._asked_at = self._failed_at = -math.inf
 
-    async def ask(self, requests: list[pb.PredictRequest], seconds: float) -> pb.BatchPredictResponse | None:
+    async def ask(
+        self, message: pb.StreamBatchPredictRequest, seconds: float
+    ) -> pb.BatchPredictResponse | None:
         """The reply, or None if no stream gave one in time, for whatever reason."""
         if (kept := self._borrow()) is None:
             return None
         reply = None
         try:
-            reply = await kept.exchange.ask(pb.StreamBatchPredictRequest(requests=requests), seconds)
+            reply = await kept.exchange.ask(message, seconds)
             if reply is None:
                 self._failed_at = time.monotonic()
         finally:

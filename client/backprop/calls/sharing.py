@@ -22,13 +22,17 @@ _MESSAGES_IN_FLIGHT = 2
 _PATIENCE_SECONDS = 0.05
 
 
-class _Call:
+class Call:
+    """One prediction, whose `request` its caller fills."""
+
     bell: Bell | None = None
     is_settled = False
     result: pb.PredictResult | None = None  # stays None if its message failed as a whole
 
-    def __init__(self, request: pb.PredictRequest) -> None:
-        self.request, self.began = request, time.monotonic()
+    def __init__(self) -> None:
+        # The request is made inside the message that will most likely carry it, which saves a copy.
+        self.message, self.began = pb.StreamBatchPredictRequest(), 0.0
+        self.request = self.message.requests.add()
 
 
 class _Queue:
@@ -36,10 +40,10 @@ class _Queue:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: dict[_Call, None] = {}  # oldest first
-        self._leaders: dict[_Call, float] = {}  # since when their messages are in flight
+        self._waiting: dict[Call, None] = {}  # oldest first
+        self._leaders: dict[Call, float] = {}  # since when their messages are in flight
 
-    def lead_or_join(self, call: _Call, link: Link) -> list[_Call]:
+    def lead_or_join(self, call: Call, link: Link) -> list[Call]:
         """The calls that it is to carry, itself first, or none if it has to wait."""
         with self._lock:
             if len(self._leaders) >= _MESSAGES_IN_FLIGHT:
@@ -51,7 +55,7 @@ class _Queue:
             self._waiting[call] = None
             return []
 
-    def leave(self, call: _Call, *, to_lead: bool) -> list[_Call]:
+    def leave(self, call: Call, *, to_lead: bool) -> list[Call]:
         """The calls that it is to carry, unless another already carries it."""
         with self._lock:
             if call not in self._waiting:
@@ -59,7 +63,7 @@ class _Queue:
             del self._waiting[call]
             return self._take(call) if to_lead else []
 
-    def settle(self, carried: Sequence[_Call]) -> None:
+    def settle(self, carried: Sequence[Call]) -> None:
         with self._lock:
             self._leaders.pop(carried[0], None)
             next_leader = list(islice(self._waiting, 1))
@@ -69,7 +73,7 @@ class _Queue:
             assert call.bell
             call.bell.ring()
 
-    def _take(self, leader: _Call) -> list[_Call]:
+    def _take(self, leader: Call) -> list[Call]:
         self._leaders[leader] = time.monotonic()
         if not self._waiting:
             return [leader]
@@ -98,8 +102,8 @@ class SharedPredictions:
         link = self._link
         return _queues.setdefault((os.getpid(), link.identity, link.transport.event_loop()), _Queue())
 
-    async def predict(self, request: pb.PredictRequest) -> pb.Prediction:
-        call = _Call(request)
+    async def predict(self, call: Call) -> pb.Prediction:
+        request, call.began = call.request, time.monotonic()
         self._link.check_open()
         if request.ByteSize() <= _LARGEST_SHARED_BYTES and not request.explain:  # or it would hold up others
             if carried := self._queue.lead_or_join(call, self._link) or await self._wait(call):
@@ -115,7 +119,7 @@ class SharedPredictions:
                     raise from_status(result.code, result.message, result.field, result.remedies)
         return await self._link.call(request, pb.Prediction, call.began)
 
-    async def _wait(self, call: _Call) -> list[_Call]:
+    async def _wait(self, call: Call) -> list[Call]:
         """Until it is settled or out of time. If no one has carried it, returns the calls that it leads."""
         assert call.bell
         try:
@@ -129,11 +133,13 @@ class SharedPredictions:
             await call.bell.wait(seconds)
         return []
 
-    async def _carry(self, calls: Sequence[_Call]) -> None:
-        requests, began = [call.request for call in calls], calls[0].began
-        reply = await self._streams.ask(requests, self._link.seconds_left(began))
-        if reply is None and len(calls) > 1:
-            batch = pb.BatchPredictRequest(requests=requests)
+    async def _carry(self, calls: Sequence[Call]) -> None:
+        message, began = calls[0].message, calls[0].began
+        if is_shared := len(calls) > 1:
+            message.requests.extend([call.request for call in calls[1:]])
+        reply = await self._streams.ask(message, self._link.seconds_left(began))
+        if reply is None and is_shared:
+            batch = pb.BatchPredictRequest(requests=message.requests)
             reply = await self._link.call(batch, pb.BatchPredictResponse, began)
         if reply is not None:
             for call, result in zip(calls, reply.results[:], strict=True):

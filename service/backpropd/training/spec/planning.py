@@ -247,7 +247,7 @@ def _memory(
             + 4 * (shape.categories + learnt.codes)
         )
         + 8 * members
-        + 32
+        + 64  # its places in splits, its weight, and its hash in the record of rows
     )
     # Weights, gradient, two moments and the best, and their copies in a checkpoint and its file. A search
     # tries wider networks, and blends several.
