@@ -19,7 +19,7 @@ from backprop.wire import Array, Texts, encode_tensor, has_long_integers, target
 Data = Any
 OnProgress = Callable[[int, int | None], None]
 
-CHUNK_BYTES = 2**18  # a larger one is no quicker, and other calls to the server wait behind it
+CHUNK_BYTES = 2**17  # a larger one is hardly quicker, and other calls to the server wait behind it
 _MESSAGE_BYTES = 2 * 2**20
 # A reply can be far larger than its request, with a probability for each class of each row.
 _MESSAGE_ROWS = 16_384

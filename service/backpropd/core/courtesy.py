@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _LARGE_BYTES = 32 * MIB  # a smaller file is read in less time than a process takes to start
 _RECENT_SECONDS = 10
-_RECEIVED_BYTES_A_SECOND = 256 * MIB
+_PAUSE_SECONDS, _BYTES_A_PAUSE = 0.001, MIB // 8  # the event loop has no shorter pause
 _LOOK_SECONDS = 0.05
 _NICENESS = 5  # as the workers'
 
@@ -46,8 +46,9 @@ class Courtesy:
 
     async def pause_after(self, part_bytes: int, upload_bytes: int) -> None:
         """A sender on a fast link would otherwise keep the event loop and a core to itself."""
-        if self.is_due(upload_bytes):
-            await asyncio.sleep(part_bytes / _RECEIVED_BYTES_A_SECOND)
+        pauses = upload_bytes // _BYTES_A_PAUSE - (upload_bytes - part_bytes) // _BYTES_A_PAUSE
+        if pauses and self.is_due(upload_bytes):
+            await asyncio.sleep(pauses * _PAUSE_SECONDS)
 
     async def apart(
         self, scratch: Path, work: Callable[Concatenate[Store, P], T], *arguments: P.args, **_: P.kwargs
