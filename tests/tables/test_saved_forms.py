@@ -258,6 +258,8 @@ def test_lines_can_be_skipped_from_the_end():
         ("a,b\n1,2,3,4\n5,6,7,8\n9,1,2,3\n", "line 1 has 2"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n7,8,y\n9,1,x\n', "line 3 opens a quote"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,x\n', "line 3 opens a quote"),
+        ('// exported\n// today\n[\n {\n  "a": 1\n }\n]\n', "JSON.*line 1"),
+        ('```json\n[{"a": 1},\n {"a": 2}]\n```\n', "JSON.*line 1"),
         ('{"a": 1}\n{"a": \n', "line 2 is not a whole JSON object"),
         (gzip.compress(CLEAN.encode())[:-9], "gzip"),
         (parquet()[:-20], "Parquet"),

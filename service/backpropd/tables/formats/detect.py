@@ -53,8 +53,8 @@ _UNREAD = {
     rb"[-+.,\d]+( +qid:\d+)?( +\d+:[-+.\de]+){2,}+ *(#|\r?\n|\d*:?\Z)": "LibSVM text",
 }
 _ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s", re.IGNORECASE)
-# Perhaps below a stray line.
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
+# Perhaps below comments, a Markdown fence or a stray line, which are then refused and not read as a column.
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|/\*|#).*\n\s*)*+((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
 
 
 def open_file(
