@@ -94,7 +94,7 @@ class PredictionServiceServicer(object):
     def StreamBatchPredict(self, request_iterator, context):
         """BatchPredict for each message in turn, at half the cost. Each is checked, answered and counted as a call of
         its own, by the version that its references mean when it arrives. The server ends the stream with OK when it
-        is shutting down or has waited 10 seconds for a message; one that got no reply can be sent again.
+        is shutting down, has too many, or has waited 10 seconds for a message. One that got no reply can be sent again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
