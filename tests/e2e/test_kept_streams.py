@@ -187,6 +187,16 @@ def test_a_server_with_no_room_for_the_stream_answers_all_the_same(with_model, c
     assert not server.log("call refused")
 
 
+def test_calls_that_are_too_large_together_are_answered_apart(with_model):
+    server, rows = with_model(max_message_bytes=40_000), np.zeros((900, 4), np.float32)
+
+    async def ask():
+        async with backprop.AsyncClient(server.address) as bp:
+            return await asyncio.gather(*(bp.predict("m", rows) for _ in range(12)))
+
+    assert list(map(len, asyncio.run(ask()))) == [900] * 12
+
+
 def test_threads_get_their_own_answers_from_few_messages_while_clients_close(own):
     rows = np.random.default_rng(0).normal(size=(1600, 4)).astype(np.float32)
     with own.client() as bp:

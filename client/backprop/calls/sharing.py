@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from weakref import WeakValueDictionary
@@ -12,7 +13,7 @@ from backprop import v1 as pb
 from backprop.calls.kept_streams import KeptStreams
 from backprop.calls.link import Link
 from backprop.calls.waiting import Bell
-from backprop.errors import ResourceExhausted, Unavailable, from_status
+from backprop.errors import BackpropError, ResourceExhausted, Unavailable, from_status
 
 _LARGEST_SHARED_BYTES = 16_384
 _REQUESTS_IN_A_MESSAGE = 128
@@ -140,7 +141,8 @@ class SharedPredictions:
         reply = await self._streams.ask(message, self._link.seconds_left(began))
         if reply is None and is_shared:
             batch = pb.BatchPredictRequest(requests=message.requests)
-            reply = await self._link.call(batch, pb.BatchPredictResponse, began)
+            with suppress(BackpropError):  # which may be the fault of their number: each then goes alone
+                reply = await self._link.call(batch, pb.BatchPredictResponse, began)
         if reply is not None:
             for call, result in zip(calls, reply.results[:], strict=True):
                 call.result = result
