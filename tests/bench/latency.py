@@ -7,11 +7,10 @@ caller is a process of its own that asks 500 times a second, in turns with the s
 """
 
 import argparse
-import multiprocessing
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
 
@@ -22,7 +21,7 @@ import polars as pl
 import pyarrow as pa
 import uvloop
 
-import backprop
+from tests.bench.bystander import Bystander
 from tests.bench.reading import write_table
 from tests.bench.serving import LABELS, NETWORK, ROWS
 from tests.bench.serving_callers import latencies, over_json, over_sdk
@@ -38,7 +37,7 @@ TABLE = {f"number {i}": ROWS[:, i].astype(float).round(2).tolist() for i in rang
 RECORD = {name: values[0] for name, values in TABLE.items()}
 EMPTY, ARRAY, A_RECORD = "An empty unary call", "Client, an array row", "Client, a record of 20 columns"
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
-_UPLOAD_BYTES, _PAUSE_SECONDS, _SPELL_SECONDS = 300 * 10**6, 0.002, 4
+_UPLOAD_BYTES, _SPELL_SECONDS = 300 * 10**6, 4
 
 
 def awaitable(function, *arguments):
@@ -81,36 +80,17 @@ async def forms(server, bp, rounds):
     print_table(["One caller", "Median µs", "Beside", "Ratio"], table)
 
 
-def bystander(address, connection):
-    with backprop.Client(address) as bp:
-        while connection.recv():
-            seconds = []
-            while not connection.poll(_PAUSE_SECONDS):
-                start = time.perf_counter()
-                bp.predict(MODEL, ROWS[:1])
-                seconds.append(time.perf_counter() - start)
-            connection.recv()
-            connection.send(seconds)
-
-
 def while_busy(server, bp, folder, rounds):
-    processes = multiprocessing.get_context("spawn")
-    ours, theirs = processes.Pipe()
-    processes.Process(target=bystander, args=(server.address, theirs), daemon=True).start()
+    bystander = Bystander(server.address, MODEL, ROWS[:1])
     write_table(folder / "large.csv", _UPLOAD_BYTES, ",", ".")
     dataset = bp.datasets.upload({"label": LABELS} | {f"x{i}": column for i, column in enumerate(ROWS.T)})
     workers, found = server.log("serving")[0]["workers"], defaultdict(list)
 
-    @contextmanager
     def timed(title):
-        ours.send(True)
-        yield
-        ours.send(True)
-        found[title] += ours.recv()
+        return bystander.timing(found[title])
 
-    with timed("warming"):
+    with bystander.timing([]):  # to warm up
         time.sleep(_SPELL_SECONDS)
-    del found["warming"]
     for _ in range(rounds):
         with timed("Idle"):
             time.sleep(_SPELL_SECONDS)
@@ -125,7 +105,7 @@ def while_busy(server, bp, folder, rounds):
             with server.client() as uploader, timed(f"An upload of {_UPLOAD_BYTES // 10**6} MB"):
                 uploaded = uploader.datasets.upload(folder / "large.csv")
             bp.datasets.delete(uploaded.name)
-    ours.send(False)
+    bystander.close()
     marks = {title: (1e6 * np.percentile(times, [50, 99])).tolist() for title, times in found.items()}
     table = [[title, *marks[title], marks[title][1] / marks["Idle"][1]] for title in marks]
     print_table(["One caller, beside", "Median µs", "p99 µs", "× idle p99"], table)

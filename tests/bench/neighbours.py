@@ -1,35 +1,20 @@
 """One caller's latency while another sends input that expands: python -m tests.bench.neighbours"""
 
-import multiprocessing
 import tempfile
 import time
 
 import numpy as np
 
-import backprop
+from tests.bench.bystander import Bystander
 from tests.bench.timing import print_table
 from tests.e2e import expanding
 from tests.e2e.customers import train_on_array
 from tests.harness import Server
 
-_IDLE_SECONDS, _PAUSE_SECONDS = 5, 0.002
-
-
-def bystander(address, rows, connection):
-    """In a process of its own, so that it shares no interpreter with the sender."""
-    with backprop.Client(address) as bp:
-        while connection.recv():
-            seconds = []
-            while not connection.poll(_PAUSE_SECONDS):
-                start = time.perf_counter()
-                bp.predict(expanding.MODEL, rows)
-                seconds.append(time.perf_counter() - start)
-            connection.recv()
-            connection.send(seconds)
+_IDLE_SECONDS = 5
 
 
 def main():
-    processes = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as folder,
         Server(folder, workers=1, max_upload_bytes=expanding.GIB) as server,
@@ -37,15 +22,12 @@ def main():
         server.channel() as channel,
     ):
         rows, calls = train_on_array(bp, expanding.MODEL), expanding.calls(server, channel)
-        ours, theirs = processes.Pipe()
-        processes.Process(target=bystander, args=(server.address, rows, theirs), daemon=True).start()
+        bystander = Bystander(server.address, expanding.MODEL, rows)
 
         def during(name, work):
-            ours.send(True)
-            with expanding.memory_watched(server, 4 * expanding.GIB) as peak:
+            with bystander.timing(seconds := []), expanding.memory_watched(server, 4 * expanding.GIB) as peak:
                 work()
-            ours.send(True)
-            milliseconds = 1000 * np.array(ours.recv())
+            milliseconds = 1000 * np.array(seconds)
             return [
                 name,
                 len(milliseconds),
@@ -59,7 +41,7 @@ def main():
             during(f"{len(calls)} inputs that expand", lambda: [call() for call in calls.values()]),
             during("nothing, again", lambda: time.sleep(_IDLE_SECONDS)),
         ]
-        ours.send(False)
+        bystander.close()
     print_table(
         ["Beside", "Calls of 200 rows", "Median ms", "p99 ms", "Slowest ms", "Server's peak MiB"], lines
     )

@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import httpx
 import numpy as np
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
@@ -130,10 +129,7 @@ def checkpoints():
         options = {"preset": "plain", "hidden": [2000, 2000], "batch_size": 256, "epochs": 10_000}
         job = bp.train(blobs(5000, 100), "label", model="saved", time_limit=35, **options)
         job.wait()
-        lines = httpx.get(f"{server.http_url}/metrics", trust_env=False).text.splitlines()
-        [spent] = (
-            float(line.split()[1]) for line in lines if line.startswith("backprop_checkpoint_seconds_sum")
-        )
+        spent = server.metric("backprop_checkpoint_seconds_sum")
     yield row("Checkpoints of 4 million weights", spent, "its training", job.progress.seconds, "0.02")
 
 
