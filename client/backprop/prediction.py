@@ -156,9 +156,8 @@ class Prediction:
     @_kept
     def probabilities(self) -> Array | None:
         """[rows, classes], or with several targets [rows, targets] for each one's last class."""
-        if (
-            len(self._parts) == 1 and len(targets := self._parts[0].targets) == 1
-        ):  # most calls, by the shortest way
+        # Most calls, by the shortest way.
+        if len(self._parts) == 1 and len(targets := self._parts[0].targets) == 1:
             return _join([target.probabilities]) if (target := targets[0]).classes else None
         found = [target.probabilities for target in self.targets if target.probabilities is not None]
         if len(found) > 1:

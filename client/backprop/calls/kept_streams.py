@@ -21,7 +21,7 @@ class _Kept:
     def __init__(self, link: Link, now: float) -> None:
         self.exchange: Exchange = link.transport.exchange(_METHOD, link.timeout, _LIFE_SECONDS)
         self.expiry = now + _LIFE_SECONDS
-        self.messages_left = _MESSAGES_IF_BALANCED if link.is_balanced else math.inf
+        self.messages_left = _MESSAGES_IF_BALANCED if link.endpoint.is_balanced else math.inf
 
 
 class KeptStreams:

@@ -49,11 +49,7 @@ class Starting(Unavailable):
 class Link:
     def __init__(self, transport: Transport, endpoint: Endpoint, timeout: float | None) -> None:
         self.transport = transport
-        self.address, self.identity, self.is_balanced = (
-            endpoint.address,
-            endpoint.identity,
-            endpoint.is_balanced,
-        )
+        self.endpoint = endpoint
         self.timeout = _CALL_SECONDS if timeout is None else timeout
         self._starting_seconds = _STARTING_SECONDS if timeout is None else timeout
         self._has_seen_start = False
@@ -155,15 +151,15 @@ class Link:
 
     def translate(self, error: Any) -> BackpropError:
         """The SDK's error for one of gRPC's."""
-        code, message = error.code(), error.details() or ""
+        code, message, address = error.code(), error.details() or "", self.endpoint.address
         if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
-            return NotConnected(_explain_no_connection(self.address, message), "server")
+            return NotConnected(_explain_no_connection(address, message), "server")
         if code == grpc.StatusCode.UNAVAILABLE and message.startswith("the server is starting"):
             return Starting(message)
         if code == grpc.StatusCode.CANCELLED:  # By a server that is stopping: our own cancels are never read.
-            return Unavailable(f"the server at {self.address!r} ended the call")
+            return Unavailable(f"the server at {address!r} ended the call")
         if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
-            return DeadlineExceeded(f"the server at {self.address!r} did not answer in time", "timeout")
+            return DeadlineExceeded(f"the server at {address!r} did not answer in time", "timeout")
         return from_status(code.value[0], message, *_details(error))
 
 

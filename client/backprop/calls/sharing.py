@@ -101,7 +101,9 @@ class SharedPredictions:
     @cached_property
     def _queue(self) -> _Queue:
         link = self._link
-        return _queues.setdefault((os.getpid(), link.identity, link.transport.event_loop()), _Queue())
+        return _queues.setdefault(
+            (os.getpid(), link.endpoint.identity, link.transport.event_loop()), _Queue()
+        )
 
     async def predict(self, call: Call) -> pb.Prediction:
         request, call.began = call.request, time.monotonic()
