@@ -1,1 +1,1 @@
-"""The server. `app.py` is the map: it wires the faces to the core, and the core to a store and a runner."""
+"""The server. `app.py` starts its processes and its runner, and `serving.py` wires the faces to the core."""

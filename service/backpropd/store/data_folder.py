@@ -1,4 +1,4 @@
-"""The data folder: private to its owner, and served by one process at a time."""
+"""The data folder: private to its owner, and used by one server at a time."""
 
 import shutil
 import stat
