@@ -9,16 +9,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from backprop.wire import Array
-from backpropd.model import Model, Tensors
-from backpropd.model.stored import array, require
-from backpropd.training.examples import Examples
-from backpropd.training.holdout.row_hashes import (
+from backpropd.evaluation.row_hashes import (
     mixed,
     number_hashes,
     row_hashes,
     telling_fields,
     text_hashes,
 )
+from backpropd.model import Model, Tensors
+from backpropd.model.stored import array, require
+from backpropd.training.examples import Examples
 
 _COUNTS = "ancestry.rows"  # int64: how many rows each generation's filter holds
 _PROBES, _MOST_BYTES = 4, 2**22

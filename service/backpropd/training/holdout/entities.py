@@ -1,6 +1,5 @@
 """Finds the rows that must stay on one side of a split: those of one entity, and copies of one row."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,13 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
+from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, agreement, entity_columns, group_sizes, mates_of
+from backpropd.evaluation.row_hashes import CellHasher, row_hashes, telling_fields
 from backpropd.model.chunks import gather, read_column
 from backpropd.model.heads.labels import known
 from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import Examples
-from backpropd.training.holdout.row_hashes import CellHasher, row_hashes, telling_fields
 
 # Those who are studied are never met again. Those who buy and rate come back, and so does what they choose.
 _SUBJECTS = frozenset(
@@ -35,8 +35,6 @@ _RETURNING = frozenset(
 )
 _ITEMS = frozenset(["item", "product", "movie", "film", "book", "song", "track", "game", "article", "sku"])
 _ID_WORDS = frozenset(["id", "uuid", "no", "nr", "num", "nbr", "number", "key", "code", "name", "#"])
-_FEWEST_ENTITIES, _MOST_ROWS_EACH = 20, 30
-_LONGEST_KEY = 3
 _SAMPLE_CELLS = 2**21
 
 
@@ -62,9 +60,9 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
         role = named[field.name]
         if role == "subject" or (role in ("returning", "bare") and not crossed):
             numbers = _numbered(read_column(table, field))
-            count, typical = _sizes(numbers[examples.usable])
+            count, typical = group_sizes(numbers[examples.usable])
             if (
-                count >= _FEWEST_ENTITIES / (1 + (role == "subject"))
+                count >= FEWEST_ENTITIES / (1 + (role == "subject"))
                 and typical > 1.05
                 and _is_id(table, field, count)
             ):
@@ -77,7 +75,7 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
     order = random.permutation(len(rows))
     cells, truth = np.asfortranarray(cells[order]), examples.truths[0][rows[order]]
     copied = _has_copies(cells, truth)
-    shared = _entity_columns(cells) if entities and not crossed else []
+    shared = entity_columns(cells) if entities and not crossed else []
     if not shared and not copied:
         return None
     keys = [fields[index] for index in shared] or fields
@@ -96,7 +94,7 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
 def _asked(examples: Examples, table: Frame, name: str) -> Groups:
     field = next(field for field in table.fields if field.name == name)
     numbers = _numbered(read_column(table, field))
-    if _sizes(numbers[examples.usable])[0] < 2:
+    if group_sizes(numbers[examples.usable])[0] < 2:
         raise InvalidArgument(f"every row has the same {quoted(name)}, so none can be held out", "group")
     return _by_column(numbers, name)
 
@@ -129,7 +127,7 @@ def _role(name: str) -> str:
 def _is_id(table: Frame, field: pb.Field, count: int) -> bool:
     """A measurement, or a school subject, may bear such a name too."""
     if field.name not in table.number_slots:
-        return len(name_words(field.name)) > 1 or count >= _FEWEST_ENTITIES
+        return len(name_words(field.name)) > 1 or count >= FEWEST_ENTITIES
     values = read_column(table, field)
     return field.kind == pb.COLUMN_KIND_NUMBER and not (np.nan_to_num(values) % 1).any()
 
@@ -140,74 +138,15 @@ def _numbered(values: Array) -> Array:
     return np.where(known(values), numbers, len(values) + np.arange(len(values)))
 
 
-def _sizes(keys: Array) -> tuple[int, float]:
-    """How many groups there are, and the mean size of a row's own."""
-    counts = np.unique(keys, return_counts=True)[1]
-    return len(counts), float(counts @ counts / len(keys))
-
-
-def _mates(keys: Array) -> tuple[Array, Array]:
-    """Pairs of rows that have the same key, each row in at most two."""
-    order = np.argsort(keys, kind="stable")
-    same = np.flatnonzero(np.diff(keys[order]) == 0)
-    return order[same], order[same + 1]
-
-
-def _agreement(values: Array, mates: tuple[Array, Array]) -> float:
-    """Cohen's kappa: 1 if mates always agree, and 0 if they do so as often as any two rows."""
-    chance = float(np.mean(values[mates[0]] == np.roll(values, 1)[mates[0]]))
-    return (float(np.mean(values[mates[0]] == values[mates[1]])) - chance) / max(1 - chance, 1e-9)
-
-
 def _has_copies(cells: Array, truth: Array) -> bool:
     """Where rows are equal by nature, new ones will be too. But then their targets differ at times, and
     many more rows are equal in all columns but one."""
     keys = cells.sum(axis=1)
-    mates = _mates(keys)
-    if len(mates[0]) < max(2, len(keys) / 200) or _agreement(truth, mates) < 0.7:
+    mates = mates_of(keys)
+    if len(mates[0]) < max(2, len(keys) / 200) or agreement(truth, mates) < 0.7:
         return False
     distinct = len(keys) - len(mates[0])
     if cells.shape[1] == 1:
         return distinct > len(keys) / 6
     near = [1 - len(np.unique(keys - column)) / distinct for column in cells.T[:: -(-cells.shape[1] // 8)]]
     return sorted(near)[(len(near) - 1) // 2] < 0.05
-
-
-def _entity_columns(cells: Array) -> Sequence[int]:
-    """Columns that stay the same through small groups of rows, and that are much of what a row holds."""
-    cells = np.asfortranarray(cells[np.sort(np.unique(cells.sum(axis=1), return_index=True)[1])])
-    rows, sizes = len(cells), [_sizes(column) for column in cells.T]
-    telling = [index for index, (_, typical) in enumerate(sizes) if typical < 0.9 * rows]
-    repeating = [index for index in telling if sizes[index][0] < 0.8 * rows]
-    for start in sorted(repeating, key=lambda index: -sizes[index][0])[:3]:
-        key, fixed_by_one = [start], set[int]()
-        while len(key) <= _LONGEST_KEY:
-            keys = cells[:, key].sum(axis=1)
-            size = _own_sizes(keys)
-            small = np.flatnonzero((size > 1) & (size <= _MOST_ROWS_EACH))
-            # A long key brings some rows together by chance, so it must do so for nearly all.
-            fits = len(small) >= rows * (0.5 if len(key) == 1 else 0.8)
-            among = small if fits else np.arange(rows)
-            first, second = _mates(keys[among])
-            if len(first) < _FEWEST_ENTITIES:
-                break
-            others = [index for index in telling if index not in key]
-            kappas = {index: _agreement(cells[:, index], (among[first], among[second])) for index in others}
-            steady = [index for index, kappa in kappas.items() if kappa > 0.9]
-            if fits and 2 <= len(steady) < len(others) and len(key) + len(steady) >= 0.4 * len(telling):
-                if fixed_by_one.issuperset(steady):  # the rest of the key would only cut entities in parts
-                    return [start]
-                return sorted(key if size.max() <= _MOST_ROWS_EACH else key + steady)
-            if fits and len(key) == 1 and size.max() <= _MOST_ROWS_EACH:
-                fixed_by_one = set(steady)
-            # Mates by chance fall away as the key grows, and an entity's rows stay together.
-            most = 0.6 if len(key) == 1 else 0.9  # one that the first column nearly fixes would add nothing
-            if not (likely := [index for index, kappa in kappas.items() if 0.03 < kappa < most]):
-                break
-            key.append(max(likely, key=kappas.__getitem__))
-    return []
-
-
-def _own_sizes(keys: Array) -> Array:
-    _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[groups]
