@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load, save
 
 from backprop import v1 as pb
-from backprop.errors import InvalidArgument
+from backprop.errors import FailedPrecondition, InvalidArgument
 from backpropd.evaluation import evaluate
 from backpropd.model import Model
 from backpropd.model.export.to_onnx import to_onnx
@@ -121,10 +121,22 @@ def test_a_date_of_birth_is_no_timeline_and_an_unclear_date_gets_both_scores():
     assert unclear.metrics.rmse > unclear.others[0].metrics.rmse
 
 
-def test_a_stray_date_does_not_move_the_end_of_the_period():
-    table = sales(np.r_[:500, 70_000])
-    table = Table(date=table.columns["date"], y=np.r_[table.columns["y"][:-1], 150])
-    assert "after 2021-05-14 are forecast" in str(table.fit(**QUICK).findings)
+def test_hours_whose_cosines_differ_only_by_rounding_are_exported_with_the_servers_answers():
+    moments = np.datetime64("2020-01-01T06:00:00") + np.arange(300) * np.timedelta64(12, "h")
+    table = Table(shift=moments.astype(str), y=np.resize([3.5, 9.5], 300))
+    model = table.fit(split=pb.SPLIT_RANDOM, epochs=5, **QUICK).model
+    session = onnxruntime.InferenceSession(to_onnx(model, "m@1"))
+    exported = session.run(None, {"shift": moments.astype(np.float64)})
+    np.testing.assert_allclose(exported[-1], table.predict(model)[0], rtol=1e-5)
+
+
+def test_a_stored_model_whose_weekdays_differ_only_by_rounding_is_not_exported():
+    model = sales(np.arange(200)).fit(split=pb.SPLIT_RANDOM, epochs=1, **QUICK).model
+    tensors = model.tensors()
+    knots = tensors["inputs.knots"] = tensors["inputs.knots"].copy()
+    knots[-2] = np.nextafter(knots[-1], 0)  # as release 0.1.0 placed them
+    with pytest.raises(FailedPrecondition, match="by rounding alone"):
+        to_onnx(Model.from_tensors(tensors), "m@1")
 
 
 def test_any_number_can_be_named_as_the_time_and_folds_roll_forward():

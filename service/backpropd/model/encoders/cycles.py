@@ -1,6 +1,6 @@
 """Dates and times repeat: such a column gets sin(2π x / period) and its cosine for each of its cycles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 DAY = 86_400
 PERIODS = {"day": DAY, "week": 7 * DAY, "month": 2_629_746, "year": 31_556_952}  # Gregorian means, in seconds
 CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
+_DECIMALS = 12
 _NAME = "inputs.cycles"  # int64 [cycles, 2]: a number column and a period
 
 
@@ -57,6 +58,10 @@ class Cycles(Encoder):
     def numbers(self, frame: Frame) -> Array:
         angles = frame.numbers[:, self._columns] % self._periods * (2 * np.pi / self._periods)
         return np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
+
+    def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
+        """Rounded, so that no scale or knot is learnt that tells sin(0) from sin(π)."""
+        return lambda _, frame: self.numbers(frame).round(_DECIMALS)
 
     def onnx_numbers(self, columns: "Columns") -> "Value":
         graph, x = columns.graph, columns.numbers.columns(self._columns)

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from backprop.wire import Array
+from backpropd.model.encoders.cycles import Cycles
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.onnx.columns import Columns
 from backpropd.model.onnx.graph import Graph, Value
 from backpropd.nn.features import HARD_LIMIT, SOFT_LIMIT, Features
+
+_ROUNDING = 1e-13
 
 
 class Encoded(NamedTuple):
@@ -34,6 +37,18 @@ def encode(columns: Columns, encoding: Encoding, dtype: DTypeLike) -> Encoded:
         places = graph.side_by_side(codes) + (own.lookup_starts[:-1] + 2)
         categories = graph.Gather(own.lookup.astype(np.int64), places)
     return Encoded(dense, categories, curves)
+
+
+def has_steep_cycles(encoding: Encoding) -> bool:
+    """Whether the rounding of a date's sine or cosine, which differs among runtimes, moves an input far."""
+    is_cycle = np.array(
+        [isinstance(own, Cycles) for own in encoding.channels.encoders for _ in own.number_channels], np.bool_
+    )
+    features = encoding.features
+    for channel, (first, end) in zip(features.curved, pairwise(features.knot_starts), strict=True):
+        if is_cycle[channel] and np.diff(features.knots[first:end]).min() < _ROUNDING:
+            return True
+    return bool((features.scale[is_cycle[features.scaled]] > 1 / _ROUNDING).any())
 
 
 def _scaled(graph: Graph, x: Value, own: Features) -> Value:

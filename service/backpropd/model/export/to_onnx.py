@@ -8,7 +8,7 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
 from backprop.text import quoted
 from backpropd.model.decisions.thresholds import rules_of
-from backpropd.model.export.inputs import encode
+from backpropd.model.export.inputs import encode, has_steep_cycles
 from backpropd.model.export.network import forward
 from backpropd.model.export.parts import with_parts
 from backpropd.model.heads.rule import Rule
@@ -26,6 +26,12 @@ def to_onnx(model: Model, version: str, findings: Sequence[pb.Finding] = ()) -> 
             condition="for a model that leaves text out", option="text_embedding", values=["0"]
         )
         raise FailedPrecondition(problem, "format", [remedy])
+    if has_steep_cycles(model.encoding):
+        problem = (
+            f"{version} tells some weekdays or hours apart by rounding alone, as models of earlier releases "
+            "can, and an ONNX runtime would answer them differently. Train it anew, without start_from"
+        )
+        raise FailedPrecondition(problem, "format")
     graph = Graph([field.name for field in model.signature.inputs])
     columns = Columns(graph, model.signature)
     answers = _answers(columns, model)
