@@ -27,6 +27,23 @@ def test_intervals_cover_as_asked_and_follow_the_noise():
         assert (upper - lower)[noisy].mean() > 2.5 * (upper - lower)[~noisy].mean()
 
 
+def test_intervals_from_few_rows_err_on_the_wide_side():
+    def line(random, rows):
+        x = random.normal(size=rows)
+        return Table(x=x, other=random.normal(size=rows), y=3 * x + random.normal(size=rows))
+
+    covered = {0.9: [], 0.99: []}
+    for random in map(np.random.default_rng, range(40)):
+        model = line(random, 60).fit().model
+        new = line(random, 1000)
+        decisions, frame, outputs = asked(model, new)
+        for level, shares in covered.items():
+            ((lower, upper),) = decisions.intervals(frame, outputs, level)
+            shares.append(np.mean((lower <= new.columns["y"]) & (new.columns["y"] <= upper)))
+    assert 0.9 <= np.mean(covered[0.9]) < 0.94
+    assert np.mean(covered[0.99]) >= 0.99
+
+
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(st.floats(0, 1, exclude_min=True, exclude_max=True), min_size=2, max_size=2), st.floats())
 def test_a_surer_interval_holds_the_other_and_the_answer(levels, a):

@@ -27,6 +27,8 @@ from backpropd.tables.frame import Frame, has_numbers
 FEWEST_ROWS = 20
 _LOGITS = np.linspace(-8, 8, 65)  # of the share of the misses that lies below each quantile
 _GROUP_ROWS, _MOST_GROUPS = 400, 6
+_CAUTION = 0.5  # in standard errors
+_TAIL_INDEX = 0.5  # few rows cannot rule out a heavy tail, so one is assumed
 _WANDERING = 2  # variance gained over one backtest's length: it gave the best interval score on dated tables
 
 
@@ -132,11 +134,25 @@ def _at(quantiles: Array, logit: float) -> Array:
 
 
 def _quantiles(misses: Array) -> Array:
-    """A new miss falls below the k-th of n with chance k / (n + 1). Past the ends, tails are exponential."""
-    ascending, ranks = np.sort(misses).clip(-1e20, 1e20), np.arange(1, len(misses) + 1)
+    """A new miss falls below the k-th of n with probability k / (n + 1).
+
+    That holds for a model that is independent of the held-out rows, but these rows also chose its epoch and
+    its spread. So each level moves outward by a part of its standard error, which fades as rows are added.
+    """
+    count = len(misses)
+    ascending = np.sort(misses).clip(-1e20, 1e20)
+    ranks = np.arange(1, count + 1)
     logits = np.log(ranks / ranks[::-1])
-    quantiles, inner = np.interp(_LOGITS, logits, ascending), max(len(misses) // 5, 1)
-    for end, near in ((0, inner), (-1, -1 - inner)):
-        slope = (ascending[end] - ascending[near]) / (logits[end] - logits[near])
-        quantiles += slope * np.where(_LOGITS / logits[end] > 1, _LOGITS - logits[end], 0)
+
+    shares = 1 / (1 + np.exp(-_LOGITS))
+    standard_errors = 1 / np.sqrt(np.maximum(count * shares * (1 - shares), 1))
+    wanted = _LOGITS + _CAUTION * standard_errors * np.tanh(_LOGITS)
+    quantiles = np.interp(wanted, logits, ascending)
+
+    # Past the largest misses, a generalised Pareto tail goes on from the slope of the outer fifth.
+    tail_rows = max(count // 5, 1)
+    for end, inner, side in ((0, tail_rows, -1), (-1, -1 - tail_rows, 1)):
+        slope = (ascending[end] - ascending[inner]) / (logits[end] - logits[inner])
+        beyond = np.maximum(side * (wanted - logits[end]), 0)
+        quantiles += side * slope * np.expm1(_TAIL_INDEX * beyond) / _TAIL_INDEX
     return np.asarray(quantiles)
