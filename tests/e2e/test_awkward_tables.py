@@ -67,6 +67,38 @@ def test_every_version_that_is_published_answers_its_own_table(bp, tmp_path):
     assert published >= 40
 
 
+def awkward_dates(random, rows):
+    """Stretches of dates at any step, with pauses between them and a few odd cells."""
+    step = random.choice([3600, 86_400, 7 * 86_400, 30 * 86_400])
+    gaps = random.integers(random.choice([0, 1]), 2 + random.choice([0, 3]), rows)
+    gaps[random.integers(0, rows, random.integers(0, 4))] = random.choice([20, 340, 1000])
+    moments = np.datetime64(random.choice(["1965-07-01", "2023-07-01"]), "s") + gaps.cumsum() * step
+    cells = moments.astype(str).astype(object)
+    odd = random.choice(["", "9999-12-31T00:00:00", "1900-01-01T00:00:00", "2131-06-01T00:00:00"])
+    cells[random.integers(0, rows, random.choice([0, 1, 8]))] = odd
+    return [cells, cells[::-1], random.permutation(cells)][random.integers(3)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_table_with_awkward_dates_is_forecast(bp, tmp_path):
+    forecasts = 0
+    for seed in range(30):
+        random, path = np.random.default_rng(seed), tmp_path / f"{seed}.csv"
+        rows = random.choice([62, 90, 130])
+        target = COLUMNS[random.choice(["numbers", "amounts", "categories"])](random, rows)
+        lines = zip(awkward_dates(random, rows), COLUMNS["numbers"](random, rows), target, strict=True)
+        with path.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([["date", "x", "y"], *lines])
+        options = {"folds": 3} if seed % 5 == 0 else {}
+        version = bp.train(path, "y", model="awkward-dates", hidden=[4], epochs=2, **options).wait()
+        answer = bp.predict(version, [{"date": "2400-01-01T00:00:00", "x": 0}, {"date": None, "x": 0}])
+        assert np.isfinite(answer.values if answer.probabilities is None else answer.probabilities).all(), (
+            seed
+        )
+        forecasts += "period" in version.evaluation.rows
+    assert forecasts >= 15
+
+
 def test_a_version_whose_table_had_a_blank_column_answers_by_name_and_by_position(bp, tmp_path):
     path = tmp_path / "gaps.csv"
     path.write_text(",a,,b,y\n" + "".join(f",{n % 7}.5,,{n % 5}.5,{n % 7 - n % 5}.25\n" for n in range(70)))

@@ -86,6 +86,27 @@ def test_any_recall_is_reached_on_the_rows_that_chose_the_threshold(chances, rec
     assert 0 <= threshold <= 1 and labels[is_positive].mean() >= recall
 
 
+def fraud(days, first_positive_day):
+    x = np.random.default_rng(days[0]).normal(size=len(days))
+    dates = (np.datetime64("2022-01-01") + days).astype(str)
+    return Table(date=dates, x=x, y=(x > 0.5) & (days >= first_positive_day))
+
+
+@pytest.mark.parametrize("first_positive_day", [320, 290])
+def test_a_backtest_that_hardly_met_a_class_does_not_choose_the_threshold(first_positive_day):
+    outcome = fraud(np.arange(400), first_positive_day).fit(optimize="f1")
+    assert "threshold_without_backtest" in codes(outcome.findings)
+    assert "never_predicted" not in codes(outcome.findings)
+    assert scored(outcome.model, fraud(np.arange(400, 900), 0)).metrics.f1 > 0.65  # all rows: 0.46
+
+
+def test_a_threshold_that_would_flag_every_row_is_not_published_for_f1():
+    random = np.random.default_rng(0)
+    outcome = Table(x=random.integers(0, 2, 2000), y=random.random(2000) < 0.3).fit(optimize="f1")
+    assert Decisions(outcome.model).own_rules[0].threshold == 0.5
+    assert "threshold_goal_missed" in codes(found for found in outcome.findings if found.serious)
+
+
 def test_a_precision_out_of_reach_is_a_serious_finding():
     assert [found.code for found in lender(optimize="precision=0.95").findings if found.serious] == [
         "threshold_goal_missed"

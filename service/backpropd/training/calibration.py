@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.text import percent, quoted
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.chunks import chunks, read_column
+from backpropd.model.chunks import chunks
 from backpropd.model.decisions import intervals, thresholds
 from backpropd.model.decisions.intervals import Answered, Period
 from backpropd.model.decisions.profiling import learn_profile
@@ -20,6 +20,7 @@ from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame, has_numbers, stacked
 from backpropd.training.examples import Examples
 from backpropd.training.fit import Judge
+from backpropd.training.holdout.dates import Timeline
 from backpropd.training.holdout.splits import some
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 2**20
@@ -29,7 +30,7 @@ _MOST_FOR_THRESHOLD = 200_000  # few of them may be positive
 
 class Backtest(NamedTuple):
     judges: Sequence[Judge]  # each answers rows that are later than all it learnt from
-    time: str
+    timeline: Timeline
 
 
 def calibrate(
@@ -58,13 +59,20 @@ def calibrate(
     if rules[0].positive is not None and held_out and not forecasters:
         model = model.with_extras(_rescalings(held_out, shuffled, rows[picked], own))
     if model.spec.optimize:
-        deciding = _answered(
-            forecasters or judges, examples, most * _MOST_FOR_THRESHOLD // _MOST_ROWS, random
-        )
-        extras |= _thresholds(model, deciding, found)
+        most_rows = most * _MOST_FOR_THRESHOLD // _MOST_ROWS
+        backtests = [judge for judge in forecasters if _knew_every_class(judge, model, examples)]
+        if forecasters and not backtests and held_out:
+            message = (
+                "A class is rare or absent before the backtest's period or in it, so the threshold was "
+                "chosen on held-out rows of all dates. The backtest's scores say little about later rows."
+            )
+            found.append(
+                finding("threshold_without_backtest", message, [f.name for f in model.signature.targets])
+            )
+        extras |= _thresholds(model, _answered(backtests or judges, examples, most_rows, random), found)
     if model.signature.task == pb.TASK_REGRESSION and answered:
         forecasts = _answered(forecasters, examples, most, random) if forecasters else None
-        period = _period(examples, later, sample) if later and forecasts else None
+        period = _period(later, sample) if later and forecasts else None
         if answered.inputs.row_count >= intervals.FEWEST_ROWS:
             extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
     return model.with_extras(extras), found
@@ -92,28 +100,51 @@ def _rescalings(judges: Sequence[Judge], sample: Frame, rows: Array, own: Sequen
     return {thresholds.RESCALINGS: np.array(found)}
 
 
+def _knew_every_class(backtest: Judge, model: Model, examples: Examples) -> bool:
+    """Whether a backtest can choose a threshold. If a class came late, its probabilities are far too low."""
+    for target, truths in enumerate(examples.truths_of(backtest.rows)):
+        shares_learnt = backtest.model.head.baseline(target)
+        if len(np.unique(truths)) < 2 or (shares_learnt < model.head.baseline(target) / 2).any():
+            return False
+    return True
+
+
 def _thresholds(model: Model, rows: Answered, found: list[pb.Finding]) -> Tensors:
-    goal, chosen = thresholds.goal_of(model.spec.optimize), []
-    rules, rescalings = thresholds.rules_of(model), thresholds.rescalings_of(model)
+    goal = thresholds.goal_of(model.spec.optimize)
+    rules = thresholds.rules_of(model)
+    rescalings = thresholds.rescalings_of(model)
+    chosen = []
     for field, rule, rescaling, truths, answers in zip(
         model.signature.targets, rules, rescalings, rows.truths, rows.answers, strict=True
     ):
-        chances = (rescaling.apply(answers) if rescaling else answers)[:, rule.positive]
-        is_positive = truths == rule.positive
-        threshold, problem = goal.value, ""
-        if goal.name != "threshold" and is_positive.any() and not is_positive.all():
-            threshold, met = thresholds.choose_threshold(goal, chances, is_positive)
-            if not met:
-                best = percent(is_positive[chances >= threshold].mean())
-                problem = f"No threshold gives {quoted(field.name)} a precision of {percent(goal.value)}. "
-                problem += f"The version has the one that comes nearest, with {best}."
-        elif goal.name != "threshold":
-            threshold = 0.5
-            problem = f"The held-out rows have one class of {quoted(field.name)}, so its threshold is 0.5."
+        probabilities = (rescaling.apply(answers) if rescaling else answers)[:, rule.positive]
+        threshold, problem = _threshold(goal, quoted(field.name), probabilities, truths == rule.positive)
         if problem:
             found.append(finding("threshold_goal_missed", problem, [field.name], serious=True))
         chosen.append(threshold)
     return {thresholds.NAME: np.array(chosen)}
+
+
+def _threshold(
+    goal: thresholds.Goal, name: str, probabilities: Array, is_positive: Array
+) -> tuple[float, str]:
+    """The threshold of one target, and what is wrong with it, if anything is."""
+    if goal.name == "threshold":
+        return goal.value, ""
+    if is_positive.all() or not is_positive.any():
+        return 0.5, f"The held-out rows have one class of {name}, so its threshold is 0.5."
+    threshold, met = thresholds.choose_threshold(goal, probabilities, is_positive)
+    is_flagged = probabilities >= threshold
+    if not met:
+        return threshold, (
+            f"No threshold gives {name} a precision of {percent(goal.value)}. "
+            f"The version has the one that comes nearest, with {percent(is_positive[is_flagged].mean())}."
+        )
+    if is_flagged.all() and goal.name == "f1":
+        return 0.5, f"No threshold gives {name} a better F1 than flagging every row, so its threshold is 0.5."
+    if is_flagged.all():
+        return threshold, f"The threshold that meets the goal for {name} flags every held-out row."
+    return threshold, ""
 
 
 def _answered(
@@ -140,13 +171,15 @@ def _table(examples: Examples) -> Iterator[Frame]:
             yield chunk.take(examples.usable[start:end] - run.start)
 
 
-def _period(examples: Examples, later: Backtest, sample: Frame) -> Period | None:
+def _period(later: Backtest, sample: Frame) -> Period | None:
     """None if the model does not take the time column, so that no row could say how late it is."""
-    if later.time not in sample.number_slots:
+    timeline = later.timeline
+    if timeline.field.name not in sample.number_slots:
         return None
-    times = read_column(examples.frames[0], next(f for f in sample.fields if f.name == later.time))
-    known, reach = times[examples.usable], 0.0
-    for own in (times[judge.rows] for judge in later.judges):
-        learnt_until = np.fmax.reduce(known[known < np.fmin.reduce(own)], initial=np.nan)
-        reach = np.fmax(reach, np.fmax.reduce(own) - learnt_until)
-    return Period(sample.number_slots[later.time], np.fmax.reduce(known), reach) if reach else None
+    known = timeline.times[timeline.rows]
+    length = 0.0
+    for judge in later.judges:
+        held_out = timeline.times[judge.rows]
+        learnt_until = known[known < held_out.min()].max()
+        length = max(length, held_out.max() - learnt_until)
+    return Period(sample.number_slots[timeline.field.name], known.max(), length)

@@ -30,6 +30,9 @@ _SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
 _LEAST_WEIGHT = 0.1  # beside the best recipe's
 _MEMBERS = 4  # of all forecasters together, shared out by weight
 _MOST_KNOWN = 0.02  # of a backtest's rows, by the starting model: its record errs now and then
+_NEWEST_SHARE = 0.01
+_FEWEST_NEWEST_ROWS = 5
+_OUTDATED = 25  # times the least loss on the newest rows: five times the error
 _TREND_STEPS = 5  # the trend is that of the latest so many
 
 
@@ -98,11 +101,33 @@ def forecast(
         backtests.append(Judge(teacher.joined(inside, parts, split.training), split.held_out))
     backtests.append(Judge(teacher.joined(inside, chosen, latest.training), latest.held_out))
     parts = yield from teacher.teach(blend, timeline.rows, "forecaster")
-    return (
-        None
-        if parts is None
-        else Forecast(teacher.joined(inside, parts, timeline.rows, inside.head.prior), backtests)
-    )
+    if parts is None:
+        return None
+    newest = _newest_rows(timeline)
+    newest_losses = np.array([row_losses(p.model, examples, newest, alone[0].head).mean() for p in parts])
+    parts = _without_outdated(parts, newest_losses, losses.min())
+    return Forecast(teacher.joined(inside, parts, timeline.rows, inside.head.prior), backtests)
+
+
+def _newest_rows(timeline: Timeline) -> Array:
+    times = timeline.times[timeline.rows]
+    count = max(_FEWEST_NEWEST_ROWS, round(_NEWEST_SHARE * len(times)))
+    return np.asarray(timeline.rows[times >= np.sort(times)[-count:][0]])
+
+
+def _without_outdated(
+    parts: list[Part[Model]], newest_losses: Array, backtest_loss: float
+) -> list[Part[Model]]:
+    """Drops the forecasters that miss the newest rows, though they learnt from them and others fit them.
+
+    That shows a level shift at the very end of the table, too late for the backtest to weigh the recipes by.
+    """
+    limit = max(backtest_loss, _OUTDATED * newest_losses.min())
+    kept = [part for part, loss in zip(parts, newest_losses, strict=True) if loss <= limit]
+    if len(kept) in (0, len(parts)):
+        return parts
+    total = sum(part.weight for part in kept)
+    return [part._replace(weight=part.weight / total) for part in kept]
 
 
 def _weights(losses: Array, baseline: float) -> Array:
@@ -216,7 +241,8 @@ class _Teacher:
         if recipe.levels > 1:
             weights = weights * 0.5 ** (4 * ago / span)
         if recipe.trend:
-            trend = Trend(*np.array([_trend(truth[rows], ago[rows], step) for truth in truths]).T.copy())
+            lines = np.array([_trend(truth[rows], ago[rows], step) for truth in truths], np.float64)
+            trend = Trend(*lines.T.copy())
             recent = np.minimum(ago, _TREND_STEPS * step)
             truths = [
                 truth / np.maximum(1 - rate * recent, 0.2) + slope * recent

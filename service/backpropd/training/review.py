@@ -38,7 +38,7 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
     judges, found = [] if hold_out.stale else fitted.judges, list(examples.findings)
     if examples.validation is not None:
         judges = [Judge(model, examples.validation)]
-    later = Backtest(ahead.backtests, hold_out.timeline.field.name) if ahead and hold_out.timeline else None
+    later = Backtest(ahead.backtests, hold_out.timeline) if ahead and hold_out.timeline else None
     model, decided = calibrate(model, examples, judges, later)
     # In rows through the whole model. Each costs a third of a row of training, or a whole one in bfloat16.
     share = 120 if model.spec.dtype == pb.DTYPE_BFLOAT16 else 40
@@ -72,6 +72,9 @@ def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome
     found += findings.leaks(_sample(model, examples, random.permutation(rows)), evaluation)
     found += [] if weak else findings.overconfidence(evaluation, model.spec)
     notes = list(evaluation.findings)
+    if any(each.code == "threshold_without_backtest" for each in decided):
+        # That would be true of the backtest's model, and not of the published one.
+        notes = [each for each in notes if each.code != "never_predicted"]
     del evaluation.findings[:]
     return Outcome(model, evaluation, found + decided + notes)
 

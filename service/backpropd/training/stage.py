@@ -26,6 +26,7 @@ TRAIN_LOSS, VALIDATION_LOSS, METRIC, CRITERION = range(4)  # a history's columns
 _EPOCHS_PER_CALL = 4096
 _FEWEST_FOR_BRIER = 1000
 _NEAR_LOSS, _NEAR_GAIN = 0.03, 0.06  # shares of the least criterion, and of its gain on the baseline's
+_SPIKE = 2  # times the least training loss so far
 _RUNAWAY = 1e9  # a loss this many times the untrained one has diverged, although it is finite
 
 
@@ -222,6 +223,8 @@ class Stage:
             raise self._diverged(first + 1 + int(np.argmax(ended[:, TRAIN_LOSS] > self._runaway)))
         if self._judged:
             ended[0, VALIDATION_LOSS], score[0], ended[0, CRITERION] = self._validate()
+            if self._has_spiked(first):
+                ended[0, CRITERION] = np.inf
             if not self.best_epoch or ended[0, CRITERION] < self._bar:
                 self._check_weights()
                 self._keep()
@@ -229,6 +232,13 @@ class Stage:
         else:
             ended[:, VALIDATION_LOSS] = np.nan
         ended[:, METRIC] = self._lead.best.head.metric_of(score)
+
+    def _has_spiked(self, epoch: int) -> bool:
+        """No held-out rows watch a model that learns from all rows, so only its training loss shows this."""
+        if self._lead.held_out or not epoch:
+            return False
+        losses = self._history[: epoch + 1, TRAIN_LOSS]
+        return bool(losses[-1] > _SPIKE * losses[:-1].min())
 
     def _validate(self, *, trivial: bool = False) -> tuple[float, float, float]:
         """The held-out rows' mean loss, score and criterion: the networks', or the baseline's."""

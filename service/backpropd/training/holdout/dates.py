@@ -1,17 +1,20 @@
 """Finds the column that says when each row happened."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.text import quoted
+from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.model.chunks import read_column
+from backpropd.model.wording import finding
 from backpropd.tables.column_names import name_words
 from backpropd.training.examples import Examples
+from backpropd.training.holdout.strays import find_strays
 
 # These describe someone or something, and new rows bring old ones.
 _ATTRIBUTE = re.compile(
@@ -24,59 +27,111 @@ _MOMENT = re.compile(
     r"|(order|sale|invoice|transaction)(date|time)"
 )
 _FEWEST_ROWS, _FEWEST_TIMES, _FEWEST_IF_ASKED = 60, 12, 4
+_LISTED_ROWS = 5
 
 
 class Timeline(NamedTuple):
     field: pb.Field
     times: Array  # of every row of the training table
-    rows: Array  # the usable ones that have a time, and not a stray one
+    rows: Array  # the usable ones that have a real time
     certain: bool  # whether new rows will surely be later ones
+    mistyped: Array  # usable rows whose time is far from all others. No model learns from them.
+    undated: Array  # usable rows with no time, or a placeholder. No forecaster learns from them.
 
     def shown(self, time: float) -> str:
         if self.field.kind == pb.COLUMN_KIND_DATE and 0 < time + 62_135_596_800 < 315_537_897_599:
             return (np.datetime64(int(time), "s").astype("M8[D]")).astype(str).item()  # type: ignore[no-any-return]
         return f"{time:.12g}"
 
+    def findings(self) -> list[pb.Finding]:
+        """They report every row that is left out."""
+        name = self.field.name
+        found = []
+        if len(self.mistyped):
+            message = (
+                f"Left out {counted(len(self.mistyped), 'row')} whose {quoted(name)} looks mistyped: "
+                f"{self._listed(self.mistyped)}. The other rows run from "
+                f"{self.shown(self.times[self.rows].min())} to {self.shown(self.times[self.rows].max())}."
+            )
+            remedy = pb.Remedy(
+                condition="to learn from every row, with no forecast", option="split", values=["random"]
+            )
+            found.append(finding("stray_date", message, [name], remedy))
+        if len(self.undated):
+            message = (
+                f"Forecasts do not learn from {counted(len(self.undated), 'row')} whose {quoted(name)} is "
+                f"blank or a placeholder: {self._listed(self.undated)}."
+            )
+            found.append(finding("undated_rows", message, [name]))
+        return found
+
+    def _listed(self, rows: Array) -> str:
+        entries = []
+        for row in rows[:_LISTED_ROWS].tolist():
+            value = "blank" if np.isnan(self.times[row]) else self.shown(self.times[row])
+            entries.append(f"row {row + 1:,} ({value})")
+        if len(rows) > _LISTED_ROWS:
+            entries.append(f"and {len(rows) - _LISTED_ROWS:,} more")
+        return ", ".join(entries)
+
 
 def find_timeline(examples: Examples, spec: pb.TrainingSpec) -> Timeline | None:
     """Raises InvalidArgument if the spec asks for one that cannot be had."""
-    asked, fields = spec.split == pb.SPLIT_TIME or bool(spec.time), examples.signature.inputs
+    asked = spec.split == pb.SPLIT_TIME or bool(spec.time)
     if not asked and (spec.split or spec.layers):
         return None
-    if spec.time:
-        candidates = [field for field in fields if field.name == spec.time]
-    else:
-        dates = [field for field in fields if field.kind == pb.COLUMN_KIND_DATE]
-        candidates = [field for field in dates if not any(map(_ATTRIBUTE.fullmatch, name_words(field.name)))]
-        candidates = candidates or [
-            f for f in fields if f.kind == pb.COLUMN_KIND_NUMBER and name_words(f.name) == ["year"]
-        ]
-    found = []
-    for field in candidates:
-        times = read_column(examples.frames[0], field)
-        rows = _without_strays(examples.usable[~np.isnan(times[examples.usable])], times)
-        distinct = len(np.unique(times[rows]))
-        full = len(rows) >= max(_FEWEST_ROWS, 0.8 * len(examples.usable)) and distinct >= _FEWEST_TIMES
-        if full or (asked and distinct >= _FEWEST_IF_ASKED):
-            rises = np.diff(times[rows])
-            in_order = min(
-                np.count_nonzero(rises > 0), np.count_nonzero(rises < 0)
-            ) <= 0.1 * np.count_nonzero(rises)
-            named = field.kind == pb.COLUMN_KIND_DATE and all(map(_MOMENT.fullmatch, name_words(field.name)))
-            found.append(
-                ((in_order + named, distinct), Timeline(field, times, rows, bool(asked or in_order or named)))
-            )
-    if asked and not found:
+    ranked = []
+    for field in _candidates(examples.signature.inputs, spec):
+        timeline = timeline_of(examples, field)
+        times = timeline.times[timeline.rows]
+        distinct = len(np.unique(times))
+        signs = _is_in_order(times) + _is_named_as_event_time(field)
+        timeline = timeline._replace(certain=asked or signs > 0)
+        if distinct >= _FEWEST_IF_ASKED if asked else _can_be_event_time(timeline, examples, distinct):
+            ranked.append(((signs, distinct), timeline))
+    if asked and not ranked:
         which = f"{quoted(spec.time)} is not an input" if spec.time else "no input is a date"
         problem = f"{which} with at least {_FEWEST_IF_ASKED} different values, so no period can be held out"
         raise InvalidArgument(problem, "time", [] if spec.time else [pb.Remedy(option="time")])
-    return max(found, key=lambda pair: pair[0])[1] if found else None
+    return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def _without_strays(rows: Array, times: Array) -> Array:
-    """A mistyped year, or 9999-12-31 for "never", would stretch the period."""
-    if not len(rows):
-        return rows
-    low, high = np.quantile(times[rows], [0.02, 0.98], method="nearest")
-    kept: Array = rows[(times[rows] >= low - (high - low)) & (times[rows] <= high + (high - low) / 4)]
-    return kept
+def timeline_of(examples: Examples, field: pb.Field, *, certain: bool = False) -> Timeline:
+    times = read_column(examples.frames[0], field)
+    is_blank = np.isnan(times[examples.usable])
+    dated = examples.usable[~is_blank]
+    strays = find_strays(times[dated])
+    undated = np.union1d(examples.usable[is_blank], dated[strays.placeholders])
+    rows = dated[~strays.mistyped & ~strays.placeholders]
+    return Timeline(field, times, rows, certain, dated[strays.mistyped], undated)
+
+
+def _candidates(fields: Sequence[pb.Field], spec: pb.TrainingSpec) -> list[pb.Field]:
+    if spec.time:
+        return [field for field in fields if field.name == spec.time]
+    dates = [
+        field
+        for field in fields
+        if field.kind == pb.COLUMN_KIND_DATE and not any(map(_ATTRIBUTE.fullmatch, name_words(field.name)))
+    ]
+    numbers = [field for field in fields if field.kind == pb.COLUMN_KIND_NUMBER]
+    return dates or [field for field in numbers if name_words(field.name) == ["year"]]
+
+
+def _can_be_event_time(timeline: Timeline, examples: Examples, distinct: int) -> bool:
+    if len(timeline.rows) < max(_FEWEST_ROWS, 0.8 * len(examples.usable)) or distinct < _FEWEST_TIMES:
+        return False
+    # A placeholder in the far future means "never", so the column is more likely an end date.
+    has_never = (timeline.times[timeline.undated] > timeline.times[timeline.rows].max()).any()
+    return timeline.certain or not has_never
+
+
+def _is_in_order(times: Array) -> bool:
+    """Ascending or descending, but for a tenth of the changes: each series of a panel starts again."""
+    changes = np.diff(times)
+    against = min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
+    return bool(against <= 0.1 * np.count_nonzero(changes))
+
+
+def _is_named_as_event_time(field: pb.Field) -> bool:
+    return field.kind == pb.COLUMN_KIND_DATE and all(map(_MOMENT.fullmatch, name_words(field.name)))

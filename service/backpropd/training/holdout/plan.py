@@ -42,6 +42,12 @@ class HoldOut:
             splitting or spec.time or spec.split or examples.validation is not None
         ):
             timeline = find_timeline(examples, spec)
+        if timeline:
+            examples = replace(
+                examples,
+                usable=np.setdiff1d(examples.usable, timeline.mistyped, assume_unique=True),
+                findings=[*examples.findings, *timeline.findings()],
+            )
         if spec.HasField("refit") and splitting:
             groups = find_groups(examples, table, spec, entities=not (timeline and timeline.certain))
         if spec.split == pb.SPLIT_GROUP and not groups:
