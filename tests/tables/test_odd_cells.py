@@ -2,9 +2,10 @@
 
 import pytest
 
+from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
-from backpropd.tables import read_cells
+from backpropd.tables import Conformer, read_cells
 from tests.tables.helpers import (
     LIMITS,
     cells_of,
@@ -182,3 +183,35 @@ def test_one_stray_comma_does_not_turn_thousands_into_decimals():
     assert cells_of(reading.frame)["km"] == [1000 * (age + 1) for age in AGES * 2] + [None]
     (batch,) = conform(conformer_of(reading, "y"), content)
     assert cells_of(batch.inputs)["km"] == cells_of(reading.frame)["km"]
+
+
+@pytest.mark.parametrize("rows", [30, 6000])
+@pytest.mark.parametrize("unit", ["㎡", " ℃", "元/㎡", "- 元/㎡(均价)"])
+def test_a_suffix_outside_ascii_that_the_column_shares_is_its_unit(unit, rows):
+    numbers = [100 + 3 * row for row in range(rows)]
+    reading = column_of([*(f"{number}{unit}" for number in numbers), "暂无"], targets=["x"])
+    assert cells_of(reading.frame)["x"] == [*numbers, None]
+    batch = conformer_of(reading, "y").cells(Cells(records=[{"x": f"77{unit}", "a": 3}]))
+    assert cells_of(batch.inputs)["x"] == [77]
+
+
+def test_numbers_before_many_different_suffixes_are_no_quantities():
+    assert (
+        kinds_of(column_of([f"{row % 20}号({'东西南北'[row % 4]})" for row in range(60)]))["x"] == "category"
+    )
+
+
+@pytest.mark.parametrize("style", ["2024年11月{}日", "2024년 11월 {}일", "2024年11月{:02}日 00:00"])
+def test_east_asian_dates_are_dates(style):
+    written = column_of([style.format(day) for day in range(1, 20)])
+    plain = column_of([f"2024-11-{day:02}" for day in range(1, 20)])
+    assert cells_of(written.frame)["x"] == cells_of(plain.frame)["x"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"), [(pb.COLUMN_KIND_NUMBER, "197㎡"), (pb.COLUMN_KIND_DATE, "2024年11月17日")]
+)
+def test_a_cell_that_a_stored_model_learnt_as_a_remainder_stays_one(kind, cell):
+    conformer = Conformer(pb.Signature(inputs=[pb.Field(name="x", kind=kind, remainders=[cell])]))
+    inputs = conformer.cells(Cells(records=[{"x": cell}])).inputs
+    assert (cells_of(inputs)["x"], remainders_of(inputs, "x")) == ([None], [cell])

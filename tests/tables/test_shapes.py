@@ -203,3 +203,23 @@ def test_a_stray_quote_is_refused_in_a_table_of_two_columns(between):
 def test_a_title_that_is_the_targets_name_does_not_make_one_column():
     content = lines("Sales", "First quarter", "region,sales", "north,1", "south,2", "west,3")
     assert cells_of(read(content, targets=["sales"]).frame)["sales"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# Column indices are zero-based\n#\n0 0:0.5 1:2\n1 0:1e-05 1:3 # a note\n",
+        "0\t1:0.5\t2:0\n1\t1:1.5\t2:1\n",
+        "1 3:0.5\n0 1:0.5 2:1\n",
+        "1\n1,2 qid:4 1:0.5\n 2:1\n",
+        "1 " + " ".join(f"{index}:1.5e-3" for index in range(9000)),
+    ],
+    ids=["comments", "tabs", "one feature", "several labels", "one long line"],
+)
+def test_libsvm_is_refused_by_name_in_any_form(content):
+    with pytest.raises(InvalidArgument, match="LibSVM"):
+        read(content)
+
+
+def test_numbers_beside_times_of_day_are_not_libsvm():
+    assert read("1\t08:30\t17:00\n2\t09:15\t17:45\n").frame.row_count == 2

@@ -1,6 +1,7 @@
 """Free text and repeated ids are kept, and a model's new rows bring their words by every route."""
 
 import hashlib
+import itertools
 import uuid
 
 import numpy as np
@@ -108,3 +109,8 @@ def test_texts_come_back_from_the_store(tmp_path):
         loaded = store.datasets.load("ds-texts")
     assert texts_of(loaded, "note") == [*notes, None]
     assert texts_of(loaded.take(np.array([1, 36])), "user_id") == ["u1", "u1"]
+
+
+def test_a_column_of_emoji_is_text():
+    reviews = ["".join(emoji) for emoji in itertools.permutations("😀🍔👍⭐💔", 4)]
+    assert kinds_of(column_of(reviews))["x"] == "text"

@@ -314,3 +314,8 @@ def test_values_become_their_labels_only_if_all_have_one(tmp_path):
     pyreadstat.write_sav(FRAME, str(path := tmp_path / "t"), variable_value_labels=labels)
     found = cells_of(read(path.read_bytes()).frame)
     assert (found["rooms"], found["price"]) == (["three", "one", "four", "three"], [1.5, None, 3.25, 9])
+
+
+def test_an_arrow_stream_may_have_a_large_schema():
+    frame = pl.DataFrame({f"{'long name ' * 15}{column}": [1.5, 2.5] for column in range(500)})
+    assert len(read(written(frame.write_ipc_stream)).columns) == 500

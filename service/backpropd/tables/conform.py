@@ -15,6 +15,7 @@ from backprop.wire import FEW_ROWS, Array, Cells
 from backpropd.config.limits import Limits
 from backpropd.tables.batch import Batch, Unseen, batch_of
 from backpropd.tables.column_names import find_column, header_names, numbered_apart, positions
+from backpropd.tables.day_numbers import with_dates_from_1904
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table, skipping
 from backpropd.tables.formats.records import record_column, record_names, spread_vectors
@@ -155,6 +156,8 @@ class Conformer:
         kept += picked[: len(self._inputs)] if keep_inputs else []
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)
+        if table.counts_from_1904:
+            self._convert_day_numbers(table, picked, missing)
         readers: list[FieldReader] = []
         batch, row = None, 0
         with closing(table.blocks):
@@ -173,6 +176,22 @@ class Conformer:
             raise InvalidArgument("the table has no data rows", "data")
         batch.findings.extend(table.findings)
         yield batch
+
+    def _convert_day_numbers(self, table: Table, picked: list[int], missing: list[Sequence[str]]) -> None:
+        """A field that was trained on day numbers reads them as it did then, so that its answers stay."""
+        columns = {}
+        for field, position in zip(self._fields, picked, strict=False):
+            if field.numbered:
+                message = (
+                    f"the workbook counts days from 1904, but any plain number in {quoted(field.name)} was "
+                    "counted from 1900, as in training; format its cells as dates"
+                )
+                table.findings.append(
+                    pb.Finding(code="numbered_dates", message=message, columns=[field.name])
+                )
+            elif field.kind == pb.COLUMN_KIND_DATE:
+                columns[position] = [*field.missing, *missing[position]]
+        table.blocks = with_dates_from_1904(table.blocks, columns)
 
     def _file_readers(
         self, block: Block, missing: Sequence[Sequence[str]], table: Table, options: pb.ReadOptions

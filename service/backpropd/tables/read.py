@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from backpropd.config.limits import Limits
 from backpropd.config.pace import pace
 from backpropd.tables.column_names import positions
 from backpropd.tables.column_threads import ColumnThreads
+from backpropd.tables.day_numbers import with_dates_from_1904
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table
 from backpropd.tables.formats.wire_rows import join_cells, row_count
@@ -52,11 +54,28 @@ def read_file(
     """
     check_decimal(options)
     expected = [*options.targets, *options.kinds, *options.missing_in, *(field.name for field in like)]
-    table = open_file(path, keeping_totals(options, like), limits, scratch, expected)
+    open_table = partial(open_file, path, keeping_totals(options, like), limits, scratch, expected)
+
+    def read(table: Table, folder: Path) -> Reading:
+        with closing(table.blocks):
+            return _Upload(table, options, like, limits, Spool(folder)).read(_with_short_start(table.blocks))
+
+    table = open_table()
     if isinstance(table, Cells):
         return read_cells([table], options, limits, like)
-    with closing(table.blocks):
-        return _Upload(table, options, like, limits, Spool(scratch)).read(_with_short_start(table.blocks))
+    reading = read(table, scratch)
+    trained = {field.name for field in like if field.numbered}
+    numbered = [field for field in reading.frame.fields if field.numbered and field.name not in trained]
+    if not table.counts_from_1904 or not numbered:
+        return reading
+
+    # Only a first reading can tell which numbers are dates.
+    table = open_table()
+    assert isinstance(table, Table)
+    table.blocks = with_dates_from_1904(table.blocks, {field.position: field.missing for field in numbered})
+    (scratch / "dated").mkdir()
+    dated = read(table, scratch / "dated")
+    return Reading(dated.frame, dated.columns, reading.findings)
 
 
 def read_cells(

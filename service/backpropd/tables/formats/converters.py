@@ -6,53 +6,124 @@ of ours, so that it starts in milliseconds. `confinement` is the parent's side.
 
 import errno
 import gc
+import io
 import json
 import pickle
+import posixpath
+import re
 import resource
 import sys
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
+from xml.etree import ElementTree
 
 LONGEST_ROW = 4 * 2**20  # characters
 BATCH_BYTES = 64 * 2**20
 # The child's exit statuses. Its output is the cause.
 UNREADABLE, NO_MEMORY, TOO_LARGE, NO_DISK = 3, 4, 5, 6
 
-_BATCH_ROWS, _SHEET_CELLS = 20_000, 400_000
+_BATCH_ROWS = 20_000
+_SHEET_CELLS = 400_000
+_XLS_1904 = bytes.fromhex("2200 0200 0100 0e00 0200")  # the record Date1904, set, and the start of the next
+_XML_1904 = re.compile(rb"""date1904=["'](1|true)|null-date [^>]*date-value=["']1904""")
 
 
 def workbook(source: str, out: IO[bytes], sheet: str, head_rows: str) -> Any:
-    """Batches of numbered rows. Gives each sheet's name, whether it is hidden, its size, and where a copy of
-    its first rows and then all its rows lie."""
+    """Writes batches of numbered rows. Gives the fields of `workbook._Sheet` for each sheet, and whether
+    day numbers count from 1904."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    book, sheets = CalamineWorkbook.from_path(source), []
+    book = CalamineWorkbook.from_path(source)
+    sheets = []
     for about in book.sheets_metadata:
         is_hidden = about.visible != SheetVisibleEnum.Visible
         is_wanted = (about.name == sheet or sheet not in book.sheet_names) if sheet else not is_hidden
-        first = start = out.tell()
-        height = width = 0
+        found = {"name": about.name, "is_hidden": is_hidden}
         if is_wanted and about.typ == SheetTypeEnum.WorkSheet:
-            grid = book.get_sheet_by_name(about.name, load_merged_cells=False)
-            if grid.start and grid.end:
-                height, width = grid.end[0] + 1, grid.end[1] + 1
-                margin = [""] * grid.start[1]
-                rows = (
-                    (line, [*margin, *row])
-                    for line, row in enumerate(grid.iter_rows(), 1)
-                    if row.count("") < len(row)
-                )
-                step = max(1, min(_BATCH_ROWS, _SHEET_CELLS // width))
-                _dump_rows(head := list(islice(rows, min(step, int(head_rows)))), step, out)
-                start = out.tell()
-                _dump_rows(chain(head, rows), step, out)
-                del rows, head
-            del grid
-        sheets.append((about.name, is_hidden, height, width, first, start, out.tell()))
-    return sheets
+            found |= _dump_sheet(
+                book.get_sheet_by_name(about.name, load_merged_cells=False), int(head_rows), out
+            )
+            found["uncalculated"] = _first_uncalculated_cell(source, about.name)
+        sheets.append(found)
+    return sheets, _counts_from_1904(source)
+
+
+def _dump_sheet(grid: Any, head_rows: int, out: IO[bytes]) -> dict[str, Any]:
+    """Writes a copy of the first rows, and then all the rows. Gives the size and where each part lies."""
+    if not grid.start or not grid.end:
+        return {}
+    height, width = grid.end[0] + 1, grid.end[1] + 1
+    margin = [""] * grid.start[1]
+    rows = (
+        (line, [*margin, *row]) for line, row in enumerate(grid.iter_rows(), 1) if row.count("") < len(row)
+    )
+    step = max(1, min(_BATCH_ROWS, _SHEET_CELLS // width))
+    head = list(islice(rows, min(step, head_rows)))
+    head_start = out.tell()
+    _dump_rows(head, step, out)
+    start = out.tell()
+    _dump_rows(chain(head, rows), step, out)
+    return {"height": height, "width": width, "head_start": head_start, "start": start, "end": out.tell()}
+
+
+def _counts_from_1904(source: str) -> bool:
+    """calamine applies this setting to cells that are formatted as dates, but does not expose it."""
+    content = Path(source).read_bytes()
+    if not content.startswith(b"PK"):
+        return _XLS_1904 in content
+    settings = _zip_member(source, "xl/workbook.xml") or _zip_member(source, "content.xml", 2**20)
+    return bool(_XML_1904.search(settings))
+
+
+def _zip_member(source: str, path: str, size: int = -1) -> bytes:
+    """Empty if there is none."""
+    with _open_member(source, path) as member:
+        return member.read(size)
+
+
+def _open_member(source: str, path: str) -> IO[bytes]:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
+        for name in archive.namelist():
+            if name.replace("\\", "/").lower() == path.lower():
+                return archive.open(name)
+    return io.BytesIO()
+
+
+def _sheet_path(source: str, settings: bytes, sheet: str) -> str:
+    """Where an .xlsx sheet lies in the archive. Empty for other formats."""
+    with suppress(ElementTree.ParseError, KeyError):
+        relations = ElementTree.fromstring(_zip_member(source, "xl/_rels/workbook.xml.rels"))
+        targets = {each.get("Id"): each.get("Target", "") for each in relations}
+        elements = {
+            each.get("name"): each for each in ElementTree.fromstring(settings).iterfind(".//{*}sheet")
+        }
+        for key, value in elements[sheet].items():
+            if key.endswith("}id"):
+                return posixpath.join("/xl", targets[value]).lstrip("/")
+    return ""
+
+
+def _first_uncalculated_cell(source: str, sheet: str) -> str:
+    """The address of an .xlsx sheet's first formula without a stored value, as programs write them."""
+    settings = _zip_member(source, "xl/workbook.xml")
+    # XlsxWriter stores 0 for every formula, and asks the next program to calculate them.
+    value = b"0?" if b'fullCalcOnLoad="1"' in settings else b""
+    no_value = re.compile(rb"(?:</f>|<f [^<>]*/>)(?:<v ?/>|<v>%b</v>)?</c>" % value)
+    with _open_member(source, _sheet_path(source, settings, sheet)) as member:
+        unfinished = b""
+        while chunk := member.read(2**20):
+            cells, end, unfinished = (unfinished + chunk).rpartition(b"</c>")
+            cells += end
+            for match in no_value.finditer(cells) if b"<f" in cells else ():
+                cell = cells[cells.rfind(b"<c ", 0, match.start()) : match.start()]
+                address = re.match(rb'<c r="(\w+)"', cell)
+                if address and b't="str"' not in cell:  # an empty text is a value
+                    return address[1].decode()
+    return ""
 
 
 def _dump_rows(rows: Iterable[tuple[int, Any]], step: int, out: IO[bytes]) -> None:

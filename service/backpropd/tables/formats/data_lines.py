@@ -1,6 +1,6 @@
 """The lines below a header, in a text file or a sheet. Each is data, or is left out with a finding."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -12,22 +12,22 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, sort_of
+from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, OpenQuoteLine, sort_of
 from backpropd.tables.formats.raw_table import Table, skipping
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
 
-_LABEL_COLUMNS = 3
-_MOST_NOTES = 50  # lines below a table
-_MOST_RAGGED = 100  # more show that the table was misread, and are not offered to be left out
+_LABEL_COLUMNS = 3  # in which a row of totals has its label
+_MAX_NOTES = 50  # lines below a table
+_MAX_RAGGED = 100  # more show that the table was misread, so skipping them is not advised
 
 
 @dataclass
-class Oddities:
+class IrregularLines:
     """The lines that are not plain rows, by number."""
 
-    misfits: list[NumberedRow] = field(default_factory=list)  # of another width, which nothing explains
-    mended: list[NumberedRow] = field(default_factory=list)  # rows once empty cells are added or taken off
+    ragged: list[NumberedRow] = field(default_factory=list)  # of the wrong width, or with an open quote
+    resized: list[NumberedRow] = field(default_factory=list)  # rows once empty cells are added or taken off
     comments: list[int] = field(default_factory=list)
     headers: list[int] = field(default_factory=list)  # as where files were joined
     blank: int = 0
@@ -38,54 +38,65 @@ class Lines(NamedTuple):
 
     numbers: Array  # of those that are rows
     select: Callable[[Array | None], Block]  # the columns of some of the rows, by index, or of all
-    oddities: Oddities
+    irregular: IrregularLines
 
 
-def sort_lines(rows: Iterable[NumberedRow], layout: Layout) -> tuple[list[NumberedRow], Oddities]:
-    """Those that are data, each as wide as the table, and what the others are."""
-    width, whole, odd = len(layout.names), [], Oddities()
+def classify_lines(rows: Iterable[NumberedRow], layout: Layout) -> tuple[list[NumberedRow], IrregularLines]:
+    """The lines that are data, each as wide as the table, and what the others are."""
+    width = len(layout.names)
+    data = []
+    irregular = IrregularLines()
     for row in rows:
         number, cells = row
         if _is_blank(cells):
-            odd.blank += 1
+            irregular.blank += 1
         elif layout.is_comment(cells):
-            odd.comments.append(number)
+            irregular.comments.append(number)
+        elif type(cells) is OpenQuoteLine:
+            irregular.ragged.append(row)
         elif layout.is_header(cells):
-            odd.headers.append(number)
+            irregular.headers.append(number)
         elif len(cells) == width:
-            whole.append(row)
-        elif _is_blank(cells[width:]) and layout.can_mend(cells):
-            whole.append((number, [*cells[:width], *[""] * (width - len(cells))]))
-            odd.mended.append(row)
+            data.append(row)
+        elif _is_blank(cells[width:]) and layout.can_resize(cells):
+            data.append((number, [*cells[:width], *[""] * (width - len(cells))]))
+            irregular.resized.append(row)
         else:
-            odd.misfits.append(row)
-    return whole, odd
+            irregular.ragged.append(row)
+    return data, irregular
 
 
 def lines_of_rows(rows: Iterable[NumberedRow], layout: Layout, piece: Callable[[Any], Piece]) -> Lines:
     """For parsers that give a row of Python values for each line."""
-    whole, oddities = sort_lines(rows, layout)
+    data, irregular = classify_lines(rows, layout)
 
     def select(kept: Array | None) -> Block:
-        chosen = whole if kept is None else [whole[index] for index in kept]
+        chosen = data if kept is None else [data[index] for index in kept]
         return [piece(column) for column in zip(*(cells for _, cells in chosen), strict=True)]
 
-    return Lines(np.array([number for number, _ in whole], np.int64), select, oddities)
+    return Lines(np.array([number for number, _ in data], np.int64), select, irregular)
 
 
 def _is_blank(cells: Iterable[object]) -> bool:
     return not any(clean(cell_text(cell)) for cell in cells)
 
 
-def grid_table(layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions) -> Table:
+def grid_table(
+    layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions, comment_mark: str = "#"
+) -> Table:
     """`read` starts at the layout's first line each time that it is called."""
     table = Table(layout.names, layout.has_header, layout.blank_tail, findings=layout.findings)
-    table.blocks = _blocks(table, layout, read, options)
+    table.blocks = _Body(table, layout, options, comment_mark).blocks(read)
     return table
 
 
 @dataclass
-class _Tally:
+class _LineCount:
+    """The lines that one finding reports. The message has a {} for their count."""
+
+    code: str
+    message: str
+    noun: str = "line"
     count: int = 0
     first: int = 0
 
@@ -93,123 +104,170 @@ class _Tally:
         self.count += len(lines)
         self.first = self.first or min(lines, default=0)
 
-    def findings(self, code: str, message: str, noun: str) -> list[pb.Finding]:
-        where = f"{'the first ' * (self.count > 1)}on line {self.first}"
-        text = f"{message.format(counted(self.count, noun))}, {where}"
-        return [pb.Finding(code=code, message=text)] if self.count else []
+    def finding(self) -> pb.Finding:
+        what = self.message.format(counted(self.count, self.noun))
+        where = "the first on line" if self.count > 1 else "on line"
+        return pb.Finding(code=self.code, message=f"{what}, {where} {self.first}")
 
 
-def _blocks(
-    table: Table, layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions
-) -> Generator[Block, None, None]:
-    skipped, width = _skipped_lines(read, options), len(table.names)
-    held: Block = ()
-    notes: list[NumberedRow] = []  # short lines, which may turn out to lie below the table
-    mended, comments, headers, below = _Tally(), _Tally(), _Tally(), _Tally()
-    last_mended: NumberedRow = 0, ()
-    rows = blank = 0
-    for lines in (rest := iter(read())):
-        pace()
-        odd = lines.oddities
-        blank += odd.blank
-        comments.add([number for number in odd.comments if number not in skipped])
-        mended.add([number for number, _ in odd.mended if number not in skipped])
-        last_mended = next((row for row in odd.mended[::-1] if row[0] not in skipped), last_mended)
-        titles = _titles(lines, layout)
-        headers.add([number for number in (*titles, *odd.headers) if number not in skipped])
-        left_out = skipped.union(titles)
-        kept = np.flatnonzero(~np.isin(lines.numbers, list(left_out))) if left_out else None
-        numbers = lines.numbers if kept is None else lines.numbers[kept]
-        notes += _misfits(lines, left_out)
-        if notes and (
-            len(notes) > _MOST_NOTES
-            or (len(numbers) and numbers[-1] > notes[0][0])
-            or not all(_is_note(cells, width) for _, cells in notes)
-        ):
-            later = (row for more in rest for row in _misfits(more, skipped))
-            raise _ragged(list(islice(chain(notes, later), _MOST_RAGGED + 1)), table)
-        if not len(numbers):
-            continue
+class _Body:
+    """One pass over the lines. It gives the table its line numbers and, at the end, its findings."""
+
+    def __init__(self, table: Table, layout: Layout, options: pb.ReadOptions, comment_mark: str) -> None:
+        self._table = table
+        self._layout = layout
+        self._options = options
+        self._width = len(table.names)
+        self._skipped: set[int] = set()
+        self._row_count = 0
+        self._blank_count = 0
+        self._ragged: list[NumberedRow] = []  # which are allowed only as notes below the table
+        self._last_resized: NumberedRow = 0, ()
+        self._comments = _LineCount("comment_rows", f"left out {{}} starting with {comment_mark}")
+        self._headers = _LineCount("repeated_header", "left out {} of headers among the rows")
+        self._resized = _LineCount("uneven_rows", "took {} to lack or add empty last cells", "row")
+        self._notes = _LineCount("note_rows", "left out {} of notes below the table")
+
+    def blocks(self, read: Callable[[], Iterable[Lines]]) -> Generator[Block, None, None]:
+        self._skipped = _skipped_lines(read, self._options)
+        last_block: Block = ()  # held back, since it may end in notes or totals
+        batches = iter(read())
+        for lines in batches:
+            pace()
+            titles = _section_titles(lines, self._layout)
+            self._count_irregular(lines.irregular, titles)
+            left_out = self._skipped.union(titles)
+            kept = np.flatnonzero(~np.isin(lines.numbers, list(left_out))) if left_out else None
+            numbers = lines.numbers if kept is None else lines.numbers[kept]
+            self._ragged += _ragged_rows(lines, left_out)
+            self._refuse_ragged(numbers, batches)
+            if len(numbers):
+                self._record_line_numbers(numbers)
+                if last_block:
+                    yield last_block
+                last_block = lines.select(kept)
+        self._refuse_truncated()
+        last_block = self._without_notes(last_block)
+        self._add_findings()
+        if last_block:
+            _refuse_totals(self._table, last_block, self._row_count - 1, self._options)
+            yield last_block
+
+    def _count_irregular(self, irregular: IrregularLines, titles: list[int]) -> None:
+        skipped = self._skipped
+        self._blank_count += irregular.blank
+        self._comments.add([number for number in irregular.comments if number not in skipped])
+        self._headers.add([number for number in (*titles, *irregular.headers) if number not in skipped])
+        if resized := [row for row in irregular.resized if row[0] not in skipped]:
+            self._resized.add([number for number, _ in resized])
+            self._last_resized = resized[-1]
+
+    def _refuse_ragged(self, numbers: Array, later_batches: Iterator[Lines]) -> None:
+        """`numbers` are the lines of the latest data rows."""
+        ragged = self._ragged
+        if not ragged:
+            return
+        has_data_below = len(numbers) and numbers[-1] > ragged[0][0]
+        are_notes = len(ragged) <= _MAX_NOTES and all(_is_note(cells, self._width) for _, cells in ragged)
+        if has_data_below or not are_notes:
+            later = (row for lines in later_batches for row in _ragged_rows(lines, self._skipped))
+            raise _ragged_error(list(islice(chain(ragged, later), _MAX_RAGGED + 1)), self._table)
+
+    def _record_line_numbers(self, numbers: Array) -> None:
         starts = np.flatnonzero(np.diff(numbers, prepend=-1) != 1)
-        table.runs.append((starts + rows, numbers[starts]))
-        rows += len(numbers)
-        if held:
-            yield held
-        held = lines.select(kept)
+        self._table.runs.append((starts + self._row_count, numbers[starts]))
+        self._row_count += len(numbers)
 
-    if mended.count == 1 and len(last_mended[1]) < width and last_mended[0] == table.line_of(rows - 1):
-        raise _ragged([last_mended], table)  # more likely a file that was cut off
-    if held and (count := _note_rows(table, layout, held, rows)):
-        below.add([table.line_of(row) or 0 for row in range(rows - count, rows)])
-        held, rows = [sliced(piece, 0, length(piece) - count) for piece in held], rows - count
-    below.add([number for number, _ in notes])
-    if blank:
-        message = f"left out {counted(blank, 'blank line')}"
-        table.findings.append(pb.Finding(code="blank_rows", message=message))
-    table.findings += comments.findings("comment_rows", "left out {} starting with #", "line")
-    table.findings += headers.findings("repeated_header", "left out {} of headers among the rows", "line")
-    table.findings += mended.findings("uneven_rows", "took {} to lack or add empty last cells", "row")
-    table.findings += below.findings("note_rows", "left out {} of notes below the table", "line")
-    if held:
-        _refuse_totals(table, held, rows - 1, options)
-        yield held
+    def _refuse_truncated(self) -> None:
+        """If the last row is the only short one, the file was probably cut off."""
+        line, cells = self._last_resized
+        is_last = line == self._table.line_of(self._row_count - 1)
+        if self._resized.count == 1 and len(cells) < self._width and is_last:
+            raise _ragged_error([self._last_resized], self._table)
+
+    def _without_notes(self, block: Block) -> Block:
+        end = self._row_count
+        if block and (count := _note_rows(self._table, self._layout, block, end)):
+            self._notes.add([self._table.line_of(row) or 0 for row in range(end - count, end)])
+            self._row_count -= count
+            block = [sliced(piece, 0, length(piece) - count) for piece in block]
+        self._notes.add([number for number, _ in self._ragged])
+        return block
+
+    def _add_findings(self) -> None:
+        if self._blank_count:
+            message = f"left out {counted(self._blank_count, 'blank line')}"
+            self._table.findings.append(pb.Finding(code="blank_rows", message=message))
+        for lines in (self._comments, self._headers, self._resized, self._notes):
+            if lines.count:
+                self._table.findings.append(lines.finding())
 
 
-def _misfits(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
+def _ragged_rows(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
     pace()
-    return [row for row in lines.oddities.misfits if row[0] not in left_out]
+    return [row for row in lines.irregular.ragged if row[0] not in left_out]
 
 
-def _ragged(rows: Sequence[NumberedRow], table: Table) -> InvalidArgument:
-    """One error for them all, so that one more upload settles it."""
+def _ragged_error(rows: Sequence[NumberedRow], table: Table) -> InvalidArgument:
+    """One error for them all, so that the next upload succeeds."""
     line, cells = rows[0]
-    message = (
-        f"line {line} has {counted(len(cells), 'cell')}, but the table has "
-        f"{counted(len(table.names), 'column')}: {quoted(table.separator.join(map(cell_text, cells[:60])))}"
-    )
-    remedy = skipping(line)
-    if 1 < len(rows) <= _MOST_RAGGED:
-        message += f" (and {counted(len(rows) - 1, 'later line')} of the wrong width)"
-        remedy.condition = "to leave the lines out"
-        remedy.values.extend(str(number) for number, _ in rows[1:])
-    return InvalidArgument(message, "data", [remedy, OTHER_SEPARATOR])
+    text = quoted(table.separator.join(map(cell_text, cells[:60])))
+    skip = skipping(line)
+    if isinstance(cells, OpenQuoteLine):
+        message = f"line {line} opens a quote that it does not close: {text}"
+        remedies = [skip]
+    else:
+        columns = counted(len(table.names), "column")
+        message = f"line {line} has {counted(len(cells), 'cell')}, but the table has {columns}: {text}"
+        remedies = [skip, OTHER_SEPARATOR]
+    if 1 < len(rows) <= _MAX_RAGGED:
+        has_quotes = any(isinstance(cells, OpenQuoteLine) for _, cells in rows[1:])
+        fault = "with an open quote or of the wrong width" if has_quotes else "of the wrong width"
+        message += f" (and {counted(len(rows) - 1, 'later line')} {fault})"
+        skip.condition = "to leave the lines out"
+        skip.values.extend(str(number) for number, _ in rows[1:])
+    return InvalidArgument(message, "data", remedies)
 
 
 def _is_note(cells: Sequence[object], width: int) -> bool:
+    """Whether a ragged line is short and has only words."""
     texts = [clean(cell_text(cell)) for cell in cells]
     return 2 * len(texts) <= width and not any(sort_of(text) or "\n" in text for text in texts)
 
 
-def _is_remark(block: Block, row: int, layout: Layout) -> bool:
-    """Words in one cell, or a footnote's number and its words where the table has no numbers."""
+def _is_note_row(block: Block, row: int, layout: Layout) -> bool:
+    """Whether a full-width row has words in one cell alone, perhaps after a footnote's number."""
     cells = ((column, text) for column, piece in enumerate(block) if (text := clean(text_at(piece, row))))
     filled = list(islice(cells, 3))
     if not filled or len(filled) > 2 or 2 * len(filled) >= len(block) or sort_of(filled[-1][1]):
         return False
-    return len(filled) == 1 or (filled[0][1].isdigit() and filled[0][0] not in layout.typed)
+    first_column, first_text = filled[0]
+    return len(filled) == 1 or (first_text.isdigit() and first_column not in layout.typed)
 
 
-def _titles(lines: Lines, layout: Layout) -> list[int]:
-    """The lines that name a section, just above a header that is repeated."""
-    above, width = {number - 1 for number in lines.oddities.headers}, len(layout.names)
+def _section_titles(lines: Lines, layout: Layout) -> list[int]:
+    """The lines that name a section, just above a repeated header."""
+    above = {number - 1 for number in lines.irregular.headers}
+    width = len(layout.names)
     titles = [
-        number for number, cells in lines.oddities.misfits if number in above and _is_note(cells, width)
+        number for number, cells in lines.irregular.ragged if number in above and _is_note(cells, width)
     ]
     if above and len(rows := np.flatnonzero(np.isin(lines.numbers, list(above)))):
         block = lines.select(rows)
         titles += [
-            int(lines.numbers[row]) for index, row in enumerate(rows) if _is_remark(block, index, layout)
+            int(lines.numbers[row]) for index, row in enumerate(rows) if _is_note_row(block, index, layout)
         ]
     return titles
 
 
-def _note_rows(table: Table, layout: Layout, block: Block, rows: int) -> int:
-    """How many of the last rows stand apart from the table, and are remarks."""
-    size, found = length(block[0]), 0
-    for count in range(1, min(_MOST_NOTES, size - 1) + 1):
-        if not _is_remark(block, size - count, layout):
+def _note_rows(table: Table, layout: Layout, block: Block, row_count: int) -> int:
+    """How many of the last rows are notes, below a blank line."""
+    size = length(block[0])
+    found = 0
+    for count in range(1, min(_MAX_NOTES, size - 1) + 1):
+        if not _is_note_row(block, size - count, layout):
             break
-        if (table.line_of(rows - count) or 0) > (table.line_of(rows - count - 1) or 0) + 1:
+        if (table.line_of(row_count - count) or 0) > (table.line_of(row_count - count - 1) or 0) + 1:
             found = count
     return found
 
@@ -220,8 +278,8 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
         last: list[int] = []
         for lines in read():
             pace()
-            odd = [*lines.oddities.comments, *(number for number, _ in lines.oddities.misfits)]
-            last = sorted([*last, *lines.numbers.tolist(), *odd])
+            others = [*lines.irregular.comments, *(number for number, _ in lines.irregular.ragged)]
+            last = sorted([*last, *lines.numbers.tolist(), *others])
             last = last[max(len(last) + min(from_end), 0) :]
         skipped.update(last[number] for number in from_end if -number <= len(last))
     return skipped
@@ -230,7 +288,8 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
 def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions) -> None:
     categories = {loose(name) for name, kind in options.kinds.items() if kind == pb.COLUMN_KIND_CATEGORY}
     for position, piece in enumerate(block[:_LABEL_COLUMNS]):
-        label, name = text_at(piece, length(piece) - 1), table.names[position] or str(position)
+        label = text_at(piece, length(piece) - 1)
+        name = table.names[position] or str(position)
         if TOTAL.fullmatch(loose(label)) and categories.isdisjoint((loose(name), str(position))):
             codes = as_texts(piece).codes
             if row > 1 and np.count_nonzero(codes == codes[-1]) == 1:

@@ -1,5 +1,6 @@
 """Tells a file's format from its content, and opens it."""
 
+import codecs
 import re
 from collections.abc import Callable, Collection, Generator
 from contextlib import closing
@@ -24,7 +25,7 @@ _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 # A pattern for the file's start, then the format's name, its converter and what that is told.
 _CONVERTED: dict[bytes, tuple[str, Callable[..., Any], *tuple[str, ...]]] = {
-    rb"ARROW1|\xff\xff\xff\xff..\x00\x00": ("Arrow", converters.arrow),
+    rb"ARROW1|\xff{4}": ("Arrow", converters.arrow),
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": ("Stata", converters.statistics, "read_dta"),
     rb"\$FL[23]@": ("SPSS", converters.statistics, "read_sav"),
     rb"\x00{12}\xc2\xea\x81\x60": ("SAS", converters.statistics, "read_sas7bdat"),
@@ -50,8 +51,11 @@ _UNREAD = {
     rb"(?i)\s*(<!doctype|<html)": "a web page",
     rb"(\xef\xbb\xbf)?<\?xml": "XML",
     rb"version https://git-lfs": "a Git LFS pointer, and not the data that it points to",
-    rb"[-+.,\d]+( +qid:\d+)?( +\d+:[-+.\de]+){2,}+ *(#|\r?\n|\d*:?\Z)": "LibSVM text",
 }
+_LIBSVM_LABEL = re.compile(rb"[-+.,\deE]+")
+_LIBSVM_FEATURE = re.compile(rb"(\d+|qid):[-+.\deE]+")
+_CLOCK = re.compile(rb"\d+:[0-5]\d")
+_START_BYTES = 2**16
 _ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s", re.IGNORECASE)
 # Perhaps below comments, a Markdown fence or a stray line, which are then refused and not read as a column.
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|/\*|#).*\n\s*)*+((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
@@ -144,10 +148,12 @@ def _open_plain(
             )
     for pattern, what in _UNREAD.items():
         if re.match(pattern, start, re.DOTALL):
-            raise InvalidArgument(f"the file is {what}; save it as CSV, Parquet, JSON or a workbook", "data")
+            raise _unsupported(what)
 
     text = text_file(path, options.encoding, limits, scratch)
     start = _start(text.path)
+    if _is_libsvm(start):
+        raise _unsupported("LibSVM text")
     if _ARFF.match(start):
         from backpropd.tables.formats.arff import open_arff
 
@@ -164,6 +170,25 @@ def _open_plain(
     return table
 
 
+def _unsupported(what: str) -> InvalidArgument:
+    return InvalidArgument(f"the file is {what}; save it as CSV, Parquet, JSON or a workbook", "data")
+
+
+def _is_libsvm(start: bytes) -> bool:
+    """Whether each line is a label and index:value pairs, which are not all times such as 12:30."""
+    if len(start) == _START_BYTES:  # the last word may be cut short
+        start = start.rstrip(b"-+.:0123456789eEqid")
+    features = []
+    for line in start.removeprefix(codecs.BOM_UTF8).splitlines():
+        words = line.partition(b"#")[0].split()
+        if words and _LIBSVM_LABEL.fullmatch(words[0]):
+            del words[0]
+        if not all(map(_LIBSVM_FEATURE.fullmatch, words)):
+            return False
+        features += words
+    return not all(map(_CLOCK.fullmatch, features))
+
+
 def _bounded(blocks: Generator[Block, None, None], limits: Limits) -> Generator[Block, None, None]:
     rows = 0
     with closing(blocks):
@@ -176,4 +201,4 @@ def _bounded(blocks: Generator[Block, None, None], limits: Limits) -> Generator[
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(2**16)
+        return file.read(_START_BYTES)

@@ -30,12 +30,9 @@ class Dialect:
     quote: str | None
     escape: str | None
     padded: bool  # runs of spaces separate cells, or come before quotes: Arrow has no option for these
-    ignored: tuple[str, ...] = ()  # lines that start so are as good as blank
     spaced: bool = False  # a space follows each separator, as it does in prose
 
     def rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        if self.ignored:
-            lines = ("\n" if line.lstrip().startswith(self.ignored) else line for line in lines)
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
         return csv.reader(

@@ -28,6 +28,10 @@ _YEAR = re.compile(r"(19|20|25)\d\d")  # Thailand counts from 543 BC
 NumberedRow = tuple[int, Sequence[object]]
 
 
+class OpenQuoteLine(list[str]):
+    """The cells of a line that leaves a quote open, split as if it had no quotes."""
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
@@ -72,7 +76,7 @@ class Layout:
             return loose(first) not in MISSING_AMONG_NUMBERS and bool(first.strip("#") or len(cells) == 1)
         return len(cells) != len(self.names) and (first[1:2] in "# " or len(cells) < self.least_cells)
 
-    def can_mend(self, cells: Sequence[object]) -> bool:
+    def can_resize(self, cells: Sequence[object]) -> bool:
         """A separator too many or too few moves cells to other columns, and an open quote ends a row."""
         if len(cells) < self.least_cells or "\n" in str(cells[-1]):
             return False

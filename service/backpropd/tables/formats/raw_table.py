@@ -27,6 +27,8 @@ class Table:
     has_header: bool = True
     blank_tail: int = 0  # how many of the last columns are empty in the first rows
     separator: str = ""
+    declared_categories: Sequence[int] = ()  # the columns that the file itself calls categories
+    counts_from_1904: bool = False  # whether a workbook's day numbers do
     findings: list[pb.Finding] = field(default_factory=list)
     # For each block of a file with lines: the rows at which a run of lines starts, and those lines.
     runs: list[tuple[Array, Array]] = field(default_factory=list)

@@ -23,11 +23,12 @@ _TITLE_ROWS = 20
 class _Sheet(NamedTuple):
     name: str
     is_hidden: bool
-    height: int
-    width: int
-    head_start: int  # where its batches lie in the converter's output
-    start: int
-    end: int
+    height: int = 0
+    width: int = 0
+    head_start: int = 0  # where its batches lie in the converter's output
+    start: int = 0
+    end: int = 0
+    uncalculated: str = ""  # the first cell whose formula has no stored value
 
     def batches(self, converted: Path) -> Iterator[list[NumberedRow]]:
         return converters.load_rows(converted, self.start, self.end)
@@ -40,7 +41,7 @@ def open_workbook(
     path: Path, size: int, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
 ) -> Table:
     converted = scratch / "sheets"
-    found = convert(
+    found, counts_from_1904 = convert(
         converters.workbook,
         path,
         converted,
@@ -51,7 +52,7 @@ def open_workbook(
         size=size,
         advice="delete any stray cell far from the table or long text that rows repeat, or save it as CSV",
     )
-    sheets = [_Sheet(*sheet) for sheet in found]
+    sheets = [_Sheet(**sheet) for sheet in found]
     names = [sheet.name for sheet in sheets]
     if options.sheet:
         sheet = sheets[choose_part(names, options.sheet, "sheet")]
@@ -68,17 +69,25 @@ def open_workbook(
         message = f"read the sheet {quoted(sheet.name)}, of {quoted(*names)}"
         remedy = pb.Remedy(condition="to read another", option="sheet")
         layout.findings.append(pb.Finding(code="sheet", message=message, remedies=[remedy]))
+    if sheet.uncalculated:
+        message = (
+            f"the sheet has formulas without stored values, the first in {sheet.uncalculated}, which "
+            "were read as empty cells or zeros; open the workbook in a spreadsheet program and save it again"
+        )
+        layout.findings.append(pb.Finding(code="uncalculated_formulas", message=message, serious=True))
 
     def read() -> Iterator[Lines]:
         last = layout.first_line - 1
         for batch in sheet.batches(converted):
             if rows := [row for row in batch if row[0] > last]:
                 lines = lines_of_rows(rows, layout, _column)
-                lines.oddities.blank += rows[-1][0] - last - len(rows)  # the converter leaves them out
+                lines.irregular.blank += rows[-1][0] - last - len(rows)  # the converter leaves them out
                 last = rows[-1][0]
                 yield lines
 
-    return grid_table(layout, read, options)
+    table = grid_table(layout, read, options)
+    table.counts_from_1904 = counts_from_1904
+    return table
 
 
 def _column(cells: Sequence[object]) -> Piece:

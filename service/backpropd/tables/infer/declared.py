@@ -38,6 +38,8 @@ def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Fi
             del trained[field.position]
     for position, other in trained.items():
         _copy_reading(other, fields[position])
+    for position in table.declared_categories:
+        fields[position].kind = fields[position].kind or pb.COLUMN_KIND_CATEGORY
     for field, words in zip(fields, missing_words(names, options), strict=True):
         field.missing.extend(word for word in words if word not in field.missing)
 

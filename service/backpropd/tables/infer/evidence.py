@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from backpropd.tables.formats.header import sort_of
 from backpropd.tables.infer.measure import Measure, measure_of
 from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time, proven_order
-from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral
+from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral, parse_suffixed
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, loose
 
 _DIGIT, _DASH = re.compile("[0-9０-９]"), re.compile(".{0,5}-.{0,5}$")  # the second is for the $- of accounts
@@ -49,12 +50,25 @@ class Evidence:
     def _worth_parsing(self) -> list[str]:
         """None, if a wide sample of many texts holds no value."""
         texts = [text for text in self.present if _DIGIT.search(text) or _DASH.match(text)]
-        many = len(texts) > 10 * _SAMPLE
-        return [] if many and not any(map(sort_of, texts[:: len(texts) // _SAMPLE])) else texts
+        if len(texts) <= 10 * _SAMPLE:
+            return texts
+        sample = texts[:: len(texts) // _SAMPLE]
+        return texts if any(sort_of(text) or parse_suffixed(text) for text in sample) else []
 
     @cached_property
     def numerals(self) -> dict[str, Numeral]:
-        return {text: numeral for text in self._worth_parsing if (numeral := parse_numeral(text))}
+        numerals = {text: numeral for text in self._worth_parsing if (numeral := parse_numeral(text))}
+        return numerals | self._with_shared_suffix(
+            text for text in self._worth_parsing if text not in numerals
+        )
+
+    def _with_shared_suffix(self, texts: Iterable[str]) -> dict[str, Numeral]:
+        """The numbers before one suffix, if most of the column's cells have it."""
+        by_suffix: dict[str, dict[str, Numeral]] = defaultdict(dict)
+        for text in texts:
+            if numeral := parse_suffixed(text):
+                by_suffix[numeral.unit][text] = numeral
+        return next((group for group in by_suffix.values() if 2 * self.rows(group) > self.total), {})
 
     @cached_property
     def _more_than_numbers(self) -> list[str]:

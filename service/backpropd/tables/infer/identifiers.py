@@ -21,6 +21,7 @@ _QUANTITY = re.compile(
 )
 _LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")  # a run that touches no digit
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Chinese
+_EMOJI = re.compile(r"[\u2600-\u27bf\u2b00-\u2bff\U0001f300-\U0001faff]")
 _ENOUGH_ROWS = 20  # fewer may all differ by chance
 
 
@@ -52,9 +53,9 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
 
 
 def _word_breaks(texts: list[str]) -> float:
-    """In the mean text. Where a script has no spaces, a word is about two characters."""
+    """In the mean text. An emoji is a word, and so are about two characters of a script without spaces."""
     whole = "".join(text[:200] for text in texts)
-    return (whole.count(" ") + len(_UNSPACED.findall(whole)) / 2) / len(texts)
+    return (whole.count(" ") + len(_EMOJI.findall(whole)) + len(_UNSPACED.findall(whole)) / 2) / len(texts)
 
 
 def _carry_words(texts: list[str]) -> bool:

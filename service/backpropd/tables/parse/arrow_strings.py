@@ -82,6 +82,10 @@ class ArrowStrings(Strings):
     def __init__(self, array: Any) -> None:
         self._array = array
 
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "ArrowStrings":
+        return cls(string_array(cells))
+
     def __len__(self) -> int:
         return len(self._array)
 

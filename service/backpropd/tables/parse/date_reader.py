@@ -79,6 +79,9 @@ class DateReader(_MomentReader):
         raise BadCell(cell_text(number), f"is not {self.noun}")
 
     def _split_text(self, text: str) -> tuple[float, str]:
+        # A model that learnt 2024年1月31日 as a remainder, before such dates were read, keeps its answers.
+        if not text.isascii() and self.code(text) >= 0:
+            return math.nan, text
         if moment := parse_date(text):
             return self._seconds(moment, text), ""
         if _NUMBER.fullmatch(text):

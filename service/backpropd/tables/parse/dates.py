@@ -50,6 +50,7 @@ _LAYOUTS = [
         r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])",
         r"(?P<year>\d{4})[- ]?W(?P<week>\d\d)",
         r"Q(?P<quarter>[1-4])[- /]?(?P<year>\d{4})",
+        r"(?P<year>\d{4})[年년] ?(?P<month>\d\d?)[月월](?: ?(?P<day>\d\d?)[日号일])?",
     )
 ]
 _EPOCH = date(1970, 1, 1).toordinal()

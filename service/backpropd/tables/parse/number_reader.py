@@ -10,7 +10,14 @@ from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
-from backpropd.tables.parse.numerals import INFINITY, Numeral, bare_value, is_currency, parse_numeral
+from backpropd.tables.parse.numerals import (
+    INFINITY,
+    Numeral,
+    bare_value,
+    is_currency,
+    parse_numeral,
+    parse_suffixed,
+)
 from backpropd.tables.parse.pieces import Piece, Strings
 from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_NUMBERS, cell_text, loose
 from backpropd.tables.parse.units import conversion, magnitude, times
@@ -56,6 +63,8 @@ class NumberReader(QuantityReader):
         if self._takes_plain and _PLAIN.fullmatch(text):
             return self._split_number(float(text))
         if numeral := parse_numeral(text):
+            return self._split_numeral(numeral, text)
+        if (numeral := parse_suffixed(text)) and numeral.unit == self._unit:
             return self._split_numeral(numeral, text)
         key = loose(text)
         if key in MISSING_AMONG_NUMBERS or self._is_lone_unit(key):

@@ -36,6 +36,7 @@ _FEET = re.compile(r"([0-9])' ?([0-9]{1,2}(?:\.[0-9])?)(?:\"|'')?")
 _WITH_POINT = re.compile(
     r"(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]*)?"
 )
+_SUFFIXED = re.compile(r"(-?[0-9](?:[0-9.,]{0,30}[0-9])?) ?([^0-9\\]{1,20})")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _NO_GROUPS = str.maketrans("", "", ",' ")
 _LONGEST = 400  # a double's largest value, written in full, has 309 digits
@@ -82,6 +83,14 @@ def parse_numeral(text: str) -> Numeral | None:
     if with_point is None and with_comma is None:
         return _without_one_number(text)
     return Numeral(with_point, with_comma, unit, bound or plus or last.strip("-"))
+
+
+def parse_suffixed(text: str) -> Numeral | None:
+    """A number before a suffix outside ASCII, as in 197㎡. It is a unit only if its column agrees on it."""
+    match = None if text.isascii() else _SUFFIXED.fullmatch(text)
+    if not match or not (numeral := parse_numeral(match[1])):
+        return None
+    return numeral._replace(unit=match[2])
 
 
 def _unit(currency: str, suffix: str) -> tuple[str, float]:
