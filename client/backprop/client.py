@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self, Unpack
 from backprop import v1 as pb
 from backprop.calls.endpoint import Access, Endpoint
 from backprop.calls.link import Link, Reply
+from backprop.calls.micro_batching import MicroBatcher, PendingPrediction
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
-from backprop.calls.sharing import Call, SharedPredictions
 from backprop.calls.transport import AsyncTransport, BlockingTransport
 from backprop.data.few_rows import fill_few_rows
 from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
@@ -50,7 +50,7 @@ class BaseClient(Remote[Mode]):
         self.datasets: Datasets[Mode] = Datasets(self._link)
         self.jobs: Jobs[Mode] = Jobs(self._link)
         self.models: Models[Mode] = Models(self._link)
-        self._predictions = SharedPredictions(self._link)
+        self._batcher = MicroBatcher(self._link)
 
     @operation
     async def train(
@@ -93,20 +93,23 @@ class BaseClient(Remote[Mode]):
     async def _predict(
         self, model: Name, rows: Data, keep: Sequence[ColumnName], options: Mapping[str, Any]
     ) -> Prediction:
-        call, source = Call(), None
-        request = call.request
+        pending = PendingPrediction()
+        request = pending.request
+        source = None
         fits = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
         if fits and not fill_few_rows(request.rows, rows):
             source = source_of(rows)
-            if (whole := source.whole() if isinstance(source, Table) else None) is not None:
+            whole = source.whole() if isinstance(source, Table) else None
+            if whole is None:
+                fits = False
+            else:
                 request.rows.CopyFrom(whole)
-            fits = whole is not None
         if fits:
             request.model = str(model)
             if options:
                 request.MergeFrom(build(pb.PredictRequest, **options))
             try:
-                return Prediction([await self._predictions.predict(call)])
+                return Prediction([await self._batcher.predict(pending)])
             except ResourceExhausted as refusal:
                 if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
                     raise

@@ -51,8 +51,8 @@ def in_this_process(rows, connections, callers, ours, theirs, name, server, expe
     return uvloop.run(run())
 
 
-def with_own_clients(processes, mode, name, server, expected, seconds):
-    """Sixteen in all. MLServer has no client of its own, and is called by Triton's."""
+def with_own_clients(processes, clients, mode, name, server, expected, seconds):
+    """Sixteen callers, on that many clients in each process. MLServer is called by Triton's client."""
     python = sys.executable if name == OURS else environment("tritonclient") / "bin/python"
     command = [
         python,
@@ -60,15 +60,15 @@ def with_own_clients(processes, mode, name, server, expected, seconds):
         Path(__file__).with_name("serving_clients.py"),
         OURS if name == OURS else "triton",
     ]
-    command += [server.address, MODEL, server.output, str(16 // processes), mode]
+    command += [server.address, MODEL, server.output, str(16 // processes), str(clients), mode]
     with ExitStack() as stack:
         start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         each = [stack.enter_context(start()) for _ in range(processes)]
         for length in (0.3, seconds):  # the first is to warm up
             cpu, began = server.cpu_seconds(), time.perf_counter()
-            for clients in each:
-                print(length, ROWS[:1].tolist(), file=clients.stdin, flush=True)
-            counts, answers = zip(*(json.loads(clients.stdout.readline()) for clients in each), strict=True)
+            for process in each:
+                print(length, ROWS[:1].tolist(), file=process.stdin, flush=True)
+            counts, answers = zip(*(json.loads(process.stdout.readline()) for process in each), strict=True)
             spent, cpu = time.perf_counter() - began, server.cpu_seconds() - cpu
     np.testing.assert_allclose(np.concatenate(answers), expected[[0] * processes], atol=1e-4)
     return sum(counts), spent, cpu / sum(counts)
@@ -91,9 +91,12 @@ def under_wrk(name, server, expected, seconds):
 
 # In this process: rows a call, connections, callers on each, our caller and the peers'.
 LOADS = {
-    "1 row, 16 clients of its own, on threads": partial(with_own_clients, 1, "threads"),
-    "1 row, 16 clients of its own, on asyncio": partial(with_own_clients, 1, "asyncio"),
-    "1 row, 16 clients of its own, a process each": partial(with_own_clients, 16, "threads"),
+    # The SDK puts the concurrent calls of one client into one message. Separate clients share nothing.
+    "1 row, 16 threads that share one client of its own": partial(with_own_clients, 1, 1, "threads"),
+    "1 row, 16 tasks that share one client of its own": partial(with_own_clients, 1, 1, "asyncio"),
+    "1 row, 16 threads with a client of its own each": partial(with_own_clients, 1, 16, "threads"),
+    "1 row, 16 tasks with a client of its own each": partial(with_own_clients, 1, 16, "asyncio"),
+    "1 row, 16 processes with a client of its own each": partial(with_own_clients, 16, 1, "threads"),
     "1 row, 16 raw gRPC clients": partial(in_this_process, 1, 16, 1, over_grpc, over_grpc),
     "1 row, 256 callers on one client (ours: AsyncClient)": partial(
         in_this_process, 1, 1, 256, over_sdk, over_grpc

@@ -1,6 +1,6 @@
 """Clients of a server's own library, each asking for one row at a time. Run by `serving`.
 
-    PYTHON serving_clients.py backprop|triton ADDRESS MODEL OUTPUT CLIENTS threads|asyncio
+    PYTHON serving_clients.py backprop|triton ADDRESS MODEL OUTPUT CALLERS CLIENTS threads|asyncio
 
 Triton's client needs an environment of its own, so this file imports nothing of the project's but the SDK.
 For each line `SECONDS ROW` it prints the number of calls and the last answer, as JSON.
@@ -16,7 +16,7 @@ from itertools import repeat
 
 import numpy as np
 
-library, address, model, output, client_count, mode = sys.argv[1:]
+library, address, model, output, caller_count, client_count, mode = sys.argv[1:]
 
 if library == "backprop":
     import backprop
@@ -64,6 +64,7 @@ async def as_task(client, row, end):
 
 async def main():
     clients = [connect() for _ in range(int(client_count))]
+    clients *= int(caller_count) // len(clients)  # one entry for each caller
     for line in sys.stdin:
         seconds, values = line.split(maxsplit=1)
         row, end = np.float32(json.loads(values)), time.perf_counter() + float(seconds)

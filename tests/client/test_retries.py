@@ -7,7 +7,9 @@ import pytest
 
 import backprop
 from backprop import v1 as pb
+from backprop.calls.status import Starting
 from backprop.v1.model_pb2_grpc import ModelServiceServicer, add_ModelServiceServicer_to_server
+from backpropd.api.grpc.status import status_of
 
 
 class Models(ModelServiceServicer):
@@ -16,7 +18,9 @@ class Models(ModelServiceServicer):
 
     def GetModel(self, request, context):
         if self.refusals:
-            context.abort(grpc.StatusCode.UNAVAILABLE, self.refusals.pop())
+            code, message, trailers = status_of(self.refusals.pop())
+            context.set_trailing_metadata(trailers)
+            context.abort(code, message)
         return pb.Model(name="m")
 
     PromoteVersion = GetModel
@@ -35,15 +39,15 @@ def stand_in():
 
 def test_only_what_the_contract_calls_safe_is_sent_again(stand_in):
     bp, refusals = stand_in
-    refusals += ["the store is away"] * 2
+    refusals += [backprop.Unavailable("the store is away")] * 2
     assert bp.models.get("m").name == "m"
-    refusals += ["the store is away"]
+    refusals += [backprop.Unavailable("the store is away")]
     with pytest.raises(backprop.Unavailable, match="the store is away"):
         bp.models.promote("m")
 
 
 def test_any_call_waits_for_a_server_that_is_starting(stand_in):
     bp, refusals = stand_in
-    refusals += ["the server is starting; try again"] * 2
+    refusals += [Starting("in any words")] * 2
     assert bp.models.promote("m").name == "m"
     assert not refusals

@@ -197,17 +197,16 @@ def test_calls_that_are_too_large_together_are_answered_apart(with_model):
     assert list(map(len, asyncio.run(ask()))) == [900] * 12
 
 
-def test_threads_get_their_own_answers_from_few_messages_while_clients_close(own):
+def test_threads_get_their_own_answers_from_few_messages(own):
     rows = np.random.default_rng(0).normal(size=(1600, 4)).astype(np.float32)
     with own.client() as bp:
         expected = bp.predict("m@1", rows).probabilities
     before = own.metric('backprop_calls_total{code="OK",method="BatchPredict"}')
 
     def ask(part):
-        with own.client() as bp:
-            return [bp.predict("m@1", row).probabilities[0] for row in part]
+        return [bp.predict("m@1", row).probabilities[0] for row in part]
 
-    with ThreadPoolExecutor(16) as threads:
+    with own.client() as bp, ThreadPoolExecutor(16) as threads:
         answers = np.concatenate(list(threads.map(ask, np.split(rows, 80))))
     np.testing.assert_allclose(answers, expected, atol=1e-6)
     assert own.metric('backprop_calls_total{code="OK",method="BatchPredict"}') > before

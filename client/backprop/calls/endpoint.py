@@ -74,7 +74,6 @@ class Endpoint:
                 "token",
             )
         self.metadata = (("authorization", f"Bearer {token}"),) if token else None
-        self.identity = self.address, token, bool(self.credentials), ca, cert, key
 
     def open_channel(self, api: Any) -> Any:
         """A channel of `api`, which is grpc or grpc.aio."""

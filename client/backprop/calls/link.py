@@ -1,7 +1,6 @@
 """Calls with deadlines, retries and typed errors."""
 
 import logging
-import re
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any, TypeVar
@@ -12,16 +11,20 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from backprop.calls.endpoint import Endpoint
+from backprop.calls.status import ConnectionDropped, NotConnected, Starting, client_closed, translate
 from backprop.calls.transport import Method, Transport
-from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
+from backprop.errors import BackpropError, Unavailable
 from backprop.text import printable
-from backprop.v1 import Remedy, dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2
+from backprop.v1 import dataset_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2
 
 Reply = TypeVar("Reply", bound=Message)
 
 _CALL_SECONDS = 30.0
-# A first start compiles the engine.
-_STARTING_SECONDS = 600.0
+_STARTING_SECONDS = 600.0  # a first start compiles the engine
+# How long to retry a server that has never answered. If none seems to listen, most likely there is none. But
+# of several addresses gRPC reports only the last, and the connection to another may have been reset.
+_DROPPED_SECONDS = 3.0
+_NO_SERVER_SECONDS = 0.2
 # A transfer or a live network takes as long as it takes; keepalive pings notice a server that has gone.
 STREAM_SECONDS = 7 * 24 * 3600.0
 
@@ -38,34 +41,31 @@ METHODS = {
 }
 
 
-class NotConnected(Unavailable):
-    """No connection could be made, so the request was never sent."""
-
-
-class Starting(Unavailable):
-    """The server is not yet ready, and did nothing."""
-
-
 class Link:
     def __init__(self, transport: Transport, endpoint: Endpoint, timeout: float | None) -> None:
         self.transport = transport
         self.endpoint = endpoint
         self.timeout = _CALL_SECONDS if timeout is None else timeout
         self._starting_seconds = _STARTING_SECONDS if timeout is None else timeout
-        self._has_seen_start = False
+        self._has_logged_start = False
         self.has_answered = False
         self._is_closed = False
 
     async def call(self, request: Message, reply: type[Reply], began: float | None = None) -> Reply:
         """A unary call. Its deadline covers its retries, and counts from `began` if that is given."""
-        method, started = METHODS[type(request)], began or time.monotonic()
+        method = METHODS[type(request)]
+        started = began or time.monotonic()
+        failing_since = None
         remaining = self.seconds_left(started)
         while True:
             self.check_open()
             try:
                 answer: Reply = await self.transport.unary(method, request, remaining)
             except grpc.RpcError as error:
-                left = await self._pause_or_raise(self.translate(error), started, method.is_safe)
+                failing_since = failing_since or time.monotonic()
+                left = await self._pause_or_raise(
+                    self.translate(error), started, failing_since, method.is_safe
+                )
                 remaining = min(left, self.timeout)
             else:
                 self.has_answered = True
@@ -87,7 +87,8 @@ class Link:
             stream = self.transport.open(METHODS[kind], requests(), seconds)
             try:
                 while (answer := await stream.receive()) is not None:
-                    self.has_answered, repeatable = True, False
+                    self.has_answered = True
+                    repeatable = False
                     yield answer
                 return
             except grpc.RpcError as error:
@@ -97,7 +98,7 @@ class Link:
             if not repeatable:
                 raise failure
             failing_since = failing_since or time.monotonic()
-            await self._pause_or_raise(failure, failing_since, METHODS[kind].is_safe)
+            await self._pause_or_raise(failure, failing_since, failing_since, METHODS[kind].is_safe)
 
     async def send(
         self,
@@ -131,59 +132,35 @@ class Link:
 
     def check_open(self) -> None:
         if self._is_closed:
-            raise FailedPrecondition("the client is closed")
+            raise client_closed()
 
-    async def _pause_or_raise(self, error: BackpropError, since: float, is_safe: bool) -> float:
-        """Returns the seconds that are left."""
-        # A server that never answered is not restarting: most likely there is none.
-        worth_retrying = self.has_answered if isinstance(error, NotConnected) else is_safe
-        waited, allowed = time.monotonic() - since, self.timeout
-        if isinstance(error, Starting):
-            worth_retrying, allowed = True, self._starting_seconds
-            if not self._has_seen_start and waited > 1:
-                self._has_seen_start = True
-                logging.getLogger("backprop").warning("waiting: %s", printable(error.message))
-        pause = min(0.02 + waited / 4, 1.0)
-        if not (isinstance(error, Unavailable) and worth_retrying and waited + 2 * pause < allowed):
-            raise error from None
-        await self.transport.sleep(pause)
-        return since + allowed - time.monotonic()
-
-    def translate(self, error: Any) -> BackpropError:
+    def translate(self, error: grpc.RpcError) -> BackpropError:
         """The SDK's error for one of gRPC's."""
-        code, message, address = error.code(), error.details() or "", self.endpoint.address
-        if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
-            return NotConnected(_explain_no_connection(address, message), "server")
-        if code == grpc.StatusCode.UNAVAILABLE and message.startswith("the server is starting"):
-            return Starting(message)
-        if code == grpc.StatusCode.CANCELLED:  # By a server that is stopping: our own cancels are never read.
-            return Unavailable(f"the server at {address!r} ended the call")
-        if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
-            return DeadlineExceeded(f"the server at {address!r} did not answer in time", "timeout")
-        return from_status(code.value[0], message, *_details(error))
+        if self._is_closed:  # closing cancels the calls under way
+            return client_closed()
+        return translate(error, self.endpoint.address, uses_tls=self.endpoint.credentials is not None)
 
+    async def _pause_or_raise(
+        self, error: BackpropError, began: float, failing_since: float, is_safe: bool
+    ) -> float:
+        """Wait before a retry, or raise the error if there is to be none. Returns the seconds left."""
+        now = time.monotonic()
+        waited = now - began
+        allowed = self._starting_seconds if isinstance(error, Starting) else self.timeout
+        pause = min(0.02 + (now - failing_since) / 4, 1.0)
+        if not self._is_worth_retrying(error, now - failing_since, is_safe) or waited + 2 * pause >= allowed:
+            raise error from None
+        if isinstance(error, Starting) and not self._has_logged_start and waited > 1:
+            self._has_logged_start = True
+            logging.getLogger("backprop").warning("waiting: %s", printable(error.message))
+        await self.transport.sleep(pause)
+        return began + allowed - time.monotonic()
 
-_NO_CONNECTION = "failed to connect|connections to all backends|DNS resolution|errors resolving|empty address"
-
-
-def _explain_no_connection(address: str, details: str) -> str:
-    if re.search("refused|No such file", details):
-        advice = "start one with `backpropd serve`, or name another with --server or BACKPROP_SERVER"
-        return f"no server is running at {address!r}: {advice}"
-    cause = details.rpartition("last error: ")[2]
-    return f"cannot connect to {address!r}: check the address and the TLS settings ({cause})"
-
-
-def _details(error: Any) -> tuple[str, list[Remedy]]:
-    """The field at fault, and the remedies."""
-    from google.rpc import error_details_pb2, status_pb2
-
-    field, remedies = "", []
-    for key, value in error.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            for detail in status_pb2.Status.FromString(value).details:
-                if detail.Unpack(bad := error_details_pb2.BadRequest()) and bad.field_violations:
-                    field = bad.field_violations[0].field
-                elif detail.Unpack(remedy := Remedy()):
-                    remedies.append(remedy)
-    return field, remedies
+    def _is_worth_retrying(self, error: BackpropError, failing_seconds: float, is_safe: bool) -> bool:
+        if isinstance(error, Starting):
+            return True
+        if isinstance(error, ConnectionDropped):
+            return self.has_answered or failing_seconds < _DROPPED_SECONDS
+        if isinstance(error, NotConnected):
+            return self.has_answered or failing_seconds < _NO_SERVER_SECONDS
+        return isinstance(error, Unavailable) and is_safe

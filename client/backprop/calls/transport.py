@@ -14,7 +14,10 @@ from google.protobuf.message import Message
 
 from backprop.calls.endpoint import Endpoint
 from backprop.calls.exchange import AwaitedExchange, BlockingExchange, Exchange
-from backprop.calls.waiting import Bell, TaskBell, ThreadBell
+from backprop.calls.status import client_closed
+from backprop.calls.waiting import TaskWaiter, ThreadWaiter, Waiter
+
+_CLOSED_CHANNEL_ERRORS = (ValueError, grpc.aio.UsageError)
 
 
 class Method(NamedTuple):
@@ -31,9 +34,7 @@ class Transport(Protocol):
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
         """For requests that are made within its life, and each given about `timeout`."""
 
-    def bell(self) -> Bell: ...
-
-    def event_loop(self) -> asyncio.AbstractEventLoop | None: ...
+    def waiter(self) -> Waiter: ...
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -50,20 +51,42 @@ def _serialize(message: Message) -> bytes:
     return message.SerializeToString()
 
 
-class _Channel:
+class _Caller:
+    """Starts calls on one channel. Another thread may close that at any moment."""
+
     def __init__(self, endpoint: Endpoint, api: Any) -> None:
-        self._api, self._channel = api, endpoint.open_channel(api)
+        self._api = api
+        self._channel = endpoint.open_channel(api)
         self._metadata = endpoint.metadata
         self._unary_calls: dict[str, Any] = {}
-        self.close = self._channel.close
+        self.is_closed = False
+
+    def close(self) -> Any:
+        self.is_closed = True
+        return self._channel.close()
 
     def unary(self, method: Method, request: Message, seconds: float) -> Any:
-        if (call := self._unary_calls.get(method.path)) is None:
-            call = self._channel.unary_unary(method.path, _serialize, method.reply.FromString)
-            self._unary_calls[method.path] = call
-        return call(request, timeout=seconds, metadata=self._metadata)
+        try:
+            if (call := self._unary_calls.get(method.path)) is None:
+                call = self._channel.unary_unary(method.path, _serialize, method.reply.FromString)
+                self._unary_calls[method.path] = call
+            return call(request, timeout=seconds, metadata=self._metadata)
+        except _CLOSED_CHANNEL_ERRORS:
+            self.check_open()
+            raise
 
     def stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
+        try:
+            return self._start_stream(method, requests, seconds)
+        except _CLOSED_CHANNEL_ERRORS:
+            self.check_open()
+            raise
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise client_closed() from None
+
+    def _start_stream(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> Any:
         # On the wire, every kind of streaming call is a two-way stream.
         call = self._channel.stream_stream(method.path, _serialize, method.reply.FromString)
         if self._api is grpc.aio or threading.current_thread() is not threading.main_thread():
@@ -83,29 +106,26 @@ class BlockingTransport:
     """Its coroutines block in place of suspending, so one `send` runs an operation to its end."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._channel = _Channel(endpoint, grpc)
+        self._caller = _Caller(endpoint, grpc)
 
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
-        return self._channel.unary(method, request, seconds)
+        return self._caller.unary(method, request, seconds)
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
-        return Stream(self._channel, method, requests, seconds)
+        return Stream(self._caller, method, requests, seconds)
 
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
         seconds = life_seconds + timeout
-        return BlockingExchange(lambda requests: self._channel.stream(method, requests, seconds), timeout)
+        return BlockingExchange(lambda requests: self._caller.stream(method, requests, seconds), timeout)
 
-    def bell(self) -> Bell:
-        return ThreadBell()
-
-    def event_loop(self) -> None:
-        return None
+    def waiter(self) -> Waiter:
+        return ThreadWaiter()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 
     async def close(self) -> None:
-        self._channel.close()
+        self._caller.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         try:
@@ -133,34 +153,37 @@ class AsyncTransport:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._streams = _Channel(endpoint, grpc)
+        self._stream_caller = _Caller(endpoint, grpc)
 
     @cached_property
-    def _channel(self) -> _Channel:
+    def _caller(self) -> _Caller:
         # A channel belongs to the loop that runs when it is made, and a client may be made before any does.
-        return _Channel(self._endpoint, grpc.aio)
+        return _Caller(self._endpoint, grpc.aio)
 
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
-        return await self._channel.unary(method, request, seconds)
+        try:
+            return await self._caller.unary(method, request, seconds)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if task and not task.cancelling():  # it is the call that was cancelled, by closing its channel
+                self._caller.check_open()
+            raise
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
-        return _AwaitedStream(self._streams, method, requests, seconds)
+        return _AwaitedStream(self._stream_caller, method, requests, seconds)
 
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
-        return AwaitedExchange(self._channel.stream(method, None, life_seconds + timeout))
+        return AwaitedExchange(self._caller.stream(method, None, life_seconds + timeout))
 
-    def bell(self) -> Bell:
-        return TaskBell()
-
-    def event_loop(self) -> asyncio.AbstractEventLoop:
-        return asyncio.get_running_loop()
+    def waiter(self) -> Waiter:
+        return TaskWaiter()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        self._streams.close()
-        await self._channel.close()
+        self._stream_caller.close()
+        await self._caller.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         return operation
@@ -173,11 +196,12 @@ class Stream:
     """A streaming call. Requests are sent while replies are received, as fast as the server takes them."""
 
     def __init__(
-        self, channel: _Channel, method: Method, requests: Iterator[Message] | None, seconds: float
+        self, caller: _Caller, method: Method, requests: Iterator[Message] | None, seconds: float
     ) -> None:
         self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failure: Exception | None = None
-        self._call = channel.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
+        self._caller = caller
+        self._call = caller.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
 
     def send(self, request: Message) -> None:
         """Add a request to a stream that was opened without any."""
@@ -203,6 +227,9 @@ class Stream:
             return next(self._call, None)
         except grpc.RpcError as error:
             raise self._failure or error from None
+        except _CLOSED_CHANNEL_ERRORS:
+            self._caller.check_open()
+            raise
 
 
 class _AwaitedStream(Stream):

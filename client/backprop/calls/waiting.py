@@ -6,38 +6,38 @@ from contextlib import suppress
 from typing import Protocol
 
 
-class Bell(Protocol):
-    def ring(self) -> None:
-        """Ends the present wait, or else the next."""
+class Waiter(Protocol):
+    def wake(self) -> None:
+        """End the present wait or, if there is none, the next."""
 
     async def wait(self, seconds: float) -> None: ...
 
 
-class ThreadBell:
+class ThreadWaiter:
     def __init__(self) -> None:
-        self._rings: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def ring(self) -> None:
-        self._rings.put(None)
+    def wake(self) -> None:
+        self._wakeups.put(None)
 
     async def wait(self, seconds: float) -> None:
         with suppress(queue.Empty):
-            self._rings.get(timeout=seconds)
+            self._wakeups.get(timeout=seconds)
 
 
-class TaskBell:
+class TaskWaiter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._rung = self._loop.create_future()
+        self._woken = self._loop.create_future()
 
-    def ring(self) -> None:
-        if not self._rung.done():
-            self._rung.set_result(None)
+    def wake(self) -> None:
+        if not self._woken.done():
+            self._woken.set_result(None)
 
     async def wait(self, seconds: float) -> None:
-        timer = self._loop.call_later(seconds, self.ring)
+        timer = self._loop.call_later(seconds, self.wake)
         try:
-            await self._rung
+            await self._woken
         finally:
             timer.cancel()
-            self._rung = self._loop.create_future()
+            self._woken = self._loop.create_future()

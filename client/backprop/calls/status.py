@@ -1,0 +1,82 @@
+"""Turns gRPC's errors into the SDK's."""
+
+import re
+from typing import Any
+
+import grpc
+
+from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
+from backprop.v1 import Remedy
+
+# gRPC says why it could not connect only in words, so its own messages have to be matched.
+_NO_CONNECTION = "failed to connect|connections to all backends|DNS resolution|errors resolving|empty address"
+_NO_LISTENER = "refused|No such file"
+_DROPPED = "(?i)reset by peer|socket closed|broken pipe|end of tcp stream"
+_TLS_FAILURE = "(?i)ssl|tls|certificate|peer name"
+
+
+class NotConnected(Unavailable):
+    """No connection could be made, so the request was never sent."""
+
+
+class ConnectionDropped(NotConnected):
+    """Something accepted the connection and then closed it, as a serving process does when it dies."""
+
+
+class Starting(Unavailable):
+    """The server is not ready yet, and did nothing."""
+
+    reason = "SERVER_STARTING"  # in the status's ErrorInfo
+
+
+def client_closed() -> FailedPrecondition:
+    return FailedPrecondition("the client is closed")
+
+
+def translate(error: Any, address: str, uses_tls: bool) -> BackpropError:
+    code = error.code()
+    message = error.details() or ""
+    if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
+        return _not_connected(message, address, uses_tls)
+    if code == grpc.StatusCode.CANCELLED:  # by a server that is stopping, since we never read our own cancels
+        return Unavailable(f"the server at {address!r} ended the call")
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
+        return DeadlineExceeded(f"the server at {address!r} did not answer in time", "timeout")
+    field, reason, remedies = _details(error)
+    if reason == Starting.reason:
+        return Starting(message)
+    return from_status(code.value[0], message, field, remedies)
+
+
+def _not_connected(details: str, address: str, uses_tls: bool) -> NotConnected:
+    cause = details.rpartition("last error: ")[2]
+    if re.search(_NO_LISTENER, details):
+        advice = "start one with `backpropd serve`, or name another with --server or BACKPROP_SERVER"
+        return NotConnected(f"no server is running at {address!r}: {advice}", "server")
+    if re.search(_DROPPED, details):
+        # A reset comes from a process that died. A server that wants TLS reads first, and closes cleanly.
+        may_want_tls = not uses_tls and "reset" not in details
+        advice = "; if it serves TLS, set BACKPROP_TLS=1 (tls=True)" if may_want_tls else ""
+        return ConnectionDropped(
+            f"the server at {address!r} keeps closing the connection ({cause}){advice}", "server"
+        )
+    suspect = "the TLS settings" if re.search(_TLS_FAILURE, cause) else "the address"
+    return NotConnected(f"cannot connect to {address!r}: check {suspect} ({cause})", "server")
+
+
+def _details(error: Any) -> tuple[str, str, list[Remedy]]:
+    """The field at fault, the reason and the remedies, as far as the status has them."""
+    from google.rpc import error_details_pb2, status_pb2
+
+    bad_request = error_details_pb2.BadRequest()
+    error_info = error_details_pb2.ErrorInfo()
+    remedies = []
+    for key, value in error.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            for detail in status_pb2.Status.FromString(value).details:
+                detail.Unpack(bad_request)
+                detail.Unpack(error_info)
+                if detail.Unpack(remedy := Remedy()):
+                    remedies.append(remedy)
+    field = bad_request.field_violations[0].field if bad_request.field_violations else ""
+    return field, error_info.reason, remedies
