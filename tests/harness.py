@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -83,17 +83,17 @@ class Server:
         if self.address:
             self.flags["listen"] = self.address
         if whole and self.flags.get("serving_processes", 1) != 1:
-            self.wait_for_siblings()
+            self.wait_for_serving_processes()
         return self
 
-    def wait_for_siblings(self):
+    def wait_for_serving_processes(self):
         """Until every serving process listens on both ports."""
 
         def listening():
             with suppress(psutil.NoSuchProcess):
                 return sum(
                     each.status == psutil.CONN_LISTEN
-                    for it in self.siblings()
+                    for it in self.serving_processes()
                     for each in it.net_connections()
                 )
 
@@ -124,13 +124,13 @@ class Server:
     def workers(self):
         return self._children("backpropd.runner.worker")
 
-    def siblings(self):
-        """The serving processes beside the main one."""
-        return self._children("backpropd.sibling")
+    def serving_processes(self):
+        """The serving processes other than the main one."""
+        return self._children("backpropd.serving_process")
 
     def readers(self):
         """The processes that read large files."""
-        return self._children("backpropd.core.courtesy")
+        return self._children("backpropd.processes.reader")
 
     def _children(self, module=None):
         found = []
@@ -140,6 +140,17 @@ class Server:
                     if not has_ended(child) and module in (None, *child.cmdline()):
                         found.append(child)
         return found
+
+    @contextmanager
+    def http_connection_to(self, process):
+        """An HTTP client whose connection the kernel gave to this serving process."""
+        for _ in range(100):
+            with httpx.Client(base_url=self.http_url, trust_env=False, timeout=60) as http:
+                _, port = http.get("/healthz").extensions["network_stream"].get_extra_info("client_addr")
+                if any(each.raddr and each.raddr.port == port for each in process.net_connections()):
+                    yield http
+                    return
+        raise AssertionError("no connection reached the process")
 
     def kill_workers(self):
         for worker in self.workers():

@@ -1,4 +1,4 @@
-"""Uploads, jobs and predictions through kills and full disks, then a check of all that was acknowledged.
+"""Uploads, trains and predicts through kills, freezes and full disks, then checks all that was acknowledged.
 
 python -m tests.soak --kills 200
 """
@@ -33,6 +33,7 @@ RECIPES = [
     SEARCH | {"trials": 7},
 ]
 _KILLS_PER_FULL_DISK = 5
+_KILLS_PER_FREEZE = 5
 PROBE = blobs(5, 10, seed=99)
 
 
@@ -105,9 +106,18 @@ def free_space_when_full(load, disk):
         bp.models.promote("soak@latest", "staging")
 
 
+def freeze(process):
+    """Stop a process, and wait for the server to notice and kill it."""
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()
+    wait_until(lambda: has_ended(process), 15)
+
+
 def kill_at_random(server, load, disk, kills, seed):
     """Returns how many of each kind, and every process that was ever started."""
-    chance, killed, processes = random.Random(seed), Counter(), set()
+    chance = random.Random(seed)
+    killed = Counter()
+    processes = set()
     for kill in range(kills):
         # Mostly while workers train, since they take a moment to start; sometimes during the start itself.
         if chance.random() < 0.8:
@@ -115,12 +125,19 @@ def kill_at_random(server, load, disk, kills, seed):
                 lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
             )
         time.sleep(chance.uniform(0, 0.6))
-        workers, siblings = wait_until(server.workers), wait_until(server.siblings)
+        if kill % _KILLS_PER_FREEZE == 0:
+            kind = "worker" if kill // _KILLS_PER_FREEZE % 2 else "serving"
+            freeze(
+                chance.choice(wait_until(server.workers if kind == "worker" else server.serving_processes))
+            )
+            killed[f"frozen {kind}"] += 1
+        workers = wait_until(server.workers)
+        serving_processes = wait_until(server.serving_processes)
         if disk and kill % _KILLS_PER_FULL_DISK == 2:
             free_space_when_full(load, disk)
             killed["disk"] += 1
-        processes |= {psutil.Process(server.process.pid), *workers, *siblings}
-        victim = chance.choice(["server", "server", "worker", "worker", "sibling"])
+        processes |= {psutil.Process(server.process.pid), *workers, *serving_processes}
+        victim = chance.choice(["server", "server", "worker", "worker", "serving"])
         if victim == "server":
             server.kill()
             assert not server.log("internal error")
@@ -128,7 +145,7 @@ def kill_at_random(server, load, disk, kills, seed):
             server.start(whole=False)
         else:
             with suppress(psutil.NoSuchProcess):
-                chance.choice(workers if victim == "worker" else siblings).kill()
+                chance.choice(workers if victim == "worker" else serving_processes).kill()
         killed[victim] += 1
         if disk:
             disk.empty()
@@ -202,7 +219,8 @@ def main():
     resumed = sum(job.attempt > 1 for job, _ in load.jobs)
     searches = sum("trials" in options for _, options in load.jobs)
     print(
-        f"{killed['server']} server, {killed['sibling']} sibling and {killed['worker']} worker kills; "
+        f"{killed['server']} server, {killed['serving']} serving and {killed['worker']} worker kills; "
+        f"{killed['frozen serving']} serving processes and {killed['frozen worker']} workers frozen; "
         f"{killed['disk']} full disks, and {load.refusals} refusals for them; {len(load.datasets)} datasets, "
         f"{len(load.jobs)} jobs ({resumed} interrupted, {searches} searches) and "
         f"{load.predictions} predictions: "

@@ -8,17 +8,20 @@ import threading
 from dataclasses import replace
 
 import structlog
+from numba.core import event
 
 from backpropd.api.ports import unused
 from backpropd.config.settings import Settings
-from backpropd.core.board import Board
 from backpropd.core.jobs import Runner
-from backpropd.core.relay import Relay
+from backpropd.core.scratch import remove_spare_folders
 from backpropd.core.threads import Pool, Threads
+from backpropd.core.upkeep import Upkeep
+from backpropd.processes.counters import SharedCounters
+from backpropd.processes.ipc import Ipc
 from backpropd.runner.local import LocalRunner
-from backpropd.runner.siblings import Siblings
-from backpropd.runner.slots import Slots
-from backpropd.serving import Guards, Serving, tune_for_calls
+from backpropd.runner.pool import WorkerPool
+from backpropd.runner.serving_processes import ServingProcesses
+from backpropd.serving import Credentials, Serving, tune_for_calls
 from backpropd.store import Store
 from backpropd.store.data_folder import owned_store
 from backpropd.training import warm_up
@@ -26,37 +29,44 @@ from backpropd.training import warm_up
 
 async def serve(settings: Settings) -> None:
     """Run a server or, if the settings have no gRPC address, a cluster's worker. Returns after a drain."""
-    guards, log = Guards(settings.listeners), structlog.get_logger()
+    credentials, log = Credentials(settings.listeners), structlog.get_logger()
     with owned_store(settings.location) as store:
-        settings, board, relay = _with_own_ports(settings), Board(settings.serving_processes), Relay()
-        serving = Serving(settings, guards, store, board, relay)
+        remove_spare_folders(settings.location)
+        settings, counters, ipc = _with_own_ports(settings), SharedCounters(settings.serving_processes), Ipc()
+        serving = Serving(settings, credentials, store, counters, ipc)
         threads, metrics, upkeep = serving.service.threads, serving.service.metrics, serving.service.upkeep
-        slots = Slots(settings, store, threads, metrics, serving.changes.announce)
-        runner = await _runner(settings, store, slots, threads)
+        workers = WorkerPool(settings, store, threads, metrics, serving.changes.announce)
+        runner = await _runner(settings, store, workers, threads)
         serving.on_queued = runner.notify
-        siblings = Siblings(settings, store, board, relay, metrics)
+        serving_processes = ServingProcesses(settings, store, counters, ipc, metrics)
 
         stop = _stop_event(settings)
         upkeep.starting = True
         async with asyncio.TaskGroup() as tasks:
             calls = tasks.create_task(serving.run(lambda: asyncio.wait([training, others])))
-            others = tasks.create_task(siblings.run())
-            await _warm_up(stop)  # before the other processes, so that they find the engine compiled
+            others = tasks.create_task(serving_processes.run())
+            # Before the other processes, so that they find the engine compiled.
+            await _warm_up(stop, upkeep)
             upkeep.starting = False
-            siblings.may_serve.set()
+            serving_processes.may_serve.set()
             background = [
-                tasks.create_task(slots.keep_warm(lambda: siblings.memory() + serving.courtesy.memory.total)),
+                tasks.create_task(
+                    workers.keep_warm(lambda: serving_processes.memory() + serving.readers.memory.total)
+                ),
                 tasks.create_task(upkeep.collect(settings.collect_seconds)),
             ]
             training = tasks.create_task(runner.run())
             print(_ready_message(serving), end="", flush=True)
             log.info(
-                "serving", data=str(settings.location.folder), workers=settings.workers, processes=board.rows
+                "serving",
+                data=str(settings.location.folder),
+                workers=settings.workers,
+                processes=counters.processes,
             )
 
             await stop.wait()
             log.info("draining")
-            siblings.drain()
+            serving_processes.drain()
             serving.stop_everywhere()
             runner.drain()
             await calls
@@ -74,10 +84,25 @@ def _with_own_ports(settings: Settings) -> Settings:
         return replace(settings, listeners=replace(listeners, grpc=grpc, http=http))
 
 
-async def _warm_up(stop: asyncio.Event) -> None:
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """Numba calls this only for a function that is not in its cache."""
+
+    def __init__(self, upkeep: Upkeep) -> None:
+        self._upkeep = upkeep
+
+    def on_start(self, _: object) -> None:
+        self._upkeep.compiling = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+async def _warm_up(stop: asyncio.Event, upkeep: Upkeep) -> None:
     """On a thread, so that callers can be told that the server is starting."""
-    warming, stopping = asyncio.create_task(Pool("warm-up", 1)(warm_up)), asyncio.create_task(stop.wait())
-    await asyncio.wait([warming, stopping], return_when=asyncio.FIRST_COMPLETED)
+    with event.install_listener("numba:compile", _CompileListener(upkeep)):
+        warming = asyncio.create_task(Pool("warm-up", 1)(warm_up))
+        stopping = asyncio.create_task(stop.wait())
+        await asyncio.wait([warming, stopping], return_when=asyncio.FIRST_COMPLETED)
     if not warming.done():
         os._exit(0)  # the compiler cannot be interrupted, and no call has been taken
     stopping.cancel()
@@ -85,12 +110,12 @@ async def _warm_up(stop: asyncio.Event) -> None:
     tune_for_calls()
 
 
-async def _runner(settings: Settings, store: Store, slots: Slots, threads: Threads) -> Runner:
+async def _runner(settings: Settings, store: Store, workers: WorkerPool, threads: Threads) -> Runner:
     if settings.temporal is None:
-        return LocalRunner(store, slots, threads)
+        return LocalRunner(store, workers, threads)
     from backpropd.runner.temporal import TemporalRunner  # needs the cluster extra
 
-    return await TemporalRunner.connect(settings.temporal, store, slots, threads)
+    return await TemporalRunner.connect(settings.temporal, store, workers, threads)
 
 
 def _ready_message(serving: Serving) -> str:

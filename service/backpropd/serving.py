@@ -19,7 +19,6 @@ from backpropd.api.open_inference.over_http import inference_routes
 from backpropd.config.certificates import Certificates
 from backpropd.config.settings import Listeners, Settings
 from backpropd.core.access import Access
-from backpropd.core.board import Board
 from backpropd.core.cache import ModelCache
 from backpropd.core.changes import Changes
 from backpropd.core.courtesy import Courtesy
@@ -30,12 +29,14 @@ from backpropd.core.metrics import Metrics
 from backpropd.core.models import Models
 from backpropd.core.monitor import Monitor
 from backpropd.core.predictions import Predictions
-from backpropd.core.relay import Relay
 from backpropd.core.service import Service
 from backpropd.core.threads import Threads
 from backpropd.core.upkeep import Upkeep
 from backpropd.core.uploads import Uploads
 from backpropd.dashboard import dashboard_routes
+from backpropd.processes.counters import SharedCounters
+from backpropd.processes.ipc import Ipc
+from backpropd.processes.reader import Readers
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 from backpropd.store.traffic import Traffic
@@ -44,7 +45,7 @@ from backpropd.store.traffic import Traffic
 _SWITCH_SECONDS = 0.00025
 
 
-class Guards:
+class Credentials:
     """Read first of all, so that a fault in their files stops a server before it has touched anything."""
 
     def __init__(self, listeners: Listeners) -> None:
@@ -56,45 +57,48 @@ class Guards:
 class Serving:
     """Binds the ports. Without a gRPC address, as on a cluster's worker, it has only probes and metrics."""
 
-    def __init__(self, settings: Settings, guards: Guards, store: Store, board: Board, relay: Relay) -> None:
+    def __init__(
+        self, settings: Settings, credentials: Credentials, store: Store, counters: SharedCounters, ipc: Ipc
+    ) -> None:
         self._settings, limits, listeners = settings, settings.limits, settings.listeners
         self.on_queued: Callable[[Ticket], None] = lambda _: None  # set in the process that has the runner
         self._stopping = asyncio.Event()
-        self.stop_everywhere = relay.everywhere(self._stopping.set)
-        threads, metrics = Threads(settings.cores, board), Metrics(board)
-        self.changes = Changes(store, threads, relay)
-        self._monitor = Monitor(Traffic(store.database), threads, metrics, relay)
-        cache = ModelCache(store, threads, limits.cache_bytes // board.rows)
-        self.courtesy = courtesy = Courtesy(settings, board)
-        uploads = Uploads(store, threads, limits, board, courtesy)
+        self.stop_everywhere = ipc.everywhere(self._stopping.set)
+        threads, metrics = Threads(settings.cores, counters), Metrics(counters)
+        self.changes = Changes(store, threads, ipc)
+        self._monitor = Monitor(Traffic(store.database), threads, metrics, ipc)
+        cache = ModelCache(store, threads, limits.cache_bytes // counters.processes)
+        courtesy = Courtesy(counters)
+        self.readers = Readers(settings, counters)
+        uploads = Uploads(settings, store, threads, counters, courtesy)
         self.service = service = Service(
-            datasets=Datasets(store, uploads, courtesy, threads, limits),
-            jobs=Jobs(store, relay.on_main(self._tell_runner), self.changes, threads, limits),
+            datasets=Datasets(store, uploads, courtesy, self.readers, threads, limits),
+            jobs=Jobs(store, ipc.on_main(self._tell_runner), self.changes, threads, limits),
             models=Models(store, cache, uploads, threads, limits),
             predictions=Predictions(cache, uploads, self._monitor, courtesy, threads, limits),
-            learning=Learning(store, cache, threads, limits, board),
-            access=guards.access,
-            upkeep=Upkeep(store, threads, metrics, relay),
+            learning=Learning(store, cache, threads, limits, counters),
+            access=credentials.access,
+            upkeep=Upkeep(store, threads, metrics, ipc),
             metrics=metrics,
             threads=threads,
-            board=board,
+            counters=counters,
             limits=limits,
             listeners=listeners,
         )
         self._grpc = None
         if listeners.grpc:
             services = own_services(service) | inference_services(service)
-            self._grpc = GrpcListener(service, services, listeners.grpc, guards.certificates)
+            self._grpc = GrpcListener(service, services, listeners.grpc, credentials.certificates)
             service.grpc_address = self._grpc.address
         routes = all_routes(service) if self._grpc else operation_routes(service)
-        self._http = HttpListener(service, routes, listeners.http, guards.certificates)
+        self._http = HttpListener(service, routes, listeners.http, credentials.certificates)
         self.http_url = self._http.url
 
     async def run(self, other_work: Callable[[], Awaitable[object]] = lambda: asyncio.sleep(0)) -> None:
         """Serves until `stop_everywhere`, and then drains. HTTP stays up until `other_work` has ended."""
         service, settings = self.service, self._settings
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._http.run())
+            await self._http.start()
             if self._grpc:
                 await self._grpc.start()
             background = [
@@ -111,7 +115,7 @@ class Serving:
                 async with asyncio.timeout(deadline - time.monotonic()):
                     await other_work()
                     await self._monitor.save()
-            self._http.stop(deadline - time.monotonic())
+            await self._http.stop(deadline - time.monotonic())
             for task in background:
                 task.cancel()
 

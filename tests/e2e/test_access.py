@@ -13,9 +13,9 @@ import pytest
 
 import backprop
 from backpropd.core.access import Role, add_token
-from backpropd.core.board import Board
 from backpropd.core.metrics import Metrics
 from backpropd.core.service import Service
+from backpropd.processes.counters import SharedCounters
 from backpropd.serving import all_routes
 from tests.certificates import Authority
 from tests.e2e.methods import call, reflected_methods
@@ -102,9 +102,9 @@ def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens
     unwired = Service(
         *[None] * 6,
         upkeep=None,
-        metrics=Metrics(Board()),
+        metrics=Metrics(SharedCounters()),
         threads=None,
-        board=None,
+        counters=None,
         limits=None,
         listeners=None,
     )

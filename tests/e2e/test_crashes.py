@@ -1,6 +1,6 @@
 """Real processes are killed, and jobs must end as if nothing had happened."""
 
-import json
+import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +11,11 @@ import numpy as np
 import pytest
 
 import backprop
+from backpropd import cli
+from backpropd.config.flags import settings_from
+from backpropd.processes.pipe import encode
+from backpropd.runner.messages import Run, Setup
+from backpropd.store.jobs import Ticket
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import Server, has_ended, wait_until
 
@@ -72,19 +77,23 @@ def test_a_job_killed_twice_ends_bit_for_bit_as_the_unbroken_one(victim, bp, unb
 
 
 def test_a_report_to_a_server_that_has_just_died_does_not_fail_the_job(tmp_path):
-    command, pipe = [sys.executable, "-m", "backpropd.runner.worker"], subprocess.PIPE
+    ours, theirs = socket.socketpair()
     with (
         Server(tmp_path, workers=0) as server,
         server.client() as bp,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as worker,
+        subprocess.Popen([sys.executable, "-m", "backpropd.runner.worker"], stdin=theirs) as worker,
+        ours,
+        theirs,
     ):
         job = bp.train(TABLE, "label", model="orphan", **ENDLESS)
-        setup = {"location": [str(server.data_dir)], "scratch": str(tmp_path), "limits": {}}
-        setup |= {"checkpoint_seconds": 0.02, "log_level": "info"}
-        for order in (setup, {"ticket": [job.name, 0, 0]}):
-            print(json.dumps(order), file=worker.stdin, flush=True)
-            assert worker.stdout.readline()
-        worker.stdout.close()  # but not its input, as in the moment before it sees that end
+        flags = cli.serve.make_context(
+            "serve", [f"--data-dir={server.data_dir}", "--checkpoint-seconds=0.02"]
+        )
+        ours.sendall(
+            encode(Setup(settings_from(flags.params), tmp_path)) + encode(Run(Ticket(job.name, 0, 0)))
+        )
+        wait_until(lambda: job.refresh().state == "running")
+        ours.shutdown(socket.SHUT_RD)  # its reports now fail, but it has not yet seen its input end
         worker.wait(30)
         assert job.refresh().state == "running"
 

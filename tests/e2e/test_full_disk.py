@@ -1,15 +1,20 @@
 """A server whose disk is full to the last byte."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 
 import backprop
 from backpropd.store.disk import RESERVE_BYTES, RESERVE_FILE
+from tests.e2e.pages import visitor
 from tests.e2e.tables import ENDLESS, QUICK, blobs
-from tests.harness import Server, backpropd, wait_until
+from tests.harness import Server, backpropd, clean_environment, wait_until
 
 
 def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
@@ -57,3 +62,30 @@ def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
         assert waiting.wait().name == "waiting@1"
         assert running.resume().state in ("queued", "running")
         assert not server.log("internal error")
+
+
+@pytest.mark.parametrize("free_mib", [0, 17], ids=["full", "full in mid-upload"])
+def test_files_are_predicted_on_a_full_disk_by_every_interface(disk, tmp_path, free_mib):
+    table = pd.DataFrame(blobs(12_000, 10))
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    table.to_csv(tmp_path / "rows.csv.gz", index=False)
+    spare_folders = set(Path("/dev/shm").glob("backprop-*"))
+    server = Server(tmp_path, prefix=disk.prefix, data_dir=disk.mount / "data", workers=1)
+    with server, server.client() as bp, visitor(server) as web:
+        bp.train(table, "label", model="kept", **QUICK).wait()
+        expected = bp.predict("kept", tmp_path / "rows.csv").values.tolist()
+        disk.fill()
+        filler = disk.outside / "filler"
+        os.truncate(filler, filler.stat().st_size - free_mib * 2**20)
+
+        for rows in (tmp_path / "rows.csv", tmp_path / "rows.csv.gz", table):
+            assert bp.predict("kept", rows).values.tolist() == expected
+            assert bp.evaluate("kept", rows).row_count == len(table)
+        command = [Path(sys.executable).with_name("backprop"), "predict", "kept", tmp_path / "rows.csv"]
+        printed = subprocess.check_output(command, env=clean_environment(BACKPROP_SERVER=server.address))
+        assert len(printed.splitlines()) == 1 + len(table)
+        download = web.post("/models/kept/1/download", content=(tmp_path / "rows.csv").read_bytes())
+        assert len(download.content.partition(b"\0")[0].splitlines()) == 1 + len(table)
+        reply = web.post("/v1/models/kept/predict", content=table.to_json(orient="records"))
+        assert len(reply.json()["predictions"]) == len(table)
+        wait_until(lambda: set(Path("/dev/shm").glob("backprop-*")) <= spare_folders)

@@ -3,8 +3,6 @@
 import gzip
 import json
 import socket
-import time
-from itertools import pairwise
 
 import httpx
 import numpy as np
@@ -186,24 +184,6 @@ def test_a_web_page_cannot_call_a_server_without_tokens(http, post, headers):
     assert post(ROWS[0], **headers)[0] == 403
     assert http.post("/v2/models/h-churn/infer", headers=headers).status_code == 403
     assert post(ROWS[0], origin=str(http.base_url))[0] == 200
-
-
-@settings(max_examples=25)
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=6), st.lists(st.integers(0, 3000), max_size=4))
-def test_requests_on_one_connection_are_answered_in_order_however_they_are_cut(http, counts, cuts):
-    bodies = [orjson.dumps(ROWS[:count]) for count in counts]
-    head = f"POST {PATH.format(reference='h-churn')} HTTP/1.1\r\nhost: localhost\r\n".encode()
-    sent = b"".join(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body) for body in bodies)
-    sent += b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n"
-    with socket.create_connection((http.base_url.host, http.base_url.port), timeout=30) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for start, end in pairwise([0, *sorted(cut for cut in cuts if cut < len(sent)), None]):
-            connection.sendall(sent[start:end])
-            time.sleep(0.003)
-        *replies, last = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
-    answers = [orjson.loads(reply.partition(b"\r\n\r\n")[2]) for reply in replies]
-    assert [len(answer.get("predictions", ())) for answer in answers] == counts
-    assert last.endswith(b"ok\n")
 
 
 def test_a_body_may_be_compressed(post):

@@ -54,11 +54,16 @@ def test_a_method_that_is_safe_to_repeat_says_so(server):
     assert unsafe == deletes | {"ResumeJob", "PromoteVersion", "Learn"}
 
 
-def test_a_server_that_is_compiling_says_so_and_stops_when_told(tmp_path):
+# These stand in for a start that never ends: with a full cache, and with an empty one.
+WARM_START = "threading.Event().wait"
+COLD_START = "lambda: (numba.njit(lambda: 0)(), threading.Event().wait())"
+
+
+@pytest.mark.parametrize("start", [WARM_START, COLD_START], ids=["warm", "cold"])
+def test_a_starting_server_says_whether_it_compiles_and_stops_when_told(tmp_path, start):
     with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
         grpc_address, http_address = (f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
-    # As slow as a first start, without its minute of processor time.
-    code = "import threading, backpropd.app, backpropd.cli; backpropd.app.warm_up = threading.Event().wait"
+    code = f"import threading, numba, backpropd.app, backpropd.cli; backpropd.app.warm_up = {start}"
     command = [sys.executable, "-c", f"{code}; backpropd.cli.main()", "serve", "--data-dir", tmp_path]
     command += ["--listen", grpc_address, "--http-listen", http_address]
     with (
@@ -73,7 +78,9 @@ def test_a_server_that_is_compiling_says_so_and_stops_when_told(tmp_path):
         try:
             wait_until(is_alive)
             assert (http.get("/readyz").status_code, http.get("/readyz").text) == (503, "starting\n")
-            assert http.post("/v1/models/m/predict").json()["error"].startswith("the server is starting")
+            wait_until(
+                lambda: ("compil" in http.post("/v1/models/m/predict").text) == (start == COLD_START), 30
+            )
             with (
                 grpc.insecure_channel(grpc_address, [("grpc.enable_http_proxy", 0)]) as channel,
                 pytest.raises(grpc.RpcError, match=r"UNAVAILABLE(?s:.*)the server is starting"),

@@ -78,7 +78,7 @@ def each_process(server):
         kinds = {"client": client, "http": http, "raw": raw}
         yield lambda kind: [
             stack.enter_context(reaching(process, kinds[kind]))
-            for process in (psutil.Process(server.process.pid), *server.siblings())
+            for process in (psutil.Process(server.process.pid), *server.serving_processes())
         ]
 
 
@@ -116,7 +116,7 @@ def test_either_reports_the_calls_and_the_drift_of_both(server, each_process):
 def test_limits_count_both_and_a_dead_process_gives_back_its_share_and_is_replaced(server, each_process):
     main, other = each_process("client")
     each_process("http")[1].post(PATH, json=ROW).raise_for_status()
-    calls, [dead] = server.metric('backprop_call_seconds_count{method="predict"}'), server.siblings()
+    calls, [dead] = server.metric('backprop_call_seconds_count{method="predict"}'), server.serving_processes()
 
     def live(bp):
         return bp.learn("live", inputs=1, outputs=1)
@@ -132,8 +132,8 @@ def test_limits_count_both_and_a_dead_process_gives_back_its_share_and_is_replac
         dead.kill()
         wait_until(has_room)
     assert other.predict("m@1", ROW).version == "m@1"
-    server.wait_for_siblings()
-    assert server.siblings() != [dead]
+    server.wait_for_serving_processes()
+    assert server.serving_processes() != [dead]
     assert server.metric("backprop_serving_restarts_total") == 1
     assert server.metric('backprop_call_seconds_count{method="predict"}') == calls
 
@@ -170,7 +170,7 @@ def test_a_second_server_of_several_processes_does_not_join_the_port(server, tmp
 
 def test_all_drain_together_and_finish_their_open_calls(start_server):
     server = start_server(workers=0, serving_processes=2, drain_delay_seconds=1)
-    [sibling], release = server.siblings(), ThreadPoolExecutor(1)
+    [sibling], release = server.serving_processes(), ThreadPoolExecutor(1)
 
     @contextmanager
     def client():

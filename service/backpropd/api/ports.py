@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from backprop.errors import FailedPrecondition
 from backpropd.config.settings import Address
 
+BACKLOG = 2048
+
 
 def listening_socket(address: Address, *, is_shared: bool = False) -> socket.socket:
     """Either spelling of "every address" means both IPv4 and IPv6, as it does to gRPC."""
@@ -14,7 +16,7 @@ def listening_socket(address: Address, *, is_shared: bool = False) -> socket.soc
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     is_dual = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
     return socket.create_server(
-        (host, address.port), family=family, backlog=2048, reuse_port=is_shared, dualstack_ipv6=is_dual
+        (host, address.port), family=family, backlog=BACKLOG, reuse_port=is_shared, dualstack_ipv6=is_dual
     )
 
 

@@ -5,7 +5,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+BACKGROUND_NICENESS = 5  # for workers and readers, so that predictions come first
+
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -34,6 +37,17 @@ def private_memory(pid: int) -> int:
     except OSError:
         return 0
     return (resident - shared) * _PAGE_BYTES
+
+
+def is_busy(pid: int) -> bool:
+    """Whether any thread of a process runs, or waits for a core or a disk. True if that is unknown."""
+    try:
+        threads = [file.read_bytes() for file in Path(f"/proc/{pid}/task").glob("*/stat")]
+    except OSError:
+        return True
+    # The state follows the command's name, which is in parentheses. See proc_pid_stat(5).
+    states = {status.rpartition(b")")[2].split()[0] for status in threads}
+    return not states or not states.isdisjoint({b"R", b"D"})
 
 
 def _groups(controller: str) -> Iterator[Path]:

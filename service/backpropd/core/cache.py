@@ -40,13 +40,14 @@ class Resolver:
     def __init__(self, store: Store, threads: Threads) -> None:
         self._store = store
         self._threads = threads
-        self._known: dict[str, tuple[bytes | None, Resolved]] = {}
+        self._known: dict[str, tuple[int | None, Resolved]] = {}
+        self._marker: int | None = None
         self._next: dict[str, asyncio.Task[Resolved]] = {}
         self._running: dict[str, asyncio.Task[Resolved]] = {}
 
     async def resolve(self, reference: str) -> Resolved:
         known = self._known.get(reference)
-        if known and (marker := self._store.database.change_marker()) is not None:
+        if known and (marker := self._change_marker()) is not None:
             if marker == known[0]:
                 return known[1]
             # Running jobs write several times a second, and a hop to a thread each time would set the p99.
@@ -60,6 +61,16 @@ class Resolver:
         if known and not (await asyncio.wait([lookup], timeout=_PATIENCE_SECONDS))[0]:
             return known[1]  # a database that is silent counts as down
         return await asyncio.shield(lookup)
+
+    def _change_marker(self) -> int | None:
+        """One reading serves all calls that are ready to run now, since they arrived before it was taken."""
+        if self._marker is None:
+            self._marker = self._store.database.change_marker()
+            asyncio.get_running_loop().call_soon(self._forget_marker)
+        return self._marker
+
+    def _forget_marker(self) -> None:
+        self._marker = None
 
     async def _look_up(self, reference: str) -> Resolved:
         if earlier := self._running.get(reference):

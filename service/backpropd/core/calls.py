@@ -7,19 +7,13 @@ import time
 
 import structlog
 
-from backprop.errors import BackpropError, Unavailable
+from backprop.errors import BackpropError
 from backpropd.config.faults import explain
 from backpropd.config.logs import request_id, with_cause
 from backpropd.core.access import Role
 from backpropd.core.metrics import STATUS_BY_CODE, Metrics
 
 _OK, _CANCELLED = 0, 1
-
-
-def still_starting() -> Unavailable:
-    return Unavailable(
-        "the server is starting; the first time, it compiles its engine, which takes about half a minute"
-    )
 
 
 class Calls:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from backprop.errors import BackpropError
-from backpropd.core.relay import Relay
 from backpropd.core.threads import Threads
+from backpropd.processes.ipc import Ipc
 from backpropd.store import Store
 
 _TICK_SECONDS = 0.05
@@ -29,12 +29,12 @@ class Subscription:
 
 
 class Changes:
-    def __init__(self, store: Store, threads: Threads, relay: Relay) -> None:
+    def __init__(self, store: Store, threads: Threads, ipc: Ipc) -> None:
         self._jobs = store.jobs
         self._threads = threads
         self._subscriptions: defaultdict[str, set[Subscription]] = defaultdict(set)
         self._poller: asyncio.Task[None] | None = None
-        self.announce = relay.everywhere(self._announce)
+        self.announce = ipc.everywhere(self._announce)
 
     @contextmanager
     def subscribe(self, job: str) -> Iterator[Subscription]:

@@ -15,6 +15,7 @@ from backpropd.config.pace import pace
 from backpropd.core.courtesy import Courtesy
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads
+from backpropd.processes.reader import Readers
 from backpropd.store import Store
 from backpropd.tables import Frame, read_cells, read_file
 
@@ -23,9 +24,17 @@ _LONGEST_DISPLAY_NAME = 200
 
 class Datasets:
     def __init__(
-        self, store: Store, uploads: Uploads, courtesy: Courtesy, threads: Threads, limits: Limits
+        self,
+        store: Store,
+        uploads: Uploads,
+        courtesy: Courtesy,
+        readers: Readers,
+        threads: Threads,
+        limits: Limits,
     ) -> None:
-        self._store, self._courtesy = store, courtesy
+        self._store = store
+        self._courtesy = courtesy
+        self._readers = readers
         self._records = store.datasets
         self._models = store.models
         self._uploads = uploads
@@ -41,12 +50,12 @@ class Datasets:
         read_like: str = "",
     ) -> pb.Dataset:
         like = await self._threads.store(self._fields_of, read_like) if read_like else []
-        async with self._uploads.receive(parts) as upload:
+        async with self._uploads.receive(parts, to_store=True) as upload:
             blank = pb.Dataset(name=new_name("ds"), display_name=display_name[:_LONGEST_DISPLAY_NAME])
             order = blank, upload, options, self._limits, like, request_id
-            if upload.file and self._courtesy.is_due(upload.size):
+            if upload.file and self._courtesy.applies_to(upload.size):
                 async with self._threads.large_turn():
-                    dataset = await self._courtesy.apart(upload.folder, _read_and_add, *order)
+                    dataset = await self._readers.run(upload.folder, _read_and_add, *order)
             else:
                 dataset = await self._threads.for_input(upload.size)(_read_and_add, self._store, *order)
         structlog.get_logger().info("dataset stored", dataset=dataset.name, rows=dataset.row_count)

@@ -10,12 +10,12 @@ from backprop.wire import Array
 from backpropd import training
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked
-from backpropd.core.board import Board
 from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.core.versions import publication
 from backpropd.model.trace import trace_layers, trace_model
+from backpropd.processes.counters import SharedCounters
 from backpropd.store import Store
 from backpropd.tables.formats.wire_rows import row_count
 
@@ -55,18 +55,18 @@ class Session:
 
 class Learning:
     def __init__(
-        self, store: Store, cache: ModelCache, threads: Threads, limits: Limits, board: Board
+        self, store: Store, cache: ModelCache, threads: Threads, limits: Limits, counters: SharedCounters
     ) -> None:
         self._store = store
         self._cache = cache
         self._threads = threads
         self._limits = limits
-        self._open = board.amount("live networks")
+        self._open = counters.gauge("live networks")
 
     @asynccontextmanager
     async def session(self, start: pb.StartLearning) -> AsyncIterator[Session]:
         name = checked(start.model, "model")
-        with self._open.one_more() as count:
+        with self._open.incremented() as count:
             self._limits.check("live_networks", count, "live networks")
             source = (await self._cache.get(start.start_from)).model if start.start_from else None
             network = await self._threads.live(training.LiveNetwork, start, source, self._limits)

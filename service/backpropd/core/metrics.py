@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from backprop import v1 as pb
 from backprop.text import shorten
-from backpropd.core.board import Board
+from backpropd.processes.counters import SharedCounters
 
 if TYPE_CHECKING:
     from backpropd.store.jobs import Census
@@ -36,8 +36,8 @@ class CallCounts:
     The library's locked numbers would cost 3% of a prediction.
     """
 
-    def __init__(self, board: Board, method: str) -> None:
-        self.counts = board.counts(method, _FIRST_BUCKET + len(_CALL_BUCKETS) + 2)
+    def __init__(self, counters: SharedCounters, method: str) -> None:
+        self.counts = counters.counts(method, _FIRST_BUCKET + len(_CALL_BUCKETS) + 2)
         self._own = self.counts.own
 
     def add(self, code: int, seconds: float) -> None:
@@ -70,8 +70,8 @@ class _CallMetrics(Collector):
 class Metrics:
     """Calls are counted by each serving process, and all else by the main one, which renders them."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, counters: SharedCounters) -> None:
+        self._counters = counters
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -103,7 +103,7 @@ class Metrics:
         self._drift_shown: dict[str, float] = {}  # since when, oldest first
 
     def of_method(self, method: str) -> CallCounts:
-        return self._calls.by_method.setdefault(method, CallCounts(self._board, method))
+        return self._calls.by_method.setdefault(method, CallCounts(self._counters, method))
 
     def count_jobs(self, census: "Census | None") -> None:
         if census is None:

@@ -14,10 +14,10 @@ from backprop.wire import Array
 from backpropd.config.faults import explain
 from backpropd.core.cache import Loaded
 from backpropd.core.metrics import Metrics
-from backpropd.core.relay import Relay
 from backpropd.core.threads import Threads
 from backpropd.evaluation import drift
 from backpropd.model.decisions import Profile
+from backpropd.processes.ipc import Ipc
 from backpropd.store.traffic import Counts, Traffic
 from backpropd.tables.frame import Frame
 
@@ -67,9 +67,9 @@ class Sample:
 
 
 class Monitor:
-    def __init__(self, traffic: Traffic, threads: Threads, metrics: Metrics, relay: Relay) -> None:
+    def __init__(self, traffic: Traffic, threads: Threads, metrics: Metrics, ipc: Ipc) -> None:
         self._traffic, self._threads = traffic, threads
-        self._show, self._save_everywhere = relay.on_main(metrics.show_drift), relay.everywhere(self.save)
+        self._show, self._save_everywhere = ipc.on_main(metrics.show_drift), ipc.everywhere(self.save)
         self._samples: dict[str, Sample] = {}
         self._calls_before: dict[str, int] = {}
         self._saving = asyncio.Lock()

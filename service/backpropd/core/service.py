@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from backpropd.config.limits import Limits
 from backpropd.config.settings import Address, Listeners
 from backpropd.core.access import Access
-from backpropd.core.board import Board
 from backpropd.core.datasets import Datasets
 from backpropd.core.jobs import Jobs
 from backpropd.core.learning import Learning
@@ -14,6 +13,7 @@ from backpropd.core.models import Models
 from backpropd.core.predictions import Predictions
 from backpropd.core.threads import Threads
 from backpropd.core.upkeep import Upkeep
+from backpropd.processes.counters import SharedCounters
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Service:
     upkeep: Upkeep
     metrics: Metrics
     threads: Threads
-    board: Board
+    counters: SharedCounters
     limits: Limits
     listeners: Listeners
     grpc_address: Address | None = None  # known once it is bound, since port 0 takes any

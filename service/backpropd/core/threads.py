@@ -12,7 +12,7 @@ from typing import ParamSpec, TypeVar
 from backprop.errors import DeadlineExceeded
 from backpropd.config.limits import MIB
 from backpropd.config.pace import watcher
-from backpropd.core.board import Board, SharedSemaphore
+from backpropd.processes.counters import SharedCounters, SharedSemaphore
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class Turns:
 
 
 class Threads:
-    def __init__(self, cores: int, board: Board) -> None:
+    def __init__(self, cores: int, counters: SharedCounters) -> None:
         self.store = Pool("store", 12)
         self.lookup = Pool("lookup", 3)  # the store calls that predictions wait for
         self.compute = Pool("compute", cores + 2)  # for what is known to be brief
@@ -118,8 +118,8 @@ class Threads:
         self.live = Pool("live", cores)
         self._inputs = Pool("input", _INPUT_THREADS)
         self._small = asyncio.Semaphore(cores + 2)
-        self._large = SharedSemaphore(board, "large inputs", _LARGE_INPUTS)
-        self._large_streams = SharedSemaphore(board, "large streams", _LARGE_STREAMS)
+        self._large = SharedSemaphore(counters, "large inputs", _LARGE_INPUTS)
+        self._large_streams = SharedSemaphore(counters, "large streams", _LARGE_STREAMS)
 
     def for_input(self, size_bytes: int) -> Turns:
         """For work on a whole table or model file."""

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 import structlog
 
+from backprop.calls.status import Starting
 from backprop.errors import BackpropError
 from backpropd.config.faults import explain
 from backpropd.config.logs import with_cause
 from backpropd.core.metrics import Metrics
-from backpropd.core.relay import Relay
 from backpropd.core.threads import Pool, Threads
+from backpropd.processes.ipc import Ipc
 from backpropd.store import Store
 
 _CHECK_SECONDS = 2
@@ -19,15 +20,17 @@ _CHECK_TIMEOUT_SECONDS = 5
 
 
 class Upkeep:
-    def __init__(self, store: Store, threads: Threads, metrics: Metrics, relay: Relay) -> None:
+    def __init__(self, store: Store, threads: Threads, metrics: Metrics, ipc: Ipc) -> None:
         self._store = store
         self._threads = threads
         self._metrics = metrics
         self._checker = Pool("check", 1)  # its own, so that a busy store does not look like a dead one
         self._reachable = True
-        self.starting = self.draining = False
+        self.starting = False
+        self.compiling = False
+        self.draining = False
         self._full = not store.disk.has_room()
-        self.metrics_text = relay.on_main(self._metrics_text)
+        self.metrics_text = ipc.on_main(self._metrics_text)
         metrics.ready.set_function(lambda: not self.unready)
 
     @property
@@ -45,6 +48,15 @@ class Upkeep:
     def ready(self) -> bool:
         """Whether calls should come here. On a full disk they should: to predict, and to free space."""
         return self._reachable and not self.starting and not self.draining
+
+    def require_started(self) -> None:
+        if not self.starting:
+            return
+        if self.compiling:
+            raise Starting(
+                "the server is starting; it is compiling its engine, which takes about half a minute"
+            )
+        raise Starting("the server is starting, and will be ready in a moment")
 
     async def watch_store(self) -> None:
         while True:

@@ -20,6 +20,8 @@ from backpropd.dashboard.uploads import dropped_file, whole
 
 _COLUMNS_A_PAGE = 120
 _SOURCES = ("start_from", "validation_dataset")
+_PAGE_STATE = ("nonce", "from", "turn", "replace")
+_TRAINING_FORM = ("model", "targets", "drop", *options.TRAINING, *options.COLUMNS, *_SOURCES, *_PAGE_STATE)
 
 
 async def list_datasets(visit: Visit) -> Response:
@@ -44,7 +46,7 @@ async def show_dataset(visit: Visit) -> Response:
 
 
 async def train(visit: Visit) -> Response:
-    form = await visit.read_form()
+    form = await visit.read_form(_TRAINING_FORM)
     dataset = await visit.service.datasets.get(visit.request.path_params["dataset"])
     page = _dataset_page(visit, dataset)
     if "turn" in form:  # Other columns are shown through the form, so that it keeps what was chosen.

@@ -36,8 +36,10 @@ async def sign_in(visit: Visit) -> Response:
     length = visit.request.headers.get("content-length", "")
     if not length.isdecimal() or int(length) > _SIGN_IN_BYTES:  # anyone may send this form
         raise InvalidArgument("that is too long to be a token", "token")
-    form, access = await visit.read_form(), visit.service.access
-    token, wanted = form.get("token", "").strip(), _own_path(form.get("next", ""))
+    access = visit.service.access
+    form = await visit.read_form(["token", "next"])
+    token = form.get("token", "").strip()
+    wanted = _own_path(form.get("next", ""))
     visit.show_errors_in("sign_in.html", wanted=wanted)
     if not access.role_of(token):
         raise Unauthenticated("the token is not known to this server", "token")

@@ -11,7 +11,7 @@ from backprop.errors import DataLoss, InvalidArgument, NotFound, ResourceExhaust
 from backprop.picture import MOST_TRACED_LAYERS, MOST_TRACED_NEURONS, draw_network
 from backprop.views import View
 from backpropd.core.access import Role
-from backpropd.dashboard import outcomes, row
+from backpropd.dashboard import options, outcomes, row
 from backpropd.dashboard.page import Visit, go_to, if_present
 
 MOST_COMPARED = 8
@@ -40,7 +40,8 @@ async def show_version(visit: Visit) -> Response:
 
 
 async def predict(visit: Visit) -> Response:
-    form, version = await visit.read_form(), await version_of(visit)
+    version = await version_of(visit)
+    form = await visit.read_form([*row.keys(version.signature.inputs), *options.ANSWERING])
     entries = await visit.work(row.typed, version.signature.inputs, form)
     page = await version_page(visit, version) | {"entries": entries, "acted": "try"}
     visit.show_errors_in("version.html", **page)
@@ -48,7 +49,8 @@ async def predict(visit: Visit) -> Response:
 
 
 async def promote(visit: Visit) -> Response:
-    form, version = await visit.read_form(), await version_of(visit)
+    form = await visit.read_form(["alias", "despite", "listed"])
+    version = await version_of(visit)
     page = await version_page(visit, version) | {"acted": "release"}
     visit.show_errors_in("version.html", **page)
     if not (alias := form.get("alias", "").strip()):

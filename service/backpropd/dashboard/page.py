@@ -1,6 +1,6 @@
 """What happens around every page: who is asking, from where, and how the answer is rendered."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from backprop.errors import BackpropError, InvalidArgument, NotFound, PermissionDenied, Unauthenticated
 from backpropd.api.http.endpoint import Endpoint, read_body
+from backpropd.api.options import refuse_unknown
 from backpropd.core.access import Role, bearer_token
 from backpropd.core.calls import Calls
 from backpropd.core.service import Service
@@ -52,11 +53,13 @@ class Visit:
         self.form = QueryParams()
         self._form_page: tuple[str, dict[str, Any]] | None = None
 
-    async def read_form(self) -> QueryParams:
+    async def read_form(self, fields: Collection[str]) -> QueryParams:
+        """Raises InvalidArgument for any field but these."""
         limits = self.service.limits
         body = await read_body(self.request, limits)
         limits.check("columns", body.count(b"&") - _FIELDS_BESIDE_COLUMNS, "columns in the form")
         self.form = await self.work(QueryParams, body)
+        refuse_unknown(self.form, dict.fromkeys(fields), "the form")
         return self.form
 
     async def show(self, template: str, **values: Any) -> Response:
@@ -71,6 +74,9 @@ class Visit:
     def refusal(self, error: BackpropError) -> Response:
         template, values = self._form_page or ("error.html", {})
         return _Rendered(self, template, values | {"problem": error}, error.http_status)
+
+
+PageHandler = Callable[[Visit], Awaitable[Response]]
 
 
 class _Rendered(HTMLResponse):
@@ -120,10 +126,10 @@ class Page(Endpoint):
     """A route of the dashboard. Only the dashboard's own pages may ask for an action."""
 
     def __init__(
-        self, site: Site, role: Role, handle: Callable[[Visit], Awaitable[Response]], *, is_action: bool
+        self, site: Site, role: Role, handle: PageHandler, query: Collection[str] | None, *, is_action: bool
     ) -> None:
         name = f"dashboard.{handle.__name__}"
-        super().__init__(site.service, name, role, lambda request: handle(self._visit(request)))
+        super().__init__(site.service, name, role, lambda request: handle(self._visit(request)), query)
         self._site, self._is_action = site, is_action
         if not is_action:  # an open page asks every second, which is too often to log
             self._calls = Calls(site.service.metrics, name, Role.ANYONE)

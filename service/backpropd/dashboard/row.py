@@ -50,6 +50,11 @@ def of_frame(fields: Sequence[pb.Field], frame: Frame) -> list[list[Entry]]:
     return [list(entries) for entries in zip(*columns, strict=True)]
 
 
+def keys(fields: Sequence[pb.Field]) -> list[str]:
+    """The names of these columns in a form."""
+    return [Entry(field, "").key for field in fields]
+
+
 def typed(fields: Sequence[pb.Field], form: QueryParams) -> list[Entry]:
     return [Entry(field, form.get(Entry(field, "").key, "")) for field in fields]
 

@@ -48,8 +48,10 @@ async def show_trace(visit: Visit) -> Response:
 
 
 async def trace(visit: Visit) -> Response:
-    form, version = await visit.read_form(), await version_of(visit)
-    entries = await visit.work(row.typed, [*version.signature.inputs, *version.signature.targets], form)
+    version = await version_of(visit)
+    fields = [*version.signature.inputs, *version.signature.targets]
+    form = await visit.read_form([*row.keys(fields), "stage", "origin"])
+    entries = await visit.work(row.typed, fields, form)
     return await _trace_page(visit, version, entries, whole(form.get("stage", "")), form.get("origin", ""))
 
 

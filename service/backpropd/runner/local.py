@@ -8,7 +8,7 @@ import structlog
 from backpropd.config.faults import explain
 from backpropd.config.logs import with_cause
 from backpropd.core.threads import Threads
-from backpropd.runner.slots import Slots
+from backpropd.runner.pool import WorkerPool
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
@@ -19,9 +19,9 @@ _RETRY_SECONDS = 0.5
 class LocalRunner:
     """The folder's lock makes this the only runner, so a running job unknown to it was interrupted."""
 
-    def __init__(self, store: Store, slots: Slots, threads: Threads) -> None:
+    def __init__(self, store: Store, workers: WorkerPool, threads: Threads) -> None:
         self._jobs = store.jobs
-        self._slots = slots
+        self._workers = workers
         self._threads = threads
         self._taken: set[str] = set()
         self._wake = asyncio.Event()
@@ -32,7 +32,7 @@ class LocalRunner:
 
     def drain(self) -> None:
         self._draining = True
-        self._slots.drain()
+        self._workers.drain()
         self._wake.set()
 
     async def run(self) -> None:
@@ -46,7 +46,7 @@ class LocalRunner:
                     await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
 
     async def _next_tickets(self) -> list[Ticket]:
-        if len(self._taken) >= self._slots.count:
+        if len(self._taken) >= self._workers.size:
             return []
         try:
             tickets = await self._threads.store(self._unfinished)
@@ -54,13 +54,13 @@ class LocalRunner:
             structlog.get_logger().warning("the queue cannot be read", error=with_cause(explain(error)))
             return []
         untaken = {ticket.name: ticket for ticket in tickets if ticket.name not in self._taken}
-        return list(untaken.values())[: self._slots.count - len(self._taken)]
+        return list(untaken.values())[: self._workers.size - len(self._taken)]
 
     def _unfinished(self) -> list[Ticket]:
-        return [*self._jobs.running(), *self._jobs.queued(self._slots.count)]
+        return [*self._jobs.running(), *self._jobs.queued(self._workers.size)]
 
     async def _run_one(self, ticket: Ticket) -> None:
-        if not await self._slots.run(ticket, on_start=self._wake.set) and not self._draining:
+        if not await self._workers.run(ticket, on_start=self._wake.set) and not self._draining:
             await asyncio.sleep(_RETRY_SECONDS)
         self._taken.remove(ticket.name)
         self._wake.set()

@@ -1,35 +1,47 @@
-"""Stops a worker before memory runs out. Under Kubernetes, the kernel would kill the whole container."""
+"""Kills a worker before memory runs out. Under Kubernetes, the kernel would kill the whole container."""
 
 import asyncio
 import os
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from backpropd.config.limits import GIB
 from backpropd.config.machine import private_memory, usable_memory
-from backpropd.runner.handle import Handle
+from backpropd.processes.child import Child
+from backpropd.store.jobs import Ticket
 
-_CEILING = 0.9  # the rest is for the kernel, for mapped files, and for what is taken between two looks
-_WORTH_STOPPING = 0.02  # of all memory: ending a worker that has grown by less would free nothing
-_FILLED_PER_CORE_SECOND = 2 * GIB
-_SOONEST_SECONDS, _LATEST_SECONDS = 0.01, 1
+_CEILING = 0.9  # the rest is for the kernel, for mapped files, and for what is allocated between two checks
+_WORTH_KILLING = 0.02  # of all memory: killing a worker that has grown by less would free nothing
+_ALLOCATED_PER_CORE_SECOND = 2 * GIB
+_SHORTEST_PAUSE_SECONDS = 0.01
+_LONGEST_PAUSE_SECONDS = 1
 
 
-async def guard_memory(workers: Collection[Handle], other_bytes: Callable[[], int], cores: int) -> None:
-    """Runs until cancelled, and looks more often as room gets short."""
+@dataclass(eq=False)
+class Worker:
+    """A worker that is ready, as the server sees it."""
+
+    child: Child
+    idle_bytes: int  # its memory before its first job
+    ticket: Ticket | None = None  # while it is busy
+    overgrown_bytes: int = 0  # how much it had grown, if it was killed for that
+
+    @property
+    def estimated_bytes(self) -> int:
+        return self.ticket.memory_bytes if self.ticket else 0
+
+
+async def guard_memory(workers: Collection[Worker], other_bytes: Callable[[], int], cores: int) -> None:
+    """Runs until cancelled, and checks more often as memory gets short."""
     total = usable_memory()
     while True:
-        held = {
-            worker: private_memory(worker.process.pid) for worker in workers if not worker.overgrown_bytes
-        }
-        room = _CEILING * total - private_memory(os.getpid()) - other_bytes() - sum(held.values())
+        held = {worker: worker.child.memory() for worker in workers if not worker.overgrown_bytes}
+        free = _CEILING * total - private_memory(os.getpid()) - other_bytes() - sum(held.values())
         growth = {worker: size - worker.idle_bytes for worker, size in held.items()}
-        if room < 0 and (grown := [worker for worker in held if growth[worker] > _WORTH_STOPPING * total]):
-            worst = max(grown, key=lambda worker: growth[worker] - _estimate(worker))
+        grown = [worker for worker in held if growth[worker] > _WORTH_KILLING * total]
+        if free < 0 and grown:
+            worst = max(grown, key=lambda worker: growth[worker] - worker.estimated_bytes)
             worst.overgrown_bytes = growth[worst]
-            worst.kill()
-        soonest_full = room / (cores * _FILLED_PER_CORE_SECOND)
-        await asyncio.sleep(min(max(soonest_full, _SOONEST_SECONDS), _LATEST_SECONDS))
-
-
-def _estimate(worker: Handle) -> int:
-    return worker.ticket.memory_bytes if worker.ticket else 0
+            worst.child.kill(f"it was stopped at {growth[worst] >> 20:,} MiB, as the server's memory ran out")
+        seconds_to_fill = free / (cores * _ALLOCATED_PER_CORE_SECOND)
+        await asyncio.sleep(min(max(seconds_to_fill, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))

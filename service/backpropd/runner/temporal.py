@@ -23,14 +23,14 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 from backprop.errors import BackpropError, InvalidArgument, Unavailable
 from backpropd.config.settings import Temporal
 from backpropd.core.threads import Threads
-from backpropd.runner.slots import Slots
+from backpropd.runner.pool import WorkerPool
 from backpropd.runner.workflow import HEARTBEAT_SECONDS, RUN_JOB, TrainJob
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
 _SWEEP_SECONDS = 3
 # Temporal would serve a long queue in its own order. So it is given only the head of ours: this many jobs,
-# and one more for each of this machine's slots.
+# and one more for each of this machine's workers.
 _JOBS_AHEAD = 2
 _FIRST_PATIENCE_SECONDS = 20
 _RECHECK_SECONDS = 30  # how long a workflow is trusted to exist, in case Temporal has lost its own state
@@ -38,11 +38,13 @@ _CALL_TIMEOUT = timedelta(seconds=5)
 
 
 class TemporalRunner:
-    def __init__(self, client: Client, task_queue: str, store: Store, slots: Slots, threads: Threads) -> None:
+    def __init__(
+        self, client: Client, task_queue: str, store: Store, workers: WorkerPool, threads: Threads
+    ) -> None:
         self._client = client
         self._task_queue = task_queue
         self._jobs = store.jobs
-        self._slots = slots
+        self._workers = workers
         self._threads = threads
         self._queue_moved = asyncio.Event()
         self._started: dict[str, float] = {}  # when each workflow was last known to exist
@@ -51,7 +53,7 @@ class TemporalRunner:
 
     @classmethod
     async def connect(
-        cls, settings: Temporal, store: Store, slots: Slots, threads: Threads
+        cls, settings: Temporal, store: Store, workers: WorkerPool, threads: Threads
     ) -> "TemporalRunner":
         api_key = (_read(settings.api_key_file) or b"").decode().strip() or None
         tls = TLSConfig(
@@ -77,7 +79,7 @@ class TemporalRunner:
         except (RuntimeError, RPCError) as error:
             problem = f"Temporal's namespace {settings.namespace!r} cannot be reached at {settings.address}"
             raise Unavailable(problem) from error
-        return cls(client, settings.task_queue, store, slots, threads)
+        return cls(client, settings.task_queue, store, workers, threads)
 
     def notify(self, ticket: Ticket) -> None:
         self._queue_moved.set()
@@ -88,7 +90,7 @@ class TemporalRunner:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             feeders = [tasks.create_task(self._feed()), tasks.create_task(self._sweep())]
-            await (self._work() if self._slots.count else self._draining.wait())
+            await (self._work() if self._workers.size else self._draining.wait())
             for feeder in feeders:
                 feeder.cancel()
 
@@ -100,7 +102,7 @@ class TemporalRunner:
             activities=[self._run_job],
             workflow_runner=UnsandboxedWorkflowRunner(),
             build_id=version("backpropd"),  # or the SDK would hash every loaded module, with the loop blocked
-            max_concurrent_activities=self._slots.count,
+            max_concurrent_activities=self._workers.size,
             # A cached workflow's next task would wait for its worker, even a dead one. Ours replay at once.
             max_cached_workflows=0,
             # Each open poll of a machine that has vanished can swallow a task until that times out.
@@ -111,7 +113,7 @@ class TemporalRunner:
         )
         async with worker:
             await self._draining.wait()
-            self._slots.drain()
+            self._workers.drain()
 
     @activity.defn(name=RUN_JOB)
     async def _run_job(self, name: str, memory_bytes: int, resumes: int) -> bool:
@@ -121,7 +123,7 @@ class TemporalRunner:
         # A job that finds no room is handed back, since another machine may have some. Smaller jobs may pass
         # it then, so it waits twice as long each time, and in the end outlasts those that are in its way.
         patience = _FIRST_PATIENCE_SECONDS * 2 ** min(self._handed_back[name], 16)
-        running = asyncio.create_task(self._slots.run(ticket, patience, self._queue_moved.set))
+        running = asyncio.create_task(self._workers.run(ticket, patience, self._queue_moved.set))
         try:
             while not (await asyncio.wait([running], timeout=HEARTBEAT_SECONDS))[0]:
                 activity.heartbeat()
@@ -140,7 +142,7 @@ class TemporalRunner:
         while True:
             self._queue_moved.clear()
             with suppress(BackpropError):
-                head = await self._threads.store(self._jobs.queued, _JOBS_AHEAD + self._slots.count)
+                head = await self._threads.store(self._jobs.queued, _JOBS_AHEAD + self._workers.size)
                 self._handed_back = Counter({each.name: self._handed_back[each.name] for each in head})
                 await self._start_missing(head)
             with suppress(TimeoutError):

@@ -32,8 +32,8 @@ class Database(Protocol):
 
     def lock_for_migration(self, connection: sa.Connection) -> None: ...
 
-    def change_marker(self) -> bytes | None:
-        """It changes with every commit and costs next to nothing to read. PostgreSQL has none."""
+    def change_marker(self) -> int | None:
+        """A number that changes with every commit, read in microseconds. PostgreSQL has none."""
 
     def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
         """The first row, in microseconds. None if there is none, or it cannot be had so quickly."""

@@ -1,14 +1,13 @@
 """The database of a single server: one file, shared with its workers."""
 
 import fcntl
-import mmap
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ _POLL_SECONDS = 0.001
 _INCREMENTAL = 2  # as PRAGMA auto_vacuum reports it
 _PAGES_AT_ONCE = 128  # given back in one transaction, which has to fit into a piece of the reserve
 _LOG_BYTES = 8 * MIB  # twice what it holds between two checkpoints
-_INDEX_HEADER_BYTES = 48  # as "WAL-mode File Format" in SQLite's documentation has it
 _PASSING = ("BUSY", "LOCKED", "PROTOCOL", "IOERR", "CANTOPEN")
 
 
@@ -42,10 +40,9 @@ class Sqlite:
         self._engine = sa.create_engine(
             "sqlite://", creator=self._connect, poolclass=sa.QueuePool, pool_size=16, max_overflow=-1
         )
-        self._log, self._log_index = (path.with_name(f"{path.name}-{end}") for end in ("wal", "shm"))
+        self._log = path.with_name(f"{path.name}-wal")
         self._disk, self._reserve = Disk(path.parent), Reserve(path.parent)
         self._folder = os.open(path.parent, os.O_RDONLY)
-        self._descriptors = [self._folder]
         self._turn = threading.Lock()
         # The first connection makes the log and its index, which then stay while it is open.
         with self._alone(), self._reserve.lent():
@@ -74,16 +71,11 @@ class Sqlite:
     def lock_for_migration(self, connection: sa.Connection) -> None:
         pass
 
-    def change_marker(self) -> bytes:
-        """The header of the log's index, which SQLite rewrites at each commit. `data_version` takes locks."""
-        return self._index[:_INDEX_HEADER_BYTES]
-
-    @cached_property
-    def _index(self) -> mmap.mmap:
-        """Closing any descriptor of that file drops the process's locks on it, so none is closed early."""
-        descriptor = os.open(self._log_index, os.O_RDONLY)
-        self._descriptors.append(descriptor)
-        return mmap.mmap(descriptor, _INDEX_HEADER_BYTES, access=mmap.ACCESS_READ)
+    def change_marker(self) -> int | None:
+        try:
+            return _pragma(self._observer, "data_version")
+        except sqlite3.Error:
+            return None
 
     def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
         text, constants = _compiled(query)
@@ -112,8 +104,7 @@ class Sqlite:
     def close(self) -> None:
         self._engine.dispose()
         self._observer.close()
-        for descriptor in self._descriptors:
-            os.close(descriptor)
+        os.close(self._folder)
 
     def _pad_log(self) -> None:
         """SQLite ignores what follows the last frame, and writes over it. No one else can take that room."""

@@ -17,13 +17,13 @@ class Exchanges:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._open = service.board.amount("exchanges")  # apart, or idle callers could keep out an upload
+        self._open = service.counters.gauge("exchanges")  # apart, or idle callers could keep out an upload
 
     async def serve(
         self, context: "grpc.aio.ServicerContext[bytes, bytes]", answer: Callable[[bytes], Awaitable[bytes]]
     ) -> None:
         service = self._service
-        with self._open.one_more() as count, suppress(TimeoutError, grpc.aio.InternalError):
+        with self._open.incremented() as count, suppress(TimeoutError, grpc.aio.InternalError):
             if count > service.limits.streams:
                 return
             async with asyncio.timeout(None) as timeout:

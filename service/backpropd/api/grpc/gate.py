@@ -17,7 +17,7 @@ from backpropd.api.grpc.messages import Messages
 from backpropd.api.grpc.status import status_of
 from backpropd.config.limits import flag_of
 from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import Calls, still_starting
+from backpropd.core.calls import Calls
 from backpropd.core.service import Service
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
@@ -46,8 +46,8 @@ _IDLE_SECONDS_WHILE_DRAINING = 2
 class Gate:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._messages = Messages(service.threads, service.limits, service.board)
-        self._streams = service.board.amount("streams")
+        self._messages = Messages(service.threads, service.limits, service.counters)
+        self._streams = service.counters.gauge("streams")
         self._exchanges = Exchanges(service)
         self._waiting: set[asyncio.Timeout] = set()
 
@@ -102,8 +102,8 @@ class Gate:
     def _authorize(self, role: Role, context: Context) -> None:
         if role and not self._service.access.open:
             self._service.access.require(role, _token_of(context))
-        if role and self._service.upkeep.starting:
-            raise still_starting()
+        if role:
+            self._service.upkeep.require_started()
 
     async def _answer(
         self, role: Role, each: EachMessage, parse: _Parse, context: Context, payload: bytes
@@ -121,7 +121,7 @@ class Gate:
     ) -> Any:
         """Returns the reply, unless there is a stream of them."""
         # Strangers' are not counted, or they could use up the streams of those with a token.
-        with self._streams.one_more() if role else nullcontext(0) as count:
+        with self._streams.incremented() if role else nullcontext(0) as count:
             self._service.limits.check("streams", count, "open streams")
             if method.client_streaming:
                 request: Any = self._requests(parse, role, context, whole=not method.server_streaming)

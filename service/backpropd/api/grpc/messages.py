@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError, Message
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
 from backpropd.config.pace import pace
-from backpropd.core.board import Board
 from backpropd.core.decoding import SCANNED_BYTES, VALUES_PER_CONTAINER, most_values, too_many_values
 from backpropd.core.threads import Threads
+from backpropd.processes.counters import SharedCounters
 
 _SMALL_BYTES = 2 * MIB
 _FEW_VALUES = 200  # as in one tensor, or a chunk of a file
@@ -26,9 +26,9 @@ _CONTINUED = bytes(range(128, 256))  # every byte of a varint but its last
 
 
 class Messages:
-    def __init__(self, threads: Threads, limits: Limits, board: Board) -> None:
+    def __init__(self, threads: Threads, limits: Limits, counters: SharedCounters) -> None:
         self._threads, self._limits = threads, limits
-        self._held_bytes = board.amount("bytes of large messages")
+        self._held_bytes = counters.gauge("bytes of large messages")
         self._held: dict[object, int] = {}  # by call, the size of its latest large message
 
     async def parse(self, kind: type[Message], payload: Any) -> Message:

@@ -53,7 +53,7 @@ class GrpcListener:
         self._gate = Gate(service)
         self._server = grpc.aio.server(
             options=[
-                ("grpc.so_reuseport", int(service.board.rows > 1)),
+                ("grpc.so_reuseport", int(service.counters.processes > 1)),
                 ("grpc.max_receive_message_length", service.limits.message_bytes),
                 # Notice callers that vanish, and let those who stay check on us.
                 ("grpc.keepalive_time_ms", 60_000),

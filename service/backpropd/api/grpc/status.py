@@ -6,6 +6,7 @@ from urllib.parse import quote
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from backprop.calls.status import Starting
 from backprop.errors import BackpropError
 from backpropd.config.faults import advice
 from backpropd.core.metrics import STATUS_BY_CODE
@@ -28,6 +29,8 @@ def status_of(error: BackpropError) -> tuple[grpc.StatusCode, str, Any]:
         status.details.add().Pack(
             error_details_pb2.BadRequest(field_violations=[{"field": error.field[:100]}])
         )
+    if isinstance(error, Starting):
+        status.details.add().Pack(error_details_pb2.ErrorInfo(reason=Starting.reason, domain="backprop"))
     room = (_TRAILER_BYTES - _escaped_length(message)) * 3 // 4  # the details are sent in base64
     for remedy in error.remedies:
         status.details.add().Pack(remedy)

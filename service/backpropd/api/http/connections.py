@@ -1,133 +1,277 @@
-"""One HTTP connection. uvicorn would wait for ever for the rest of a request, and keep all that came."""
+"""One HTTP/1.1 connection. httptools parses the requests, and an ASGI application answers them in order.
+
+This stands in for an ASGI server such as uvicorn, which cannot limit how long or how large an unfinished
+request is, cancel a call whose caller has left, or show the application a client's certificate.
+"""
 
 import asyncio
 import ssl
 import time
-from collections.abc import Iterable
+from collections import deque
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
+from urllib.parse import unquote
 
+import httptools
 import orjson
 from starlette.requests import Request
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import ASGIApp, Scope
 
+from backpropd.api.http.exchange import Exchange
 from backpropd.api.http.held_bodies import HeldBodies
+from backpropd.config.faults import explain
 from backpropd.config.limits import flag_of, too_much_under_way
 
-_STATE_KEY = "connection"
 _LONGEST_HEAD = 2**16
-SMALL_BODY = 2**16  # is not counted
+_MOST_UNREAD_BYTES = 2**16
+_KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, or it would reuse a closed connection
+_ASGI = {"version": "3.0", "spec_version": "2.4"}
 
 
-class Connection(HttpToolsProtocol):
-    is_uncertified = False  # it lacks a client certificate that it needs; ASGI has no word for that
-    is_lost = _is_between_calls = False
-    call: "asyncio.Task[Any] | None" = None  # is cancelled if the caller leaves
-    heard_at = 0.0
-    _head_bytes = 0
+@dataclass
+class ListenerState:
+    """What all the connections of one listener share."""
 
-    def __init__(self, bodies: HeldBodies, **uvicorns: Any) -> None:
-        super().__init__(**uvicorns)
-        self._bodies = bodies
+    app: ASGIApp
+    bodies: HeldBodies
+    connections: set["Connection"] = field(default_factory=set)
+    common_headers: bytes = b""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app_state = {_STATE_KEY: self}
+
+class Connection(asyncio.Protocol):
+    lacks_certificate = False  # that the server requires
+
+    def __init__(self, listener: ListenerState) -> None:
+        self.last_active_at = time.monotonic()
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self._listener = listener
+        self._loop = asyncio.get_running_loop()
+        self._parser = self._new_parser()
+        self._url = b""
+        self._headers: list[tuple[bytes, bytes]] | None = None  # while a request's head is being parsed
+        self._head_bytes = 0
+        self._incoming: Exchange | None = None  # while a request's body is being parsed
+        self._unanswered: deque[Exchange] = deque()
+        self._task: asyncio.Task[None] | None = None  # answers the first of those
+        self._is_reading = True
+
+    # What asyncio calls.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._listener.connections.add(self)
         tls = transport.get_extra_info("ssl_object")
-        self.is_uncertified = bool(tls and tls.context.verify_mode != ssl.CERT_NONE and not tls.getpeercert())
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+        if tls and tls.context.verify_mode != ssl.CERT_NONE:
+            self.lacks_certificate = not tls.getpeercert()
+        self._scope: Scope = {
+            "type": "http",
+            "asgi": _ASGI,
+            "scheme": "https" if tls else "http",
+            "server": (transport.get_extra_info("sockname") or ("", 0))[:2],
+            "root_path": "",
+        }
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        self.is_lost, self.app_state = True, {}
-        self._bodies.let_go(self)
-        if self.call:
-            self.call.cancel()
+    def connection_lost(self, _: Exception | None) -> None:
+        self._listener.connections.discard(self)
+        self._abandon_requests()
+        del self._parser  # it refers to this connection
 
     def data_received(self, data: bytes) -> None:
-        self.heard_at, self._is_between_calls = time.monotonic(), False
+        if self._transport.is_closing():
+            return
+        self.last_active_at = time.monotonic()
         self._head_bytes += len(data)
-        super().data_received(data)
+        try:
+            self._parse(data)
+        except httptools.HttpParserError:
+            self._refuse(HTTPStatus.BAD_REQUEST, "the request is not valid HTTP/1.1")
         if self._head_bytes > _LONGEST_HEAD:
-            self._give_up(HTTPStatus(431), f"the request's headers are longer than {_LONGEST_HEAD:,} bytes")
+            self._refuse(HTTPStatus(431), f"the request's headers are longer than {_LONGEST_HEAD:,} bytes")
+        self.update_reading()
+
+    def pause_writing(self) -> None:
+        self.writable.clear()
+
+    def resume_writing(self) -> None:
+        self.writable.set()
+
+    # What httptools calls.
+
+    def on_message_begin(self) -> None:
+        self._url = b""
+        self._headers = []
+
+    def on_url(self, part: bytes) -> None:
+        self._url += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self._headers is not None:  # trailers are ignored
+            self._headers.append((name.lower(), value.rstrip(b" \t")))
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
-        super().on_headers_complete()
+        if self._parser.should_upgrade():
+            return
+        scope = self._request_scope()
+        self._headers = None
+        is_modern = scope["http_version"] != "1.0"
+        self._incoming = Exchange(
+            self,
+            scope,
+            keep_alive=is_modern and self._parser.should_keep_alive(),
+            expects_continue=is_modern
+            and dict(scope["headers"]).get(b"expect", b"").lower() == b"100-continue",
+        )
+        self._unanswered.append(self._incoming)
+        if self._task is None:
+            self._task = self._loop.create_task(self._answer_first())
 
-    def on_body(self, body: bytes) -> None:
+    def on_body(self, part: bytes) -> None:
         self._head_bytes = 0
-        super().on_body(body)
+        assert self._incoming
+        self._incoming.add_body(part)
 
-    def on_response_complete(self) -> None:
-        self._bodies.let_go(self)
-        super().on_response_complete()
+    def on_message_complete(self) -> None:
+        if self._incoming:
+            self._incoming.end_request()
+            self._incoming = None
 
-    def reply_at_once(self, headers: Iterable[tuple[bytes, bytes]], body: bytes | memoryview) -> bool:
-        """A 200 in one write, unless something calls for uvicorn's two. Each costs a tenth of a call."""
-        cycle = self.cycle
-        if not cycle.keep_alive or cycle.more_body or self.pipeline or self.flow.write_paused or self.is_lost:
-            return False
-        head = [b"%b: %b\r\n" % header for header in (*cycle.default_headers, *headers)]
-        self.transport.write(b"".join([b"HTTP/1.1 200 OK\r\n", *head, b"\r\n", body]))
-        cycle.response_started = cycle.response_complete = True
-        self._bodies.let_go(self)
-        self.flow.resume_reading()
-        self._is_between_calls = True  # in place of uvicorn's timer
-        self.heard_at = time.monotonic()
-        return True
+    # What an exchange calls.
 
-    def whole_body(self) -> bytes | None:
-        """The body of the request being answered, if it came along with the head."""
-        cycle = self.cycle
-        return None if cycle.more_body or self.pipeline or len(cycle.body) > SMALL_BODY else bytes(cycle.body)
+    def write(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
+
+    def common_headers(self) -> bytes:
+        return self._listener.common_headers
+
+    def update_reading(self) -> None:
+        """Stop reading while the application is behind, so that a caller cannot fill our memory."""
+        waiting = self._unanswered
+        is_behind = len(waiting) > 1 or (len(waiting) == 1 and waiting[0].unread_bytes > _MOST_UNREAD_BYTES)
+        if is_behind != self._is_reading or self._transport.is_closing():
+            return
+        self._is_reading = not is_behind
+        if is_behind:
+            self._transport.pause_reading()
+        else:
+            self.last_active_at = time.monotonic()
+            self._transport.resume_reading()
+
+    # What the listener and `HeldBodies` call.
 
     def hold(self, body_bytes: int) -> None:
-        """Count a body until its reply."""
-        self.flow.resume_reading()  # or after a large last part, the caller's leaving would go unseen
-        self._bodies.hold(self, body_bytes)
+        """Count a body against the limit until it has been answered."""
+        self._listener.bodies.hold(self, body_bytes)
 
     @property
     def is_unfinished(self) -> bool:
-        return self.cycle.more_body
+        return bool(self._unanswered) and not self._unanswered[0].request_is_complete
 
-    def make_room(self) -> None:
-        self._give_up(HTTPStatus(503), too_much_under_way().message)
+    def evict(self) -> None:
+        self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, too_much_under_way().message)
 
-    def end_if_stalled(self, seconds: int) -> None:
-        is_answering = self.cycle and not (self.cycle.more_body or self.cycle.response_complete)
-        if self._is_between_calls:
-            if time.monotonic() - self.heard_at > self.timeout_keep_alive:
-                self.timeout_keep_alive_handler()
-        elif is_answering or self.flow.read_paused or self.timeout_keep_alive_task:
-            self.heard_at = time.monotonic()
-        elif time.monotonic() - self.heard_at > seconds:
-            limit = flag_of("http_idle_seconds")
-            self._give_up(
-                HTTPStatus(408), f"the request was idle for {seconds} s, which is the limit ({limit})"
-            )
+    def close_if_stalled(self, idle_seconds: int) -> None:
+        if not self._is_reading or (self._unanswered and not self.is_unfinished):
+            return  # it is the caller who waits
+        silent_seconds = time.monotonic() - self.last_active_at
+        if self._headers is None and not self._unanswered:
+            if silent_seconds > _KEEP_ALIVE_SECONDS:
+                self._transport.close()
+        elif silent_seconds > idle_seconds:
+            problem = f"the request was idle for {idle_seconds} s, which is the limit"
+            self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"{problem} ({flag_of('http_idle_seconds')})")
 
-    def _give_up(self, status: HTTPStatus, problem: str) -> None:
-        self._bodies.let_go(self)
-        if self.transport.is_closing():
+    def close_when_answered(self) -> None:
+        if self._unanswered:
+            self._unanswered[0].keep_alive = False
+        else:
+            self._transport.close()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def _new_parser(self) -> httptools.HttpRequestParser:
+        parser = httptools.HttpRequestParser(cast(Any, self))
+        # Bytes after a request that says `connection: close` are ignored, and do not cost it its answer.
+        parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return parser
+
+    def _parse(self, data: bytes) -> None:
+        """Declines any offer to upgrade, as RFC 9110 allows. Java's client and `curl --http2` offer h2c.
+
+        httptools would take the body for the new protocol, so the request is parsed again without the offer.
+        """
+        while True:
+            try:
+                self._parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                if self._parser.get_method() == b"CONNECT":
+                    raise httptools.HttpParserError from None
+                data = self._head_without_upgrade() + data[upgrade.args[0] :]
+                self._parser = self._new_parser()
+
+    def _head_without_upgrade(self) -> bytes:
+        version = self._parser.get_http_version().encode()
+        lines = [b"%b %b HTTP/%b" % (self._parser.get_method(), self._url, version)]
+        lines += [b"%b: %b" % header for header in self._headers or () if header[0] != b"upgrade"]
+        return b"\r\n".join(lines) + b"\r\n\r\n"
+
+    def _request_scope(self) -> Scope:
+        url = httptools.parse_url(self._url)
+        return {
+            **self._scope,
+            "http_version": self._parser.get_http_version(),
+            "method": self._parser.get_method().decode(),
+            "path": unquote((url.path or b"/").decode("ascii")),
+            "query_string": url.query or b"",
+            "headers": self._headers,
+            "state": {"connection": self},
+        }
+
+    async def _answer_first(self) -> None:
+        exchange = self._unanswered[0]
+        try:
+            await self._listener.app(exchange.scope, exchange.receive, exchange.send)
+        except Exception as error:
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, explain(error).message)
             return
-        if not (self.cycle and self.cycle.response_started and not self.cycle.response_complete):
+        if not (exchange.response_is_complete and exchange.keep_alive) or self._transport.is_closing():
+            self._task = None
+            self._close()
+            return
+        self._listener.bodies.release(self)
+        self._unanswered.popleft()
+        self._task = self._loop.create_task(self._answer_first()) if self._unanswered else None
+        self.last_active_at = time.monotonic()
+        self.update_reading()
+
+    def _refuse(self, status: HTTPStatus, problem: str) -> None:
+        """Close the connection, with this answer unless another has been begun."""
+        if not (self._unanswered and self._unanswered[0].response_has_begun):
             body = orjson.dumps({"error": problem, "field": "body"})
             head = (
                 f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: application/json\r\n"
                 f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
             )
-            self.transport.write(head.encode() + body)
-        self.transport.close()
-        if self.cycle:
-            self.cycle.disconnected = True
-        self.is_lost = True
-        if self.call:  # now, since closing waits for a caller that may never read
-            self.call.cancel()
+            self.write(head.encode() + body)
+        self._close()
+
+    def _close(self) -> None:
+        self._transport.close()
+        self._abandon_requests()  # now, since closing waits for a caller that may never read
+
+    def _abandon_requests(self) -> None:
+        self._listener.bodies.release(self)
+        self._unanswered.clear()
+        self._incoming = None
+        if self._task:
+            self._task.cancel()
 
 
 def connection_of(request: Request) -> Connection:
-    connection: Connection = request.scope["state"][_STATE_KEY]
+    connection: Connection = request.scope["state"]["connection"]
     return connection

@@ -1,23 +1,25 @@
 """What happens around every HTTP call: access, a request id, metrics, and errors turned into a reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
 import orjson
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
-from backpropd.api.http.connections import SMALL_BODY, connection_of
+from backpropd.api.http.connections import connection_of
+from backpropd.api.http.held_bodies import SMALL_BODY
+from backpropd.api.options import refuse_unknown
 from backpropd.config.faults import advised
 from backpropd.config.limits import Limits
 from backpropd.config.settings import is_loopback
 from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import Calls, still_starting
+from backpropd.core.calls import Calls
 from backpropd.core.service import Service
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -56,16 +58,11 @@ def header(request: Request, name: bytes, default: str = "") -> str:
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
-    if (whole := connection_of(request).whole_body()) is not None:
-        limits.check("message_bytes", len(whole), "bytes in the request")
-        return whole
     if (declared := header(request, b"content-length")).isdecimal():
         limits.check("message_bytes", int(declared), "bytes in the request")
     chunks, size, has_more = [], 0, True
     while has_more:
         message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
         chunks.append(message["body"])
         size, has_more = size + len(chunks[-1]), message["more_body"]
         if not declared:
@@ -76,10 +73,16 @@ async def read_body(request: Request, limits: Limits) -> bytes:
 
 
 class Endpoint:
-    """An ASGI application for one route. `name` labels its metrics."""
+    """An ASGI application for one route. `name` labels its metrics.
 
-    def __init__(self, service: Service, name: str, role: Role, handle: Handler) -> None:
+    `query` names the parameters that it takes. With None, the query is ignored.
+    """
+
+    def __init__(
+        self, service: Service, name: str, role: Role, handle: Handler, query: Collection[str] | None = ()
+    ) -> None:
         self.service = service
+        self._query = query
         self.role = role
         self._handle = handle
         self._calls = Calls(service.metrics, name, role)
@@ -100,33 +103,24 @@ class Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, began = Request(scope, receive), self._calls.begin()
-        connection = connection_of(request)
-        connection.call = asyncio.current_task()
         try:
             self.check_connection(request)
             self.authorize(request)
-            if self.role and self.service.upkeep.starting:
-                raise still_starting()
+            if self.role:
+                self.service.upkeep.require_started()
+            if scope["query_string"] and self._query is not None:
+                refuse_unknown(request.query_params, self._query, "the query")
             response = await self._handle(request)
             self._calls.succeeded(began)
-        except (ClientDisconnect, asyncio.CancelledError):
+        except asyncio.CancelledError:
             self._calls.cancelled(began)
-            if connection.is_lost:
-                return
             raise
         except Exception as error:
             response = self.refusal(request, self._calls.failed(began, error))
-        finally:
-            connection.call = None
-        is_plain = (
-            type(response) is JsonResponse and response.status_code == 200 and scope["method"] == "POST"
-        )
-        response.raw_headers.append((b"x-content-type-options", b"nosniff"))
-        if not (is_plain and connection.reply_at_once(response.raw_headers, response.body)):
-            await response(scope, receive, send)
+        await response(scope, receive, send)
 
     def check_connection(self, request: Request) -> None:
-        if connection_of(request).is_uncertified:
+        if connection_of(request).lacks_certificate:
             raise Unauthenticated("this server needs a client certificate")
         if self.service.access.open:
             _refuse_web_pages(request)
@@ -136,7 +130,8 @@ class Probe(Endpoint):
     """A health path. The kubelet sends neither a token nor a certificate, and names the pod as the host."""
 
     def __init__(self, service: Service, name: str, handle: Handler) -> None:
-        super().__init__(service, name, Role.ANYONE, handle)
+        # It has no options to mistype, and refusing a checker's query would have the server restarted.
+        super().__init__(service, name, Role.ANYONE, handle, query=None)
 
     def check_connection(self, request: Request) -> None:
         pass

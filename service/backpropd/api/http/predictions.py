@@ -13,6 +13,7 @@ from starlette.routing import Route
 from backpropd.api.http.bodies import receive_body, to_json
 from backpropd.api.http.endpoint import Endpoint, JsonResponse, remedies_as_json
 from backpropd.api.http.records import cells_from, unwrapped
+from backpropd.api.options import refuse_unknown
 from backpropd.core.access import Role
 from backpropd.core.answers import ASK_NAMES, PLAIN, Answer, Asks, checked_asks
 from backpropd.core.decoding import parse_json
@@ -29,8 +30,8 @@ def prediction_routes(service: Service) -> list[Route]:
 
         def read() -> "Question[bytes]":
             signature = source.model.signature
-            rows, members = unwrapped(parse_json(body.read(), service.limits), signature)
-            return cells_from(rows, signature), _reply, _asks(request, members)
+            rows, options = unwrapped(parse_json(body.read(), service.limits), signature)
+            return cells_from(rows, signature), _reply, _asks(request, options)
 
         reply = await predictions.read_and_predict(source, body.size, read)
         return JsonResponse(reply)
@@ -41,23 +42,23 @@ def prediction_routes(service: Service) -> list[Route]:
     return [
         Route(
             "/v1/models/{reference}/predict",
-            Endpoint(service, "predict", Role.PREDICT, predict),
+            Endpoint(service, "predict", Role.PREDICT, predict, ASK_NAMES),
             methods=["POST"],
         ),
         Route("/openapi.json", Endpoint(service, "openapi", Role.PREDICT, description), methods=["GET"]),
     ]
 
 
-def _asks(request: Request, members: dict[str, Any]) -> Asks:
+def _asks(request: Request, body_options: dict[str, Any]) -> Asks:
     """From beside the rows, or from the query, which also suits a bare list or record."""
-    if len(members) < 2 and not request.scope["query_string"]:
+    if not body_options and not request.scope["query_string"]:
         return PLAIN
-    given = {name: members.get(name) for name in ASK_NAMES}
+    refuse_unknown(body_options, ASK_NAMES, "the body")
+    given = {name: body_options.get(name) for name in ASK_NAMES}
     for name, text in request.query_params.items():
-        if name in given:
-            given[name] = text
-            with suppress(orjson.JSONDecodeError):
-                given[name] = orjson.loads(text.lower())
+        given[name] = text
+        with suppress(orjson.JSONDecodeError):
+            given[name] = orjson.loads(text.lower())
     return checked_asks(**given)
 
 

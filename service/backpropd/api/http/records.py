@@ -10,17 +10,30 @@ from backpropd.tables.parse.pieces import piece_of
 
 _WRAPPERS = ("records", "instances", "dataframe_records", "dataframe_split", "inputs")
 _CONTAINERS = (list, dict)
+_OPTION_HOLDERS = ("params", "parameters")  # where clients of MLflow and KServe put options
+_TENSORFLOW_SIGNATURE = "signature_name"  # its clients send this, and a model here has only one
 
 
 def unwrapped(content: Any, signature: pb.Signature) -> tuple[Any, dict[str, Any]]:
-    """The rows, and the members beside them. A column may have a wrapper's name, as its cell is no array."""
+    """The rows, and the options beside them. A column may have a wrapper's name, as its cell is no array."""
     if isinstance(content, dict):
         for key in _WRAPPERS:
-            if isinstance(rows := content.get(key), _CONTAINERS) and (
-                key == "records" or all(field.name != key for field in signature.inputs)
-            ):
-                return rows, content
+            rows = content.get(key)
+            if not isinstance(rows, _CONTAINERS):
+                continue
+            if key == "records" or all(field.name != key for field in signature.inputs):
+                return rows, _options_beside(key, content) if len(content) > 1 else {}
     return content, {}
+
+
+def _options_beside(wrapper: str, content: dict[str, Any]) -> dict[str, Any]:
+    options = {}
+    for name, value in content.items():
+        if name in _OPTION_HOLDERS and isinstance(value, dict | None):
+            options.update(value or {})
+        elif name not in (wrapper, _TENSORFLOW_SIGNATURE):
+            options[name] = value
+    return options
 
 
 def cells_from(rows: Any, signature: pb.Signature) -> Cells:

@@ -13,7 +13,8 @@ from backpropd.api.open_inference.protocol import (
     Inference,
     OpenInference,
     Reply,
-    check_output_parameters,
+    check_request_parameters,
+    check_tensor_parameters,
     server_metadata,
 )
 from backpropd.core.access import Role
@@ -59,7 +60,8 @@ def inference_services(service: Service) -> dict[str, Methods]:
         def read() -> "Inference[oip.ModelInferResponse]":
             wanted = []
             for output in request.outputs[:]:
-                check_output_parameters(output.parameters)
+                if output.parameters:
+                    check_tensor_parameters(output.parameters, "outputs")
                 wanted.append(output.name)
             return Inference(
                 list(_arrays(inputs[:], raw)),
@@ -85,6 +87,7 @@ def inference_services(service: Service) -> dict[str, Methods]:
 def _asks(parameters: Mapping[str, oip.InferParameter]) -> Asks:
     if not parameters:
         return PLAIN
+    check_request_parameters(parameters)
     given = {
         name: value for name in ASK_NAMES if name in parameters for _, value in parameters[name].ListFields()
     }
@@ -105,6 +108,8 @@ def _arrays(
     for tensor, has_block in zip(inputs, is_raw, strict=True):
         name, datatype = tensor.name, tensor.datatype
         tensors.check_datatype(name, datatype)
+        if tensor.parameters:
+            check_tensor_parameters(tensor.parameters, "inputs")
         elements = tensors.from_raw(name, datatype, next(blocks)) if has_block else _typed(tensor)
         yield name, tensors.shaped(name, elements, tensor.shape[:])
 

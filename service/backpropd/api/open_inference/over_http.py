@@ -15,9 +15,11 @@ from backpropd.api.open_inference.protocol import (
     Inference,
     OpenInference,
     Reply,
-    check_output_parameters,
+    check_request_parameters,
+    check_tensor_parameters,
     server_metadata,
 )
+from backpropd.api.options import nearest, refuse_unknown
 from backpropd.api.values import from_json
 from backpropd.config.limits import Limits
 from backpropd.core.access import Role
@@ -30,6 +32,10 @@ T = TypeVar("T")
 _JSON_LENGTH = "inference-header-content-length"
 _JSON_LENGTH_KEY = _JSON_LENGTH.encode()
 _SHORT_HEADER = 2**12
+# The protocol's members. KServe's client also repeats the model from the path.
+_REQUEST_MEMBERS = frozenset({"id", "parameters", "inputs", "outputs", "model_name", "model_version"})
+_INPUT_MEMBERS = frozenset({"name", "shape", "datatype", "parameters", "data"})
+_OUTPUT_MEMBERS = frozenset({"name", "parameters"})
 _KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole number", bool: "true or false"}
 
 
@@ -97,20 +103,33 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
     inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
     limits.check("columns", len(inputs), "inputs")
     general = _member(asked, "parameters", dict, {})
+    _check_members(asked, _REQUEST_MEMBERS, "the request")
+    if general:
+        check_request_parameters(general)
     all_binary = bool(general) and _member(general, "binary_data_output", bool, False)
     binary = {}
     for output in _member(asked, "outputs", list, []):
         is_binary = all_binary
         if parameters := _member(output, "parameters", dict, {}):
-            check_output_parameters(parameters)
+            check_tensor_parameters(parameters, "outputs")
             is_binary = _member(parameters, "binary_data", bool, all_binary)
         binary[_member(output, "name", str)] = is_binary
+        _check_members(output, _OUTPUT_MEMBERS, "an output")
     return Inference(
         _arrays(inputs, body, length),
         list(binary),
         checked_asks(*map(general.get, ASK_NAMES)) if general else PLAIN,
         lambda reply: _response(reply, request_id, binary, all_binary),
     )
+
+
+def _check_members(content: dict[str, Any], known: frozenset[str], place: str) -> None:
+    if known.issuperset(content):
+        return
+    name = next(name for name in content if name not in known)
+    if option := nearest(name, ASK_NAMES):
+        raise InvalidArgument(f"give {option!r} in the request's parameters, not beside them", name[:80])
+    refuse_unknown([name], sorted(known), place)
 
 
 def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
@@ -142,7 +161,11 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str,
         if not {int}.issuperset(map(type, shape)):
             raise tensors.fault(name, "must have a shape of whole numbers")
         parameters = _member(tensor, "parameters", dict, {})
-        size = _member(parameters, "binary_data_size", int, -1) if parameters else -1
+        _check_members(tensor, _INPUT_MEMBERS, "an input")
+        size = -1
+        if parameters:
+            check_tensor_parameters(parameters, "inputs")
+            size = _member(parameters, "binary_data_size", int, -1)
         if size < 0 or "data" in tensor:
             elements = from_json(_member(tensor, "data", list))
             if elements.ndim > 1 and elements.shape[0] != next(iter(shape), 1):

@@ -11,9 +11,10 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument, NotFound
 from backprop.wire import Array, Cells
 from backpropd.api.open_inference.datatypes import DATATYPES, fault
+from backpropd.api.options import nearest, refuse_misspelt
 from backpropd.api.values import as_column, by_position
 from backpropd.config.faults import advice
-from backpropd.core.answers import Answer, Asks
+from backpropd.core.answers import ASK_NAMES, Answer, Asks
 from backpropd.core.predictions import Predictions, Question
 from backpropd.model.signature import MATRIX, matrix_columns
 from backpropd.tables.frame import has_codes, has_numbers, has_texts
@@ -23,6 +24,9 @@ Inputs = Sequence[tuple[str, Array]]
 
 # To ignore these would answer another question than the one that was asked.
 _UNSUPPORTED = ("classification", "shared_memory_region")
+_REQUEST_PARAMETERS = (*ASK_NAMES, "binary_data_output")
+_TENSOR_PARAMETERS = ("binary_data", "binary_data_size")
+_MOST_PARAMETERS = 100
 _FEW_ROWS = 16  # are quicker read row by row
 
 
@@ -55,10 +59,29 @@ def server_metadata() -> dict[str, Any]:
     return {"name": "backpropd", "version": version("backpropd"), "extensions": ["binary_tensor_data"]}
 
 
-def check_output_parameters(names: Collection[str]) -> None:
-    for name in _UNSUPPORTED:
-        if name in names:
-            raise InvalidArgument(f"the parameter {name!r} is not supported", "outputs")
+def check_request_parameters(names: Collection[str]) -> None:
+    """The protocol lets clients add parameters of their own, such as Triton's `priority`."""
+    _check_count(names)
+    refuse_misspelt(names, _REQUEST_PARAMETERS, "the request's parameters")
+
+
+def check_tensor_parameters(names: Collection[str], field: str) -> None:
+    """`field` is "inputs" or "outputs"."""
+    _check_count(names)
+    for name in names:
+        if name in _TENSOR_PARAMETERS:
+            continue
+        if name in _UNSUPPORTED:
+            raise InvalidArgument(f"the parameter {name!r} is not supported", field)
+        if option := nearest(name, ASK_NAMES):
+            raise InvalidArgument(f"give {option!r} in the request's parameters, not a tensor's", field)
+    refuse_misspelt(names, _TENSOR_PARAMETERS, "a tensor's parameters")
+
+
+def _check_count(names: Collection[str]) -> None:
+    """Each unknown name is compared with ours, which takes time."""
+    if len(names) > _MOST_PARAMETERS:
+        raise InvalidArgument(f"give at most {_MOST_PARAMETERS} parameters, not {len(names):,}", "parameters")
 
 
 class OpenInference:

@@ -3,12 +3,12 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backpropd.core.board import Board, SharedSemaphore
+from backpropd.processes.counters import SharedCounters, SharedSemaphore
 
 
-def boards(count):
-    first = Board(count)
-    return [first, *(Board(count, row, first.descriptor) for row in range(1, count))]
+def in_processes(count):
+    first = SharedCounters(count)
+    return [first, *(SharedCounters(count, row, first.descriptor) for row in range(1, count))]
 
 
 @settings(max_examples=30)
@@ -16,13 +16,13 @@ def boards(count):
     st.lists(st.tuples(st.integers(0, 2), st.sampled_from("ab"), st.integers(0, 2**40))), st.integers(0, 2)
 )
 def test_every_process_sees_the_sums_and_a_death_clears_only_what_was_held(additions, dead):
-    three = boards(3)
-    each = [{name: (board.amount(name), board.counts(name, 2)) for name in "ab"} for board in three]
+    three = in_processes(3)
+    each = [{name: (counters.gauge(name), counters.counts(name, 2)) for name in "ab"} for counters in three]
     for row, name, number in additions:
         amount, counts = each[row][name]
         amount.own += number
         counts.own[1] += number
-    three[0].forget(dead)
+    three[0].clear_gauges(dead)
     for name in "ab":
         total = sum(number for _, which, number in additions if which == name)
         held = sum(number for row, which, number in additions if which == name and row != dead)
@@ -43,7 +43,7 @@ def test_a_semaphore_admits_its_size_among_all_processes_in_the_order_of_asking(
         return crowd
 
     async def main():
-        semaphores = [SharedSemaphore(board, "turns", 2) for board in boards(3)]
+        semaphores = [SharedSemaphore(counters, "turns", 2) for counters in in_processes(3)]
         return await asyncio.gather(*(visit(place, semaphores[row]) for place, row in enumerate(rows)))
 
     assert max(asyncio.run(main())) == 2
