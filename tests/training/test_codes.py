@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model import Model
 from backpropd.model.chunks import gather
+from backpropd.model.disclosure import without_differences
 from backpropd.model.export.to_onnx import to_onnx
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.training.examples import prepare
@@ -50,7 +53,7 @@ def model():
 
 def test_ids_and_combinations_are_learnt(model):
     later = sales(1)
-    assert np.std(later.predict(model)[0] - later.columns["y"]) < 0.75  # either part alone leaves 1.05
+    assert np.std(later.predict(model)[0] - later.columns["y"]) < 0.8  # either part alone leaves 1.05
     names = channels(rows_of(sales(0)))
     assert {"id(postcode)", "mean(category_shop, category_item)"} <= set(names) and "id(size)" not in names
 
@@ -120,3 +123,58 @@ def test_damaged_tensors_are_refused(model):
     for name in names:
         with pytest.raises(InvalidArgument, match="not a usable model"):
             Model.from_tensors(tensors | {name: tensors[name][:-1]})
+
+
+def with_rare_values(target):
+    """Shop "lone" has one row. All rows of shop "s0" have one item, but for a single row."""
+    columns = sales(0, 6000).columns
+    shop, item = np.array(columns["category_shop"], object), np.array(columns["category_item"], object)
+    shop[0], columns["postcode"][0], columns["y"][0] = "lone", 5, target
+    item[shop == "s0"] = "i0"
+    shop[1], item[1], columns["y"][1] = "s0", "i1", -target
+    return Table(**columns | {"category_shop": shop, "category_item": item})
+
+
+def test_no_statistic_and_no_difference_of_statistics_is_of_fewer_than_three_rows():
+    table = with_rare_values(3)
+    encoding = Encoding.learn(rows_of(table))[0]
+    read = encoding.channels.read(gather(table.frame, encoding.channels.fields, np.arange(6000)))[0]
+    counts = {
+        channel.name: np.expm1(own).round()
+        for channel, own in zip(encoding.channels.numbers, read.T, strict=True)
+        if channel.name.startswith("count(")
+    }
+    assert len(counts) > 1
+    for own in counts.values():
+        assert own[own > 0].min() >= 3
+        assert np.count_nonzero(own == 0) not in range(1, 3)  # or the whole table's sum would show them
+    assert 5 not in encoding.tensors()["inputs.identifiers.values"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 3)), min_size=1, max_size=80))
+def test_what_is_left_of_a_parent_without_its_kept_cells_hides_its_rows(pairs):
+    parents, digits = np.transpose(pairs)
+    cells = np.unique(4 * parents + digits, return_inverse=True)[1]
+    kept = without_differences(np.bincount(cells) >= 3, cells, parents, np.ones(len(cells)))
+    rest, whole = np.bincount(parents, ~kept[cells]), np.bincount(parents)
+    assert ((rest == 0) | (rest >= 3) | (rest == whole)).all()
+
+
+def test_a_rare_category_or_word_is_answered_as_one_that_never_occurred():
+    random = np.random.default_rng(0)
+    notes = [" ".join(random.choice(["late", "paid", "in", "full", "again", "never"], 8)) for _ in range(300)]
+    notes[:2] = [f"{note} qzqzq" for note in notes[:2]]
+    colours = ["mauve", *random.choice(["red", "green"], 299)]
+    model = Table(category=colours, note=notes, y=random.normal(size=300)).fit(members=1, epochs=3).model
+    asked = Table(category=["red", "red", "mauve", "teal"], note=["paid qzqzq", "paid xjxjx", "paid", "paid"])
+    answers = asked.predict(model)[0]
+    assert answers[0] == answers[1] and answers[2] == answers[3]
+
+
+def test_a_retrain_inherits_no_statistic_of_a_rare_value(model):
+    tensors = model.tensors()
+    values = tensors["inputs.tallies.values"].copy()
+    values[0, 0] = np.log1p(1)  # as release 0.2.0 stored a value of one row
+    source = Model.from_tensors(tensors | {"inputs.tallies.values": values})
+    heir = sales(1).fit(source=source, epochs=1, refit=False).model
+    assert np.expm1(heir.tensors()["inputs.tallies.values"][:, 0]).min() > 2.5

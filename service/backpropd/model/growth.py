@@ -1,5 +1,5 @@
 """Makes room in a trained model for new categories, classes and ranges, and changes no answer to old rows
-but for the new classes' small share."""
+but for the new classes' small share, and for statistics of too few rows, which are not inherited."""
 
 from itertools import pairwise
 
@@ -9,13 +9,15 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.architecture import without_layers
 from backpropd.model.chunks import chunks
+from backpropd.model.disclosure import FEWEST_ROWS
+from backpropd.model.encoders.tallies import without_rare_values
 from backpropd.model.inputs.encoding import Channels
 from backpropd.model.model import Model
 from backpropd.model.stored import Tensors, as_array
 from backpropd.model.training_rows import TrainingRows
 from backpropd.nn.network import MOST_DIRECT
 
-_FEWEST_ROWS = 3  # for a category's own embedding, or a piece of curve
+_FEWEST_FOR_KNOTS = 3
 _MOST_KNOTS = 512
 _UNLIKELY = 3.0  # a new class starts this far below the others, in log odds
 
@@ -39,7 +41,7 @@ def grown(source: Model, rows: TrainingRows) -> Model:
     _add_categories(tensors, source, counts)
     _add_knots(tensors, source, [np.concatenate(values) for values in outside], int((rows.weights > 0).sum()))
     _add_classes(tensors, source, rows)
-    return Model.from_tensors(tensors)
+    return Model.from_tensors(without_rare_values(tensors))
 
 
 def _add_categories(tensors: Tensors, source: Model, counts: list[Array]) -> None:
@@ -49,7 +51,7 @@ def _add_categories(tensors: Tensors, source: Model, counts: list[Array]) -> Non
     for (start, end), count in zip(pairwise(features.lookup_starts), counts, strict=True):
         unseen = int(features.lookup[start])
         lookup = np.r_[features.lookup[start:end], np.full(len(count) - (end - start), unseen, np.int32)]
-        new = 1 + np.flatnonzero((lookup[1:] == unseen) & (count[1:] >= _FEWEST_ROWS))
+        new = 1 + np.flatnonzero((lookup[1:] == unseen) & (count[1:] >= FEWEST_ROWS))
         lookup[new] = table.shape[1] + len(copied) + np.arange(len(new))
         copied += [unseen] * len(new)
         lookups.append(lookup)
@@ -91,7 +93,7 @@ def _add_knots(tensors: Tensors, source: Model, outside: list[Array], row_count:
 
 
 def _knots_among(values: Array, bins_per_row: float) -> Array:
-    bins = round(len(values) * bins_per_row) if len(values) >= _FEWEST_ROWS else 0
+    bins = round(len(values) * bins_per_row) if len(values) >= _FEWEST_FOR_KNOTS else 0
     return (
         np.unique(np.quantile(values.clip(-1e150, 1e150), np.linspace(0, 1, bins + 1), method="nearest"))
         if bins

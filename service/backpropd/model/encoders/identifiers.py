@@ -8,6 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import gather
+from backpropd.model.disclosure import FEWEST_ROWS
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.study import Study
 from backpropd.model.stored import Tensors, array, require, within
@@ -29,6 +30,7 @@ _SIGNIFICANT = 12  # a χ² that noise does not reach
 class Identifiers(Encoder):
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
         self._tensors: Tensors = {}
+        self.names: list[str] = []  # of the columns that are identifiers
         if _COLUMNS not in tensors:
             return
         names = [field.name for field in fields if has_numbers(field)]
@@ -42,6 +44,7 @@ class Identifiers(Encoder):
         self._values = np.split(values.astype(np.float64), columns[:-1, 1].cumsum())
         require(within(values, 1 - _EXACT, _EXACT), _VALUES)
         require(all((np.diff(own) > 0).all() for own in self._values), _VALUES)
+        self.names = [names[column] for column in self._columns]
         self.code_channels = [
             Channel(f"id({names[column]})", list(map(str, own.astype(np.int64).tolist())))
             for column, own in zip(self._columns, self._values, strict=True)
@@ -64,13 +67,15 @@ class Identifiers(Encoder):
                 or not within(given, 1 - _EXACT, _EXACT)
             ):
                 continue
-            distinct = np.unique(given)
+            distinct, counts = np.unique(given, return_counts=True)
+            common = distinct[counts >= FEWEST_ROWS]  # a rare id is not even listed
             # With fewer values, a curve has a knot at each.
             if (
                 bins < len(distinct) <= len(given) / 2
+                and len(common)
                 and (told := _told(study, values, bins, least)) > _SIGNIFICANT
             ):
-                found.append((-told, column, distinct))
+                found.append((-told, column, common))
         if not (chosen := sorted(found)[:MOST]):
             return {}
         return {

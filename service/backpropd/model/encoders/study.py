@@ -7,6 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import gather
+from backpropd.model.disclosure import hides_a_row
 from backpropd.model.signal import signal_of
 from backpropd.model.training_rows import TrainingRows
 
@@ -39,6 +40,15 @@ class Study:
         places = np.unique(keys, return_inverse=True)[1]
         cells = places * FOLDS + self.folds
         return statistics(self.sums(places, signal)[places] - self.sums(cells, signal)[cells])
+
+    def enough_in_other_folds(self, keys: Array) -> Array:
+        """For each row, whether the rows behind `from_other_folds` are enough to hide one."""
+        places = np.unique(keys, return_inverse=True)[1]
+        cells = places * FOLDS + self.folds
+        sums = (
+            self.sums(places, self.weights[:, None])[places] - self.sums(cells, self.weights[:, None])[cells]
+        )
+        return hides_a_row(*sums.T)
 
     def power(self, signal: Array) -> float:
         return float(np.einsum("i,ij,ij->", self.weights, signal, signal))

@@ -2,6 +2,7 @@
 
 An embedding needs many rows to learn a category, and a network many more to learn a combination. These are
 known from the first. A training row gets them from other folds, or they would give its own target away.
+A value of too few rows has none, like one that never occurred: see `model.disclosure`.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.disclosure import FEWEST_ROWS, hides_a_row, without_differences
 from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.identifiers import Identifiers
@@ -73,7 +75,10 @@ class Tallies(Encoder):
         members = _choose(study, digits, sources.sizes)
         if not len(members):
             return {}
-        table = _summed(study, digits @ _steps(members, sources.sizes) + np.arange(len(members)))
+        keys = digits @ _steps(members, sources.sizes) + np.arange(len(members))
+        table = _summed(study, keys, members)
+        if not len(table.keys):
+            return {}
         values = statistics(table.values).astype(np.float32)
         learnt = {"members": members, "sizes": sources.sizes, "keys": table.keys, "values": values}
         return {_PREFIX + name: own for name, own in learnt.items()}
@@ -91,7 +96,7 @@ class Tallies(Encoder):
         study.signal = np.pad(study.signal, ((0, 0), (0, width)))[:, : width - 1]
         apart = np.empty((*keys.shape, width), np.float32)
         for index, own in enumerate(keys.T):
-            apart[:, index] = study.from_other_folds(own, study.signal)
+            apart[:, index] = _out_of_fold(study, own) * np.isin(own, self._table.keys)[:, None]
 
         def read(run: slice, frame: Frame) -> Array:
             numbers = np.empty((frame.row_count, len(self.number_channels)), np.float32)
@@ -159,10 +164,36 @@ def _steps(members: Array, sizes: Array) -> Array:
     return steps
 
 
-def _summed(study: Study, keys: Array) -> _Table:
-    distinct, places = np.unique(keys, return_inverse=True)
-    sums = sum(study.sums(own, study.signal, len(distinct)) for own in places.reshape(keys.shape).T)
-    return _Table(distinct, np.asarray(sums))
+def without_rare_values(tensors: Tensors) -> Tensors:
+    """A model's tensors, less the statistics of too few rows that one of release 0.2.0 has."""
+    if _PREFIX + "keys" not in tensors:
+        return tensors
+    keys, values = tensors[_PREFIX + "keys"], tensors[_PREFIX + "values"]
+    kept = values[:, 0] > np.log1p(FEWEST_ROWS - 0.5)
+    if not kept.any():  # the network still has these inputs, and a table needs a key
+        return tensors | {_PREFIX + "keys": np.zeros(1, np.int64), _PREFIX + "values": 0 * values[:1]}
+    return tensors | {_PREFIX + "keys": keys[kept], _PREFIX + "values": values[kept]}
+
+
+def _out_of_fold(study: Study, keys: Array) -> Array:
+    """What each row would be given if it were a new one."""
+    return np.asarray(study.from_other_folds(keys, study.signal) * study.enough_in_other_folds(keys)[:, None])
+
+
+def _summed(study: Study, keys: Array, members: Array) -> _Table:
+    """The sums of the keys that hide their rows. `keys` is [rows, combinations]."""
+    distinct, cells = zip(*(np.unique(own, return_inverse=True) for own in keys.T), strict=True)
+    whole_table = np.zeros(len(keys), np.int64)
+    kept_keys, sums = [], []
+    for own_keys, own_cells, columns in zip(distinct, cells, members, strict=True):
+        kept = hides_a_row(*study.sums(own_cells, study.weights[:, None]).T)
+        coarser = [each for each, other in zip(cells, members, strict=True) if (other <= columns).all()]
+        for parents in (*coarser, whole_table):
+            kept = without_differences(kept, own_cells, parents, study.weights)
+        kept_keys.append(own_keys[kept])
+        sums.append(study.sums(own_cells, study.signal)[kept])
+    order = np.argsort(np.concatenate(kept_keys))
+    return _Table(np.concatenate(kept_keys)[order], np.concatenate(sums)[order])
 
 
 def _choose(study: Study, digits: Array, sizes: Array) -> Array:
@@ -170,7 +201,7 @@ def _choose(study: Study, digits: Array, sizes: Array) -> Array:
 
     def tallied(columns: Sequence[int]) -> Predictors:
         keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
-        return Predictors(study.from_other_folds(keys, study.signal).astype(np.float32), study.weights)
+        return Predictors(_out_of_fold(study, keys).astype(np.float32), study.weights)
 
     large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= FEWEST_LEVELS]
     large = sorted(large, key=lambda column: -tallied([column]).gain(study.signal))[:_MOST_COLUMNS]

@@ -7,6 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.chunks import read_texts
+from backpropd.model.disclosure import FEWEST_ROWS
 from backpropd.model.encoders.counted_terms import TEXTS_AT_ONCE, counted_runs
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.stored import Tensors, array, prefixed, require, within
@@ -17,7 +18,6 @@ from backpropd.nn.terms import index_of, weigh_terms
 from backpropd.tables.frame import Frame, has_texts
 
 _LONGEST_SPELLED = 200  # on average. In longer texts, runs of letters cost much and drown the words.
-_FEWEST_ROWS = 2  # that have a term
 _TABLE_VALUES = 2**21
 _MOST_SAMPLED = 2**24  # terms from which a vocabulary is chosen
 
@@ -120,7 +120,7 @@ def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors
     terms = (ordered >> 32).astype(np.uint32)
     firsts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]])
     rows = np.add.reduceat(ordered & 0xFFFFFFFF, firsts).astype(np.int64)
-    common = np.flatnonzero(rows >= min(_FEWEST_ROWS, row_count // 20))
+    common = np.flatnonzero(rows >= min(FEWEST_ROWS, row_count // 20))
     kept = np.sort(common[np.argsort(-rows[common], kind="stable")[:size]])
     rarities = 1 + np.log((1 + row_count) / (1 + rows[kept]))
     return {
