@@ -6,13 +6,12 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.disclosure import FEWEST_ROWS, SMALL_TABLE
 from backpropd.model.inputs.knots import apart, choose_knots
 from backpropd.model.inputs.summary import HUGE, Summary
 from backpropd.model.signal import signal_of
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.nn.features import Features
-
-_COMMON = 3  # an embedded category with fewer rows shares its embedding with the other rare ones
 
 
 def learn_features(
@@ -27,7 +26,7 @@ def learn_features(
     knots = _all_knots(summary, targets, spec.bins) if spec.embedding and spec.bins else []
     curved = np.array([column for column, places in enumerate(knots) if len(places) > 2], np.int32)
     scaled = np.setdiff1d(columns, curved)
-    lookups = _lookups(summary.counts, _COMMON if spec.embedding else 1)
+    lookups = _lookups(summary.counts, FEWEST_ROWS if spec.embedding else 1)
     features = Features(
         soft=np.array([spec.scaling == pb.SCALING_ROBUST]),
         scaled=scaled,
@@ -87,13 +86,17 @@ def _all_knots(summary: Summary, targets: Sequence[Array], bins: int) -> list[Ar
 
 
 def _lookups(counts: Sequence[Array], common: int) -> list[Array]:
-    """A table row for each common category, and one for each column's rare and unseen ones together."""
+    """A table row for each common category, and one for each column's rare and unseen ones together.
+
+    A row that was learnt from too few rows would show their targets, so those get none.
+    """
     lookups, rows = [], 0
     for count in counts:
-        own = count >= (common if np.count_nonzero(count) > 32 else 1)
+        least = common if count.sum() > SMALL_TABLE or np.count_nonzero(count) > 32 else 1
+        own = count >= least
         lookup = np.where(own, rows + own.cumsum() - 1, -1).astype(np.int32)
         rows += int(own.sum())
-        if count[~own].any():
+        if count[~own].sum() >= least:
             lookup[~own] = rows
             rows += 1
         lookups.append(lookup)
