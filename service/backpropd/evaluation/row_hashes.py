@@ -6,7 +6,7 @@ import numpy as np
 import xxhash
 
 from backprop import v1 as pb
-from backprop.wire import Array
+from backprop.wire import Array, Texts
 from backpropd.model.chunks import chunks
 from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
 
@@ -43,30 +43,34 @@ def text_hashes(texts: Sequence[str]) -> Array:
 
 
 class CellHasher:
-    def __init__(self, frame: Frame, fields: Sequence[pb.Field]) -> None:
+    def __init__(self, fields: Sequence[pb.Field]) -> None:
         self._fields, self._salts = fields, text_hashes([field.name for field in fields])[:-2]
         self._numbers = [index for index, field in enumerate(fields) if has_numbers(field)]
-        self._texts = {
-            index: text_hashes(coded_texts(field) if has_codes(field) else frame.texts[field.name].levels)
-            for index, field in enumerate(fields)
-            if not has_numbers(field)
-        }
+        self._others = [index for index, field in enumerate(fields) if not has_numbers(field)]
+        self._levels = {i: text_hashes(coded_texts(fields[i])) for i in self._others if has_codes(fields[i])}
 
     def __call__(self, part: Frame) -> Array:
-        """uint64 [rows, fields], for some of the frame's rows and just these fields."""
-        if not self._texts:
+        """uint64 [rows, fields], for a frame of just these fields."""
+        if not self._others:
             return mixed(number_hashes(part.numbers) + self._salts)
         cells = np.empty((part.row_count, len(self._fields)), np.uint64)
         cells[:, self._numbers] = number_hashes(part.numbers)
-        for index, hashes in self._texts.items():
+        for index in self._others:
             name = self._fields[index].name
-            codes = (
-                part.codes[:, part.code_slots[name]] if name in part.code_slots else part.texts[name].codes
-            )
-            cells[:, index] = hashes[codes]
+            if index in self._levels:
+                cells[:, index] = self._levels[index][part.codes[:, part.code_slots[name]]]
+            else:
+                cells[:, index] = _free_text_hashes(part.texts[name])
         return mixed(cells + self._salts)
 
 
+def _free_text_hashes(texts: Texts) -> Array:
+    """Hashes only those that these rows have, since `levels` may be a whole table's."""
+    used = np.unique(texts.codes[texts.codes >= 0])
+    hashes = text_hashes([texts.levels[code] for code in used.tolist()])
+    return np.asarray(hashes[np.where(texts.codes < 0, texts.codes, used.searchsorted(texts.codes))])
+
+
 def row_hashes(frame: Frame, fields: Sequence[pb.Field]) -> Array:
-    hasher = CellHasher(frame, fields)
+    hasher = CellHasher(fields)
     return np.concatenate([hasher(chunk).sum(axis=1) for _, chunk in chunks(frame, fields)])

@@ -71,7 +71,7 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
     fields = telling_fields(examples.signature.inputs)
     random, usable = np.random.default_rng(0), examples.usable
     rows = usable[: _SAMPLE_CELLS // len(fields)]  # rows of one entity often lie together
-    cells = CellHasher(examples.frames[0], fields)(gather(examples.frames[0], fields, rows))
+    cells = CellHasher(fields)(gather(examples.frames[0], fields, rows))
     order = random.permutation(len(rows))
     cells, truth = np.asfortranarray(cells[order]), examples.truths[0][rows[order]]
     copied = _has_copies(cells, truth)
