@@ -97,6 +97,8 @@ def fits(spec: pb.TrainingSpec, hold_out: HoldOut, source: Model | None) -> list
     own = everything if spec.refit else held_out or everything
     learnt, groups = own[0].training if len(own) == 1 else hold_out.examples.usable, hold_out.examples.groups
     learnt = learnt if groups is None else np.flatnonzero(np.isin(groups, groups[learnt]))
+    if hold_out.timeline:  # forecasters learn from the held-out rows too
+        learnt = np.union1d(learnt, hold_out.timeline.rows)
     published = FitPlan(spec, own, source, hold_out.ancestry.record(learnt, inherited=bool(source)))
     if not spec.refit:
         return [published]
