@@ -10,8 +10,10 @@ from backprop.wire import Array
 from backpropd.evaluation.importance import Sample
 from backpropd.model import Model
 from backpropd.model.wording import finding
+from backpropd.tables.frame import Frame
 
 _MOST_MARKED_CLASSES, _FEWEST_MARKED = 5, 20
+_MOST_LEAK_CHECKS = 2**15  # pairs of a column and a target
 
 
 def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
@@ -95,20 +97,30 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
     """The sample's rows come shuffled."""
     if len(sample.inputs.fields) < 2 or sample.inputs.row_count < 40:
         return
-    for importance in evaluation.importances[:3]:
-        inputs, name = sample.inputs, importance.column
-        values = inputs.values(name) if name in inputs.slots else inputs.texts[name].codes
-        for field, truth in zip(sample.model.signature.targets, sample.truths, strict=True):
-            if _gives_away(values[:2000], truth[:2000]):
-                what = f"alone nearly gives {quoted(field.name)} away"
-            elif 0 < len(field.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, truth)):
-                label = quoted(field.levels[marked[0]])
-                what = f"marks {marked[1]:.0%} of the rows of {label}, and next to no others"
-            else:
-                continue
-            message = f"{quoted(importance.column)} {what}. Is it known before the answer is?"
-            remedy = pb.Remedy(condition="if not", option="drop", values=[importance.column])
-            yield finding("target_leak", message, [importance.column], remedy, serious=True)
+    targets, found = sample.model.signature.targets, []
+    for importance in evaluation.importances[: max(_MOST_LEAK_CHECKS // len(targets), 3)]:
+        name = importance.column
+        for field, truth in zip(targets, sample.truths, strict=True):
+            if what := _leak(sample.inputs, name, field, truth):
+                found.append((name, f"{quoted(name)} {what}. Is it known before the answer is?"))
+    # Each remedy names them all, so that one more job is enough.
+    remedy = pb.Remedy(condition="if not", option="drop", values=dict.fromkeys(name for name, _ in found))
+    for name, message in found:
+        yield finding("target_leak", message, [name], remedy, serious=True)
+
+
+def _leak(inputs: Frame, name: str, target: pb.Field, truth: Array) -> str:
+    """How the column gives the target away, if it does: by its numbers, or by its codes or words."""
+    views = [inputs.values(name) if name in inputs.slots else inputs.texts[name].codes]
+    if name in inputs.number_slots and name in inputs.code_slots:
+        views.append(inputs.codes[:, inputs.code_slots[name]])
+    for values in views:
+        if _gives_away(values[:2000], truth[:2000]):
+            return f"alone nearly gives {quoted(target.name)} away"
+        if 0 < len(target.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, truth)):
+            label, share = marked
+            return f"marks {share:.0%} of the rows of {quoted(target.levels[label])}, and next to no others"
+    return ""
 
 
 def _marked_class(values: Array, labels: Array) -> tuple[int, float] | None:
