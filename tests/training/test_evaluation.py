@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -131,3 +133,24 @@ def test_overfitting_is_reported():
         preset=pb.PRESET_PLAIN, validation_fraction=0.3, hidden=[64, 64], learning_rate=0.003, epochs=300
     )
     assert "overfitting" in codes(outcome.findings)
+
+
+def test_every_column_that_gives_the_target_away_is_named_in_one_round():
+    y = X[2] > 0
+    leaks = {f"leak{index}": y * (index + 1) + X[1] / 100 for index in range(5)}
+    leaks["ended"] = np.where(y, X[0], np.nan)
+    found = [each for each in Table(a=X[0], **leaks, y=y).fit().findings if each.code == "target_leak"]
+    assert {each.columns[0] for each in found} == set(found[0].remedies[0].values) == set(leaks)
+
+
+def test_scoring_many_classes_holds_no_more_for_more_rows():
+    labels = np.array([f"c{index}" for index in range(1000)])
+    model = Table(x=np.arange(2000.0), y=labels.repeat(2)).fit(preset=pb.PRESET_PLAIN, epochs=1).model
+    batch = Table(x=np.arange(2000.0), y=labels.repeat(2)).batch(model)
+    tracemalloc.start()
+    try:
+        evaluate(model, [batch] * 130)  # whose answers take 1 GB
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300e6

@@ -35,6 +35,7 @@ class Limits:
     live_networks: int = _limit(64, "Live networks at one time.")
     live_parameters: int = _limit(10_000_000, "Learnt numbers in a live network.")
     trace_parameters: int = _limit(500_000, "Weights in a trace, or in a description with neurons.")
+    explain_work: int = _limit(5 * 10**12, "Multiplications for the reasons that one call asks for.")
     cache_bytes: int = _limit(GIB, "Memory for loaded models. The least recently used leave first.")
 
     def __post_init__(self) -> None:

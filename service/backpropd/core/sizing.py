@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from backprop import v1 as pb
+from backprop.errors import ResourceExhausted
+from backprop.text import counted
 from backprop.wire import Cells, Texts
+from backpropd.config.limits import Limits, flag_of
 from backpropd.config.pace import pace
 from backpropd.core.answers import Asks, row_work
 from backpropd.core.cache import Loaded
@@ -11,7 +14,39 @@ from backpropd.tables import Batch
 from backpropd.tables.formats.wire_rows import row_count
 
 _WORK_PER_NUMBER, _WORK_PER_TEXT, _WORK_PER_BYTE = 50, 30_000, 2_000
+_WORK_PER_EXPLAINED_CELL = 4_000  # to copy and encode it, in each pass
+_CHEAP_ROWS = 1_000  # if so many fit the limit, a stream's work keeps in proportion to what is sent
 _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
+
+
+class ExplainBudget:
+    """The rows that one call may have explained. Each takes thousands of passes through the model."""
+
+    def __init__(self, source: Loaded, limits: Limits, *, streamed: bool = False) -> None:
+        self._source = source
+        self._limits = limits
+        self._streamed = streamed
+        self._rows = 0
+
+    def spend(self, rows: int, asks: Asks) -> None:
+        """Before the work is done. Raises ResourceExhausted."""
+        if not asks.explain:
+            return
+        source = self._source
+        each_pass = source.multiplications + _WORK_PER_EXPLAINED_CELL * source.input_count
+        allowed = self._limits.explain_work // max(1, source.decisions.explain_passes * each_pass)
+        is_cheap = allowed >= _CHEAP_ROWS
+        if self._rows + rows <= allowed or (is_cheap and self._streamed):
+            self._rows += rows
+            return
+        problem = (
+            f"too many rows to explain: {self._rows + rows:,}, and with the "
+            f"{counted(source.input_count, 'column')} of {source.version} the limit is {allowed:,} "
+            f"in one call ({flag_of('explain_work')})"
+        )
+        if is_cheap:  # the SDK streams what is refused as too much for one message
+            raise ResourceExhausted(f"{problem}; stream the rows", "message_bytes")
+        raise ResourceExhausted(problem, "explain_work")
 
 
 def runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:

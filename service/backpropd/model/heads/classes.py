@@ -44,7 +44,7 @@ class _Classes(Head):
         return within(self.prior, 0, 1.001) and bool((self.scale == 1).all()) and not self.offset.any()
 
     def scores(self, target: int) -> Scores:
-        return ClassScores(len(self.fields[target].levels))
+        return ClassScores(len(self.fields[target].levels), len(self.fields))
 
     def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
         return -np.log(answer[np.arange(len(truth)), truth].clip(1e-7), dtype=np.float64)  # type: ignore[no-any-return]

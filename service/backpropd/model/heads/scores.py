@@ -10,7 +10,7 @@ from backprop.wire import Array
 from backpropd.model.heads.rule import Rescaling, Rule
 
 _MOST_CONFUSION_CLASSES, _MOST_POINTS = 100, 500
-_MOST_KEPT = 2**24  # numbers kept for the ROC curve; beyond it, every second row is let go
+_MOST_KEPT = 2**24  # numbers kept for all targets' ROC curves; beyond it, every second row is let go
 _THRESHOLDS = np.array([1, 2, 5, 10, 20, 30, 50, 100, 150, 200, 250, *range(300, 901, 100), 950, 990]) / 1000
 _MOST_GROUPS, _FEWEST_IN_GROUP = 10, 20
 
@@ -24,7 +24,8 @@ class Kept:
 
     def add(self, truth: Array, answer: Array) -> None:
         picked = slice(-self._seen % self._stride, None, self._stride)
-        self._parts.append((truth[picked], answer[picked]))
+        if len(truth[picked]):  # copies, since a view would keep all the rows in memory
+            self._parts.append((truth[picked].copy(), answer[picked].copy()))
         self._seen, self._size = self._seen + len(truth), self._size + answer[picked].size
         while self._size > self._most:
             truth, answer = (array[::2].copy() for array in self.arrays())
@@ -62,8 +63,9 @@ class NumberScores:
 
 
 class ClassScores:
-    def __init__(self, classes: int) -> None:
-        self.count, self._classes, self._log_loss, self._kept = 0, classes, 0.0, Kept(_MOST_KEPT)
+    def __init__(self, classes: int, targets: int) -> None:
+        self.count, self._classes, self._log_loss = 0, classes, 0.0
+        self._kept = Kept(_MOST_KEPT // targets)
         self.actual, self.chosen, self.right = np.zeros((3, classes), np.int64)
         self.expected = np.zeros(classes)  # the rows that each class would have by its probabilities
         self._confusion = np.zeros(classes**2 * (classes <= _MOST_CONFUSION_CLASSES), np.int64)
