@@ -1,5 +1,6 @@
 """How scores are named and written, alike in the command and on the dashboard."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from backprop.text import number, short_of_whole
@@ -18,6 +19,7 @@ LABELS = {
     "mae": "MAE",
     "r2": "R²",
 }
+OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision")
 _IN_UNITS = ("rmse", "mae")
 # Where one class has more of the rows than this, accuracy says little.
 _LOPSIDED = 0.8
@@ -43,6 +45,18 @@ def shown_metrics(evaluation: Any) -> list[str]:
         first = ("average_precision", "roc_auc", "precision", "recall") if is_rare else ("balanced_accuracy",)
         names = [name for name in dict.fromkeys([*first, *names]) if name in names]
     return names
+
+
+def have_same_positives(evaluations: Sequence[Any]) -> bool:
+    return len({tuple(target.positive for target in each.targets) for each in evaluations}) == 1
+
+
+def compared_metrics(evaluations: Sequence[Any]) -> list[str]:
+    """Those that may stand side by side: none, if a version was trained on the rows that were scored."""
+    if any(each.trained_row_count for each in evaluations):
+        return []
+    unlike = () if have_same_positives(evaluations) else OF_THE_POSITIVE_CLASS
+    return [name for name in shown_metrics(evaluations[0]) if name not in unlike]
 
 
 def headline(evaluation: Any) -> Headline | None:

@@ -193,6 +193,7 @@ class Evaluation(View):
     folds: list[Metrics]
     spread: Metrics | None
     others: list["Evaluation"]
+    trained_row_count: int | None
 
 
 class Difference(View):
@@ -208,6 +209,8 @@ class Comparison(View):
     evaluations: list[Evaluation]
     differences: list[Difference]
     verdict: str
+    left_out_row_count: int
+    entity_columns: list[str]
 
 
 class ColumnDrift(View):

@@ -9,7 +9,7 @@ from backprop.cli.output import bold, findings, paragraphs, remark, table
 from backprop.cli.progress import uploading
 from backprop.cli.results import scores
 from backprop.cli.session import answer, connect, data_of, shared_flags
-from backprop.scores import LABELS, difference_text, score_text, shown_metrics
+from backprop.scores import LABELS, compared_metrics, difference_text, score_text
 from backprop.text import abridged, counted, printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def evaluate(model: str, file: str, **options: Any) -> None:
 def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
     """Score versions on the same labelled table, and say whether they differ by more than noise.
 
-    The others are set against the first. Use rows that none of them was trained on.
+    The others are set against the first. Rows that any of them was trained on are left out.
     """
     if len(models) < 2:
         raise click.UsageError(
@@ -64,9 +64,13 @@ def drift(model: str, file: str | None, **options: Any) -> None:
 
 def _side_by_side(comparison: "Comparison") -> str:
     first, *others = evaluations = comparison.evaluations
+    notes = findings(finding for it in evaluations for finding in it.findings)
+    verdict = "\n".join(map(bold, comparison.verdict.splitlines()))
+    if not (metrics := compared_metrics(evaluations)):
+        return paragraphs(notes, verdict)
     rows = [
         [LABELS[name], *(score_text(name, getattr(it.metrics, name)) for it in evaluations)]
-        for name in shown_metrics(first)
+        for name in metrics
     ]
     header = [f"on {counted(first.row_count, 'row')}", *(it.version for it in evaluations)]
     tables = [table(header, rows, right=range(1, len(header)))]
@@ -83,8 +87,7 @@ def _side_by_side(comparison: "Comparison") -> str:
         ]
         header = [f"{other.version} less {first.version}", "difference", "95% interval", "better"]
         tables.append(table(header, rows, right=[1, 2]))
-    notes = findings(finding for it in evaluations for finding in it.findings)
-    return paragraphs(*tables, notes, "\n".join(map(bold, comparison.verdict.splitlines())))
+    return paragraphs(*tables, notes, verdict)
 
 
 def _column_by_column(drift: "Drift") -> str:

@@ -92,7 +92,7 @@ class Importance(_message.Message):
     def __init__(self, column: _Optional[str] = ..., importance: _Optional[float] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others")
+    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others", "trained_row_count")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
@@ -106,6 +106,7 @@ class Evaluation(_message.Message):
     FOLDS_FIELD_NUMBER: _ClassVar[int]
     SPREAD_FIELD_NUMBER: _ClassVar[int]
     OTHERS_FIELD_NUMBER: _ClassVar[int]
+    TRAINED_ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     rows: str
     row_count: int
     metrics: Metrics
@@ -119,7 +120,8 @@ class Evaluation(_message.Message):
     folds: _containers.RepeatedCompositeFieldContainer[Metrics]
     spread: Metrics
     others: _containers.RepeatedCompositeFieldContainer[Evaluation]
-    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ...) -> None: ...
+    trained_row_count: int
+    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ..., trained_row_count: _Optional[int] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("code", "message", "columns", "remedies", "serious")

@@ -170,14 +170,18 @@ class Difference(_message.Message):
     def __init__(self, version: _Optional[str] = ..., metric: _Optional[str] = ..., difference: _Optional[float] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., better: _Optional[str] = ...) -> None: ...
 
 class Comparison(_message.Message):
-    __slots__ = ("evaluations", "differences", "verdict")
+    __slots__ = ("evaluations", "differences", "verdict", "left_out_row_count", "entity_columns")
     EVALUATIONS_FIELD_NUMBER: _ClassVar[int]
     DIFFERENCES_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    LEFT_OUT_ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    ENTITY_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     evaluations: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Evaluation]
     differences: _containers.RepeatedCompositeFieldContainer[Difference]
     verdict: str
-    def __init__(self, evaluations: _Optional[_Iterable[_Union[_evaluation_pb2.Evaluation, _Mapping]]] = ..., differences: _Optional[_Iterable[_Union[Difference, _Mapping]]] = ..., verdict: _Optional[str] = ...) -> None: ...
+    left_out_row_count: int
+    entity_columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, evaluations: _Optional[_Iterable[_Union[_evaluation_pb2.Evaluation, _Mapping]]] = ..., differences: _Optional[_Iterable[_Union[Difference, _Mapping]]] = ..., verdict: _Optional[str] = ..., left_out_row_count: _Optional[int] = ..., entity_columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MeasureDriftRequest(_message.Message):
     __slots__ = ("model", "options", "recent", "chunk", "rows")

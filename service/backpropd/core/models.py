@@ -16,6 +16,7 @@ from backpropd.core.cache import ModelCache
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Uploads
 from backpropd.core.versions import publication
+from backpropd.evaluation.row_record import without_record
 from backpropd.model import Model
 from backpropd.model.describe import describe
 from backpropd.model.stored import as_array
@@ -93,8 +94,12 @@ class Models:
 
     def _write_native(self, version: str, model: Model, file: Path) -> None:
         record = self._records.get_version(version)
+        for evaluation in (record.evaluation, *record.evaluation.others):
+            for target in evaluation.targets:  # these are the targets and dates of single rows
+                del target.actual[:], target.predicted[:], target.times[:]
         notes = {_EVALUATION: record.evaluation, _FINDINGS: pb.Version(findings=record.findings)}
-        write_tensors(file, model.tensors() | {name: as_array(note) for name, note in notes.items()}, "model")
+        tensors = without_record(model.tensors())
+        write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")
 
     def _import(self, name: str, file: Path, request_id: str) -> pb.Version:
         try:

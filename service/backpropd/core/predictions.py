@@ -15,13 +15,13 @@ from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.courtesy import Courtesy
 from backpropd.core.decoding import cells_of
 from backpropd.core.monitor import Monitor, Sample, new_sample
-from backpropd.core.sizing import guessed_work, runs, work_of
+from backpropd.core.sizing import ExplainBudget, guessed_work, runs, work_of
 from backpropd.core.threads import Threads
 from backpropd.core.uploads import Part, Upload, Uploads, mixed_forms
 from backpropd.evaluation import drift, evaluate
 from backpropd.evaluation.comparison import Contender, compare
 from backpropd.model.decisions.profile import Seen
-from backpropd.tables import Batch, FindingTally
+from backpropd.tables import Batch, Conformer, FindingTally
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
 
@@ -110,11 +110,13 @@ class Predictions:
     ) -> AsyncGenerator[T, None]:
         """Each reply's findings count all the rows so far."""
         source, tally, outliers = await self.load(reference), FindingTally(), Seen()
+        budget = ExplainBudget(source, self._limits, streamed=True)
         first = await anext(parts, b"")
         parts = _preceded(first, parts)
 
         def replies_to(batches: Iterator[Batch], sample: Sample | None = None) -> Iterator[T]:
             for batch in batches:
+                budget.spend(batch.inputs.row_count, asks)
                 batch = _with_outliers(source, batch._replace(findings=tally.add(batch)), outliers)
                 for run in runs(batch, row_bytes(source, asks), _REPLY_BYTES):
                     answered = answer(source, run.inputs, asks, run.findings, run.kept)
@@ -177,11 +179,13 @@ class Predictions:
             )
         sources = [await self.load(reference) for reference in references]
         async with self._uploads.receive(parts) as upload:
-            contenders = [
-                Contender(source.version, source.model, self._in_runs(source, upload, options, labelled=True))
-                for source in sources
-            ]
-            return await self._threads.for_input(upload.size)(compare, contenders)
+            contenders = [Contender(source.version, source.model, source.conformer) for source in sources]
+            widest = max(sources, key=lambda source: source.row_numbers)
+
+            def read(conformer: Conformer) -> Iterator[Batch]:
+                return self._in_runs(widest._replace(conformer=conformer), upload, options, labelled=True)
+
+            return await self._threads.for_input(upload.size)(compare, contenders, read)
 
     async def drift(
         self, reference: str, parts: AsyncIterator[Part] | None, options: pb.ReadOptions
@@ -204,6 +208,8 @@ class Predictions:
         return await (self._threads.compute if multiplications < _BRIEF_WORK else self._threads.heavy)(work)
 
     def _reply(self, source: Loaded, cells: Cells, reply: Callable[[Answer], T], asks: Asks) -> T:
+        if asks.explain:
+            ExplainBudget(source, self._limits).spend(row_count(cells), asks)
         batch = self._conform_for_one_reply(source, cells, asks)
         answered = answer(source, batch.inputs, asks, batch.findings)
         result = reply(answered)
@@ -227,11 +233,13 @@ class Predictions:
         self, source: Loaded, requests: Sequence[tuple[pb.Rows, Asks]]
     ) -> Iterator[tuple[int, Answer | BackpropError]]:
         waiting: defaultdict[tuple[Asks, Hashable], dict[int, Batch]] = defaultdict(dict)
-        held_bytes = 0
+        held_bytes, budget = 0, ExplainBudget(source, self._limits)
         for index, (rows, asks) in enumerate(requests):
             pace()
             try:
-                batch = self._conform_for_one_reply(source, cells_of(rows, self._limits), asks)
+                cells = cells_of(rows, self._limits)
+                budget.spend(row_count(cells), asks)
+                batch = self._conform_for_one_reply(source, cells, asks)
             except (BackpropError, RecursionError) as error:
                 yield index, explain(error)
             else:

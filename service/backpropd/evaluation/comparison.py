@@ -1,64 +1,206 @@
 """Versions scored on the same rows, and whether their differences are more than noise.
 
-A difference's standard error comes from a paired delete-a-group jackknife. The rows are dealt into groups at
-random, and both versions are scored without each group in turn. What is hard for both then cancels out, and
-any metric is served alike. Rows are taken to be independent.
+Rows that a version was trained on are left out. A difference's standard error comes from a paired, clustered
+delete-a-group jackknife. Entities are dealt into groups at random, each with all its rows, and both versions
+are scored without each group in turn. What is hard for both then cancels out, and any metric is served alike.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.text import counted, number
+from backprop.scores import OF_THE_POSITIVE_CLASS, have_same_positives
+from backprop.text import counted, number, quoted
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.evaluation.scoring import evaluate, metrics_of
+from backpropd.evaluation.entities import Entities, Reader, find_entities
+from backpropd.evaluation.overlap import Overlap
+from backpropd.evaluation.scoring import metrics_of, score_batches
 from backpropd.model import Model
 from backpropd.model.checks import set_options
-from backpropd.model.heads.scores import Kept
-from backpropd.tables import Batch
+from backpropd.model.heads.head import Head
+from backpropd.model.heads.labels import known, labelled
+from backpropd.model.wording import finding
+from backpropd.tables import Batch, Conformer
 
 _GROUPS, _CONFIDENCE = 40, 0.95
-_FEWEST_ROWS = 10
-_MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, an even sample tells the noise
+_FEWEST_ROWS, _FEWEST_GROUPS = 10, 3  # for an interval
+_FEWEST_NEW_ROWS = 20  # for a verdict, once rows have been left out
+_MOST_ROWS = 2**25  # a few bytes of each are held
+_SURVEYED_ROWS = 2**15  # the first ones, on which entities are sought
+_MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, a sample tells the noise
 _DECIDING = {"log_loss": "log loss", "rmse": "RMSE"}  # they use all that an answer says
-_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision")
 _LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 
 
 class Contender(NamedTuple):
     version: str
     model: Model
-    batches: Iterable[Batch]  # labelled, and the same rows for all
+    conformer: Conformer
+
+
+class _Survey(NamedTuple):
+    """What one version's first pass over the rows has found."""
+
+    overlap: Overlap
+    labelled: Array  # whether each row has a target
+    losses: Array  # of the first rows
+
+
+class _Sample(NamedTuple):
+    """The scored rows that tell the noise."""
+
+    rows: Array  # whether each scored row is among them
+    groups: Array  # of those that are
+    share: float  # of the entities
 
 
 class _Scored(NamedTuple):
     evaluation: pb.Evaluation
     left_out: list[dict[str, float]]  # the metrics without each group
-    kept_share: float
 
 
-def compare(contenders: Sequence[Contender]) -> pb.Comparison:
+def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
     """Sets the others against the first. Raises InvalidArgument unless all predict the same thing."""
+    _check_targets(contenders)
+    surveys = [_survey(each, read, contenders[0].model.head) for each in contenders]
+    _check_rows(contenders, surveys)
+    has_target = surveys[0].labelled
+    trained_on = np.zeros(len(has_target), np.bool_)
+    for contender, (overlap, *_) in zip(contenders, surveys, strict=True):
+        if overlap.row_count:
+            trained_on |= np.concatenate([overlap.suspects(batch) for batch in read(contender.conformer)])
+    trained_on &= has_target
+    new_rows = int((has_target & ~trained_on).sum())
+    is_fair = new_rows >= _FEWEST_NEW_ROWS or not trained_on.any()
+    # Without enough new rows all are scored, and the findings say what those scores are worth.
+    scored = ~trained_on if is_fair else np.ones(len(has_target), np.bool_)
+
+    gaps = np.column_stack([each.losses - surveys[0].losses for each in surveys[1:]])
+    entities = find_entities([each.model for each in contenders], read, gaps, len(scored))
+    widest = max(sum(map(_width, each.model.signature.targets)) for each in contenders)
+    sample = _sample(entities.hashes[scored], has_target[scored], max(_MOST_KEPT // widest, 10 * _GROUPS))
+    if not is_fair:
+        sample = _Sample(np.zeros(len(scored), np.bool_), sample.groups[:0], 0)
+    results = [_scored(each, _only(read(each.conformer), scored), sample) for each in contenders]
+    for (evaluation, _), (overlap, *_) in zip(results, surveys, strict=True):
+        (overlap.report_none if is_fair else overlap.report)(evaluation)
+
+    comparison = pb.Comparison(
+        evaluations=[each.evaluation for each in results],
+        left_out_row_count=int((~scored).sum()),
+        entity_columns=entities.columns,
+    )
+    learners = [each.version for each, own in zip(contenders, surveys, strict=True) if own.overlap.row_count]
+    notes = list(_notes(comparison, contenders, learners, entities))
+    for evaluation in comparison.evaluations:
+        evaluation.findings.extend(notes)
+    _name_versions(comparison.evaluations)
+    first, verdicts = results[0], []
+    for other in results[1:]:
+        differences = _differences(first, other, sample.share)
+        comparison.differences.extend(differences)
+        if is_fair:
+            verdicts.append(_verdict(first.evaluation, other.evaluation, differences, bool(learners)))
+        else:
+            verdicts.append(_no_verdict(first.evaluation, other.evaluation, learners, new_rows))
+    comparison.verdict = "\n".join(verdicts)
+    return comparison
+
+
+def _check_targets(contenders: Sequence[Contender]) -> None:
     for rival in contenders[1:]:
         if _targets(rival) != _targets(contenders[0]):
             both = " but ".join(
                 f"{each.version} predicts {_targets(each)}" for each in (contenders[0], rival)
             )
             raise InvalidArgument(f"the versions cannot be compared: {both}", "models")
-    widest = max(sum(map(_width, each.model.signature.targets)) for each in contenders)
-    first, *others = (_scored(each, max(_MOST_KEPT // widest, 10 * _GROUPS)) for each in contenders)
-    comparison, verdicts = pb.Comparison(evaluations=[each.evaluation for each in (first, *others)]), []
-    _name_versions(comparison.evaluations)
-    for other in others:
-        differences = _differences(first, other)
-        comparison.differences.extend(differences)
-        verdicts.append(_verdict(first.evaluation, other.evaluation, differences))
-    comparison.verdict = "\n".join(verdicts)
-    return comparison
+
+
+def _check_rows(contenders: Sequence[Contender], surveys: Sequence[_Survey]) -> None:
+    for rival, survey in zip(contenders, surveys, strict=True):
+        if not np.array_equal(survey.labelled, surveys[0].labelled):
+            ours, theirs = surveys[0].labelled.sum(), survey.labelled.sum()
+            counts = f"{contenders[0].version} scores {ours:,} rows and {rival.version} {theirs:,}"
+            raise InvalidArgument(
+                f"{counts}, as they read different targets as missing; remove those rows", "models"
+            )
+
+
+def _survey(contender: Contender, read: Reader, head: Head) -> _Survey:
+    """Losses are on the scale of `head`."""
+    overlap, has_target, losses, rows = Overlap(contender.model), [], [], 0
+    for batch in read(contender.conformer):
+        overlap.add(batch)
+        has_target.append(labelled(batch.targets))
+        if rows < _SURVEYED_ROWS:
+            losses.append(_losses(head, batch.targets, contender.model.predict(batch.inputs)))
+        rows += batch.inputs.row_count
+        if rows > _MOST_ROWS:
+            raise InvalidArgument(f"compare versions on at most {_MOST_ROWS:,} rows; send a sample", "data")
+    return _Survey(overlap, np.concatenate(has_target), np.concatenate(losses)[:_SURVEYED_ROWS])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _losses(head: Head, truths: Sequence[Array], answers: Sequence[Array]) -> Array:
+    total = np.zeros(len(truths[0]))
+    for target, (truth, answer) in enumerate(zip(truths, answers, strict=True)):
+        rows = known(truth)
+        total[rows] += head.row_losses(target, truth[rows], answer[rows])
+    return np.nan_to_num(total).clip(-1e50, 1e50)
+
+
+def _only(batches: Iterator[Batch], rows: Array) -> Iterator[Batch]:
+    start = 0
+    for batch in batches:
+        own = rows[start : start + batch.inputs.row_count]
+        start += len(own)
+        if own.all():
+            yield batch
+        else:
+            yield batch._replace(
+                inputs=batch.inputs.take(own), targets=[truth[own] for truth in batch.targets]
+            )
+
+
+def _sample(entities: Array, has_target: Array, most_rows: int) -> _Sample:
+    """Whole entities, as many as fit. If those are too few for the groups, some rows of each of more."""
+    distinct, sizes = np.unique(entities[has_target], return_counts=True)
+    count = min(len(distinct), max(_GROUPS, int(sizes.cumsum().searchsorted(most_rows, "right"))))
+    rows = np.flatnonzero(has_target & (entities <= distinct[:count].max(initial=0)))
+    random = np.random.default_rng(0)
+    if len(rows) > most_rows:  # which can only widen the intervals
+        rows = np.sort(random.choice(rows, most_rows, replace=False))
+    is_sampled = np.zeros(len(entities), np.bool_)
+    is_sampled[rows] = True
+    groups = (random.permutation(count) % _GROUPS)[distinct.searchsorted(entities[rows])]
+    return _Sample(is_sampled, groups, count / max(len(distinct), 1))
+
+
+def _notes(
+    comparison: pb.Comparison, contenders: Sequence[Contender], learners: Sequence[str], entities: Entities
+) -> Iterator[pb.Finding]:
+    if rows := comparison.left_out_row_count:
+        message = (
+            f"Left out {counted(rows, 'row')} that {' or '.join(learners)} was, or may have been, trained on."
+        )
+        yield finding("rows_left_out", message)
+    if entities.columns:
+        message = f"Rows that share their {quoted(*entities.columns)} count as one entity's in the intervals."
+        yield finding("entity_column", message, entities.columns)
+    elif groups := [each.model.spec.group for each in contenders if each.model.spec.group]:
+        message = (
+            f"These rows lack {quoted(groups[0])}. If its entities repeat, the intervals are too narrow."
+        )
+        yield finding("entity_column_missing", message, groups[:1])
+    if not have_same_positives(comparison.evaluations):
+        message = (
+            "The versions have different positive classes, so precision, recall and F1 are not compared."
+        )
+        yield finding("different_positives", message)
 
 
 def _name_versions(evaluations: Sequence[pb.Evaluation]) -> None:
@@ -79,23 +221,22 @@ def _width(target: pb.Field) -> int:
     return len(target.levels) or 1
 
 
-def _scored(contender: Contender, most_rows: int) -> _Scored:
-    model = contender.model
-    kept, seen = [Kept(most_rows * _width(field)) for field in model.signature.targets], 0
+def _scored(contender: Contender, batches: Iterator[Batch], sample: _Sample) -> _Scored:
+    model, start = contender.model, 0
+    kept: list[list[tuple[Array, Array]]] = [[] for _ in model.signature.targets]
 
-    def keep(truths: Sequence[Array], answers: Sequence[Array]) -> None:
-        nonlocal seen
-        for own, truth, answer in zip(kept, truths, answers, strict=True):
-            own.add(truth, answer)
-        seen += len(truths[0])
+    def keep(batch: Batch, answers: Sequence[Array]) -> None:
+        nonlocal start
+        rows = sample.rows[start : start + batch.inputs.row_count]
+        start += len(rows)
+        for own, truth, answer in zip(kept, batch.targets, answers, strict=True):
+            own.append((truth[rows], answer[rows]))
 
-    evaluation = evaluate(model, contender.batches, keep)
+    evaluation = score_batches(model, batches, keep)
     evaluation.version = contender.version
-    targets = [own.arrays() for own in kept]
-    rows = len(targets[0][0])
-    groups = np.random.default_rng(0).permutation(rows) % _GROUPS
-    left_out = [_metrics(model, targets, groups != group) for group in range(min(_GROUPS, rows))]
-    return _Scored(evaluation, left_out, rows / seen)
+    targets = [(np.concatenate([t for t, _ in own]), np.concatenate([a for _, a in own])) for own in kept]
+    left_out = [_metrics(model, targets, sample.groups != group) for group in np.unique(sample.groups)]
+    return _Scored(evaluation, left_out)
 
 
 def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) -> dict[str, float]:
@@ -107,19 +248,15 @@ def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) 
     return set_options(metrics_of(model, truths, answers, judged=False))
 
 
-def _differences(first: _Scored, other: _Scored) -> list[pb.Difference]:
+def _differences(first: _Scored, other: _Scored, share: float) -> list[pb.Difference]:
     from scipy.special import stdtrit  # slow to import
 
     ours, theirs = first.evaluation, other.evaluation
-    if ours.row_count != theirs.row_count:
-        counts = f"{ours.version} scores {ours.row_count:,} rows and {theirs.version} {theirs.row_count:,}"
-        raise InvalidArgument(
-            f"{counts}, as they read different targets as missing; remove those rows", "models"
-        )
     before, after, groups = set_options(ours.metrics), set_options(theirs.metrics), len(first.left_out)
     names = [name for name in before if name in after]
-    if [target.positive for target in ours.targets] != [target.positive for target in theirs.targets]:
-        names = [name for name in names if name not in _OF_THE_POSITIVE_CLASS]
+    if not have_same_positives([ours, theirs]):
+        names = [name for name in names if name not in OF_THE_POSITIVE_CLASS]
+    is_enough = ours.row_count >= _FEWEST_ROWS and groups >= _FEWEST_GROUPS
     differences = []
     for name in sorted(names, key=lambda name: name not in _DECIDING):
         gaps = [
@@ -127,8 +264,8 @@ def _differences(first: _Scored, other: _Scored) -> list[pb.Difference]:
             for a, b in zip(first.left_out, other.left_out, strict=True)
         ]
         gap, margin = after[name] - before[name], np.inf
-        if ours.row_count >= _FEWEST_ROWS and np.isfinite(gaps).all():  # or one group holds all of a class
-            error = np.sqrt((groups - 1) * np.var(gaps) * first.kept_share)
+        if is_enough and np.isfinite(gaps).all():  # or one group holds all of a class
+            error = np.sqrt((groups - 1) * np.var(gaps) * share)
             margin = error * stdtrit(groups - 1, (1 + _CONFIDENCE) / 2)
         difference = pb.Difference(
             version=theirs.version, metric=name, difference=gap, lower=gap - margin, upper=gap + margin
@@ -139,11 +276,26 @@ def _differences(first: _Scored, other: _Scored) -> list[pb.Difference]:
     return differences
 
 
-def _verdict(first: pb.Evaluation, other: pb.Evaluation, differences: Sequence[pb.Difference]) -> str:
+def _verdict(
+    first: pb.Evaluation, other: pb.Evaluation, differences: Sequence[pb.Difference], has_left_out: bool
+) -> str:
     deciding = differences[0]
     scores = " against ".join(number(getattr(each.metrics, deciding.metric)) for each in (other, first))
-    evidence = f"{_DECIDING[deciding.metric]} {scores} on {counted(first.row_count, 'row')}"
-    if not deciding.better:
-        return f"{other.version} cannot be told from {first.version}: {evidence}, which could be noise."
-    outcome = "better" if deciding.better == other.version else "worse"
-    return f"{other.version} is {outcome} than {first.version}: {evidence}, which is more than noise."
+    rows = counted(first.row_count, "new row" if has_left_out else "row")
+    evidence = f"{_DECIDING[deciding.metric]} {scores} on {rows}"
+    if deciding.better:
+        outcome = "better" if deciding.better == other.version else "worse"
+        verdict = f"{other.version} is {outcome} than {first.version}: {evidence}, which is more than noise."
+    else:
+        verdict = f"{other.version} cannot be told from {first.version}: {evidence}, which could be noise."
+    if unknown := [each.version for each in (first, other) if not each.HasField("trained_row_count")]:
+        verdict += f" Whether {' or '.join(dict.fromkeys(unknown))} was trained on these rows is unknown."
+    return verdict
+
+
+def _no_verdict(first: pb.Evaluation, other: pb.Evaluation, learners: Sequence[str], new_rows: int) -> str:
+    share = f"all but {new_rows:,}" if new_rows else "all"
+    return (
+        f"No verdict on {other.version} against {first.version}: {' or '.join(learners)} was trained on "
+        f"{share} of these rows, or on equal ones. It takes {_FEWEST_NEW_ROWS} rows that no version has met."
+    )

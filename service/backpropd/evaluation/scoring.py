@@ -9,27 +9,34 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.evaluation.cautions import Excess, about_classes, worse_than_baseline
+from backpropd.evaluation.overlap import Overlap
 from backpropd.model import Model
 from backpropd.model.checks import set_options
 from backpropd.model.decisions.thresholds import rescalings_of, rules_of
-from backpropd.model.heads.labels import known
+from backpropd.model.heads.labels import given, known
 from backpropd.model.heads.rule import Rule
 from backpropd.model.heads.scores import ClassScores
 from backpropd.model.wording import finding
 from backpropd.tables import Batch, FindingTally
-from backpropd.tables.frame import MISSING
 
 
-def evaluate(
-    model: Model,
-    batches: Iterable[Batch],
-    onlooker: Callable[[Sequence[Array], Sequence[Array]], None] = lambda *_: None,
+def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
+    """Scores labelled rows, and says how many of them the model was trained on. Raises InvalidArgument."""
+    overlap = Overlap(model)
+    evaluation = score_batches(model, batches, lambda batch, _: overlap.add(batch))
+    overlap.report(evaluation)
+    return evaluation
+
+
+def score_batches(
+    model: Model, batches: Iterable[Batch], onlooker: Callable[[Batch, Sequence[Array]], None]
 ) -> pb.Evaluation:
-    """Scores labelled rows, and shows their truths and answers to `onlooker`. Raises InvalidArgument."""
+    """Shows each batch and its answers to `onlooker`."""
     scorer, tally = Scorer(model, judged=False), FindingTally()
     for batch in batches:
-        scorer.add(batch.targets, answers := model.predict(batch.inputs))
-        onlooker(batch.targets, answers)
+        if batch.inputs.row_count:
+            scorer.add(batch.targets, answers := model.predict(batch.inputs))
+            onlooker(batch, answers)
         tally.add(batch)
     evaluation = scorer.evaluation("given rows")
     evaluation.findings.extend([*worse_than_baseline(model, evaluation, scorer.excess), *tally.findings])
@@ -55,11 +62,11 @@ class Scorer:
         self._unseen = np.zeros(len(self._fields), np.int64)
 
     def add(self, truths: Sequence[Array], answers: Sequence[Array]) -> None:
-        given = list(map(_given, truths))
-        scored = int(np.any(given, axis=0).sum())
+        present = list(map(given, truths))
+        scored = int(np.any(present, axis=0).sum())
         self._rows, self._unlabelled = self._rows + scored, self._unlabelled + len(truths[0]) - scored
-        self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(given, truths, strict=True)]
-        for index, (truth, answer, rows) in enumerate(zip(truths, answers, given, strict=True)):
+        self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(present, truths, strict=True)]
+        for index, (truth, answer, rows) in enumerate(zip(truths, answers, present, strict=True)):
             if rows.any():
                 (own, trivial), baseline = self._scores[index], self._baselines[index]
                 usual = np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:]))
@@ -99,15 +106,11 @@ def metrics_of(
     """A `Scorer`'s mean metrics of these rows, without all else that it tells."""
     each, rescalings = [], rescalings_of(model) if judged else [None] * len(truths)
     for index, (truth, answer, rule) in enumerate(zip(truths, answers, rules_of(model), strict=True)):
-        if (rows := _given(truth)).any():
+        if (rows := given(truth)).any():
             scores = model.head.scores(index).under(rule, rescalings[index])
             scores.add(*((truth, answer) if rows.all() else (truth[rows], answer[rows])))
             each.append(scores.metrics())
     return _mean(each)
-
-
-def _given(truth: Array) -> Array:
-    return truth != MISSING if truth.dtype.kind == "i" else known(truth)
 
 
 def by_metric(metrics: Sequence[pb.Metrics]) -> dict[str, list[float]]:

@@ -1,5 +1,7 @@
 """A target's values as classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from backprop import v1 as pb
@@ -10,6 +12,16 @@ from backpropd.tables.frame import CODE_KINDS, MISSING
 def known(truth: Array) -> Array:
     """Which rows have a value, or a label that the model knows."""
     return truth >= 0 if truth.dtype.kind == "i" else ~np.isnan(truth)
+
+
+def given(truth: Array) -> Array:
+    """Which rows have a value or any label, even one that the model does not know."""
+    return truth != MISSING if truth.dtype.kind == "i" else known(truth)
+
+
+def labelled(truths: Sequence[Array]) -> Array:
+    """Which rows have any target."""
+    return np.asarray(np.any([given(truth) for truth in truths], axis=0))
 
 
 def label(field: pb.Field, values: Array, usable: Array) -> tuple[pb.Field, Array]:
