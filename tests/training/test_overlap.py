@@ -75,3 +75,14 @@ def test_learnt_rows_are_found_beside_one_common_row_or_among_oversampled_ones(b
     assert count(model, new) == 0
     both = {name: np.r_[learnt[name][:100], new[name]] for name in new}
     assert count(model, both) == pytest.approx(100, abs=55 if blank_share else 5)
+
+
+def test_a_record_of_0_2_0_finds_learnt_rows_beside_many_common_ones():
+    def baskets(seed):
+        common, rare = survey(4, 3000, seed), survey(1000, 100, seed)
+        return {name: np.r_[common[name], rare[name]] for name in common}
+
+    learnt, new = baskets(0), survey(1000, 100, seed=2)
+    model = as_stored_by_0_2_0(fitted(learnt))
+    assert count(model, baskets(1)) == 0
+    assert count(model, {name: np.r_[learnt[name][2500:], new[name]] for name in new}) >= 50

@@ -81,7 +81,7 @@ class Overlap:
             effective_rows = weights.sum() ** 2 / (weights @ weights)  # Kish's
             hits = effective_rows * np.average(matches, weights=weights)
             is_beyond_chance |= _exceeds(hits, effective_rows, chance.bound)
-        excess = self._excess_by_repeats()
+        excess = self._excess_by_repeats() if self._record.repeats else self._excess_of_singles()
         if not (is_beyond_chance or excess):
             return 0
         if self._matches == self._rows or chance.estimate >= 1:
@@ -157,6 +157,20 @@ class Overlap:
             keys = keys[again]
         return excess
 
+    def _excess_of_singles(self) -> float:
+        """The same for a record without repeats, by Chao's bound on the rows that were learnt just once."""
+        keys = self._sample()[:, 0]
+        matched = keys[self._record.holds(keys)]
+        second, third = (self._record.holds(matched + np.uint64(copy)) for copy in (1, 2))
+        singles = int(np.count_nonzero(~second))
+        doubles = np.count_nonzero(second & ~third) - singles * self._false_positives
+        unmatched = min(1, (len(keys) - len(matched) + _UNOBSERVED) / len(keys))
+        scale = 2 * unmatched * len(self._record.filters)  # P1² ≤ 2 · P0 · P2, in any mixture of Poissons
+        chance = self._chance_from(max(0, doubles), max(1, singles), scale)
+        if not _exceeds(singles, len(keys), chance.bound):
+            return 0
+        return singles - chance.estimate * len(keys)
+
     @property
     def _ancestors_scale(self) -> float:
         """Ancestors may have had more rows than the table whose repeats were counted."""
@@ -178,7 +192,8 @@ class Overlap:
         """`scale` times the share of repeats among the witnesses, and the filters' false positives."""
         estimate = scale * repeats / witnesses + self._false_positives
         margin = scale * 3 * math.sqrt(2 * repeats) / witnesses
-        unobserved = scale * _UNOBSERVED / witnesses
+        # A table's repeats come in pairs, so it takes fewer strokes of luck to lack them.
+        unobserved = scale * (3 * _UNOBSERVED if self._record.repeats else _UNOBSERVED) / witnesses
         if not self._has_repeats:  # then these rows show too how seldom two are equal
             unobserved = min(unobserved, _UNOBSERVED * self._record.row_count / self._held**2)
         return _Chance(estimate, estimate + margin + unobserved)
