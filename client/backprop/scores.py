@@ -67,11 +67,16 @@ def headline(evaluation: Any) -> Headline | None:
 
 def rows_scored(evaluation: Any) -> str:
     """Such as "400 validation rows", or "400 rows of the latest period"."""
-    return f"{evaluation.row_count:,} {'' if 'rows' in evaluation.rows else 'rows of '}{evaluation.rows}"
+    count = f"{evaluation.row_count:,}"
+    if evaluation.scored_on in ("later_rows", "validation_table"):
+        return f"{count} rows of {evaluation.rows}"
+    if evaluation.scored_on == "training_rows":
+        return f"{count} training rows"
+    return f"{count} {evaluation.rows}"
 
 
 def is_held_out(evaluation: Any) -> bool:
-    return "training rows" not in evaluation.rows
+    return bool(evaluation.scored_on != "training_rows")
 
 
 def score_text(metric: str, value: float | None) -> str:

@@ -181,6 +181,7 @@ class Importance(View):
 
 class Evaluation(View):
     rows: str
+    scored_on: str
     row_count: int
     metrics: Metrics
     baseline: Metrics

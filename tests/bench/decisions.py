@@ -27,7 +27,7 @@ from backpropd.evaluation import drift
 from backpropd.model.decisions import Decisions
 from backpropd.tables import Batch, Conformer, Frame, read_file
 from backpropd.tables.frame import MISSING, stacked
-from backpropd.training import Trainer, plan
+from backpropd.training import Trainer, resolve_spec
 from tests.bench.timing import print_table
 from tests.training.jobs import LIMITS, run
 
@@ -41,7 +41,7 @@ class Case:
         table = read_file(files / "train.csv.gz", options, LIMITS, Path(tempfile.mkdtemp(dir=scratch)))
         task = pb.TASK_REGRESSION if self.regresses else pb.TASK_CLASSIFICATION
         dataset = pb.Dataset(row_count=table.frame.row_count, columns=table.columns)
-        spec = plan(pb.TrainingSpec(targets=options.targets, task=task), dataset, LIMITS).spec
+        spec = resolve_spec(pb.TrainingSpec(targets=options.targets, task=task), dataset, LIMITS).spec
         self.model = run(Trainer(spec, table.frame, threads=1)).model
         self.decisions, conformer = Decisions(self.model), Conformer(self.model.signature)
         train = conformer.frame(table.frame, labelled=True)

@@ -23,7 +23,7 @@ from backprop.wire import Cells, Texts
 from backpropd.config.limits import Limits
 from backpropd.tables import read_cells
 from backpropd.tables.frame import Frame
-from backpropd.training import Trainer, plan, warm_up
+from backpropd.training import Trainer, resolve_spec, warm_up
 from tests.bench.timing import interleave, print_table
 
 RANDOM = np.random.default_rng(0)
@@ -41,7 +41,9 @@ def table(rows, numbers, classes, categories=0, levels=0):
 
 def trainer(reading, on_threads=1, **options):
     dataset = pb.Dataset(row_count=reading.frame.row_count, columns=reading.columns)
-    spec = plan(pb.TrainingSpec(**{"targets": ["y"], "epochs": 10**6} | options), dataset, Limits()).spec
+    spec = resolve_spec(
+        pb.TrainingSpec(**{"targets": ["y"], "epochs": 10**6} | options), dataset, Limits()
+    ).spec
     return Trainer(spec, reading.frame, threads=on_threads)
 
 
@@ -181,7 +183,7 @@ def _train_mapped(path, count):
     fields = [pb.Field(name=name, kind=pb.COLUMN_KIND_NUMBER, position=i) for i, name in enumerate(names)]
     columns = [pb.Column(name=name, kind=pb.COLUMN_KIND_NUMBER, distinct=1001) for name in names]
     options = pb.TrainingSpec(targets=["y"], epochs=1, batch_size=256, hidden=[64], members=2)
-    planned = plan(options, pb.Dataset(row_count=count, columns=columns), Limits())
+    planned = resolve_spec(options, pb.Dataset(row_count=count, columns=columns), Limits())
     start = time.process_time()
     one = Trainer(planned.spec, Frame(fields, numbers, np.zeros((count, 0), np.int32)), threads=1)
     while not one.done:

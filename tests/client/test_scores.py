@@ -26,9 +26,12 @@ def test_a_number_never_reads_as_better_or_stranger_than_it_is(text, expected):
 
 def test_a_list_names_the_rows_and_does_not_lead_with_accuracy_on_a_rare_class():
     def brief(rows, commonest, positive):
+        scored_on = pb.SCORED_ON_TRAINING_ROWS if rows == "training rows" else pb.SCORED_ON_LATER_ROWS
         metrics = pb.Metrics(accuracy=0.99, balanced_accuracy=0.5, average_precision=0.25)
         baseline = pb.Metrics(accuracy=commonest, average_precision=positive)
-        return in_brief(Evaluation(pb.Evaluation(rows=rows, metrics=metrics, baseline=baseline)))
+        return in_brief(
+            Evaluation(pb.Evaluation(rows=rows, scored_on=scored_on, metrics=metrics, baseline=baseline))
+        )
 
     assert brief("training rows", 0.5, 0.5) == "accuracy 0.9900 on training rows (flattering)"
     assert brief("later rows", 0.99, 0.01) == "average precision 0.2500 on later rows"

@@ -104,7 +104,11 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
             np.testing.assert_allclose(said, np.load(stored), rtol=1e-4, atol=1e-4)
 
         assert interrupted.wait().evaluation.metrics.accuracy > 0.8
-        assert interrupted.resumed_epochs[0] > 0
+        # Tensors of formats 1 and 2 have no plan.
+        started_again = "started_again" in [found.code for found in interrupted.findings]
+        assert started_again == fixture.name.endswith(("-1", "-2")) == (interrupted.resumed_epochs[0] == 0)
+        assert finished.evaluation.scored_on == bp.models.version("kept@1").evaluation.scored_on
+        assert finished.evaluation.scored_on in ("validation_rows", "later_rows")
         assert (
             bp.train(dataset, finished.spec.targets, model="kept", start_from="kept", epochs=1).wait().number
             == 2

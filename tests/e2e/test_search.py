@@ -4,7 +4,7 @@ import pytest
 
 import backprop
 from tests.e2e.tables import QUICK, SEARCH, blobs, history, trial_results
-from tests.harness import wait_until
+from tests.harness import importing_from, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::backprop.ModelWarning")
 
@@ -53,6 +53,28 @@ def test_one_worker_that_is_killed_and_cancelled_gives_the_same_bits(start_serve
         assert finished.items() <= {(trial.number, trial.seconds) for trial in job.trials()}, (
             "none is repeated"
         )
+    assert not server.log("internal error")
+
+
+@pytest.mark.parametrize("is_search", [True, False])
+def test_a_job_whose_plan_a_later_release_cannot_follow_starts_again(start_server, tmp_path, is_search):
+    options = SEARCH if is_search else {"epochs": 3000, "patience": 0, "hidden": [8], "members": 1}
+    server = start_server(checkpoint_seconds=0.05)
+    with server.client(timeout=120) as bp:
+        unbroken = bp.train(TABLE, "label", model="replanned", **options)
+        expected = unbroken.wait().fingerprint
+        job = bp.train(TABLE, "label", model="replanned", **options)
+        wait_until(lambda: has_ended_trials(job, 1) if is_search else bp.jobs.checkpoints(job.name))
+        assert job.cancel().state == "cancelled"
+        later_release = "import backpropd.training.plan.file as file\nfile.FORMAT += 1\n"
+        (tmp_path / "sitecustomize.py").write_text(later_release)
+        server.env = importing_from(tmp_path)
+        server.restart()
+        version = job.resume().wait()
+        assert version.fingerprint == expected
+        assert [found.code for found in version.findings].count("started_again") == 1
+        assert history(job) == history(unbroken)
+        assert trial_results(job) == trial_results(unbroken)
     assert not server.log("internal error")
 
 

@@ -6,7 +6,7 @@ from backprop import v1 as pb
 from backprop.wire import Cells, Texts
 from backpropd.config.limits import Limits
 from backpropd.tables import Conformer, read_cells
-from backpropd.training import Trainer, plan
+from backpropd.training import Trainer, resolve_spec
 
 LIMITS = Limits()
 
@@ -36,7 +36,9 @@ class Table:
         """Columns whose names start with y are the targets."""
         options.setdefault("targets", [name for name in self.columns if name.startswith("y")])
         spec = pb.TrainingSpec(**options)
-        return plan(spec, self.dataset, limits, validation=validation and validation.dataset, source=source)
+        return resolve_spec(
+            spec, self.dataset, limits, validation=validation and validation.dataset, source=source
+        )
 
     def trainer(self, validation=None, source=None, checkpoint=None, on_threads=1, **options):
         spec, held_out = self.plan(validation, source, **options).spec, validation and validation.frame

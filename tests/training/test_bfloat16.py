@@ -27,8 +27,8 @@ def test_it_learns_as_float32_does_and_stores_float32(outcome):
     exact, stored = TABLE.fit(**WIDE), Model.from_tensors(load(save(outcome.model.tensors())))
     assert (outcome.model.fingerprint() != exact.model.fingerprint()) == HAS_BFLOAT16
     assert outcome.evaluation.metrics.log_loss == pytest.approx(exact.evaluation.metrics.log_loss, rel=0.05)
-    assert (stored.spec.dtype, stored.members.dtype) == (pb.DTYPE_BFLOAT16, np.float32)
-    assert (stored.members.view(np.uint32) & 0xFFFF).any()
+    assert (stored.spec.dtype, stored.main.members.dtype) == (pb.DTYPE_BFLOAT16, np.float32)
+    assert (stored.main.members.view(np.uint32) & 0xFFFF).any()
     np.testing.assert_array_equal(TABLE.predict(stored), TABLE.predict(outcome.model))
 
 

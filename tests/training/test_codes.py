@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model import Model
-from backpropd.model.chunks import gather
-from backpropd.model.disclosure import without_differences
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
 from backpropd.model.inputs.encoding import Encoding
+from backpropd.model.training_data.chunks import gather
+from backpropd.model.training_data.disclosure import without_differences
 from backpropd.training.examples import prepare
 from tests.training.jobs import Table, run
 
@@ -38,7 +38,7 @@ def sales(seed, rows=3000):
 def rows_of(table, **options):
     spec = table.plan(**options).spec
     examples = prepare(spec, table.frame, None, None)
-    return examples.only(examples.usable, spec)
+    return examples.training_rows(examples.usable, spec)
 
 
 def channels(rows):
@@ -84,10 +84,10 @@ def test_an_id_that_only_tells_its_own_group_apart_is_left_alone():
 def test_no_row_reads_its_own_target_and_rows_without_weight_teach_nothing():
     rows = rows_of(sales(0))
     rows = replace(rows, weights=np.where(np.arange(3000) < 2500, rows.weights, 0))
-    encoding, (y,) = Encoding.learn(rows)[0], rows.truths
+    encoding, (y,) = Encoding.learn(rows)[0], rows.targets
 
     def positions(truths):
-        return encoding.encode([rows.frame], np.dtype(np.float64), replace(rows, truths=[truths])).positions
+        return encoding.encode([rows.frame], np.dtype(np.float64), replace(rows, targets=[truths])).positions
 
     # Two rows of one fold swap targets, which leaves the mean and the spread as they were.
     folds = np.random.default_rng(0).permutation(2500) % 10
@@ -96,7 +96,7 @@ def test_no_row_reads_its_own_target_and_rows_without_weight_teach_nothing():
     moved = abs(positions(y) - positions(swapped)).max(axis=1) > 1e-4
     assert moved.any() and not moved[pair].any()
 
-    other = Encoding.learn(replace(rows, truths=[np.where(rows.weights > 0, y, 99)]))[0].tensors()
+    other = Encoding.learn(replace(rows, targets=[np.where(rows.weights > 0, y, 99)]))[0].tensors()
     assert all(np.array_equal(values, other[name]) for name, values in encoding.tensors().items())
 
 

@@ -5,13 +5,15 @@ from hypothesis import strategies as st
 from safetensors.numpy import save
 
 from backprop import v1 as pb
-from backpropd.model.chunks import read_column
 from backpropd.model.heads.labels import label
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.inputs.knots import choose_knots
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.chunks import read_column
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import MISSING, Frame
-from backpropd.training.course import course
+from backpropd.training.examples import prepare
+from backpropd.training.pipeline import job_stages
+from backpropd.training.plan.resolve import resolve_plan
 from backpropd.training.stage import Stage
 from tests.training.jobs import Table
 
@@ -44,16 +46,21 @@ def test_held_out_rows_do_not_reach_the_encoding_of_the_model_that_is_scored_on_
     random = np.random.default_rng(0)
     x, y, shop = random.normal(size=200), random.normal(size=200), [f"shop {row % 100}" for row in range(200)]
 
-    def judges(x, y):
+    def fold_models(x, y):
         table = Table(x=x, category=shop, y=y)
-        planned = next(course(table.plan(refit=refit, epochs=1).spec, table.frame, None, None))
-        return Stage(planned, None).result().judges
+        spec = table.plan(refit=refit, epochs=1).spec
+        examples = prepare(spec, table.frame, None, None)
+        plan = resolve_plan(spec, examples, table.frame, None)
+        return Stage(next(job_stages(plan, spec, examples, None)), None).result().fold_models
 
-    for turn, (model, rows) in enumerate(judges(x, y)):
-        other_x, other_y = x.copy(), y.copy()
-        other_x[rows], other_y[rows] = 1000 + x[rows], -50 * y[rows]
-        assert save(judges(other_x, other_y)[turn].model.tensors()) == save(model.tensors())
-    assert turn == (4 if refit else 0)
+    for fold, (model, rows) in enumerate(fold_models(x, y)):
+        other_x = x.copy()
+        other_x[rows] += 1000
+        other_y = y.copy()
+        other_y[rows] *= -50
+        other = fold_models(other_x, other_y)[fold].model
+        assert save(other.predictor.tensors()) == save(model.predictor.tensors())
+    assert fold == (4 if refit else 0)
 
 
 def test_knots_go_round_a_threshold_and_are_not_spent_on_one_common_value():

@@ -9,7 +9,8 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument
 from backpropd.evaluation import evaluate
 from backpropd.model import Model
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
+from backpropd.model.predictors import NetworkPredictor
 from tests.training.jobs import Table, codes, run
 
 QUICK = {"hidden": [32], "members": 2}
@@ -60,7 +61,9 @@ def test_rows_inside_the_period_get_the_answers_of_a_model_without_a_forecast():
     table = sales(np.arange(500))
     dated, random = table.fit(**QUICK), table.fit(split=pb.SPLIT_RANDOM, **QUICK)
     np.testing.assert_array_equal(table.predict(dated.model), table.predict(random.model))
-    assert random.evaluation.metrics == dated.evaluation.others[0].metrics and not random.model.parts
+    assert random.evaluation.metrics == dated.evaluation.others[0].metrics and isinstance(
+        random.model.predictor, NetworkPredictor
+    )
 
 
 def flights(first_day, days):
@@ -112,7 +115,11 @@ def test_no_curve_jumps_between_weekdays_whose_cosines_are_equal():
 def test_a_date_of_birth_is_no_timeline_and_an_unclear_date_gets_both_scores():
     days = np.random.default_rng(0).permutation(400)
     born = sales(days, name="date_of_birth").fit(**QUICK)
-    assert born.evaluation.rows == "validation rows" and not born.evaluation.others and not born.model.parts
+    assert (
+        born.evaluation.rows == "validation rows"
+        and not born.evaluation.others
+        and isinstance(born.model.predictor, NetworkPredictor)
+    )
     unclear = sales(days, name="renewal").fit(**QUICK).evaluation
     assert {unclear.rows, unclear.others[0].rows} == {
         "the latest period",

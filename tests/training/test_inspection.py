@@ -5,8 +5,8 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import decode_tensor, encode_tensor
 from backpropd.config.limits import Limits
-from backpropd.model.describe import describe
-from backpropd.model.trace import trace_layers, trace_model
+from backpropd.model.inspection.describe import describe
+from backpropd.model.inspection.trace import trace_layers, trace_model
 from tests.training.jobs import LIMITS, Table, mixed
 
 

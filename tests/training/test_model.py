@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model import Model
-from backpropd.model.describe import describe
+from backpropd.model.inspection.describe import describe
 from backpropd.tables.frame import MISSING, UNSEEN, Frame
 from tests.training.jobs import LIMITS, mixed
 
@@ -33,7 +33,7 @@ def test_a_lone_row_gets_the_answer_that_it_gets_among_others(target):
     model = table.fit(hidden=[6], epochs=2, patience=0).model
     frame = table.batch(model, labelled=False).inputs
     alone = [model.predict(frame.take(slice(row, row + 1)))[0] for row in range(20)]
-    assert model.encoding.channels.text.fields
+    assert model.main.encoding.channels.text.fields
     np.testing.assert_allclose(np.concatenate(alone), model.predict(frame)[0][:20], rtol=1e-4, atol=1e-6)
 
 

@@ -190,7 +190,7 @@ def test_the_network_is_the_one_that_was_asked_for():
 )
 def test_numbers_are_scaled_as_asked(scaling, scaled):
     model = LINE.fit(**QUICK, scaling=scaling).model
-    assert model.encode(LINE.batch(model).inputs).dense[:, 0] == pytest.approx(scaled, abs=1e-6)
+    assert model.main.encode(LINE.batch(model).inputs).dense[:, 0] == pytest.approx(scaled, abs=1e-6)
 
 
 def test_the_seed_decides_the_bits_and_threads_do_not():

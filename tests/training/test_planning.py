@@ -8,7 +8,7 @@ from backprop.errors import BackpropError, InvalidArgument, ResourceExhausted
 from backprop.wire import encode_tensor
 from backpropd.config.limits import Limits
 from backpropd.model import Model
-from backpropd.training import Trainer, plan
+from backpropd.training import Trainer, resolve_spec
 from tests.training.jobs import LIMITS, Table, gate, mixed
 
 TABLE = mixed(60, size=np.linspace(0.5, 9, 60), stars=np.arange(60) % 5 * 2, ok=np.arange(60) % 2)
@@ -72,7 +72,7 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "optimize",
     }
     assert unset == optional
-    assert plan(spec, TABLE.dataset, LIMITS).spec == spec
+    assert resolve_spec(spec, TABLE.dataset, LIMITS).spec == spec
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_bad_option_is_refused_by_name(options, field):
 
 def test_a_table_with_nothing_to_learn_is_refused():
     with pytest.raises(InvalidArgument, match="no rows"):
-        plan(pb.TrainingSpec(targets=["y"]), pb.Dataset(), LIMITS)
+        resolve_spec(pb.TrainingSpec(targets=["y"]), pb.Dataset(), LIMITS)
     with pytest.raises(InvalidArgument, match=r"no column is left.*constant: 'x'"):
         Table(x=[1, 1], y=[0, 1]).plan()
     with pytest.raises(InvalidArgument, match="only one value"):
@@ -141,7 +141,9 @@ def test_pixels_are_not_blown_up_into_curves():
     pixels = [
         pb.Column(name=str(i), kind=pb.COLUMN_KIND_NUMBER, distinct=256, maximum=255) for i in range(5000)
     ]
-    planned = plan(pb.TrainingSpec(targets=["0"]), pb.Dataset(row_count=60_000, columns=pixels), LIMITS)
+    planned = resolve_spec(
+        pb.TrainingSpec(targets=["0"]), pb.Dataset(row_count=60_000, columns=pixels), LIMITS
+    )
     assert planned.spec.bins == 0 and planned.useful_threads > 1 and TABLE.plan().useful_threads == 1
     assert 60_000 * 5000 * 4 < planned.memory_bytes < 60_000 * 5000 * 8
 

@@ -9,7 +9,7 @@ from backprop.errors import InvalidArgument, JobFailed
 from backpropd.core.versions import publication
 from backpropd.evaluation import evaluate
 from backpropd.model import Model
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
 from backpropd.model.stored import as_array
 from tests.training.jobs import Table, codes, gate, mixed, run
 
@@ -86,7 +86,7 @@ def test_a_validation_table_drives_stopping_but_not_scaling():
     trainer = table.trainer(preset=PLAIN, validation=shifted, patience=4, epochs=100)
     outcome = run(trainer)
     assert trainer.progress().epoch == trainer.progress().best_epoch + 4 < 10
-    assert outcome.model.encoding.features.center == pytest.approx([X[0].mean()], abs=1e-6)
+    assert outcome.model.main.encoding.features.center == pytest.approx([X[0].mean()], abs=1e-6)
     assert (outcome.evaluation.rows, outcome.evaluation.row_count) == ("validation table", 300)
 
 

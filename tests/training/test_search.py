@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument, JobFailed
 from backpropd.evaluation import evaluate
 from backpropd.model import Model
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
 from backpropd.training import Search, trial_numbers
 from tests.training.jobs import LIMITS, Table, mixed
 
@@ -49,7 +49,7 @@ def test_a_search_beats_a_poor_default_and_is_one_ordinary_model():
     assert true < 0.95 * default and 1 < len(weights) <= 5 and sum(weights.values()) == pytest.approx(1)
     assert [trial.state for trial in trials].count(pb.TRIAL_STATE_SUCCEEDED) == 7
     assert not any(trial.settings.HasField(name) for trial in trials for name in poor)
-    assert model.parts and len(model.parts.peers) == len(weights) - 1
+    assert len(model.predictor.networks) == len(weights) > 1
     rows = {name: new.columns[name] for name in "ab"}
     (exported,) = onnxruntime.InferenceSession(to_onnx(model, "m@1")).run(None, rows)
     np.testing.assert_allclose(exported, new.predict(model)[0], atol=1e-4)

@@ -9,9 +9,9 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model import Model
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
 from backpropd.model.signature import targets_of
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.rows import TrainingRows
 from tests.training.jobs import Table
 
 RANDOM = np.random.default_rng(0)
@@ -80,7 +80,7 @@ def test_answers_stay_within_bounds_when_stored_and_in_onnx(y, bounds, loss):
             Table(x=X, y=y).fit(**options)
         return
     model = Model.from_tensors(Table(x=X, y=y).fit(**options).model.tensors())
-    free = BEYOND.predict(replace(model, head=replace(model.head, limits=None)))[0]
+    free = BEYOND.predict(model.with_head(replace(model.head, limits=None)))[0]
     assert model.head.bounds(0) == bounds and (BEYOND.predict(model)[0] == free.clip(*bounds)).all()
     (exported,) = onnxruntime.InferenceSession(to_onnx(model, "m")).run(None, BEYOND.columns)
     assert exported == pytest.approx(free.clip(*bounds), rel=1e-4, abs=1e-4)

@@ -5,8 +5,8 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument
 from backprop.wire import decode_tensor
 from backpropd.model import Model
-from backpropd.model.export.to_onnx import to_onnx
-from backpropd.model.trace import trace_model
+from backpropd.model.export import to_onnx
+from backpropd.model.inspection.trace import trace_model
 from backpropd.nn.network import term_table
 from backpropd.training.live import LiveNetwork
 from tests.training.jobs import LIMITS, Table, codes, run
@@ -80,7 +80,7 @@ def test_an_unseen_category_is_like_those_that_are_spelled_like_it():
     spelled, plain = (known.fit(members=2, **options).model for options in ({}, {"text_embedding": 0}))
     errors = [np.std(new.predict(model)[0] - new.columns["y"]) for model in (spelled, plain)]
     assert errors[0] < 4 and errors[1] > 7
-    assert spelled.network.category_rows == plain.network.category_rows
+    assert spelled.main.network.category_rows == plain.main.network.category_rows
 
 
 def test_text_that_was_not_stored_is_left_out_with_advice():
@@ -95,12 +95,14 @@ def test_other_presets_read_text_only_when_asked():
     table, options = reviews(), {"preset": pb.PRESET_PLAIN, "epochs": 10}
     assert [field.name for field in table.fit(**options).model.signature.inputs] == ["noise"]
     model = table.fit(text_embedding=5, **options).model
-    assert model.network.text.width == 5 and accuracy(reviews(seed=1), model) > 0.97
+    assert model.main.network.text.width == 5 and accuracy(reviews(seed=1), model) > 0.97
 
 
 def test_a_text_rate_of_zero_teaches_no_term(outcome):
     still = reviews().fit(text_rate=0, **QUICK).model
-    direct = [term_table(model.network, model.members[0])[:, -1] for model in (still, outcome.model)]
+    direct = [
+        term_table(model.main.network, model.main.members[0])[:, -1] for model in (still, outcome.model)
+    ]
     assert not direct[0].any() and direct[1].any()
 
 
@@ -138,9 +140,9 @@ def test_a_trace_gives_the_members_own_answer(outcome):
     model, row = outcome.model, Table(review=["the food was awful"], noise=[0.5], y=["bad"])
     batch = row.batch(model)
     trace = trace_model(model, batch, pb.TraceStepRequest(), LIMITS)
-    expected = model.outputs(model.encode(batch.inputs), member=0)[0]
+    expected = model.main.outputs(model.main.encode(batch.inputs), member=0)[0]
     np.testing.assert_allclose(decode_tensor(trace.layers[-1].output), expected, rtol=1e-4)
-    assert "review[0]" in trace.input_names and len(trace.input_names) == model.network.layers[0].inputs
+    assert "review[0]" in trace.input_names and len(trace.input_names) == model.main.network.layers[0].inputs
 
 
 def test_onnx_and_live_networks_refuse_text_and_say_why(outcome):

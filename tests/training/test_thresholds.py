@@ -8,10 +8,10 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model.decisions import Decisions, Rule
 from backpropd.model.decisions.thresholds import Goal, choose_threshold
-from backpropd.model.export.to_onnx import to_onnx
+from backpropd.model.export import to_onnx
 from backpropd.training.calibration import calibrate
 from backpropd.training.examples import prepare
-from backpropd.training.fit import Judge
+from backpropd.training.fit import FoldModel
 from tests.training.jobs import Table, codes
 from tests.training.lending import lender, loans, scored
 
@@ -57,7 +57,7 @@ def test_a_threshold_is_chosen_on_the_published_models_scale():
             return [chances**2 / (chances**2).sum(axis=1, keepdims=True)]
 
     same, bolder = (
-        calibrate(model, examples, [Judge(j, examples.usable[::2])])[0] for j in (model, Bolder())
+        calibrate(model, examples, [FoldModel(j, examples.usable[::2])])[0] for j in (model, Bolder())
     )
     assert bolder.extras["thresholds"] == pytest.approx(same.extras["thresholds"], rel=0.03)
 

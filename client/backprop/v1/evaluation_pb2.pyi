@@ -1,9 +1,27 @@
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class ScoredOn(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    SCORED_ON_UNSPECIFIED: _ClassVar[ScoredOn]
+    SCORED_ON_TRAINING_ROWS: _ClassVar[ScoredOn]
+    SCORED_ON_VALIDATION_ROWS: _ClassVar[ScoredOn]
+    SCORED_ON_VALIDATION_TABLE: _ClassVar[ScoredOn]
+    SCORED_ON_NEW_ENTITIES: _ClassVar[ScoredOn]
+    SCORED_ON_LATER_ROWS: _ClassVar[ScoredOn]
+    SCORED_ON_GIVEN_ROWS: _ClassVar[ScoredOn]
+SCORED_ON_UNSPECIFIED: ScoredOn
+SCORED_ON_TRAINING_ROWS: ScoredOn
+SCORED_ON_VALIDATION_ROWS: ScoredOn
+SCORED_ON_VALIDATION_TABLE: ScoredOn
+SCORED_ON_NEW_ENTITIES: ScoredOn
+SCORED_ON_LATER_ROWS: ScoredOn
+SCORED_ON_GIVEN_ROWS: ScoredOn
 
 class Metrics(_message.Message):
     __slots__ = ("accuracy", "balanced_accuracy", "log_loss", "roc_auc", "rmse", "mae", "r2", "precision", "recall", "f1", "average_precision")
@@ -92,7 +110,7 @@ class Importance(_message.Message):
     def __init__(self, column: _Optional[str] = ..., importance: _Optional[float] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others", "trained_row_count")
+    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others", "trained_row_count", "scored_on")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +125,7 @@ class Evaluation(_message.Message):
     SPREAD_FIELD_NUMBER: _ClassVar[int]
     OTHERS_FIELD_NUMBER: _ClassVar[int]
     TRAINED_ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SCORED_ON_FIELD_NUMBER: _ClassVar[int]
     rows: str
     row_count: int
     metrics: Metrics
@@ -121,7 +140,8 @@ class Evaluation(_message.Message):
     spread: Metrics
     others: _containers.RepeatedCompositeFieldContainer[Evaluation]
     trained_row_count: int
-    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ..., trained_row_count: _Optional[int] = ...) -> None: ...
+    scored_on: ScoredOn
+    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ..., trained_row_count: _Optional[int] = ..., scored_on: _Optional[_Union[ScoredOn, str]] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("code", "message", "columns", "remedies", "serious")

@@ -8,7 +8,6 @@ from backprop import v1 as pb
 from backprop.errors import Unavailable
 from backpropd.core.threads import Threads
 from backpropd.model import Model
-from backpropd.model.architecture import multiplications
 from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.store import Store
@@ -130,15 +129,13 @@ class ModelCache:
         model = Model.from_tensors(self._models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
-        targets, parts = targets_of(signature), model.parts.models if model.parts else []
+        targets = targets_of(signature)
         return Loaded(
             version=version.name,
             model=model,
             conformer=Conformer(signature),
             targets=targets,
-            multiplications=sum(
-                len(each.members) * multiplications(each.network) for each in (model, *parts)
-            ),
+            multiplications=model.multiplications,
             size=size,
             decisions=Decisions(model),
             input_count=len(signature.inputs),

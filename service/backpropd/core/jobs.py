@@ -141,24 +141,28 @@ class Jobs:
             version = store.models.resolve(job.start_from, "start_from")
             job.start_from, source = version.name, Model.from_tensors(store.models.load(version))
 
-        plan = training.plan(wanted.spec, dataset, self._limits, validation=validation, source=source)
-        self._limits.check("job_memory_bytes", plan.memory_bytes, "bytes of memory for the job, by estimate")
-        job.spec.CopyFrom(plan.spec)
-        job.findings.extend([*_reading_findings(dataset), *plan.findings])
+        resolved = training.resolve_spec(
+            wanted.spec, dataset, self._limits, validation=validation, source=source
+        )
+        self._limits.check(
+            "job_memory_bytes", resolved.memory_bytes, "bytes of memory for the job, by estimate"
+        )
+        job.spec.CopyFrom(resolved.spec)
+        job.findings.extend([*_reading_findings(dataset), *resolved.findings])
         job = store.jobs.add(
             job,
             self._limits,
-            memory_bytes=plan.memory_bytes,
-            useful_threads=plan.useful_threads,
+            memory_bytes=resolved.memory_bytes,
+            useful_threads=resolved.useful_threads,
             start=source.tensors() if source and is_checkpoint(job.start_from) else None,
             request_id=request_id,
             caller=caller,
         )
-        return job, Ticket(job.name, plan.memory_bytes, 0)
+        return job, Ticket(job.name, resolved.memory_bytes, 0)
 
 
 def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
-    """Whoever trains straight from a file never sees its dataset. The plan names the unused columns."""
+    """Whoever trains straight from a file never sees its dataset. The job names its unused columns."""
     for found in dataset.findings:
         if found.code not in ("id_column", "text_column"):
             told = pb.Finding()

@@ -14,7 +14,7 @@ from backpropd.core.cache import Loaded, ModelCache
 from backpropd.core.decoding import cells_of
 from backpropd.core.threads import Threads
 from backpropd.core.versions import publication
-from backpropd.model.trace import trace_layers, trace_model
+from backpropd.model.inspection.trace import trace_layers, trace_model
 from backpropd.processes.counters import SharedCounters
 from backpropd.store import Store
 from backpropd.tables.formats.wire_rows import row_count

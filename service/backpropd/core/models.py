@@ -18,9 +18,10 @@ from backpropd.core.uploads import Uploads
 from backpropd.core.versions import publication
 from backpropd.evaluation.row_record import without_record
 from backpropd.model import Model
-from backpropd.model.describe import describe
+from backpropd.model.inspection.describe import describe
 from backpropd.model.stored import as_array
 from backpropd.store import Store
+from backpropd.store.migrations.scored_on import add_scored_on
 from backpropd.store.tensors import read_tensors, write_tensors
 
 _EVALUATION, _FINDINGS = "exported.evaluation", "exported.findings"
@@ -88,7 +89,7 @@ class Models:
             return await self._threads.for_input(upload.size)(self._import, name, upload.file, request_id)
 
     def _write_onnx(self, version: str, model: Model, file: Path) -> None:
-        from backpropd.model.export.to_onnx import to_onnx  # slow to import
+        from backpropd.model.export import to_onnx  # slow to import
 
         file.write_bytes(to_onnx(model, version, self._records.get_version(version).findings))
 
@@ -109,6 +110,8 @@ class Models:
             findings = pb.Version.FromString(tensors.pop(_FINDINGS, np.empty(0)).tobytes()).findings
         except (DataLoss, DecodeError) as error:
             raise InvalidArgument("this is not a whole model file in the native format", "chunk") from error
+        if evaluation:
+            add_scored_on(evaluation)
         version, _ = publication(name, tensors, evaluation=evaluation, findings=findings)
         self._limits.check("parameters", version.parameter_count, "parameters")
         return self._records.publish(version, tensors, request_id)

@@ -17,7 +17,7 @@ from backpropd.model import Model
 from backpropd.store import Store
 from backpropd.store.attempts import Attempt, Cancelled, Superseded
 from backpropd.store.jobs import Ticket
-from backpropd.training import Trainer, fallback_findings, is_search
+from backpropd.training import STARTED_AGAIN, Trainer, fallback_findings, is_search
 
 
 class JobRunner:
@@ -37,12 +37,12 @@ class JobRunner:
         attempt = self._store.attempts.begin(ticket)
         if attempt is None:
             return True
-        job, log = attempt.job, structlog.get_logger()
+        job = attempt.job
         with structlog.contextvars.bound_contextvars(job=job.name, attempt=job.attempt):
             try:
                 return self._run_to_an_end(attempt)
             except Superseded:
-                log.warning("job superseded")
+                structlog.get_logger().warning("job superseded")
                 return False
 
     def rest(self) -> None:
@@ -88,7 +88,8 @@ class JobRunner:
             self._train(attempt, self._restore(attempt))
 
     def _restore(self, attempt: Attempt) -> Trainer:
-        job, store = attempt.job, self._store
+        job = attempt.job
+        store = self._store
         source = attempt.starting_model()
         if job.start_from and source is None:
             source = store.models.load(store.models.resolve(job.start_from))
@@ -103,12 +104,10 @@ class JobRunner:
         )
         if fallback := fallback_findings(job):
             attempt.note(fallback, None)
+        if trainer.started_again:
+            attempt.start_again(STARTED_AGAIN)
         if job.attempt > 1:
-            messages = [
-                f"Checkpoint {name} was damaged, so the job resumed from before it." for name in damaged
-            ]
-            findings = [pb.Finding(code="damaged_checkpoint", message=message) for message in messages]
-            attempt.note(findings, trainer.progress().epoch)
+            attempt.note([_damaged(name) for name in damaged], trainer.progress().epoch)
         return trainer
 
     def _train(self, attempt: Attempt, trainer: Trainer) -> None:
@@ -124,9 +123,15 @@ class JobRunner:
                     slices.save()
                     self._limits.check("job_seconds", progress.seconds, "seconds of training")
                 slices.save_if_due()
-        outcome, job = trainer.finish(), attempt.job
+        outcome = trainer.finish()
+        job = attempt.job
         record, tensors = publication(
             job.model, outcome.model.tensors(), job=job.name, evaluation=outcome.evaluation
         )
         version = attempt.succeed(record, tensors, outcome.findings, trainer.progress(), epochs)
         structlog.get_logger().info("job succeeded", version=version)
+
+
+def _damaged(checkpoint: str) -> pb.Finding:
+    message = f"Checkpoint {checkpoint} was damaged, so the job resumed from before it."
+    return pb.Finding(code="damaged_checkpoint", message=message)

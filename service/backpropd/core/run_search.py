@@ -15,7 +15,9 @@ from backpropd.store.attempts import Attempt
 from backpropd.store.searches import BracketAttempt
 
 # Trials stop early enough for the blend, whose cost follows the default's, but never by much of the budget.
-_CLOSING_SECONDS, _CLOSING_PER_DEFAULT_SECOND, _LONGEST_CLOSING = 0.3, 0.15, 0.08
+_CLOSING_SECONDS = 0.3
+_CLOSING_PER_DEFAULT_SECOND = 0.15
+_LONGEST_CLOSING = 0.08  # of the budget
 _OWED_TO_DEFAULT = 0.5  # of the budget, even if the rest went by in the queue or while the server was down
 
 
@@ -35,6 +37,11 @@ class SearchRunner:
     def run_bracket(self, attempt: Attempt, started: Callable[[], None]) -> None:
         """Raises Cancelled or Paused."""
         own = self._store.searches.bracket(attempt)
+        stored = own.stored_plan
+        if stored is not None and training.read_plan(stored) is None:
+            own.start_again(training.STARTED_AGAIN)
+            started()
+            return
         if not self._time_is_up(own):
             own.top_up(partial(_exists, own.search.spec))
         started()
@@ -47,7 +54,7 @@ class SearchRunner:
         checkpoint, _ = attempt.last_checkpoint() if attempt.job.attempt > 1 else (None, [])
         if fallback := training.fallback_findings(own.search):
             own.note(fallback)
-        bracket = self._open(own.search).bracket(number, own.recorded(), checkpoint)
+        bracket = self._open(own).bracket(number, own.recorded(), checkpoint)
         slices = self._slices(attempt, bracket)
         owed_seconds = _OWED_TO_DEFAULT * self._budget(own) if number == 0 else 0
         with slices.saved_if_stopped():
@@ -62,7 +69,7 @@ class SearchRunner:
 
     def _publish(self, own: BracketAttempt) -> None:
         job = own.search
-        outcome, weights = self._open(job).finish(own.results(), job.progress.trials)
+        outcome, weights = self._open(own).finish(own.results(), job.progress.trials)
         record, tensors = publication(
             job.model, outcome.model.tensors(), job=job.name, evaluation=outcome.evaluation
         )
@@ -70,15 +77,25 @@ class SearchRunner:
         structlog.get_logger().info("job succeeded", job=job.name, version=version)
         self.forget_table()
 
-    def _open(self, job: pb.Job) -> training.Search:
+    def _open(self, own: BracketAttempt) -> training.Search:
+        """The first bracket to open the table resolves the plan, and all others follow it."""
+        job = own.search
+        stored = own.stored_plan
         if job.name not in self._table:
             self.forget_table()
-            datasets, held_out = self._store.datasets, job.validation_dataset
-            validation = (datasets.get(held_out), datasets.load(held_out)) if held_out else None
-            table = datasets.get(job.dataset), datasets.load(job.dataset)
-            self._table[job.name] = training.Search(job, *table, self._limits, validation)
+            datasets = self._store.datasets
+            validation = None
+            if job.validation_dataset:
+                validation = datasets.get(job.validation_dataset), datasets.load(job.validation_dataset)
+            plan = training.read_plan(stored) if stored else None
+            dataset = datasets.get(job.dataset)
+            frame = datasets.load(job.dataset)
+            self._table[job.name] = training.Search(job, dataset, frame, self._limits, validation, plan)
             structlog.get_logger().info("table read")
-        return self._table[job.name]
+        search = self._table[job.name]
+        if stored is None:
+            own.keep_plan(training.plan_tensors(search.plan))
+        return search
 
     def _budget(self, own: BracketAttempt) -> float:
         return min(own.search.spec.budget or self._limits.job_seconds, self._limits.job_seconds)

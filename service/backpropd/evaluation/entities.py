@@ -11,8 +11,8 @@ from backprop.wire import Array
 from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, entity_columns
 from backpropd.evaluation.row_hashes import CellHasher, mixed, telling_fields
 from backpropd.model import Model
-from backpropd.model.chunks import selector
 from backpropd.model.encoders.identifiers import Identifiers
+from backpropd.model.training_data.chunks import selector
 from backpropd.tables import Batch, Conformer
 
 Reader = Callable[[Conformer], Iterator[Batch]]  # the table's labelled rows, from the first
@@ -62,7 +62,9 @@ def find_entities(models: Sequence[Model], read: Reader, gaps: Array, row_count:
 def _ids(model: Model, read: Reader) -> list[str]:
     """The table's columns that may name an entity."""
     signature, group = model.signature, model.spec.group
-    [numbered] = [encoder for encoder in model.encoding.channels.encoders if isinstance(encoder, Identifiers)]
+    [numbered] = [
+        encoder for encoder in model.main.encoding.channels.encoders if isinstance(encoder, Identifiers)
+    ]
     inputs = [
         field.name
         for field in sorted(signature.inputs, key=lambda field: (field.name != group, -len(field.levels)))

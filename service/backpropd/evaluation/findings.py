@@ -60,7 +60,7 @@ def _chance_in_auc(target: pb.TargetEvaluation, rows: int) -> float:
 
 
 def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
-    truths, answers = sample.truths, sample.model.predict(sample.inputs)
+    truths, answers = sample.targets, sample.model.predict(sample.inputs)
     if evaluation.metrics.HasField("accuracy"):
         chances = np.min(
             [answer[np.arange(len(t)), t] for t, answer in zip(truths, answers, strict=True)], axis=0
@@ -100,7 +100,7 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
     targets, found = sample.model.signature.targets, []
     for importance in evaluation.importances[: max(_MOST_LEAK_CHECKS // len(targets), 3)]:
         name = importance.column
-        for field, truth in zip(targets, sample.truths, strict=True):
+        for field, truth in zip(targets, sample.targets, strict=True):
             if what := _leak(sample.inputs, name, field, truth):
                 found.append((name, f"{quoted(name)} {what}. Is it known before the answer is?"))
     # Each remedy names them all, so that one more job is enough.

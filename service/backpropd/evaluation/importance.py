@@ -18,7 +18,7 @@ class Sample(NamedTuple):
 
     model: Model
     inputs: Frame
-    truths: Sequence[Array]
+    targets: Sequence[Array]
 
 
 def importances(samples: Sequence[Sample]) -> list[pb.Importance]:

@@ -7,7 +7,7 @@ import xxhash
 
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
-from backpropd.model.chunks import chunks
+from backpropd.model.training_data.chunks import chunks
 from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
 
 _MOST_COLUMNS = 64  # of a wider table, evenly spaced ones tell rows apart as well

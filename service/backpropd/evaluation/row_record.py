@@ -16,8 +16,8 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.evaluation.row_hashes import CellHasher, mixed, number_hashes, telling_fields, text_hashes
 from backpropd.model import Tensors
-from backpropd.model.chunks import chunks
 from backpropd.model.stored import array, require
+from backpropd.model.training_data.chunks import chunks
 from backpropd.tables.frame import Fields, Frame
 
 _PREFIX = "ancestry."

@@ -38,7 +38,7 @@ def score_batches(
             scorer.add(batch.targets, answers := model.predict(batch.inputs))
             onlooker(batch, answers)
         tally.add(batch)
-    evaluation = scorer.evaluation("given rows")
+    evaluation = scorer.evaluation(pb.SCORED_ON_GIVEN_ROWS, "given rows")
     evaluation.findings.extend([*worse_than_baseline(model, evaluation, scorer.excess), *tally.findings])
     return evaluation
 
@@ -75,10 +75,10 @@ class Scorer:
                 trivial.add(truth, usual)
                 self.excess[index].add(self._model.head, index, truth, answer, usual)
 
-    def evaluation(self, rows: str) -> pb.Evaluation:
+    def evaluation(self, scored_on: pb.ScoredOn, rows: str) -> pb.Evaluation:
         if not self._rows:
             raise InvalidArgument(f"no row has a value of {quoted(*(f.name for f in self._fields))}", "rows")
-        evaluation = pb.Evaluation(rows=rows, row_count=self._rows)
+        evaluation = pb.Evaluation(scored_on=scored_on, rows=rows, row_count=self._rows)
         for field, (own, trivial), unseen in zip(
             self._fields, self._scores, self._unseen.tolist(), strict=True
         ):

@@ -67,6 +67,14 @@ class Attempt:
                 job.resumed_epochs.append(resumed_epoch)
             job_rows.save(connection, job)
 
+    def start_again(self, finding: pb.Finding) -> None:
+        """Forgets the epochs so far. The checkpoints stay until newer ones replace them."""
+        with self.writing() as (connection, job):
+            if finding not in job.findings:
+                job.findings.append(finding)
+            history.clear(connection, job.name)
+            job_rows.save(connection, job)
+
     def report(self, progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
         """Raises Cancelled, after recording the progress."""
         with self.writing(synced=False) as (connection, job):

@@ -10,9 +10,11 @@ from collections.abc import Callable, Sequence
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backpropd.store import job_rows, queue, trials
+from backpropd.store import history, job_rows, queue, trials
+from backpropd.store.files import delete_with_blobs, discard
 from backpropd.store.job_rows import Row
 from backpropd.store.schema import jobs
+from backpropd.store.schema import trials as trials_table
 from backpropd.store.usage import UNFINISHED
 
 _KEPT_QUEUED = 2  # enough for a free worker to find one, and too few to stand in others' way
@@ -32,6 +34,7 @@ def top_up(connection: sa.Connection, search: Row, exists: Callable[[int], bool]
             parent=search.name,
             bracket=bracket,
             caller=search.name,
+            resumes=search.resumes,  # so that no child has the ticket of one from before a restart
             # The default takes the place that the search has waited for.
             turn=queue.next_turn(connection, search.name, "") if bracket else search.turn,
             memory_bytes=search.memory_bytes,
@@ -48,6 +51,20 @@ def requeue(connection: sa.Connection, search: Row) -> None:
         job_rows.save(
             connection, child, turn=search.turn, resumes=row.resumes + 1, crashes=0, interruptions=0
         )
+
+
+def start_again(connection: sa.Connection, search: Row, finding: pb.Finding) -> None:
+    """Queues the search anew, without its children, its trials and its plan."""
+    for row in children(connection, search.name):
+        job_rows.delete(connection, row.name)
+    delete_with_blobs(connection, trials_table, trials_table.c.job == search.name)
+    discard(connection, [search.blob])
+    history.clear(connection, search.name)
+    job = job_rows.to_job(search)
+    job.ClearField("progress")
+    job.findings.append(finding)
+    job_rows.reopen(job)
+    job_rows.save(connection, job, blob=None, bracket=None, origin=None, resumes=search.resumes + 1)
 
 
 def stop(connection: sa.Connection, search: str) -> None:

@@ -12,7 +12,7 @@ from backprop.text import quoted
 from backpropd.store import schema
 from backpropd.store.sqlite import Sqlite
 
-FORMAT = "0002"  # the newest migration
+FORMAT = "0003"  # the newest migration
 _FORMAT_TABLE = "alembic_version"
 
 

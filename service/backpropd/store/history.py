@@ -41,6 +41,10 @@ def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) ->
         connection.execute(sa.insert(epochs), row)
 
 
+def clear(connection: sa.Connection, job: str) -> None:
+    connection.execute(sa.delete(epochs).where(epochs.c.job == job))
+
+
 def read(connection: sa.Connection, job: str, after: int, *, whole: bool) -> tuple[Array, bool]:
     """Rows of (epoch, training loss, validation loss, metric), and whether more are stored."""
     query = sa.select(epochs.c.rows).where(epochs.c.job == job, epochs.c.last > after).order_by(epochs.c.last)

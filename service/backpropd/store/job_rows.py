@@ -48,7 +48,7 @@ def insert(connection: sa.Connection, job: pb.Job, **columns: Any) -> int:
     """Queue the job. Returns its `seq`."""
     job.state = pb.JOB_STATE_QUEUED
     job.create_time.GetCurrentTime()
-    row = columns_of(job) | columns | dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0)
+    row = columns_of(job) | dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0) | columns
     for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
         row[column] = getattr(job, column)
     keys: Any = connection.execute(sa.insert(jobs), row | {"held": False}).inserted_primary_key

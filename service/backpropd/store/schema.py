@@ -67,7 +67,7 @@ jobs = sa.Table(
     sa.Column("dataset", sa.Text, nullable=False),
     sa.Column("validation_dataset", sa.Text, nullable=False),
     sa.Column("start_from", sa.Text, nullable=False),
-    sa.Column("blob", sa.Text),  # its own copy of the checkpoint that it starts from
+    sa.Column("blob", sa.Text),  # its own copy of the checkpoint that it starts from, or a search's plan
     sa.Column("progress", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
     sa.Column("caller", sa.Text, nullable=False, server_default=""),  # stands for a token, if there was one

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from backprop.errors import DataLoss
 from backpropd.store import brackets, history, job_rows, trials
 from backpropd.store.attempts import Attempt, Cancelled, conclude
 from backpropd.store.database import Database
-from backpropd.store.files import Files
+from backpropd.store.files import Files, discard
 from backpropd.store.tensors import Tensors
 
 
@@ -51,6 +52,33 @@ class BracketAttempt:
     def seconds(self) -> float:
         """On the search's clock, which stands still while it is cancelled."""
         return time.time() - self._row.origin if self._is_running else float(self.search.progress.seconds)
+
+    @cached_property
+    def stored_plan(self) -> Tensors | None:
+        """None if the search has yet to begin. Empty if it has begun, and its plan is missing or damaged."""
+        with self._writing(synced=False) as connection:
+            has_begun = bool(trials.best(connection, self.search.name, 1))
+        if not self._row.blob:
+            return {} if has_begun else None
+        try:
+            return self._files.read(self._row.blob, "plan")
+        except DataLoss:
+            return {}
+
+    def keep_plan(self, tensors: Tensors) -> None:
+        """Unless another bracket has meanwhile, which will have resolved the same."""
+        with self._files.adding("plan", tensors) as blob, self._writing() as connection:
+            if not self._row.blob:
+                blob.keep(connection)
+                job_rows.update(connection, self.search.name, blob=blob.key)
+        self.stored_plan = tensors
+
+    def start_again(self, finding: pb.Finding) -> None:
+        """This child is deleted with the others. Raises Cancelled."""
+        with self._writing() as connection:
+            if not self._is_running:
+                raise Cancelled
+            brackets.start_again(connection, self._row, finding)
 
     def top_up(self, exists: Callable[[int], bool]) -> None:
         with self._writing(synced=False) as connection:
@@ -136,6 +164,8 @@ class BracketAttempt:
                 raise Cancelled
             trials.weigh(connection, name, weights)
             trials.forget_results(connection, name, list(trials.results(connection, name)))
+            discard(connection, [self._row.blob])
+            job_rows.update(connection, name, blob=None)
             self._show_progress(connection)
             self.search.progress.fraction = 1
             conclude(connection, self.search, version, blob, findings)

@@ -16,7 +16,7 @@ from backprop.wire import Array
 
 Tensors = dict[str, Array]
 
-FORMAT = 2  # raised whenever an earlier release would misread a file, or ignore part of it
+FORMAT = 3  # raised whenever an earlier release would misread a file, or ignore part of it
 _CHUNK = 16 * 2**20
 _DTYPES = {"BOOL": "?"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"

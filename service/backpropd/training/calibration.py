@@ -9,102 +9,119 @@ from backprop import v1 as pb
 from backprop.text import percent, quoted
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.chunks import chunks
 from backpropd.model.decisions import intervals, thresholds
 from backpropd.model.decisions.intervals import Answered, Period
 from backpropd.model.decisions.profiling import learn_profile
-from backpropd.model.decisions.reasons import learn_background
+from backpropd.model.decisions.shapley import learn_background
 from backpropd.model.heads.rule import Rescaling
 from backpropd.model.stored import prefixed
+from backpropd.model.training_data.chunks import chunks
 from backpropd.model.wording import finding
-from backpropd.tables.frame import Frame, has_numbers, stacked
+from backpropd.tables.frame import Frame, stacked
 from backpropd.training.examples import Examples
-from backpropd.training.fit import Judge
-from backpropd.training.holdout.dates import Timeline
-from backpropd.training.holdout.splits import some
+from backpropd.training.fit import FoldModel
+from backpropd.training.holdout.splits import subsample
+from backpropd.training.plan.plan import ForecastPlan
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 2**20
+# Of a sample.
+_MOST_ROWS = 10_000
+_FEWEST_ROWS = 500
+_MOST_CELLS = 2**20
 _PREDICTED_ROWS = 2048
-_MOST_FOR_THRESHOLD = 200_000  # few of them may be positive
+_MORE_FOR_THRESHOLD = 20  # times as many rows, since few of them may be positive
 
 
-class Backtest(NamedTuple):
-    judges: Sequence[Judge]  # each answers rows that are later than all it learnt from
-    timeline: Timeline
+class Backtests(NamedTuple):
+    fold_models: Sequence[FoldModel]  # each answers rows that are later than all that it learnt from
+    plan: ForecastPlan
+    times: Array  # of every row of the training table
+
+    @property
+    def end(self) -> float:
+        """The last date that the published model learnt from."""
+        return float(self.times[self.plan.final.split.training].max())
 
 
 def calibrate(
-    model: Model, examples: Examples, held_out: Sequence[Judge], later: Backtest | None = None
+    model: Model, examples: Examples, held_out: Sequence[FoldModel], backtests: Backtests | None = None
 ) -> tuple[Model, list[pb.Finding]]:
-    """`held_out` has the judges of rows within the training period, if there are any."""
+    """`held_out` has the fold models of rows within the training period, if there are any."""
     width = len(model.signature.inputs) + len(model.head.scale)
     most = min(max(_MOST_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
-    random, forecasters = np.random.default_rng(model.spec.seed), later.judges if later else ()
-    judges = held_out or forecasters or [Judge(model, examples.usable)]
-    answered = _answered(judges, examples, most, random) if held_out or forecasters else None
-    found: list[pb.Finding] = []
+    random = np.random.default_rng(model.spec.seed)
+    later = backtests.fold_models if backtests else ()
+    answered = _answered(held_out or later, examples, most, random) if held_out or later else None
 
-    rows = some(random, examples.usable, most)
+    rows = subsample(random, examples.usable, most)
     sample = examples.inputs(rows)
     picked = random.permutation(len(rows))[:_PREDICTED_ROWS]
     shuffled = sample.take(picked)
-    own = model.predict(shuffled)
-    first = own[0]
-    ranking = first if first.ndim == 1 else first[:, 0] if first.shape[1] == 2 else first.argmax(axis=1)
+    answers = model.predict(shuffled)
     rules = thresholds.rules_of(model)
-    unseen = answered.answers if answered else own
-    profile = learn_profile(_table(examples), sample, rules, own, unseen, _clocks(model))
-    extras = prefixed("profile.", profile) | prefixed("reasons.", learn_background(shuffled, ranking))
+    new_answers = answered.answers if answered else answers
+    time_columns = model.predictor.time_columns
+    profile = learn_profile(_learnt_rows(examples), sample, rules, answers, new_answers, time_columns)
+    background = learn_background(shuffled, _ranking(answers[0]))
+    extras = prefixed("profile.", profile) | prefixed("reasons.", background)
 
-    if rules[0].positive is not None and held_out and not forecasters:
-        model = model.with_extras(_rescalings(held_out, shuffled, rows[picked], own))
+    found: list[pb.Finding] = []
+    if rules[0].positive is not None and held_out and not later:
+        model = model.with_extras(_rescalings(held_out, shuffled, rows[picked], answers))
     if model.spec.optimize:
-        most_rows = most * _MOST_FOR_THRESHOLD // _MOST_ROWS
-        backtests = [judge for judge in forecasters if _knew_every_class(judge, model, examples)]
-        if forecasters and not backtests and held_out:
-            message = (
-                "A class is rare or absent before the backtest's period or in it, so the threshold was "
-                "chosen on held-out rows of all dates. The backtest's scores say little about later rows."
-            )
-            found.append(
-                finding("threshold_without_backtest", message, [f.name for f in model.signature.targets])
-            )
-        extras |= _thresholds(model, _answered(backtests or judges, examples, most_rows, random), found)
-    if model.signature.task == pb.TASK_REGRESSION and answered:
-        forecasts = _answered(forecasters, examples, most, random) if forecasters else None
-        period = _period(later, sample) if later and forecasts else None
-        if answered.inputs.row_count >= intervals.FEWEST_ROWS:
-            extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
+        deciding = _threshold_choosers(model, examples, held_out, later, found)
+        extras |= _thresholds(model, _answered(deciding, examples, most * _MORE_FOR_THRESHOLD, random), found)
+    if model.head.is_regression and answered and answered.inputs.row_count >= intervals.FEWEST_ROWS:
+        forecasts = _answered(later, examples, most, random) if later else None
+        period = _period(backtests, sample) if backtests else None
+        extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
     return model.with_extras(extras), found
 
 
-def _clocks(model: Model) -> set[str]:
-    """The number that forecasts go by, and those that forecasters ignore since they only tell the time."""
-    if not (model.parts and model.parts.horizon):
-        return set()
-    numbers = [field.name for field in model.signature.inputs if has_numbers(field)]
-    taken = ({field.name for field in part.model.signature.inputs} for part in model.parts.forecasters)
-    return {numbers[model.parts.horizon.column], *set(numbers) - set.intersection(*taken)}
+def _ranking(answers: Array) -> Array:
+    """One number for each row, by which rows with like answers sort together."""
+    if answers.ndim == 1:
+        return answers
+    return answers[:, 0] if answers.shape[1] == 2 else answers.argmax(axis=1)
 
 
-def _rescalings(judges: Sequence[Judge], sample: Frame, rows: Array, own: Sequence[Array]) -> Tensors:
-    """`own` has the model's answers to the sample, which holds these rows."""
-    learnt = [np.flatnonzero(~np.isin(rows, judge.rows)) for judge in judges]
+def _rescalings(
+    fold_models: Sequence[FoldModel], sample: Frame, rows: Array, answers: Sequence[Array]
+) -> Tensors:
+    """`answers` are the published model's for the sample, which holds these rows."""
+    learnt = [np.flatnonzero(~np.isin(rows, held_out)) for _, held_out in fold_models]
     if not all(map(len, learnt)):
         return {}
-    theirs = zip(
-        *(j.model.predict(sample.take(part)) for j, part in zip(judges, learnt, strict=True)), strict=True
-    )
-    pairs = zip(theirs, own, strict=True)
-    found = [Rescaling.learn(np.concatenate(parts), ours[np.concatenate(learnt)]) for parts, ours in pairs]
-    return {thresholds.RESCALINGS: np.array(found)}
+    by_fold = [model.predict(sample.take(own)) for (model, _), own in zip(fold_models, learnt, strict=True)]
+    rescalings = [
+        Rescaling.learn(theirs, own[np.concatenate(learnt)])
+        for theirs, own in zip(_joined(by_fold), answers, strict=True)
+    ]
+    return {thresholds.RESCALINGS: np.array(rescalings)}
 
 
-def _knew_every_class(backtest: Judge, model: Model, examples: Examples) -> bool:
-    """Whether a backtest can choose a threshold. If a class came late, its probabilities are far too low."""
-    for target, truths in enumerate(examples.truths_of(backtest.rows)):
-        shares_learnt = backtest.model.head.baseline(target)
-        if len(np.unique(truths)) < 2 or (shares_learnt < model.head.baseline(target) / 2).any():
+def _threshold_choosers(
+    model: Model,
+    examples: Examples,
+    held_out: Sequence[FoldModel],
+    later: Sequence[FoldModel],
+    found: list[pb.Finding],
+) -> Sequence[FoldModel]:
+    if able := [backtest for backtest in later if _knew_every_class(backtest, model, examples)]:
+        return able
+    if later and held_out:
+        message = (
+            "A class is rare or absent before the backtest's period or in it, so the threshold was "
+            "chosen on held-out rows of all dates. The backtest's scores say little about later rows."
+        )
+        found.append(finding("threshold_without_backtest", message, model.spec.targets))
+    return held_out or later or [FoldModel(model, examples.usable)]
+
+
+def _knew_every_class(backtest: FoldModel, model: Model, examples: Examples) -> bool:
+    """If a class came late, the backtest's probabilities for it are far too low."""
+    for index, labels in enumerate(examples.targets_of(backtest.rows)):
+        shares_learnt = backtest.model.head.baseline(index)
+        if len(np.unique(labels)) < 2 or (shares_learnt < model.head.baseline(index) / 2).any():
             return False
     return True
 
@@ -114,11 +131,11 @@ def _thresholds(model: Model, rows: Answered, found: list[pb.Finding]) -> Tensor
     rules = thresholds.rules_of(model)
     rescalings = thresholds.rescalings_of(model)
     chosen = []
-    for field, rule, rescaling, truths, answers in zip(
-        model.signature.targets, rules, rescalings, rows.truths, rows.answers, strict=True
+    for field, rule, rescaling, labels, answers in zip(
+        model.signature.targets, rules, rescalings, rows.targets, rows.answers, strict=True
     ):
         probabilities = (rescaling.apply(answers) if rescaling else answers)[:, rule.positive]
-        threshold, problem = _threshold(goal, quoted(field.name), probabilities, truths == rule.positive)
+        threshold, problem = _threshold(goal, quoted(field.name), probabilities, labels == rule.positive)
         if problem:
             found.append(finding("threshold_goal_missed", problem, [field.name], serious=True))
         chosen.append(threshold)
@@ -148,38 +165,36 @@ def _threshold(
 
 
 def _answered(
-    judges: Sequence[Judge], examples: Examples, most: int, random: np.random.Generator
+    fold_models: Sequence[FoldModel], examples: Examples, most: int, random: np.random.Generator
 ) -> Answered:
-    total = sum(len(judge.rows) for judge in judges)
-    picks = [some(random, judge.rows, -(-most * len(judge.rows) // total)) for judge in judges]
+    """About `most` of their rows, with the answers that each gives to its own."""
+    total = sum(len(rows) for _, rows in fold_models)
+    picks = [subsample(random, rows, -(-most * len(rows) // total)) for _, rows in fold_models]
     frames = [examples.inputs(rows) for rows in picks]
-    answers = zip(
-        *(judge.model.predict(frame) for judge, frame in zip(judges, frames, strict=True)), strict=True
-    )
-    return Answered(
-        stacked(frames), examples.truths_of(np.concatenate(picks)), list(map(np.concatenate, answers))
-    )
+    by_fold = [model.predict(frame) for (model, _), frame in zip(fold_models, frames, strict=True)]
+    return Answered(stacked(frames), examples.targets_of(np.concatenate(picks)), _joined(by_fold))
 
 
-def _table(examples: Examples) -> Iterator[Frame]:
-    """The rows that were learnt from, a few at a time."""
-    for run, chunk in chunks(examples.frames[0], examples.fields):
-        start, end = examples.usable.searchsorted([run.start, run.stop])
+def _joined(by_fold: Sequence[list[Array]]) -> list[Array]:
+    """Each target's answers, from all folds in turn."""
+    return [np.concatenate(answers) for answers in zip(*by_fold, strict=True)]
+
+
+def _learnt_rows(examples: Examples) -> Iterator[Frame]:
+    """A chunk at a time."""
+    for rows, chunk in chunks(examples.frames[0], examples.fields):
+        start, end = examples.usable.searchsorted([rows.start, rows.stop])
         if end - start == chunk.row_count:
             yield chunk
         elif end > start:
-            yield chunk.take(examples.usable[start:end] - run.start)
+            yield chunk.take(examples.usable[start:end] - rows.start)
 
 
-def _period(later: Backtest, sample: Frame) -> Period | None:
-    """None if the model does not take the time column, so that no row could say how late it is."""
-    timeline = later.timeline
-    if timeline.field.name not in sample.number_slots:
-        return None
-    known = timeline.times[timeline.rows]
+def _period(backtests: Backtests, sample: Frame) -> Period:
+    known = backtests.times[backtests.plan.final.split.training]
     length = 0.0
-    for judge in later.judges:
-        held_out = timeline.times[judge.rows]
+    for _, rows in backtests.fold_models:
+        held_out = backtests.times[rows]
         learnt_until = known[known < held_out.min()].max()
         length = max(length, held_out.max() - learnt_until)
-    return Period(sample.number_slots[timeline.field.name], known.max(), length)
+    return Period(sample.number_slots[backtests.plan.column], backtests.end, length)

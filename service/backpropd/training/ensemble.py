@@ -9,8 +9,8 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model import Model
-from backpropd.model.architecture import member_seed
+from backpropd.model.networks.architecture import member_seed
+from backpropd.model.predictors import NetworkPredictor
 from backpropd.nn import descent
 from backpropd.nn.descent import EpochState, Targets
 from backpropd.nn.fast.jit import zeros
@@ -43,7 +43,7 @@ def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, ste
 class Ensemble:
     """Members share nothing, so no bit depends on which threads run them."""
 
-    def __init__(self, start: Model, recipe: Recipe) -> None:
+    def __init__(self, start: NetworkPredictor, recipe: Recipe) -> None:
         network, dtype, count = start.network, start.members.dtype, len(start.members)
         self.recipe, self.parameters = recipe, copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
@@ -52,7 +52,7 @@ class Ensemble:
         self.state = {"parameters": self.parameters, "moments": self.moments}
         self.state |= {"average": average} if recipe.averaging else {}
         # It follows the training: never hand it out.
-        self.model = start.with_members(average if recipe.averaging else self.parameters)
+        self.predictor = start.with_members(average if recipe.averaging else self.parameters)
         bfloat16 = start.spec.dtype == pb.DTYPE_BFLOAT16
         self._spaces = [
             new_workspace(network, dtype, recipe.batch_size, learns=True, bfloat16=bfloat16)
@@ -74,7 +74,7 @@ class Ensemble:
         self, inputs: Inputs, targets: Targets, states: Sequence[EpochState], first: int, end: int
     ) -> list[Callable[[], int]]:
         """For each member, a call that takes these steps. See `descent.train` for what it returns."""
-        train = partial(descent.train[self.parameters.dtype], self.model.network)
+        train = partial(descent.train[self.parameters.dtype], self.predictor.network)
         return [
             partial(train, learner, self.recipe, inputs, targets, state, space, first, end)
             for learner, state, space in zip(self._learners, states, self._spaces, strict=True)
@@ -96,8 +96,8 @@ class Ensemble:
         for learner in self._learners:
             learner.gradient[:] = 0
 
-    def snapshot(self) -> Model:
-        return self.model.with_members(copy_of(self.model.members))
+    def snapshot(self) -> NetworkPredictor:
+        return self.predictor.with_members(copy_of(self.predictor.members))
 
 
 def copy_of(array: Array) -> Array:

@@ -1,5 +1,6 @@
-"""A job's table as rows to learn from: their columns, truths and weights."""
+"""A job's table as rows to learn from: their inputs, targets and weights."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +12,15 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.model import Model
-from backpropd.model.chunks import gather, read_column
 from backpropd.model.decisions.thresholds import positives
 from backpropd.model.encoders.counted_terms import remembering
+from backpropd.model.heads import head_for
 from backpropd.model.heads.labels import known, label
-from backpropd.model.training_rows import Steps, TrainingRows
+from backpropd.model.training_data.chunks import gather, read_column
+from backpropd.model.training_data.rows import EncoderOptions, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes, has_texts
+from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes
 from backpropd.training.spec.roles import input_fields
 
 
@@ -28,109 +30,139 @@ class Examples:
 
     signature: pb.Signature
     frames: list[Frame]
-    truths: list[Array]  # each target's labels, or its values in the user's units
+    targets: list[Array]  # each one's labels, or its values in the user's units
     weights: Array
-    usable: Array  # the training table's rows that have a weight and every truth
+    usable: Array  # the training table's rows that have a weight and every target
     validation: Array | None  # and the validation table's
     findings: list[pb.Finding]
-    steps: Steps | None = None
+    encoder_options: EncoderOptions = dataclasses.field(default_factory=EncoderOptions)
     groups: Array | None = None  # equal for rows of the training table that stay on one side of any split
 
     @cached_property
     def fields(self) -> Fields:
         return Fields(self.signature.inputs)
 
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.signature.targets[0].levels)
+
+    def field(self, name: str) -> pb.Field:
+        return next(field for field in self.signature.inputs if field.name == name)
+
+    def column(self, name: str) -> Array:
+        """An input's values in every row of the training table."""
+        return read_column(self.frames[0], self.field(name))
+
     def inputs(self, rows: Array, model: Model | None = None) -> Frame:
         """These rows, all of one table, as a model takes them."""
+        fields = model.fields if model else self.fields
         count = self.frames[0].row_count
-        later = bool(len(rows) and rows[0] >= count)
-        return gather(self.frames[later], (model or self).fields, rows - count * later)
+        if len(rows) and rows[0] >= count:
+            return gather(self.frames[1], fields, rows - count)
+        return gather(self.frames[0], fields, rows)
 
-    def truths_of(self, rows: Array) -> list[Array]:
-        return [truth[rows] for truth in self.truths]
+    def targets_of(self, rows: Array) -> list[Array]:
+        return [values[rows] for values in self.targets]
 
     def without(self, names: Collection[str]) -> "Examples":
         """The same with fewer inputs."""
         old = self.signature
         inputs = [field for field in old.inputs if field.name not in names]
         unused = [*old.unused, *(_unused(field) for field in old.inputs if field.name in names)]
+        signature = pb.Signature(task=old.task, inputs=inputs, targets=old.targets, unused=unused)
+        return replace(self, signature=signature)
+
+    def without_validation(self) -> "Examples":
+        count = self.frames[0].row_count
+        targets = [values[:count] for values in self.targets]
         return replace(
-            self, signature=pb.Signature(task=old.task, inputs=inputs, targets=old.targets, unused=unused)
+            self, frames=self.frames[:1], targets=targets, weights=self.weights[:count], validation=None
         )
 
-    def only(self, rows: Array, spec: pb.TrainingSpec) -> TrainingRows:
-        count = self.frames[0].row_count
-        weights = np.zeros_like(self.weights[:count])
-        weights[rows] = self.weights[rows]
+    def training_rows(self, rows: Array, spec: pb.TrainingSpec) -> TrainingRows:
+        """The training table, in which only these rows have weight."""
+        table = self.without_validation()
+        weights = np.zeros_like(table.weights)
+        weights[rows] = table.weights[rows]
         return TrainingRows(
-            spec,
-            self.signature,
-            self.frames[0],
-            [t[:count] for t in self.truths],
-            weights,
-            self.steps,
-            self.groups,
+            spec, self.signature, self.frames[0], table.targets, weights, self.encoder_options, self.groups
         )
 
     def loss_weights(self, spec: pb.TrainingSpec) -> Array:
         """How much each row counts in the loss, with a mean of 1. Empty if all count the same."""
         weights = self.weights
         if spec.class_weight:
-            weights = weights * _balance(self.signature.targets, self.truths, self.usable, weights)
+            weights = weights * _balance(self.signature.targets, self.targets, self.usable, weights)
         return weights[:0] if (weights == 1).all() else weights / weights[self.usable].mean()
 
 
 def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None) -> Examples:
     """Raises InvalidArgument."""
-    fields, findings = {field.name: field for field in frame.fields}, list[pb.Finding]()
-    weights = read_column(frame, fields[spec.weight]) if spec.weight else np.ones(frame.row_count, np.float32)
+    findings: list[pb.Finding] = []
+    if spec.weight:
+        weights = read_column(frame, next(field for field in frame.fields if field.name == spec.weight))
+    else:
+        weights = np.ones(frame.row_count, np.float32)
     if source is None:
-        signature, truths = _signature(spec, frame, weights)
+        signature, targets = _signature_and_targets(spec, frame, weights)
     else:
         signature = _with_new_levels(spec, source.signature, frame)
         batch = Conformer(signature).frame(frame, labelled=True)
-        truths, frame = list(batch.targets), batch.inputs
+        frame = batch.inputs
+        targets = list(batch.targets)
         findings += batch.findings
-    frame = remembering(frame, [f.name for f in signature.inputs if has_texts(f) and f.name in frame.texts])
+    frame = remembering(frame, [name for name in Fields(signature.inputs).worded if name in frame.texts])
     positives(spec, signature.targets)  # refuses an unknown one before any training
-    usable = _usable(truths, weights, "dataset")
-    if validation is None:
-        return Examples(signature, [frame], truths, weights, usable, None, findings)
+    examples = Examples(
+        signature, [frame], targets, weights, _usable(targets, weights, "dataset"), None, findings
+    )
+    return examples if validation is None else _with_validation(examples, spec, validation)
 
-    batch, more = Conformer(signature).frame(validation, labelled=True), _validation_weights(spec, validation)
-    held_out = frame.row_count + _usable(batch.targets, more, "validation_dataset")
-    if lost := validation.row_count - len(held_out):
+
+def _with_validation(examples: Examples, spec: pb.TrainingSpec, validation: Frame) -> Examples:
+    batch = Conformer(examples.signature).frame(validation, labelled=True)
+    weights = _validation_weights(spec, validation)
+    rows = examples.frames[0].row_count + _usable(batch.targets, weights, "validation_dataset")
+    findings = list(examples.findings)
+    if lost := validation.row_count - len(rows):
         message = f"Left out {counted(lost, 'validation row')} without a weight, a target or a known class."
         findings.append(finding("unused_validation_rows", message))
-    truths = [np.concatenate(pair) for pair in zip(truths, batch.targets, strict=True)]
-    weights = np.concatenate([weights, more])
-    return Examples(signature, [frame, batch.inputs], truths, weights, usable, held_out, findings)
+    return replace(
+        examples,
+        frames=[examples.frames[0], batch.inputs],
+        targets=[np.concatenate(pair) for pair in zip(examples.targets, batch.targets, strict=True)],
+        weights=np.concatenate([examples.weights, weights]),
+        validation=rows,
+        findings=findings,
+    )
 
 
-def _signature(spec: pb.TrainingSpec, frame: Frame, weights: Array) -> tuple[pb.Signature, list[Array]]:
+def _signature_and_targets(
+    spec: pb.TrainingSpec, frame: Frame, weights: Array
+) -> tuple[pb.Signature, list[Array]]:
     by_name = {field.name: field for field in frame.fields}
-    targets = [by_name[name] for name in spec.targets]
-    truths = [read_column(frame, field) for field in targets]
-    if spec.task != pb.TASK_REGRESSION:
-        usable = _usable(truths, weights, "dataset")
-        for index, field in enumerate(targets):
-            targets[index], truths[index] = label(field, truths[index], usable)
-            if len(targets[index].levels) < 2:
+    fields = [by_name[name] for name in spec.targets]
+    targets = [read_column(frame, field) for field in fields]
+    if not head_for(spec).is_regression:
+        usable = _usable(targets, weights, "dataset")
+        for index, field in enumerate(fields):
+            fields[index], targets[index] = label(field, targets[index], usable)
+            if len(fields[index].levels) < 2:
                 problem = f"the rows that can be used have only one class of {quoted(field.name)}"
                 raise InvalidArgument(problem, "targets")
     inputs = input_fields(spec, frame.fields)
-    used = {field.name for field in inputs + targets}
+    used = {field.name for field in inputs + fields}
     unused = [_unused(field) for field in frame.fields if field.name not in used]
-    return pb.Signature(task=spec.task, inputs=inputs, targets=targets, unused=unused), truths
+    return pb.Signature(task=spec.task, inputs=inputs, targets=fields, unused=unused), targets
 
 
 def _unused(field: pb.Field) -> pb.Field:
     return pb.Field(name=field.name, kind=field.kind, position=field.position)
 
 
-def _usable(truths: Sequence[Array], weights: Array, field: str) -> Array:
+def _usable(targets: Sequence[Array], weights: Array, field: str) -> Array:
     usable = weights > 0
-    for values in truths:
+    for values in targets:
         usable &= known(values)
     if not usable.any():
         raise InvalidArgument(
@@ -142,9 +174,10 @@ def _usable(truths: Sequence[Array], weights: Array, field: str) -> Array:
 def _with_new_levels(spec: pb.TrainingSpec, old: pb.Signature, frame: Frame) -> pb.Signature:
     """A starting model's signature, with the table's new categories and classes after its own."""
     signature = pb.Signature(task=spec.task, inputs=old.inputs, targets=old.targets, unused=old.unused)
-    batch, stored = Conformer(old).frame(frame, labelled=True), {field.name: field for field in frame.fields}
-    for field, name, truth in zip(signature.targets, spec.targets, batch.targets, strict=True):
-        if field.levels and len(new := np.flatnonzero(truth == UNSEEN)):
+    batch = Conformer(old).frame(frame, labelled=True)
+    stored = {field.name: field for field in frame.fields}
+    for field, name, labels in zip(signature.targets, spec.targets, batch.targets, strict=True):
+        if field.levels and len(new := np.flatnonzero(labels == UNSEEN)):
             if spec.task != pb.TASK_MULTICLASS:
                 problem = f"row {new[0] + 1:,} has a class of {quoted(name)} that the starting model lacks"
                 raise InvalidArgument(
@@ -167,10 +200,10 @@ def _validation_weights(spec: pb.TrainingSpec, validation: Frame) -> Array:
     return np.ones(validation.row_count, np.float32)
 
 
-def _balance(fields: Sequence[pb.Field], truths: Sequence[Array], usable: Array, weights: Array) -> Array:
+def _balance(fields: Sequence[pb.Field], targets: Sequence[Array], usable: Array, weights: Array) -> Array:
     """For each row, one over its class's share of the weight; with several targets, the sum of those."""
     balance = np.zeros(len(weights))
-    for field, labels in zip(fields, truths, strict=True):
+    for field, labels in zip(fields, targets, strict=True):
         mass = np.bincount(labels[usable], weights[usable], len(field.levels))
         balance += (mass.sum() / np.where(mass > 0, mass, mass.sum()))[labels.clip(0)]
     return balance

@@ -1,8 +1,7 @@
-"""One model, learning on a stated split of the examples."""
+"""One ensemble, learning on a stated split of the examples."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,11 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.architecture import multiplications, without_layers
-from backpropd.model.growth import grown
 from backpropd.model.heads.head import Head
+from backpropd.model.networks.architecture import multiplications
+from backpropd.model.predictors import NetworkPredictor
 from backpropd.model.stored import prefixed, under
+from backpropd.model.warm_start import grown
 from backpropd.nn.descent import new_epoch_state
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
@@ -25,68 +25,72 @@ _OUTPUTS_AT_ONCE = 2**21
 
 class FitPlan(NamedTuple):
     spec: pb.TrainingSpec
-    splits: Sequence[Split]  # the members take them in turn
-    source: Model | None = None  # to train on from
+    split: Split
+    source: Model | None = None  # for a warm start
     extras: Tensors | None = None
 
     def start(self, examples: Examples) -> Model:
-        rows = examples.only(self.splits[0].training if len(self.splits) == 1 else examples.usable, self.spec)
-        model = grown(self.source, rows) if self.source else Model.untrained(rows)
-        model = replace(model, head=model.head.suited_to(rows))
-        return model.with_extras(self.extras or {})
+        rows = examples.training_rows(self.split.training, self.spec)
+        network = grown(self.source.main, rows) if self.source else NetworkPredictor.untrained(rows)
+        return Model(network.with_head(network.head.suited_to(rows)), self.extras or {})
 
 
-class Judge(NamedTuple):
+class FoldModel(NamedTuple):
     """A model, and rows that neither its networks nor its encoding learnt from."""
 
     model: Model
     rows: Array
 
 
-def judge_tensors(judges: Sequence[Judge]) -> Tensors:
-    saved = (
-        prefixed(f"judge{i}.", model.tensors() | {"rows": rows}) for i, (model, rows) in enumerate(judges)
-    )
-    return {name: values for tensors in saved for name, values in tensors.items()}
+def fold_model_tensors(fold_models: Sequence[FoldModel]) -> Tensors:
+    tensors: Tensors = {}
+    for index, (model, rows) in enumerate(fold_models):
+        tensors |= prefixed(f"fold{index}.", model.tensors() | {"rows": rows})
+    return tensors
 
 
-def load_judges(tensors: Tensors) -> list[Judge]:
-    judges: list[Judge] = []
-    while own := under(f"judge{len(judges)}.", tensors):
-        judges.append(Judge(Model.from_tensors(own), own["rows"]))
-    return judges
+def load_fold_models(tensors: Tensors) -> list[FoldModel]:
+    fold_models: list[FoldModel] = []
+    while own := under(f"fold{len(fold_models)}.", tensors):
+        fold_models.append(FoldModel(Model.from_tensors(own), own["rows"]))
+    return fold_models
 
 
 class Fit:
     def __init__(
         self, plan: FitPlan, examples: Examples, epochs: float | None, saved: Tensors | None
     ) -> None:
-        """`epochs` takes the place of the spec's length. A fit that resumes keeps its encoding."""
-        spec, self.splits = plan.spec, plan.splits
-        self.best = Model.from_tensors(saved) if saved else plan.start(examples)
-        if saved and (self.best.spec.hidden, self.best.spec.members) != (
-            without_layers(spec).hidden,
-            spec.members,
-        ):
-            raise FailedPrecondition("the checkpoint's networks do not fit this job", "checkpoint")
-        self.rows = len(self.splits[0].training)
+        """`epochs` takes the place of the spec's length. A fit that resumes keeps its spec and encoding."""
+        start = Model.from_tensors(saved) if saved else plan.start(examples)
+        self.best = start.main
+        self.spec = spec = start.spec
+        self.split = plan.split
+        self._extras = start.extras
+
+        self.rows = len(self.split.training)
         batch_size = min(spec.batch_size or self.rows, self.rows)
         self.epoch_steps = math.ceil(self.rows / batch_size)
-        steps = spec.steps or spec.epochs * self.epoch_steps
-        self.steps = steps if epochs is None else math.ceil(epochs * self.epoch_steps)
+        if epochs is None:
+            self.steps = spec.steps or spec.epochs * self.epoch_steps
+        else:
+            self.steps = math.ceil(epochs * self.epoch_steps)
         self.step_multiplications = batch_size * multiplications(self.best.network) * spec.members
 
         dtype = self.best.members.dtype
         self.ensemble = Ensemble(self.best, recipe_for(spec, batch_size, self.epoch_steps, self.steps))
-        self._inputs = self.best.encoding.encode(
-            examples.frames, dtype, examples.only(self.splits[0].training, spec)
-        )
+        training_rows = examples.training_rows(self.split.training, spec)
+        self._inputs = self.best.encoding.encode(examples.frames, dtype, training_rows)
         self._targets = self.best.head.engine_targets(
-            examples.truths, examples.loss_weights(spec).astype(dtype)
+            examples.targets, examples.loss_weights(spec).astype(dtype)
         )
-        splits = [self.splits[member % len(self.splits)] for member in range(spec.members)]
-        self.held_out = sum(len(split.held_out) for split in self.splits)
-        self._epoch_states = [new_epoch_state(s.training, 2, np.zeros((0, 0), dtype)) for s in splits]
+        no_outputs = np.zeros((0, 0), dtype)
+        self._epoch_states = [
+            new_epoch_state(self.split.training, 2, no_outputs) for _ in range(spec.members)
+        ]
+
+    @property
+    def held_out(self) -> int:
+        return len(self.split.held_out)
 
     def make_room(self, epochs: int) -> None:
         """Lets one call's steps end so many epochs."""
@@ -97,30 +101,35 @@ class Fit:
     def training_calls(self, first: int, end: int) -> list[Callable[[], int]]:
         return self.ensemble.steps(self._inputs, self._targets, self._epoch_states, first, end)
 
-    def take_tallies(self, epochs: int) -> Array:
-        """[epochs, 3]: the sums of all members over the epochs that have ended."""
+    def take_totals(self, epochs: int) -> Array:
+        """[epochs, 3]: the loss, score and weight of the epochs that have ended, summed over all members."""
         totals = np.zeros((epochs, 3))
         for state in self._epoch_states:
             totals += state.tallies[:epochs]
-            state.tallies[0], state.tallies[1 : epochs + 1] = state.tallies[epochs], 0
+            state.tallies[0] = state.tallies[epochs]
+            state.tallies[1 : epochs + 1] = 0
         return totals
 
-    def measure(self, turn: int, losses: Sequence[int], trivial: bool) -> Array:
-        """[losses, 3]: the summed loss, score and weight of one split's held-out rows."""
-        model, total = self.ensemble.model, np.zeros((len(losses), 3))
-        members = range(turn, len(model.members), len(self.splits))
-        for rows in runs(self.splits[turn].held_out, model):
-            if trivial:
-                outputs = model.head.trivial_outputs().astype(model.members.dtype).repeat(len(rows), axis=0)
+    def validate(self, losses: Sequence[int], of_baseline: bool) -> Array:
+        """[losses, 3]: the summed loss, score and weight of the held-out rows."""
+        network = self.ensemble.predictor
+        total = np.zeros((len(losses), 3))
+        for rows in row_chunks(self.split.held_out, network.head):
+            if of_baseline:
+                outputs = (
+                    network.head.trivial_outputs().astype(network.members.dtype).repeat(len(rows), axis=0)
+                )
             else:
-                first, *others = (model.outputs(self._inputs, rows, member) for member in members)
+                members = range(len(network.members))
+                first, *others = (network.outputs(self._inputs, rows, member) for member in members)
                 outputs = sum(others, first) / len(members)
             total += [self.ensemble.measure(outputs, self._targets, rows, loss) for loss in losses]
         return total
 
-    def sample_loss(self, model: Model) -> float:
-        rows = self.splits[0].training[:: max(1, self.rows // 128)].copy()
-        loss, _, weight = self.ensemble.measure(model.outputs(self._inputs, rows), self._targets, rows)
+    def sample_loss(self) -> float:
+        """The best networks' loss on a few training rows."""
+        rows = self.split.training[:: max(1, self.rows // 128)].copy()
+        loss, _, weight = self.ensemble.measure(self.best.outputs(self._inputs, rows), self._targets, rows)
         return loss / max(weight, 1e-300)
 
     def keep(self) -> None:
@@ -128,45 +137,40 @@ class Fit:
 
     def finished(self) -> Model:
         """The best model, with its totals set right on the training rows."""
-        model, rows = self.best, self.splits[0].training
-        head = model.head.levelled(lambda: model.outputs(self._inputs, rows), self._targets, rows, model.spec)
-        return replace(model, head=head)
-
-    def judges(self) -> list[Judge]:
-        best = self.finished()
-        turns, members = len(self.splits), best.members
-        return [
-            Judge(best.with_members(np.ascontiguousarray(members[turn::turns])), split.held_out)
-            for turn, split in enumerate(self.splits)
-            if len(split.held_out)
-        ]
+        best = self.best
+        rows = self.split.training
+        head = best.head.bias_corrected(
+            lambda: best.outputs(self._inputs, rows), self._targets, rows, self.spec
+        )
+        return Model(best.with_head(head), self._extras)
 
     def checkpoint(self) -> Tensors:
         state = {name: values.copy() for name, values in self.ensemble.state.items()}
-        state["tallies"] = np.array([own.tallies[0] for own in self._epoch_states])
-        return self.best.tensors() | prefixed("state.", state)
+        state["totals"] = np.array([own.tallies[0] for own in self._epoch_states])
+        return Model(self.best, self._extras).tensors() | prefixed("state.", state)
 
     def restore(self, saved: Tensors) -> None:
         for name, values in self.ensemble.state.items():
             values[:] = saved_state(saved, name, values)
-        tallies = saved_state(saved, "tallies", np.empty((len(self._epoch_states), 3)))
-        for state, tally in zip(self._epoch_states, tallies, strict=True):
-            state.tallies[0] = tally
+        totals = saved_state(saved, "totals", np.empty((len(self._epoch_states), 3)))
+        for state, own in zip(self._epoch_states, totals, strict=True):
+            state.tallies[0] = own
 
 
-def runs(rows: Array, model: Model) -> list[Array]:
+def row_chunks(rows: Array, head: Head) -> list[Array]:
     """The rows in parts whose outputs take little memory, even with thousands of classes."""
-    step = max(1, _OUTPUTS_AT_ONCE // len(model.head.scale))
+    step = max(1, _OUTPUTS_AT_ONCE // len(head.scale))
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 def row_losses(model: Model, examples: Examples, rows: Array, head: Head | None = None) -> Array:
     """On the scale of `head`, or of the model's own."""
-    head, losses = head or model.head, []
-    for run in runs(rows, model):
-        pairs = zip(examples.truths_of(run), model.predict(examples.inputs(run, model)), strict=True)
-        losses.append(sum(head.row_losses(target, *pair) for target, pair in enumerate(pairs)))
-    return np.concatenate([np.zeros(0), *losses])
+    head = head or model.head
+    losses: list[Array] = [np.zeros(0)]
+    for chunk in row_chunks(rows, model.head):
+        pairs = zip(examples.targets_of(chunk), model.predict(examples.inputs(chunk, model)), strict=True)
+        losses.append(np.sum([head.row_losses(index, *pair) for index, pair in enumerate(pairs)], axis=0))
+    return np.concatenate(losses)
 
 
 def saved_state(saved: Tensors, name: str, like: Array) -> Array:

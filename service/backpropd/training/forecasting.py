@@ -1,9 +1,9 @@
-"""Forecasts beyond a table's last date, by a blend of recipes that a backtest has weighed.
+"""Trains a forecaster: a blend of recipes, weighted by their losses in a backtest.
 
 No recipe wins everywhere, and one backtest is too noisy to pick a single winner.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,48 +12,33 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model import Model
-from backpropd.model.encoders.cycles import PERIODS
-from backpropd.model.parts import Horizon, Part, Parts, Trend
-from backpropd.model.training_rows import Steps
-from backpropd.tables.frame import has_numbers
+from backpropd.model.heads.head import Head
+from backpropd.model.predictors.forecaster import Forecaster, ForecastMember, Horizon
+from backpropd.model.predictors.time_steps import TimeSteps, with_steps_column
+from backpropd.model.training_data.chunks import selector
+from backpropd.model.training_data.rows import EncoderOptions
+from backpropd.tables.frame import Fields
 from backpropd.training.examples import Examples
-from backpropd.training.fit import FitPlan, Judge, row_losses
-from backpropd.training.holdout.dates import Timeline
-from backpropd.training.holdout.plan import HoldOut
-from backpropd.training.holdout.splits import Split, some
+from backpropd.training.fit import FitPlan, FoldModel, row_losses
+from backpropd.training.holdout.splits import Split, subsample
+from backpropd.training.plan.forecast import TREND_STEPS
+from backpropd.training.plan.plan import ForecastPlan, Recipe, Setup, Window
 from backpropd.training.spec.presets import changed
-from backpropd.training.stage import Fitted, StagePlan
+from backpropd.training.stage import StagePlan, Stages
 
-_BACKTEST_SHARE = 0.25
-_MOST_BACKTEST_ROWS = 100_000
 _SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
 _LEAST_WEIGHT = 0.1  # beside the best recipe's
-_MEMBERS = 4  # of all forecasters together, shared out by weight
-_MOST_KNOWN = 0.02  # of a backtest's rows, by the starting model: its record errs now and then
+_MEMBERS = 4  # networks of all recipes together, shared out by weight
+_MOST_WEIGHING_ROWS = 20_000
 _NEWEST_SHARE = 0.01
 _FEWEST_NEWEST_ROWS = 5
-_OUTDATED = 25  # times the least loss on the newest rows: five times the error
-_TREND_STEPS = 5  # the trend is that of the latest so many
+_OUTDATED = 25  # times the least loss on the newest rows, which is five times the error
+# Of the variance. No early stop keeps a forecasting network from memorising a weak identifier.
+_LEAST_IDENTIFIER_GAIN = 0.05
+_LOW_FIDELITY = Recipe("low_fidelity", levels=1, trend=False, thorough=True)
 
 
-class Recipe(NamedTuple):
-    levels: int  # that a step has: 0 learns the seasons alone, and more start from a more recent level
-    trend: bool
-    thorough: bool  # else brief and smooth, for noisy series
-    continued: bool = False  # from a retrain's starting model, which knows rows that the table lacks
-
-
-_RECIPES = (
-    Recipe(0, trend=False, thorough=False),
-    Recipe(12, trend=False, thorough=False),
-    Recipe(1, trend=True, thorough=False),
-    Recipe(52, trend=False, thorough=True),
-    Recipe(52, trend=True, thorough=True),
-)
-_CONTINUED = Recipe(0, trend=False, thorough=True, continued=True)
-
-
-class Start(NamedTuple):
+class WarmStart(NamedTuple):
     """A retrain's starting model, and how long it is best trained on."""
 
     model: Model
@@ -62,72 +47,194 @@ class Start(NamedTuple):
 
 class Forecast(NamedTuple):
     model: Model
-    backtests: list[Judge]  # in order of time
+    backtests: list[FoldModel]  # in order of time
 
 
-def forecast(
-    inside: Model, hold_out: HoldOut, spec: pb.TrainingSpec, best_epoch: int, start: Start | None = None
-) -> Generator[StagePlan, Fitted | None, Forecast | None]:
-    """`inside` goes on answering the dates that training had. None without a timeline, or without time.
+class ForecastTraining:
+    def __init__(
+        self, setup: Setup, plan: ForecastPlan, best_epoch: int = 0, warm_start: WarmStart | None = None
+    ) -> None:
+        """`best_epoch` is that of new networks on this table, or 0 if it is not known."""
+        self._plan = plan
+        self._spec = setup.spec
+        self._candidate = setup.candidate.name
+        self._best_epoch = best_epoch
+        self._warm_start = warm_start
+        self._examples = setup.examples.without_validation()
+        self._times = self._examples.column(plan.column)
+        self._stages_left = 1
 
-    `best_epoch` is that of new networks on this table, or 0 if it is not known.
-    """
-    if not (timeline := hold_out.timeline):
-        return None
-    examples = hold_out.examples
-    teacher = _Teacher(examples, timeline, spec, best_epoch, start)
-    recipes = [recipe for recipe in _RECIPES if not recipe.trend or spec.task == pb.TASK_REGRESSION]
-    *earlier, latest = _backtest_splits(timeline, hold_out)
-    known = hold_out.ancestry.seen[np.concatenate([split.held_out for split in (*earlier, latest)])]
-    recipes += [_CONTINUED] * bool(start and known.mean() <= _MOST_KNOWN)
-    teacher.expect(len(recipes) * (2 + len(earlier)))
-    tried = yield from teacher.teach(dict.fromkeys(recipes, 1 / _MEMBERS), latest.training, "backtest")
-    if tried is None:
-        return None
-    rows = some(np.random.default_rng(0), latest.held_out, 20_000)
-    alone = [teacher.joined(inside, [part._replace(weight=1)], latest.training) for part in tried]
-    losses = np.array([row_losses(model, examples, rows).mean() for model in alone])
-    weights = _weights(losses, _baseline_loss(alone[0], examples, rows))
-    if _CONTINUED in recipes:  # the others all lack the same rows, so together they count as one
-        weights[-1] *= len(recipes) - 1
-    blend = {r: float(w) for r, w in zip(recipes, weights / weights.sum(), strict=True) if w}
-    chosen = [part._replace(weight=blend[r]) for r, part in zip(recipes, tried, strict=True) if r in blend]
-
-    backtests = []
-    teacher.expect(len(blend) * (1 + len(earlier)))
-    for split in earlier:
-        if (parts := (yield from teacher.teach(blend, split.training, "earlier backtest"))) is None:
+    def stages(self, in_period: Model) -> Stages[Forecast | None]:
+        """`in_period` goes on answering the dates that training had. Returns None if time runs out."""
+        recipes = self._plan.recipes
+        *earlier, latest = self._plan.backtests
+        self._stages_left = len(recipes) * (2 + len(earlier))
+        tried = yield from self._train(dict.fromkeys(recipes, 1 / _MEMBERS), latest, "backtest")
+        if tried is None:
             return None
-        backtests.append(Judge(teacher.joined(inside, parts, split.training), split.held_out))
-    backtests.append(Judge(teacher.joined(inside, chosen, latest.training), latest.held_out))
-    parts = yield from teacher.teach(blend, timeline.rows, "forecaster")
-    if parts is None:
-        return None
-    newest = _newest_rows(timeline)
-    newest_losses = np.array([row_losses(p.model, examples, newest, alone[0].head).mean() for p in parts])
-    parts = _without_outdated(parts, newest_losses, losses.min())
-    return Forecast(teacher.joined(inside, parts, timeline.rows, inside.head.prior), backtests)
+        weights, least_loss, head = self._weigh(in_period, tried, latest)
+        blend = {recipe: weight for recipe, weight in zip(recipes, weights, strict=True) if weight}
+        chosen = [replace(m, weight=weight) for m, weight in zip(tried, weights, strict=True) if weight]
 
+        self._stages_left = len(blend) * (1 + len(earlier))
+        backtests = []
+        for window in earlier:
+            members = yield from self._train(blend, window, "earlier backtest")
+            if members is None:
+                return None
+            backtests.append(self._backtest(in_period, members, window))
+        backtests.append(self._backtest(in_period, chosen, latest))
 
-def _newest_rows(timeline: Timeline) -> Array:
-    times = timeline.times[timeline.rows]
-    count = max(_FEWEST_NEWEST_ROWS, round(_NEWEST_SHARE * len(times)))
-    return np.asarray(timeline.rows[times >= np.sort(times)[-count:][0]])
+        members = yield from self._train(blend, self._plan.final, "forecaster")
+        if members is None:
+            return None
+        members = self._without_outdated(members, head, least_loss)
+        forecaster = self._forecaster(in_period, members, self._plan.final, in_period.head.prior)
+        return Forecast(Model(forecaster, in_period.extras), backtests)
 
+    def low_fidelity_stages(self) -> Stages[tuple[FoldModel, Examples] | None]:
+        """One recipe's backtest, for a search to compare settings by, and the rows as it takes them."""
+        window = self._plan.backtests[-1]
+        examples, fit, _ = self._new_fit(_LOW_FIDELITY, window, 1 / _MEMBERS)
+        result = yield StagePlan(_LOW_FIDELITY.name, examples, [fit], "backtest")
+        if result is None:
+            return None
+        return FoldModel(result.model, window.split.held_out), replace(examples, usable=self._examples.usable)
 
-def _without_outdated(
-    parts: list[Part[Model]], newest_losses: Array, backtest_loss: float
-) -> list[Part[Model]]:
-    """Drops the forecasters that miss the newest rows, though they learnt from them and others fit them.
+    def _train(
+        self, blend: dict[Recipe, float], window: Window, label: str
+    ) -> Stages[list[ForecastMember] | None]:
+        members = []
+        for number, (recipe, weight) in enumerate(blend.items(), 1):
+            if recipe.warm_start:
+                examples, fit = self._warm_fit(window)
+                steps = None
+            else:
+                examples, fit, steps = self._new_fit(recipe, window, weight)
+            name = f"{self._candidate}/{window.name}/{recipe.name}"
+            progress = f"{label} {number} of {len(blend)}"
+            result = yield StagePlan(name, examples, [fit], progress, 1 / self._stages_left)
+            if result is None:
+                return None
+            self._stages_left -= 1
+            members.append(
+                ForecastMember(weight, result.model.main, steps, window.trend if recipe.trend else None)
+            )
+        return members
 
-    That shows a level shift at the very end of the table, too late for the backtest to weigh the recipes by.
-    """
-    limit = max(backtest_loss, _OUTDATED * newest_losses.min())
-    kept = [part for part, loss in zip(parts, newest_losses, strict=True) if loss <= limit]
-    if len(kept) in (0, len(parts)):
-        return parts
-    total = sum(part.weight for part in kept)
-    return [part._replace(weight=part.weight / total) for part in kept]
+    def _warm_fit(self, window: Window) -> tuple[Examples, FitPlan]:
+        assert self._warm_start
+        rows = window.split.training
+        spec = changed(self._spec, patience=0, epochs=self._warm_start.epochs, steps=None)
+        return replace(self._examples, usable=rows), FitPlan(
+            spec, Split(rows, rows[:0]), self._warm_start.model
+        )
+
+    def _new_fit(self, recipe: Recipe, window: Window, weight: float) -> tuple[Examples, FitPlan, TimeSteps]:
+        rows = window.split.training
+        examples = self._examples.without(self._plan.time_proxies)
+        end = self._times[rows].max()
+        span = np.ptp(self._times[rows]) or 1.0
+        ages = np.nan_to_num(end - self._times).clip(0, span)
+
+        weights = examples.weights
+        if recipe.levels > 1:  # the weight of a row halves with each quarter of the period
+            weights = weights * 0.5 ** (4 * ages / span)
+        targets = examples.targets
+        if recipe.trend and window.trend:
+            recent = np.minimum(ages, TREND_STEPS * window.step)
+            targets = [
+                values / np.maximum(1 - rate * recent, 0.2) + slope * recent
+                for values, rate, slope in zip(targets, *window.trend, strict=True)
+            ]
+
+        length = window.step / recipe.levels if recipe.levels else 0
+        steps = TimeSteps(examples.fields.number_slots[self._plan.column], end, length)
+        signature = with_steps_column(examples.signature)
+        table = examples.frames[0]
+        frame = steps.apply(selector(table, examples.fields)(table), Fields(signature.inputs))
+        options = EncoderOptions(
+            stand_ins={self._plan.column: signature.inputs[-1].name},
+            skipped_cycles=() if recipe.thorough else ("month",),
+            target_encoding=False,  # its statistics would be those of past periods
+            least_identifier_gain=_LEAST_IDENTIFIER_GAIN,
+        )
+        examples = replace(
+            examples,
+            signature=signature,
+            frames=[frame],
+            targets=targets,
+            weights=weights,
+            usable=rows,
+            groups=(ages * (20 / span)).astype(np.int64),  # rows of one period would give each other away
+            encoder_options=options,
+        )
+        return examples, FitPlan(self._spec_for(recipe, len(rows), weight), Split(rows, rows[:0])), steps
+
+    def _spec_for(self, recipe: Recipe, rows: int, weight: float) -> pb.TrainingSpec:
+        spec = self._spec
+        epoch_steps = -(-rows // (spec.batch_size or rows))
+        epochs = spec.epochs or -(-spec.steps // epoch_steps)
+        if recipe.thorough:
+            steps = max(epochs * epoch_steps, 1000)
+        else:
+            steps = max(epochs * epoch_steps // 4, 2 * epoch_steps, 300)
+        if 0 < self._best_epoch <= epochs / 2:  # the table is soon overfitted, and nothing stops these fits
+            steps = min(steps, (2 if recipe.thorough else 1) * self._best_epoch * epoch_steps)
+        bins = spec.bins if recipe.thorough else min(spec.bins, 8)
+        members = min(spec.members, max(1, round(weight * _MEMBERS)))
+        return changed(spec, members=members, patience=0, epochs=None, steps=steps, bins=bins)
+
+    def _weigh(
+        self, in_period: Model, tried: Sequence[ForecastMember], window: Window
+    ) -> tuple[list[float], float, Head]:
+        """Each recipe's weight, the least loss, and the head on whose scale the losses are."""
+        rows = subsample(np.random.default_rng(0), window.split.held_out, _MOST_WEIGHING_ROWS)
+        alone = [self._backtest(in_period, [replace(member, weight=1)], window).model for member in tried]
+        losses = np.array([row_losses(model, self._examples, rows).mean() for model in alone])
+        head = alone[0].head
+        weights = _weights(losses, _baseline_loss(head, self._examples.targets_of(rows)))
+        # The recipes that start afresh all lack the same rows, so together they count as one.
+        if self._plan.recipes[-1].warm_start:
+            weights[-1] *= len(tried) - 1
+        return (weights / weights.sum()).tolist(), losses.min(), head
+
+    def _without_outdated(
+        self, members: list[ForecastMember], head: Head, backtest_loss: float
+    ) -> list[ForecastMember]:
+        """Drops the networks that miss the newest rows, though they learnt from them and others fit them.
+
+        That shows a level shift at the very end of the table, too late for the backtest to weigh recipes by.
+        """
+        rows = self._plan.final.split.training
+        times = self._times[rows]
+        count = max(_FEWEST_NEWEST_ROWS, round(_NEWEST_SHARE * len(times)))
+        newest = rows[times >= np.sort(times)[-count:][0]][-_MOST_WEIGHING_ROWS:]
+        frame = self._examples.inputs(newest)
+        targets = self._examples.targets_of(newest)
+        losses = [_mean_loss(head, targets, member.level(frame)) for member in members]
+        limit = max(backtest_loss, _OUTDATED * min(losses))
+        kept = [member for member, loss in zip(members, losses, strict=True) if loss <= limit]
+        if len(kept) in (0, len(members)):
+            return members
+        total = sum(member.weight for member in kept)
+        return [replace(member, weight=member.weight / total) for member in kept]
+
+    def _backtest(self, in_period: Model, members: Sequence[ForecastMember], window: Window) -> FoldModel:
+        """Its baseline knows none of the rows that it is scored on."""
+        rows = self._examples.training_rows(window.split.training, in_period.spec)
+        prior = type(in_period.head).learn(rows).prior
+        return FoldModel(Model(self._forecaster(in_period, members, window, prior)), window.split.held_out)
+
+    def _forecaster(
+        self, in_period: Model, members: Sequence[ForecastMember], window: Window, prior: Array
+    ) -> Forecaster:
+        rows = window.split.training
+        times = self._times[rows]
+        column = in_period.fields.number_slots[self._plan.column]
+        horizon = Horizon(column, float(times.max()), float(np.ptp(times)) or 1.0)
+        head = in_period.head.for_forecasts(self._examples.targets_of(rows), times <= np.median(times))
+        return Forecaster(in_period.predictor.with_head(replace(head, prior=prior)), horizon, members)
 
 
 def _weights(losses: Array, baseline: float) -> Array:
@@ -139,183 +246,12 @@ def _weights(losses: Array, baseline: float) -> Array:
     return weights
 
 
-def _baseline_loss(model: Model, examples: Examples, rows: Array) -> float:
-    head, total = model.head, 0.0
-    for target, truth in enumerate(examples.truths_of(rows)):
-        trivial = np.broadcast_to(head.baseline(target), (len(rows), *head.baseline(target).shape[1:]))
-        total += head.row_losses(target, truth, trivial).mean()
-    return total
+def _baseline_loss(head: Head, targets: Sequence[Array]) -> float:
+    baselines = [head.baseline(index) for index in range(len(targets))]
+    answers = [np.broadcast_to(each, (len(targets[0]), *each.shape[1:])) for each in baselines]
+    return _mean_loss(head, targets, answers)
 
 
-def first_look(
-    hold_out: HoldOut, timeline: Timeline, spec: pb.TrainingSpec
-) -> Generator[StagePlan, Fitted | None, Judge | None]:
-    """One recipe's backtest, to compare settings by."""
-    teacher, latest = _Teacher(hold_out.examples, timeline, spec), _backtest_splits(timeline, hold_out)[-1]
-    parts = yield from teacher.teach(
-        {Recipe(1, trend=False, thorough=True): 1 / _MEMBERS}, latest.training, "backtest"
-    )
-    return None if parts is None else Judge(parts[0].model, latest.held_out)
-
-
-class _Teacher:
-    def __init__(
-        self,
-        examples: Examples,
-        timeline: Timeline,
-        spec: pb.TrainingSpec,
-        best_epoch: int = 0,
-        start: Start | None = None,
-    ) -> None:
-        self._timeline, self._spec, self._best_epoch, self._stages_left = timeline, spec, best_epoch, 1
-        count = examples.frames[0].row_count
-        self._start = start
-        self._with_stand_ins = replace(
-            examples, frames=examples.frames[:1], truths=[t[:count] for t in examples.truths], validation=None
-        )
-        self._examples = self._with_stand_ins.without(_stand_ins(examples, timeline))
-
-    def expect(self, stages: int) -> None:
-        self._stages_left = stages
-
-    def teach(
-        self, blend: dict[Recipe, float], rows: Array, name: str
-    ) -> Generator[StagePlan, Fitted | None, list[Part[Model]] | None]:
-        parts = []
-        for index, (recipe, weight) in enumerate(blend.items(), 1):
-            splits = [Split(rows, rows[:0])]
-            if recipe.continued and self._start:
-                examples, trend = replace(self._with_stand_ins, usable=rows), None
-                spec = changed(self._spec, patience=0, epochs=self._start.epochs, steps=None)
-                fit = FitPlan(spec, splits, self._start.model)
-            else:
-                examples, trend = self._examples_for(recipe, rows)
-                fit = FitPlan(self._spec_for(recipe, len(rows), weight), splits)
-            fitted = yield StagePlan(
-                examples, [fit], f"{name} {index} of {len(blend)}", 1 / self._stages_left
-            )
-            if fitted is None:
-                return None
-            self._stages_left -= 1
-            parts.append(Part(weight, fitted.model, trend))
-        return parts
-
-    def joined(
-        self, inside: Model, parts: Sequence[Part[Model]], rows: Array, prior: Array | None = None
-    ) -> Model:
-        """A model that forecasts beyond these rows, and whose baseline knows no later ones."""
-        times = self._timeline.times[rows]
-        column = [field.name for field in inside.signature.inputs if has_numbers(field)].index(
-            self._timeline.field.name
-        )
-        horizon = Horizon(column, float(times.max()), float(np.ptp(times)) or 1.0)
-        if prior is None:
-            prior = type(inside.head).learn(self._examples.only(rows, inside.spec)).prior
-        joined = replace(inside.parts or Parts(), forecasters=parts, horizon=horizon)
-        head = inside.head.for_forecasts(self._examples.truths_of(rows), times <= np.median(times))
-        return replace(inside, head=replace(head, prior=prior), parts=joined)
-
-    def _spec_for(self, recipe: Recipe, rows: int, weight: float) -> pb.TrainingSpec:
-        spec = self._spec
-        epoch_steps = -(-rows // (spec.batch_size or rows))
-        epochs = spec.epochs or -(-spec.steps // epoch_steps)
-        steps = (
-            max(epochs * epoch_steps, 1000)
-            if recipe.thorough
-            else max(epochs * epoch_steps // 4, 2 * epoch_steps, 300)
-        )
-        if 0 < self._best_epoch <= epochs / 2:  # the table is soon overfitted, and nothing stops a forecaster
-            steps = min(steps, (2 if recipe.thorough else 1) * self._best_epoch * epoch_steps)
-        bins = spec.bins if recipe.thorough else min(spec.bins, 8)
-        members = min(spec.members, max(1, round(weight * _MEMBERS)))
-        return changed(spec, members=members, patience=0, epochs=None, steps=steps, bins=bins)
-
-    def _examples_for(self, recipe: Recipe, rows: Array) -> tuple[Examples, Trend | None]:
-        examples, known = self._examples, self._timeline.times[rows]
-        end, span = known.max(), np.ptp(known) or 1.0
-        step, ago = (
-            _step(self._timeline.field, known),
-            np.nan_to_num(end - self._timeline.times).clip(0, span),
-        )
-        weights, truths, trend = examples.weights[: len(ago)], examples.truths, None
-        if recipe.levels > 1:
-            weights = weights * 0.5 ** (4 * ago / span)
-        if recipe.trend:
-            lines = np.array([_trend(truth[rows], ago[rows], step) for truth in truths], np.float64)
-            trend = Trend(*lines.T.copy())
-            recent = np.minimum(ago, _TREND_STEPS * step)
-            truths = [
-                truth / np.maximum(1 - rate * recent, 0.2) + slope * recent
-                for truth, rate, slope in zip(truths, *trend, strict=True)
-            ]
-        steps = Steps(
-            self._timeline.field.name, end, step / recipe.levels if recipe.levels else 0, recipe.thorough
-        )
-        periods = (ago * (20 / span)).astype(np.int64)
-        return replace(
-            examples, truths=truths, weights=weights, usable=rows, steps=steps, groups=periods
-        ), trend
-
-
-def _step(field: pb.Field, times: Array) -> float:
-    """A stretch whose mean no cycle moves: a year, or whole weeks or days where there are not two years."""
-    span = float(np.ptp(times)) or 1.0
-    if field.kind == pb.COLUMN_KIND_DATE:
-        if span >= 1.95 * PERIODS["year"]:
-            return PERIODS["year"]
-        for period in (PERIODS["week"], PERIODS["day"]):
-            if span >= 2 * period:
-                return max(1, span / 6 // period) * period
-    return span / 6
-
-
-def _trend(values: Array, ago: Array, step: float) -> tuple[float, float]:
-    """A rate, or a slope for values that may be negative: of a line through the latest steps' means."""
-    steps = (ago // step).astype(np.int64)
-    recent = steps < min(_TREND_STEPS, max(2, int(ago.max() / step + 0.05)))
-    counts = np.bincount(steps[recent])
-    means, times = (
-        np.bincount(steps[recent], x[recent])[counts > 0] / counts[counts > 0] for x in (values, -ago)
-    )
-    if len(means) < 2 or not np.isfinite(means).all():
-        return 0, 0
-    slope, level = np.polyfit(times / step, means, 1, w=np.sqrt(0.7 ** np.arange(len(means))))
-    if values.min() < 0:
-        return 0, slope / step
-    return slope / step / (max(level, means[0] / 2) or 1), 0
-
-
-def _stand_ins(examples: Examples, timeline: Timeline) -> list[str]:
-    """Other inputs that only tell the time, such as a year or a running number."""
-    rows = timeline.rows[:: max(1, len(timeline.rows) // 20_000)]
-    rows = rows[np.argsort(timeline.times[rows], kind="stable")]
-    firsts = np.flatnonzero(np.diff(timeline.times[rows], prepend=-np.inf))
-    frame, names = examples.inputs(rows), []
-    for field, values in zip(filter(has_numbers, frame.fields), frame.numbers.T, strict=True):
-        if field.name != timeline.field.name and not np.isnan(values).all():
-            lows, highs = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
-            rising = not (lows[1:] < highs[:-1]).any() and np.isnan(lows).mean() < 0.5
-            ranks = np.argsort(np.argsort(values[~np.isnan(values)], kind="stable"))
-            alike = field.kind == pb.COLUMN_KIND_DATE and abs(
-                ranks - np.arange(len(ranks))
-            ).mean() < 0.1 * len(ranks)
-            names += [field.name] * bool(rising or alike)
-    return names
-
-
-def _backtest_splits(timeline: Timeline, hold_out: HoldOut) -> list[Split]:
-    """The latest period, or for folds so many periods, each with the rows before it."""
-    spec = hold_out.spec
-    groups = hold_out.examples.groups if spec.group else None  # the user wants the score of new ones
-    rows, times, random = timeline.rows, timeline.times[timeline.rows], np.random.default_rng(spec.seed)
-    shares = np.arange(1, spec.folds + 1) / (spec.folds + 1) if spec.folds else [1 - _BACKTEST_SHARE]
-    cuts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), np.unique(times)[2]))
-    splits = []
-    for start, end in zip(cuts, [*cuts[1:], np.inf], strict=True):
-        before, held_out = rows[times < start], rows[(times >= start) & (times < end)]
-        if groups is not None and len(new := held_out[~np.isin(groups[held_out], groups[before])]) >= 20:
-            held_out = new
-        splits.append(
-            Split(some(random, before, _MOST_BACKTEST_ROWS), some(random, held_out, _MOST_BACKTEST_ROWS))
-        )
-    return splits
+def _mean_loss(head: Head, targets: Sequence[Array], answers: Sequence[Array]) -> float:
+    pairs = zip(targets, answers, strict=True)
+    return float(sum(head.row_losses(index, *pair).mean() for index, pair in enumerate(pairs)))

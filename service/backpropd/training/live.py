@@ -9,8 +9,9 @@ from backprop.wire import Array, target_names
 from backpropd.config.limits import Limits
 from backpropd.model import Model
 from backpropd.model.checks import finite, read_layers, set_options
-from backpropd.model.describe import describe
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.inspection.describe import describe
+from backpropd.model.predictors import NetworkPredictor
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.descent import LOSS, Targets, new_epoch_state
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count
@@ -18,8 +19,8 @@ from backpropd.nn.randomness import GIVEN
 from backpropd.tables.frame import CODE_KINDS, Frame
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.spec import presets
-from backpropd.training.spec.planning import checked_copy, complete, inherit
 from backpropd.training.spec.presets import Shape
+from backpropd.training.spec.resolve import checked_copy, complete, inherit
 
 _FOR_TABLES = (
     "targets",
@@ -78,23 +79,23 @@ class LiveNetwork:
 
     def output(self, x: Array, y: Array | None) -> tuple[Array, float]:
         """The outputs, and their summed loss if there are targets. Nothing is learnt."""
-        outputs = self._ensemble.model.outputs(self._inputs(x))
+        outputs = self._ensemble.predictor.outputs(self._inputs(x))
         return self._answer(outputs, None if y is None else self._targets(y, len(x)))
 
     def describe(self, neurons: bool) -> pb.Description:
-        return describe(self._ensemble.model, self._limits, neurons=neurons)
+        return describe(Model(self._ensemble.predictor), self._limits, neurons=neurons)
 
     def model(self) -> Model:
-        return self._ensemble.snapshot()
+        return Model(self._ensemble.snapshot())
 
     def _answer(self, outputs: Array, targets: Targets | None) -> tuple[Array, float]:
-        rows, head = np.arange(len(outputs), dtype=np.int32), self._ensemble.model.head
+        rows, head = np.arange(len(outputs), dtype=np.int32), self._ensemble.predictor.head
         error = 0.0 if targets is None else self._ensemble.measure(outputs, targets, rows)[LOSS]
         return outputs * head.scale + head.offset, error
 
     def _inputs(self, x: Array) -> Inputs:
         """A stored model takes its columns in order, with a category as its place among the levels."""
-        model = self._ensemble.model
+        model = self._ensemble.predictor
         if x.ndim != 2 or not len(x) or x.shape[1] != len(self._is_code):
             problem = f"inputs must be one or more samples of {len(self._is_code)} numbers"
             raise InvalidArgument(f"{problem}, not shape {list(x.shape)}", "inputs")
@@ -112,7 +113,7 @@ class LiveNetwork:
 
     def _targets(self, y: Array, rows: int) -> Targets:
         """One number for each output: a regression's values, or each class's share from 0 to 1."""
-        model = self._ensemble.model
+        model = self._ensemble.predictor
         head = model.head
         if y.shape != (rows, len(head.scale)):
             problem = f"targets must be {len(head.scale)} numbers for each of {rows} samples"
@@ -135,7 +136,7 @@ class LiveNetwork:
         )
 
 
-def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -> Model:
+def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -> NetworkPredictor:
     layers = read_layers(spec.layers)
     inputs = start.inputs or (len(layers[0].weights) if layers else 0)
     outputs = start.outputs or (layers[-1].weights.shape[1] if layers else 0)
@@ -158,11 +159,15 @@ def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -
     ]
     signature = pb.Signature(task=spec.task, inputs=fields[:inputs], targets=fields[inputs:])
     blank = Frame(fields[:inputs], np.zeros((1, inputs)), np.zeros((1, 0), np.int32))
-    return Model.untrained(TrainingRows(spec, signature, blank, [np.zeros(1)] * outputs, np.ones(1)))
+    return NetworkPredictor.untrained(
+        TrainingRows(spec, signature, blank, [np.zeros(1)] * outputs, np.ones(1))
+    )
 
 
-def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, limits: Limits) -> Model:
-    if texts := [field.name for field in source.encoding.channels.text.fields]:
+def _from_source(
+    start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, limits: Limits
+) -> NetworkPredictor:
+    if texts := [field.name for field in source.main.encoding.channels.text.fields]:
         problem = f"a live network takes numbers, and this model reads the text of {quoted(*texts)}"
         raise InvalidArgument(f"{problem}; go on from it in a job", "start_from")
     for field, asked, count in (
@@ -186,4 +191,4 @@ def _from_source(start: pb.StartLearning, spec: pb.TrainingSpec, source: Model, 
         presets.default(spec, dtype=pb.DTYPE_FLOAT32)
     spec.targets[:] = [field.name for field in source.signature.targets]
     complete(spec, inherit(spec, source), limits, source)
-    return source.with_spec(spec)
+    return source.main.with_spec(spec)

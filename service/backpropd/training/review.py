@@ -1,6 +1,5 @@
-"""What a fitted model is published with, for a small share of what its training cost."""
+"""What a fitted model is published with: its score, its importances and its findings."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +10,20 @@ from backprop.wire import Array
 from backpropd.evaluation import findings
 from backpropd.evaluation.importance import Sample, importances
 from backpropd.model import Model
-from backpropd.model.architecture import multiplications
+from backpropd.model.networks.architecture import multiplications
+from backpropd.model.training_data.disclosure import SMALL_TABLE
 from backpropd.model.wording import finding
-from backpropd.training.calibration import Backtest, calibrate
+from backpropd.training.calibration import Backtests, calibrate
 from backpropd.training.examples import Examples
-from backpropd.training.fit import Judge
+from backpropd.training.fit import FoldModel
 from backpropd.training.forecasting import Forecast
-from backpropd.training.holdout.dates import Timeline
-from backpropd.training.holdout.plan import HoldOut
-from backpropd.training.holdout.splits import some
-from backpropd.training.scoring import score, sureness
-from backpropd.training.stage import Fitted
+from backpropd.training.holdout.dates import time_text
+from backpropd.training.holdout.splits import subsample
+from backpropd.training.plan.plan import ForecastPlan, Setup
+from backpropd.training.scoring import margin_sentence, score
+from backpropd.training.stage import StageResult
 
-_SMALL_TABLE = 100  # so few rows are meant to be fitted exactly
+_INSIDE = " inside the period"
 
 
 class Outcome(NamedTuple):
@@ -32,94 +32,140 @@ class Outcome(NamedTuple):
     findings: list[pb.Finding]
 
 
-def review(fitted: Fitted, hold_out: HoldOut, ahead: Forecast | None) -> Outcome:
-    model, examples = ahead.model if ahead else fitted.model, hold_out.examples
+def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outcome:
+    """It takes a small share of what training cost."""
+    examples = setup.examples
+    forecast_plan = setup.plan.forecast
+    model = forecast.model if forecast else result.model
     random = np.random.default_rng(model.spec.seed)
-    judges, found = [] if hold_out.stale else fitted.judges, list(examples.findings)
-    if examples.validation is not None:
-        judges = [Judge(model, examples.validation)]
-    later = Backtest(ahead.backtests, hold_out.timeline) if ahead and hold_out.timeline else None
-    model, decided = calibrate(model, examples, judges, later)
-    # In rows through the whole model. Each costs a third of a row of training, or a whole one in bfloat16.
-    share = 120 if model.spec.dtype == pb.DTYPE_BFLOAT16 else 40
-    budget = max(fitted.rows_seen // share, 10**8 // (len(model.members) * multiplications(model.network)))
+    held_out = _held_out(setup, result, model)
+    backtests = None
+    if forecast and forecast_plan:
+        times = examples.column(forecast_plan.column)
+        backtests = Backtests(forecast.backtests, forecast_plan, times)
+    model, calibration_findings = calibrate(model, examples, held_out, backtests)
 
-    if held_out := bool(judges):
-        evaluation = score(model, judges, examples, hold_out.rows)
-        evaluation.method = hold_out.method + sureness(evaluation)
-    else:
-        rows = some(random, examples.usable, min(max(budget, 1000), 20_000, 2**24 // len(model.head.scale)))
-        judges, evaluation = [Judge(model, rows)], _on_training_rows(model, rows, hold_out)
-    each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(judges))
-    ranked = importances([_sample(j.model, examples, some(random, j.rows, each)) for j in judges])
-    if not held_out and len(examples.usable) <= _SMALL_TABLE:
+    budget = _row_budget(model, result)
+    scored = held_out or [FoldModel(model, _training_sample(model, examples, budget, random))]
+    evaluation = _evaluation(setup, model, scored)
+    found = [*setup.plan.findings, *setup.candidate.findings]
+    if not held_out and len(examples.usable) <= SMALL_TABLE:
         found += findings.misfit(evaluation, _sample(model, examples, examples.usable))
-    if ahead and hold_out.timeline:
-        evaluation, said = _with_backtest(
-            evaluation, ahead._replace(model=model), hold_out.timeline, examples, held_out
-        )
-        found.append(said)
-    elif hold_out.timeline and examples.validation is None:
-        evaluation.rows += " inside the period" * held_out
-        message = "Time ran out before the backtest, so nothing is forecast, and later rows will score worse."
-        found.append(finding("no_backtest", message, [hold_out.timeline.field.name], serious=True))
-    evaluation.importances.extend(ranked)
+    if forecast_plan and held_out and examples.validation is None:
+        evaluation.rows += _INSIDE
+    if backtests:
+        evaluation = _with_backtests(evaluation, model, backtests, examples)
+        found += [_forecast_finding(backtests, examples), *backtests.plan.findings]
+    elif forecast_plan and examples.validation is None:
+        found.append(_no_backtest(forecast_plan))
 
-    rows = some(random, examples.usable, min(20_000, max(2000, 2**21 // len(model.signature.inputs))))
-    found += (weak := list(findings.weakness(evaluation, model)))
-    if held_out and fitted.best_epoch:
-        found += findings.overfitting(fitted.history[:, :2], fitted.best_epoch, weak=bool(weak))
-    found += findings.leaks(_sample(model, examples, random.permutation(rows)), evaluation)
-    found += [] if weak else findings.overconfidence(evaluation, model.spec)
-    notes = list(evaluation.findings)
-    if any(each.code == "threshold_without_backtest" for each in decided):
-        # That would be true of the backtest's model, and not of the published one.
-        notes = [each for each in notes if each.code != "never_predicted"]
-    del evaluation.findings[:]
-    return Outcome(model, evaluation, found + decided + notes)
+    rows_each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(scored))
+    samples = [_sample(own, examples, subsample(random, rows, rows_each)) for own, rows in scored]
+    evaluation.importances.extend(importances(samples))
+    found += _diagnoses(model, evaluation, examples, result if held_out else None, random)
+    found += calibration_findings + _take_findings(evaluation, calibration_findings)
+    return Outcome(model, evaluation, found)
 
 
-def _on_training_rows(model: Model, rows: Array, hold_out: HoldOut) -> pb.Evaluation:
-    name = "training rows" if len(rows) == len(hold_out.examples.usable) else "a sample of the training rows"
-    evaluation = score(model, [Judge(model, rows)], hold_out.examples, name, held_out=False)
-    why = "No rows were held out"
-    if hold_out.stale:
-        why = "The starting model learnt from nearly all of these rows"
-        why = (
-            why
-            if hold_out.ancestry.known
-            else "The starting model has no record of the rows that it learnt from"
-        )
-    evaluation.method = f"{why}, so this score flatters the model. Evaluate it on rows that it has not met."
+def _held_out(setup: Setup, result: StageResult, model: Model) -> list[FoldModel]:
+    """The models that give an honest score within the training period, each with its rows."""
+    if setup.examples.validation is not None:
+        return [FoldModel(model, setup.examples.validation)]
+    if setup.candidate.scoring.scored_on == pb.SCORED_ON_TRAINING_ROWS:
+        return []
+    return result.fold_models
+
+
+def _row_budget(model: Model, result: StageResult) -> int:
+    """In rows to predict. Each costs a third of a row of training, or a whole one in bfloat16."""
+    share = 120 if model.spec.dtype == pb.DTYPE_BFLOAT16 else 40
+    each_row = len(model.main.members) * multiplications(model.main.network)
+    return max(result.rows_seen // share, 10**8 // each_row)
+
+
+def _training_sample(model: Model, examples: Examples, budget: int, random: np.random.Generator) -> Array:
+    count = min(max(budget, 1000), 20_000, 2**24 // len(model.head.scale))
+    return subsample(random, examples.usable, count)
+
+
+def _evaluation(setup: Setup, model: Model, scored: list[FoldModel]) -> pb.Evaluation:
+    scored_on, rows, method = setup.candidate.scoring
+    if scored_on == pb.SCORED_ON_TRAINING_ROWS and len(scored[0].rows) < len(setup.examples.usable):
+        rows = "a sample of the training rows"
+    evaluation = score(model, scored, setup.examples, scored_on, rows)
+    evaluation.method = method + margin_sentence(evaluation)
     return evaluation
 
 
-def _with_backtest(
-    inside: pb.Evaluation, ahead: Forecast, timeline: Timeline, examples: Examples, held_out: bool
-) -> tuple[pb.Evaluation, pb.Finding]:
+def _with_backtests(
+    in_period: pb.Evaluation, model: Model, backtests: Backtests, examples: Examples
+) -> pb.Evaluation:
     """Both scores, led by the one that is true of new rows or, where that is in doubt, by the worse."""
-    backtests, name = ahead.backtests, quoted(timeline.field.name)
-    label = "later periods" if ahead.model.spec.folds else "the latest period"
-    later = score(
-        replace(ahead.model, head=backtests[-1].model.head), backtests, examples, label, timeline.times
-    )
-    first, last = timeline.times[backtests[0].rows].min(), timeline.times[timeline.rows].max()
+    fold_models, plan, times = backtests
+    rows = "later periods" if model.spec.folds else "the latest period"
+    # The baseline must know none of the rows that it is scored on.
+    scoring_model = model.with_head(fold_models[-1].model.head)
+    later = score(scoring_model, fold_models, examples, pb.SCORED_ON_LATER_ROWS, rows, times)
+    field = examples.field(plan.column)
+    first = time_text(field, times[fold_models[0].rows].min())
     later.method = (
-        f"Scored by {name} from {timeline.shown(first)} to {timeline.shown(last)}, on forecasts from "
-        f"earlier rows alone. The published model learnt from all rows.{sureness(later)}"
+        f"Scored by {quoted(plan.column)} from {first} to {time_text(field, backtests.end)}, on forecasts "
+        f"from earlier rows alone. The published model learnt from all rows.{margin_sentence(later)}"
     )
-    message = (
-        f"{name} is taken for when each row happened, so rows after {timeline.shown(last)} are forecast."
-    )
+    is_worse = _loss(later) > _loss(in_period)
+    if examples.validation is None and (plan.leads or is_worse):
+        later.others.append(in_period)
+        return later
+    in_period.others.append(later)
+    return in_period
+
+
+def _loss(evaluation: pb.Evaluation) -> float:
+    return evaluation.metrics.rmse or evaluation.metrics.log_loss
+
+
+def _forecast_finding(backtests: Backtests, examples: Examples) -> pb.Finding:
+    column = backtests.plan.column
+    end = time_text(examples.field(column), backtests.end)
+    message = f"{quoted(column)} is taken for when each row happened, so rows after {end} are forecast."
     remedy = pb.Remedy(condition="if new rows will not be later ones", option="split", values=["random"])
-    if examples.validation is None and held_out:
-        inside.rows += " inside the period"
-    worse = later.metrics.rmse + later.metrics.log_loss > inside.metrics.rmse + inside.metrics.log_loss
-    leads = examples.validation is None and (timeline.certain or worse)
-    lead, other = (later, inside) if leads else (inside, later)
-    lead.others.append(other)
-    return lead, finding("forecast", message, [timeline.field.name], remedy)
+    return finding("forecast", message, [column], remedy)
+
+
+def _no_backtest(plan: ForecastPlan) -> pb.Finding:
+    message = "Time ran out before the backtest, so nothing is forecast, and later rows will score worse."
+    return finding("no_backtest", message, [plan.column], serious=True)
+
+
+def _diagnoses(
+    model: Model,
+    evaluation: pb.Evaluation,
+    examples: Examples,
+    validated: StageResult | None,
+    random: np.random.Generator,
+) -> list[pb.Finding]:
+    """Weakness, overfitting, leaks and overconfidence."""
+    weakness = list(findings.weakness(evaluation, model))
+    found = list(weakness)
+    if validated and validated.best_epoch:
+        found += findings.overfitting(validated.history[:, :2], validated.best_epoch, weak=bool(weakness))
+    count = min(20_000, max(2000, 2**21 // len(model.signature.inputs)))
+    rows = random.permutation(subsample(random, examples.usable, count))
+    found += findings.leaks(_sample(model, examples, rows), evaluation)
+    if not weakness:
+        found += findings.overconfidence(evaluation, model.spec)
+    return found
+
+
+def _take_findings(evaluation: pb.Evaluation, calibration_findings: list[pb.Finding]) -> list[pb.Finding]:
+    """A job's findings are listed together, and not under its evaluation."""
+    found = list(evaluation.findings)
+    del evaluation.findings[:]
+    if any(each.code == "threshold_without_backtest" for each in calibration_findings):
+        # That would be true of the backtest's model, and not of the published one.
+        return [each for each in found if each.code != "never_predicted"]
+    return found
 
 
 def _sample(model: Model, examples: Examples, rows: Array) -> Sample:
-    return Sample(model, examples.inputs(rows), examples.truths_of(rows))
+    return Sample(model, examples.inputs(rows), examples.targets_of(rows))

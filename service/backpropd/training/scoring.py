@@ -1,4 +1,4 @@
-"""Scores held-out rows, and says how sure the score is."""
+"""Scores a job's held-out rows, with a standard error by batch means."""
 
 from collections.abc import Sequence
 
@@ -11,82 +11,105 @@ from backpropd.evaluation.scoring import Scorer, by_metric, metrics_of
 from backpropd.model import Model
 from backpropd.model.checks import set_options
 from backpropd.training.examples import Examples
-from backpropd.training.fit import Judge, runs
+from backpropd.training.fit import FoldModel, row_chunks
 
-_BLOCKS, _PERIODS, _FEWEST_IN_BLOCK = 24, 10, 20
-_MOST_BLOCK_OUTPUTS = 2**22
-_MOST_POINTS = 500
+_BLOCKS = 24
+_BLOCKS_OF_TIME = 10
+_FEWEST_IN_BLOCK = 20
+_MOST_KEPT_OUTPUTS = 2**22
+_MOST_POINTS = 500  # in a forecast's chart
 _HEADLINES = {"rmse": "RMSE", "roc_auc": "ROC AUC", "accuracy": "Accuracy"}
 
 
 def score(
     model: Model,
-    judges: Sequence[Judge],
+    fold_models: Sequence[FoldModel],
     examples: Examples,
-    name: str,
+    scored_on: pb.ScoredOn,
+    phrase: str,
     times: Array | None = None,
-    *,
-    held_out: bool = True,
 ) -> pb.Evaluation:
-    """The judges' rows together, beside `model`'s baseline. Given `times`, they are a backtest's."""
-    scorer, folds, kept = Scorer(model), [], []
-    room = _MOST_BLOCK_OUTPUTS // len(model.head.scale) // len(judges)
-    for judge in judges:
-        fold, taken = Scorer(model) if model.spec.folds else None, 0
-        for rows in runs(judge.rows, model):
-            truths, answers = examples.truths_of(rows), judge.model.predict(examples.inputs(rows))
-            for each in filter(None, (scorer, fold)):
-                each.add(truths, answers)
-            if taken < room:
+    """The fold models' rows together, beside `model`'s baseline. A backtest comes with its `times`."""
+    scorer = Scorer(model)
+    folds = []
+    kept = []
+    most_kept = _MOST_KEPT_OUTPUTS // len(model.head.scale) // len(fold_models)
+    for fold_model, held_out in fold_models:
+        fold_scorer = Scorer(model) if model.spec.folds else None
+        kept_count = 0
+        for rows in row_chunks(held_out, model.head):
+            targets = examples.targets_of(rows)
+            answers = fold_model.predict(examples.inputs(rows))
+            for each in filter(None, (scorer, fold_scorer)):
+                each.add(targets, answers)
+            if kept_count < most_kept:
                 kept.append((rows, *answers))
-                taken += len(rows)
-        if fold:
-            folds.append(fold.evaluation(name).metrics)
-    evaluation = scorer.evaluation(name)
+                kept_count += len(rows)
+        if fold_scorer:
+            folds.append(fold_scorer.evaluation(scored_on, phrase).metrics)
+    evaluation = scorer.evaluation(scored_on, phrase)
     if len(folds) > 1:
         evaluation.folds.extend(folds)
         evaluation.spread.CopyFrom(_deviation(folds, 1))
 
-    if not held_out:  # a margin would lend a flattering score credit
-        return evaluation
-    rows, *answers = map(np.concatenate, zip(*kept, strict=True))
-    blocks = [
-        metrics_of(model, examples.truths_of(rows[block]), [answer[block] for answer in answers], judged=True)
-        for block in _blocks(rows, examples, times)
-    ]
-    if len(blocks) > 1:  # by batch means
-        evaluation.standard_error.CopyFrom(
-            _deviation(blocks, np.sqrt(len(rows) / evaluation.row_count / len(blocks)))
-        )
-    if times is not None and not model.signature.targets[0].levels:
-        shown = np.argsort(times[rows], kind="stable")[:: -(-len(rows) // _MOST_POINTS)]
-        for target, truth, answer in zip(evaluation.targets, examples.truths, answers, strict=True):
-            target.actual[:], target.predicted[:] = truth[rows[shown]].tolist(), answer[shown].tolist()
-            target.times[:] = times[rows[shown]].tolist()
+    if scored_on != pb.SCORED_ON_TRAINING_ROWS:  # a margin would lend credit to a flattering score
+        rows, *answers = map(np.concatenate, zip(*kept, strict=True))
+        _add_standard_error(evaluation, model, examples, rows, answers, times)
+        if times is not None and model.head.is_regression:
+            _add_points(evaluation, examples, rows, answers, times)
     return evaluation
 
 
-def sureness(evaluation: pb.Evaluation) -> str:
-    """A sentence, or nothing."""
+def margin_sentence(evaluation: pb.Evaluation) -> str:
+    """With a space before it. Empty if there is no standard error."""
     errors = set_options(evaluation.standard_error)
     if len(evaluation.targets[0].classes) > 2:
         errors.pop("roc_auc", None)
     for metric, name in _HEADLINES.items():
         if metric in errors:
-            value, margin = number(getattr(evaluation.metrics, metric), 3), number(2 * errors[metric], 2)
-            return f" {name} is {value}, give or take {margin} (two standard errors)."
+            value = number(getattr(evaluation.metrics, metric), 3)
+            return f" {name} is {value}, give or take {number(2 * errors[metric], 2)} (two standard errors)."
     return ""
+
+
+def _add_standard_error(
+    evaluation: pb.Evaluation,
+    model: Model,
+    examples: Examples,
+    rows: Array,
+    answers: Sequence[Array],
+    times: Array | None,
+) -> None:
+    blocks = [
+        metrics_of(model, examples.targets_of(rows[block]), [own[block] for own in answers], judged=True)
+        for block in _blocks(rows, examples, times)
+    ]
+    if len(blocks) > 1:
+        factor = np.sqrt(len(rows) / evaluation.row_count / len(blocks))
+        evaluation.standard_error.CopyFrom(_deviation(blocks, factor))
+
+
+def _add_points(
+    evaluation: pb.Evaluation, examples: Examples, rows: Array, answers: Sequence[Array], times: Array
+) -> None:
+    shown = np.argsort(times[rows], kind="stable")[:: -(-len(rows) // _MOST_POINTS)]
+    for target, actual, answer in zip(evaluation.targets, examples.targets, answers, strict=True):
+        target.actual[:] = actual[rows[shown]].tolist()
+        target.predicted[:] = answer[shown].tolist()
+        target.times[:] = times[rows[shown]].tolist()
 
 
 def _blocks(rows: Array, examples: Examples, times: Array | None) -> list[Array]:
     """Places among the rows, in blocks that err independently: stretches of time, or whole groups."""
-    count = min(_BLOCKS if times is None else _PERIODS, len(rows) // _FEWEST_IN_BLOCK)
+    count = min(_BLOCKS if times is None else _BLOCKS_OF_TIME, len(rows) // _FEWEST_IN_BLOCK)
     if count < 2:
         return []
     if times is not None:
         return np.array_split(np.argsort(times[rows], kind="stable"), count)
-    grouped = examples.groups is not None and examples.validation is None
-    keys = np.unique(examples.groups[rows] if grouped else rows, return_inverse=True)[1]  # type: ignore[index]
+    groups = rows
+    if examples.groups is not None and examples.validation is None:
+        groups = examples.groups[rows]
+    keys = np.unique(groups, return_inverse=True)[1]
     blocks = np.random.default_rng(0).permutation(keys.max() + 1)[keys] % count
     return [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
 

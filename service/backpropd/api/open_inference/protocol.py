@@ -108,7 +108,9 @@ class OpenInference:
             classes = len(target.labels)
             outputs.append(_about(target.prediction, DATATYPES[target.labels.dtype] if classes else "FP64"))
             if classes:
-                outputs.append(_about(target.probabilities, DATATYPES[source.model.members.dtype], classes))
+                outputs.append(
+                    _about(target.probabilities, DATATYPES[source.model.main.members.dtype], classes)
+                )
         name, _, number = source.version.partition("@")
         described = {"name": name, "versions": [number], "platform": "backprop"}
         return described | {"inputs": inputs, "outputs": outputs}

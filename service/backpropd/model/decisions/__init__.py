@@ -11,7 +11,7 @@ from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.decisions.intervals import FEWEST_ROWS, Intervals
 from backpropd.model.decisions.profile import Profile
-from backpropd.model.decisions.reasons import Reasons, check_width
+from backpropd.model.decisions.shapley import ShapleyValues, check_width
 from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import under
@@ -30,7 +30,7 @@ class Decisions:
             under(f"{part}.", model.extras) for part in ("profile", "reasons", "intervals")
         )
         self.profile = Profile(model.signature, self.own_rules, profile) if profile else None
-        self._reasons = Reasons(model, self.own_rules, reasons) if reasons else None
+        self._reasons = ShapleyValues(model, self.own_rules, reasons) if reasons else None
         self._intervals = Intervals(model, intervals) if intervals else None
         self.explain_passes = self._reasons.passes if self._reasons else 0  # through the model, for one row
 
@@ -44,7 +44,7 @@ class Decisions:
 
     def intervals(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
         """For each target, the bounds that hold its truth with this chance. `outputs` are `predict`'s."""
-        if self.model.signature.task != pb.TASK_REGRESSION:
+        if not self.model.head.is_regression:
             raise InvalidArgument("an interval is for a regression; classes have probabilities", "interval")
         if self._intervals:
             return self._intervals.around(frame, outputs, level)

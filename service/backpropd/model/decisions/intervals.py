@@ -1,7 +1,8 @@
 """Prediction intervals at any level, by normalised conformal prediction.
 
-Held-out misses, each divided by its row's `Spread`, are kept as quantiles. Low and high answers have their
-own, since a miss has less room near a bound. An interval is the answer plus the spread times two of them.
+Held-out residuals, each divided by its row's `ResidualScale`, are kept as quantiles. Low and high answers
+have their own, since a residual has less room near a bound. An interval is the answer plus the scale times
+two of them.
 
 Each target has these under its index, beside its spread's:
 
@@ -20,7 +21,7 @@ import numpy as np
 
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.decisions.spread import Spread
+from backpropd.model.decisions.residual_scale import ResidualScale
 from backpropd.model.stored import array, prefixed, require, under, within
 from backpropd.tables.frame import Frame, has_numbers
 
@@ -36,7 +37,7 @@ class Answered(NamedTuple):
     """Rows, their truths, and the answers of models that never learnt from them."""
 
     inputs: Frame
-    truths: Sequence[Array]
+    targets: Sequence[Array]
     answers: Sequence[Array]
 
 
@@ -48,9 +49,9 @@ class Period(NamedTuple):
 
 def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
     tensors = {"period": np.array(period, np.float64)} if later and period else {}
-    for target, (truths, answers) in enumerate(zip(held_out.truths, held_out.answers, strict=True)):
+    for target, (truths, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
         misses = _misses(truths, answers)
-        spread, sizes = Spread.learn(held_out.inputs, answers, misses)
+        spread, sizes = ResidualScale.learn(held_out.inputs, answers, misses)
         count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
         groups, scaled = np.array_split(np.argsort(answers, kind="stable"), count), misses / sizes
         own = spread._asdict() | {
@@ -59,7 +60,7 @@ def learn_intervals(held_out: Answered, later: Answered | None, period: Period |
         }
         if later and period:
             forecasts = later.answers[target]
-            scaled = _misses(later.truths[target], forecasts) / spread.of(later.inputs, forecasts)
+            scaled = _misses(later.targets[target], forecasts) / spread.of(later.inputs, forecasts)
             # That one period ran above its forecast says nothing of which way the next will go.
             own["later"] = _quantiles(np.r_[scaled, -scaled])
         tensors |= prefixed(f"{target}.", own)
@@ -67,7 +68,7 @@ def learn_intervals(held_out: Answered, later: Answered | None, period: Period |
 
 
 class _Target(NamedTuple):
-    spread: Spread
+    spread: ResidualScale
     answers: Array
     misses: Array  # with `later` as a last row, if there is one
     bounds: tuple[float, float]
@@ -96,7 +97,7 @@ class Intervals:
             misses = np.vstack([misses, *later])
             require(within(misses, -1e30, 1e30), "intervals.misses")
             self._targets.append(
-                _Target(Spread.load(model.signature, own), answers, misses, model.head.bounds(target))
+                _Target(ResidualScale.load(model.signature, own), answers, misses, model.head.bounds(target))
             )
 
     def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:

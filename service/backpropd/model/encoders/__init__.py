@@ -5,7 +5,7 @@ from backpropd.model.encoders.cycles import Cycles
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.encoders.identifiers import Identifiers
 from backpropd.model.encoders.numbers import Numbers
-from backpropd.model.encoders.tallies import Tallies
+from backpropd.model.encoders.target_encoding import TargetEncoding
 from backpropd.model.encoders.text import Text
 
-ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories, Text, Identifiers, Tallies)
+ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories, Text, Identifiers, TargetEncoding)

@@ -7,10 +7,10 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.chunks import read_column
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.stored import Tensors, array, require, within
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.chunks import read_column
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import Frame, has_numbers
 
 if TYPE_CHECKING:
@@ -41,12 +41,14 @@ class Cycles(Encoder):
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         """A date must have gone round to show a cycle."""
-        cycles, monthly = [], not rows.steps or rows.steps.monthly
+        cycles = []
         for column, field in enumerate(filter(has_numbers, rows.signature.inputs)):
             if field.kind in CYCLES:
                 values = read_column(rows.frame, field)[rows.weights > 0]
                 span = np.fmax.reduce(values) - np.fmin.reduce(values)
-                periods = [PERIODS[name] for name in CYCLES[field.kind] if name != "month" or monthly]
+                periods = [
+                    PERIODS[name] for name in CYCLES[field.kind] if name not in rows.options.skipped_cycles
+                ]
                 cycles += [
                     (column, p) for p in periods if field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * p
                 ]

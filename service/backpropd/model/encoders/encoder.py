@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.stored import Tensors
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import Frame
 
 if TYPE_CHECKING:  # ONNX is slow to import

@@ -7,12 +7,12 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.chunks import gather
-from backpropd.model.disclosure import FEWEST_ROWS
 from backpropd.model.encoders.encoder import Channel, Encoder
-from backpropd.model.encoders.study import Study
+from backpropd.model.encoders.out_of_fold import OutOfFoldSample
 from backpropd.model.stored import Tensors, array, require, within
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.chunks import gather
+from backpropd.model.training_data.disclosure import FEWEST_ROWS
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import MISSING, UNSEEN, Frame, has_numbers
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number colu
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
 MOST, _GLANCE = 8, 32
-_LEAST_IN_FORECAST = 0.05  # of the variance: no early stop keeps a forecaster from memorising a weak one
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
 
@@ -57,12 +56,13 @@ class Identifiers(Encoder):
             return {}
         if not _may_be_whole(rows, fields):
             return {}
-        study, found, least = Study(rows, fields), [], _LEAST_IN_FORECAST if rows.steps else 0
+        study, found, least = OutOfFoldSample(rows, fields), [], rows.options.least_identifier_gain
         for column, field in enumerate(fields):
             values = study.frame.numbers[:, column].astype(np.float64)
             given = values[~np.isnan(values)]
             if (
                 field.kind != pb.COLUMN_KIND_NUMBER
+                or field.name in rows.options.stand_ins.values()
                 or (given % 1).any()
                 or not within(given, 1 - _EXACT, _EXACT)
             ):
@@ -118,7 +118,7 @@ def _may_be_whole(rows: TrainingRows, fields: Sequence[pb.Field]) -> bool:
     return not (first % 1 > 0).any(axis=0).all()
 
 
-def _told(study: Study, values: Array, bins: int, least: float) -> float:
+def _told(study: OutOfFoldSample, values: Array, bins: int, least: float) -> float:
     """As a χ²: how well other rows of the same value foretell what a curve through the values leaves over."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = ((counts.cumsum() - counts / 2) / len(values))[places]

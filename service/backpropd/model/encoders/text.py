@@ -6,12 +6,12 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.chunks import read_texts
-from backpropd.model.disclosure import FEWEST_ROWS
 from backpropd.model.encoders.counted_terms import TEXTS_AT_ONCE, counted_runs
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.stored import Tensors, array, prefixed, require, within
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.chunks import read_texts
+from backpropd.model.training_data.disclosure import FEWEST_ROWS
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.fast.jit import DTYPES
 from backpropd.nn.network import MOST_DIRECT, NO_BAGS, Bags
 from backpropd.nn.terms import index_of, weigh_terms

@@ -1,12 +1,12 @@
 """One head for each kind of output. A spec gets the first in the table that serves it."""
 
 from backprop import v1 as pb
-from backpropd.model.heads.amounts import Amounts
-from backpropd.model.heads.classes import OneOfSeveral, YesOrNo
+from backpropd.model.heads.classification import BinaryHead, MulticlassHead
 from backpropd.model.heads.head import Head
-from backpropd.model.heads.quantities import Quantities
+from backpropd.model.heads.poisson import PoissonHead
+from backpropd.model.heads.regression import RegressionHead
 
-HEADS: tuple[type[Head], ...] = (Amounts, Quantities, OneOfSeveral, YesOrNo)
+HEADS: tuple[type[Head], ...] = (PoissonHead, RegressionHead, MulticlassHead, BinaryHead)
 
 
 def head_for(spec: pb.TrainingSpec, outputs: int = 0) -> type[Head]:

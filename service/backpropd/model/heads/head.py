@@ -12,7 +12,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.heads.scores import Scores
 from backpropd.model.stored import Tensors, array, require
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.descent import Targets
 from backpropd.nn.features import HARD_LIMIT
 
@@ -33,6 +33,7 @@ class Head(ABC):
     scale: Array
     prior: Array  # float64: each target's mean, or each one's class shares in turn
 
+    is_regression: ClassVar[bool] = False
     metric: ClassVar[str]  # what `Epoch.metric` measures
     baseline_words: ClassVar[str]
     usual_activation: ClassVar[pb.Activation]
@@ -74,7 +75,7 @@ class Head(ABC):
         """The head for rows that are later than these."""
         return self
 
-    def levelled(
+    def bias_corrected(
         self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
     ) -> Self:
         """The head of a trained model, whose `outputs` for the training `rows` may add up wrongly."""

@@ -1,19 +1,19 @@
 """A model's encoders together: the one place that knows the order of a network's inputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.chunks import chunks
 from backpropd.model.encoders import ENCODERS
 from backpropd.model.encoders.text import Text
 from backpropd.model.inputs.features import learn_features, load_features
 from backpropd.model.inputs.summary import Summary
 from backpropd.model.stored import Tensors, prefixed
-from backpropd.model.training_rows import TrainingRows
+from backpropd.model.training_data.chunks import chunks
+from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.features import Features, encode
 from backpropd.nn.network import Inputs, Network
 from backpropd.tables.frame import Fields, Frame
@@ -38,17 +38,6 @@ class Channels:
         if (frame.numbers.shape[1], frame.codes.shape[1]) != self._widths:
             raise ValueError("the frame does not have the model's columns")
         return self._joined(frame, [read(frame) for read in self._number_readers])
-
-    def readers_into(self, numbers: Array, codes: Array) -> Sequence[tuple[Callable[[Frame], Array], Array]]:
-        """Each reader of channels, with its own columns of what `read` gives."""
-        pairs, first_number, first_code = [], 0, 0
-        for encoder in self.encoders:
-            if width := len(encoder.number_channels):
-                pairs.append((encoder.numbers, numbers[:, first_number : first_number + width]))
-            if depth := len(encoder.code_channels):
-                pairs.append((encoder.codes, codes[:, first_code : first_code + depth]))
-            first_number, first_code = first_number + width, first_code + depth
-        return pairs
 
     def runs(self, frame: Frame, taught: TrainingRows | None) -> Iterator[tuple[slice, Frame, Array, Array]]:
         """The same for any frame, a run of rows at a time. `taught` has it, if it is to be trained on."""
@@ -78,7 +67,7 @@ class Encoding:
         read = ((run, numbers, codes) for run, _, numbers, codes in channels.runs(rows.frame, rows))
         summary = Summary(read, len(channels.numbers), channels.level_counts, rows.weights, rows.spec)
         flags_gaps = np.array([channel.flags_gaps for channel in channels.numbers], np.bool_)
-        features, knot_values = learn_features(summary, flags_gaps, rows.truths, rows.spec)
+        features, knot_values = learn_features(summary, flags_gaps, rows.targets, rows.spec)
         return cls(channels, features), knot_values
 
     @classmethod

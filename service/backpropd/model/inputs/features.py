@@ -6,11 +6,11 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.disclosure import FEWEST_ROWS, SMALL_TABLE
 from backpropd.model.inputs.knots import apart, choose_knots
 from backpropd.model.inputs.summary import HUGE, Summary
-from backpropd.model.signal import signal_of
 from backpropd.model.stored import Tensors, array, require, within
+from backpropd.model.training_data.disclosure import FEWEST_ROWS, SMALL_TABLE
+from backpropd.model.training_data.encoded_target import encode_targets
 from backpropd.nn.features import Features
 
 
@@ -77,7 +77,10 @@ def _center_and_spread(summary: Summary, scaling: pb.Scaling) -> tuple[Array, Ar
 
 
 def _all_knots(summary: Summary, targets: Sequence[Array], bins: int) -> list[Array]:
-    signal, knots = signal_of([values[summary.sampled] for values in targets], summary.sample_weights), []
+    signal, knots = (
+        encode_targets([values[summary.sampled] for values in targets], summary.sample_weights),
+        [],
+    )
     for column in range(len(summary.mean)):
         values, order = summary.ascending(column)
         inner = choose_knots(values, summary.sample_weights[order], signal[order], bins)

@@ -43,6 +43,13 @@ class Columns:
         fewer._fields = fields
         return fewer
 
+    def with_number(self, column: Value, fields: Sequence[pb.Field]) -> "Columns":
+        """With one more number column, [rows, 1], which is the last of `fields`."""
+        more = copy(self)
+        more.numbers = self.graph.side_by_side([self.numbers, column])
+        more._fields = fields
+        return more
+
     def _codes(self, field: pb.Field) -> Value:
         table = {text: code for code, text in enumerate(coded_texts(field))}
         table |= dict.fromkeys(["", *field.missing], MISSING)

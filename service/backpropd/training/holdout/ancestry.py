@@ -12,7 +12,7 @@ from backpropd.training.examples import Examples
 class Ancestry:
     def __init__(self, examples: Examples, source: Model | None) -> None:
         frame, hashes = examples.frames[0], RowKeys(examples.signature)
-        truths = [truth[: frame.row_count] for truth in examples.truths]
+        truths = [truth[: frame.row_count] for truth in examples.targets]
         keys = joined(hashes.of_inputs(frame), hashes.of_targets(truths))
         self._repeats = repeats_among(keys[labelled(truths)])
         above = _equal_rows_above(keys)
@@ -27,10 +27,9 @@ class Ancestry:
         """Whether the table has nearly all rows that the ancestors learnt from."""
         return self.known and self.seen.sum() >= 0.9 * self._record.row_count
 
-    def record(self, rows: Array, *, inherited: bool = True) -> Tensors:
-        """The extras of a model that learns from these rows, and perhaps from the ancestors' too."""
-        earlier = self._record if inherited else RowRecord(None)
-        return earlier.with_rows(self._keys[rows], self._repeats)
+    def record(self, rows: Array) -> Tensors:
+        """The extras of a model that has learnt from these rows, and from all of its ancestors'."""
+        return self._record.with_rows(self._keys[rows], self._repeats)
 
 
 def _equal_rows_above(keys: Array) -> Array:

@@ -10,7 +10,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
-from backpropd.model.chunks import read_column
+from backpropd.model.training_data.chunks import read_column
 from backpropd.model.wording import finding
 from backpropd.tables.column_names import name_words
 from backpropd.training.examples import Examples
@@ -26,7 +26,11 @@ _MOMENT = re.compile(
     r"|observ(ed|ation)|measured|record(ed)?|report(ed)?|book(ed|ing)|pickup|claim|incident|trade|posted"
     r"|(order|sale|invoice|transaction)(date|time)"
 )
-_FEWEST_ROWS, _FEWEST_TIMES, _FEWEST_IF_ASKED = 60, 12, 4
+_FEWEST_ROWS = 60
+_FEWEST_TIMES = 12
+_FEWEST_IF_ASKED = 4
+_YEAR_1 = -62_135_596_800  # in seconds since 1970
+_YEAR_10000 = 253_402_300_799
 _LISTED_ROWS = 5
 
 
@@ -38,11 +42,6 @@ class Timeline(NamedTuple):
     mistyped: Array  # usable rows whose time is far from all others. No model learns from them.
     undated: Array  # usable rows with no time, or a placeholder. No forecaster learns from them.
 
-    def shown(self, time: float) -> str:
-        if self.field.kind == pb.COLUMN_KIND_DATE and 0 < time + 62_135_596_800 < 315_537_897_599:
-            return (np.datetime64(int(time), "s").astype("M8[D]")).astype(str).item()  # type: ignore[no-any-return]
-        return f"{time:.12g}"
-
     def findings(self) -> list[pb.Finding]:
         """They report every row that is left out."""
         name = self.field.name
@@ -51,7 +50,8 @@ class Timeline(NamedTuple):
             message = (
                 f"Left out {counted(len(self.mistyped), 'row')} whose {quoted(name)} looks mistyped: "
                 f"{self._listed(self.mistyped)}. The other rows run from "
-                f"{self.shown(self.times[self.rows].min())} to {self.shown(self.times[self.rows].max())}."
+                f"{time_text(self.field, self.times[self.rows].min())} to "
+                f"{time_text(self.field, self.times[self.rows].max())}."
             )
             remedy = pb.Remedy(
                 condition="to learn from every row, with no forecast", option="split", values=["random"]
@@ -68,11 +68,17 @@ class Timeline(NamedTuple):
     def _listed(self, rows: Array) -> str:
         entries = []
         for row in rows[:_LISTED_ROWS].tolist():
-            value = "blank" if np.isnan(self.times[row]) else self.shown(self.times[row])
+            value = "blank" if np.isnan(self.times[row]) else time_text(self.field, self.times[row])
             entries.append(f"row {row + 1:,} ({value})")
         if len(rows) > _LISTED_ROWS:
             entries.append(f"and {len(rows) - _LISTED_ROWS:,} more")
         return ", ".join(entries)
+
+
+def time_text(field: pb.Field, time: float) -> str:
+    if field.kind == pb.COLUMN_KIND_DATE and _YEAR_1 < time < _YEAR_10000:
+        return str(np.datetime64(int(time), "s").astype("M8[D]"))
+    return f"{time:.12g}"
 
 
 def find_timeline(examples: Examples, spec: pb.TrainingSpec) -> Timeline | None:

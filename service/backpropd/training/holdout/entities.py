@@ -10,8 +10,8 @@ from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, agreement, entity_columns, group_sizes, mates_of
 from backpropd.evaluation.row_hashes import CellHasher, row_hashes, telling_fields
-from backpropd.model.chunks import gather, read_column
 from backpropd.model.heads.labels import known
+from backpropd.model.training_data.chunks import gather, read_column
 from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import Examples
@@ -40,8 +40,7 @@ _SAMPLE_CELLS = 2**21
 
 class Groups(NamedTuple):
     numbers: Array  # for each row of the training table: equal within a group
-    words: str  # the rows that stay together
-    rows: str  # what the held-out rows are called
+    sentence: str  # for the evaluation, on which rows stay together
     column: str = ""  # that names the entity, and so says nothing of a new one
     copies: bool = False
 
@@ -73,7 +72,7 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
     rows = usable[: _SAMPLE_CELLS // len(fields)]  # rows of one entity often lie together
     cells = CellHasher(fields)(gather(examples.frames[0], fields, rows))
     order = random.permutation(len(rows))
-    cells, truth = np.asfortranarray(cells[order]), examples.truths[0][rows[order]]
+    cells, truth = np.asfortranarray(cells[order]), examples.targets[0][rows[order]]
     copied = _has_copies(cells, truth)
     shared = entity_columns(cells) if entities and not crossed else []
     if not shared and not copied:
@@ -81,14 +80,12 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
     keys = [fields[index] for index in shared] or fields
     numbers = np.unique(row_hashes(examples.frames[0], keys), return_inverse=True)[1]
     if shared:
-        which = (
-            f"Rows that share their {quoted(*(field.name for field in keys))} are taken for one entity's, and"
-        )
-        return Groups(numbers, which, "rows of new entities")
+        which = f"Rows that share their {quoted(*(field.name for field in keys))} are taken for one entity's"
+        return Groups(numbers, f"{which}, and stay together.")
     sizes = np.bincount(numbers)  # a row that is far more common than the copies is so by nature
     common = sizes[numbers] > 10 * np.median(sizes[sizes > 1])
     numbers = np.where(common, len(sizes) + np.arange(len(numbers)), numbers)
-    return Groups(numbers, "Copies of a row", "validation rows", copies=True)
+    return Groups(numbers, "Copies of a row stay together, as its weight.", copies=True)
 
 
 def _asked(examples: Examples, table: Frame, name: str) -> Groups:
@@ -100,7 +97,7 @@ def _asked(examples: Examples, table: Frame, name: str) -> Groups:
 
 
 def _by_column(numbers: Array, name: str) -> Groups:
-    return Groups(numbers, f"The rows of each {quoted(name)}", "rows of new entities", name)
+    return Groups(numbers, f"The rows of each {quoted(name)} stay together.", name)
 
 
 def _has_values(table: Frame, field: pb.Field) -> bool:

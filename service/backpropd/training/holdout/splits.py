@@ -1,4 +1,4 @@
-"""Which rows a fit learns from, and which it is scored on."""
+"""Which rows a fit learns from, and which it is scored on. Splits are stratified, and keep groups whole."""
 
 import math
 from typing import NamedTuple
@@ -10,9 +10,11 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted
 from backprop.wire import Array
 from backpropd.training.examples import Examples
-from backpropd.training.spec.presets import MOST_TURNS
+from backpropd.training.spec.presets import MOST_FOLDS
 
-_ENOUGH_ROWS, _ENOUGH_RARE_ROWS = 5000, 500
+# So many held-out rows give a steady score, if enough of them are outside the commonest class.
+_ENOUGH_ROWS = 5000
+_ENOUGH_MINORITY_ROWS = 500
 
 
 class Split(NamedTuple):
@@ -22,62 +24,82 @@ class Split(NamedTuple):
     held_out: Array
 
 
-def whole(examples: Examples) -> Split:
+def all_rows(examples: Examples) -> Split:
     """Every row is learnt from, and any validation table is held out."""
     return Split(examples.usable, examples.usable[:0] if examples.validation is None else examples.validation)
 
 
-def some(random: np.random.Generator, rows: Array, count: int) -> Array:
+def subsample(random: np.random.Generator, rows: Array, count: int) -> Array:
     return rows if count >= len(rows) else np.sort(random.choice(rows, count, replace=False, shuffle=False))
 
 
-def turns_needed(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> int:
-    """How many hold-outs give a steady score."""
-    rows, wanted = len(candidates), float(_ENOUGH_ROWS)
-    for field, labels in zip(examples.signature.targets, examples.truths, strict=True):
-        if field.levels:
-            rare = rows - np.bincount(labels[candidates]).max()
-            wanted = max(wanted, _ENOUGH_RARE_ROWS * rows / max(rare, 1))
-    return min(MOST_TURNS, math.ceil(wanted / max(1, rows * spec.validation_fraction)))
+def folds_of(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> list[Split]:
+    """The folds that the spec asks for, whose held-out rows are among `candidates`. There may be none.
 
-
-def in_turns(examples: Examples, spec: pb.TrainingSpec, candidates: Array, most: int) -> list[Split]:
-    """Hold-outs of like size that share no row. There may be none."""
-    leaders = _leaders(examples, spec, candidates)
-    count = max(1, round(len(leaders) * spec.validation_fraction))
-    if examples.signature.targets[0].levels:  # one group of each class is always trained on
-        leaders = leaders[1:][np.diff(examples.truths[0][leaders]) == 0]
-    else:
-        leaders = leaders[1:]
-    count = min(count, len(leaders))
-    if spec.refit and most * spec.validation_fraction <= 1:  # the last turn is not lost for want of a row
-        count = min(count, max(1, len(leaders) // most))
-    if not count or not spec.validation_fraction:
+    Raises InvalidArgument.
+    """
+    if examples.validation is not None:
         return []
-    evenly = np.arange(count) * len(leaders) // count
-    return [_split(examples, leaders[evenly + turn]) for turn in range(min(most, len(leaders) // count))]
+    if spec.folds:
+        return _k_folds(examples, spec, candidates)
+    if not spec.validation_fraction:
+        return []
+    count = _folds_needed(examples, spec, candidates) if spec.refit else 1
+    return _partial_folds(examples, spec, candidates, count)
 
 
-def in_folds(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> list[Split]:
-    """Each candidate is held out once. Raises InvalidArgument."""
-    leaders = _leaders(examples, spec, candidates)
-    if len(leaders) < spec.folds:
-        what = counted(len(leaders), "row" if examples.groups is None else "group")
+def _folds_needed(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> int:
+    rows = len(candidates)
+    wanted = float(_ENOUGH_ROWS)
+    if examples.has_classes:
+        for labels in examples.targets:
+            minority = rows - np.bincount(labels[candidates]).max()
+            wanted = max(wanted, _ENOUGH_MINORITY_ROWS * rows / max(minority, 1))
+    return min(MOST_FOLDS, math.ceil(wanted / max(1, rows * spec.validation_fraction)))
+
+
+def _partial_folds(examples: Examples, spec: pb.TrainingSpec, candidates: Array, most: int) -> list[Split]:
+    """Each holds out `validation_fraction` of the groups. No two share a row, and some rows are in none."""
+    representatives = _stratified_order(examples, spec, candidates)
+    size = max(1, round(len(representatives) * spec.validation_fraction))
+    # The first group of each class is always trained on.
+    if examples.has_classes:
+        representatives = representatives[1:][np.diff(examples.targets[0][representatives]) == 0]
+    else:
+        representatives = representatives[1:]
+    size = min(size, len(representatives))
+    if spec.refit and most * spec.validation_fraction <= 1:  # rounding up must not cost the last fold
+        size = min(size, max(1, len(representatives) // most))
+    if not size:
+        return []
+    evenly = np.arange(size) * len(representatives) // size
+    count = min(most, len(representatives) // size)
+    return [_holding_out(examples, representatives[evenly + fold]) for fold in range(count)]
+
+
+def _k_folds(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> list[Split]:
+    """Each candidate is held out once."""
+    representatives = _stratified_order(examples, spec, candidates)
+    if len(representatives) < spec.folds:
+        what = counted(len(representatives), "row" if examples.groups is None else "group")
         raise InvalidArgument(f"{what} cannot be cut into {spec.folds:,} folds", "folds")
-    return [_split(examples, leaders[fold :: spec.folds]) for fold in range(spec.folds)]
+    return [_holding_out(examples, representatives[fold :: spec.folds]) for fold in range(spec.folds)]
 
 
-def _leaders(examples: Examples, spec: pb.TrainingSpec, rows: Array) -> Array:
-    """A row of each group, shuffled and then put in order of class, so that even picks are fair."""
+def _stratified_order(examples: Examples, spec: pb.TrainingSpec, rows: Array) -> Array:
+    """One row of each group, shuffled and sorted by class, so that evenly spaced picks are stratified."""
     if examples.groups is not None:
         rows = rows[np.sort(np.unique(examples.groups[rows], return_index=True)[1])]
     rows = np.random.default_rng(spec.seed).permutation(rows)
-    if examples.signature.targets[0].levels:
-        rows = rows[np.argsort(examples.truths[0][rows], kind="stable")]
+    if examples.has_classes:
+        rows = rows[np.argsort(examples.targets[0][rows], kind="stable")]
     return rows
 
 
-def _split(examples: Examples, leaders: Array) -> Split:
-    rows, groups = examples.usable, examples.groups
-    held = np.isin(rows, leaders) if groups is None else np.isin(groups[rows], groups[leaders])
-    return Split(rows[~held], rows[held])
+def _holding_out(examples: Examples, representatives: Array) -> Split:
+    rows = examples.usable
+    if examples.groups is None:
+        is_held_out = np.isin(rows, representatives)
+    else:
+        is_held_out = np.isin(examples.groups[rows], examples.groups[representatives])
+    return Split(rows[~is_held_out], rows[is_held_out])

@@ -9,78 +9,104 @@ import numpy as np
 
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.parts import Part, Parts
+from backpropd.model.predictors.blend import Blend, BlendMember
+from backpropd.model.predictors.forecaster import Forecaster
 from backpropd.model.stored import under
-from backpropd.training.fit import Judge
+from backpropd.training.fit import FoldModel
 from backpropd.training.forecasting import Forecast
-from backpropd.training.holdout.plan import HoldOut
-from backpropd.training.search.results import Trained, by_backtest, compared_rows
+from backpropd.training.plan.plan import Setup
+from backpropd.training.search.results import Trained, compared_rows
 
 _PICKS = 20
-_DEFAULT_PICKS, _DEFAULT_PICKS_IN_BACKTEST = 2, 8  # one period says less than its number of rows suggests
-_MOST_MODELS, _MOST_COST = 5, 4.5  # so that a prediction costs at most 5 times the default's
-_COST_OF_INPUT, _COST_OF_PASS = 30, 1000  # encoding and look-ups, beside the products
+# The default starts with so many. One period of a backtest says less than its number of rows suggests.
+_DEFAULT_PICKS = 2
+_DEFAULT_PICKS_IN_BACKTEST = 8
+_MOST_MEMBERS = 5
+_MOST_COST = 4.5  # times the default's, so that a prediction takes at most about five times as long
+# Encoding and look-ups, in multiplications.
+_COST_OF_INPUT = 30
+_COST_OF_PASS = 1000
 _BLOCKS = 4
 
+_Part = Callable[[Trained], tuple[Model, list[FoldModel]]]
 
-def blend(results: Sequence[Tensors], hold_out: HoldOut) -> tuple[Trained, Array]:
-    """The blend, with judges for an honest score, and each result's weight. The first is the default's."""
+
+def blend(results: Sequence[Tensors], setup: Setup) -> tuple[Trained, Array]:
+    """The blend with its fold models, and each result's weight. The first result is the default's."""
     load = cache(lambda index: Trained.from_tensors(results[index]))
+    default = load(0)
     costs = _relative_costs(results)
-    judges = load(0).deciding(hold_out)
-    blocks = [_blocks(judges, index, hold_out) for index in range(len(judges))]
+    deciding = default.deciding_models(setup)
+    blocks = [_blocks(deciding, fold, setup) for fold in range(len(deciding))]
 
-    # The squared error of weights w is wᵀ·G·w, where G holds the products of the trials' errors.
-    compared = np.concatenate([own(rows) for own, rows in zip(blocks, compared_rows(judges), strict=True)])
-    grams = {}
-    for block in range(max(len(judges), _BLOCKS)):
+    # The squared error of weights w is wᵀ·G·w, where the Gram matrix G holds products of the trials' errors.
+    compared = np.concatenate([own(rows) for own, rows in zip(blocks, compared_rows(deciding), strict=True)])
+    grams = []
+    for block in range(max(len(deciding), _BLOCKS)):
         errors = np.array([tensors["errors"][compared == block].ravel() for tensors in results], np.float64)
-        grams[block] = errors @ errors.T
-    whole = np.sum(list(grams.values()), axis=0)
-    head_start = _DEFAULT_PICKS_IN_BACKTEST if by_backtest(hold_out) else _DEFAULT_PICKS
-    weights = _choose(whole, costs, head_start)
+        grams.append(errors @ errors.T)
+    gram = np.sum(grams, axis=0)
+    head_start = _DEFAULT_PICKS_IN_BACKTEST if setup.backtest_leads else _DEFAULT_PICKS
+    weights = _choose(gram, costs, head_start)
 
-    def mixed(shares: Array, stage: int, judge: int | None = None) -> Model:
+    def blended(shares: Array, part: _Part, fold: int | None = None) -> Model:
         weighted = []
         for index in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)].tolist():
-            model, own = load(index).stages[stage]
-            weighted.append((float(shares[index]), model if judge is None else own[judge].model))
-        return _mixed(weighted)
+            model, fold_models = part(load(index))
+            weighted.append((float(shares[index]), model if fold is None else fold_models[fold].model))
+        return _blend_of(weighted)
 
-    def judged(stage: int) -> list[Judge]:
-        own, honest = load(0).stages[stage][1], []
-        if own is not judges:
-            return [Judge(mixed(weights, stage, index), rows) for index, (_, rows) in enumerate(own)]
-        for index, (_, rows) in enumerate(own):
-            for block in np.unique(numbers := blocks[index](rows)).tolist():
-                shares = _choose(whole - grams[block], costs, head_start)
-                honest.append(Judge(mixed(shares, stage, index), rows[numbers == block]))
-        return honest
+    def fold_models_of(part: _Part) -> list[FoldModel]:
+        """Rows that chose the weights are answered, a block at a time, by what the other blocks choose."""
+        folds = part(default)[1]
+        if folds is not deciding:
+            return [FoldModel(blended(weights, part, fold), rows) for fold, (_, rows) in enumerate(folds)]
+        found = []
+        for fold, (_, rows) in enumerate(folds):
+            numbers = blocks[fold](rows)
+            for block in np.unique(numbers).tolist():
+                shares = _choose(gram - grams[block], costs, head_start)
+                found.append(FoldModel(blended(shares, part, fold), rows[numbers == block]))
+        return found
 
-    fitted = load(0).fitted._replace(model=mixed(weights, 0), judges=judged(0))
-    return Trained(fitted, Forecast(mixed(weights, 1), judged(1)) if load(0).ahead else None), weights
-
-
-def _blocks(judges: Sequence[Judge], index: int, hold_out: HoldOut) -> Callable[[Array], Array]:
-    """Each row's block: its judge, or of a lone judge a stretch of time or a share of the groups."""
-    if len(judges) > 1:
-        return lambda rows: np.full(len(rows), index)
-    if hold_out.timeline and by_backtest(hold_out):
-        times = hold_out.timeline.times
-        cuts = np.quantile(times[judges[0].rows], np.arange(1, _BLOCKS) / _BLOCKS)
-        return lambda rows: cuts.searchsorted(times[rows])
-    groups = hold_out.examples.groups
-    return lambda rows: (
-        (rows if groups is None or hold_out.examples.validation is not None else groups[rows]) % _BLOCKS
+    in_period = default.in_period._replace(
+        model=blended(weights, _in_period), fold_models=fold_models_of(_in_period)
     )
+    forecast = Forecast(blended(weights, _forecast), fold_models_of(_forecast)) if default.forecast else None
+    return Trained(in_period, forecast), weights
+
+
+def _in_period(trained: Trained) -> tuple[Model, list[FoldModel]]:
+    return trained.in_period.model, trained.in_period.fold_models
+
+
+def _forecast(trained: Trained) -> tuple[Model, list[FoldModel]]:
+    assert trained.forecast
+    return trained.forecast
+
+
+def _blocks(fold_models: Sequence[FoldModel], fold: int, setup: Setup) -> Callable[[Array], Array]:
+    """Each row's block: its fold or, where there is only one, a stretch of time or a share of the groups."""
+    examples = setup.examples
+    if len(fold_models) > 1:
+        return lambda rows: np.full(len(rows), fold)
+    if setup.plan.forecast and setup.backtest_leads:
+        times = examples.column(setup.plan.forecast.column)
+        cuts = np.quantile(times[fold_models[0].rows], np.arange(1, _BLOCKS) / _BLOCKS)
+        return lambda rows: cuts.searchsorted(times[rows])
+    groups = examples.groups
+    if groups is None or examples.validation is not None:
+        return lambda rows: rows % _BLOCKS
+    return lambda rows: groups[rows] % _BLOCKS
 
 
 def _relative_costs(results: Sequence[Tensors]) -> Array:
     """Over the first's: of a row within the training period or of a later one, whichever is more."""
     costs = np.zeros((len(results), 2))
     for own, tensors in zip(costs, results, strict=True):
-        forecasters = (under(f"ahead.forecaster{index}.", tensors) for index in count())
-        own[:] = _cost(under("inside.", tensors)), sum(map(_cost, takewhile(bool, forecasters)))
+        forecasters = (under(f"forecast.forecaster{index}.", tensors) for index in count())
+        own[0] = _cost(under("in_period.", tensors))
+        own[1] = sum(map(_cost, takewhile(bool, forecasters)))
     return np.asarray((costs / costs[0].clip(1)).max(axis=1))
 
 
@@ -93,7 +119,8 @@ def _cost(tensors: Tensors) -> int:
 
 def _choose(gram: Array, costs: Array, head_start: int) -> Array:
     """The default keeps a share, unless a blend without it is plainly better."""
-    safe, free = _greedy(gram, costs, head_start), _greedy(gram, costs, 0)
+    safe = _greedy(gram, costs, head_start)
+    free = _greedy(gram, costs, 0)
     return free if free @ gram @ free < (1 - head_start / _PICKS / 2) * safe @ gram @ safe else safe
 
 
@@ -102,19 +129,21 @@ def _greedy(gram: Array, costs: Array, head_start: int) -> Array:
     picks[0] = head_start
     for _ in range(_PICKS - head_start):
         chosen = picks > 0
-        affordable = (chosen.sum() < _MOST_MODELS) & (costs + costs[chosen].sum() <= _MOST_COST * costs[0])
+        affordable = (chosen.sum() < _MOST_MEMBERS) & (costs + costs[chosen].sum() <= _MOST_COST * costs[0])
         picks[np.where(chosen | affordable, 2 * gram @ picks + gram.diagonal(), np.inf).argmin()] += 1
     return picks / _PICKS
 
 
-def _mixed(weighted: Sequence[tuple[float, Model]]) -> Model:
+def _blend_of(weighted: Sequence[tuple[float, Model]]) -> Model:
+    """Forecasters are blended by pooling their members."""
     (_, first), *others = weighted
     if not others:
         return first
-    peers = [Part(weight, replace(model, parts=None, extras={})) for weight, model in others]
-    forecasters = [
-        part._replace(weight=weight * part.weight)
-        for weight, model in weighted
-        for part in (model.parts.forecasters if model.parts else ())
-    ]
-    return replace(first, parts=Parts(peers, forecasters, first.parts.horizon if first.parts else None))
+    in_period = Blend(first.main, [BlendMember(weight, model.main) for weight, model in others])
+    if not isinstance(first.predictor, Forecaster):
+        return Model(in_period)
+    members = []
+    for weight, model in weighted:
+        assert isinstance(model.predictor, Forecaster)
+        members += [replace(member, weight=weight * member.weight) for member in model.predictor.members]
+    return Model(Forecaster(in_period, first.predictor.horizon, members))

@@ -1,4 +1,4 @@
-"""A search's table, as each worker that runs its brackets holds it."""
+"""A search's table and plan, as each worker that runs its brackets holds them."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,15 @@ from backpropd.model import Tensors
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import prepare
-from backpropd.training.holdout.plan import HoldOut
+from backpropd.training.pipeline import row_record
+from backpropd.training.plan.plan import TrainingPlan
+from backpropd.training.plan.resolve import resolve_plan
 from backpropd.training.review import Outcome, review
 from backpropd.training.search.blend import blend
 from backpropd.training.search.bracket import Bracket
 from backpropd.training.spec import searching
-from backpropd.training.spec.planning import plan
 from backpropd.training.spec.presets import changed
+from backpropd.training.spec.resolve import resolve_spec
 from backpropd.training.stage import one_blas_thread
 
 
@@ -28,52 +30,63 @@ class Search:
         frame: Frame,
         limits: Limits,
         validation: tuple[pb.Dataset, Frame] | None = None,
+        plan: TrainingPlan | None = None,
     ) -> None:
-        """Raises InvalidArgument."""
-        self._spec, self._asked, self._dataset, self._limits = job.spec, job.requested_spec, dataset, limits
+        """All its trials follow one plan: the given one, or else a new one. Raises InvalidArgument."""
+        self._spec = job.spec
+        self._requested_spec = job.requested_spec
+        self._dataset = dataset
+        self._limits = limits
         self._validation = validation[0] if validation else None
-        held_out = validation[1] if validation else None
-        self._hold_out = HoldOut.choose(job.spec, prepare(job.spec, frame, held_out, None), frame, None)
-        if not validation and not self._hold_out.splits:
+        table = prepare(job.spec, frame, validation[1] if validation else None, None)
+        with one_blas_thread():
+            self.plan = plan or resolve_plan(job.spec, table, frame, None)
+        self._setup = self.plan.setup(self.plan.candidates[0], job.spec, table)
+        if not validation and not self._setup.candidate.folds:
             raise InvalidArgument("the table has too few rows to compare trials on", "dataset")
 
-    def bracket(self, number: int, ended: Sequence[pb.Trial], checkpoint: Tensors | None) -> Bracket:
-        """`ended` has what was recorded of its trials before."""
-        recorded = {trial.number: trial for trial in ended}
-        score_name = "rmse" if self._spec.task == pb.TASK_REGRESSION else "log_loss"
+    def bracket(self, number: int, recorded: Sequence[pb.Trial], checkpoint: Tensors | None) -> Bracket:
+        """`recorded` has what earlier attempts found of its trials."""
+        by_number = {trial.number: trial for trial in recorded}
+        score_name = "log_loss" if self._setup.examples.has_classes else "rmse"
         trials = []
         for own in searching.trial_numbers(self._spec, number):
-            trials.append(pb.Trial(number=own, score_name=score_name))
-            trials[-1].MergeFrom(
-                recorded.get(own) or pb.Trial(settings=searching.settings_of(own, self._asked, self._spec))
-            )
-        return Bracket(trials, self._complete, self._hold_out, checkpoint)
+            trial = pb.Trial(number=own, score_name=score_name)
+            if own in by_number:
+                trial.MergeFrom(by_number[own])
+            else:
+                trial.settings.CopyFrom(searching.settings_of(own, self._requested_spec, self._spec))
+            trials.append(trial)
+        return Bracket(trials, self._spec_of, self._setup, checkpoint)
 
     def finish(self, results: Sequence[Tensors], trials: int) -> tuple[Outcome, dict[int, float]]:
         """The model to publish, and the weight of each trial in it. Raises JobFailed."""
         if not results:
             raise JobFailed("no trial of the search gave a model; its trials say why")
         # The default may have been cut short before its forecast.
-        whole = [tensors for tensors in results if "ahead.signature" in tensors] or results
-        ordered = sorted(whole, key=lambda tensors: tensors["number"][0])
+        complete = [tensors for tensors in results if "forecast.signature" in tensors] or results
+        ordered = sorted(complete, key=lambda tensors: tensors["number"][0])
         with one_blas_thread():
-            trained, weights = blend(ordered, self._hold_out)
-            outcome = review(trained.fitted, self._hold_out, trained.ahead)
-        shares = {int(t["number"][0]): float(w) for t, w in zip(ordered, weights, strict=True) if w}
-        if len(ordered) > 1:
+            trained, weights = blend(ordered, self._setup)
+            outcome = review(self._setup, trained.in_period, trained.forecast)
+        numbers = [int(tensors["number"][0]) for tensors in ordered]
+        shares = {number: float(weight) for number, weight in zip(numbers, weights, strict=True) if weight}
+
+        if len(ordered) == 1:
+            message = f"Only trial {numbers[0]} gave a model, so there was nothing to choose from."
+        else:
+            kept = ", ".join(f"trial {number} ({share:.0%})" for number, share in shares.items())
+            message = f"After {counted(trials, 'trial')}, the model is made of {kept}."
             outcome.evaluation.method += (
                 " Each part of the rows was answered by a blend that the others chose."
             )
-        kept = ", ".join(f"trial {number} ({share:.0%})" for number, share in shares.items())
-        message = f"After {counted(trials, 'trial')}, the model is made of {kept}."
-        if len(ordered) == 1:
-            message = f"Only trial {next(iter(shares))} gave a model, so there was nothing to choose from."
-        return outcome._replace(findings=[finding("search", message), *outcome.findings]), shares
+        model = outcome.model.with_extras(row_record(self._setup, None))
+        return Outcome(model, outcome.evaluation, [finding("search", message), *outcome.findings]), shares
 
-    def _complete(self, trial: pb.Trial) -> pb.TrainingSpec:
+    def _spec_of(self, trial: pb.Trial) -> pb.TrainingSpec:
         """Raises InvalidArgument or ResourceExhausted."""
-        asked = searching.with_settings(self._asked, trial.settings)
-        planned = plan(asked, self._dataset, self._limits, validation=self._validation)
-        if planned.memory_bytes > self._limits.job_memory_bytes > 0 and trial.number > 1:
+        requested = searching.with_settings(self._requested_spec, trial.settings)
+        resolved = resolve_spec(requested, self._dataset, self._limits, validation=self._validation)
+        if resolved.memory_bytes > self._limits.job_memory_bytes > 0 and trial.number > 1:
             raise ResourceExhausted("these settings would need more memory than a job may have")
-        return changed(planned.spec, seed=self._spec.seed ^ (trial.number - 1) << 8)
+        return changed(resolved.spec, seed=self._spec.seed ^ (trial.number - 1) << 8)

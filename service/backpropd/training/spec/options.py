@@ -3,8 +3,8 @@
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import Limits
-from backpropd.model.architecture import STORED_AS
 from backpropd.model.checks import check_fields, set_options
+from backpropd.model.networks.architecture import STORED_AS
 from backpropd.model.wording import word
 
 SHAPE_OPTIONS = ("hidden", "no_hidden", "activation", "output_activation", "biases", "init")

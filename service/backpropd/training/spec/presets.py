@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.model.architecture import output_activation
 from backpropd.model.checks import set_options
 from backpropd.model.heads import head_for
+from backpropd.model.networks.architecture import output_activation
 from backpropd.training.spec import text
 from backpropd.training.spec.options import OUTPUTS_FOR, SHAPE_OPTIONS
 from backpropd.training.spec.precision import BFLOAT16_PAYS
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 
 
 _MOST_CURVES = 512  # more number columns than this are a signal, such as pixels, and are only scaled
-MOST_TURNS = 5  # hold-outs that score a model which is refitted
+MOST_FOLDS = 5  # hold-outs that score a model which is refitted
 _FEWEST_TO_VALIDATE = 40
 _MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}

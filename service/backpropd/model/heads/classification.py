@@ -1,0 +1,128 @@
+"""Classifications: an output for each class of one target, or one for the second class of each target."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.heads.head import Head
+from backpropd.model.heads.scores import ClassScores, Scores
+from backpropd.model.networks.architecture import output_activation
+from backpropd.model.stored import within
+from backpropd.model.training_data.rows import TrainingRows
+from backpropd.nn import loss
+from backpropd.nn.descent import Targets
+
+if TYPE_CHECKING:
+    from backpropd.model.onnx.graph import Value
+
+_SHARES = (pb.ACTIVATION_SOFTMAX, pb.ACTIVATION_SIGMOID)  # other activations may leave 0 to 1
+
+
+class _ClassificationHead(Head):
+    metric, baseline_words = "accuracy", "most common class"
+    losses: ClassVar = {
+        pb.ACTIVATION_SOFTMAX: pb.LOSS_CROSS_ENTROPY,
+        pb.ACTIVATION_SIGMOID: pb.LOSS_BINARY_LOG_LOSS,
+    }
+
+    @classmethod
+    def learn(cls, rows: TrainingRows) -> Self:
+        fields, used = list(rows.signature.targets), rows.weights > 0
+        shares = rows.weights[used] / rows.weights.sum(dtype=np.float64)
+        priors = [
+            np.bincount(t[used], shares, len(f.levels)) for f, t in zip(fields, rows.targets, strict=True)
+        ]
+        outputs = cls.output_count(len(fields), len(fields[0].levels))
+        return cls(
+            fields, output_activation(rows.spec), np.zeros(outputs), np.ones(outputs), np.concatenate(priors)
+        )
+
+    def is_sound(self) -> bool:
+        return within(self.prior, 0, 1.001) and bool((self.scale == 1).all()) and not self.offset.any()
+
+    def scores(self, target: int) -> Scores:
+        return ClassScores(len(self.fields[target].levels), len(self.fields))
+
+    def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
+        return -np.log(answer[np.arange(len(truth)), truth].clip(1e-7), dtype=np.float64)  # type: ignore[no-any-return]
+
+
+class MulticlassHead(_ClassificationHead):
+    usual_activation, score = pb.ACTIVATION_SOFTMAX, loss.RIGHT_CLASS
+
+    @classmethod
+    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
+        """One output will do for two classes, unless the network has two."""
+        two = outputs == 2 or output_activation(spec) == pb.ACTIVATION_SOFTMAX
+        return spec.task == pb.TASK_MULTICLASS or (spec.task == pb.TASK_BINARY and two)
+
+    @classmethod
+    def output_count(cls, targets: int, classes: int) -> int:
+        return classes
+
+    def is_sound(self) -> bool:
+        return super().is_sound() and len(self.fields) == 1 and len(self.fields[0].levels) >= 2
+
+    def encode(self, truths: Sequence[Array]) -> Array:
+        return np.asarray(np.arange(len(self.scale)) == truths[0][:, None], np.float64)
+
+    def engine_targets(self, truths: Sequence[Array], weights: Array) -> Targets:
+        labels = truths[0].clip(0).astype(np.int32)
+        return Targets(np.zeros((0, 0), weights.dtype), labels, weights, self.score, self.scale)
+
+    def decode(self, outputs: Array) -> list[Array]:
+        if self.activation == pb.ACTIVATION_SOFTMAX:
+            return [outputs]
+        shares = (outputs if self.activation in _SHARES else outputs.clip(1e-12, 1)) + 1e-30
+        return [shares / shares.sum(axis=1, keepdims=True)]
+
+    def onnx(self, outputs: "Value") -> list["Value"]:
+        if self.activation == pb.ACTIVATION_SOFTMAX:
+            return [outputs]
+        shares = (outputs if self.activation in _SHARES else outputs.apply("Clip", 1e-12, 1)) + 1e-30
+        return [shares / outputs.graph.ReduceSum(shares, [1])]
+
+    def trivial_outputs(self) -> Array:
+        return self.prior[None]
+
+    def baseline(self, target: int) -> Array:
+        return self.prior[None]
+
+    def output_names(self) -> list[str]:
+        return [f"{self.fields[0].name}={label}" for label in self.fields[0].levels]
+
+
+class BinaryHead(_ClassificationHead):
+    usual_activation, score = pb.ACTIVATION_SIGMOID, loss.RIGHT_SIDE
+
+    @classmethod
+    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
+        return spec.task in (pb.TASK_BINARY, pb.TASK_MULTILABEL)
+
+    def is_sound(self) -> bool:
+        return super().is_sound() and all(len(field.levels) == 2 for field in self.fields)
+
+    def decode(self, outputs: Array) -> list[Array]:
+        if outputs.size == 1 and self.activation in _SHARES:  # the commonest call
+            second = min(outputs.item(), 1)
+            return [np.array([[1 - second, second]], outputs.dtype)]
+        pairs = np.empty((outputs.shape[1], len(outputs), 2), outputs.dtype)
+        pairs[..., 1] = np.minimum(outputs.T, 1) if self.activation in _SHARES else outputs.T.clip(1e-12, 1)
+        pairs[..., 0] = 1 - pairs[..., 1]
+        return list(pairs)
+
+    def onnx(self, outputs: "Value") -> list["Value"]:
+        shares = outputs.apply("Clip", 0 if self.activation in _SHARES else 1e-12, 1)
+        return [shares.columns([index, index]) * [-1, 1] + [1, 0] for index in range(len(self.fields))]
+
+    def trivial_outputs(self) -> Array:
+        return self.prior[None, 1::2]
+
+    def baseline(self, target: int) -> Array:
+        return self.prior[None, 2 * target : 2 * target + 2]
+
+    def output_names(self) -> list[str]:
+        return [f"{field.name}={field.levels[1]}" for field in self.fields]

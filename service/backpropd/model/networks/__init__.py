@@ -1,0 +1,1 @@
+"""One network's shape, its starting weights, its tensors and its ONNX."""

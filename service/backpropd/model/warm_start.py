@@ -1,0 +1,130 @@
+"""Makes room in a trained model for new categories, classes and ranges, and changes no answer to old rows
+but for the new classes' small share, and for statistics of too few rows, which are not inherited."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.wire import Array
+from backpropd.model.encoders.target_encoding import without_rare_values
+from backpropd.model.inputs.encoding import Channels
+from backpropd.model.networks.architecture import without_layers
+from backpropd.model.predictors import NetworkPredictor
+from backpropd.model.stored import Tensors, as_array
+from backpropd.model.training_data.chunks import chunks
+from backpropd.model.training_data.disclosure import FEWEST_ROWS
+from backpropd.model.training_data.rows import TrainingRows
+from backpropd.nn.network import MOST_DIRECT
+
+_FEWEST_FOR_KNOTS = 3
+_MOST_KNOTS = 512
+_UNLIKELY = 3.0  # a new class starts this far below the others, in log odds
+
+
+def grown(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
+    """`rows.signature` has the source's levels first. The result has as many members as the spec."""
+    tensors = source.with_members(source.members[: rows.spec.members]).tensors()
+    tensors |= {"signature": as_array(rows.signature), "spec": as_array(without_layers(rows.spec))}
+    channels, features = Channels(rows.signature.inputs, tensors), source.encoding.features
+    counts = [np.zeros(count + 2, np.int64) for count in channels.level_counts]
+    ends = features.knots[features.knot_starts[:-1]], features.knots[features.knot_starts[1:] - 1]
+    outside: list[list[Array]] = [[np.zeros(0)] for _ in features.curved]
+    for run, chunk in chunks(rows.frame, channels.fields):
+        numbers, codes = (block[rows.weights[run] > 0] for block in channels.read(chunk)[:2])
+        for column, count in enumerate(counts):
+            count += np.bincount(codes[:, column] + 2, minlength=len(count))
+        curved = numbers[:, features.curved]
+        beyond = (curved < ends[0]) | (curved > ends[1])
+        for curve in np.flatnonzero(beyond.any(axis=0)).tolist():
+            outside[curve].append(curved[beyond[:, curve], curve])
+    _add_categories(tensors, source, counts)
+    _add_knots(tensors, source, [np.concatenate(values) for values in outside], int((rows.weights > 0).sum()))
+    _add_classes(tensors, source, rows)
+    return NetworkPredictor.from_tensors(without_rare_values(tensors))
+
+
+def _add_categories(tensors: Tensors, source: NetworkPredictor, counts: list[Array]) -> None:
+    """A category that is now common gets a row of its own, which starts as that of an unseen one."""
+    features, table = source.encoding.features, tensors["categories"]
+    lookups, copied = [], list[int]()
+    for (start, end), count in zip(pairwise(features.lookup_starts), counts, strict=True):
+        unseen = int(features.lookup[start])
+        lookup = np.r_[features.lookup[start:end], np.full(len(count) - (end - start), unseen, np.int32)]
+        new = 1 + np.flatnonzero((lookup[1:] == unseen) & (count[1:] >= FEWEST_ROWS))
+        lookup[new] = table.shape[1] + len(copied) + np.arange(len(new))
+        copied += [unseen] * len(new)
+        lookups.append(lookup)
+    padded = np.pad(table, ((0, 0), (0, 1), (0, 0)))  # row -1 is zeros
+    tensors["categories"] = np.concatenate([table, padded[:, np.array(copied, np.intp)]], axis=1)
+    tensors["inputs.lookup"] = np.concatenate([np.zeros(0, np.int32), *lookups])
+    tensors["inputs.lookup_starts"] = np.cumsum([0, *map(len, lookups)], dtype=np.int32)
+
+
+def _add_knots(tensors: Tensors, source: NetworkPredictor, outside: list[Array], row_count: int) -> None:
+    """Each curve goes on level, through new knots. See `nn.embedding.draw_curves` for its rows."""
+    features, width = source.encoding.features, source.network.width
+    weights, biases = tensors["layer0.weights"], tensors["layer0.biases"].copy()
+    if not len(outside) or not biases.size:
+        return
+    knots, rises, curves = [], [], []
+    for curve, (start, end) in enumerate(pairwise(features.knot_starts)):
+        own, span = features.knots[start:end], slice(start + curve, end + curve + 1)
+        below, above = (
+            _knots_among(values, source.spec.bins / row_count if len(own) < _MOST_KNOTS else 0)
+            for values in (outside[curve][outside[curve] < own[0]], outside[curve][outside[curve] > own[-1]])
+        )
+        rise, value, padding = (
+            tensors["rises"][:, span],
+            tensors["curves"][:, span],
+            ((0, 0), (len(below), len(above)), (0, 0)),
+        )
+        level = np.pad(value[:, 1:], padding, mode="edge")
+        # A curve is centred on its knots' mean, which moves. The first layer's biases make up for that.
+        shift = level.mean(axis=1, keepdims=True) * bool(len(below) + len(above))
+        first = weights.shape[1] - (len(outside) - curve) * width
+        biases += shift @ weights[:, first : first + width]
+        knots.append(np.concatenate([below, own, above]))
+        curves += [value[:, :1] - shift, level - shift]
+        rises += [rise[:, :1] - shift, rise[:, 1:2], np.pad(rise[:, 2:], padding)]
+    tensors["rises"], tensors["curves"] = np.concatenate(rises, axis=1), np.concatenate(curves, axis=1)
+    tensors["inputs.knots"], tensors["layer0.biases"] = np.concatenate(knots), biases
+    tensors["inputs.knot_starts"] = np.cumsum([0, *map(len, knots)], dtype=np.int32)
+
+
+def _knots_among(values: Array, bins_per_row: float) -> Array:
+    bins = round(len(values) * bins_per_row) if len(values) >= _FEWEST_FOR_KNOTS else 0
+    return (
+        np.unique(np.quantile(values.clip(-1e150, 1e150), np.linspace(0, 1, bins + 1), method="nearest"))
+        if bins
+        else values[:0]
+    )
+
+
+def _add_classes(tensors: Tensors, source: NetworkPredictor, rows: TrainingRows) -> None:
+    classes, last = len(rows.signature.targets[0].levels), f"layer{len(source.network.layers) - 1}"
+    if rows.spec.task != pb.TASK_MULTICLASS or classes == len(source.head.scale):
+        return
+    for name, start in ((f"{last}.weights", 0.0), (f"{last}.biases", -_UNLIKELY)):
+        tensors[name] = _widened(tensors[name], classes, start)
+    if source.network.text.direct:
+        embedded, direct = np.split(tensors["terms"], [source.network.text.width], axis=2)
+        direct = _widened(direct, classes, 0.0) if classes <= MOST_DIRECT else direct[..., :0]
+        tensors["terms"] = np.concatenate([embedded, direct], axis=2)
+    used = rows.weights > 0
+    prior = np.bincount(rows.targets[0][used], rows.weights[used], classes) / rows.weights.sum(
+        dtype=np.float64
+    )
+    tensors["activations"] = np.r_[tensors["activations"][:-1], rows.spec.output_activation].astype(np.int32)
+    tensors |= {
+        "targets.offset": np.zeros(classes),
+        "targets.scale": np.ones(classes),
+        "targets.prior": prior,
+    }
+
+
+def _widened(old: Array, classes: int, start: float) -> Array:
+    if old.shape[2] == 1:  # sigmoid(z) is the second of softmax(-z/2, z/2)
+        old = np.concatenate([-old / 2, old / 2], axis=2)
+    new = np.repeat(old.mean(axis=2, keepdims=True) + start, classes - old.shape[2], axis=2)
+    return np.concatenate([old, new], axis=2)

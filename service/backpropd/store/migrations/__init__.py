@@ -1,0 +1,1 @@
+"""Brings what earlier releases stored to the present format."""

@@ -1,0 +1,176 @@
+"""Makes a job's training plan from its rows. No heuristic about a table's rows runs after this."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from backprop import v1 as pb
+from backprop.text import quoted
+from backprop.wire import Array
+from backpropd.model import Model
+from backpropd.model.wording import finding
+from backpropd.tables.frame import Frame, has_texts
+from backpropd.training.examples import Examples
+from backpropd.training.holdout.ancestry import Ancestry
+from backpropd.training.holdout.choice import HoldOut, choose_hold_out
+from backpropd.training.holdout.splits import Split, folds_of
+from backpropd.training.plan.forecast import resolve_forecast
+from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
+from backpropd.training.spec.text import SHORTER
+
+_FEWEST_NEW_ROWS = 20  # to score a retrain on
+
+
+def resolve_plan(spec: pb.TrainingSpec, table: Examples, frame: Frame, source: Model | None) -> TrainingPlan:
+    """`frame` has every column of the table. Raises InvalidArgument."""
+    hold_out = choose_hold_out(spec, table, frame, fixed_inputs=bool(source or spec.layers))
+    if source:
+        hold_out, candidates, forecast = _retraining(spec, hold_out, source)
+    else:
+        candidates, forecast = _first_training(spec, hold_out)
+    examples = hold_out.examples
+    weights = None if examples.weights is table.weights else examples.weights
+    findings = table.findings + hold_out.findings
+    return TrainingPlan(examples.usable, weights, examples.groups, findings, candidates, forecast)
+
+
+def _first_training(spec: pb.TrainingSpec, hold_out: HoldOut) -> tuple[list[Candidate], ForecastPlan | None]:
+    candidates = [_from_scratch(spec, hold_out)]
+    if rival := _without_text(spec, hold_out.examples, candidates[0]):
+        candidates.append(rival)
+    return candidates, resolve_forecast(spec, hold_out, None)
+
+
+def _retraining(
+    spec: pb.TrainingSpec, hold_out: HoldOut, source: Model
+) -> tuple[HoldOut, list[Candidate], ForecastPlan | None]:
+    ancestry = Ancestry(hold_out.examples, source)
+    if hold_out.groups and not hold_out.groups.copies and ancestry.ambiguous:
+        # These inputs cannot tell entities apart, so whole groups of new rows would be a biased sample.
+        hold_out = hold_out._replace(groups=None, examples=replace(hold_out.examples, groups=None))
+    warm = _warm_start(spec, hold_out, ancestry)
+    candidates = [warm]
+
+    # Networks that have met most of a table before overfit it, and often lose to a fresh start.
+    is_scored = warm.scoring.scored_on != pb.SCORED_ON_TRAINING_ROWS
+    may_restart = spec.refit and ancestry.covered and is_scored
+    # Most forecasting networks start afresh, and only a fresh start shows how long they should train.
+    if may_restart or hold_out.timeline:
+        message = (
+            "The table has the starting model's rows too. A fresh start did as well on the new ones, "
+            "and is the model that was published."
+        )
+        fresh = _from_scratch(spec, hold_out)._replace(
+            name="fresh_start",
+            label="a fresh start",
+            publishable=may_restart,
+            findings=[finding("fresh_start", message)],
+        )
+        candidates.append(fresh)
+
+    forecast = resolve_forecast(spec, hold_out, None if may_restart else ancestry.seen)
+    if forecast and ancestry.known and not ancestry.covered:
+        message = (
+            "Seasons and trend are learnt from this table alone, which lacks the starting model's rows. "
+            "Old and new rows together usually forecast better: compare the versions before you promote."
+        )
+        forecast = forecast._replace(findings=[finding("short_history", message)])
+    return hold_out, candidates, forecast
+
+
+def _from_scratch(spec: pb.TrainingSpec, hold_out: HoldOut) -> Candidate:
+    examples = hold_out.examples
+    folds = folds_of(examples, spec, examples.usable)
+    return Candidate(
+        name=MAIN,
+        label="",
+        options={},
+        signature=examples.signature,
+        warm_start=False,
+        publishable=True,
+        folds=folds,
+        scoring=_scoring(spec, hold_out, folds, "rows"),
+        findings=[],
+    )
+
+
+def _warm_start(spec: pb.TrainingSpec, hold_out: HoldOut, ancestry: Ancestry) -> Candidate:
+    """It is scored on rows whose groups no ancestor learnt from."""
+    examples = hold_out.examples
+    new_rows = _new_rows(examples, ancestry.seen)
+    if len(new_rows) >= _FEWEST_NEW_ROWS or examples.validation is not None:
+        folds = folds_of(examples, spec, new_rows)
+        scoring = _scoring(spec, hold_out, folds, "rows that no earlier version learnt from,")
+    else:
+        folds = folds_of(examples, spec, examples.usable)  # they still choose the epoch
+        if ancestry.known:
+            scoring = _on_training_rows("The starting model learnt from nearly all of these rows")
+        else:
+            scoring = _on_training_rows("The starting model has no record of the rows that it learnt from")
+    return Candidate(
+        name=MAIN,
+        label="",
+        options={},
+        signature=examples.signature,
+        warm_start=True,
+        publishable=True,
+        folds=folds,
+        scoring=scoring,
+        findings=[],
+    )
+
+
+def _new_rows(examples: Examples, is_seen: Array) -> Array:
+    groups = np.arange(len(is_seen)) if examples.groups is None else examples.groups
+    return np.asarray(examples.usable[~np.isin(groups[examples.usable], groups[is_seen])])
+
+
+def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) -> Candidate | None:
+    """Networks memorise a text within an epoch or two, and training stops there. If the text tells nothing,
+    the other columns have lost their epochs for no gain. So a model without it is trained too."""
+    inputs = examples.signature.inputs
+    with_words = [field.name for field in inputs if has_texts(field)]
+    free_texts = [field.name for field in inputs if field.kind == pb.COLUMN_KIND_TEXT]
+    stops_early = spec.preset == pb.PRESET_AUTO and spec.patience and spec.epochs
+    if not with_words or len(free_texts) == len(inputs) or not stops_early:
+        return None
+    signature = examples.without(free_texts).signature
+    for field in signature.inputs:
+        field.spelled = False
+    epochs = spec.epochs * SHORTER
+    patience = max(spec.patience, epochs // 2)
+    names = quoted(*with_words)
+    message = f"Left out the words of {names}: on held-out rows, a model without them did as well."
+    return main._replace(
+        name="without_text",
+        label="without text",
+        options={"text_embedding": 0, "spelled": [], "epochs": epochs, "patience": patience},
+        signature=signature,
+        findings=[finding("unhelpful_text", message, with_words)],
+    )
+
+
+def _scoring(spec: pb.TrainingSpec, hold_out: HoldOut, folds: list[Split], which_rows: str) -> Scoring:
+    if hold_out.examples.validation is not None:
+        method = "Scored on the validation table, which also chose the epoch."
+        return Scoring(pb.SCORED_ON_VALIDATION_TABLE, "validation table", method)
+    if not folds:
+        return _on_training_rows("No rows were held out")
+
+    how_often = f"in {len(folds)} folds" if len(folds) > 1 else "once"
+    sentences = [f"Scored on {which_rows} held out at random {how_often}."]
+    groups = hold_out.groups
+    if groups:
+        sentences.append(groups.sentence)
+    if spec.refit:
+        sentences.append("The published model learnt from all rows.")
+        if not spec.folds and spec.members > 1:
+            sentences.append("It has more networks than those that were scored.")
+    if groups and not groups.copies:
+        return Scoring(pb.SCORED_ON_NEW_ENTITIES, "rows of new entities", " ".join(sentences))
+    return Scoring(pb.SCORED_ON_VALIDATION_ROWS, "validation rows", " ".join(sentences))
+
+
+def _on_training_rows(why: str) -> Scoring:
+    method = f"{why}, so this score flatters the model. Evaluate it on rows that it has not met."
+    return Scoring(pb.SCORED_ON_TRAINING_ROWS, "training rows", method)
