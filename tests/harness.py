@@ -58,7 +58,9 @@ class Server:
     def __init__(self, folder, *, command="serve", env=None, prefix=(), **flags):
         self.data_dir = Path(flags.pop("data_dir", Path(folder, "data")))
         self.log_file = Path(folder, "server.log")
-        self.command, self.env, self.prefix = command, env or {}, prefix
+        self.command = command
+        self.env = env or {}
+        self.prefix = prefix
         self.flags = {"listen": "127.0.0.1:0", "serving_processes": 1} if command == "serve" else {}
         self.flags |= {
             "http_listen": "127.0.0.1:0",
@@ -74,7 +76,8 @@ class Server:
             if value is not None:  # which leaves the server's default
                 command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
         with self.log_file.open("a") as log:
-            pipe, env = subprocess.PIPE, clean_environment(**self.env)
+            pipe = subprocess.PIPE
+            env = clean_environment(**self.env)
             self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=env)
         ready = READY.match(self.process.stdout.readline())
         assert ready, self.log_file.read_text()

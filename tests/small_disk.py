@@ -19,7 +19,8 @@ class SmallDisk:
     """Commands that begin with `prefix` see it at `mount`. This process reaches it at `outside`."""
 
     def __init__(self, mount, megabytes):
-        self.mount, self._megabytes = mount, megabytes
+        self.mount = mount
+        self._megabytes = megabytes
 
     def __enter__(self):
         self.mount.mkdir()

@@ -41,8 +41,13 @@ class Load:
     """What three users do at once, and all that the server acknowledged to them."""
 
     def __init__(self, bp, seed):
-        self.bp, self.random, self.done = bp, random.Random(seed), threading.Event()
-        self.datasets, self.jobs, self.answers, self.deleted = {}, [], {}, []
+        self.bp = bp
+        self.random = random.Random(seed)
+        self.done = threading.Event()
+        self.datasets = {}
+        self.jobs = []
+        self.answers = {}
+        self.deleted = []
         self.recipes = itertools.cycle(RECIPES[::-1])
         self.predictions = self.refusals = 0
 
@@ -115,20 +120,20 @@ def freeze(process):
 
 def kill_at_random(server, load, disk, kills, seed):
     """Returns how many of each kind, and every process that was ever started."""
-    chance = random.Random(seed)
+    generator = random.Random(seed)
     killed = Counter()
     processes = set()
     for kill in range(kills):
         # Mostly while workers train, since they take a moment to start; sometimes during the start itself.
-        if chance.random() < 0.8:
+        if generator.random() < 0.8:
             wait_until(
                 lambda: {w.pid for w in server.workers()} & {e["pid"] for e in server.log("worker ready")}
             )
-        time.sleep(chance.uniform(0, 0.6))
+        time.sleep(generator.uniform(0, 0.6))
         if kill % _KILLS_PER_FREEZE == 0:
             kind = "worker" if kill // _KILLS_PER_FREEZE % 2 else "serving"
             freeze(
-                chance.choice(wait_until(server.workers if kind == "worker" else server.serving_processes))
+                generator.choice(wait_until(server.workers if kind == "worker" else server.serving_processes))
             )
             killed[f"frozen {kind}"] += 1
         workers = wait_until(server.workers)
@@ -137,7 +142,7 @@ def kill_at_random(server, load, disk, kills, seed):
             free_space_when_full(load, disk)
             killed["disk"] += 1
         processes |= {psutil.Process(server.process.pid), *workers, *serving_processes}
-        victim = chance.choice(["server", "server", "worker", "worker", "serving"])
+        victim = generator.choice(["server", "server", "worker", "worker", "serving"])
         if victim == "server":
             server.kill()
             assert not server.log("internal error")
@@ -145,7 +150,7 @@ def kill_at_random(server, load, disk, kills, seed):
             server.start(whole=False)
         else:
             with suppress(psutil.NoSuchProcess):
-                chance.choice(workers if victim == "worker" else serving_processes).kill()
+                generator.choice(workers if victim == "worker" else serving_processes).kill()
         killed[victim] += 1
         if disk:
             disk.empty()
@@ -187,7 +192,8 @@ def main():
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
     flags |= {"serving_processes": 2}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        disk, data = None, Path(folder, "data")
+        disk = None
+        data = Path(folder, "data")
         if small_disk.is_possible():
             disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), 200 + 5 * arguments.kills))
             flags |= {"prefix": disk.prefix, "data_dir": disk.mount / "data"}

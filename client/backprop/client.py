@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Any, ClassVar, Self, Unpack
 
 from backprop import v1 as pb
-from backprop.calls.endpoint import Access, Endpoint
+from backprop.calls.endpoint import AccessOptions, Endpoint
 from backprop.calls.link import Link, Reply
 from backprop.calls.micro_batching import MicroBatcher, PendingPrediction
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
@@ -37,7 +37,7 @@ class BaseClient(Remote[Mode]):
     _transport: ClassVar[type[BlockingTransport | AsyncTransport]]
 
     def __init__(
-        self, address: str | None = None, *, timeout: float | None = None, **access: Unpack[Access]
+        self, address: str | None = None, *, timeout: float | None = None, **access: Unpack[AccessOptions]
     ) -> None:
         """`address` defaults to BACKPROP_SERVER, then localhost:50051. Nothing connects until the first call.
 
@@ -142,8 +142,10 @@ class BaseClient(Remote[Mode]):
         options: Mapping[str, Any],
     ) -> AsyncGenerator[pb.Prediction, None]:
         check_names(options, PredictOptions)
-        asked = {name: options.get(name) for name in AnswerOptions.__annotations__}
-        first = build(pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options), **asked)
+        answer_options = {name: options.get(name) for name in AnswerOptions.__annotations__}
+        first = build(
+            pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options), **answer_options
+        )
         return self._link.stream(
             type(first),
             lambda: messages(first, source, on_progress),
@@ -163,7 +165,7 @@ class BaseClient(Remote[Mode]):
     ) -> Evaluation:
         """Score a version on labelled data. `target` holds the true values, if the data does not."""
         source = source_of(data)
-        first = build(pb.EvaluateRequest, model=await self._label(source, target, model))
+        first = build(pb.EvaluateRequest, model=await self._add_targets(source, target, model))
         return Evaluation(await self._send_table(first, source, pb.Evaluation, on_progress, options))
 
     @operation
@@ -177,9 +179,10 @@ class BaseClient(Remote[Mode]):
         **options: Unpack[FileOptions],
     ) -> Comparison:
         """Score versions on the same labelled data, and say which differ by more than noise."""
-        source, first = source_of(data), build(pb.CompareRequest, models=models)
+        source = source_of(data)
+        first = build(pb.CompareRequest, models=models)
         if first.models:
-            first.models[0] = str(await self._label(source, target, first.models[0]))
+            first.models[0] = str(await self._add_targets(source, target, first.models[0]))
         return Comparison(await self._send_table(first, source, pb.Comparison, on_progress, options))
 
     @operation
@@ -197,7 +200,7 @@ class BaseClient(Remote[Mode]):
             return Drift(await self._link.send(type(first), lambda: iter([first]), pb.Drift, True))
         return Drift(await self._send_table(first, source_of(data), pb.Drift, on_progress, options))
 
-    async def _label(self, source: Source, target: Any, model: Name) -> Name:
+    async def _add_targets(self, source: Source, target: Any, model: Name) -> Name:
         """Put `target`, if any, under the names that the version expects. Returns the version to ask."""
         if target is None:
             return model

@@ -42,8 +42,10 @@ def local(data_dir: str | os.PathLike[str] | None = None, workers: int | None = 
         command = [sys.executable, "-m", "backpropd", "serve", "--data-dir", os.fspath(folder)]
         command += ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--stop-with-stdin"]
         command += ["--serving-processes", "1"]  # one client makes one connection
+        if workers is not None:
+            command += ["--workers", str(workers)]
         process = subprocess.Popen(
-            command if workers is None else [*command, "--workers", str(workers)],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -58,8 +60,8 @@ def local(data_dir: str | os.PathLike[str] | None = None, workers: int | None = 
                 return LocalClient(ready[1], ready[2], server.pop_all())
         process.wait()
         log.seek(0)
-        last_words = log.read().strip().rpartition("\n")[2]
-        raise Unavailable(f"the private server did not start: {last_words}")
+        last_line = log.read().strip().rpartition("\n")[2]
+        raise Unavailable(f"the private server did not start: {last_line}")
 
 
 def _stop(process: subprocess.Popen[str]) -> None:

@@ -1,1 +1,1 @@
-"""The server. `app.py` starts its processes and its runner, and `serving.py` wires the faces to the core."""
+"""The server. `app.py` starts its processes, and `serving.py` wires the transports to the core."""

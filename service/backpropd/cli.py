@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        os.umask(0o077)  # whatever we write is private
+        os.umask(0o077)  # every file that we write is private to its owner
         try:
             return super().invoke(context)
         except (BackpropError, OSError) as error:
@@ -122,7 +122,10 @@ def move(**flags: Any) -> None:
 
 @contextmanager
 def _stoppable() -> Iterator[None]:
-    """As by Ctrl-C, with an exception that cleans up. Inside a library's lock, that may become another."""
+    """Make SIGTERM and SIGHUP raise an exception, as Ctrl-C does, so that cleanup runs.
+
+    A library may replace that exception with its own, so the exit status is set afterwards.
+    """
     statuses = []
 
     def stop(number: int, _: object) -> None:
@@ -149,7 +152,7 @@ def _report(copied: "Copied", next_step: str) -> None:
 def _run(flags: dict[str, Any]) -> None:
     gc.disable()  # start-up makes many objects and almost no garbage
     settings = settings_from(flags)
-    # We fork only to start a program. gRPC would stop its threads for each, or say so in the log.
+    # We fork only to start a program. gRPC would pause its threads for each fork, or log a warning.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
     import uvloop

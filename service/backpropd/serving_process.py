@@ -15,12 +15,12 @@ async def serve(parent: Pipe) -> None:
     from backpropd.config import logs
     from backpropd.processes.counters import SharedCounters
     from backpropd.processes.ipc import Ipc
-    from backpropd.runner.serving_processes import READY, Setup
+    from backpropd.runner.serving_processes import READY, ServingSetup
     from backpropd.serving import Credentials, Serving, tune_for_calls
     from backpropd.store import Store
     from backpropd.training import warm_up
 
-    setup: Setup | None = await parent.receive()
+    setup: ServingSetup | None = await parent.receive()
     if setup is None:
         return
     settings = setup.settings

@@ -2,7 +2,7 @@
 
     python -m tests.bench.features [FEATURE ...]
 
-Each is timed in turn with its floor, which `faces` defines, on a made-up table of orders: small, of a usual
+Each is timed in turn with its floor, which `callers` defines, on a made-up table of orders: small, of a usual
 size, and ten times that. A cell gives milliseconds and, in brackets, the ratio to the floor. The last column
 is the SDK's time over its time at the usual size, so above 10 is worse than linear. Jobs are default ones of
 three epochs: each trains several networks, where its floor has one. Over HTTP they start from the dashboard's
@@ -30,7 +30,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neural_network import MLPRegressor
 
 from backprop import v1 as pb
-from tests.bench.faces import INTERFACES, Faces
+from tests.bench.callers import INTERFACES, Callers
 from tests.bench.timing import print_table
 from tests.harness import Server
 
@@ -64,7 +64,7 @@ def peer(inputs, targets, layers=(128, 64)):
     return MLPRegressor(hidden_layer_sizes=layers, batch_size=128, max_iter=EPOCHS).fit(inputs, targets)
 
 
-class Shop(Faces):
+class Shop(Callers):
     """With a default model of the orders here, and one network there."""
 
     def __init__(self, stack, server, folder):

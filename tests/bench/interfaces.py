@@ -1,6 +1,6 @@
 """The basic calls through every interface, small and large: python -m tests.bench.interfaces [FEATURE ...]
 
-Each is timed in turn with its floor, which `faces` defines. A cell gives milliseconds and, in brackets, the
+Each is timed in turn with its floor, which `callers` defines. A cell gives milliseconds and, in brackets, the
 ratio to that floor. Lower is better.
 """
 
@@ -23,7 +23,7 @@ from sklearn.neural_network import MLPClassifier
 import backprop
 from backprop import v1 as pb
 from backprop.wire import encode_tensor
-from tests.bench.faces import INTERFACES, Faces
+from tests.bench.callers import INTERFACES, Callers
 from tests.bench.timing import print_table
 from tests.harness import Server
 
@@ -31,12 +31,13 @@ SIZES = {"small": (300, 7), "large": (200_000, 23)}
 RANDOM = np.random.default_rng(11)
 
 
-class Bench(Faces):
+class Bench(Callers):
     """A table, with a model trained on it here and there."""
 
     def __init__(self, stack, server, folder, size):
         super().__init__(stack, server, folder)
-        self.size, self.is_small = size, size == "small"
+        self.size = size
+        self.is_small = size == "small"
         self.inputs = RANDOM.normal(size=SIZES[size]).round(4)
         self.labels = np.array(["low", "middle", "high"])[np.digitize(self.inputs[:, :3].sum(1), [-1, 1])]
         self.columns = {f"x{index}": column for index, column in enumerate(self.inputs.T)}
@@ -45,7 +46,8 @@ class Bench(Faces):
         self.shape = "{:,} × {}".format(*self.inputs.shape)
         self.dataset = self.bp.datasets.upload(self.file)
         self.epochs = 50 if self.is_small else 3
-        self.version, self.peer = self.train_here(), self.train_peer()
+        self.version = self.train_here()
+        self.peer = self.train_peer()
 
     def train_here(self):
         options = {"preset": "plain", "hidden": [48], "batch_size": 64, "epochs": self.epochs}
@@ -114,7 +116,8 @@ def watch(b):
 
 def learn(b):
     calls, rows = (100, 1) if b.is_small else (1, 2000)
-    inputs, targets = b.inputs[:rows], (b.inputs[:rows, :1] > 0).astype(float)
+    inputs = b.inputs[:rows]
+    targets = (b.inputs[:rows, :1] > 0).astype(float)
     batch = pb.Batch(inputs=encode_tensor(inputs), targets=encode_tensor(targets))
     start = pb.StartLearning(
         model="live", inputs=inputs.shape[1], outputs=1, spec=pb.TrainingSpec(hidden=[9])
@@ -140,7 +143,8 @@ def learn(b):
 
 def trace(b):
     width = 3 if b.is_small else 150
-    weights, sample = RANDOM.normal(size=(2, width, width)) / width, RANDOM.normal(size=width)
+    weights = RANDOM.normal(size=(2, width, width)) / width
+    sample = RANDOM.normal(size=width)
     layers = [backprop.Layer(matrix, None, "tanh") for matrix in weights]
     file = b.folder / "trace.json"
     step = {"layers": [layer._asdict() for layer in layers], "inputs": sample, "targets": sample}
@@ -208,7 +212,8 @@ def predict_records(b):
 def evaluate(b):
     def floor():
         inputs, labels = b.read_inputs()
-        codes, probabilities = np.searchsorted(b.peer.classes_, labels), b.peer.predict_proba(inputs)
+        codes = np.searchsorted(b.peer.classes_, labels)
+        probabilities = b.peer.predict_proba(inputs)
         metrics.confusion_matrix(codes, probabilities.argmax(1))
         metrics.log_loss(codes, probabilities)
         metrics.roc_auc_score(codes, probabilities, multi_class="ovr")
@@ -229,7 +234,8 @@ def export(b):
     version = b.bp.train(
         np.eye(9), np.arange(9) / 2, model="exported", preset="plain", hidden=hidden, epochs=1
     ).wait()
-    weights, file = np.ones(version.parameter_count, np.float32), b.folder / "model.onnx"
+    weights = np.ones(version.parameter_count, np.float32)
+    file = b.folder / "model.onnx"
 
     def floor():
         np.save(buffer := io.BytesIO(), weights)

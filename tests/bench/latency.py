@@ -35,9 +35,12 @@ TABLE = {f"number {i}": ROWS[:, i].astype(float).round(2).tolist() for i in rang
     f"category {i}": [f"Level {level}" for level in random.integers(0, 6, len(ROWS))] for i in range(8)
 }
 RECORD = {name: values[0] for name, values in TABLE.items()}
-EMPTY, ARRAY, A_RECORD = "An empty unary call", "Client, an array row", "Client, a record of 20 columns"
+EMPTY = "An empty unary call"
+ARRAY = "Client, an array row"
+A_RECORD = "Client, a record of 20 columns"
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
-_UPLOAD_BYTES, _SPELL_SECONDS = 300 * 10**6, 4
+_UPLOAD_BYTES = 300 * 10**6
+_SPELL_SECONDS = 4
 
 
 def awaitable(function, *arguments):
@@ -84,7 +87,8 @@ def while_busy(server, bp, folder, rounds):
     bystander = Bystander(server.address, MODEL, ROWS[:1])
     write_table(folder / "large.csv", _UPLOAD_BYTES, ",", ".")
     dataset = bp.datasets.upload({"label": LABELS} | {f"x{i}": column for i, column in enumerate(ROWS.T)})
-    workers, found = server.log("serving")[0]["workers"], defaultdict(list)
+    workers = server.log("serving")[0]["workers"]
+    found = defaultdict(list)
 
     def timed(title):
         return bystander.timing(found[title])

@@ -21,7 +21,8 @@ def main():
         server.client() as bp,
         server.channel() as channel,
     ):
-        rows, calls = train_on_array(bp, expanding.MODEL), expanding.calls(server, channel)
+        rows = train_on_array(bp, expanding.MODEL)
+        calls = expanding.calls(server, channel)
         bystander = Bystander(server.address, expanding.MODEL, rows)
 
         def during(name, work):

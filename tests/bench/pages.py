@@ -22,7 +22,10 @@ from backpropd.store.data_folder import owned_store
 from tests.bench.timing import print_table
 from tests.harness import Server
 
-JOBS, EPOCHS, ROUNDS, TARGET_MS = 10_000, 100_000, 20, 200
+JOBS = 10_000
+EPOCHS = 100_000
+ROUNDS = 20
+TARGET_MS = 200
 PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
 
 
@@ -30,7 +33,8 @@ def multiply(folder, source, total):
     """Copies a job, without its epochs, until a stopped server's store holds so many."""
     with owned_store(Location(folder)) as store, store.database.write() as connection:
         row = job_rows.find(connection, source)
-        job, copies = job_rows.to_job(row), []
+        job = job_rows.to_job(row)
+        copies = []
         for number in range(total - connection.scalar(sa.select(sa.func.count(schema.jobs.c.seq)))):
             job.name = new_name("job")
             job.state = (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_CANCELLED)[number % 10 == 9]
@@ -47,7 +51,8 @@ def milliseconds(work):
 
 def time_pages(web, server, pages):
     """Returns the slowest page's median. A first visit also loads templates and reads all epochs."""
-    process, times = psutil.Process(server.process.pid), {name: [] for name in pages}
+    process = psutil.Process(server.process.pid)
+    times = {name: [] for name in pages}
     for _ in range(1 + ROUNDS):
         for name, path in pages.items():
             before = sum(process.cpu_times()[:2])
@@ -70,7 +75,8 @@ def browse(url, wanted):
 def time_predictions(bp, url):
     """In turn alone, and while another process asks for the page again as soon as it arrives."""
     context = multiprocessing.get_context("spawn")
-    wanted, times = context.Event(), {"alone": [], "beside a page asked for without pause": []}
+    wanted = context.Event()
+    times = {"alone": [], "beside a page asked for without pause": []}
     browser = context.Process(target=browse, args=(url, wanted), daemon=True)
     browser.start()
     for _ in range(ROUNDS):

@@ -70,7 +70,8 @@ def main():
     arguments = parser.parse_args()
 
     rounds = {"local": [], "Temporal": []}
-    slots, queue = {"workers": arguments.workers}, partial(measure, count=arguments.jobs)
+    slots = {"workers": arguments.workers}
+    queue = partial(measure, count=arguments.jobs)
     for _ in range(arguments.rounds):
         rounds["local"].append(run(queue, slots))
         with Services() as services:

@@ -44,7 +44,8 @@ def in_this_process(rows, connections, callers, ours, theirs, name, server, expe
             for call in calls:
                 np.testing.assert_allclose(np.ravel(await call()), expected[:rows].ravel(), atol=1e-4)
             await latencies(calls * callers, 0.2)
-            cpu, began = server.cpu_seconds(), time.perf_counter()
+            cpu = server.cpu_seconds()
+            began = time.perf_counter()
             count = len(await latencies(calls * callers, seconds))
             return rows * count, time.perf_counter() - began, (server.cpu_seconds() - cpu) / count
 
@@ -65,11 +66,13 @@ def with_own_clients(processes, clients, mode, name, server, expected, seconds):
         start = partial(subprocess.Popen, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         each = [stack.enter_context(start()) for _ in range(processes)]
         for length in (0.3, seconds):  # the first is to warm up
-            cpu, began = server.cpu_seconds(), time.perf_counter()
+            cpu = server.cpu_seconds()
+            began = time.perf_counter()
             for process in each:
                 print(length, ROWS[:1].tolist(), file=process.stdin, flush=True)
             counts, answers = zip(*(json.loads(process.stdout.readline()) for process in each), strict=True)
-            spent, cpu = time.perf_counter() - began, server.cpu_seconds() - cpu
+            spent = time.perf_counter() - began
+            cpu = server.cpu_seconds() - cpu
     np.testing.assert_allclose(np.concatenate(answers), expected[[0] * processes], atol=1e-4)
     return sum(counts), spent, cpu / sum(counts)
 
@@ -81,7 +84,8 @@ def under_wrk(name, server, expected, seconds):
             f'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"; wrk.body = [=[{body}]=]'
         )
         script.flush()
-        url, cpu = f"{server.http_url}/v2/models/{MODEL}/infer", server.cpu_seconds()
+        url = f"{server.http_url}/v2/models/{MODEL}/infer"
+        cpu = server.cpu_seconds()
         command = ["wrk", "-t1", "-c64", f"-d{max(1, round(seconds))}s", "-s", script.name, url]
         report = subprocess.check_output(command, text=True)
     assert "Non-2xx" not in report, report
@@ -117,7 +121,8 @@ def compare(servers, loads, expected, options):
             for name, server in servers.items():
                 rows, seconds, cpu = load(name, server, expected, options.seconds)
                 found[title, name].append((rows / seconds, 1e6 * cpu))
-    others, table = list(servers)[1:], []
+    others = list(servers)[1:]
+    table = []
     for title in loads:
         rates, costs = np.array([np.median(found[title, name], axis=0) for name in servers]).T.tolist()
         ratios = [rates[0] / rate for rate in rates[1:]]
@@ -145,7 +150,8 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         contender, bp = ours(stack, folder / OURS, None)
-        servers, expected = {OURS: contender}, bp.predict(MODEL, ROWS).probabilities
+        servers = {OURS: contender}
+        expected = bp.predict(MODEL, ROWS).probabilities
         layers = bp.describe(MODEL, neurons=True).layers
         weights = [np.float32(part) for layer in layers for part in (layer.weights, layer.biases)]
         for name, start in {} if options.no_peers else {"MLServer": mlserver, "Triton": triton}.items():

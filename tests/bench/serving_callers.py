@@ -87,7 +87,8 @@ async def _posting(server, path, body, pick):
 
 async def latencies(calls, seconds):
     """Each of `calls` is made again and again, all at once. Returns how long each call took."""
-    taken, end = [], time.perf_counter() + seconds
+    taken = []
+    end = time.perf_counter() + seconds
 
     async def repeat(call):
         before = time.perf_counter()

@@ -51,14 +51,16 @@ else:
 def on_thread(client, row, end):
     calls = 0
     while not calls or time.perf_counter() < end:
-        answer, calls = probabilities(ask(client, row)), calls + 1
+        answer = probabilities(ask(client, row))
+        calls = calls + 1
     return calls, answer
 
 
 async def as_task(client, row, end):
     calls = 0
     while not calls or time.perf_counter() < end:
-        answer, calls = probabilities(await ask(client, row)), calls + 1
+        answer = probabilities(await ask(client, row))
+        calls = calls + 1
     return calls, answer
 
 
@@ -67,7 +69,8 @@ async def main():
     clients *= int(caller_count) // len(clients)  # one entry for each caller
     for line in sys.stdin:
         seconds, values = line.split(maxsplit=1)
-        row, end = np.float32(json.loads(values)), time.perf_counter() + float(seconds)
+        row = np.float32(json.loads(values))
+        end = time.perf_counter() + float(seconds)
         if mode == "threads":
             with ThreadPoolExecutor(len(clients)) as threads:
                 each = list(threads.map(on_thread, clients, repeat(row), repeat(end)))

@@ -31,10 +31,8 @@ def clean(column, kind):
 
 def largest_gap(bp, folder, about, file):
     version = bp.train(folder / "train.csv.gz", about["target"], model="table", task=about["task"]).wait()
-    answer, session = (
-        bp.predict(version, folder / "test.csv.gz"),
-        onnxruntime.InferenceSession(version.export(file)),
-    )
+    answer = bp.predict(version, folder / "test.csv.gz")
+    session = onnxruntime.InferenceSession(version.export(file))
     table = pd.read_csv(folder / "test.csv.gz", dtype=str, keep_default_na=False)
     found = session.run(
         None, {field.name: clean(table[field.name], field.kind) for field in version.signature.inputs}

@@ -68,7 +68,8 @@ class Contender(NamedTuple):
 
 
 def mlserver(folder, weights):
-    tools, model = environment("mlserver") / "bin", folder / MODEL
+    tools = environment("mlserver") / "bin"
+    model = folder / MODEL
     model.mkdir(parents=True)
     np.savez(model / "weights.npz", *weights)
     subprocess.run([tools / "python", "-c", SAVE_FOR_SKLEARN], cwd=model, check=True)
@@ -82,7 +83,8 @@ def mlserver(folder, weights):
 
 
 def triton(folder, weights):
-    tools, model = environment("triton"), folder / "models" / MODEL
+    tools = environment("triton")
+    model = folder / "models" / MODEL
     home = tools / f"lib/python{VERSION}/site-packages/pytriton/tritonserver"
     (model / "1").mkdir(parents=True)
     np.savez(model / "1/weights.npz", *weights)
@@ -117,7 +119,8 @@ def _free_ports():
 
 @contextmanager
 def _running(command, folder, ports, output, **variables):
-    url, log = f"http://127.0.0.1:{ports['http']}", folder / "log"
+    url = f"http://127.0.0.1:{ports['http']}"
+    log = folder / "log"
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables
 
     def is_ready():

@@ -28,7 +28,8 @@ class Models(ModelServiceServicer):
 
 @pytest.fixture
 def stand_in():
-    server, models = grpc.server(ThreadPoolExecutor(1)), Models()
+    server = grpc.server(ThreadPoolExecutor(1))
+    models = Models()
     add_ModelServiceServicer_to_server(models, server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()

@@ -25,7 +25,9 @@ class Etcd(Daemon):
 class ApiServer(Daemon):
     def __init__(self, folder, etcd):
         super().__init__(folder)
-        authority, token, port = Authority(folder / "certificates"), secrets.token_hex(16), free_port()
+        authority = Authority(folder / "certificates")
+        token = secrets.token_hex(16)
+        port = free_port()
         cert, key = authority.issue("api")
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self._flags = {

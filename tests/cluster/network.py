@@ -12,7 +12,7 @@ import grpc
 
 
 class Link:
-    """Relays TCP to a loopback port."""
+    """Forwards TCP to a loopback port."""
 
     def __init__(self, port):
         self._target = ("127.0.0.1", port)
@@ -53,7 +53,8 @@ class Link:
     def _accept(self):
         with suppress(OSError):
             while True:
-                near, far = self._listener.accept()[0], socket.create_connection(self._target)
+                near = self._listener.accept()[0]
+                far = socket.create_connection(self._target)
                 self._sockets += [near, far]
                 for ends in ((near, far, False), (far, near, True)):
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
@@ -79,19 +80,21 @@ def _hang_up(connection):
 
 @contextmanager
 def s3_answering(port):
-    """Relays to an S3 server, unless `refusal(method)` gives a status and an error code to answer with."""
+    """Forwards to an S3 server, unless `refusal(method)` gives a status and an error code to answer with."""
 
-    class Relay(BaseHTTPRequestHandler):
-        def relay(self):
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             if refusal := gateway.refusal(self.command):
-                status, headers = refusal[0], {}
+                status = refusal[0]
+                headers = {}
                 reply = f'<?xml version="1.0"?>\n<Error><Code>{refusal[1]}</Code></Error>'.encode()
             else:
                 with closing(http.client.HTTPConnection("127.0.0.1", port)) as s3:
                     s3.request(self.command, self.path, body, dict(self.headers))
                     response = s3.getresponse()
-                    status, reply = response.status, response.read()
+                    status = response.status
+                    reply = response.read()
                     headers = {name: response.headers[name] for name in ("etag", "last-modified")}
             self.send_response_only(status)
             for name, value in (headers | {"content-length": str(len(reply))}).items():
@@ -100,10 +103,11 @@ def s3_answering(port):
             self.end_headers()
             self.wfile.write(reply)
 
-        do_GET = do_PUT = do_POST = do_DELETE = relay
+        do_GET = do_PUT = do_POST = do_DELETE = forward
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as gateway:
-        gateway.url, gateway.refusal = f"http://127.0.0.1:{gateway.server_port}", lambda method: None
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as gateway:
+        gateway.url = f"http://127.0.0.1:{gateway.server_port}"
+        gateway.refusal = lambda method: None
         threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield gateway

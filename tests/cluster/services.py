@@ -19,7 +19,10 @@ from temporalio.api.workflowservice import v1 as temporal
 from tests.certificates import Authority
 from tests.cluster.daemon import Daemon, free_port, run, tool
 
-BUCKET, ACCESS_KEY, READER_KEY, SECRET_KEY = "backprop", "tester", "reader", "s3-secret"
+BUCKET = "backprop"
+ACCESS_KEY = "tester"
+READER_KEY = "reader"
+SECRET_KEY = "s3-secret"
 
 
 class PostgreSQL(Daemon):
@@ -31,7 +34,8 @@ class PostgreSQL(Daemon):
         self.url = f"postgresql://admin@127.0.0.1:{self.port}/postgres?sslmode=disable"
         # PostgreSQL refuses root. In a user namespace, root's files are still its own under another number.
         self._as_user = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
-        data, (cert, key) = folder / "data", authority.issue("postgresql")
+        data = folder / "data"
+        (cert, key) = authority.issue("postgresql")
         key.chmod(0o600)
         run(*self._as_user, tool("initdb"), data, "-U", "admin", "-E", "UTF8", "--no-locale", "--no-sync")
         (data / "pg_hba.conf").write_text(
@@ -69,7 +73,8 @@ class PostgreSQL(Daemon):
 class Standby(PostgreSQL):
     def __init__(self, folder, primary):
         Daemon.__init__(self, folder)
-        self.port, self._as_user = free_port(), primary._as_user
+        self.port = free_port()
+        self._as_user = primary._as_user
         self.url = primary.url.replace(f":{primary.port}/", f":{self.port}/")
         self._settings = primary._settings | {"port": self.port}
         flags = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync")
@@ -81,8 +86,10 @@ class S3(Daemon):
 
     def __init__(self, folder, authority):
         super().__init__(folder)
-        self.port, self.tls_port = free_port(), free_port()
-        self.url, self.tls_url = f"http://127.0.0.1:{self.port}", f"https://127.0.0.1:{self.tls_port}"
+        self.port = free_port()
+        self.tls_port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.tls_url = f"https://127.0.0.1:{self.tls_port}"
         keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
         user = {"name": "tester", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
         reading = {"accessKey": READER_KEY, "secretKey": SECRET_KEY}

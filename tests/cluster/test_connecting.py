@@ -9,7 +9,8 @@ from tests.cluster.services import READER_KEY
 from tests.e2e.tables import QUICK, blobs
 from tests.harness import backpropd, wait_until
 
-PASSWORD, API_KEY = "pass@word", "temporal-key"
+PASSWORD = "pass@word"
+API_KEY = "temporal-key"
 
 
 def refusal(command, folder, flags, **variables):
@@ -25,7 +26,8 @@ def refusal(command, folder, flags, **variables):
 @pytest.fixture(scope="module")
 def guarded(services, tmp_path_factory):
     """The flags and variables of a store that only TLS and credentials open."""
-    authority, flags = services.authority, services.new_backend()
+    authority = services.authority
+    flags = services.new_backend()
     cert, key = authority.issue("guest")
     key.chmod(0o600)
     services.postgresql.execute(f"CREATE ROLE guest LOGIN PASSWORD '{PASSWORD}'")

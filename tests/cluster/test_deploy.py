@@ -89,7 +89,8 @@ def test_the_only_pod_stays_reachable_while_it_is_not_ready():
 @overlays
 def test_the_pods_start_as_their_manifests_say_and_serve_a_job(name, services, backend, tmp_path_factory):
     tokens = tmp_path_factory.mktemp("secrets") / "tokens"
-    token, authority = add_token(tokens, Role.TRAIN, ""), services.authority.file
+    token = add_token(tokens, Role.TRAIN, "")
+    authority = services.authority.file
     cert, key = services.authority.issue("backprop")
     secrets = {
         "backprop-tokens": {"tokens": tokens.read_text()},
@@ -98,7 +99,8 @@ def test_the_pods_start_as_their_manifests_say_and_serve_a_job(name, services, b
         | {"AWS_ENDPOINT_URL": services.s3.tls_url, "AWS_CA_BUNDLE": "/etc/backprop/backend/ca.pem"},
         "backprop-backend-files": {"ca.pem": authority.read_text()},
     }
-    overlay, trusting = rendered(name), ssl.create_default_context(cafile=authority)
+    overlay = rendered(name)
+    trusting = ssl.create_default_context(cafile=authority)
     with ExitStack() as stack:
         pods = [Pod(tmp_path_factory.mktemp("pod"), each, overlay, secrets) for each in workloads(overlay)]
         for pod in pods:

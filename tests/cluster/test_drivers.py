@@ -33,7 +33,8 @@ def database(backend):
 
 
 def test_stores_that_are_prepared_together_agree_on_one(backend, tmp_path):
-    location, together = Location(tmp_path, backend["database_url"], backend["blob_url"]), Barrier(8)
+    location = Location(tmp_path, backend["database_url"], backend["blob_url"])
+    together = Barrier(8)
 
     def prepare(_):
         with closing(Store(location, tmp_path)) as store:
@@ -92,7 +93,8 @@ def test_pg_variables_are_heeded(services, monkeypatch):
 
 @pytest.mark.parametrize("theirs", ["0001", "f00d"])
 def test_another_applications_migrations_are_not_taken_for_ours(services, backend, theirs):
-    execute, other = services.postgresql.execute, f"other_{theirs}"
+    execute = services.postgresql.execute
+    other = f"other_{theirs}"
     execute(f"CREATE SCHEMA {other}")
     execute(f"CREATE TABLE {other}.alembic_version AS SELECT '{theirs}' AS version_num")
     shared = f"{services.postgresql.url}&options=-csearch_path%3D{other}"

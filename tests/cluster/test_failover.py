@@ -17,13 +17,15 @@ from tests.harness import Server, wait_until
 
 class Cluster:
     def __init__(self, replicas, workers, clients):
-        self.replicas, self.workers = replicas, workers
+        self.replicas = replicas
+        self.workers = workers
         self.first, self.second = clients
         self.make_whole()  # starting processes would make the job that is timed here come out too short
         self.dataset = self.first.datasets.upload(blobs(2000, 10))
         self.options = STATEFUL | {"epochs": epochs_for(self.first, self.dataset, 4, **STATEFUL)}
         unbroken = self.submit("unbroken")
-        self.fingerprint, self.history = unbroken.wait().fingerprint, history(unbroken)
+        self.fingerprint = unbroken.wait().fingerprint
+        self.history = history(unbroken)
 
     def make_whole(self):
         for server in (*self.replicas, *self.workers):
@@ -97,7 +99,8 @@ def cluster(whole_cluster):
 
 
 def test_a_job_is_watched_cancelled_and_predicted_from_through_the_other_replica(cluster):
-    first, second = cluster.first, cluster.second
+    first = cluster.first
+    second = cluster.second
     submitted = first.train(cluster.dataset, "label", model="shared", **ENDLESS)
     assert [progress.epoch for progress in islice(second.jobs.get(submitted.name).watch(), 3)] == [1, 2, 3]
     second.jobs.cancel(submitted.name)
@@ -133,7 +136,7 @@ def test_a_frozen_worker_that_thaws_harms_nothing(cluster, thawed):
         wait_until(lambda: job.refresh().attempt > 1)
         if thawed == "afterwards":
             job.wait()
-    wait_until(lambda: logged(worker, "slot freed", job))
+    wait_until(lambda: logged(worker, "worker freed", job))
     cluster.assert_unharmed(job)
 
 

@@ -72,7 +72,8 @@ def image(tmp_path_factory):
         return run("buildah", *own, *arguments, env=os.environ | {"BUILDAH_ISOLATION": "chroot"}).strip()
 
     if not (base := os.environ.get("BASE_IMAGE")):
-        base, container = "localhost/base", buildah("from", "scratch")
+        base = "localhost/base"
+        container = buildah("from", "scratch")
         buildah("add", container, debian_with_python(), "/")
         buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin", container)
         buildah("commit", "--rm", container, base)

@@ -8,17 +8,16 @@ from tests.harness import backpropd, wait_until
 
 def test_a_data_folder_moves_to_a_cluster_in_mid_job_and_is_backed_up_from_it(start, backend, tmp_path):
     store = ("--database-url", backend["database_url"], "--blob-url", backend["blob_url"])
-    single, rows = start(workers=1, checkpoint_seconds=0.1), blobs(20, 10)
+    single = start(workers=1, checkpoint_seconds=0.1)
+    rows = blobs(20, 10)
     with single.client() as bp:
         dataset = bp.datasets.upload(blobs(2000, 10))
         options = STATEFUL | {"epochs": epochs_for(bp, dataset, 3, **STATEFUL)}
         unbroken = bp.train(dataset, "label", model="moved", **options)
         bp.models.promote(unbroken.wait())
-        fingerprint, epochs, answer = (
-            unbroken.wait().fingerprint,
-            history(unbroken),
-            bp.predict("moved", rows),
-        )
+        fingerprint = unbroken.wait().fingerprint
+        epochs = history(unbroken)
+        answer = bp.predict("moved", rows)
         assert "another server is using" in backpropd("move", "--data-dir", single.data_dir, *store).stderr
         running = bp.train(dataset, "label", model="moved", **options)
         queued = bp.train(dataset, "label", model="queued", **QUICK)

@@ -17,7 +17,8 @@ from backprop import v1 as pb
 from backpropd.api.open_inference.inference import open_inference_pb2 as oip
 from tests.e2e.test_expanding_files import packed, xlsx
 
-MIB, GIB = 2**20, 2**30
+MIB = 2**20
+GIB = 2**30
 MODEL = "small"  # takes four numbers, in the columns "0" to "3"
 
 
@@ -83,25 +84,26 @@ def _field(number, content):
     return bytes([number << 3 | 2]) + sized
 
 
+def _over_grpc(channel, method, payload):
+    call = channel.stream_stream(f"/{method}")
+    try:
+        list(call(iter([payload()]), timeout=120))
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"
+
+
+def _over_http(server, path, content, **headers):
+    headers["origin"] = server.http_url
+    reply = httpx.post(server.http_url + path, content=content, headers=headers, timeout=120, trust_env=False)
+    return str(reply.status_code)
+
+
 def calls(server, channel):
     """By name, every reading method with every input. Each returns its status, such as "OK" or "413"."""
 
-    def over_grpc(method, payload):
-        call = channel.stream_stream(f"/{method}")
-        try:
-            list(call(iter([payload()]), timeout=120))
-        except grpc.RpcError as error:
-            return error.code().name
-        return "OK"
-
-    def over_http(path, content, **headers):
-        headers["origin"] = server.http_url
-        url = server.http_url + path
-        return str(
-            httpx.post(url, content=content, headers=headers, timeout=120, trust_env=False).status_code
-        )
-
-    predict, model = "backprop.v1.PredictionService/", _field(1, MODEL.encode())
+    predict = "backprop.v1.PredictionService/"
+    model = _field(1, MODEL.encode())
     tables = {
         "backprop.v1.DatasetService/UploadDataset": b"",
         f"{predict}StreamPredict": model,
@@ -112,10 +114,10 @@ def calls(server, channel):
     found = {}
 
     def add(method, name, payload):
-        found[method.rpartition("/")[2], name] = partial(over_grpc, method, payload)
+        found[method.rpartition("/")[2], name] = partial(_over_grpc, channel, method, payload)
 
     for name, file in files().items():
-        found["dashboard", name] = partial(over_http, "/datasets", file)
+        found["dashboard", name] = partial(_over_http, server, "/datasets", file)
         add("backprop.v1.ModelService/ImportVersion", name, lambda file=file: model + _field(3, file))
         for method, head in tables.items():
             add(method, name, lambda file=file, head=head: head + _field(4, file))
@@ -135,7 +137,7 @@ def calls(server, channel):
     add("inference.GRPCInferenceService/ModelInfer", "empty texts", _empty_texts)
     for name, body in bodies().items():
         for path in (f"/v1/models/{MODEL}/predict", f"/v2/models/{MODEL}/infer"):
-            found[path, name] = partial(over_http, path, body, **{"content-encoding": "gzip"})
+            found[path, name] = partial(_over_http, server, path, body, **{"content-encoding": "gzip"})
     return found
 
 
@@ -153,7 +155,9 @@ def _empty_texts():
 @contextmanager
 def memory_watched(server, most_bytes):
     """Yields a list that ends with the peak of the server and its children. Kills a server that passes it."""
-    process, peak, done = psutil.Process(server.process.pid), [0], threading.Event()
+    process = psutil.Process(server.process.pid)
+    peak = [0]
+    done = threading.Event()
     workers = set(server.workers())
 
     def watch():

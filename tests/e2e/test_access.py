@@ -13,7 +13,7 @@ import pytest
 
 import backprop
 from backpropd.core.access import Role, add_token
-from backpropd.core.metrics import Metrics
+from backpropd.core.metrics import ServerMetrics
 from backpropd.core.service import Service
 from backpropd.processes.counters import SharedCounters
 from backpropd.serving import all_routes
@@ -86,7 +86,8 @@ def test_every_method_refuses_a_missing_token_and_too_low_a_role(server, guarded
 
 
 def test_whoever_may_train_may_delete_an_estimators_scratch_model_and_no_other(guarded, tokens):
-    scratch, named = "sklearn-0123456789abcdef", "sklearn-churn"
+    scratch = "sklearn-0123456789abcdef"
+    named = "sklearn-churn"
     with guarded.client(token=tokens[Role.TRAIN]) as bp:
         for name in (scratch, named):
             bp.train(blobs(), "label", model=name, **QUICK).wait()
@@ -100,9 +101,9 @@ def test_whoever_may_train_may_delete_an_estimators_scratch_model_and_no_other(g
 
 def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens):
     unwired = Service(
-        *[None] * 6,
-        upkeep=None,
-        metrics=Metrics(SharedCounters()),
+        *[None] * 7,
+        health=None,
+        metrics=ServerMetrics(SharedCounters()),
         threads=None,
         counters=None,
         limits=None,
@@ -163,8 +164,11 @@ def test_an_unguarded_address_is_refused(tmp_path, flags, advice):
 
 
 def test_mutual_tls_guards_both_listeners_and_renews(start_server, tmp_path):
-    ours, theirs = Authority(tmp_path / "ours"), Authority(tmp_path / "theirs")
-    (cert, key), caller, stranger = ours.issue("server"), ours.issue("caller"), theirs.issue("stranger")
+    ours = Authority(tmp_path / "ours")
+    theirs = Authority(tmp_path / "theirs")
+    (cert, key) = ours.issue("server")
+    caller = ours.issue("caller")
+    stranger = theirs.issue("stranger")
     server = start_server(tls_cert=cert, tls_key=key, tls_client_ca=ours.file)
 
     def grpc_call(authority, pair=(None, None)):

@@ -135,7 +135,8 @@ def mutate(draw, message, depth=0):
     if draw(st.integers(0, 9)) == 9:
         message.ClearField(field.name)
     elif field.message_type and field.message_type.GetOptions().map_entry:
-        key, entry = draw(st.sampled_from(TEXTS)), field.message_type.fields_by_name["value"]
+        key = draw(st.sampled_from(TEXTS))
+        entry = field.message_type.fields_by_name["value"]
         if entry.message_type:
             mutate(draw, value[key], depth + 1)
         else:

@@ -19,7 +19,8 @@ from tests.harness import Server, backpropd, clean_environment, wait_until
 def stopped(tmp_path_factory):
     """A data folder with a dataset and three versions, and their files."""
     with Server(tmp_path_factory.mktemp("source"), workers=1) as server, server.client() as bp:
-        dataset, files = bp.datasets.upload(blobs()), {}
+        dataset = bp.datasets.upload(blobs())
+        files = {}
         for _ in range(3):
             name = bp.train(dataset, "label", model="m", **QUICK).wait().name
             [files[name]] = {file.name for file in server.blobs("model")} - set(files.values())

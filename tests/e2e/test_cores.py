@@ -47,7 +47,8 @@ def wait_for_more_epochs(job):
 def test_two_cpus_of_a_large_host_train_on_two_threads_in_all(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(TWO_CPUS_OF_64)
     with Server(tmp_path, env=importing_from(tmp_path)) as server, server.client() as bp:
-        dataset, jobs = bp.datasets.upload(blobs(2000, 40)), []
+        dataset = bp.datasets.upload(blobs(2000, 40))
+        jobs = []
         for model in ("first", "second"):
             jobs.append(bp.train(dataset, "label", model=model, **WIDE))
             for job in reversed(jobs):  # the older job gives up a thread when its slice ends

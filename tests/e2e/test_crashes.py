@@ -14,7 +14,7 @@ import backprop
 from backpropd import cli
 from backpropd.config.flags import settings_from
 from backpropd.processes.pipe import encode
-from backpropd.runner.messages import Run, Setup
+from backpropd.runner.messages import Run, WorkerSetup
 from backpropd.store.jobs import Ticket
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import Server, has_ended, wait_until
@@ -90,7 +90,7 @@ def test_a_report_to_a_server_that_has_just_died_does_not_fail_the_job(tmp_path)
             "serve", [f"--data-dir={server.data_dir}", "--checkpoint-seconds=0.02"]
         )
         ours.sendall(
-            encode(Setup(settings_from(flags.params), tmp_path)) + encode(Run(Ticket(job.name, 0, 0)))
+            encode(WorkerSetup(settings_from(flags.params), tmp_path)) + encode(Run(Ticket(job.name, 0, 0)))
         )
         wait_until(lambda: job.refresh().state == "running")
         ours.shutdown(socket.SHUT_RD)  # its reports now fail, but it has not yet seen its input end
@@ -185,7 +185,8 @@ def test_checkpoints_take_bounded_space(victim, bp):
 def test_sigterm_drains(start_server, unbroken):
     reference, repeat = unbroken
     server = start_server(checkpoint_seconds=3600, drain_delay_seconds=0.5)
-    halfway, terminated = threading.Event(), threading.Event()
+    halfway = threading.Event()
+    terminated = threading.Event()
 
     def stall(done, _total):
         halfway.set()

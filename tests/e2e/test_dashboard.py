@@ -251,7 +251,8 @@ def test_the_calls_that_are_shown_give_the_pages_answer_whatever_the_names(web, 
     rows = [{AWKWARD[0]: n * 0.3, AWKWARD[1]: AWKWARD[n % 2], "y": n + 40.5 * (n % 2)} for n in range(50)]
     version = bp.train(rows, "y", model="awkward", epochs=5).wait()
     page = web.post("/models/awkward/1/predict", data={"column0": "2.5", "column1": AWKWARD[0]})
-    shown, answer = calls(page), float(re.search(r"<strong>(.*?)</strong>", page.text)[1])
+    shown = calls(page)
+    answer = float(re.search(r"<strong>(.*?)</strong>", page.text)[1])
     assert all(line.isprintable() for call in shown.values() for line in call.split("\n"))
 
     def run(*command):

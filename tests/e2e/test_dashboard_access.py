@@ -18,7 +18,8 @@ def guarded(tmp_path_factory):
     tokens = {role: add_token(folder / "tokens", role, "") for role in Role if role}
     limits = {"max_upload_bytes": 100_000, "max_stream_idle_seconds": 2}
     with Server(folder, workers=1, tokens_file=folder / "tokens", **limits) as server:
-        server.tokens, server.tokens_file = tokens, folder / "tokens"
+        server.tokens = tokens
+        server.tokens_file = folder / "tokens"
         with server.client(token=tokens[Role.ADMIN]) as bp:
             server.job = bp.train(PENGUINS, "species", model="kept", hidden=[4], epochs=2)
             server.job.wait()
@@ -41,7 +42,8 @@ def test_only_our_own_pages_may_act_with_or_without_tokens(server, bp, guarded, 
 
 @pytest.mark.parametrize("role", Role)
 def test_each_page_needs_the_role_of_its_call(guarded, role):
-    job, dataset = f"/jobs/{guarded.job.name}", f"/datasets/{guarded.job.dataset}"
+    job = f"/jobs/{guarded.job.name}"
+    dataset = f"/datasets/{guarded.job.dataset}"
     needs = {
         Role.PREDICT: [
             "GET /",
@@ -73,10 +75,12 @@ def test_each_page_needs_the_role_of_its_call(guarded, role):
 
 
 def test_the_cookie_hides_the_token_and_is_no_token_itself(guarded):
-    token, web = guarded.tokens[Role.TRAIN], visitor(guarded)
+    token = guarded.tokens[Role.TRAIN]
+    web = visitor(guarded)
     assert "not known" in problems(web.post("/sign-in", data={"token": "bp_wrong"}))["token"]
     answer = web.post("/sign-in", data={"token": f" {token}\n", "next": "/jobs?state=failed"})
-    cookie, [value] = answer.headers["set-cookie"], web.cookies.values()
+    cookie = answer.headers["set-cookie"]
+    [value] = web.cookies.values()
     assert answer.headers["location"] == "/jobs?state=failed"
     assert "HttpOnly" in cookie and "SameSite=strict" in cookie
     assert token not in cookie and token.encode().hex() not in cookie
@@ -95,7 +99,8 @@ def test_an_expired_or_altered_cookie_is_refused(guarded):
     def status(value):
         return visitor(guarded, cookies={"backprop_session_00000000": value}).get("/models").status_code
 
-    token, now = guarded.tokens[Role.PREDICT], int(time.time())
+    token = guarded.tokens[Role.PREDICT]
+    now = int(time.time())
     valid = seal(token, now + 60)
     assert status(valid) == 200
     assert status(seal(token, now - 2)) == status(valid[:20] + valid[20:].swapcase()) == status(token) == 401
@@ -125,7 +130,8 @@ def test_uploads_keep_to_the_limits(guarded):
         yield b"a,b\n"
         time.sleep(3)
 
-    web, table = signed_in(guarded, guarded.tokens[Role.TRAIN]), b"a,b\n" + b"1,2\n" * 30_000
+    web = signed_in(guarded, guarded.tokens[Role.TRAIN])
+    table = b"a,b\n" + b"1,2\n" * 30_000
     for content in (table, iter([table])):  # with a length, and without
         assert "--max-upload-bytes" in problems(web.post("/datasets", content=content))["file"]
     assert "--max-stream-idle-seconds" in problems(web.post("/datasets", content=stalling()))["file"]

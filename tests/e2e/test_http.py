@@ -187,7 +187,8 @@ def test_a_web_page_cannot_call_a_server_without_tokens(http, post, headers):
 
 
 def test_a_body_may_be_compressed(post):
-    packed, how = gzip.compress(orjson.dumps(ROWS)), {"content-encoding": "gzip"}
+    packed = gzip.compress(orjson.dumps(ROWS))
+    how = {"content-encoding": "gzip"}
     assert post(packed, **how) == post(ROWS)
     assert "cut short" in post(packed[:-9], **how)[1]["error"]
     assert "not gzip" in post(ROWS, **how)[1]["error"]

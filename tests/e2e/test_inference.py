@@ -55,7 +55,8 @@ def rpc(channel, method, **fields):
 
 
 def over_grpc(channel, is_raw, model, inputs, version="", outputs=()):
-    tensors, raw = [], []
+    tensors = []
+    raw = []
     for name, array in inputs.items():
         tensors.append(tensor := about(name, array))
         if is_raw(array):
@@ -80,7 +81,8 @@ def over_grpc(channel, is_raw, model, inputs, version="", outputs=()):
 
 
 def over_http(http, is_raw, model, inputs, version="", outputs=()):
-    tensors, raw = [], []
+    tensors = []
+    raw = []
     for name, array in inputs.items():
         raw += [pack(array)] * is_raw(array)
         elements = (
@@ -101,7 +103,8 @@ def over_http(http, is_raw, model, inputs, version="", outputs=()):
     found = {"version": f"{reply['model_name']}@{reply['model_version']}"} | reply.get("parameters", {})
     for output in reply["outputs"]:
         if raw:
-            start, end = end, end + output["parameters"].pop("binary_data_size")
+            start = end
+            end = end + output["parameters"].pop("binary_data_size")
             output["data"] = unpack(response.content[start:end], output["datatype"])
         found[output["name"]] = np.array(output["data"], DTYPES[output["datatype"]]).reshape(output["shape"])
         found |= output.get("parameters", {})
@@ -128,14 +131,16 @@ def http(server, matrix):
         yield client
 
 
-@pytest.fixture(params=[f"{face} {form}" for face in ("gRPC", "HTTP") for form in ("raw", "typed", "mixed")])
+@pytest.fixture(
+    params=[f"{transport} {form}" for transport in ("gRPC", "HTTP") for form in ("raw", "typed", "mixed")]
+)
 def infer(request, channel, http):
-    face, form = request.param.split()
+    transport, form = request.param.split()
 
     def is_raw(array):
         return array.dtype == np.float16 or form == "raw" or (form == "mixed" and array.dtype != object)
 
-    return partial(over_grpc, channel, is_raw) if face == "gRPC" else partial(over_http, http, is_raw)
+    return partial(over_grpc, channel, is_raw) if transport == "gRPC" else partial(over_http, http, is_raw)
 
 
 def assert_same(found, expected):
@@ -227,7 +232,7 @@ def test_a_wrong_call_is_refused_with_its_cause(infer, matrix):
     ("changes", "raw", "cause"),
     [
         ({"datatype": "FLOAT"}, [bytes(16)], "datatype 'FLOAT'"),
-        ({}, [bytes(15)], "no whole number of FP32"),
+        ({}, [bytes(15)], "not a whole number of FP32"),
         ({}, [bytes(20)], "5 elements, which is not shape"),
         ({}, [bytes(16)] * 2, "there are 2 raw ones"),
         ({"shape": [-1, -4]}, [bytes(16)], "not shape"),
@@ -258,10 +263,8 @@ def test_any_json_gets_an_answer_or_a_refusal(http, data):
 
     tensor = changed({"name": "x", "datatype": "FP32", "shape": [1, 4], "data": [1, 2, 3, 4]}, "parameters")
     text = orjson.dumps(changed({"inputs": [tensor]}, "id", "outputs", "parameters", "other"))
-    body, length = (
-        text + bytes(data.draw(st.sampled_from([0, 16]))),
-        data.draw(st.sampled_from([len(text), -1, 999])),
-    )
+    body = text + bytes(data.draw(st.sampled_from([0, 16])))
+    length = data.draw(st.sampled_from([len(text), -1, 999]))
     reply = http.post("/v2/models/i-array/infer", content=body, headers={JSON_LENGTH: str(length)})
     assert reply.status_code in (200, 400)
 

@@ -30,7 +30,8 @@ class Awaited:
     """An AsyncClient that is called like a Client."""
 
     def __init__(self, address, **options):
-        self._runner, self._client = asyncio.Runner(), backprop.AsyncClient(address, **options)
+        self._runner = asyncio.Runner()
+        self._client = backprop.AsyncClient(address, **options)
 
     def predict(self, *arguments):
         return self._runner.run(self._client.predict(*arguments))
@@ -135,7 +136,8 @@ def test_a_revoked_token_is_refused_on_its_open_stream_and_is_carried_by_no_othe
 ):
     file = tmp_path / "tokens"
     admin = add_token(file, Role.ADMIN, "")
-    before, revoked = file.read_text(), add_token(file, Role.PREDICT, "")
+    before = file.read_text()
+    revoked = add_token(file, Role.PREDICT, "")
     server = with_model(admin, tokens_file=file)
     client = connect(server.address, "m", token=revoked)
     file.write_text(before)
@@ -188,7 +190,8 @@ def test_a_server_with_no_room_for_the_stream_answers_all_the_same(with_model, c
 
 
 def test_calls_that_are_too_large_together_are_answered_apart(with_model):
-    server, rows = with_model(max_message_bytes=40_000), np.zeros((900, 4), np.float32)
+    server = with_model(max_message_bytes=40_000)
+    rows = np.zeros((900, 4), np.float32)
 
     async def ask():
         async with backprop.AsyncClient(server.address) as bp:

@@ -116,7 +116,8 @@ def test_live_networks_are_bounded(bp):
 
 
 def test_uploads_under_way_share_a_bounded_space(start_server):
-    server, release = start_server(workers=0, max_upload_bytes=1000), threading.Event()
+    server = start_server(workers=0, max_upload_bytes=1000)
+    release = threading.Event()
 
     def unfinished():
         yield pb.UploadDatasetRequest(chunk=b"1" * 900)

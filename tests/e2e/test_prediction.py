@@ -64,7 +64,8 @@ def test_each_request_of_a_batch_gets_what_it_would_alone(stub, matrix, named):
     def record(*rows):
         return pb.PredictRequest(model="p-named", rows=pb.Rows(records_json=orjson.dumps(rows)))
 
-    cut_short, two_forms = array(matrix[:1]), record(named[0])
+    cut_short = array(matrix[:1])
+    two_forms = record(named[0])
     cut_short.rows.matrix.data = cut_short.rows.matrix.data[:-4]
     two_forms.rows.matrix.CopyFrom(encode_tensor(matrix[:1]))
     lacking = {name: value for name, value in named[0].items() if name != "charges"}
@@ -131,7 +132,8 @@ def test_200_mb_are_uploaded_and_50_mb_predicted_with_default_settings(start_ser
     block = np.random.default_rng(0).normal(size=(1000, 20))
     header = ",".join(f"x{index}" for index in range(20)) + ",label\n"
     lines = "".join(",".join(map(repr, row)) + f",{'ab'[row[0] > 0]}\n" for row in block.tolist())
-    file, server = tmp_path / "large.csv", start_server()
+    file = tmp_path / "large.csv"
+    server = start_server()
 
     def write(size):
         repeats = size // len(lines) + 1
@@ -155,7 +157,8 @@ def test_200_mb_are_uploaded_and_50_mb_predicted_with_default_settings(start_ser
 def test_replies_to_a_file_stay_under_4_mib_with_kept_columns(stub, matrix, form):
     notes = np.array([f"note {row}" for row in range(12_000)], object)
     notes[5000:5600] += "é" * 10_000
-    table, file = pd.DataFrame(np.resize(matrix, (len(notes), 4))).rename(columns=str), io.BytesIO()
+    table = pd.DataFrame(np.resize(matrix, (len(notes), 4))).rename(columns=str)
+    file = io.BytesIO()
     getattr(table.assign(note=notes), f"to_{form}")(file, index=False)
     text = file.getvalue()
     first = pb.StreamPredictRequest(model="p-array", keep=["note"])

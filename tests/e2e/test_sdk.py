@@ -83,7 +83,8 @@ def test_threads_share_a_client(bp, pets):
 
 
 def test_weights_and_validation_rows_may_be_arrays(bp):
-    flipped, weights = np.r_[SIDE, 1 - SIDE], np.r_[np.ones(120), np.zeros(120)]
+    flipped = np.r_[SIDE, 1 - SIDE]
+    weights = np.r_[np.ones(120), np.zeros(120)]
     options = {**QUICK, "task": "classification", "weight": weights, "validation": (X[:50], SIDE[:50])}
     evaluation = bp.train(np.r_[X, X], flipped, model="sdk-weights", **options).wait().evaluation
     assert evaluation.row_count == 50
@@ -95,7 +96,8 @@ def test_a_validation_file_is_read_as_the_training_file_was(bp):
         return io.StringIO("x;y\n" + "".join(f"{x:.3f};{2 * x:.3f}\n".replace(".", ",") for x in amounts))
 
     # Alone, "1,250" would be over a thousand. The training file's "0,250" shows what the comma is.
-    training, validation = np.linspace(0, 3, 200), np.linspace(1, 3, 20)
+    training = np.linspace(0, 3, 200)
+    validation = np.linspace(1, 3, 20)
     version = bp.train(table(training), "y", model="sdk-style", validation=table(validation), **QUICK).wait()
     assert version.evaluation.metrics.rmse < 0.5
 

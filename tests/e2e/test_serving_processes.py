@@ -91,7 +91,8 @@ def test_a_promotion_through_one_is_seen_at_once_through_the_other(each_process)
 
 def test_a_job_from_the_other_process_reaches_the_runner_before_its_next_sweep(server, each_process):
     _, other = each_process("client")
-    dataset, waited = other.datasets.upload(blobs()), "backprop_queue_wait_seconds_sum"
+    dataset = other.datasets.upload(blobs())
+    waited = "backprop_queue_wait_seconds_sum"
     before = server.metric(waited)
     for _ in range(10):
         other.train(dataset, "label", model="from-other", **QUICK).wait()
@@ -101,7 +102,8 @@ def test_a_job_from_the_other_process_reaches_the_runner_before_its_next_sweep(s
 def test_either_reports_the_calls_and_the_drift_of_both(server, each_process):
     main, other = each_process("client")
     train_on_array(main, "drifting")
-    connections, line = each_process("http"), 'backprop_calls_total{code="OK",method="predict"}'
+    connections = each_process("http")
+    line = 'backprop_calls_total{code="OK",method="predict"}'
     before = server.metric(line)
     for http, calls in zip(connections, (3, 4), strict=True):
         for _ in range(calls):
@@ -116,7 +118,8 @@ def test_either_reports_the_calls_and_the_drift_of_both(server, each_process):
 def test_limits_count_both_and_a_dead_process_gives_back_its_share_and_is_replaced(server, each_process):
     main, other = each_process("client")
     each_process("http")[1].post(PATH, json=ROW).raise_for_status()
-    calls, [dead] = server.metric('backprop_call_seconds_count{method="predict"}'), server.serving_processes()
+    calls = server.metric('backprop_call_seconds_count{method="predict"}')
+    [dead] = server.serving_processes()
 
     def live(bp):
         return bp.learn("live", inputs=1, outputs=1)
@@ -170,7 +173,8 @@ def test_a_second_server_of_several_processes_does_not_join_the_port(server, tmp
 
 def test_all_drain_together_and_finish_their_open_calls(start_server):
     server = start_server(workers=0, serving_processes=2, drain_delay_seconds=1)
-    [sibling], release = server.serving_processes(), ThreadPoolExecutor(1)
+    [other_process] = server.serving_processes()
+    release = ThreadPoolExecutor(1)
 
     @contextmanager
     def client():
@@ -178,12 +182,12 @@ def test_all_drain_together_and_finish_their_open_calls(start_server):
             bp.models.list()
             yield bp
 
-    with reaching(sibling, client) as bp, bp.learn("last", inputs=1, outputs=1) as network:
-        sibling.send_signal(signal.SIGTERM)  # as to the whole group
+    with reaching(other_process, client) as bp, bp.learn("last", inputs=1, outputs=1) as network:
+        other_process.send_signal(signal.SIGTERM)  # as to the whole group
         stopped = release.submit(server.stop)
         wait_until(lambda: all(server.readiness().text == "draining\n" for _ in range(8)))
         network.step([0], [1])
-    assert (stopped.result(), has_ended(sibling)) == (0, True)
+    assert (stopped.result(), has_ended(other_process)) == (0, True)
     assert not server.log("serving process died")
     assert len(server.log()) == len(server.log_file.read_text().splitlines())  # all are JSON
     with server.start().client() as bp:

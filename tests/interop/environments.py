@@ -20,7 +20,8 @@ PINS = {
 
 def environment(name):
     """The environment's folder."""
-    folder, pins = TOOLS / name, "\n".join(PINS[name])
+    folder = TOOLS / name
+    pins = "\n".join(PINS[name])
     stamp = folder / ".installed"
     TOOLS.mkdir(exist_ok=True)
     with FileLock(TOOLS / f"{name}.lock"):

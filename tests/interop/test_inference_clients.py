@@ -20,7 +20,8 @@ from tests.interop.environments import environment
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     """The clients' task, and the SDK's answers."""
-    folder, table = tmp_path_factory.mktemp("served"), customers(50, seed=1)
+    folder = tmp_path_factory.mktemp("served")
+    table = customers(50, seed=1)
     trainer, caller = (add_token(folder / "tokens", role, "") for role in (Role.TRAIN, Role.PREDICT))
     with (
         Server(folder, workers=1, tokens_file=folder / "tokens") as server,

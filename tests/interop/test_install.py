@@ -22,7 +22,8 @@ def run(*command, **options):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_clean_install_trains_and_predicts(tmp_path, source):
     run(sys.executable, "-m", "venv", tmp_path / "env")
-    tools, requirement = tmp_path / "env/bin", f"git+{ROOT.as_uri()}"
+    tools = tmp_path / "env/bin"
+    requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run(tools / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT)
         [requirement] = tmp_path.glob("*.whl")

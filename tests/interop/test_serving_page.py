@@ -51,7 +51,8 @@ def shell(folder):
 def test_every_command_on_the_page_works(shell):
     _, plain, native, protocol, reasons, _ = (shell(script) for _, script in blocks("serving.md", "sh"))
     ((_, shown),) = blocks("serving.md", "json")
-    plain, shown = json.loads(plain), json.loads(shown)
+    plain = json.loads(plain)
+    shown = json.loads(shown)
     np.testing.assert_allclose(plain.pop("probabilities"), shown.pop("probabilities"), atol=0.05)
     assert plain == shown
 

@@ -19,8 +19,8 @@ def test_every_process_sees_the_sums_and_a_death_clears_only_what_was_held(addit
     three = in_processes(3)
     each = [{name: (counters.gauge(name), counters.counts(name, 2)) for name in "ab"} for counters in three]
     for row, name, number in additions:
-        amount, counts = each[row][name]
-        amount.own += number
+        gauge, counts = each[row][name]
+        gauge.own += number
         counts.own[1] += number
     three[0].clear_gauges(dead)
     for name in "ab":
@@ -30,20 +30,22 @@ def test_every_process_sees_the_sums_and_a_death_clears_only_what_was_held(addit
 
 
 def test_a_semaphore_admits_its_size_among_all_processes_in_the_order_of_asking():
-    rows, entered, inside = [0, 0, 0, 1, 0, 2, 1, 0], [], []
+    rows = [0, 0, 0, 1, 0, 2, 1, 0]
+    entered = []
+    inside = []
 
     async def visit(place, semaphore):
         await semaphore.acquire()
         entered.append(place)
         inside.append(place)
         await asyncio.sleep(0.02)
-        crowd = len(inside)
+        holders = len(inside)
         inside.remove(place)
         semaphore.release()
-        return crowd
+        return holders
 
     async def main():
-        semaphores = [SharedSemaphore(counters, "turns", 2) for counters in in_processes(3)]
+        semaphores = [SharedSemaphore(counters, "permits", 2) for counters in in_processes(3)]
         return await asyncio.gather(*(visit(place, semaphores[row]) for place, row in enumerate(rows)))
 
     assert max(asyncio.run(main())) == 2

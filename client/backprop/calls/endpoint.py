@@ -25,7 +25,7 @@ _CHANNEL_OPTIONS = [
 ]
 
 
-class Access(TypedDict, total=False):
+class AccessOptions(TypedDict, total=False):
     """Credentials. Each one that is left out is read from BACKPROP_<NAME>, such as BACKPROP_TLS_CA."""
 
     token: str | None
@@ -37,8 +37,8 @@ class Access(TypedDict, total=False):
 
 
 class Endpoint:
-    def __init__(self, address: str | None, **access: Unpack[Access]) -> None:
-        if unknown := access.keys() - Access.__annotations__.keys():
+    def __init__(self, address: str | None, **access: Unpack[AccessOptions]) -> None:
+        if unknown := access.keys() - AccessOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
         def setting(name: str) -> Any:
@@ -53,8 +53,11 @@ class Endpoint:
             raise InvalidArgument(
                 f"give the server's gRPC address as HOST:PORT, not {self.address!r}", "server"
             )
-        nearby = is_this_machine(self.address)
-        self.options: list[tuple[str, Any]] = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not nearby))]
+        is_local = is_this_machine(self.address)
+        self.options: list[tuple[str, Any]] = [
+            *_CHANNEL_OPTIONS,
+            ("grpc.enable_http_proxy", int(not is_local)),
+        ]
         self.is_balanced = self.address.startswith(("dns:", "ipv4:", "ipv6:"))
         if self.is_balanced:
             self.options.append(("grpc.lb_policy_name", "round_robin"))
@@ -67,7 +70,7 @@ class Endpoint:
         token = setting("token").strip()
         if not (token.isascii() and token.isprintable()):
             raise InvalidArgument("the token holds characters that no token has", "token")
-        if token and not (self.credentials or nearby or is_on("insecure")):
+        if token and not (self.credentials or is_local or is_on("insecure")):
             raise InvalidArgument(
                 f"refusing to send a token in clear to {self.address!r}: set BACKPROP_TLS=1 (tls=True), or "
                 "BACKPROP_INSECURE=1 (insecure=True) if the network encrypts it for you",

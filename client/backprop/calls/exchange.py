@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import grpc
 from google.protobuf.message import Message
 
-_GONE_SECONDS = 0.2
+_EXIT_SECONDS = 0.2
 
 
 class Exchange(Protocol):
@@ -23,14 +23,14 @@ class Exchange(Protocol):
 
 
 class BlockingExchange:
-    """gRPC cannot time a blocking read. A thread that relayed replies could, but would delay each of them."""
+    """gRPC has no timeout for a blocking read, so a watchdog thread cancels the stream at the deadline."""
 
     def __init__(self, open_call: Callable[[Iterator[Message]], Any], timeout: float) -> None:
         self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._call = open_call(iter(self._outbox.get, None))
         self._deadline = math.inf
         self._ended = threading.Event()
-        self._grpcs_thread: threading.Thread | None = None
+        self._grpc_thread: threading.Thread | None = None
         self._call.add_done_callback(self._note_end)
         _open.add(self)
         threading.Thread(target=self._watch, args=(timeout,), name="backprop-deadline", daemon=True).start()
@@ -48,18 +48,18 @@ class BlockingExchange:
     def close(self) -> None:
         self._call.cancel()
 
-    def wait_until_gone(self) -> None:
-        """After `close`. gRPC's thread stays if the client has other streams open."""
-        self._ended.wait(_GONE_SECONDS)
-        if self._grpcs_thread and self._grpcs_thread is not threading.current_thread():
-            self._grpcs_thread.join(_GONE_SECONDS)
+    def wait_for_exit(self) -> None:
+        """Call this after `close`. gRPC's thread does not exit if the client has other streams open."""
+        self._ended.wait(_EXIT_SECONDS)
+        if self._grpc_thread and self._grpc_thread is not threading.current_thread():
+            self._grpc_thread.join(_EXIT_SECONDS)
 
     def _note_end(self, _: object) -> None:
-        self._grpcs_thread = threading.current_thread()
+        self._grpc_thread = threading.current_thread()
         self._ended.set()
 
     def _watch(self, timeout: float) -> None:
-        """Sleeps so briefly that it sees each deadline coming, and so is never woken for one."""
+        """It never sleeps for as long as a call's timeout, so a new call need not wake it."""
         while not self._ended.wait(min(self._deadline - time.monotonic(), timeout / 2)):
             if time.monotonic() >= self._deadline:
                 self._call.cancel()
@@ -76,7 +76,7 @@ def _close_all() -> None:
     for exchange in exchanges:
         exchange.close()
     for exchange in exchanges:
-        exchange.wait_until_gone()
+        exchange.wait_for_exit()
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,14 +10,14 @@ from backprop.calls.exchange import Exchange
 from backprop.calls.link import METHODS, Link
 
 _METHOD = METHODS[pb.StreamBatchPredictRequest]
-# A stream stays with one server, and each new one is balanced like any call. Rarer calls open none.
+# A stream stays with one server, so streams are renewed to keep the load balanced.
 _LIFE_SECONDS = 5
 _MESSAGES_IF_BALANCED = 20
-# After a stream has failed, as it does on a server that drains, has no room for it or is of an older release.
-_REST_SECONDS = 1
+# No stream is opened for so long after one has failed, as when the server drains or has too many.
+_BACKOFF_SECONDS = 1
 
 
-class _Kept:
+class _KeptStream:
     def __init__(self, link: Link, now: float) -> None:
         self.exchange: Exchange = link.transport.exchange(_METHOD, link.timeout, _LIFE_SECONDS)
         self.expiry = now + _LIFE_SECONDS
@@ -29,7 +29,7 @@ class KeptStreams:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._idle: deque[_Kept] = deque()
+        self._idle: deque[_KeptStream] = deque()
         self._asked_at = self._failed_at = -math.inf
 
     async def ask(
@@ -51,13 +51,16 @@ class KeptStreams:
                 kept.exchange.close()  # which also stops the server's work on it
         return cast("pb.BatchPredictResponse | None", reply)
 
-    def _borrow(self) -> _Kept | None:
+    def _borrow(self) -> _KeptStream | None:
+        """An idle stream or, if calls are frequent, a new one. Several threads may call this at once."""
         now = time.monotonic()
-        pause, self._asked_at = now - self._asked_at, now
+        since_last_call = now - self._asked_at
+        self._asked_at = now
         try:
             while (kept := self._idle.pop()).expiry < now:
                 kept.exchange.close()
         except IndexError:
-            is_worth_it = pause < _LIFE_SECONDS / 2 and now > self._failed_at + _REST_SECONDS
-            return _Kept(self._link, now) if is_worth_it else None
+            if since_last_call < _LIFE_SECONDS / 2 and now > self._failed_at + _BACKOFF_SECONDS:
+                return _KeptStream(self._link, now)
+            return None
         return kept

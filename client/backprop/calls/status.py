@@ -36,16 +36,16 @@ def client_closed() -> FailedPrecondition:
 def translate(error: Any, address: str, uses_tls: bool) -> BackpropError:
     code = error.code()
     message = error.details() or ""
+    for key, value in error.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":  # the server sends this with each error of its own
+            return _from_server(code.value[0], message, value)
     if code == grpc.StatusCode.UNAVAILABLE and re.match(_NO_CONNECTION, message):
         return _not_connected(message, address, uses_tls)
     if code == grpc.StatusCode.CANCELLED:  # by a server that is stopping, since we never read our own cancels
         return Unavailable(f"the server at {address!r} ended the call")
-    if code == grpc.StatusCode.DEADLINE_EXCEEDED and message.lower() == "deadline exceeded":
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return DeadlineExceeded(f"the server at {address!r} did not answer in time", "timeout")
-    field, reason, remedies = _details(error)
-    if reason == Starting.reason:
-        return Starting(message)
-    return from_status(code.value[0], message, field, remedies)
+    return from_status(code.value[0], message)
 
 
 def _not_connected(details: str, address: str, uses_tls: bool) -> NotConnected:
@@ -64,19 +64,18 @@ def _not_connected(details: str, address: str, uses_tls: bool) -> NotConnected:
     return NotConnected(f"cannot connect to {address!r}: check {suspect} ({cause})", "server")
 
 
-def _details(error: Any) -> tuple[str, str, list[Remedy]]:
-    """The field at fault, the reason and the remedies, as far as the status has them."""
+def _from_server(code: int, message: str, status: bytes) -> BackpropError:
     from google.rpc import error_details_pb2, status_pb2
 
     bad_request = error_details_pb2.BadRequest()
     error_info = error_details_pb2.ErrorInfo()
     remedies = []
-    for key, value in error.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            for detail in status_pb2.Status.FromString(value).details:
-                detail.Unpack(bad_request)
-                detail.Unpack(error_info)
-                if detail.Unpack(remedy := Remedy()):
-                    remedies.append(remedy)
+    for detail in status_pb2.Status.FromString(status).details:
+        detail.Unpack(bad_request)
+        detail.Unpack(error_info)
+        if detail.Unpack(remedy := Remedy()):
+            remedies.append(remedy)
+    if error_info.reason == Starting.reason:
+        return Starting(message)
     field = bad_request.field_violations[0].field if bad_request.field_violations else ""
-    return field, error_info.reason, remedies
+    return from_status(code, message, field, remedies)

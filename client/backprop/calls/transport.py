@@ -32,7 +32,7 @@ class Transport(Protocol):
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream": ...
 
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
-        """For requests that are made within its life, and each given about `timeout`."""
+        """A stream for requests that start within `life_seconds`, each with a timeout of about `timeout`."""
 
     def waiter(self) -> Waiter: ...
 
@@ -51,7 +51,7 @@ def _serialize(message: Message) -> bytes:
     return message.SerializeToString()
 
 
-class _Caller:
+class _CallStarter:
     """Starts calls on one channel. Another thread may close that at any moment."""
 
     def __init__(self, endpoint: Endpoint, api: Any) -> None:
@@ -106,17 +106,17 @@ class BlockingTransport:
     """Its coroutines block in place of suspending, so one `send` runs an operation to its end."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._caller = _Caller(endpoint, grpc)
+        self._starter = _CallStarter(endpoint, grpc)
 
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
-        return self._caller.unary(method, request, seconds)
+        return self._starter.unary(method, request, seconds)
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
-        return Stream(self._caller, method, requests, seconds)
+        return Stream(self._starter, method, requests, seconds)
 
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
         seconds = life_seconds + timeout
-        return BlockingExchange(lambda requests: self._caller.stream(method, requests, seconds), timeout)
+        return BlockingExchange(lambda requests: self._starter.stream(method, requests, seconds), timeout)
 
     def waiter(self) -> Waiter:
         return ThreadWaiter()
@@ -125,7 +125,7 @@ class BlockingTransport:
         time.sleep(seconds)  # noqa: ASYNC251
 
     async def close(self) -> None:
-        self._caller.close()
+        self._starter.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         try:
@@ -153,27 +153,27 @@ class AsyncTransport:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._stream_caller = _Caller(endpoint, grpc)
+        self._stream_starter = _CallStarter(endpoint, grpc)
 
     @cached_property
-    def _caller(self) -> _Caller:
+    def _starter(self) -> _CallStarter:
         # A channel belongs to the loop that runs when it is made, and a client may be made before any does.
-        return _Caller(self._endpoint, grpc.aio)
+        return _CallStarter(self._endpoint, grpc.aio)
 
     async def unary(self, method: Method, request: Message, seconds: float) -> Any:
         try:
-            return await self._caller.unary(method, request, seconds)
+            return await self._starter.unary(method, request, seconds)
         except asyncio.CancelledError:
             task = asyncio.current_task()
             if task and not task.cancelling():  # it is the call that was cancelled, by closing its channel
-                self._caller.check_open()
+                self._starter.check_open()
             raise
 
     def open(self, method: Method, requests: Iterator[Message] | None, seconds: float) -> "Stream":
-        return _AwaitedStream(self._stream_caller, method, requests, seconds)
+        return _AwaitedStream(self._stream_starter, method, requests, seconds)
 
     def exchange(self, method: Method, timeout: float, life_seconds: float) -> Exchange:
-        return AwaitedExchange(self._caller.stream(method, None, life_seconds + timeout))
+        return AwaitedExchange(self._starter.stream(method, None, life_seconds + timeout))
 
     def waiter(self) -> Waiter:
         return TaskWaiter()
@@ -182,8 +182,8 @@ class AsyncTransport:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        self._stream_caller.close()
-        await self._caller.close()
+        self._stream_starter.close()
+        await self._starter.close()
 
     def run(self, operation: Coroutine[Any, Any, Any]) -> Any:
         return operation
@@ -196,12 +196,14 @@ class Stream:
     """A streaming call. Requests are sent while replies are received, as fast as the server takes them."""
 
     def __init__(
-        self, caller: _Caller, method: Method, requests: Iterator[Message] | None, seconds: float
+        self, starter: _CallStarter, method: Method, requests: Iterator[Message] | None, seconds: float
     ) -> None:
         self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failure: Exception | None = None
-        self._caller = caller
-        self._call = caller.stream(method, self._watch(requests or iter(self._outbox.get, None)), seconds)
+        self._starter = starter
+        self._call = starter.stream(
+            method, self._noting_failure(requests or iter(self._outbox.get, None)), seconds
+        )
 
     def send(self, request: Message) -> None:
         """Add a request to a stream that was opened without any."""
@@ -215,12 +217,12 @@ class Stream:
         self._call.cancel()
         self._outbox.put(None)
 
-    def _watch(self, requests: Iterator[Message]) -> Iterator[Message]:
+    def _noting_failure(self, requests: Iterator[Message]) -> Iterator[Message]:
         try:
             yield from requests
         except Exception as failure:
             self._failure = failure
-            raise  # gRPC then cancels the call, so the server never takes a part for the whole.
+            raise  # gRPC then cancels the call, so the server does not use a partial table.
 
     def _next_reply(self) -> Any:
         try:
@@ -228,7 +230,7 @@ class Stream:
         except grpc.RpcError as error:
             raise self._failure or error from None
         except _CLOSED_CHANNEL_ERRORS:
-            self._caller.check_open()
+            self._starter.check_open()
             raise
 
 

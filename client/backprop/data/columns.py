@@ -15,16 +15,15 @@ from backprop.wire import EXACT_INTEGERS, Array, Texts, encode_tensor, has_long_
 
 
 def as_array(values: Any) -> Array:
-    """An array in which no value changed its type to suit its neighbours. Masked cells are missing."""
+    """An array in which no value is converted to the type of the others. Masked cells are missing."""
     if isinstance(values, list | tuple):
         return np.array(values, object)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     if hasattr(values, "to_pylist") and is_categorical(values):  # Arrow's own conversion loses their nulls.
         return np.array(values.to_pylist(), object)
-    is_zoned = getattr(
-        getattr(values, "dtype", None), "tz", None
-    )  # pandas would make an object of each time.
+    # pandas would make an object of each time in a zoned column.
+    is_zoned = getattr(getattr(values, "dtype", None), "tz", None)
     array = np.asarray(values, "M8[us]" if is_zoned else None)
     # Each library turns integers with gaps into floats.
     may_be_rounded = array.dtype.kind == "f" and not isinstance(values, np.ndarray)
@@ -52,10 +51,10 @@ def convert(name: str, values: Any) -> list[tuple[str, Array | Texts]]:
     array = _stacked(name, as_array(values))
     if array.ndim == 2 and array.shape[1]:
         names = vector_names(name, array.shape[1])
-        return [(own, _single(own, place)) for own, place in zip(names, array.T, strict=True)]
+        return [(own, _scalar_column(own, place)) for own, place in zip(names, array.T, strict=True)]
     if array.ndim != 1:
         raise InvalidArgument(f"column {name!r} must hold one value a row, not shape {array.shape}", "data")
-    return [(name, _single(name, array))]
+    return [(name, _scalar_column(name, array))]
 
 
 def _stacked(name: str, array: Array) -> Array:
@@ -79,7 +78,7 @@ def _is_vector(cell: Any) -> TypeGuard[Sized]:
     return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) == 1
 
 
-def _single(name: str, array: Array) -> Array | Texts:
+def _scalar_column(name: str, array: Array) -> Array | Texts:
     if array.dtype.kind == "u" and has_long_integers(array):  # The wire has no such type.
         array = array.astype(object)
     if array.dtype.kind in "biufM":
@@ -98,7 +97,7 @@ def _single(name: str, array: Array) -> Array | Texts:
 
 
 def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> Array | Texts:
-    """Code -1 is a gap, and so picks whatever is put last."""
+    """A column from its distinct values. Code -1 is a gap, so it indexes the missing value put last."""
     types = set(map(type, levels))
 
     def all_are(*wanted: type) -> bool:
@@ -128,7 +127,9 @@ def _as_text(name: str, value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, complex | tuple | frozenset):
-        raise InvalidArgument(f"column {name!r} holds {reprlib.repr(value)}: no number, text or date", "data")
+        raise InvalidArgument(
+            f"column {name!r} holds {reprlib.repr(value)}, which is not a number, text or date", "data"
+        )
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 

@@ -1,6 +1,6 @@
-"""A few rows, by the shortest way. A table goes as records: as columns it would cost far more for each.
+"""The fast path for a few rows. A small table is sent as records, since each column has a high fixed cost.
 
-Only cells that mean the same in either form go this way, and any other table is left to `sources.Table`.
+It is used only if every cell means the same in either form. `sources` handles any other table.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,8 @@ from backprop.data.columns import is_missing, without_zone
 from backprop.data.records import encode
 from backprop.wire import FEW_ROWS, fill_tensor
 
-_MOST_CELLS, _MOST_BYTES = 2**14, 2**20
+_MOST_CELLS = 2**14
+_MOST_BYTES = 2**20
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 _YEARS = range(1700, 2250)  # in which a float holds every microsecond
 
@@ -32,16 +33,20 @@ def fill_few_rows(rows: pb.Rows, data: Any) -> bool:
     """Returns whether the data went into the message, which is otherwise left as it was."""
     kind: type = type(data)
     if kind is np.ndarray:
-        if is_small := data.ndim == 2 and data.dtype.kind == "f" and data.size <= _MOST_CELLS:
-            fill_tensor(rows.matrix, data)
-        return bool(is_small)
+        if data.ndim != 2 or data.dtype.kind != "f" or data.size > _MOST_CELLS:
+            return False
+        fill_tensor(rows.matrix, data)
+        return True
+    text = None
     if kind is list:
-        text = encode(data) if 0 < len(data) <= FEW_ROWS and type(data[0]) is dict else None
-    else:
-        text = (read := _reader(kind)) and _table_as_records(read, data)
+        if 0 < len(data) <= FEW_ROWS and type(data[0]) is dict:
+            text = encode(data)
+    elif read := _reader(kind):
+        text = _table_as_records(read, data)
     if not text or len(text) > _MOST_BYTES:
         return False
-    rows.records_json, rows.ordered = text, kind is not list
+    rows.records_json = text
+    rows.ordered = kind is not list
     return True
 
 
@@ -63,7 +68,7 @@ def _table_as_records(read: Callable[[Any], Grid], data: Any) -> bytes | None:
 def _reader(kind: type) -> Any:
     if kind is dict:
         return _from_dict
-    if hasattr(kind, "_iter_column_arrays"):
+    if hasattr(kind, "iterrows"):
         return _from_pandas
     if hasattr(kind, "get_columns"):
         return _from_polars
@@ -83,9 +88,8 @@ def _from_dict(data: dict[Any, Any]) -> Grid:
 
 
 def _from_pandas(frame: Any) -> Grid:
-    """Every public way to a frame's cells takes longer than all the rest of this."""
     _check_shape(*frame.shape)
-    return list(map(str, frame.columns.tolist())), list(map(_listed, frame._iter_column_arrays()))
+    return list(map(str, frame.columns.tolist())), frame.to_numpy(object).T.tolist()
 
 
 def _from_polars(frame: Any) -> Grid:
@@ -99,31 +103,18 @@ def _from_arrow(table: Any) -> Grid:
 
 
 def _listed(array: Any) -> Sequence[Any]:
-    """Of NumPy or pandas."""
-    dtype = array.dtype
-    kind = dtype.kind
-    if kind not in "fbiuOUM" or array.ndim != 1:
+    if array.dtype.kind not in "fbiuOUM" or array.ndim != 1:
         raise _NotPlain
-    cells: Sequence[Any]
-    if kind == "M":
-        cells = np.asarray(array, "M8[us]").tolist()
-        if int in map(type, cells):  # beyond Python's years
-            raise _NotPlain
-    elif type(array) is np.ndarray:
-        cells = array.tolist()
-    elif getattr(dtype, "storage", None) == "pyarrow":
-        cells = array.__arrow_array__().to_pylist()
-    elif hasattr(dtype, "categories"):
-        levels = dtype.categories.array
-        levels = _listed(levels) if len(levels) <= FEW_ROWS else levels
-        cells = [None if code < 0 else levels[code] for code in array.codes.tolist()]
-    else:
-        cells = array.tolist()
+    if array.dtype.kind != "M":
+        return list(array.tolist())
+    cells: list[Any] = array.astype("M8[us]").tolist()
+    if int in map(type, cells):  # beyond the years of Python's datetime
+        raise _NotPlain
     return cells
 
 
 def _of_one_type(cells: Sequence[Any]) -> Sequence[Any]:
-    """A column's cells take one type, and a record's keep their own. So a mixed column must go as one."""
+    """Raises _NotPlain for mixed types: a column converts its cells to one type, and records do not."""
     types = set(map(type, cells))
     if types <= _PLAIN and len(types) == 1:
         return cells

@@ -14,7 +14,7 @@ def is_table_file(name: str) -> bool:
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """Nothing else may lie among them, so that no file is left out or sent by mistake."""
+    """Any other data file among them is refused, so that none is left out or sent by mistake."""
     if (folder / "_delta_log").exists():
         raise InvalidArgument("a Delta table also holds deleted rows; export it as Parquet", "data")
     files = []
@@ -30,8 +30,8 @@ def parquet_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-class _Pipe(io.BytesIO):
-    """It cannot seek, so zipfile never goes back to what has been taken from it."""
+class _StreamBuffer(io.BytesIO):
+    """It appears unseekable, so zipfile never rewrites bytes that have already been taken."""
 
     def tell(self) -> int:
         raise io.UnsupportedOperation
@@ -44,12 +44,12 @@ class _Pipe(io.BytesIO):
 
 
 def zipped(folder: Path, files: list[Path], chunk_bytes: int) -> Iterator[bytes]:
-    pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w") as archive:
+    buffer = _StreamBuffer()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for number, path in enumerate(files):
             name = path.relative_to(folder).with_name(f"part-{number}.parquet").as_posix()
             with path.open("rb") as file, archive.open(name, "w", force_zip64=True) as member:
                 while chunk := file.read(chunk_bytes):
                     member.write(chunk)
-                    yield pipe.take()
-    yield pipe.take()
+                    yield buffer.take()
+    yield buffer.take()

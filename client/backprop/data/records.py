@@ -28,12 +28,17 @@ def encode(records: Records, first_row: int = 1) -> bytes:
 
 
 def _simplify(value: Any) -> Any:
+    """orjson calls this for each value of a type that it does not know."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.ndarray):
         return value.tolist()
     if is_missing(value):
         return None
+    return _simplify_scalar(value)
+
+
+def _simplify_scalar(value: Any) -> Any:
     if isinstance(value, np.datetime64):
         return value.astype("M8[us]").item()
     if isinstance(value, Decimal) and abs(value) >= EXACT_INTEGERS:

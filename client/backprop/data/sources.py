@@ -39,7 +39,7 @@ class File:
             if not os.access(path, os.R_OK):
                 cause = "no access" if path.exists() else "no such file"
                 raise InvalidArgument(f"cannot read {str(file)!r}: {cause}", "data")
-            with self._blaming():
+            with self._translating_errors():
                 self._members = folders.parquet_files(path) if path.is_dir() else []
                 if self._members or path.is_file():
                     self.size = sum(member.stat().st_size for member in self._members or [path])
@@ -47,13 +47,11 @@ class File:
 
     def parts(self) -> Iterator[tuple[dict[str, Any], int]]:
         done = 0
-        with self._blaming():
+        with self._translating_errors():
             for chunk in self._chunks():
                 done += len(chunk)
-                yield (
-                    {"chunk": chunk.encode() if isinstance(chunk, str) else chunk},
-                    min(done, self.size or done),
-                )
+                content = chunk.encode() if isinstance(chunk, str) else chunk
+                yield {"chunk": content}, min(done, self.size or done)
         if not done:
             yield {"chunk": b""}, 0
 
@@ -66,7 +64,7 @@ class File:
                 yield chunk
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except InvalidArgument:
@@ -92,7 +90,8 @@ class Table:
         elif hasattr(type(data), "tocsr"):
             self._set_sparse(data)
         elif (found := _as_records(data)) is not None:
-            self._records, self.size = found, len(found)
+            self._records = found
+            self.size = len(found)
         elif (named := _named_columns(data)) is not None:
             for name, values in named:
                 self.add(str(name), values)
@@ -115,7 +114,8 @@ class Table:
         matrix = matrix.reshape(1, -1) if matrix.ndim == 1 else matrix
         if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
             raise InvalidArgument("a sparse matrix must be [rows, columns] of real numbers", "data")
-        self._matrix, self.size = matrix.tocsr(), matrix.shape[0]
+        self._matrix = matrix.tocsr()
+        self.size = matrix.shape[0]
 
     @property
     def names(self) -> list[str]:
@@ -124,7 +124,8 @@ class Table:
 
     def add(self, name: str, values: Any, field: str = "data") -> None:
         if self._records:
-            found, self._records = self._records, ()
+            found = self._records
+            self._records = ()
             for key in dict.fromkeys(key for record in found for key in record):
                 self.add(str(key), [record.get(key) for record in found])
         converted = columns.convert(name, values)
@@ -155,7 +156,7 @@ class Table:
             self.add(name, target, "target")
         return names
 
-    def rows_a_message(self) -> int:
+    def rows_per_message(self) -> int:
         row_bytes = 8 * len(self._records[0] if self._records else self._columns)
         if self._matrix is not None:
             row_bytes += self._matrix.shape[1] * self._matrix.dtype.itemsize
@@ -175,18 +176,20 @@ class Table:
 
     def whole(self) -> pb.Rows | None:
         """All the rows, if one message holds them."""
-        return self.encode(0, self.size) if self.size <= 1 or self.size <= self.rows_a_message() else None
+        return self.encode(0, self.size) if self.size <= 1 or self.size <= self.rows_per_message() else None
 
     def parts(self) -> Iterator[tuple[dict[str, Any], int]]:
-        start, step = 0, self.rows_a_message()
+        start = 0
+        step = self.rows_per_message()
         while True:
             stop = min(start + step, self.size)
             if (rows := self.encode(start, stop)) is None:
                 step = (stop - start) // 2
                 continue
             yield {"rows": rows}, stop
-            if (start := stop) == self.size:
+            if stop == self.size:
                 return
+            start = stop
 
 
 Source = File | Table

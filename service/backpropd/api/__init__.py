@@ -1,4 +1,4 @@
-"""The faces that programs call. Each decodes, calls the core, and encodes.
+"""The transports that programs call. Each passes a `Gate`, decodes, calls the core, and encodes.
 
 `grpc` and `http` are the two listeners, with our own methods and routes. `open_inference` adds to both.
 """

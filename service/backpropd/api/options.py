@@ -1,4 +1,4 @@
-"""Refusing options that a call does not take. To ignore one would answer another question than was asked."""
+"""Refusing options that a call does not take. Ignoring one would give a wrong answer with no sign."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches

@@ -1,4 +1,4 @@
-"""Listening on a port that a server's processes may share. The kernel deals out the connections."""
+"""Listening on a port that a server's processes may share. The kernel spreads the connections over them."""
 
 import socket
 from collections.abc import Iterator

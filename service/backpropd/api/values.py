@@ -13,7 +13,7 @@ _EXACT_BELOW = 2.0**53  # a longer id must keep its digits
 
 
 def from_json(values: list[Any]) -> Array:
-    """Flat or nested values. None is rounded to fit a datatype, and a column refuses what it cannot hold."""
+    """Flat or nested values. No value is rounded here: a column later refuses what it cannot hold."""
     try:  # plain numbers, which struct reads quickest
         if isinstance(values[0], list):
             packed = b"".join(starmap(struct.Struct(f"{len(values[0])}d").pack, values))

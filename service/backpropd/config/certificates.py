@@ -25,7 +25,7 @@ class Certificates:
             raise InvalidArgument(f"the TLS files cannot be used: {error}") from error
 
     def current(self) -> Identity:
-        """The same object until the files change. A pair that does not fit, as in mid-renewal, is skipped."""
+        """The same object until the files change. A mismatched pair, as in mid-renewal, is ignored."""
         try:
             self._identity = self._load(self._identity)
         except OSError as error:
@@ -41,5 +41,5 @@ class Certificates:
         context.load_cert_chain(chain, key, password="")
         if client_ca:
             context.load_verify_locations(client_ca)
-            context.verify_mode = ssl.CERT_OPTIONAL  # probes have none; the HTTP guard requires it elsewhere
+            context.verify_mode = ssl.CERT_OPTIONAL  # probes have none; every other route checks for one
         return Identity(*contents, context)

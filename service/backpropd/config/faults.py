@@ -18,6 +18,7 @@ def disk_full() -> ResourceExhausted:
 
 
 def explain(error: Exception) -> BackpropError:
+    """The error as a caller may see it. An unexpected one is logged, and replaced by its id in the log."""
     if isinstance(error, BackpropError):
         return error
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
@@ -32,8 +33,8 @@ def explain(error: Exception) -> BackpropError:
 
 
 def advice(remedies: Sequence[pb.Remedy]) -> str:
-    """The remedies on one line, for callers that have no client of ours to word them."""
-    return "; or ".join(map(_worded, remedies))
+    """The remedies on one line, for callers that do not use our SDK or command."""
+    return "; or ".join(map(_remedy_text, remedies))
 
 
 def advised(error: BackpropError) -> str:
@@ -41,7 +42,7 @@ def advised(error: BackpropError) -> str:
     return f"{error.message}\n{advice(error.remedies)}" if error.remedies else error.message
 
 
-def _worded(remedy: pb.Remedy) -> str:
+def _remedy_text(remedy: pb.Remedy) -> str:
     column = f" for column {quoted(remedy.column)}" if remedy.column else ""
     values = f" to {quoted(*remedy.values)}" if remedy.values else ""
     return f"set the option `{remedy.option}`{column}{values} {' '.join(remedy.condition.split())}".rstrip()

@@ -17,7 +17,8 @@ from backpropd.config.settings import Address, Listeners, Location, Settings, Te
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_SECONDS, _POSITIVE_SECONDS = click.FloatRange(0, 86400), click.FloatRange(0, 86400, min_open=True)
+_SECONDS = click.FloatRange(0, 86400)
+_POSITIVE_SECONDS = click.FloatRange(0, 86400, min_open=True)
 
 
 def flag(name: str, meaning: str, **details: Any) -> Decorator:
@@ -25,7 +26,7 @@ def flag(name: str, meaning: str, **details: Any) -> Decorator:
     return click.option(name, help=meaning, envvar=variable, show_default=True, **details)
 
 
-def together(*decorators: Decorator) -> Decorator:
+def _combined(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -38,7 +39,7 @@ def _address(name: str, meaning: str, default: str) -> Decorator:
     return flag(name, meaning, default=default, type=Address.parse, metavar="HOST:PORT")
 
 
-serving_flags = together(
+serving_flags = _combined(
     _address("--listen", "Where to serve gRPC. Port 0 takes a free one.", "127.0.0.1:50051"),
     flag(
         "--serving-processes",
@@ -48,7 +49,7 @@ serving_flags = together(
     ),
 )
 
-store_flags = together(
+store_flags = _combined(
     flag(
         "--data-dir",
         "Where datasets, jobs and models are kept. In a cluster, only scratch files.",
@@ -59,7 +60,7 @@ store_flags = together(
     flag("--blob-url", "A cluster's bucket: s3://BUCKET/PREFIX.", default=""),
 )
 
-process_flags = together(
+process_flags = _combined(
     _address("--http-listen", "Where to serve HTTP.", "127.0.0.1:8080"),
     store_flags,
     flag(
@@ -99,7 +100,7 @@ process_flags = together(
     ),
     flag(
         "--log-level",
-        "The least to log.",
+        "The lowest level that is logged.",
         default="info",
         type=click.Choice(["debug", "info", "warning", "error"]),
     ),
@@ -132,8 +133,8 @@ def location_from(flags: dict[str, Any]) -> Location:
     return location
 
 
-def _usual_serving_processes(cores: int) -> int:
-    """Each takes memory while idle, and its share of the room for models. A cluster adds replicas instead."""
+def _default_serving_processes(cores: int) -> int:
+    """Each process takes memory even while idle, and gets only a share of the model cache."""
     return max(1, min(cores, usable_memory() // (2 * GIB), 4)) if sys.platform == "linux" else 1
 
 
@@ -146,7 +147,13 @@ def settings_from(flags: dict[str, Any]) -> Settings:
     if flags["temporal"]:
         names = [field.name for field in dataclasses.fields(Temporal)][1:]
         temporal = Temporal(flags["temporal"], *(flags[f"temporal_{name}"] for name in names))
-    is_replica = temporal and "listen" in flags
+    workers = flags["workers"]
+    if workers is None:
+        is_api_replica = temporal and "listen" in flags
+        workers = 0 if is_api_replica else cores
+    serving_processes = flags.get("serving_processes")
+    if serving_processes is None:  # a cluster adds replicas instead
+        serving_processes = 1 if temporal else _default_serving_processes(cores)
     return Settings(
         location=location_from(flags),
         listeners=Listeners(
@@ -161,9 +168,8 @@ def settings_from(flags: dict[str, Any]) -> Settings:
         temporal=temporal,
         limits=Limits(**limits),
         cores=cores,
-        workers=flags["workers"] if flags["workers"] is not None else 0 if is_replica else cores,
-        serving_processes=flags.get("serving_processes")
-        or (1 if temporal else _usual_serving_processes(cores)),
+        workers=workers,
+        serving_processes=serving_processes,
         checkpoint_seconds=flags["checkpoint_seconds"],
         collect_seconds=flags["collect_seconds"],
         drain_delay_seconds=flags["drain_delay_seconds"],

@@ -6,8 +6,9 @@ from typing import Any
 from backprop.errors import InvalidArgument, ResourceExhausted, Unavailable
 from backpropd.config.pace import pace
 
-MIB, GIB = 2**20, 2**30
-FULL_MESSAGES_AT_ONCE = 4  # what one listener holds of large requests
+MIB = 2**20
+GIB = 2**30
+FULL_MESSAGES_AT_ONCE = 4  # how many requests of the largest size one listener holds
 _LARGEST_MESSAGE = 2**31 - 1  # that gRPC and protobuf can carry
 
 
@@ -49,7 +50,7 @@ class Limits:
             raise ResourceExhausted(
                 f"too many {what}: {amount:,.0f}, and the limit is {allowed:,} ({flag_of(limit)})", limit
             )
-        if limit == "upload_bytes":  # wherever a reader learns what its input unpacks to
+        if limit == "upload_bytes":  # readers check this whenever they learn what their input unpacks to
             pace(amount)
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-# A prefix and a number. They are joined only for a line of the log, which most calls never write.
-request_id: ContextVar[tuple[str, int] | None] = ContextVar("request_id", default=None)
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class _Stderr:
@@ -33,7 +32,10 @@ def configure(level: str) -> None:
         structlog.processors.format_exc_info,
     ]
     render: list[Processor] = (
-        [_defuse, structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False, pad_event_to=20)]
+        [
+            _escape_controls,
+            structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False, pad_event_to=20),
+        ]
         if sys.stderr.isatty()
         else [structlog.processors.JSONRenderer(ensure_ascii=True)]
     )
@@ -53,19 +55,19 @@ def configure(level: str) -> None:
 
 
 def with_cause(error: BaseException) -> str:
-    """For an operator, who needs the driver's own words. Callers are not shown those."""
+    """The error with the driver's own message. This is for operators, and never shown to callers."""
     cause = str(getattr(error.__cause__, "orig", error.__cause__) or "").strip().partition("\n")[0]
     return f"{error} ({cause})" if cause else str(error)
 
 
 def _add_request_id(_logger: Any, _level: str, event: EventDict) -> EventDict:
     if request := request_id.get():
-        event["request"] = "{}-{}".format(*request)
+        event["request"] = request
     return event
 
 
-def _defuse(_logger: Any, _level: str, event: EventDict) -> EventDict:
-    """The renderer quotes values but not these two, and either may hold a user's text."""
+def _escape_controls(_logger: Any, _level: str, event: EventDict) -> EventDict:
+    """The console renderer escapes all values but these two, and either may hold a user's text."""
     for key in ("event", "exception"):
         if key in event:
             event[key] = "\n    ".join(repr(line)[1:-1] for line in str(event[key]).splitlines())

@@ -13,7 +13,7 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def usable_cores() -> int:
-    from joblib import cpu_count  # it knows of CPU affinity, and of quotas at the root of the cgroups only
+    from joblib import cpu_count  # it counts CPU affinity, but only the root cgroup's quota
 
     cores = int(cpu_count())
     for group in _groups("cpu"):
@@ -31,7 +31,7 @@ def usable_memory() -> int:
 
 
 def private_memory(pid: int) -> int:
-    """A process's bytes that no file backs, which the kernel cannot drop. 0 where there is no /proc."""
+    """A process's anonymous memory, which the kernel cannot reclaim. 0 where there is no /proc."""
     try:
         _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_bytes().split())
     except OSError:
@@ -60,6 +60,6 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    """Those in the files that the group has. No limit is written "max" or -1."""
+    """The numbers in those of the files that exist. "max" and -1 mean no limit, and are skipped."""
     files = [group / name for name in names if os.access(group / name, os.R_OK)]
     return [int(word) for file in files for word in file.read_text().split() if word.isdecimal()]

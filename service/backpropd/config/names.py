@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from backprop.errors import InvalidArgument
 
-LATEST, PROD = "latest", "prod"
+LATEST = "latest"
+PROD = "prod"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _NUMBER = re.compile(r"[0-9]{1,9}")

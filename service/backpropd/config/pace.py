@@ -1,4 +1,4 @@
-"""Lets whoever started long work on a thread stop it, or make it wait its turn."""
+"""The cancellation check, by which long work on a thread is stopped, or made to wait for a permit."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -7,9 +7,9 @@ watcher: ContextVar[Callable[[float], None] | None] = ContextVar("watcher", defa
 
 
 def pace(unpacked_bytes: float = 0) -> None:
-    """Call between steps, with what the input is so far known to unpack to, if that is news.
+    """Call this between steps. Give the size that the input unpacks to, whenever more of that is known.
 
     Raises if the caller has gone, and may block while other large inputs are read.
     """
-    if watch := watcher.get():
-        watch(unpacked_bytes)
+    if check := watcher.get():
+        check(unpacked_bytes)

@@ -11,7 +11,7 @@ from backpropd.config.limits import Limits
 
 
 class Location(NamedTuple):
-    """With both URLs, the folder holds only scratch files."""
+    """Where the store is. If both URLs are given, the folder holds only scratch files."""
 
     folder: Path
     database_url: str = ""

@@ -1,4 +1,5 @@
-"""What the service does, whichever face asked.
+"""What the service does, whichever transport asked.
 
-Methods are coroutines that never block the event loop, and raise the errors of `backprop.errors`.
+Each operation is a coroutine that takes the call's `RequestContext` first. It never blocks the event loop,
+and raises the errors of `backprop.errors`. Every prediction leaves through `exit.AnswerExit`.
 """

@@ -8,22 +8,46 @@ import secrets
 import time
 from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 
 from backprop.errors import FailedPrecondition, PermissionDenied, Unauthenticated
 
-_LINE = re.compile(r"(predict|train|admin)\s+sha256:([0-9a-f]{64})(\s.*)?")
+_ENTRY = re.compile(r"(predict|train|admin)\s+sha256:([0-9a-f]{64})(\s.*)?")
 _RELOAD_SECONDS = 0.5
 
 
 class Role(IntEnum):
-    """Each may do all that the ones before it may."""
+    """Each role includes the rights of those before it."""
 
     ANYONE = 0
     PREDICT = 1
     TRAIN = 2
     ADMIN = 3
+
+
+class Caller(NamedTuple):
+    role: Role
+    id: str  # the same for all calls with one token, and safe to store; empty without a token
+
+    def require(self, needed: Role) -> None:
+        """Raises Unauthenticated or PermissionDenied."""
+        if self.role >= needed:
+            return
+        if self.role != Role.ANYONE:
+            raise PermissionDenied(
+                f"this needs the role {needed.name.lower()}, and the token has {self.role.name.lower()}"
+            )
+        if self.id:
+            raise Unauthenticated("the token is not known to this server")
+        raise Unauthenticated(
+            "this server needs a token: set BACKPROP_TOKEN, or send `authorization: Bearer TOKEN`"
+        )
+
+
+STRANGER = Caller(Role.ANYONE, "")
+_LOCAL_ADMIN = Caller(Role.ADMIN, "")
 
 
 def add_token(file: Path, role: Role, comment: str) -> str:
@@ -32,8 +56,9 @@ def add_token(file: Path, role: Role, comment: str) -> str:
     line = f"{role.name.lower()} sha256:{digest_of(token)} {' '.join(comment.split())}".rstrip()
     with open(file, "a+", opener=lambda path, flags: os.open(path, flags, 0o600), encoding="utf-8") as tokens:
         tokens.seek(0)
-        unended = tokens.read()[-1:] not in ("", "\n")
-        tokens.write("\n" * unended + line + "\n")
+        if tokens.read()[-1:] not in ("", "\n"):
+            line = f"\n{line}"
+        tokens.write(f"{line}\n")
     return token
 
 
@@ -51,30 +76,13 @@ class Access:
             if not self._roles:
                 raise FailedPrecondition(f"{file} holds no token; make one with `backpropd token`")
 
-    def role_of(self, token: str) -> Role:
+    def identify(self, token: str) -> Caller:
         if self._file is None:
-            return Role.ADMIN
+            return _LOCAL_ADMIN
         self._reload_if_due()
         digest = digest_of(token)
-        return max(
-            (role for known, role in self._roles if hmac.compare_digest(known, digest)), default=Role.ANYONE
-        )
-
-    def require(self, needed: Role, token: str) -> None:
-        """Raises Unauthenticated or PermissionDenied."""
-        role = self.role_of(token)
-        if role >= needed:
-            return
-        if role == Role.ANYONE:
-            missing = "this server needs a token: set BACKPROP_TOKEN, or send `authorization: Bearer TOKEN`"
-            raise Unauthenticated("the token is not known to this server" if token else missing)
-        raise PermissionDenied(
-            f"this needs the role {needed.name.lower()}, and the token has {role.name.lower()}"
-        )
-
-    def caller_of(self, token: str) -> str:
-        """The same for all calls with one token, and safe to store."""
-        return "" if self.open else digest_of(token)[:16]
+        roles = (role for known, role in self._roles if hmac.compare_digest(known, digest))
+        return Caller(max(roles, default=Role.ANYONE), digest[:16] if token else "")
 
     def digests(self) -> list[str]:
         """The hash of each valid token."""
@@ -86,7 +94,7 @@ class Access:
             self._reload(self._file)
 
     def _reload(self, file: Path) -> None:
-        """What cannot be read lets nobody in."""
+        """A file that cannot be read counts as empty, so it lets nobody in."""
         self._read_at = time.monotonic()
         try:
             text = file.read_text("utf-8-sig", errors="replace")
@@ -94,9 +102,10 @@ class Access:
             text = ""
         if text == self._text:
             return
-        self._text, self._roles = text, []
+        self._text = text
+        self._roles = []
         for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-            if entry := _LINE.fullmatch(line):
+            if entry := _ENTRY.fullmatch(line):
                 self._roles.append((entry[2], Role[entry[1].upper()]))
             elif line and not line.startswith("#"):
                 structlog.get_logger().warning("ignoring a line that is not `ROLE sha256:HASH`", line=number)

@@ -1,4 +1,4 @@
-"""What a call asks of a model, and what it gets."""
+"""The options of a prediction, and its answer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,56 +9,57 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.core.cache import Loaded
+from backpropd.core.cache import LoadedVersion
 from backpropd.model.decisions import Rule
 from backpropd.tables.frame import Frame
 
 Pairs = Sequence[tuple[Array, Array]]
 
-_WORK_AT_A_TIME = 10**10  # multiplications: a fraction of a second
+_WORK_BETWEEN_CHECKS = 10**10  # multiplications between two cancellation checks: a fraction of a second
 
 
-class Asks(NamedTuple):
-    """What is wanted beside the plain answer."""
+class PredictionOptions(NamedTuple):
+    """What a caller wants beside the plain answer."""
 
     threshold: float | None = None
     interval: float | None = None
     explain: bool = False
-    monitored: bool = True  # whether its rows count towards the drift of recent calls
 
 
-PLAIN = Asks()
-ASK_NAMES = ("threshold", "interval", "explain")  # as callers give them
+NO_OPTIONS = PredictionOptions()
+OPTION_NAMES = PredictionOptions._fields
 
 
-def asks_of(request: pb.PredictRequest | pb.StreamPredictRequest) -> Asks:
-    if not (request.explain or request.HasField("threshold") or request.HasField("interval")):
-        return PLAIN
+def requested_options(request: pb.PredictRequest | pb.StreamPredictRequest) -> PredictionOptions:
     threshold = request.threshold if request.HasField("threshold") else None
-    return checked_asks(
-        threshold, request.interval if request.HasField("interval") else None, request.explain
-    )
+    interval = request.interval if request.HasField("interval") else None
+    if threshold is None and interval is None and not request.explain:
+        return NO_OPTIONS
+    return checked_options(threshold, interval, request.explain)
 
 
-def checked_asks(threshold: object, interval: object, explain: object) -> Asks:
-    """From a caller's values of any type, with None for those that were not given."""
+def checked_options(
+    threshold: object = None, interval: object = None, explain: object = None
+) -> PredictionOptions:
+    """From a caller's values, which may be of any type."""
     if not (threshold is None or (isinstance(threshold, int | float) and 0 <= threshold <= 1)):
         raise InvalidArgument("the threshold must be a probability, from 0 to 1", "threshold")
     if not (interval is None or (isinstance(interval, float) and 0 < interval < 1)):
-        raise InvalidArgument("the interval must be a chance between 0 and 1, such as 0.9", "interval")
+        raise InvalidArgument("the interval must be a probability between 0 and 1, such as 0.9", "interval")
     if not (explain is None or isinstance(explain, bool)):
         raise InvalidArgument("explain must be true or false", "explain")
-    return Asks(threshold, interval, bool(explain))
+    return PredictionOptions(threshold, interval, bool(explain))
 
 
 class Answer(NamedTuple):
-    """`outputs` to `reasons` have an item for each target. The last two are empty unless asked for."""
+    """`outputs` and `rules` have an item for each target. So do the next two, if they were asked for."""
 
-    source: Loaded
+    loaded: LoadedVersion
+    inputs: Frame
     outputs: Sequence[Array]  # [rows, classes] probabilities, or [rows] values
     rules: Sequence[Rule]  # how labels are chosen
     intervals: Pairs  # the lower and upper ends
-    reasons: Pairs  # the [rows] base, and the [rows, inputs] contributions
+    shapley_values: Pairs  # the [rows] base, and the [rows, inputs] contributions
     findings: Sequence[pb.Finding]
     kept: Sequence[pb.Series]
 
@@ -67,57 +68,66 @@ class Answer(NamedTuple):
         output = self.outputs[target]
         if output.ndim == 1:
             return output
-        return self.source.targets[target].labels.take(self.rules[target].choose(output))
+        return self.loaded.targets[target].labels.take(self.rules[target].choose(output))
 
-    def part(self, rows: slice, findings: Sequence[pb.Finding]) -> "Answer":
+    def part(self, first_row: int, inputs: Frame, findings: Sequence[pb.Finding]) -> "Answer":
+        """The answer to one of several requests whose inputs were stacked."""
+        rows = slice(first_row, first_row + inputs.row_count)
         outputs = [output[rows] for output in self.outputs]
         intervals = [(lower[rows], upper[rows]) for lower, upper in self.intervals]
-        reasons = [(base[rows], contributions[rows]) for base, contributions in self.reasons]
-        return Answer(self.source, outputs, self.rules, intervals, reasons, findings, ())
+        shapley_values = [(base[rows], contributions[rows]) for base, contributions in self.shapley_values]
+        return Answer(self.loaded, inputs, outputs, self.rules, intervals, shapley_values, findings, ())
 
 
-def answer(
-    source: Loaded,
-    frame: Frame,
-    asks: Asks,
+def compute_answer(
+    loaded: LoadedVersion,
+    inputs: Frame,
+    options: PredictionOptions,
     findings: Sequence[pb.Finding] = (),
     kept: Sequence[pb.Series] = (),
 ) -> Answer:
-    decisions = source.decisions
-    rules = decisions.own_rules if asks.threshold is None else decisions.rules(asks.threshold)
-    rows, step = frame.row_count, _WORK_AT_A_TIME // row_work(source, asks) + 1
-    if rows <= step:
-        outputs = source.model.predict(frame)
-        intervals: Pairs = () if asks.interval is None else decisions.intervals(frame, outputs, asks.interval)
-        reasons = decisions.explain(frame, outputs) if asks.explain else ()
-        return Answer(source, outputs, rules, intervals, reasons, findings, kept)
-    parts = []
-    for start in range(0, rows, step):
-        pace()
-        parts.append(answer(source, frame.take(slice(start, start + step)), asks))
-    outputs = _joined([part.outputs for part in parts])
-    intervals = _joined_pairs([part.intervals for part in parts])
-    return Answer(
-        source, outputs, rules, intervals, _joined_pairs([part.reasons for part in parts]), findings, kept
-    )
+    decisions = loaded.decisions
+    rules = decisions.own_rules if options.threshold is None else decisions.rules(options.threshold)
+    chunk_rows = _WORK_BETWEEN_CHECKS // row_work(loaded, options) + 1
+    intervals: Pairs = ()
+    shapley_values: Pairs = ()
+    if inputs.row_count <= chunk_rows:
+        outputs = loaded.model.predict(inputs)
+        if options.interval is not None:
+            intervals = decisions.intervals(inputs, outputs, options.interval)
+        if options.explain:
+            shapley_values = decisions.explain(inputs, outputs)
+    else:
+        chunks = []
+        for start in range(0, inputs.row_count, chunk_rows):
+            pace()
+            chunks.append(compute_answer(loaded, inputs.take(slice(start, start + chunk_rows)), options))
+        outputs = _joined([chunk.outputs for chunk in chunks])
+        intervals = _joined_pairs([chunk.intervals for chunk in chunks])
+        shapley_values = _joined_pairs([chunk.shapley_values for chunk in chunks])
+    return Answer(loaded, inputs, outputs, rules, intervals, shapley_values, findings, kept)
 
 
-def _joined(parts: Sequence[Sequence[Array]]) -> list[Array]:
-    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+def _joined(chunks: Sequence[Sequence[Array]]) -> list[Array]:
+    return [np.concatenate(each) for each in zip(*chunks, strict=True)]
 
 
-def _joined_pairs(parts: Sequence[Pairs]) -> Pairs:
-    return [(first, second) for first, second in map(_joined, zip(*parts, strict=True))]
+def _joined_pairs(chunks: Sequence[Pairs]) -> Pairs:
+    return [(first, second) for first, second in map(_joined, zip(*chunks, strict=True))]
 
 
-def row_work(source: Loaded, asks: Asks) -> int:
+def row_work(loaded: LoadedVersion, options: PredictionOptions) -> int:
     """About how many multiplications one row takes."""
-    return source.multiplications * (1 + source.decisions.explain_passes if asks.explain else 1)
+    if options.explain:
+        return loaded.multiplications * (1 + loaded.decisions.explain_passes)
+    return loaded.multiplications
 
 
-def row_bytes(source: Loaded, asks: Asks) -> int:
+def row_bytes(loaded: LoadedVersion, options: PredictionOptions) -> int:
     """The most that one row adds to a reply."""
-    if asks is PLAIN:
-        return 8 * source.row_numbers
-    extra = (0 if asks.interval is None else 2) + (1 + source.input_count if asks.explain else 0)
-    return 8 * (source.row_numbers + extra * len(source.targets))
+    numbers = loaded.row_numbers
+    if options.interval is not None:
+        numbers += 2 * len(loaded.targets)
+    if options.explain:
+        numbers += (1 + loaded.input_count) * len(loaded.targets)
+    return 8 * numbers

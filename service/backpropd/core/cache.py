@@ -1,4 +1,4 @@
-"""From a reference to a loaded model. While the database answers, a name never means what it used to."""
+"""Resolves references and keeps their models loaded. A reference is stale only while the database is down."""
 
 import asyncio
 from collections import OrderedDict
@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import Unavailable
-from backpropd.core.threads import Threads
 from backpropd.model import Model
 from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
+from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.versions import Resolved
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
 
 _MOST_NAMES = 10_000
-_PATIENCE_SECONDS = 2
+_LOOKUP_TIMEOUT_SECONDS = 2
 _OVERHEAD_BYTES = 64 * 1024  # a loaded model's Python objects
 _BYTES_PER_SIGNATURE_BYTE = 20  # categories become dictionaries of Python strings
 
 
-class Loaded(NamedTuple):
+class LoadedVersion(NamedTuple):
     version: str
     model: Model
     conformer: Conformer
@@ -31,8 +31,8 @@ class Loaded(NamedTuple):
     decisions: Decisions
     input_count: int
     has_texts: bool
-    row_numbers: int  # in a row's plain answer
-    blank_prediction: bytes  # what all its Prediction messages have in common
+    row_numbers: int  # how many numbers a row's plain answer has
+    blank_prediction: bytes  # a serialized Prediction with the fields that all its replies share
 
 
 class Resolver:
@@ -41,24 +41,24 @@ class Resolver:
         self._threads = threads
         self._known: dict[str, tuple[int | None, Resolved]] = {}
         self._marker: int | None = None
-        self._next: dict[str, asyncio.Task[Resolved]] = {}
-        self._running: dict[str, asyncio.Task[Resolved]] = {}
+        self._next_lookups: dict[str, asyncio.Task[Resolved]] = {}
+        self._running_lookups: dict[str, asyncio.Task[Resolved]] = {}
 
     async def resolve(self, reference: str) -> Resolved:
         known = self._known.get(reference)
         if known and (marker := self._change_marker()) is not None:
             if marker == known[0]:
                 return known[1]
-            # Running jobs write several times a second, and a hop to a thread each time would set the p99.
+            # Running jobs commit several times a second. A hop to a thread after each would raise the p99.
             if resolved := self._store.models.resolve_at_once(reference):
                 self._known[reference] = marker, resolved
                 return resolved
         # A query that is already under way may be too old for this caller, so callers share the next one.
-        if reference not in self._next:
-            self._next[reference] = asyncio.create_task(self._look_up(reference))
-        lookup = self._next[reference]
-        if known and not (await asyncio.wait([lookup], timeout=_PATIENCE_SECONDS))[0]:
-            return known[1]  # a database that is silent counts as down
+        if reference not in self._next_lookups:
+            self._next_lookups[reference] = asyncio.create_task(self._look_up(reference))
+        lookup = self._next_lookups[reference]
+        if known and not (await asyncio.wait([lookup], timeout=_LOOKUP_TIMEOUT_SECONDS))[0]:
+            return known[1]  # a database that does not answer counts as down
         return await asyncio.shield(lookup)
 
     def _change_marker(self) -> int | None:
@@ -72,14 +72,14 @@ class Resolver:
         self._marker = None
 
     async def _look_up(self, reference: str) -> Resolved:
-        if earlier := self._running.get(reference):
+        if earlier := self._running_lookups.get(reference):
             await asyncio.wait([earlier])
-        self._running[reference] = self._next.pop(reference)
+        self._running_lookups[reference] = self._next_lookups.pop(reference)
         try:
             marker = self._store.database.change_marker()
             resolved = await self._threads.lookup(self._store.models.resolve, reference, "model")
         except Unavailable:
-            # Nothing can be promoted while the database is down, so what was last seen is served on.
+            # Nothing can be promoted while the database is down, so the last known version is served.
             if reference not in self._known:
                 raise
             return self._known[reference][1]
@@ -87,7 +87,7 @@ class Resolver:
             self._known.pop(reference, None)
             raise
         finally:
-            del self._running[reference]
+            del self._running_lookups[reference]
         if len(self._known) >= _MOST_NAMES:
             self._known.clear()
         self._known[reference] = marker, resolved
@@ -95,42 +95,42 @@ class Resolver:
 
 
 class ModelCache:
-    """Bounded by memory. A model that fails to load is not remembered, so the next call tries again."""
+    """An LRU cache, bounded by memory. A model that fails to load is tried again by the next call."""
 
-    def __init__(self, store: Store, threads: Threads, room_bytes: int) -> None:
+    def __init__(self, store: Store, threads: Threads, most_bytes: int) -> None:
         self._models = store.models
         self._resolver = Resolver(store, threads)
         self._threads = threads
-        self._room = room_bytes
-        self._loaded: OrderedDict[str, Loaded] = OrderedDict()
-        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._free_bytes = most_bytes
+        self._loaded: OrderedDict[str, LoadedVersion] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[LoadedVersion]] = {}
 
-    async def get(self, reference: str) -> Loaded:
+    async def get(self, reference: str) -> LoadedVersion:
         version = await self._resolver.resolve(reference)
         if loaded := self._loaded.get(version.blob):
             self._loaded.move_to_end(version.blob)
             return loaded
         if version.blob not in self._loading:
-            self._loading[version.blob] = asyncio.create_task(self._admit(version))
+            self._loading[version.blob] = asyncio.create_task(self._load_and_keep(version))
         return await asyncio.shield(self._loading[version.blob])
 
-    async def _admit(self, version: Resolved) -> Loaded:
+    async def _load_and_keep(self, version: Resolved) -> LoadedVersion:
         try:
             loaded = await self._threads.compute(self._load, version)
         finally:
             del self._loading[version.blob]
-        self._room -= loaded.size
-        while self._room < 0 and self._loaded:
-            self._room += self._loaded.popitem(last=False)[1].size
+        self._free_bytes -= loaded.size
+        while self._free_bytes < 0 and self._loaded:
+            self._free_bytes += self._loaded.popitem(last=False)[1].size
         self._loaded[version.blob] = loaded
         return loaded
 
-    def _load(self, version: Resolved) -> Loaded:
+    def _load(self, version: Resolved) -> LoadedVersion:
         model = Model.from_tensors(self._models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
         targets = targets_of(signature)
-        return Loaded(
+        return LoadedVersion(
             version=version.name,
             model=model,
             conformer=Conformer(signature),

@@ -12,59 +12,60 @@ from backprop.text import quoted
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
 from backpropd.config.pace import pace
-from backpropd.core.courtesy import Courtesy
-from backpropd.core.threads import Threads
-from backpropd.core.uploads import Part, Upload, Uploads
+from backpropd.core.context import RequestContext
+from backpropd.core.uploads import Upload, UploadPart, Uploads
 from backpropd.processes.reader import Readers
+from backpropd.processes.threads import Threads
+from backpropd.processes.throttle import UploadThrottle
 from backpropd.store import Store
 from backpropd.tables import Frame, read_cells, read_file
 
 _LONGEST_DISPLAY_NAME = 200
 
 
-class Datasets:
+class DatasetService:
     def __init__(
         self,
         store: Store,
         uploads: Uploads,
-        courtesy: Courtesy,
+        throttle: UploadThrottle,
         readers: Readers,
         threads: Threads,
-        limits: Limits,
     ) -> None:
         self._store = store
-        self._courtesy = courtesy
+        self._throttle = throttle
         self._readers = readers
         self._records = store.datasets
         self._models = store.models
         self._uploads = uploads
         self._threads = threads
-        self._limits = limits
 
     async def upload(
         self,
-        parts: AsyncIterator[Part],
+        call: RequestContext,
+        parts: AsyncIterator[UploadPart],
         display_name: str,
         options: pb.ReadOptions,
         request_id: str = "",
         read_like: str = "",
     ) -> pb.Dataset:
         like = await self._threads.store(self._fields_of, read_like) if read_like else []
-        async with self._uploads.receive(parts, to_store=True) as upload:
+        async with self._uploads.receive(call, parts, to_store=True) as upload:
             blank = pb.Dataset(name=new_name("ds"), display_name=display_name[:_LONGEST_DISPLAY_NAME])
-            order = blank, upload, options, self._limits, like, request_id
-            if upload.file and self._courtesy.applies_to(upload.size):
-                async with self._threads.large_turn():
-                    dataset = await self._readers.run(upload.folder, _read_and_add, *order)
+            arguments = blank, upload, options, call.limits, like, request_id
+            # Threads finish sooner, but they would share the interpreter and every core with predictions.
+            if upload.file and self._throttle.applies_to(upload.size):
+                async with self._threads.large_input_permit():
+                    dataset = await self._readers.run(upload.folder, _read_and_add, *arguments)
             else:
-                dataset = await self._threads.for_input(upload.size)(_read_and_add, self._store, *order)
+                dataset = await self._threads.for_input(upload.size)(_read_and_add, self._store, *arguments)
         structlog.get_logger().info("dataset stored", dataset=dataset.name, rows=dataset.row_count)
         return dataset
 
-    async def get(self, name: str) -> pb.Dataset:
+    async def get(self, call: RequestContext, name: str) -> pb.Dataset:
         return await self._threads.store(self._records.get, name)
 
-    async def sample(self, name: str, most: int) -> Frame:
+    async def sample(self, call: RequestContext, name: str, most: int) -> Frame:
         """Up to `most` of its rows, evenly spaced."""
 
         def rows() -> Frame:
@@ -74,14 +75,14 @@ class Datasets:
 
         return await self._threads.compute(rows)
 
-    async def list(self, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
+    async def list(self, call: RequestContext, request: pb.ListDatasetsRequest) -> pb.ListDatasetsResponse:
         return await self._threads.store(self._records.list, request)
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, call: RequestContext, name: str) -> None:
         await self._threads.store(self._records.delete, name)
 
     def _fields_of(self, name: str) -> Sequence[pb.Field]:
-        """Of a dataset, or else of a model's version. Of its unused columns, a model knows only the kinds."""
+        """The columns of a dataset, or else of a version, which knows only the kinds of unused ones."""
         with suppress(NotFound, InvalidArgument):
             return self._records.load(name).fields
         try:
@@ -105,7 +106,8 @@ def _read_and_add(
         upload.file.unlink()  # the dataset is written next, and can use its room
     else:
         reading = read_cells(upload.cells(), options, limits, like)
-    dataset.row_count, dataset.column_count = reading.frame.row_count, len(reading.columns)
+    dataset.row_count = reading.frame.row_count
+    dataset.column_count = len(reading.columns)
     dataset.columns.extend(reading.columns)
     dataset.findings.extend(reading.findings)
     pace()  # so that a caller who left during the reading leaves nothing behind

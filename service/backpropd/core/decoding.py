@@ -1,4 +1,4 @@
-"""From a call's bytes to Python's values, which take many times the room. The work is bounded beforehand."""
+"""Decodes a call's bytes into Python values. Those take far more memory, so their number is checked first."""
 
 import json
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from backpropd.config.limits import Limits, flag_of
 
 T = TypeVar("T")
 
-VALUES_PER_CONTAINER = 4  # the room that an object, an array or a message takes when it is empty
-SCANNED_BYTES = 2**17  # at a time, since a scan holds the interpreter
+VALUES_PER_CONTAINER = 4  # an empty object, array or message takes as much memory as so many values
+SCANNED_BYTES = 2**17  # at a time, since a scan holds the GIL
 _ALWAYS_ALLOWED = 2**20
 _BYTES_PER_VALUE = 8
 
@@ -32,15 +32,16 @@ def too_many_values(limits: Limits) -> ResourceExhausted:
 
 
 def parse_json(text: bytes, limits: Limits) -> Any:
-    return _loaded(_load_body, text, limits)
+    return _load_checked(_load_body, text, limits)
 
 
 def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
-    forms, ordered = rows.ListFields(), rows.ordered
-    if len(forms) == 1 + ordered:
+    forms = rows.ListFields()
+    ordered = rows.ordered
+    if len(forms) == (2 if ordered else 1):  # the rows have just one form
         form, content = forms[0]
         if form.name == "records_json":
-            return Cells(None, (), _loaded(decode_records, content, limits), ordered)
+            return Cells(None, (), _load_checked(decode_records, content, limits), ordered)
         if form.name == "matrix":
             return Cells(decode_matrix(content))
     if columns := len(rows.columns):
@@ -48,7 +49,7 @@ def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
     return decode_rows(rows)
 
 
-def _loaded(load: Callable[[bytes], T], text: bytes, limits: Limits) -> T:
+def _load_checked(load: Callable[[bytes], T], text: bytes, limits: Limits) -> T:
     if len(text) * VALUES_PER_CONTAINER > _ALWAYS_ALLOWED:
         _check_values(text, limits)
     try:

@@ -10,11 +10,11 @@ from backprop import v1 as pb
 from backprop.errors import Unavailable
 from backprop.wire import Array
 from backpropd import training
-from backpropd.config.limits import Limits
 from backpropd.config.names import checked, is_checkpoint, new_name
-from backpropd.core.changes import Changes
-from backpropd.core.threads import Threads
+from backpropd.core.context import RequestContext
+from backpropd.core.job_changes import JobChanges
 from backpropd.model import Model
+from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.jobs import Census, Ticket
 from backpropd.store.usage import UNFINISHED
@@ -24,10 +24,10 @@ _CANCEL_SECONDS = 3
 
 
 class Runner(Protocol):
-    """Sees to it that `run_job` is called for every unfinished job, until the job has ended."""
+    """Ensures that `run_job` is called for every unfinished job, until the job has ended."""
 
     def notify(self, ticket: Ticket) -> None:
-        """A job was queued. This is only a hint: the runner finds jobs that it was not told of."""
+        """A job was queued. This is only a hint: the runner finds jobs that it was not finding of."""
 
     async def run(self) -> None:
         """Run jobs. After `drain`, return once each has saved a checkpoint."""
@@ -35,50 +35,49 @@ class Runner(Protocol):
     def drain(self) -> None: ...
 
 
-class Jobs:
+class JobService:
     def __init__(
         self,
         store: Store,
         notify: Callable[[Ticket], object],
-        changes: Changes,
+        changes: JobChanges,
         threads: Threads,
-        limits: Limits,
     ) -> None:
         self._store = store
         self._notify_runner = notify
         self._changes = changes
         self._threads = threads
-        self._limits = limits
         self._draining = False
 
-    async def create(self, wanted: pb.Job, request_id: str = "", caller: str = "") -> pb.Job:
-        """`caller` is the same for all calls with one token. Callers take turns in the queue."""
-        job, ticket = await self._threads.store(self._create, wanted, request_id, caller)
+    async def create(self, call: RequestContext, wanted: pb.Job, request_id: str = "") -> pb.Job:
+        job, ticket = await self._threads.store(self._create, call, wanted, request_id)
         if ticket:
             self._notify_runner(ticket)
             structlog.get_logger().info("job queued", job=job.name, model=job.model)
         return job
 
-    async def get(self, name: str) -> pb.Job:
+    async def get(self, call: RequestContext, name: str) -> pb.Job:
         return await self._threads.store(self._store.jobs.get, name)
 
-    async def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
+    async def list(self, call: RequestContext, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
         return await self._threads.store(self._store.jobs.list, request)
 
-    async def history(self, name: str) -> Array:
+    async def history(self, call: RequestContext, name: str) -> Array:
         """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
         return await self._threads.store(self._store.jobs.history, name)
 
-    async def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
+    async def checkpoints(self, call: RequestContext, name: str) -> Sequence[pb.Checkpoint]:
         return await self._threads.store(self._store.jobs.checkpoints, name)
 
-    async def trials(self, name: str) -> Sequence[pb.Trial]:
+    async def trials(self, call: RequestContext, name: str) -> Sequence[pb.Trial]:
         return await self._threads.store(self._store.jobs.trials, name)
 
-    async def census(self) -> Census:
+    async def census(self, call: RequestContext) -> Census:
         return await self._threads.store(self._store.jobs.census)
 
-    async def watch(self, name: str, after_epoch: int | None) -> AsyncIterator[pb.WatchJobResponse]:
+    async def watch(
+        self, call: RequestContext, name: str, after_epoch: int | None
+    ) -> AsyncIterator[pb.WatchJobResponse]:
         """The job's changes until it ends. With None, no epochs are sent."""
         with self._changes.subscribe(name) as subscription:
             while not self._draining:
@@ -95,7 +94,7 @@ class Jobs:
                     await subscription.wait(change.revision, _HEARTBEAT_SECONDS)
         raise Unavailable("the server is shutting down; the job is safe, so watch it again")
 
-    async def cancel(self, name: str) -> pb.Job:
+    async def cancel(self, call: RequestContext, name: str) -> pb.Job:
         """Also waits a little for the worker's last checkpoint, so that the caller can start from it."""
         with self._changes.subscribe(name) as subscription:
             await self._threads.store(self._store.jobs.cancel, name)
@@ -106,11 +105,11 @@ class Jobs:
                     return change.job
                 await subscription.wait(change.revision, deadline - time.monotonic())
 
-    async def resume(self, name: str) -> pb.Job:
-        self._notify_runner(await self._threads.store(self._store.jobs.resume, name, self._limits))
-        return await self.get(name)
+    async def resume(self, call: RequestContext, name: str) -> pb.Job:
+        self._notify_runner(await self._threads.store(self._store.jobs.resume, name, call.limits))
+        return await self.get(call, name)
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, call: RequestContext, name: str) -> None:
         await self._threads.store(self._store.jobs.delete, name)
 
     def drain(self) -> None:
@@ -118,7 +117,7 @@ class Jobs:
         self._draining = True
         self._changes.announce_all()
 
-    def _create(self, wanted: pb.Job, request_id: str, caller: str) -> tuple[pb.Job, Ticket | None]:
+    def _create(self, call: RequestContext, wanted: pb.Job, request_id: str) -> tuple[pb.Job, Ticket | None]:
         store = self._store
         if earlier := store.jobs.requests.result(request_id):
             return store.jobs.get(earlier), None
@@ -139,33 +138,37 @@ class Jobs:
             source = Model.from_tensors(store.jobs.load_checkpoint(job.start_from, "start_from"))
         elif job.start_from:
             version = store.models.resolve(job.start_from, "start_from")
-            job.start_from, source = version.name, Model.from_tensors(store.models.load(version))
+            job.start_from = version.name
+            source = Model.from_tensors(store.models.load(version))
 
         resolved = training.resolve_spec(
-            wanted.spec, dataset, self._limits, validation=validation, source=source
+            wanted.spec, dataset, call.limits, validation=validation, source=source
         )
-        self._limits.check(
+        call.limits.check(
             "job_memory_bytes", resolved.memory_bytes, "bytes of memory for the job, by estimate"
         )
         job.spec.CopyFrom(resolved.spec)
         job.findings.extend([*_reading_findings(dataset), *resolved.findings])
         job = store.jobs.add(
             job,
-            self._limits,
+            call.limits,
             memory_bytes=resolved.memory_bytes,
             useful_threads=resolved.useful_threads,
             start=source.tensors() if source and is_checkpoint(job.start_from) else None,
             request_id=request_id,
-            caller=caller,
+            caller=call.caller.id,  # callers take turns in the queue
         )
         return job, Ticket(job.name, resolved.memory_bytes, 0)
 
 
 def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:
-    """Whoever trains straight from a file never sees its dataset. The job names its unused columns."""
-    for found in dataset.findings:
-        if found.code not in ("id_column", "text_column"):
-            told = pb.Finding()
-            told.CopyFrom(found)
-            told.message = f"In the table: {found.message}"
-            yield told
+    """A user who trains straight from a file never sees its dataset, so the job repeats those findings.
+
+    Unused columns are left out, since the job reports them itself.
+    """
+    for original in dataset.findings:
+        if original.code not in ("id_column", "text_column"):
+            finding = pb.Finding()
+            finding.CopyFrom(original)
+            finding.message = f"In the table: {original.message}"
+            yield finding

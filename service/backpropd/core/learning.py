@@ -8,14 +8,14 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd import training
-from backpropd.config.limits import Limits
 from backpropd.config.names import checked
-from backpropd.core.cache import Loaded, ModelCache
+from backpropd.core.cache import LoadedVersion, ModelCache
+from backpropd.core.context import RequestContext
 from backpropd.core.decoding import cells_of
-from backpropd.core.threads import Threads
 from backpropd.core.versions import publication
 from backpropd.model.inspection.trace import trace_layers, trace_model
 from backpropd.processes.counters import SharedCounters
+from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.tables.formats.wire_rows import row_count
 
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _INLINE_WORK = 100_000  # rows times parameters: less than the hop to a thread would cost
 
 
-class Session:
+class LiveSession:
     """One live network. Its caller makes one call at a time."""
 
     def __init__(self, name: str, network: training.LiveNetwork, store: Store, threads: Threads) -> None:
@@ -53,38 +53,39 @@ class Session:
         return work() if rows * self._parameters < _INLINE_WORK else await self._threads.live(work)
 
 
-class Learning:
-    def __init__(
-        self, store: Store, cache: ModelCache, threads: Threads, limits: Limits, counters: SharedCounters
-    ) -> None:
+class LearningService:
+    def __init__(self, store: Store, cache: ModelCache, threads: Threads, counters: SharedCounters) -> None:
         self._store = store
         self._cache = cache
         self._threads = threads
-        self._limits = limits
         self._open = counters.gauge("live networks")
 
     @asynccontextmanager
-    async def session(self, start: pb.StartLearning) -> AsyncIterator[Session]:
+    async def session(self, call: RequestContext, start: pb.StartLearning) -> AsyncIterator[LiveSession]:
         name = checked(start.model, "model")
         with self._open.incremented() as count:
-            self._limits.check("live_networks", count, "live networks")
-            source = (await self._cache.get(start.start_from)).model if start.start_from else None
-            network = await self._threads.live(training.LiveNetwork, start, source, self._limits)
-            yield Session(name, network, self._store, self._threads)
+            call.limits.check("live_networks", count, "live networks")
+            model = (await self._cache.get(start.start_from)).model if start.start_from else None
+            network = await self._threads.live(training.LiveNetwork, start, model, call.limits)
+            yield LiveSession(name, network, self._store, self._threads)
 
-    async def trace(self, request: pb.TraceStepRequest) -> pb.Trace:
+    async def trace(self, call: RequestContext, request: pb.TraceStepRequest) -> pb.Trace:
         if bool(request.model) == bool(request.layers):
             raise InvalidArgument("give either layers or a model to trace", "layers")
         if request.layers:
-            return await self._threads.live(trace_layers, request, self._limits)
-        return await self._threads.live(self._trace_version, await self._cache.get(request.model), request)
+            return await self._threads.live(trace_layers, request, call.limits)
+        return await self._threads.live(
+            self._trace_version, call, await self._cache.get(request.model), request
+        )
 
-    def _trace_version(self, source: Loaded, request: pb.TraceStepRequest) -> pb.Trace:
+    def _trace_version(
+        self, call: RequestContext, loaded: LoadedVersion, request: pb.TraceStepRequest
+    ) -> pb.Trace:
         row = request.row if request.HasField("row") else pb.Rows(samples=[request.sample])
-        cells = cells_of(row, self._limits)
+        cells = cells_of(row, call.limits)
         if (count := row_count(cells)) != 1:
             raise InvalidArgument(f"a trace follows one row, not {count}", "row")
-        batch = source.conformer.cells(cells, labelled=True)
-        trace = trace_model(source.model, batch, request, self._limits)
-        trace.version = source.version
+        batch = loaded.conformer.cells(cells, labelled=True)
+        trace = trace_model(loaded.model, batch, request, call.limits)
+        trace.version = loaded.version
         return trace

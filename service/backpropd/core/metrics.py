@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come from fixed sets, but for drift's, which are few and expire."""
+"""Prometheus metrics. Labels come from fixed sets, except those of drift, which are limited and expire."""
 
 import time
 from bisect import bisect_left
@@ -31,9 +31,9 @@ _WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
 
 
 class CallCounts:
-    """One method's calls by outcome, then by duration, then their microseconds. Only the event loop adds.
+    """One method's calls, counted by status code and by duration, and then their total microseconds.
 
-    The library's locked numbers would cost 3% of a prediction.
+    They are in shared memory, so that they cover all serving processes. Only the event loop adds to them.
     """
 
     def __init__(self, counters: SharedCounters, method: str) -> None:
@@ -67,8 +67,8 @@ class _CallMetrics(Collector):
         yield from (calls, times)
 
 
-class Metrics:
-    """Calls are counted by each serving process, and all else by the main one, which renders them."""
+class ServerMetrics:
+    """Each serving process counts its calls. The main one counts everything else, and renders them all."""
 
     def __init__(self, counters: SharedCounters) -> None:
         self._counters = counters
@@ -98,9 +98,9 @@ class Metrics:
         )
         self._drift = gauge("drift_score", "The highest scores of recent calls.", "version", "column")
         self._prediction_drift = gauge(
-            "prediction_drift_score", "That of their answers.", "version", "target"
+            "prediction_drift_score", "The drift score of the answers to recent calls.", "version", "target"
         )
-        self._drift_shown: dict[str, float] = {}  # since when, oldest first
+        self._drift_shown: dict[str, float] = {}  # when each version's gauges were set, oldest first
 
     def of_method(self, method: str) -> CallCounts:
         return self._calls.by_method.setdefault(method, CallCounts(self._counters, method))

@@ -1,5 +1,6 @@
 """Looking at, releasing, exporting and importing models."""
 
+import re
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,67 +11,78 @@ from google.protobuf.message import DecodeError
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss, InvalidArgument
-from backpropd.config.limits import Limits
 from backpropd.config.names import checked
+from backpropd.core.access import Role
 from backpropd.core.cache import ModelCache
-from backpropd.core.threads import Threads
+from backpropd.core.context import RequestContext
 from backpropd.core.uploads import Uploads
 from backpropd.core.versions import publication
 from backpropd.evaluation.row_record import without_record
 from backpropd.model import Model
 from backpropd.model.inspection.describe import describe
 from backpropd.model.stored import as_array
+from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.migrations.scored_on import add_scored_on
 from backpropd.store.tensors import read_tensors, write_tensors
 
-_EVALUATION, _FINDINGS = "exported.evaluation", "exported.findings"
+_EVALUATION = "exported.evaluation"
+_FINDINGS = "exported.findings"
+# The name of an estimator's unnamed model. A token that may fit one must also be able to delete it.
+_SCRATCH_MODEL = re.compile(r"sklearn-[0-9a-f]{16}")
 
 
-class Models:
-    def __init__(
-        self, store: Store, cache: ModelCache, uploads: Uploads, threads: Threads, limits: Limits
-    ) -> None:
+class ModelService:
+    def __init__(self, store: Store, cache: ModelCache, uploads: Uploads, threads: Threads) -> None:
         self._records = store.models
         self._scratch = store.scratch
         self._cache = cache
         self._uploads = uploads
         self._threads = threads
-        self._limits = limits
 
-    async def get(self, name: str) -> pb.Model:
+    async def get(self, call: RequestContext, name: str) -> pb.Model:
         return await self._threads.store(self._records.get, name)
 
-    async def list(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+    async def list(self, call: RequestContext, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
         return await self._threads.store(self._records.list, request)
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, call: RequestContext, name: str) -> None:
+        if not _SCRATCH_MODEL.fullmatch(name):
+            call.caller.require(Role.ADMIN)
         await self._threads.store(self._records.delete, name)
 
-    async def get_version(self, reference: str) -> pb.Version:
+    async def get_version(self, call: RequestContext, reference: str) -> pb.Version:
         return await self._threads.store(self._records.get_version, reference)
 
-    async def list_versions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+    async def list_versions(
+        self, call: RequestContext, request: pb.ListVersionsRequest
+    ) -> pb.ListVersionsResponse:
         return await self._threads.store(self._records.list_versions, request)
 
-    async def delete_version(self, name: str) -> None:
+    async def delete_version(self, call: RequestContext, name: str) -> None:
         await self._threads.store(self._records.delete_version, name)
 
-    async def promote(self, reference: str, alias: str = "") -> pb.Model:
+    async def promote(self, call: RequestContext, reference: str, alias: str = "") -> pb.Model:
         return await self._threads.store(self._records.promote, reference, alias)
 
-    async def roll_back(self, model: str, alias: str = "", request_id: str = "") -> pb.Model:
+    async def roll_back(
+        self, call: RequestContext, model: str, alias: str = "", request_id: str = ""
+    ) -> pb.Model:
         return await self._threads.store(self._records.roll_back, model, alias, request_id)
 
-    async def delete_alias(self, model: str, alias: str) -> pb.Model:
+    async def delete_alias(self, call: RequestContext, model: str, alias: str) -> pb.Model:
         return await self._threads.store(self._records.delete_alias, model, alias)
 
-    async def describe(self, reference: str, *, neurons: bool = False, member: int = 0) -> pb.Description:
+    async def describe(
+        self, call: RequestContext, reference: str, *, neurons: bool = False, member: int = 0
+    ) -> pb.Description:
         model = (await self._cache.get(reference)).model
-        return await self._threads.compute(describe, model, self._limits, neurons=neurons, member=member)
+        return await self._threads.compute(describe, model, call.limits, neurons=neurons, member=member)
 
     @asynccontextmanager
-    async def export(self, reference: str, form: pb.ExportFormat) -> AsyncIterator[tuple[str, Path]]:
+    async def export(
+        self, call: RequestContext, reference: str, form: pb.ExportFormat
+    ) -> AsyncIterator[tuple[str, Path]]:
         """The version's name, and a file that lasts until the block ends."""
         if form not in pb.ExportFormat.values():
             raise InvalidArgument(f"{form} is not a known format", "format")
@@ -81,12 +93,14 @@ class Models:
             yield version, Path(folder, "export")
 
     async def import_version(
-        self, name: str, chunks: AsyncIterator[bytes], request_id: str = ""
+        self, call: RequestContext, name: str, chunks: AsyncIterator[bytes], request_id: str = ""
     ) -> pb.Version:
         checked(name, "model")
-        async with self._uploads.receive(chunks) as upload:
+        async with self._uploads.receive(call, chunks, to_store=True) as upload:
             assert upload.file
-            return await self._threads.for_input(upload.size)(self._import, name, upload.file, request_id)
+            return await self._threads.for_input(upload.size)(
+                self._import, call, name, upload.file, request_id
+            )
 
     def _write_onnx(self, version: str, model: Model, file: Path) -> None:
         from backpropd.model.export import to_onnx  # slow to import
@@ -102,7 +116,7 @@ class Models:
         tensors = without_record(model.tensors())
         write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")
 
-    def _import(self, name: str, file: Path, request_id: str) -> pb.Version:
+    def _import(self, call: RequestContext, name: str, file: Path, request_id: str) -> pb.Version:
         try:
             tensors = read_tensors(file, "model")
             scores = tensors.pop(_EVALUATION, np.empty(0)).tobytes()
@@ -113,5 +127,5 @@ class Models:
         if evaluation:
             add_scored_on(evaluation)
         version, _ = publication(name, tensors, evaluation=evaluation, findings=findings)
-        self._limits.check("parameters", version.parameter_count, "parameters")
+        call.limits.check("parameters", version.parameter_count, "parameters")
         return self._records.publish(version, tensors, request_id)

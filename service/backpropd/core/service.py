@@ -1,33 +1,35 @@
-"""All that a face may use."""
+"""Everything that a transport may use."""
 
 from dataclasses import dataclass
 
 from backpropd.config.limits import Limits
 from backpropd.config.settings import Address, Listeners
 from backpropd.core.access import Access
-from backpropd.core.datasets import Datasets
-from backpropd.core.jobs import Jobs
-from backpropd.core.learning import Learning
-from backpropd.core.metrics import Metrics
-from backpropd.core.models import Models
-from backpropd.core.predictions import Predictions
-from backpropd.core.threads import Threads
-from backpropd.core.upkeep import Upkeep
+from backpropd.core.datasets import DatasetService
+from backpropd.core.evaluations import EvaluationService
+from backpropd.core.health import Health
+from backpropd.core.jobs import JobService
+from backpropd.core.learning import LearningService
+from backpropd.core.metrics import ServerMetrics
+from backpropd.core.models import ModelService
+from backpropd.core.predictions import PredictionService
 from backpropd.processes.counters import SharedCounters
+from backpropd.processes.threads import Threads
 
 
 @dataclass
 class Service:
-    datasets: Datasets
-    jobs: Jobs
-    models: Models
-    predictions: Predictions
-    learning: Learning
+    datasets: DatasetService
+    jobs: JobService
+    models: ModelService
+    predictions: PredictionService
+    evaluations: EvaluationService
+    learning: LearningService
     access: Access
-    upkeep: Upkeep
-    metrics: Metrics
+    health: Health
+    metrics: ServerMetrics
     threads: Threads
     counters: SharedCounters
-    limits: Limits
+    limits: Limits  # the server's own; an operation uses those of its call
     listeners: Listeners
     grpc_address: Address | None = None  # known once it is bound, since port 0 takes any

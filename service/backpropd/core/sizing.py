@@ -1,4 +1,4 @@
-"""How much work some rows will be, counted in multiplications, and cutting them into runs that fit."""
+"""How much work some rows will be, counted in multiplications, and splitting batches that are too large."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,19 @@ from backprop import v1 as pb
 from backprop.errors import ResourceExhausted
 from backprop.text import counted
 from backprop.wire import Cells, Texts
-from backpropd.config.limits import Limits, flag_of
+from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.pace import pace
-from backpropd.core.answers import Asks, row_work
-from backpropd.core.cache import Loaded
+from backpropd.core.answers import PredictionOptions, row_work
+from backpropd.core.cache import LoadedVersion
 from backpropd.tables import Batch
 from backpropd.tables.formats.wire_rows import row_count
 
-_WORK_PER_NUMBER, _WORK_PER_TEXT, _WORK_PER_BYTE = 50, 30_000, 2_000
+HELD_OUTPUT_BYTES = 16 * MIB  # of answers at one time, where they are not all kept
+
+# What decoding costs, in multiplications.
+_WORK_PER_NUMBER = 50
+_WORK_PER_TEXT = 30_000
+_WORK_PER_BYTE = 2_000
 _WORK_PER_EXPLAINED_CELL = 4_000  # to copy and encode it, in each pass
 _CHEAP_ROWS = 1_000  # if so many fit the limit, a stream's work keeps in proportion to what is sent
 _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
@@ -22,26 +27,26 @@ _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 class ExplainBudget:
     """The rows that one call may have explained. Each takes thousands of passes through the model."""
 
-    def __init__(self, source: Loaded, limits: Limits, *, streamed: bool = False) -> None:
-        self._source = source
+    def __init__(self, loaded: LoadedVersion, limits: Limits, *, streamed: bool = False) -> None:
+        self._loaded = loaded
         self._limits = limits
         self._streamed = streamed
         self._rows = 0
 
-    def spend(self, rows: int, asks: Asks) -> None:
+    def spend(self, rows: int, options: PredictionOptions) -> None:
         """Before the work is done. Raises ResourceExhausted."""
-        if not asks.explain:
+        if not options.explain:
             return
-        source = self._source
-        each_pass = source.multiplications + _WORK_PER_EXPLAINED_CELL * source.input_count
-        allowed = self._limits.explain_work // max(1, source.decisions.explain_passes * each_pass)
+        loaded = self._loaded
+        each_pass = loaded.multiplications + _WORK_PER_EXPLAINED_CELL * loaded.input_count
+        allowed = self._limits.explain_work // max(1, loaded.decisions.explain_passes * each_pass)
         is_cheap = allowed >= _CHEAP_ROWS
         if self._rows + rows <= allowed or (is_cheap and self._streamed):
             self._rows += rows
             return
         problem = (
             f"too many rows to explain: {self._rows + rows:,}, and with the "
-            f"{counted(source.input_count, 'column')} of {source.version} the limit is {allowed:,} "
+            f"{counted(loaded.input_count, 'column')} of {loaded.version} the limit is {allowed:,} "
             f"in one call ({flag_of('explain_work')})"
         )
         if is_cheap:  # the SDK streams what is refused as too much for one message
@@ -49,10 +54,10 @@ class ExplainBudget:
         raise ResourceExhausted(problem, "explain_work")
 
 
-def runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:
-    """Halves the rows until they fit. An average would not do, as long texts may lie together."""
+def split_to_fit(batch: Batch, bytes_per_row: int, most_bytes: int) -> Iterator[Batch]:
+    """Halves the batch until each part fits. An average row size would not do, as long texts may cluster."""
     count = batch.inputs.row_count
-    if count <= 1 or count * bytes_a_row + sum(series.ByteSize() for series in batch.kept) <= most_bytes:
+    if count <= 1 or count * bytes_per_row + sum(series.ByteSize() for series in batch.kept) <= most_bytes:
         pace()
         yield batch
         return
@@ -63,26 +68,26 @@ def runs(batch: Batch, bytes_a_row: int, most_bytes: int) -> Iterator[Batch]:
             kept=[pb.Series(name=series.name, texts=series.texts[rows]) for series in batch.kept],
             findings=[] if rows.start else batch.findings,
         )
-        yield from runs(half, bytes_a_row, most_bytes)
+        yield from split_to_fit(half, bytes_per_row, most_bytes)
 
 
-def work_of(source: Loaded, cells: Cells, asks: Asks, text_bytes: int = 0) -> int:
-    work = row_count(cells) * row_work(source, asks)
-    if source.has_texts:
+def work_of(loaded: LoadedVersion, cells: Cells, options: PredictionOptions, text_bytes: int = 0) -> int:
+    work = row_count(cells) * row_work(loaded, options)
+    if loaded.has_texts:
         work += text_bytes * _WORK_PER_BYTE
     if cells.matrix is not None:
         work += cells.matrix.size * _WORK_PER_NUMBER
     if cells.records:
-        work += len(cells.records) * source.input_count * _WORK_PER_TEXT
+        work += len(cells.records) * loaded.input_count * _WORK_PER_TEXT
     for _, values in cells.columns:
         work += _WORK_PER_TEXT * (1 + len(values.levels) if isinstance(values, Texts) else 1)
     return work
 
 
-def guessed_work(source: Loaded, rows: pb.Rows, asks: Asks) -> int:
+def guessed_work(loaded: LoadedVersion, rows: pb.Rows, options: PredictionOptions) -> int:
     """For rows that are not decoded yet."""
     if len(shape := rows.matrix.shape) == 2 and not rows.columns:
-        return _WORK_PER_TEXT + abs(shape[0]) * (row_work(source, asks) + abs(shape[1]) * _WORK_PER_NUMBER)
+        return _WORK_PER_TEXT + abs(shape[0]) * (row_work(loaded, options) + abs(shape[1]) * _WORK_PER_NUMBER)
     size = rows.ByteSize()
-    count = 1 + size // max(_LEAST_ROW_BYTES, 4 * source.input_count)
-    return _WORK_PER_TEXT + count * row_work(source, asks) + size * _WORK_PER_BYTE
+    count = 1 + size // max(_LEAST_ROW_BYTES, 4 * loaded.input_count)
+    return _WORK_PER_TEXT + count * row_work(loaded, options) + size * _WORK_PER_BYTE

@@ -1,4 +1,4 @@
-"""Whoever runs a job, and the pace at which the job reports and saves."""
+"""What a job needs of the process that runs it, and how often it reports progress and saves checkpoints."""
 
 import time
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _TRAINING_PER_CHECKPOINT = 70  # train this many times as long as a checkpoint t
 
 
 class Paused(Exception):
-    """The supervisor wants its worker back. The job goes on later."""
+    """The supervisor has asked the job to stop. It resumes later."""
 
 
 class Supervisor(Protocol):
@@ -75,15 +75,15 @@ class Slices:
         if self._learner.done or not (tensors := self._learner.checkpoint()):
             return
         self._attempt.save_checkpoint(tensors, self._learner.progress())
-        took = time.monotonic() - began
-        self._supervisor.checkpointed(took)
+        seconds = time.monotonic() - began
+        self._supervisor.checkpointed(seconds)
         self._due = time.monotonic() + (
-            self._fixed_seconds or max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * took)
+            self._fixed_seconds or max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * seconds)
         )
 
     @contextmanager
     def saved_if_stopped(self) -> Iterator[None]:
-        """Without room for that checkpoint, the job goes back to its last one."""
+        """Save a checkpoint on a cancel or a pause. On a full disk, the job keeps its last one."""
         try:
             yield
         except (Cancelled, Paused):

@@ -15,14 +15,15 @@ from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.pace import pace
 from backpropd.config.settings import Settings
-from backpropd.core.courtesy import Courtesy
+from backpropd.core.context import RequestContext
 from backpropd.core.decoding import cells_of
 from backpropd.core.scratch import SPARE_BYTES, new_spare_folder
-from backpropd.core.threads import Threads
 from backpropd.processes.counters import SharedCounters
+from backpropd.processes.threads import Threads
+from backpropd.processes.throttle import UploadThrottle
 from backpropd.store import Store
 
-Part = bytes | pb.Rows
+UploadPart = bytes | pb.Rows
 
 _INLINE_BYTES = MIB // 4  # a smaller upload is written and removed on the event loop
 _FULL_UPLOADS_AT_ONCE = 4
@@ -117,32 +118,38 @@ class Upload:
 
 class Uploads:
     def __init__(
-        self, settings: Settings, store: Store, threads: Threads, counters: SharedCounters, courtesy: Courtesy
+        self,
+        settings: Settings,
+        store: Store,
+        threads: Threads,
+        counters: SharedCounters,
+        throttle: UploadThrottle,
     ) -> None:
         self._store = store
         self._threads = threads
-        self._courtesy = courtesy
-        self._limits = settings.limits
+        self._throttle = throttle
         self._new_spare = partial(new_spare_folder, settings.location, counters.index)
         self._held_bytes = counters.gauge("bytes of uploads")
 
     @asynccontextmanager
-    async def receive(self, parts: AsyncIterator[Part], *, to_store: bool = False) -> AsyncIterator[Upload]:
+    async def receive(
+        self, call: RequestContext, parts: AsyncIterator[UploadPart], *, to_store: bool = False
+    ) -> AsyncIterator[Upload]:
         """All the parts. Their files are gone when the block ends.
 
         On a full disk, an upload that is `to_store` is refused at once, and any other is held in memory.
         """
-        upload = Upload(self._store, self._limits, None if to_store else self._new_spare)
+        upload = Upload(self._store, call.limits, None if to_store else self._new_spare)
         try:
             async for part in parts:
-                await self._add(upload, part)
+                await self._add(upload, part, call.limits)
             if not upload.size:
                 raise InvalidArgument("there is no data: the table is empty", "content")
             yield upload
         except ResourceExhausted as error:
             if (
                 error.field == "upload_bytes"
-                and upload.size <= upload.limits.upload_bytes < self._limits.upload_bytes
+                and upload.size <= upload.limits.upload_bytes < call.limits.upload_bytes
             ):
                 raise disk_full() from error  # it unpacks to more than memory may hold
             raise
@@ -153,7 +160,7 @@ class Uploads:
             else:
                 await self._threads.compute(upload.remove)
 
-    async def _add(self, upload: Upload, part: Part) -> None:
+    async def _add(self, upload: Upload, part: UploadPart, limits: Limits) -> None:
         if isinstance(part, bytes):
             content = part
             add = upload.add_chunk
@@ -162,17 +169,17 @@ class Uploads:
             add = upload.add_rows
         upload.size += len(content)
         self._held_bytes.own += len(content)
-        self._check_limits(upload.size)
+        self._check_limits(upload.size, limits)
         fits_in_memory = self._held_bytes.total <= SPARE_BYTES
         if upload.size <= _INLINE_BYTES:
             add(content, fits_in_memory)
         else:
             await self._threads.compute(add, content, fits_in_memory)
-            await self._courtesy.pause_after(len(content), upload.size)
+            await self._throttle.pause_after(len(content), upload.size)
 
-    def _check_limits(self, size: int) -> None:
-        self._limits.check("upload_bytes", size, "bytes in the upload")
-        most = self._limits.scratch_bytes or _FULL_UPLOADS_AT_ONCE * self._limits.upload_bytes
+    def _check_limits(self, size: int, limits: Limits) -> None:
+        limits.check("upload_bytes", size, "bytes in the upload")
+        most = limits.scratch_bytes or _FULL_UPLOADS_AT_ONCE * limits.upload_bytes
         if self._held_bytes.total > most:
             limit = f"{most:,} bytes, which is the limit ({flag_of('scratch_bytes')})"
             raise ResourceExhausted(f"the uploads under way hold more than {limit}; try again later")

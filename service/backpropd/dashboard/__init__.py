@@ -56,7 +56,7 @@ def dashboard_routes(service: Service) -> list[Route]:
         Route(path, Page(site, role, handle, query, is_action=method == "POST"), methods=[method])
         for method, path, role, handle, query in _PAGES
     ]
-    not_found = Page(site, Role.PREDICT, entrance.astray, None, is_action=False)
+    not_found = Page(site, Role.PREDICT, entrance.not_found, None, is_action=False)
     for section in ("datasets", "jobs", "models"):
         routes.append(Route(f"/{section}/{{rest:path}}", not_found, methods=["GET"]))
     return routes

@@ -19,7 +19,7 @@ _MOST_RESUMES = 20
 _LOGARITHMIC_RANGE = 20
 
 
-class Standing(NamedTuple):
+class BestScores(NamedTuple):
     training_loss: float | None
     validation_loss: float | None
     metric: float | None
@@ -30,7 +30,8 @@ def job_charts(job: pb.Job, history: Array) -> dict[str, Chart]:
     """A job's losses and its metric, by epoch. Either is left out while it has no point."""
     best = job.progress.best_epoch
     marks = [{"x": epoch, "label": "resumed"} for epoch in job.resumed_epochs[-_MOST_RESUMES:]]
-    marks += [{"x": best, "label": "best"}] * bool(best)
+    if best:
+        marks.append({"x": best, "label": "best"})
     losses = [
         _line("training", 0, history, _TRAINING, best),
         _line("validation", 1, history, _VALIDATION, best),
@@ -38,7 +39,7 @@ def job_charts(job: pb.Job, history: Array) -> dict[str, Chart]:
     is_validated = job.progress.HasField("validation_loss")
     metric = _line("validation" if is_validated else "training", int(is_validated), history, _METRIC, best)
     scale = {"scale": "percent"} if job.progress.metric_name == "accuracy" else {}
-    return _drawn(loss=_curves(losses, marks), metric=_curves([metric], marks) | scale)
+    return _without_empty(loss=_curves(losses, marks), metric=_curves([metric], marks) | scale)
 
 
 def overlay(jobs: Sequence[pb.Job], histories: Sequence[Array]) -> dict[str, Chart]:
@@ -49,16 +50,16 @@ def overlay(jobs: Sequence[pb.Job], histories: Sequence[Array]) -> dict[str, Cha
         ]
         return _curves(lines, [])
 
-    return _drawn(validation=curves(_VALIDATION), training=curves(_TRAINING))
+    return _without_empty(validation=curves(_VALIDATION), training=curves(_TRAINING))
 
 
-def standing(job: pb.Job, history: Array) -> Standing:
+def best_scores(job: pb.Job, history: Array) -> BestScores:
     """The scores of a job's best epoch so far or, if no rows choose one, of its latest."""
     is_best = bool(job.progress.best_epoch)
     rows = history[history[:, _EPOCH] == job.progress.best_epoch] if is_best else history[-1:]
     scores = rows[0, _TRAINING:].tolist() if len(rows) else [math.nan] * 3
     training, validation, metric = (None if math.isnan(score) else score for score in scores)
-    return Standing(training, validation, metric, is_best)
+    return BestScores(training, validation, metric, is_best)
 
 
 def scatter(target: TargetEvaluation) -> Chart:
@@ -87,7 +88,7 @@ def backtest(target: TargetEvaluation) -> Chart:
 
 
 def thin(values: Array) -> Array:
-    """The places of few enough values to draw: both ends, and each span's lowest and highest."""
+    """Min-max downsampling: the indexes of both ends, and of each span's lowest and highest value."""
     if len(values) <= 2 * _SPANS:
         return np.arange(len(values))
     width = -(-len(values) // _SPANS)
@@ -98,7 +99,8 @@ def thin(values: Array) -> Array:
 
 def _line(name: str, colour: int, history: Array, column: int, best_epoch: int) -> Chart:
     known = np.isfinite(history[:, column])
-    epochs, values = history[:, _EPOCH][known], history[:, column][known]
+    epochs = history[:, _EPOCH][known]
+    values = history[:, column][known]
     places = np.union1d(thin(values), np.flatnonzero(epochs == best_epoch))
     rounded = [float(f"{value:.6g}") for value in values[places].tolist()]
     return {"name": name, "colour": colour, "x": epochs[places].astype(int).tolist(), "y": rounded}
@@ -111,5 +113,5 @@ def _curves(lines: Sequence[Chart], marks: Sequence[Chart]) -> Chart:
     return {"kind": "curves", "lines": drawn, "marks": marks, "scale": "log" if is_steep else "linear"}
 
 
-def _drawn(**charts: Chart) -> dict[str, Chart]:
+def _without_empty(**charts: Chart) -> dict[str, Chart]:
     return {name: chart for name, chart in charts.items() if chart["lines"]}

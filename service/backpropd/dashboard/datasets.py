@@ -16,7 +16,7 @@ from backprop.specs import settings
 from backprop.views import View
 from backpropd.dashboard import options
 from backpropd.dashboard.page import Visit, go_to, if_present
-from backpropd.dashboard.uploads import dropped_file, whole
+from backpropd.dashboard.uploads import dropped_file, whole_number
 
 _COLUMNS_A_PAGE = 120
 _SOURCES = ("start_from", "validation_dataset")
@@ -26,45 +26,50 @@ _TRAINING_FORM = ("model", "targets", "drop", *options.TRAINING, *options.COLUMN
 
 async def list_datasets(visit: Visit) -> Response:
     request = pb.ListDatasetsRequest(page_token=visit.request.query_params.get("page", ""))
-    return await visit.show("datasets.html", page=View(await visit.service.datasets.list(request)))
+    return await visit.show(
+        "datasets.html", page=View(await visit.service.datasets.list(visit.call, request))
+    )
 
 
 async def upload(visit: Visit) -> Response:
     visit.show_errors_in("upload.html")
     with dropped_file(visit) as (chunks, reading):
-        dataset = await visit.service.datasets.upload(chunks, visit.form.get("name", ""), reading)
+        dataset = await visit.service.datasets.upload(visit.call, chunks, visit.form.get("name", ""), reading)
     # The next page offers to read the file again, starting from these.
     used = urlencode([(name, line) for name in options.READING for line in options.lines(visit.form, name)])
     return go_to(f"/datasets/{dataset.name}?{used}".removesuffix("?"))
 
 
 async def show_dataset(visit: Visit) -> Response:
-    dataset = await visit.service.datasets.get(visit.request.path_params["dataset"])
+    dataset = await visit.service.datasets.get(visit.call, visit.request.path_params["dataset"])
     if like := visit.request.query_params.get("like"):
-        visit.form = await visit.work(_form_of, await visit.service.jobs.get(like), dataset)
+        visit.form = await visit.work(_form_of, await visit.service.jobs.get(visit.call, like), dataset)
     return await visit.show("dataset.html", **_dataset_page(visit, dataset))
 
 
 async def train(visit: Visit) -> Response:
     form = await visit.read_form(_TRAINING_FORM)
-    dataset = await visit.service.datasets.get(visit.request.path_params["dataset"])
+    dataset = await visit.service.datasets.get(visit.call, visit.request.path_params["dataset"])
     page = _dataset_page(visit, dataset)
-    if "turn" in form:  # Other columns are shown through the form, so that it keeps what was chosen.
+    if "turn" in form:  # Paging through the columns posts the form, so that the choices are kept.
         return await visit.show("dataset.html", **page)
     visit.show_errors_in("dataset.html", **page)
     job = await visit.work(_job_of, form, dataset)
-    if form.get("replace") != job.model and (change := await _harm_to_callers(visit, job, dataset)):
+    if form.get("replace") != job.model and (change := await _breaking_change(visit, job, dataset)):
         return await visit.show("dataset.html", **page, change=change)
     # A double click makes one job, but the same page with other settings makes another.
     request_id = f"{form['nonce']} {job}" if form.get("nonce") else ""
-    return go_to(f"/jobs/{(await visit.service.jobs.create(job, request_id, visit.caller)).name}")
+    job = await visit.service.jobs.create(visit.call, job, request_id)
+    return go_to(f"/jobs/{job.name}")
 
 
 def _dataset_page(visit: Visit, dataset: pb.Dataset) -> dict[str, Any]:
     stem = re.sub(r"[^a-z0-9]+", "-", dataset.display_name.partition(".")[0].lower())
     return {
         "dataset": View(dataset),
-        "first": min(whole(visit.form.get("turn", visit.form.get("from", ""))), len(dataset.columns) - 1),
+        "first": min(
+            whole_number(visit.form.get("turn", visit.form.get("from", ""))), len(dataset.columns) - 1
+        ),
         "columns_a_page": _COLUMNS_A_PAGE,
         "suggested_name": stem[:63].strip("-"),
         "nonce": secrets.token_hex(8),
@@ -92,9 +97,11 @@ def _form_of(job: pb.Job, dataset: pb.Dataset) -> QueryParams:
     return QueryParams([*fields, *((field, getattr(job, field)) for field in ("model", *_SOURCES))])
 
 
-async def _harm_to_callers(visit: Visit, job: pb.Job, dataset: pb.Dataset) -> str:
-    """How the job differs from the model that has its name, if calls to that would fail or change meaning."""
-    if not job.spec.targets or not (served := await if_present(visit.service.models.get_version(job.model))):
+async def _breaking_change(visit: Visit, job: pb.Job, dataset: pb.Dataset) -> str:
+    """How the job differs from the existing model of that name, if that would break the model's callers."""
+    if not job.spec.targets or not (
+        served := await if_present(visit.service.models.get_version(visit.call, job.model))
+    ):
         return ""
     old = View(served)
     new = succession.of_job(View(dataset), job.spec, old)
@@ -103,6 +110,6 @@ async def _harm_to_callers(visit: Visit, job: pb.Job, dataset: pb.Dataset) -> st
 
 def _column_at(dataset: pb.Dataset, place: str, field: str) -> str:
     """Forms name columns by their place, since a browser may alter the line breaks in a name."""
-    if str(whole(place)) != place or int(place) >= len(dataset.columns):
+    if str(whole_number(place)) != place or int(place) >= len(dataset.columns):
         raise InvalidArgument(f"the table has no column at place {place[:80]!r}", field)
     return dataset.columns[int(place)].name

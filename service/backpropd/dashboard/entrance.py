@@ -19,8 +19,8 @@ async def home(visit: Visit) -> Response:
     return go_to("/jobs" if visit.role >= Role.TRAIN else "/models")
 
 
-async def astray(visit: Visit) -> Response:
-    """An address near a page's gets a page too, and not the API's JSON."""
+async def not_found(visit: Visit) -> Response:
+    """An unknown path among the dashboard's gets an HTML error, and not the API's JSON."""
     path = quote(visit.request.scope["path"])
     if path.endswith("/"):
         return go_to(_own_path(f"{path.rstrip('/')}?{visit.request.url.query}".removesuffix("?")))
@@ -41,7 +41,7 @@ async def sign_in(visit: Visit) -> Response:
     token = form.get("token", "").strip()
     wanted = _own_path(form.get("next", ""))
     visit.show_errors_in("sign_in.html", wanted=wanted)
-    if not access.role_of(token):
+    if not access.identify(token).role:
         raise Unauthenticated("the token is not known to this server", "token")
     response = go_to(wanted)
     if not access.open:
@@ -68,7 +68,8 @@ async def static_file(visit: Visit) -> Response:
     }
     read: Callable[[str], bytes] = assets.content
     if "gzip" in request.headers.get("accept-encoding", ""):
-        read, headers["content-encoding"] = assets.compressed, "gzip"
+        read = assets.compressed
+        headers["content-encoding"] = "gzip"
     return Response(await visit.work(read, name), headers=headers, media_type=assets.MEDIA_TYPES[name])
 
 

@@ -1,4 +1,4 @@
-"""Versions on a dropped file: their scores, predictions and drift, and one set against another."""
+"""Using versions on a dropped file: scores, predictions, drift and comparison."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -13,27 +13,27 @@ from backprop.specs import settings
 from backprop.spreadsheet import Sheet
 from backprop.views import View
 from backpropd.api.answers import encode_answer
-from backpropd.core.answers import Answer
+from backpropd.core.answers import Answer, checked_options
 from backpropd.dashboard import options
 from backpropd.dashboard.models import MOST_COMPARED, version_of, version_page
-from backpropd.dashboard.outcomes import asks_of
 from backpropd.dashboard.page import HEADERS, Visit
-from backpropd.dashboard.uploads import dropped_file, whole
+from backpropd.dashboard.uploads import dropped_file, whole_number
 
 
 async def score(visit: Visit) -> Response:
     version = await version_of(visit)
     page = await _file_page(visit, version)
     with dropped_file(visit) as (chunks, reading):
-        scored = await visit.service.predictions.evaluate(version.name, chunks, reading)
+        scored = await visit.service.evaluations.evaluate(visit.call, version.name, chunks, reading)
     return await visit.show("version.html", **page, scored=View(scored))
 
 
 async def download(visit: Visit) -> Response:
-    """The CSV, a zero byte, and then the page that says how it went, which is not known before."""
+    """The CSV, a zero byte, and then the page that reports the result, which is known only at the end."""
     version = await version_of(visit)
-    page, form = await _file_page(visit, version), visit.request.query_params
-    sheet = Sheet(probabilities=True, reasons=whole(form.get("reasons", "")))
+    page = await _file_page(visit, version)
+    form = visit.request.query_params
+    sheet = Sheet(probabilities=True, reasons=whole_number(form.get("reasons", "")))
 
     def lines(answer: Answer) -> bytes:
         return sheet.lines(Prediction([encode_answer(answer)])).encode()
@@ -50,9 +50,11 @@ async def download(visit: Visit) -> Response:
         yield b"\0" + (await visit.show("version.html", **page, **outcome)).body
 
     with dropped_file(visit) as (chunks, reading):
-        asks = asks_of(options.parse(form, options.ANSWERING) | {"explain": bool(sheet.reasons)})
+        wanted = checked_options(**options.parse(form, options.ANSWERING) | {"explain": bool(sheet.reasons)})
         keep = options.lines(form, "keep")
-        parts = visit.service.predictions.stream(version.name, chunks, reading, keep, lines, asks)
+        parts = visit.service.predictions.stream(
+            visit.call, version.name, chunks, reading, keep, lines, wanted
+        )
         return StreamingResponse(
             body(await anext(parts, b""), parts), 200, HEADERS, "application/octet-stream"
         )
@@ -61,7 +63,7 @@ async def download(visit: Visit) -> Response:
 async def show_drift(visit: Visit) -> Response:
     version = await version_of(visit)
     try:
-        drift = await visit.service.predictions.drift(version.name, None, pb.ReadOptions())
+        drift = await visit.service.evaluations.recent_drift(visit.call, version.name)
     except FailedPrecondition as error:
         return await visit.show("drift.html", version=View(version), drift=None, lack=error)
     return await visit.show("drift.html", version=View(version), drift=View(drift))
@@ -71,7 +73,7 @@ async def measure_drift(visit: Visit) -> Response:
     version = await version_of(visit)
     visit.show_errors_in("drift.html", version=View(version), drift=None)
     with dropped_file(visit) as (chunks, reading):
-        drift = await visit.service.predictions.drift(version.name, chunks, reading)
+        drift = await visit.service.evaluations.drift(visit.call, version.name, chunks, reading)
     return await visit.show("drift.html", version=View(version), drift=View(drift))
 
 
@@ -84,7 +86,7 @@ async def compare_versions(visit: Visit) -> Response:
     visit.show_errors_in("versions.html", **page)
     with dropped_file(visit) as (chunks, reading):
         names = [version.name for version in page["versions"]]
-        comparison = await visit.service.predictions.compare(names, chunks, reading)
+        comparison = await visit.service.evaluations.compare(visit.call, names, chunks, reading)
     return await visit.show("versions.html", **page, comparison=View(comparison))
 
 
@@ -100,7 +102,7 @@ async def _versions_page(visit: Visit) -> dict[str, Any]:
         raise InvalidArgument(
             f"choose 2 to {MOST_COMPARED} versions to compare, not {len(names):,}", "version"
         )
-    found = [await visit.service.models.get_version(name) for name in names]
+    found = [await visit.service.models.get_version(visit.call, name) for name in names]
     versions = [
         View(version) for version in sorted(found, key=lambda version: (version.model, version.number))
     ]

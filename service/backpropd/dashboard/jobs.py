@@ -17,10 +17,11 @@ MOST_COMPARED = 8  # colours that can be told apart
 
 
 async def list_jobs(visit: Visit) -> Response:
-    query, jobs = visit.request.query_params, visit.service.jobs
+    query = visit.request.query_params
+    jobs = visit.service.jobs
     filters = {name: query[name] for name in ("state", "model") if query.get(name)}
-    page = await jobs.list(build(pb.ListJobsRequest, **filters, page_token=query.get("page")))
-    census = (await jobs.census()).by_state
+    page = await jobs.list(visit.call, build(pb.ListJobsRequest, **filters, page_token=query.get("page")))
+    census = (await jobs.census(visit.call)).by_state
     if not census:
         return await visit.show("welcome.html")
     counts = {name: census.get(state, 0) for state, name in enum_names(pb.JobState.DESCRIPTOR).items()}
@@ -28,12 +29,14 @@ async def list_jobs(visit: Visit) -> Response:
 
 
 async def show_job(visit: Visit) -> Response:
-    job = await visit.service.jobs.get(visit.request.path_params["job"])
-    history = await visit.service.jobs.history(job.name)
-    dataset = await if_present(visit.service.datasets.get(job.dataset))
-    version = await if_present(visit.service.models.get_version(job.version)) if job.version else None
+    job = await visit.service.jobs.get(visit.call, visit.request.path_params["job"])
+    history = await visit.service.jobs.history(visit.call, job.name)
+    dataset = await if_present(visit.service.datasets.get(visit.call, job.dataset))
+    version = (
+        await if_present(visit.service.models.get_version(visit.call, job.version)) if job.version else None
+    )
     is_search = job.spec.HasField("budget") or job.spec.HasField("trials")
-    trials = await visit.service.jobs.trials(job.name) if is_search else []
+    trials = await visit.service.jobs.trials(visit.call, job.name) if is_search else []
     return await visit.show(
         "job.html",
         job=View(job),
@@ -42,7 +45,7 @@ async def show_job(visit: Visit) -> Response:
         trials=[View(trial) for trial in trials],
         can_resume=await _can_resume(visit, job),
         charts=await visit.work(charts.job_charts, job, history),
-        standing=await visit.work(charts.standing, job, history),
+        standing=await visit.work(charts.best_scores, job, history),
     )
 
 
@@ -50,24 +53,26 @@ async def compare(visit: Visit) -> Response:
     names = list(dict.fromkeys(visit.request.query_params.getlist("job")))
     if not 2 <= len(names) <= MOST_COMPARED:
         raise InvalidArgument(f"choose 2 to {MOST_COMPARED} jobs to compare, not {len(names):,}", "job")
-    jobs = [await visit.service.jobs.get(name) for name in names]
-    histories = [await visit.service.jobs.history(name) for name in names]
+    jobs = [await visit.service.jobs.get(visit.call, name) for name in names]
+    histories = [await visit.service.jobs.history(visit.call, name) for name in names]
     views = [View(job) for job in jobs]
     return await visit.show(
         "compare.html",
         jobs=views,
         charts=await visit.work(charts.overlay, jobs, histories),
-        standings=await visit.work(lambda: list(map(charts.standing, jobs, histories))),
+        standings=await visit.work(lambda: list(map(charts.best_scores, jobs, histories))),
         differing=await visit.work(_differing, views),
     )
 
 
 async def cancel(visit: Visit) -> Response:
-    return go_to(f"/jobs/{(await visit.service.jobs.cancel(visit.request.path_params['job'])).name}")
+    job = await visit.service.jobs.cancel(visit.call, visit.request.path_params["job"])
+    return go_to(f"/jobs/{job.name}")
 
 
 async def resume(visit: Visit) -> Response:
-    return go_to(f"/jobs/{(await visit.service.jobs.resume(visit.request.path_params['job'])).name}")
+    job = await visit.service.jobs.resume(visit.call, visit.request.path_params["job"])
+    return go_to(f"/jobs/{job.name}")
 
 
 def _differing(jobs: Sequence[View]) -> dict[str, list[str]]:
@@ -77,12 +82,12 @@ def _differing(jobs: Sequence[View]) -> dict[str, list[str]]:
 
 
 async def _can_resume(visit: Visit, job: pb.Job) -> bool:
-    """Not if it would fail in the same way again, or what it trains on has been deleted."""
+    """False if it would fail in the same way again, or if its data or starting version has been deleted."""
     if job.state not in (pb.JOB_STATE_CANCELLED, pb.JOB_STATE_FAILED) or not job.resumable:
         return False
     for name in filter(None, (job.dataset, job.validation_dataset)):
-        if not await if_present(visit.service.datasets.get(name)):
+        if not await if_present(visit.service.datasets.get(visit.call, name)):
             return False
     return "@" not in job.start_from or bool(
-        await if_present(visit.service.models.get_version(job.start_from))
+        await if_present(visit.service.models.get_version(visit.call, job.start_from))
     )

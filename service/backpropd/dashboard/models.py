@@ -19,19 +19,23 @@ MOST_COMPARED = 8
 
 async def list_models(visit: Visit) -> Response:
     models = visit.service.models
-    page = await models.list(pb.ListModelsRequest(page_token=visit.request.query_params.get("page", "")))
+    page = await models.list(
+        visit.call, pb.ListModelsRequest(page_token=visit.request.query_params.get("page", ""))
+    )
     newest = {}
     for model in page.models:
         with suppress(NotFound):  # deleted since it was listed
-            listed = await models.list_versions(pb.ListVersionsRequest(model=model.name, page_size=1))
+            listed = await models.list_versions(
+                visit.call, pb.ListVersionsRequest(model=model.name, page_size=1)
+            )
             newest[model.name] = View(listed.versions[0])
     return await visit.show("models.html", page=View(page), newest=newest)
 
 
 async def show_model(visit: Visit) -> Response:
-    model = await visit.service.models.get(visit.request.path_params["model"])
+    model = await visit.service.models.get(visit.call, visit.request.path_params["model"])
     request = pb.ListVersionsRequest(model=model.name, page_token=visit.request.query_params.get("page", ""))
-    page = await visit.service.models.list_versions(request)
+    page = await visit.service.models.list_versions(visit.call, request)
     return await visit.show("model.html", model=View(model), page=View(page), most=MOST_COMPARED)
 
 
@@ -55,56 +59,54 @@ async def promote(visit: Visit) -> Response:
     visit.show_errors_in("version.html", **page)
     if not (alias := form.get("alias", "").strip()):
         raise InvalidArgument("name the alias, such as prod", "alias")
-    if form.get("despite") != alias and (doubts := await _doubts(visit, version, alias)):
+    if form.get("despite") != alias and (doubts := await _promotion_warnings(visit, version, alias)):
         return await visit.show("version.html", **page, doubts=doubts)
-    await visit.service.models.promote(version.name, alias)
+    await visit.service.models.promote(visit.call, version.name, alias)
     return go_to(f"/models/{version.model}" + ("" if "listed" in form else f"/{version.number}"))
 
 
 async def version_of(visit: Visit) -> pb.Version:
     path = visit.request.path_params
-    return await visit.service.models.get_version(f"{path['model']}@{path['version']}")
+    return await visit.service.models.get_version(visit.call, f"{path['model']}@{path['version']}")
 
 
 async def origin_of(visit: Visit, version: pb.Version) -> tuple[pb.Job | None, pb.Dataset | None]:
     """The job and the table that it came from, unless they are deleted or not for this visitor to see."""
     if not version.job or visit.role < Role.TRAIN:
         return None, None
-    job = await if_present(visit.service.jobs.get(version.job))
-    return job, await if_present(visit.service.datasets.get(job.dataset)) if job else None
+    job = await if_present(visit.service.jobs.get(visit.call, version.job))
+    return job, await if_present(visit.service.datasets.get(visit.call, job.dataset)) if job else None
 
 
 async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
     job, dataset = await origin_of(visit, version)
     page: dict[str, Any] = {
         "version": View(version),
-        "model": View(await visit.service.models.get(version.model)),
+        "model": View(await visit.service.models.get(visit.call, version.model)),
         "has_job": job is not None,
         "entries": await visit.work(row.typical, version.signature.inputs, dataset),
         "acted": "",
     }
     if visit.role >= Role.TRAIN:
         try:
-            network = await visit.service.models.describe(version.name)
+            network = await visit.service.models.describe(visit.call, version.name)
         except DataLoss as error:  # its scores are still worth seeing
             return page | {"damage": error}
         widths = [network.layers[0].inputs, *(layer.neurons for layer in network.layers)]
         is_small = max(widths) <= MOST_TRACED_NEURONS and len(network.layers) <= MOST_TRACED_LAYERS
         if is_small:
             with suppress(ResourceExhausted):
-                network = await visit.service.models.describe(version.name, neurons=True)
+                network = await visit.service.models.describe(visit.call, version.name, neurons=True)
         page |= {"picture": await visit.work(draw_network, network), "is_small": is_small}
     return page
 
 
-async def _doubts(visit: Visit, version: pb.Version, alias: str) -> list[str]:
-    """What to know before the alias is pointed at this version."""
+async def _promotion_warnings(visit: Visit, version: pb.Version, alias: str) -> list[str]:
+    """The warnings to show before the alias is pointed at this version."""
     doubts = [finding.message for finding in version.findings if finding.serious]
     name = version.model if alias == "prod" else f"{version.model}@{alias}"
-    replaced, columns = (
-        await if_present(visit.service.models.get_version(name)),
-        succession.of_version(version),
-    )
+    replaced = await if_present(visit.service.models.get_version(visit.call, name))
+    columns = succession.of_version(version)
     if replaced and succession.breaks_callers(replaced, columns):
         doubts.append(succession.differences(replaced, columns))
     return doubts

@@ -61,7 +61,7 @@ def lines(form: QueryParams, name: str) -> list[str]:
 
 
 def choices(option: Option, typed: str = "") -> Sequence[str]:
-    """A job that was submitted elsewhere may have one that the form does not offer."""
+    """An option's choices, and the typed value: a job from the SDK may use one that is not offered."""
     offered = ("yes", "no") if option.about.syntax is SWITCH else option.choices
     return [*dict.fromkeys(filter(None, [*offered, typed]))] if offered else []
 
@@ -81,7 +81,8 @@ def need_showing(names: Iterable[str], form: QueryParams, problem: BackpropError
 
 def to_type(remedy: Remedy) -> str:
     """What a remedy puts in its field."""
-    option, texts = FIELDS.get(remedy.option), as_texts(remedy)
+    option = FIELDS.get(remedy.option)
+    texts = as_texts(remedy)
     if texts and option and option.about.syntax is SWITCH:
         return "yes" if SWITCH.parse(texts) else "no"
     return "\n".join(texts)

@@ -1,7 +1,7 @@
-"""The answer for a typed row, with how sure it is and why."""
+"""The answer for a typed row, with its probabilities or interval, and its explanation."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,40 +12,42 @@ from backprop.reasons import Reason, strongest
 from backprop.views import Finding
 from backprop.wire import Cells
 from backpropd.api.answers import encode_answer
-from backpropd.core.answers import Asks, checked_asks
+from backpropd.core.answers import checked_options
 from backpropd.dashboard import options, row
 from backpropd.dashboard.page import Visit
 
-_MOST_LABELS, _MOST_REASONS = 6, 5
+_MOST_LABELS = 6
+_MOST_REASONS = 5
 
 
-class Outcome(NamedTuple):
+class TargetOutcome(NamedTuple):
     target: TargetPrediction
     labels: Sequence[tuple[str, float]]  # the likeliest, with their probabilities
     reasons: Sequence[Reason]
 
 
-class Tried(NamedTuple):
-    outcomes: Sequence[Outcome]
+class TriedRow(NamedTuple):
+    outcomes: Sequence[TargetOutcome]
     findings: Sequence[Finding]
     asked: dict[str, float]  # the threshold or the interval, for the calls that are shown
     lacks: Sequence[str]  # what this version cannot give
 
 
-def asks_of(asked: dict[str, Any]) -> Asks:
-    """What is tried on a page is no call that the model serves, and so is kept out of its drift."""
-    asks = checked_asks(asked.get("threshold"), asked.get("interval"), asked.get("explain"))
-    return asks._replace(monitored=False)
-
-
-async def of_row(visit: Visit, version: pb.Version, entries: Sequence[row.Entry]) -> Tried:
+async def of_row(visit: Visit, version: pb.Version, entries: Sequence[row.ColumnInput]) -> TriedRow:
     predictions = visit.service.predictions
-    source = await predictions.load(version.name)
+    loaded = await predictions.load(visit.call, version.name)
     cells = Cells(records=[await visit.work(row.record, entries)])
-    asked, lacks = options.parse(visit.form, options.ANSWERING) | {"explain": True}, []
+    asked = options.parse(visit.form, options.ANSWERING) | {"explain": True}
+    lacks = []
     while True:
         try:
-            answer = Prediction([await predictions.predict(source, cells, encode_answer, asks_of(asked))])
+            answer = Prediction(
+                [
+                    await predictions.predict(
+                        visit.call, loaded, cells, encode_answer, checked_options(**asked)
+                    )
+                ]
+            )
             break
         except FailedPrecondition as error:  # A version that has no interval or no reasons still answers.
             if asked.pop(error.field, None) is None:
@@ -53,16 +55,19 @@ async def of_row(visit: Visit, version: pb.Version, entries: Sequence[row.Entry]
             lacks.append(error.message)
     asked.pop("explain", None)
     typed = {entry.field.name: entry.text for entry in entries}
-    return Tried([_outcome(target, typed) for target in answer.targets], answer.findings, asked, lacks)
+    return TriedRow([_outcome(target, typed) for target in answer.targets], answer.findings, asked, lacks)
 
 
-def _outcome(target: TargetPrediction, typed: dict[str, str]) -> Outcome:
-    labels, reasons = [], []
+def _outcome(target: TargetPrediction, typed: dict[str, str]) -> TargetOutcome:
+    labels = []
+    reasons = []
     if target.probabilities is not None:
-        [shares] = target.probabilities
-        likeliest = np.argsort(-shares, kind="stable")[:_MOST_LABELS]
-        labels = [(target.class_names[place], float(shares[place])) for place in likeliest]
-    if why := target.explanation:
-        cells = [typed[name] for name in why.columns]
-        reasons = strongest(why.columns, cells, why.contributions[0].tolist(), _MOST_REASONS, bool(labels))
-    return Outcome(target, labels, reasons)
+        [probabilities] = target.probabilities
+        likeliest = np.argsort(-probabilities, kind="stable")[:_MOST_LABELS]
+        labels = [(target.class_names[place], float(probabilities[place])) for place in likeliest]
+    if explanation := target.explanation:
+        cells = [typed[name] for name in explanation.columns]
+        reasons = strongest(
+            explanation.columns, cells, explanation.contributions[0].tolist(), _MOST_REASONS, bool(labels)
+        )
+    return TargetOutcome(target, labels, reasons)

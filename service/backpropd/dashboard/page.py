@@ -11,14 +11,14 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from backprop.errors import BackpropError, InvalidArgument, NotFound, PermissionDenied, Unauthenticated
-from backpropd.api.http.endpoint import Endpoint, read_body
+from backpropd.api.http.endpoint import HttpEndpoint, read_body
 from backpropd.api.options import refuse_unknown
-from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import Calls
+from backpropd.core.access import Role
+from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
-from backpropd.core.threads import Pool
 from backpropd.dashboard import session
 from backpropd.dashboard.snippets import Snippets
+from backpropd.processes.threads import ThreadPool
 
 T = TypeVar("T")
 
@@ -39,23 +39,29 @@ class Site:
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.work = Pool("pages", 2)
+        self.work = ThreadPool("pages", 2)
         self.open_uploads = 0
 
 
 class Visit:
     """One request for a page."""
 
-    def __init__(self, site: Site, request: Request) -> None:
-        self.site, self.service, self.work = site, site.service, site.work
+    def __init__(self, site: Site, call: RequestContext, request: Request) -> None:
+        self.site = site
+        self.service = site.service
+        self.work = site.work
+        self.call = call
         self.request = request
-        self.role, self.caller = Role.ANYONE, ""
         self.form = QueryParams()
         self._form_page: tuple[str, dict[str, Any]] | None = None
 
+    @property
+    def role(self) -> Role:
+        return self.call.caller.role
+
     async def read_form(self, fields: Collection[str]) -> QueryParams:
         """Raises InvalidArgument for any field but these."""
-        limits = self.service.limits
+        limits = self.call.limits
         body = await read_body(self.request, limits)
         limits.check("columns", body.count(b"&") - _FIELDS_BESIDE_COLUMNS, "columns in the form")
         self.form = await self.work(QueryParams, body)
@@ -84,7 +90,9 @@ class _Rendered(HTMLResponse):
 
     def __init__(self, visit: Visit, template: str, values: dict[str, Any], status: int = 200) -> None:
         super().__init__(status_code=status, headers=HEADERS)
-        self._visit, self._template, self._values = visit, template, values
+        self._visit = visit
+        self._template = template
+        self._values = values
 
     async def fill(self) -> None:
         self.body = await self._visit.work(self._render)
@@ -98,14 +106,15 @@ class _Rendered(HTMLResponse):
     def _render(self) -> bytes:
         from backpropd.dashboard.rendering import render  # slow to import
 
-        visit, service = self._visit, self._visit.service
+        visit = self._visit
+        service = visit.service
         common = {
             "problem": None,
             "role": visit.role,
             "form": visit.form,
             "query": visit.request.query_params,
             "has_tokens": not service.access.open,
-            "limits": service.limits,
+            "limits": visit.call.limits,
             "snippets": Snippets(service, visit.request),
         }
         return render(self._template, common | self._values).encode(errors="replace")
@@ -116,36 +125,41 @@ def go_to(path: str) -> Response:
 
 
 async def if_present(lookup: Awaitable[T]) -> T | None:
-    """None for what has been deleted, or could never have had that name."""
+    """The result of a lookup, or None if the thing has been deleted or its name is not valid."""
     with suppress(NotFound, InvalidArgument):
         return await lookup
     return None
 
 
-class Page(Endpoint):
+class Page(HttpEndpoint):
     """A route of the dashboard. Only the dashboard's own pages may ask for an action."""
 
     def __init__(
         self, site: Site, role: Role, handle: PageHandler, query: Collection[str] | None, *, is_action: bool
     ) -> None:
-        name = f"dashboard.{handle.__name__}"
-        super().__init__(site.service, name, role, lambda request: handle(self._visit(request)), query)
-        self._site, self._is_action = site, is_action
-        if not is_action:  # an open page asks every second, which is too often to log
-            self._calls = Calls(site.service.metrics, name, Role.ANYONE)
+        super().__init__(
+            site.service,
+            f"dashboard.{handle.__name__}",
+            role,
+            lambda call, request: handle(self._visit(call, request)),
+            query,
+            is_quiet=not is_action,  # an open page asks every second, which is too often to log
+            is_live_traffic=False,
+        )
+        self._site = site
+        self._is_action = is_action
 
-    def authorize(self, request: Request) -> None:
-        access = self.service.access
-        token = bearer_token(request.headers.get("authorization", "")) or session.token_of(request, access)
-        visit = self._visit(request)
-        visit.role, visit.caller = access.role_of(token), access.caller_of(token)
-        access.require(self.role, token)
+    def admit(self, call: RequestContext, request: Request) -> None:
+        super().admit(call, request)
         if self._is_action:
             _require_own_page(request)
 
-    def refusal(self, request: Request, error: BackpropError) -> Response:
-        visit = self._visit(request)
-        if not isinstance(error, Unauthenticated) or self.role == Role.ANYONE:
+    def token_of(self, request: Request) -> str:
+        return super().token_of(request) or session.token_of(request, self.service.access)
+
+    def refusal(self, call: RequestContext, request: Request, error: BackpropError) -> Response:
+        visit = self._visit(call, request)
+        if not isinstance(error, Unauthenticated) or self.gate.role == Role.ANYONE:
             return visit.refusal(error)
         # After an action, the visitor goes back to the page that asked for it.
         url = URL(request.headers.get("referer", "/")) if self._is_action else request.url
@@ -157,13 +171,13 @@ class Page(Endpoint):
             page.headers["refresh"] = f"0; url=/sign-in?{urlencode({'next': wanted})}"
         return page
 
-    def _visit(self, request: Request) -> Visit:
-        visit: Visit = request.scope["state"].setdefault("visit", Visit(self._site, request))
+    def _visit(self, call: RequestContext, request: Request) -> Visit:
+        visit: Visit = request.scope["state"].setdefault("visit", Visit(self._site, call, request))
         return visit
 
 
 def _require_own_page(request: Request) -> None:
-    """SameSite is not enough: to a browser, other ports of this host and its sibling hosts are one site."""
+    """SameSite is not enough: to a browser, other ports and subdomains are one site."""
     headers = request.headers
     if "sec-fetch-site" in headers:
         is_own = headers["sec-fetch-site"] == "same-origin"

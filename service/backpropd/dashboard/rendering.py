@@ -13,17 +13,18 @@ from backprop.views import View
 from backpropd.core.access import Role
 from backpropd.dashboard import assets, charts, options, row
 
-_TURN_SECONDS = 0.0003
+_YIELD_SECONDS = 0.0003
 
 
 def render(template: str, values: dict[str, Any]) -> str:
     pieces = _environment.get_template(template).generate(values)
-    page, due = [], time.perf_counter() + _TURN_SECONDS
+    page = []
+    due = time.perf_counter() + _YIELD_SECONDS
     for piece in pieces:
         page.append(piece)
         if time.perf_counter() > due:
-            time.sleep(0)  # hands over the interpreter, which predictions would otherwise wait 5 ms for
-            due = time.perf_counter() + _TURN_SECONDS
+            time.sleep(0)  # releases the GIL, so that predictions need not wait for it
+            due = time.perf_counter() + _YIELD_SECONDS
     return "".join(page)
 
 

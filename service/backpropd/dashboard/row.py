@@ -14,8 +14,8 @@ from backprop.text import quoted, value_text
 from backpropd.tables.frame import NUMBER_KINDS, Frame, coded_texts, has_codes, has_numbers
 
 
-class Entry(NamedTuple):
-    """One column's place in the form."""
+class ColumnInput(NamedTuple):
+    """One column's input in the form, and what was typed into it."""
 
     field: pb.Field
     text: str
@@ -37,33 +37,33 @@ class Entry(NamedTuple):
         return self.text if self.text.strip() else None
 
 
-def typical(fields: Sequence[pb.Field], dataset: pb.Dataset | None) -> list[Entry]:
+def typical(fields: Sequence[pb.Field], dataset: pb.Dataset | None) -> list[ColumnInput]:
     """A row to start from: the training table's means and commonest categories, as far as they are known."""
     columns = {column.name: column for column in dataset.columns} if dataset else {}
-    return [Entry(field, _typical(field, columns.get(field.name, pb.Column()))) for field in fields]
+    return [ColumnInput(field, _typical(field, columns.get(field.name, pb.Column()))) for field in fields]
 
 
-def of_frame(fields: Sequence[pb.Field], frame: Frame) -> list[list[Entry]]:
+def of_frame(fields: Sequence[pb.Field], frame: Frame) -> list[list[ColumnInput]]:
     """A stored table's rows, as they would be typed."""
     stored = {field.name: field for field in frame.fields}
-    columns = [[Entry(field, text) for text in _texts(stored[field.name], frame)] for field in fields]
+    columns = [[ColumnInput(field, text) for text in _texts(stored[field.name], frame)] for field in fields]
     return [list(entries) for entries in zip(*columns, strict=True)]
 
 
 def keys(fields: Sequence[pb.Field]) -> list[str]:
     """The names of these columns in a form."""
-    return [Entry(field, "").key for field in fields]
+    return [ColumnInput(field, "").key for field in fields]
 
 
-def typed(fields: Sequence[pb.Field], form: QueryParams) -> list[Entry]:
-    return [Entry(field, form.get(Entry(field, "").key, "")) for field in fields]
+def typed(fields: Sequence[pb.Field], form: QueryParams) -> list[ColumnInput]:
+    return [ColumnInput(field, form.get(ColumnInput(field, "").key, "")) for field in fields]
 
 
-def record(entries: Sequence[Entry]) -> dict[str, Any]:
+def record(entries: Sequence[ColumnInput]) -> dict[str, Any]:
     return {entry.field.name: entry.value for entry in entries}
 
 
-def at_fault(entries: Sequence[Entry], error: BackpropError | None) -> Entry | None:
+def at_fault(entries: Sequence[ColumnInput], error: BackpropError | None) -> ColumnInput | None:
     """The entry whose column the error names first."""
     message = error.message if error else ""
     named = [entry for entry in entries if quoted(entry.field.name) in message]
@@ -85,10 +85,11 @@ def _typical(field: pb.Field, column: pb.Column) -> str:
 def _texts(field: pb.Field, frame: Frame) -> list[str]:
     words = [""] * frame.row_count
     if has_codes(field) or field.name in frame.texts:
-        coded = (
-            (frame.codes[:, frame.code_slots[field.name]], coded_texts(field)) if has_codes(field) else None
-        )
-        codes, levels = coded or frame.texts[field.name]
+        if has_codes(field):
+            codes = frame.codes[:, frame.code_slots[field.name]]
+            levels: Sequence[str] = coded_texts(field)
+        else:
+            codes, levels = frame.texts[field.name]
         words = [levels[code] if code >= 0 else "" for code in codes.tolist()]
     if not has_numbers(field):
         return words

@@ -53,7 +53,12 @@ class Snippets:
         }
 
     def _credentials(self, dashes: str) -> list[str]:
-        return [_TOKEN] * self._needs_token + [_CERTIFICATE.format(dashes)] * self._needs_certificate
+        flags = []
+        if self._needs_token:
+            flags.append(_TOKEN)
+        if self._needs_certificate:
+            flags.append(_CERTIFICATE.format(dashes))
+        return flags
 
     def _switches(self) -> list[str]:
         """The SDK sends a token to another machine only over TLS, or when told that a mesh provides it."""

@@ -13,18 +13,17 @@ from backprop.prediction import Prediction, TargetPrediction
 from backprop.views import View
 from backprop.wire import Cells
 from backpropd.api.answers import encode_answer
-from backpropd.core.answers import PLAIN, answer
-from backpropd.core.cache import Loaded
 from backpropd.dashboard import row
 from backpropd.dashboard.models import origin_of, version_of
 from backpropd.dashboard.page import Visit
-from backpropd.dashboard.uploads import whole
+from backpropd.dashboard.uploads import whole_number
 from backpropd.tables.frame import Frame
 
-_ROWS_LOOKED_AT, _MOST_CHANGES = 200, 10
+_SAMPLED_ROWS = 200
+_MOST_CHANGES = 10
 
 
-class Numbers(NamedTuple):
+class StageTable(NamedTuple):
     """A stage's values as a table, which a small screen can show."""
 
     header: Sequence[str]
@@ -35,9 +34,8 @@ async def show_trace(visit: Visit) -> Response:
     version = await version_of(visit)
     _, dataset = await origin_of(visit, version)
     if dataset:
-        source = await visit.service.predictions.load(version.name)
-        frame = await visit.service.datasets.sample(dataset.name, _ROWS_LOOKED_AT)
-        if entries := await visit.work(_worst_row, source, version.signature, frame):
+        frame = await visit.service.datasets.sample(visit.call, dataset.name, _SAMPLED_ROWS)
+        if entries := await _worst_row(visit, version, frame):
             return await _trace_page(visit, version, entries, 0, "table")
     entries = [
         # A step needs its targets.
@@ -52,48 +50,52 @@ async def trace(visit: Visit) -> Response:
     fields = [*version.signature.inputs, *version.signature.targets]
     form = await visit.read_form([*row.keys(fields), "stage", "origin"])
     entries = await visit.work(row.typed, fields, form)
-    return await _trace_page(visit, version, entries, whole(form.get("stage", "")), form.get("origin", ""))
+    return await _trace_page(
+        visit, version, entries, whole_number(form.get("stage", "")), form.get("origin", "")
+    )
 
 
 async def _trace_page(
-    visit: Visit, version: pb.Version, entries: list[row.Entry], stage: int, origin: str
+    visit: Visit, version: pb.Version, entries: list[row.ColumnInput], stage: int, origin: str
 ) -> Response:
     page = {"version": View(version), "entries": entries, "origin": origin}
     visit.show_errors_in("trace.html", **page)
     rows = pb.Rows(records_json=orjson.dumps([row.record(entries)]))
-    step = await visit.service.learning.trace(pb.TraceStepRequest(model=version.name, row=rows))
+    step = await visit.service.learning.trace(visit.call, pb.TraceStepRequest(model=version.name, row=rows))
     captions = stages(step)
     stage = min(stage, len(captions) - 1)
-    picture, numbers = (
-        await visit.work(draw_trace, step, stage),
-        await visit.work(_numbers, View(step), stage),
-    )
+    picture = await visit.work(draw_trace, step, stage)
+    numbers = await visit.work(_stage_table, View(step), stage)
     return await visit.show(
         "trace.html", **page, picture=picture, numbers=numbers, captions=captions, stage=stage
     )
 
 
-def _worst_row(source: Loaded, signature: pb.Signature, frame: Frame) -> list[row.Entry]:
-    """The row whose first target is missed by most, since it has the most to teach."""
-    inputs = len(signature.inputs)
-    rows = row.of_frame([*signature.inputs, *signature.targets], frame)
-    if not (rows := [entries for entries in rows if all(entry.text for entry in entries[inputs:])]):
+async def _worst_row(visit: Visit, version: pb.Version, frame: Frame) -> list[row.ColumnInput]:
+    """The labelled row with the largest error on the first target, since its step changes the most."""
+    inputs = len(version.signature.inputs)
+    rows = await visit.work(row.of_frame, [*version.signature.inputs, *version.signature.targets], frame)
+    rows = [entries for entries in rows if all(entry.text for entry in entries[inputs:])]
+    if not rows:
         return []
-    batch = source.conformer.cells(Cells(records=[row.record(entries[:inputs]) for entries in rows]))
-    target = Prediction([encode_answer(answer(source, batch.inputs, PLAIN))]).targets[0]
-    return rows[int(np.argmax([_miss(target, place, entries[inputs]) for place, entries in enumerate(rows)]))]
+    cells = await visit.work(lambda: Cells(records=[row.record(entries[:inputs]) for entries in rows]))
+    predictions = visit.service.predictions
+    loaded = await predictions.load(visit.call, version.name)
+    target = Prediction([await predictions.predict(visit.call, loaded, cells, encode_answer)]).targets[0]
+    errors = [_error(target, place, entries[inputs]) for place, entries in enumerate(rows)]
+    return rows[int(np.argmax(errors))]
 
 
-def _miss(target: TargetPrediction, place: int, truth: row.Entry) -> float:
+def _error(target: TargetPrediction, place: int, actual: row.ColumnInput) -> float:
     if target.probabilities is None:
-        return abs(float(target.codes[place]) - truth.value) if isinstance(truth.value, int | float) else -1
+        return abs(float(target.codes[place]) - actual.value) if isinstance(actual.value, int | float) else -1
     for labels in (target.class_names, target.classes):
-        if truth.value in labels:
-            return 1 - float(target.probabilities[place, labels.index(truth.value)])
+        if actual.value in labels:
+            return 1 - float(target.probabilities[place, labels.index(actual.value)])
     return -1
 
 
-def _numbers(step: View, stage: int) -> Numbers:
+def _stage_table(step: View, stage: int) -> StageTable:
     layers = step.layers
     depth = len(layers)
     given = {0: step.input_names, depth: step.output_names}
@@ -102,9 +104,9 @@ def _numbers(step: View, stage: int) -> Numbers:
         for n, size in enumerate([step.inputs.size, *(layer.output.size for layer in layers)])
     ]
 
-    def table(n: int, **columns: Any) -> Numbers:
+    def table(n: int, **columns: Any) -> StageTable:
         rows = zip(names[n], *(values.ravel().tolist() for values in columns.values()), strict=False)
-        return Numbers(["", *(title.replace("_", " ") for title in columns)], list(rows))
+        return StageTable(["", *(title.replace("_", " ") for title in columns)], list(rows))
 
     if stage == 0:
         return table(0, as_it_enters=step.inputs)
@@ -114,11 +116,11 @@ def _numbers(step: View, stage: int) -> Numbers:
         return table(depth, output=layers[-1].output, target=step.targets)
     if (n := 2 * depth + 2 - stage) > 0:
         return table(n, error=layers[n - 1].error, δ=layers[n - 1].delta)
-    moves = [
-        (f"{names[n][i]} → {names[n + 1][j]}", weight, gradient[i, j], new[i, j] - weight)
-        for n, layer in enumerate(layers)
-        for gradient, new in [(layer.weight_gradient, layer.new_weights)]
-        for (i, j), weight in np.ndenumerate(layer.weights)
-    ]
+    moves = []
+    for n, layer in enumerate(layers):
+        gradient = layer.weight_gradient
+        change = layer.new_weights - layer.weights
+        for (i, j), weight in np.ndenumerate(layer.weights):
+            moves.append((f"{names[n][i]} → {names[n + 1][j]}", weight, gradient[i, j], change[i, j]))
     moves.sort(key=lambda move: -abs(move[-1]))
-    return Numbers(["Largest changes", "weight", "gradient", "change"], moves[:_MOST_CHANGES])
+    return StageTable(["Largest changes", "weight", "gradient", "change"], moves[:_MOST_CHANGES])

@@ -16,10 +16,13 @@ from backpropd.dashboard.page import Visit
 @contextmanager
 def dropped_file(visit: Visit) -> Iterator[tuple[AsyncIterator[bytes], pb.ReadOptions]]:
     """The file's chunks, and how the form says to read them."""
-    site, limits = visit.site, visit.service.limits
+    site = visit.site
+    limits = visit.call.limits
     form = visit.form = visit.request.query_params
-    # A browser reads no reply until it has sent everything, so of too large a file it sends only the size.
-    size = max(whole(form.get("size", "")), whole(visit.request.headers.get("content-length", "")))
+    # A browser reads no reply until it has sent everything, so an oversized file is sent as its size alone.
+    size = max(
+        whole_number(form.get("size", "")), whole_number(visit.request.headers.get("content-length", ""))
+    )
     limits.check("upload_bytes", size, "bytes in the upload")
     reading = read_options(options.parse(form, options.READING))
     limits.check("streams", site.open_uploads + 1, "open streams")
@@ -30,12 +33,13 @@ def dropped_file(visit: Visit) -> Iterator[tuple[AsyncIterator[bytes], pb.ReadOp
         site.open_uploads -= 1
 
 
-def whole(text: str) -> int:
+def whole_number(text: str) -> int:
     return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0
 
 
 async def _chunks(visit: Visit) -> AsyncIterator[bytes]:
-    seconds, stream = visit.service.limits.stream_idle_seconds, visit.request.stream()
+    seconds = visit.call.limits.stream_idle_seconds
+    stream = visit.request.stream()
     try:
         while chunk := await asyncio.wait_for(anext(stream, b""), seconds):
             yield chunk

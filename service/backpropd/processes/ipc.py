@@ -48,7 +48,7 @@ class Ipc:
         return self._register(function, broadcast=True)
 
     async def serve(self, peer: Peer) -> None:
-        """Exchange calls with another process until it ends."""
+        """HttpExchange calls with another process until it ends."""
         pending = self._pending[peer] = {}
         try:
             while message := await peer.receive():

@@ -1,4 +1,4 @@
-"""The runner of a single server: it feeds its own slots from the store's queue."""
+"""The runner of a single server: it feeds its own workers from the store's queue."""
 
 import asyncio
 from contextlib import suppress
@@ -7,7 +7,7 @@ import structlog
 
 from backpropd.config.faults import explain
 from backpropd.config.logs import with_cause
-from backpropd.core.threads import Threads
+from backpropd.processes.threads import Threads
 from backpropd.runner.pool import WorkerPool
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket

@@ -7,7 +7,7 @@ from backpropd.config.settings import Settings
 from backpropd.store.jobs import Ticket
 
 
-class Setup(NamedTuple):
+class WorkerSetup(NamedTuple):
     """The first message to a worker. It answers READY."""
 
     settings: Settings

@@ -12,11 +12,11 @@ import structlog
 
 from backprop.errors import BackpropError
 from backpropd.config.settings import Settings
-from backpropd.core.metrics import Metrics
-from backpropd.core.threads import Threads
+from backpropd.core.metrics import ServerMetrics
 from backpropd.processes.child import spawn
+from backpropd.processes.threads import Threads
 from backpropd.runner.memory import Worker, guard_memory
-from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Setup, Started, UseCores
+from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Started, UseCores, WorkerSetup
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 
@@ -32,7 +32,7 @@ class WorkerPool:
         settings: Settings,
         store: Store,
         threads: Threads,
-        metrics: Metrics,
+        metrics: ServerMetrics,
         on_change: Callable[[str], object],
     ) -> None:
         self.size = settings.workers
@@ -188,7 +188,7 @@ class WorkerPool:
         """Returns the cause of its death."""
         with tempfile.TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as scratch:
             async with spawn("backpropd.runner.worker") as child:
-                child.send(Setup(self._settings, Path(scratch)))
+                child.send(WorkerSetup(self._settings, Path(scratch)))
                 if await child.receive() != READY:
                     await asyncio.sleep(_RESPAWN_SECONDS)
                     return await child.cause_of_death()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from backpropd.config.settings import Settings
-from backpropd.core.metrics import Metrics
+from backpropd.core.metrics import ServerMetrics
 from backpropd.core.scratch import remove_spare_folders
 from backpropd.processes.child import Child, spawn
 from backpropd.processes.counters import SharedCounters
@@ -23,7 +23,7 @@ _RESPAWN_SECONDS = 1
 _MOST_MISSED_HEARTBEATS = 60
 
 
-class Setup(NamedTuple):
+class ServingSetup(NamedTuple):
     """The first message to a serving process."""
 
     settings: Settings
@@ -34,7 +34,7 @@ class Setup(NamedTuple):
 
 class ServingProcesses:
     def __init__(
-        self, settings: Settings, store: Store, counters: SharedCounters, ipc: Ipc, metrics: Metrics
+        self, settings: Settings, store: Store, counters: SharedCounters, ipc: Ipc, metrics: ServerMetrics
     ) -> None:
         """The settings must name the ports that the main process has bound, and not port 0."""
         self._settings = settings
@@ -81,12 +81,14 @@ class ServingProcesses:
         with tempfile.TemporaryDirectory(dir=self._store.scratch, ignore_cleanup_errors=True) as scratch:
             try:
                 async with spawn("backpropd.serving_process", [descriptor]) as child:
-                    return await self._attend(child, Setup(self._settings, Path(scratch), index, descriptor))
+                    return await self._attend(
+                        child, ServingSetup(self._settings, Path(scratch), index, descriptor)
+                    )
             finally:
                 self._counters.clear_gauges(index)
                 remove_spare_folders(self._settings.location, index)
 
-    async def _attend(self, child: Child, setup: Setup) -> str:
+    async def _attend(self, child: Child, setup: ServingSetup) -> str:
         self._children.add(child)
         self._starting.add(child)
         try:

@@ -1,4 +1,4 @@
-"""The runner of a cluster: Temporal decides which machine's slot calls `run_job`, and when to try again."""
+"""The runner of a cluster: Temporal decides which machine's worker calls `run_job`, and when to try again."""
 
 import asyncio
 import logging
@@ -22,7 +22,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from backprop.errors import BackpropError, InvalidArgument, Unavailable
 from backpropd.config.settings import Temporal
-from backpropd.core.threads import Threads
+from backpropd.processes.threads import Threads
 from backpropd.runner.pool import WorkerPool
 from backpropd.runner.workflow import HEARTBEAT_SECONDS, RUN_JOB, TrainJob
 from backpropd.store import Store
@@ -32,7 +32,7 @@ _SWEEP_SECONDS = 3
 # Temporal would serve a long queue in its own order. So it is given only the head of ours: this many jobs,
 # and one more for each of this machine's workers.
 _JOBS_AHEAD = 2
-_FIRST_PATIENCE_SECONDS = 20
+_FIRST_WAIT_SECONDS = 20
 _RECHECK_SECONDS = 30  # how long a workflow is trusted to exist, in case Temporal has lost its own state
 _CALL_TIMEOUT = timedelta(seconds=5)
 
@@ -108,7 +108,7 @@ class TemporalRunner:
             # Each open poll of a machine that has vanished can swallow a task until that times out.
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
             activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
-            max_heartbeat_throttle_interval=timedelta(seconds=1),  # `_run_job` sets the pace
+            max_heartbeat_throttle_interval=timedelta(seconds=1),  # `_run_job` decides how often
             graceful_shutdown_timeout=timedelta(hours=1),  # the app's own deadline comes first
         )
         async with worker:
@@ -117,23 +117,23 @@ class TemporalRunner:
 
     @activity.defn(name=RUN_JOB)
     async def _run_job(self, name: str, memory_bytes: int, resumes: int) -> bool:
-        """Temporal cancels this once another has the job, and the slot then stops its worker."""
+        """Temporal cancels this once another machine has the job, and the pool then stops it."""
         ticket = Ticket(name, memory_bytes, resumes)
         self._started[_workflow_id(ticket)] = time.monotonic()
-        # A job that finds no room is handed back, since another machine may have some. Smaller jobs may pass
+        # A job that finds no memory is handed back, as another machine may have some. Smaller jobs may pass
         # it then, so it waits twice as long each time, and in the end outlasts those that are in its way.
-        patience = _FIRST_PATIENCE_SECONDS * 2 ** min(self._handed_back[name], 16)
-        running = asyncio.create_task(self._workers.run(ticket, patience, self._queue_moved.set))
+        wait_seconds = _FIRST_WAIT_SECONDS * 2 ** min(self._handed_back[name], 16)
+        running = asyncio.create_task(self._workers.run(ticket, wait_seconds, self._queue_moved.set))
         try:
             while not (await asyncio.wait([running], timeout=HEARTBEAT_SECONDS))[0]:
                 activity.heartbeat()
         except asyncio.CancelledError:
             running.cancel()
             await asyncio.wait([running])
-            return False  # raising would log a traceback for what is no fault
+            return False  # raising would log a traceback though nothing is wrong
         finally:
             self._queue_moved.set()
-            structlog.get_logger().debug("slot freed", job=name)
+            structlog.get_logger().debug("worker freed", job=name)
         self._handed_back[name] += 1
         return running.result()
 
@@ -149,7 +149,7 @@ class TemporalRunner:
                 await asyncio.wait_for(self._queue_moved.wait(), _SWEEP_SECONDS)
 
     async def _sweep(self) -> None:
-        """Temporal may lose the workflow of a job that runs. One that ends soon is not worth asking about."""
+        """Restart workflows that Temporal has lost. Jobs newer than the last sweep are not checked."""
         earlier: set[Ticket] = set()
         while True:
             with suppress(BackpropError):

@@ -14,7 +14,7 @@ from backpropd.config.machine import BACKGROUND_NICENESS
 from backpropd.core.run_job import JobRunner
 from backpropd.nn.fast.yielding import start_yielding
 from backpropd.processes.parent import BlockingParent
-from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Setup, Started, UseCores
+from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Started, UseCores, WorkerSetup
 from backpropd.store import Store
 from backpropd.store.jobs import Ticket
 from backpropd.training import warm_up
@@ -52,7 +52,7 @@ class ServerLink:
 
 def main() -> None:
     parent = BlockingParent()
-    setup: Setup = parent.receive()
+    setup: WorkerSetup = parent.receive()
     settings = setup.settings
     server = ServerLink(parent)
     logs.configure(settings.log_level)

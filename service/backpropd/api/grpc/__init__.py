@@ -1,4 +1,4 @@
 """The gRPC listener, and the services of `protos/backprop`.
 
-Every method is registered through `Gate`, which asks for its role, so none can be left unguarded.
+Every method is registered with a role, and gets a `Gate`, so none can be left unguarded.
 """

@@ -1,7 +1,8 @@
-"""BatchPredict. Each request gets what it would have got alone, but those that are alike share the work."""
+"""BatchPredict. Each request gets what it would have got alone, but similar requests share the work."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ from backprop.wire import Cells, decode_records, decode_rows
 from backpropd.api.answers import encode_answer
 from backpropd.api.grpc.status import status_message
 from backpropd.config.limits import flag_of
-from backpropd.core.answers import Answer, asks_of, row_bytes
-from backpropd.core.cache import Loaded
-from backpropd.core.predictions import BRIEF_BYTES
-from backpropd.core.service import Service
+from backpropd.core.answers import Answer, PredictionOptions, requested_options, row_bytes
+from backpropd.core.cache import LoadedVersion
+from backpropd.core.context import RequestContext
+from backpropd.core.predictions import BRIEF_BYTES, PredictionService
 
 _MOST_REQUESTS = 4096
 _RESULT_BYTES = 256  # for each target, beside its numbers and classes
 
-_Alike = dict[int, Any]  # for each request's index, its matrix's bytes or its one record
+_Group = dict[int, Any]  # similar requests: for each one's index, its matrix's bytes or its one record
 
 
 def wants_readable(request: pb.PredictRequest) -> bool:
@@ -34,92 +35,115 @@ def result_of(error: BackpropError) -> pb.PredictResult:
     )
 
 
+class _ReplyIsFull(Exception):
+    pass
+
+
 class BatchCall:
-    def __init__(self, service: Service, requests: Sequence[pb.PredictRequest]) -> None:
-        if (count := len(requests)) > _MOST_REQUESTS:
+    def __init__(
+        self, call: RequestContext, predictions: PredictionService, requests: Sequence[pb.PredictRequest]
+    ) -> None:
+        count = len(requests)
+        if count > _MOST_REQUESTS:
             raise InvalidArgument(f"a batch takes {_MOST_REQUESTS:,} requests, not {count:,}", "requests")
-        self._predictions, self._limits = service.predictions, service.limits
+        self._call = call
+        self._predictions = predictions
         self._requests = requests[:]
         self._response = pb.BatchPredictResponse()
-        add = self._response.results.add
-        self._results = [add() for _ in self._requests]
-        self._room = self._limits.message_bytes - count * _RESULT_BYTES
+        add_result = self._response.results.add
+        self._results = [add_result() for _ in self._requests]
+        self._free_bytes = call.limits.message_bytes - count * _RESULT_BYTES
         self._has_answers = False
 
     async def answer(self) -> pb.BatchPredictResponse:
-        by_model: defaultdict[str, list[_Alike]] = defaultdict(list)
+        by_model: defaultdict[str, list[_Group]] = defaultdict(list)
         for group in _grouped(self._requests):
-            by_model[self._requests[next(iter(group))].model].append(group)
+            by_model[self._first_of(group).model].append(group)
         for model, groups in by_model.items():
             try:
-                source = await self._predictions.load(model)
+                loaded = await self._predictions.load(self._call, model)
             except BackpropError as error:
                 self._refuse([index for group in groups for index in group], error)
                 continue
-            if apart := [i for group in groups if not await self._together(source, group) for i in group]:
-                await self._apart(source, apart)
+            remaining: list[int] = []
+            for group in groups:
+                if not await self._answer_as_one_table(loaded, group):
+                    remaining.extend(group)
+            if remaining:
+                await self._answer_each(loaded, remaining)
         return self._response
 
-    async def _together(self, source: Loaded, group: _Alike) -> bool:
-        """Answer as for one table. Gives up on a fault or a finding, which only its own request may see."""
-        first = self._requests[next(iter(group))]
+    def _first_of(self, group: _Group) -> pb.PredictRequest:
+        return self._requests[next(iter(group))]
+
+    async def _answer_as_one_table(self, loaded: LoadedVersion, group: _Group) -> bool:
+        """Returns False on any error or finding, since only the request that caused it may see that."""
+        first = self._first_of(group)
         if len(group) == 1 or wants_readable(first):
             return False
         try:
-            asks = asks_of(first)
+            options = requested_options(first)
             matrix, columns, _, ordered = decode_rows(first.rows)
-            fixed_bytes = sum(_RESULT_BYTES + len(target.classes_json.encode()) for target in source.targets)
             rows = 1 if matrix is None else len(matrix)
-            if (
-                columns
-                or asks.explain
-                or len(group) * (rows * row_bytes(source, asks) + fixed_bytes) > self._room
-            ):
+            result_bytes = rows * row_bytes(loaded, options)
+            result_bytes += sum(
+                _RESULT_BYTES + len(target.classes_json.encode()) for target in loaded.targets
+            )
+            if columns or options.explain or len(group) * result_bytes > self._free_bytes:
                 return False
             if matrix is None:
                 cells = Cells(records=list(group.values()), ordered=ordered)
             else:
-                cells = Cells(
-                    np.frombuffer(b"".join(group.values()), matrix.dtype).reshape(-1, matrix.shape[1])
-                )
-            whole = await self._predictions.predict(source, cells, _encode_if_clean, asks)
+                numbers = np.frombuffer(b"".join(group.values()), matrix.dtype)
+                cells = Cells(numbers.reshape(-1, matrix.shape[1]))
+            whole = await self._predictions.predict(
+                self._call, loaded, cells, _encode_without_findings, options
+            )
         except (BackpropError, RecursionError):
             return False
         parts = [self._results[index].prediction for index in group]
-        _deal_out(whole, parts)
-        self._room -= len(parts) * parts[0].ByteSize()
+        _split_evenly(whole, parts)
+        self._free_bytes -= len(parts) * parts[0].ByteSize()
         self._has_answers = True
         return True
 
-    async def _apart(self, source: Loaded, indexes: Sequence[int]) -> None:
-        accepted, requests = [], []
+    async def _answer_each(self, loaded: LoadedVersion, indexes: Sequence[int]) -> None:
+        unanswered: dict[int, int] = {}  # from a place in `requests` to an index in the batch
+        requests: list[tuple[pb.Rows, PredictionOptions]] = []
         for index in indexes:
             try:
-                requests.append((self._requests[index].rows, asks_of(self._requests[index])))
-                accepted.append(index)
+                options = requested_options(self._requests[index])
             except BackpropError as error:
                 self._refuse([index], error)
-        unanswered = dict(enumerate(accepted))
-
-        def settle(place: int, outcome: Answer | BackpropError) -> bool:
-            index = accepted[place]
-            if isinstance(outcome, BackpropError):
-                self._refuse([index], outcome)
             else:
-                prediction = encode_answer(outcome, wants_readable(self._requests[index]))
-                self._room -= prediction.ByteSize()
-                if self._room < 0 and self._has_answers:
-                    return False
-                self._results[index].prediction.CopyFrom(prediction)
-                self._has_answers = True
-            del unanswered[place]
-            return True
+                unanswered[len(requests)] = index
+                requests.append((self._requests[index].rows, options))
 
-        if self._room >= 0 or not self._has_answers:
-            await self._predictions.predict_each(source, requests, settle)
+        def encode(place: int, answer: Answer) -> None:
+            self._add_answer(unanswered[place], answer)
+            del unanswered[place]
+
+        def refuse(place: int, error: BackpropError) -> None:
+            self._refuse([unanswered.pop(place)], error)
+
+        if not self._is_full():
+            with suppress(_ReplyIsFull):
+                await self._predictions.predict_each(self._call, loaded, requests, encode, refuse)
         if unanswered:
             problem = f"the batch's reply is full ({flag_of('message_bytes')}); send this request again"
             self._refuse(unanswered.values(), ResourceExhausted(problem, "requests"))
+
+    def _add_answer(self, index: int, answer: Answer) -> None:
+        prediction = encode_answer(answer, wants_readable(self._requests[index]))
+        self._free_bytes -= prediction.ByteSize()
+        if self._is_full():
+            raise _ReplyIsFull
+        self._results[index].prediction.CopyFrom(prediction)
+        self._has_answers = True
+
+    def _is_full(self) -> bool:
+        """The first answer always fits, so that a caller who sends the rest again makes progress."""
+        return self._free_bytes < 0 and self._has_answers
 
     def _refuse(self, indexes: Iterable[int], error: BackpropError) -> None:
         refusal = result_of(error)
@@ -127,22 +151,26 @@ class BatchCall:
             self._results[index].CopyFrom(refusal)
 
 
-def _encode_if_clean(answer: Answer) -> pb.Prediction:
+def _encode_without_findings(answer: Answer) -> pb.Prediction:
     if answer.findings:
         raise InvalidArgument("each request needs findings of its own")
     return encode_answer(answer)
 
 
-def _grouped(requests: Sequence[pb.PredictRequest]) -> list[_Alike]:
-    """Requests are alike if they differ only in their matrix's elements, or in their one record's values."""
-    groups: defaultdict[Hashable, _Alike] = defaultdict(dict)
+def _grouped(requests: Sequence[pb.PredictRequest]) -> list[_Group]:
+    """Requests are similar if they differ only in their matrix's elements, or in their one record's values.
+
+    A request's key is its own bytes, serialized while that content is taken out.
+    """
+    groups: defaultdict[Hashable, _Group] = defaultdict(dict)
     text_bytes = 0
     for index, request in enumerate(requests):
         rows = request.rows
-        if (text := rows.records_json) and (text_bytes := text_bytes + len(text)) <= BRIEF_BYTES:
+        text = rows.records_json
+        text_bytes += len(text)
+        if text and text_bytes <= BRIEF_BYTES and (record := _single_record(text)):
             rows.records_json = b""
-            record = _lone_record(text)
-            groups[(request.SerializeToString(), *record) if record else index][index] = record
+            groups[request.SerializeToString(), *record][index] = record
             rows.records_json = text
         elif data := (matrix := rows.matrix).data:
             matrix.data = b""
@@ -153,7 +181,7 @@ def _grouped(requests: Sequence[pb.PredictRequest]) -> list[_Alike]:
     return list(groups.values())
 
 
-def _lone_record(text: bytes) -> dict[str, Any] | None:
+def _single_record(text: bytes) -> dict[str, Any] | None:
     try:
         records = decode_records(text)
     except InvalidArgument:
@@ -161,17 +189,17 @@ def _lone_record(text: bytes) -> dict[str, Any] | None:
     return records[0] if len(records) == 1 else None
 
 
-def _deal_out(whole: pb.Prediction, parts: Sequence[pb.Prediction]) -> None:
-    """Give each part an equal run of the rows. `whole` is the stencil, as a copy costs less than a build."""
+def _split_evenly(whole: pb.Prediction, parts: Sequence[pb.Prediction]) -> None:
+    """Give each part an equal share of the rows. `whole` becomes a template, since copying is quickest."""
     tensors = [
         tensor
         for target in whole.targets
         for tensor in (target.values, target.probabilities, target.lower, target.upper)
     ]
-    cuts = [(tensor, data, len(data) // len(parts)) for tensor in tensors if (data := tensor.data)]
-    for tensor, _, _ in cuts:
+    filled = [(tensor, data, len(data) // len(parts)) for tensor in tensors if (data := tensor.data)]
+    for tensor, _, _ in filled:
         tensor.shape[0] //= len(parts)
     for place, part in enumerate(parts):
-        for tensor, data, size in cuts:
+        for tensor, data, size in filled:
             tensor.data = data[place * size : (place + 1) * size]
         part.CopyFrom(whole)

@@ -5,20 +5,23 @@ from collections.abc import AsyncIterator
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, JobFailed, ResourceExhausted
 from backprop.wire import Array, decode_samples, decode_tensor, encode_tensor
-from backpropd.api.grpc.gate import Methods
+from backpropd.api.grpc.dispatch import Methods
 from backpropd.api.grpc.streams import first_of
 from backpropd.config.faults import advised
 from backpropd.core.access import Role
-from backpropd.core.learning import Session
+from backpropd.core.context import RequestContext
+from backpropd.core.learning import LiveSession
 from backpropd.core.service import Service
 
 
 def learning_methods(service: Service) -> Methods:
-    async def learn(requests: AsyncIterator[pb.LearnRequest]) -> AsyncIterator[pb.LearnResponse]:
+    async def learn(
+        call: RequestContext, requests: AsyncIterator[pb.LearnRequest]
+    ) -> AsyncIterator[pb.LearnResponse]:
         first = await first_of(requests)
         if not first.HasField("start"):
             raise InvalidArgument("the first request must be `start`", "start")
-        async with service.learning.session(first.start) as session:
+        async with service.learning.session(call, first.start) as session:
             yield pb.LearnResponse(description=await session.describe(False))
             async for request in requests:
                 try:
@@ -31,7 +34,7 @@ def learning_methods(service: Service) -> Methods:
     return {"Learn": (Role.TRAIN, learn), "TraceStep": (Role.TRAIN, service.learning.trace)}
 
 
-async def _act(session: Session, request: pb.LearnRequest) -> pb.LearnResponse:
+async def _act(session: LiveSession, request: pb.LearnRequest) -> pb.LearnResponse:
     action = request.WhichOneof("action")
     if action == "describe":
         return pb.LearnResponse(description=await session.describe(request.describe.neurons))
@@ -54,6 +57,7 @@ def _decode(batch: pb.Batch) -> tuple[Array, Array | None]:
     if batch.samples:
         inputs, targets = decode_samples(batch.samples)
     else:
-        inputs, targets = decode_tensor(batch.inputs, "inputs"), decode_tensor(batch.targets, "targets")
+        inputs = decode_tensor(batch.inputs, "inputs")
+        targets = decode_tensor(batch.targets, "targets")
     inputs, targets = (array[None] if array.ndim == 1 else array for array in (inputs, targets))
     return inputs, targets if targets.size else None

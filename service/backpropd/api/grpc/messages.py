@@ -1,4 +1,4 @@
-"""Parsing requests. Two bytes on the wire can be a hundred in memory, so a large one is counted first."""
+"""Parsing requests. Two bytes can take a hundred once parsed, so a large one's values are counted first."""
 
 import asyncio
 from typing import Any
@@ -11,25 +11,31 @@ from backprop.errors import InvalidArgument
 from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
 from backpropd.config.pace import pace
 from backpropd.core.decoding import SCANNED_BYTES, VALUES_PER_CONTAINER, most_values, too_many_values
-from backpropd.core.threads import Threads
 from backpropd.processes.counters import SharedCounters
+from backpropd.processes.threads import Threads
 
 _SMALL_BYTES = 2 * MIB
 _FEW_VALUES = 200  # as in one tensor, or a chunk of a file
-_VARINT, _DELIMITED = 0, 2  # protobuf's wire types
+# Protobuf's wire types.
+_VARINT = 0
+_DELIMITED = 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _AS_LARGE_AS_SENT = (
-    *(FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_STRING),
-    *(FieldDescriptor.TYPE_DOUBLE, FieldDescriptor.TYPE_FLOAT),
+    FieldDescriptor.TYPE_BYTES,
+    FieldDescriptor.TYPE_STRING,
+    FieldDescriptor.TYPE_DOUBLE,
+    FieldDescriptor.TYPE_FLOAT,
 )
+_VALUES_BETWEEN_CHECKS = 4099  # a prime, so that the count cannot keep stepping over its multiples
 _CONTINUED = bytes(range(128, 256))  # every byte of a varint but its last
 
 
-class Messages:
+class MessageParser:
     def __init__(self, threads: Threads, limits: Limits, counters: SharedCounters) -> None:
-        self._threads, self._limits = threads, limits
+        self._threads = threads
+        self._limits = limits
         self._held_bytes = counters.gauge("bytes of large messages")
-        self._held: dict[object, int] = {}  # by call, the size of its latest large message
+        self._held: dict[object, int] = {}  # for each call's task, the size of its latest large message
 
     async def parse(self, kind: type[Message], payload: Any) -> Message:
         if payload is grpc.aio.EOF:
@@ -44,18 +50,18 @@ class Messages:
             raise InvalidArgument(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
 
     def _hold(self, size: int) -> None:
-        call = asyncio.current_task()
-        if call and call not in self._held:
-            call.add_done_callback(self._let_go)
-        self._held_bytes.own += size - self._held.get(call, 0)
-        self._held[call] = size
+        task = asyncio.current_task()
+        if task and task not in self._held:
+            task.add_done_callback(self._release)
+        self._held_bytes.own += size - self._held.get(task, 0)
+        self._held[task] = size
         if self._held_bytes.total > FULL_MESSAGES_AT_ONCE * self._limits.message_bytes:
             self._held_bytes.own -= size
-            self._held[call] = 0
+            self._held[task] = 0
             raise too_much_under_way()
 
-    def _let_go(self, call: object) -> None:
-        self._held_bytes.own -= self._held.pop(call)
+    def _release(self, task: object) -> None:
+        self._held_bytes.own -= self._held.pop(task)
 
     def _parse_large(self, kind: type[Message], payload: bytes) -> Message:
         if not _holds_at_most(most_values(self._limits), kind, payload):
@@ -71,11 +77,11 @@ def _holds_at_most(values: int, kind: Any, payload: bytes) -> bool:
 
 
 def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int) -> int:
-    """Walks a message's fields without building them, and stops once it is below zero."""
+    """Subtracts a message's values from `left` without parsing them, and stops once that is negative."""
     fields = kind.fields_by_number
     while at < end and left >= 0:
         left -= 1
-        if not left % 4099:  # a prime, so that no size of step can keep missing it
+        if left % _VALUES_BETWEEN_CHECKS == 0:
             pace()
         tag, at = _varint(payload, at)
         if tag & 7 == _VARINT:
@@ -84,7 +90,8 @@ def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int)
             at += _FIXED_BYTES[tag & 7]
         else:
             size, start = _varint(payload, at)
-            at, field = start + size, fields.get(tag >> 3)
+            at = start + size
+            field = fields.get(tag >> 3)
             if at > end:
                 raise DecodeError
             if field is None or field.type in _AS_LARGE_AS_SENT:
@@ -102,7 +109,8 @@ def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int)
 def _varint(payload: bytes, at: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
-        byte, at = payload[at], at + 1
+        byte = payload[at]
+        at += 1
         value |= (byte & 127) << shift
         if byte < 128:
             return value, at

@@ -7,76 +7,114 @@ from contextlib import aclosing
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.api.answers import encode_answer
+from backpropd.api.gate import Gate
 from backpropd.api.grpc.batches import BatchCall, result_of, wants_readable
-from backpropd.api.grpc.gate import EachMessage, Methods
+from backpropd.api.grpc.dispatch import EachMessage, Methods
 from backpropd.api.grpc.streams import first_of, table_parts
 from backpropd.core.access import Role
-from backpropd.core.answers import asks_of
-from backpropd.core.calls import Calls
+from backpropd.core.answers import requested_options
+from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
 
 
 def prediction_methods(service: Service) -> Methods:
-    predictions = service.predictions
-    lone, shared = (Calls(service.metrics, name, Role.PREDICT) for name in ("Predict", "BatchPredict"))
+    handlers = _Handlers(service)
+    return {
+        "Predict": (Role.PREDICT, handlers.predict),
+        "BatchPredict": (Role.PREDICT, handlers.batch_predict),
+        "StreamBatchPredict": (Role.PREDICT, EachMessage(handlers.kept_stream_message)),
+        "StreamPredict": (Role.PREDICT, handlers.stream_predict),
+        "Evaluate": (Role.PREDICT, handlers.evaluate),
+        "Compare": (Role.PREDICT, handlers.compare),
+        "MeasureDrift": (Role.PREDICT, handlers.measure_drift),
+    }
 
-    async def predict(request: pb.PredictRequest, reply: pb.Prediction | None = None) -> pb.Prediction:
-        source, readable = await predictions.load(request.model), wants_readable(request)
-        return await predictions.predict_rows(
-            source, request.rows, lambda answer: encode_answer(answer, readable, reply), asks_of(request)
+
+class _Handlers:
+    def __init__(self, service: Service) -> None:
+        self._predictions = service.predictions
+        self._evaluations = service.evaluations
+        self._predict_gate = Gate(service, "Predict", Role.PREDICT)
+        self._batch_gate = Gate(service, "BatchPredict", Role.PREDICT)
+
+    async def predict(
+        self, call: RequestContext, request: pb.PredictRequest, reply: pb.Prediction | None = None
+    ) -> pb.Prediction:
+        loaded = await self._predictions.load(call, request.model)
+        readable = wants_readable(request)
+        return await self._predictions.predict_rows(
+            call,
+            loaded,
+            request.rows,
+            lambda answer: encode_answer(answer, readable, reply),
+            requested_options(request),
         )
 
-    async def as_a_call(batch: pb.StreamBatchPredictRequest) -> pb.BatchPredictResponse:
-        """Answered, logged and counted as a Predict if it holds one request, or else as a BatchPredict."""
+    async def batch_predict(
+        self, call: RequestContext, batch: pb.BatchPredictRequest | pb.StreamBatchPredictRequest
+    ) -> pb.BatchPredictResponse:
+        return await BatchCall(call, self._predictions, batch.requests).answer()
+
+    async def kept_stream_message(
+        self, stream_call: RequestContext, batch: pb.StreamBatchPredictRequest
+    ) -> pb.BatchPredictResponse:
+        """A call of its own: a Predict if it holds one request, and otherwise a BatchPredict."""
         requests = batch.requests
-        calls = lone if len(requests) == 1 else shared
-        began = calls.begin()
+        is_single = len(requests) == 1
+        gate = self._predict_gate if is_single else self._batch_gate
+        call = gate.open(stream_call.caller)
         try:
-            if calls is lone:
+            if is_single:
                 reply = pb.BatchPredictResponse()
-                await predict(requests[0], reply.results.add().prediction)
+                await self.predict(call, requests[0], reply.results.add().prediction)
             else:
-                reply = await BatchCall(service, requests).answer()
+                reply = await self.batch_predict(call, batch)
         except asyncio.CancelledError:
-            calls.cancelled(began)
+            gate.cancelled(call)
             raise
         except Exception as error:
-            if calls is shared:
-                raise  # which ends the stream, and is counted as its failure
-            return pb.BatchPredictResponse(results=[result_of(calls.failed(began, error))])
-        calls.succeeded(began)
+            if not is_single:
+                raise  # this ends the stream, and counts as the stream's failure
+            return pb.BatchPredictResponse(results=[result_of(gate.failed(call, error))])
+        gate.succeeded(call)
         return reply
 
-    async def stream(requests: AsyncIterator[pb.StreamPredictRequest]) -> AsyncIterator[pb.Prediction]:
+    async def stream_predict(
+        self, call: RequestContext, requests: AsyncIterator[pb.StreamPredictRequest]
+    ) -> AsyncIterator[pb.Prediction]:
         first = await first_of(requests)
         parts = table_parts(first, requests)
-        async with aclosing(
-            predictions.stream(first.model, parts, first.options, first.keep, encode_answer, asks_of(first))
-        ) as replies:
+        options = requested_options(first)
+        replies = self._predictions.stream(
+            call, first.model, parts, first.options, first.keep, encode_answer, options
+        )
+        async with aclosing(replies):
             async for reply in replies:
                 yield reply
 
-    async def evaluate(requests: AsyncIterator[pb.EvaluateRequest]) -> pb.Evaluation:
+    async def evaluate(
+        self, call: RequestContext, requests: AsyncIterator[pb.EvaluateRequest]
+    ) -> pb.Evaluation:
         first = await first_of(requests)
-        return await predictions.evaluate(first.model, table_parts(first, requests), first.options)
+        return await self._evaluations.evaluate(
+            call, first.model, table_parts(first, requests), first.options
+        )
 
-    async def compare(requests: AsyncIterator[pb.CompareRequest]) -> pb.Comparison:
+    async def compare(
+        self, call: RequestContext, requests: AsyncIterator[pb.CompareRequest]
+    ) -> pb.Comparison:
         first = await first_of(requests)
-        return await predictions.compare(first.models, table_parts(first, requests), first.options)
+        return await self._evaluations.compare(
+            call, first.models, table_parts(first, requests), first.options
+        )
 
-    async def measure_drift(requests: AsyncIterator[pb.MeasureDriftRequest]) -> pb.Drift:
+    async def measure_drift(
+        self, call: RequestContext, requests: AsyncIterator[pb.MeasureDriftRequest]
+    ) -> pb.Drift:
         first = await first_of(requests)
         parts = table_parts(first, requests)
-        if first.recent and await anext(parts, None) is not None:
+        if not first.recent:
+            return await self._evaluations.drift(call, first.model, parts, first.options)
+        if await anext(parts, None) is not None:
             raise InvalidArgument("ask for recent calls or send rows, not both", "recent")
-        return await predictions.drift(first.model, None if first.recent else parts, first.options)
-
-    return {
-        "Predict": (Role.PREDICT, predict),
-        "BatchPredict": (Role.PREDICT, lambda batch: BatchCall(service, batch.requests).answer()),
-        "StreamBatchPredict": (Role.PREDICT, EachMessage(as_a_call)),
-        "StreamPredict": (Role.PREDICT, stream),
-        "Evaluate": (Role.PREDICT, evaluate),
-        "Compare": (Role.PREDICT, compare),
-        "MeasureDrift": (Role.PREDICT, measure_drift),
-    }
+        return await self._evaluations.recent_drift(call, first.model)

@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pool
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection
 
-from backpropd.api.grpc.gate import Gate, Handler, Methods
+from backpropd.api.grpc.dispatch import Dispatcher, Methods, RpcHandler
 from backpropd.api.grpc.learning import learning_methods
 from backpropd.api.grpc.predictions import prediction_methods
 from backpropd.api.grpc.resources import dataset_methods, job_methods, model_methods
@@ -21,12 +21,12 @@ _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"].full_name
 
 
 class _Paths(grpc.GenericRpcHandler):
-    """One table for all services, which gRPC would otherwise ask in turn."""
+    """One lookup table for all services. gRPC would otherwise try each service in turn."""
 
-    def __init__(self, handlers: Mapping[str, Handler]) -> None:
+    def __init__(self, handlers: Mapping[str, RpcHandler]) -> None:
         self._handlers = handlers
 
-    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "RpcHandler | None":
         return self._handlers.get(handler_call_details.method)
 
 
@@ -50,30 +50,16 @@ class GrpcListener:
         address: Address,
         certificates: Certificates | None,
     ) -> None:
-        self._gate = Gate(service)
-        self._server = grpc.aio.server(
-            options=[
-                ("grpc.so_reuseport", int(service.counters.processes > 1)),
-                ("grpc.max_receive_message_length", service.limits.message_bytes),
-                # Notice callers that vanish, and let those who stay check on us.
-                ("grpc.keepalive_time_ms", 60_000),
-                ("grpc.keepalive_permit_without_calls", 1),
-                ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-                # By default, calls are cancelled at random once a thousand are waiting to be picked up.
-                ("grpc.server.max_pending_requests", 20_000),
-                ("grpc.server.max_pending_requests_hard_limit", 30_000),
-                # Callers look for new replicas only when they reconnect. Calls under way are left to finish.
-                *([] if is_loopback(address.host) else [("grpc.max_connection_age_ms", 300_000)]),
-            ]
-        )
+        self._dispatcher = Dispatcher(service)
+        self._server = grpc.aio.server(options=_server_options(service, address))
         names = [*services, _HEALTH, reflection.SERVICE_NAME]
         standard = {
-            _HEALTH: health_methods(service.upkeep, names),
+            _HEALTH: health_methods(service.health, names),
             reflection.SERVICE_NAME: reflection_methods(names),
         }
-        handlers: dict[str, Handler] = {}
+        handlers: dict[str, RpcHandler] = {}
         for name, methods in {**services, **standard}.items():
-            handlers |= self._gate.handlers(descriptor_pool.Default().FindServiceByName(name), methods)
+            handlers |= self._dispatcher.handlers(descriptor_pool.Default().FindServiceByName(name), methods)
         self._server.add_generic_rpc_handlers([_Paths(handlers)])
         try:
             if certificates:
@@ -88,8 +74,26 @@ class GrpcListener:
         await self._server.start()
 
     async def stop(self, grace_seconds: float) -> None:
-        self._gate.drain()
+        self._dispatcher.drain()
         await self._server.stop(grace_seconds)
+
+
+def _server_options(service: Service, address: Address) -> list[tuple[str, int]]:
+    options = [
+        ("grpc.so_reuseport", int(service.counters.processes > 1)),
+        ("grpc.max_receive_message_length", service.limits.message_bytes),
+        # Notice callers that vanish, and allow their own keepalive pings.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        # By default, calls are cancelled at random once a thousand are waiting to be picked up.
+        ("grpc.server.max_pending_requests", 20_000),
+        ("grpc.server.max_pending_requests_hard_limit", 30_000),
+    ]
+    if not is_loopback(address.host):
+        # Callers look for new replicas only when they reconnect. Calls under way are left to finish.
+        options.append(("grpc.max_connection_age_ms", 300_000))
+    return options
 
 
 def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
@@ -100,7 +104,8 @@ def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
 
     def renewed() -> grpc.ServerCertificateConfiguration | None:
         nonlocal served
-        before, served = served, certificates.current()
+        before = served
+        served = certificates.current()
         return None if served is before else configuration()
 
     return grpc.dynamic_ssl_server_credentials(configuration(), renewed, served.client_ca is not None)  # type: ignore[arg-type]

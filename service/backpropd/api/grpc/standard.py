@@ -7,37 +7,45 @@ from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection
 
 from backprop.errors import NotFound
-from backpropd.api.grpc.gate import Methods
+from backpropd.api.grpc.dispatch import Methods
 from backpropd.core.access import Role
-from backpropd.core.upkeep import Upkeep
+from backpropd.core.context import RequestContext
+from backpropd.core.health import Health
 
 _Reply = health_pb2.HealthCheckResponse
 _WATCH_SECONDS = 0.2
 
 
-def health_methods(upkeep: Upkeep, services: Collection[str]) -> Methods:
+def health_methods(health: Health, services: Collection[str]) -> Methods:
     def status(name: str) -> int:
         if name and name not in services:
             return int(_Reply.SERVICE_UNKNOWN)
-        return int(_Reply.SERVING if upkeep.ready else _Reply.NOT_SERVING)
+        return int(_Reply.SERVING if health.takes_calls else _Reply.NOT_SERVING)
 
-    async def check(request: health_pb2.HealthCheckRequest) -> health_pb2.HealthCheckResponse:
+    async def check(
+        call: RequestContext, request: health_pb2.HealthCheckRequest
+    ) -> health_pb2.HealthCheckResponse:
         if status(request.service) == _Reply.SERVICE_UNKNOWN:
             raise NotFound(f"no service named {request.service[:80]!r}", "service")
         return _Reply(status=status(request.service))
 
     # The library's servicer would keep its watches open through a shutdown.
-    async def watch(request: health_pb2.HealthCheckRequest) -> AsyncIterator[health_pb2.HealthCheckResponse]:
+    async def watch(
+        call: RequestContext, request: health_pb2.HealthCheckRequest
+    ) -> AsyncIterator[health_pb2.HealthCheckResponse]:
         sent = None
         while True:
-            if (now := status(request.service)) != sent:
-                sent = now
-                yield _Reply(status=now)
-            elif upkeep.draining:
+            current = status(request.service)
+            if current != sent:
+                sent = current
+                yield _Reply(status=current)
+            elif health.draining:
                 return
             await asyncio.sleep(_WATCH_SECONDS)
 
-    async def list_all(_: health_pb2.HealthListRequest) -> health_pb2.HealthListResponse:
+    async def list_all(
+        call: RequestContext, _: health_pb2.HealthListRequest
+    ) -> health_pb2.HealthListResponse:
         return health_pb2.HealthListResponse(
             statuses={name: _Reply(status=status(name)) for name in services}
         )
@@ -48,5 +56,8 @@ def health_methods(upkeep: Upkeep, services: Collection[str]) -> Methods:
 def reflection_methods(services: Collection[str]) -> Methods:
     servicer = reflection.aio.ReflectionServicer(services)
     return {
-        "ServerReflectionInfo": (Role.PREDICT, lambda requests: servicer.ServerReflectionInfo(requests, None))
+        "ServerReflectionInfo": (
+            Role.PREDICT,
+            lambda call, requests: servicer.ServerReflectionInfo(requests, None),
+        )
     }

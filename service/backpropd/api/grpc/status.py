@@ -12,18 +12,21 @@ from backpropd.config.faults import advice
 from backpropd.core.metrics import STATUS_BY_CODE
 
 _TRAILER_BYTES = 7600
-_LONGEST_CAUSE, _LONGEST_ADVICE = 1800, 500  # once escaped; the details repeat both
+# In characters once escaped. The details repeat both.
+_LONGEST_CAUSE = 1800
+_LONGEST_ADVICE = 500
 _UNESCAPED = bytes(range(32, 127)).replace(b"%", b"")
 
 
 def status_message(error: BackpropError) -> str:
-    """If the error has remedies, the last line words them."""
+    """If the error has remedies, the last line states them."""
     cause = _shortened(error.message, _LONGEST_CAUSE)
     return f"{cause}\n{_shortened(advice(error.remedies), _LONGEST_ADVICE)}" if error.remedies else cause
 
 
 def status_of(error: BackpropError) -> tuple[grpc.StatusCode, str, Any]:
-    code, message = STATUS_BY_CODE[error.code], status_message(error)
+    """The details are always sent, since clients tell our errors from those of gRPC itself by them."""
+    message = status_message(error)
     status = status_pb2.Status(code=error.code, message=message)
     if error.field:
         status.details.add().Pack(
@@ -31,12 +34,12 @@ def status_of(error: BackpropError) -> tuple[grpc.StatusCode, str, Any]:
         )
     if isinstance(error, Starting):
         status.details.add().Pack(error_details_pb2.ErrorInfo(reason=Starting.reason, domain="backprop"))
-    room = (_TRAILER_BYTES - _escaped_length(message)) * 3 // 4  # the details are sent in base64
+    most_bytes = (_TRAILER_BYTES - _escaped_length(message)) * 3 // 4  # the details are sent in base64
     for remedy in error.remedies:
         status.details.add().Pack(remedy)
-        if status.ByteSize() > room:
+        if status.ByteSize() > most_bytes:
             del status.details[-1]
-    return code, message, (("grpc-status-details-bin", status.SerializeToString()),) if status.details else ()
+    return STATUS_BY_CODE[error.code], message, (("grpc-status-details-bin", status.SerializeToString()),)
 
 
 def _shortened(text: str, longest: int) -> str:

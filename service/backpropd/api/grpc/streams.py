@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backpropd.core.uploads import Part
+from backpropd.core.uploads import UploadPart
 
 Request = TypeVar("Request")
 TableRequest = (
@@ -23,7 +23,7 @@ async def first_of(requests: AsyncIterator[Request]) -> Request:
     raise InvalidArgument("the stream ended without a message")
 
 
-async def table_parts(first: TableRequest, rest: AsyncIterator[TableRequest]) -> AsyncIterator[Part]:
+async def table_parts(first: TableRequest, rest: AsyncIterator[TableRequest]) -> AsyncIterator[UploadPart]:
     request: TableRequest | None = first
     while request is not None:
         if content := request.WhichOneof("content"):

@@ -10,30 +10,35 @@ from starlette.requests import Request
 from backprop.errors import InvalidArgument
 from backpropd.api.http.endpoint import header, read_body
 from backpropd.config.limits import Limits
+from backpropd.core.context import RequestContext
 from backpropd.core.predictions import BRIEF_BYTES
-from backpropd.core.service import Service
+from backpropd.processes.threads import Threads
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
-class Body:
-    """One that unpacks to much stays packed until a thread is ready to decode it."""
+class RequestBody:
+    """A body that decompresses to a large size stays compressed until a thread is free to decode it."""
 
     def __init__(self, content: bytes, encoding: str, limits: Limits) -> None:
-        self._content, self._encoding, self._limits = content, encoding, limits
-        self.is_packed = encoding != "identity"
-        # Once unpacked, at most.
-        self.size = max(limits.message_bytes, BRIEF_BYTES + 1) if self.is_packed else len(content)
+        self._content = content
+        self._encoding = encoding
+        self._limits = limits
+        self.is_compressed = encoding != "identity"
+        # An upper bound on the decompressed size.
+        self.size = max(limits.message_bytes, BRIEF_BYTES + 1) if self.is_compressed else len(content)
 
     def read(self) -> bytes:
-        return self._unpacked(self._limits.message_bytes) if self.is_packed else self._content
+        return self._decompressed(self._limits.message_bytes) if self.is_compressed else self._content
 
-    def unpack_if_small(self) -> None:
-        if len(content := self._unpacked(BRIEF_BYTES)) <= BRIEF_BYTES:
-            self._content, self.is_packed, self.size = content, False, len(content)
+    def decompress_if_small(self) -> None:
+        if len(content := self._decompressed(BRIEF_BYTES)) <= BRIEF_BYTES:
+            self._content = content
+            self.is_compressed = False
+            self.size = len(content)
 
-    def _unpacked(self, most_bytes: int) -> bytes:
-        """Stops one byte past the most."""
+    def _decompressed(self, most_bytes: int) -> bytes:
+        """Decompresses at most one byte more than `most_bytes`."""
         stream = zlib.decompressobj(_GZIP_OR_ZLIB)
         try:
             content = stream.decompress(self._content, most_bytes + 1)
@@ -45,14 +50,14 @@ class Body:
         return content
 
 
-async def receive_body(request: Request, service: Service) -> Body:
-    content = await read_body(request, service.limits)
+async def receive_body(call: RequestContext, request: Request, threads: Threads) -> RequestBody:
+    content = await read_body(request, call.limits)
     encoding = header(request, b"content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise InvalidArgument(f"content-encoding may be gzip or deflate, not {encoding[:20]!r}", "body")
-    body = Body(content, encoding, service.limits)
-    if body.is_packed and len(content) < BRIEF_BYTES:
-        await service.threads.compute(body.unpack_if_small)
+    body = RequestBody(content, encoding, call.limits)
+    if body.is_compressed and len(content) < BRIEF_BYTES:
+        await threads.compute(body.decompress_if_small)
     return body
 
 

@@ -18,7 +18,7 @@ import orjson
 from starlette.requests import Request
 from starlette.types import ASGIApp, Scope
 
-from backpropd.api.http.exchange import Exchange
+from backpropd.api.http.exchange import HttpExchange
 from backpropd.api.http.held_bodies import HeldBodies
 from backpropd.config.faults import explain
 from backpropd.config.limits import flag_of, too_much_under_way
@@ -52,8 +52,8 @@ class Connection(asyncio.Protocol):
         self._url = b""
         self._headers: list[tuple[bytes, bytes]] | None = None  # while a request's head is being parsed
         self._head_bytes = 0
-        self._incoming: Exchange | None = None  # while a request's body is being parsed
-        self._unanswered: deque[Exchange] = deque()
+        self._incoming: HttpExchange | None = None  # while a request's body is being parsed
+        self._unanswered: deque[HttpExchange] = deque()
         self._task: asyncio.Task[None] | None = None  # answers the first of those
         self._is_reading = True
 
@@ -117,7 +117,7 @@ class Connection(asyncio.Protocol):
         scope = self._request_scope()
         self._headers = None
         is_modern = scope["http_version"] != "1.0"
-        self._incoming = Exchange(
+        self._incoming = HttpExchange(
             self,
             scope,
             keep_alive=is_modern and self._parser.should_keep_alive(),

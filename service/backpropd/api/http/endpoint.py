@@ -1,4 +1,4 @@
-"""What happens around every HTTP call: access, a request id, metrics, and errors turned into a reply."""
+"""Runs each HTTP call through its route's gate, and turns errors into a reply."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
+from backpropd.api.gate import Gate
 from backpropd.api.http.connections import connection_of
 from backpropd.api.http.held_bodies import SMALL_BODY
 from backpropd.api.options import refuse_unknown
@@ -19,17 +20,19 @@ from backpropd.config.faults import advised
 from backpropd.config.limits import Limits
 from backpropd.config.settings import is_loopback
 from backpropd.core.access import Role, bearer_token
-from backpropd.core.calls import Calls
+from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
 
-Handler = Callable[[Request], Awaitable[Response]]
+Handler = Callable[[RequestContext, Request], Awaitable[Response]]
 
 
 class JsonResponse(Response):
-    """Of encoded JSON. It skips the general way of making headers, which a prediction would notice."""
+    """A response of JSON that is already encoded. It builds its headers more quickly than Starlette's."""
 
     def __init__(self, body: bytes, status: int = 200) -> None:
-        self.body, self.status_code, self.background = body, status, None
+        self.body = body
+        self.status_code = status
+        self.background = None
         self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
 
 
@@ -50,7 +53,7 @@ def remedies_as_json(remedies: Sequence[pb.Remedy]) -> list[dict[str, Any]]:
 
 
 def header(request: Request, name: bytes, default: str = "") -> str:
-    """By its lower-case name. Each call asks for several, and `request.headers` is slow to say no."""
+    """A header, by its lower-case name. `request.headers` is slow for one that is absent, as most are."""
     for key, value in request.scope["headers"]:
         if key == name:
             return str(value, "latin-1")
@@ -58,40 +61,72 @@ def header(request: Request, name: bytes, default: str = "") -> str:
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
-    if (declared := header(request, b"content-length")).isdecimal():
+    declared = header(request, b"content-length")
+    if declared.isdecimal():
         limits.check("message_bytes", int(declared), "bytes in the request")
-    chunks, size, has_more = [], 0, True
-    while has_more:
+    chunks = []
+    size = 0
+    while True:
         message = await request.receive()
         chunks.append(message["body"])
-        size, has_more = size + len(chunks[-1]), message["more_body"]
+        size += len(chunks[-1])
         if not declared:
             limits.check("message_bytes", size, "bytes in the request")
         if size > SMALL_BODY:
             connection_of(request).hold(size)
-    return b"".join(chunks)
+        if not message["more_body"]:
+            return b"".join(chunks)
 
 
-class Endpoint:
+class HttpEndpoint:
     """An ASGI application for one route. `name` labels its metrics.
 
     `query` names the parameters that it takes. With None, the query is ignored.
     """
 
     def __init__(
-        self, service: Service, name: str, role: Role, handle: Handler, query: Collection[str] | None = ()
+        self,
+        service: Service,
+        name: str,
+        role: Role,
+        handle: Handler,
+        query: Collection[str] | None = (),
+        **gate_options: bool,
     ) -> None:
         self.service = service
-        self._query = query
-        self.role = role
+        self.gate = Gate(service, name, role, **gate_options)
         self._handle = handle
-        self._calls = Calls(service.metrics, name, role)
+        self._query = query
 
-    def authorize(self, request: Request) -> None:
-        if not self.service.access.open:
-            self.service.access.require(self.role, bearer_token(header(request, b"authorization")))
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        call = self.gate.open()
+        try:
+            self.admit(call, request)
+            if scope["query_string"] and self._query is not None:
+                refuse_unknown(request.query_params, self._query, "the query")
+            response = await self._handle(call, request)
+            self.gate.succeeded(call)
+        except asyncio.CancelledError:
+            self.gate.cancelled(call)
+            raise
+        except Exception as error:
+            response = self.refusal(call, request, self.gate.failed(call, error))
+        await response(scope, receive, send)
 
-    def refusal(self, request: Request, error: BackpropError) -> Response:
+    def admit(self, call: RequestContext, request: Request) -> None:
+        if connection_of(request).lacks_certificate:
+            raise Unauthenticated("this server needs a client certificate")
+        if self.service.access.open:
+            _refuse_web_pages(request)
+            self.gate.admit(call, "")
+        else:
+            self.gate.admit(call, self.token_of(request))
+
+    def token_of(self, request: Request) -> str:
+        return bearer_token(header(request, b"authorization"))
+
+    def refusal(self, call: RequestContext, request: Request, error: BackpropError) -> Response:
         too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")
         content: dict[str, Any] = {"error": advised(error), "field": error.field}
         if error.remedies:
@@ -101,44 +136,20 @@ class Endpoint:
             response.headers["www-authenticate"] = "Bearer"
         return response
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, began = Request(scope, receive), self._calls.begin()
-        try:
-            self.check_connection(request)
-            self.authorize(request)
-            if self.role:
-                self.service.upkeep.require_started()
-            if scope["query_string"] and self._query is not None:
-                refuse_unknown(request.query_params, self._query, "the query")
-            response = await self._handle(request)
-            self._calls.succeeded(began)
-        except asyncio.CancelledError:
-            self._calls.cancelled(began)
-            raise
-        except Exception as error:
-            response = self.refusal(request, self._calls.failed(began, error))
-        await response(scope, receive, send)
 
-    def check_connection(self, request: Request) -> None:
-        if connection_of(request).lacks_certificate:
-            raise Unauthenticated("this server needs a client certificate")
-        if self.service.access.open:
-            _refuse_web_pages(request)
-
-
-class Probe(Endpoint):
+class Probe(HttpEndpoint):
     """A health path. The kubelet sends neither a token nor a certificate, and names the pod as the host."""
 
     def __init__(self, service: Service, name: str, handle: Handler) -> None:
         # It has no options to mistype, and refusing a checker's query would have the server restarted.
         super().__init__(service, name, Role.ANYONE, handle, query=None)
 
-    def check_connection(self, request: Request) -> None:
+    def admit(self, call: RequestContext, request: Request) -> None:
         pass
 
 
 def _refuse_web_pages(request: Request) -> None:
-    """Without tokens, being on this machine is the only credential, and a visitor's browser is on it too."""
+    """Without tokens, any program on this machine may call. A web page in a browser here must not."""
     host = header(request, b"host")
     if not _is_this_machine(host):
         raise PermissionDenied(f"without tokens this server answers only as localhost, not as {host[:80]!r}")

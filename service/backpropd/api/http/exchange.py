@@ -24,7 +24,7 @@ class Wire(Protocol):
     def common_headers(self) -> bytes: ...
 
 
-class Exchange:
+class HttpExchange:
     request_is_complete = False
     response_has_begun = False
     response_is_complete = False

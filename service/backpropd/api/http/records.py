@@ -15,7 +15,7 @@ _TENSORFLOW_SIGNATURE = "signature_name"  # its clients send this, and a model h
 
 
 def unwrapped(content: Any, signature: pb.Signature) -> tuple[Any, dict[str, Any]]:
-    """The rows, and the options beside them. A column may have a wrapper's name, as its cell is no array."""
+    """The rows, and the options beside them. A column with a wrapper's name is not taken for one."""
     if isinstance(content, dict):
         for key in _WRAPPERS:
             rows = content.get(key)
@@ -56,7 +56,8 @@ def cells_from(rows: Any, signature: pb.Signature) -> Cells:
 def _from_object(content: dict[str, Any], signature: pb.Signature) -> Cells:
     if not isinstance(next(iter(content.values()), None), _CONTAINERS):
         return Cells(records=[content])
-    names, rows = content.get("columns"), content.get("data")
+    names = content.get("columns")
+    rows = content.get("data")
     if isinstance(rows, list) and content.keys() <= {"columns", "index", "data"}:  # pandas' "split"
         if names is None:
             return cells_from(rows, signature)

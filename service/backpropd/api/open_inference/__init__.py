@@ -1,4 +1,4 @@
 """The Open Inference Protocol (KServe V2): what its calls mean, and how gRPC and HTTP frame them.
 
-Tensors become the same cells as any other rows, so every face gives the same answers and the same errors.
+Tensors become the same cells as any other rows, so every transport gives the same answers and errors.
 """

@@ -20,7 +20,9 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")
-_MOST_DIMENSIONS, _WIDEST_ROW, _MOST_TEXTS = 8, 2**20, 2**22
+_MOST_DIMENSIONS = 8
+_WIDEST_ROW = 2**20
+_MOST_TEXTS = 2**22
 
 
 def fault(name: str, problem: str) -> InvalidArgument:
@@ -37,7 +39,7 @@ def from_raw(name: str, datatype: str, raw: bytes) -> Array:
         return from_texts(name, _split(name, raw))
     dtype = DTYPES["UINT16" if datatype == "BF16" else datatype]
     if len(raw) % dtype.itemsize:
-        raise fault(name, f"has {len(raw):,} bytes, which is no whole number of {datatype}")
+        raise fault(name, f"has {len(raw):,} bytes, which is not a whole number of {datatype}")
     flat = np.frombuffer(raw, dtype)
     return (flat.astype(np.uint32) << 16).view(np.float32) if datatype == "BF16" else flat
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.api.grpc.gate import Methods
+from backpropd.api.grpc.dispatch import Methods
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.inference import open_inference_pb2 as oip
 from backpropd.api.open_inference.protocol import (
@@ -18,7 +18,8 @@ from backpropd.api.open_inference.protocol import (
     server_metadata,
 )
 from backpropd.core.access import Role
-from backpropd.core.answers import ASK_NAMES, PLAIN, Asks, checked_asks
+from backpropd.core.answers import NO_OPTIONS, OPTION_NAMES, PredictionOptions, checked_options
+from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
 
 # For each datatype, its field of typed contents and that field's own type.
@@ -37,25 +38,28 @@ _CONTENTS = {
 def inference_services(service: Service) -> dict[str, Methods]:
     protocol = OpenInference(service.predictions)
 
-    async def live(_: oip.ServerLiveRequest) -> oip.ServerLiveResponse:
+    async def live(call: RequestContext, _: oip.ServerLiveRequest) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)
 
-    async def ready(_: oip.ServerReadyRequest) -> oip.ServerReadyResponse:
-        return oip.ServerReadyResponse(ready=service.upkeep.ready)
+    async def ready(call: RequestContext, _: oip.ServerReadyRequest) -> oip.ServerReadyResponse:
+        return oip.ServerReadyResponse(ready=service.health.takes_calls)
 
-    async def about_server(_: oip.ServerMetadataRequest) -> oip.ServerMetadataResponse:
+    async def about_server(call: RequestContext, _: oip.ServerMetadataRequest) -> oip.ServerMetadataResponse:
         return oip.ServerMetadataResponse(**server_metadata())
 
-    async def model_ready(request: oip.ModelReadyRequest) -> oip.ModelReadyResponse:
-        return oip.ModelReadyResponse(ready=await protocol.is_ready(request.name, request.version))
+    async def model_ready(call: RequestContext, request: oip.ModelReadyRequest) -> oip.ModelReadyResponse:
+        return oip.ModelReadyResponse(ready=await protocol.is_ready(call, request.name, request.version))
 
-    async def about_model(request: oip.ModelMetadataRequest) -> oip.ModelMetadataResponse:
-        return oip.ModelMetadataResponse(**await protocol.metadata(request.name, request.version))
+    async def about_model(
+        call: RequestContext, request: oip.ModelMetadataRequest
+    ) -> oip.ModelMetadataResponse:
+        return oip.ModelMetadataResponse(**await protocol.metadata(call, request.name, request.version))
 
-    async def infer(request: oip.ModelInferRequest) -> oip.ModelInferResponse:
-        inputs, raw = request.inputs, request.raw_input_contents[:]
+    async def infer(call: RequestContext, request: oip.ModelInferRequest) -> oip.ModelInferResponse:
+        inputs = request.inputs
+        raw = request.raw_input_contents[:]
         is_one_block = len(inputs) == len(raw) == 1 and inputs[0].datatype != "BYTES"
-        service.limits.check("columns", len(inputs), "inputs")
+        call.limits.check("columns", len(inputs), "inputs")
 
         def read() -> "Inference[oip.ModelInferResponse]":
             wanted = []
@@ -66,12 +70,12 @@ def inference_services(service: Service) -> dict[str, Methods]:
             return Inference(
                 list(_arrays(inputs[:], raw)),
                 wanted,
-                _asks(request.parameters),
+                _options(request.parameters),
                 lambda reply: _response(reply, request.id, as_raw=bool(raw)),
             )
 
         text_bytes = 0 if is_one_block else request.ByteSize()
-        return await protocol.infer(request.model_name, request.model_version, text_bytes, read)
+        return await protocol.infer(call, request.model_name, request.model_version, text_bytes, read)
 
     methods: Methods = {
         "ServerLive": (Role.ANYONE, live),
@@ -84,14 +88,17 @@ def inference_services(service: Service) -> dict[str, Methods]:
     return {"inference.GRPCInferenceService": methods}
 
 
-def _asks(parameters: Mapping[str, oip.InferParameter]) -> Asks:
+def _options(parameters: Mapping[str, oip.InferParameter]) -> PredictionOptions:
     if not parameters:
-        return PLAIN
+        return NO_OPTIONS
     check_request_parameters(parameters)
     given = {
-        name: value for name in ASK_NAMES if name in parameters for _, value in parameters[name].ListFields()
+        name: value
+        for name in OPTION_NAMES
+        if name in parameters
+        for _, value in parameters[name].ListFields()
     }
-    return checked_asks(*map(given.get, ASK_NAMES))
+    return checked_options(**given)
 
 
 def _arrays(
@@ -106,7 +113,8 @@ def _arrays(
             raise InvalidArgument(problem, "raw_input_contents")
     blocks = iter(raw)
     for tensor, has_block in zip(inputs, is_raw, strict=True):
-        name, datatype = tensor.name, tensor.datatype
+        name = tensor.name
+        datatype = tensor.datatype
         tensors.check_datatype(name, datatype)
         if tensor.parameters:
             check_tensor_parameters(tensor.parameters, "inputs")

@@ -8,8 +8,8 @@ from starlette.routing import Route
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.api.http.bodies import Body, receive_body, to_json
-from backpropd.api.http.endpoint import Endpoint, Handler, JsonResponse, Probe, header, json_response
+from backpropd.api.http.bodies import RequestBody, receive_body, to_json
+from backpropd.api.http.endpoint import Handler, HttpEndpoint, JsonResponse, Probe, header, json_response
 from backpropd.api.open_inference import datatypes as tensors
 from backpropd.api.open_inference.protocol import (
     Inference,
@@ -23,7 +23,8 @@ from backpropd.api.options import nearest, refuse_unknown
 from backpropd.api.values import from_json
 from backpropd.config.limits import Limits
 from backpropd.core.access import Role
-from backpropd.core.answers import ASK_NAMES, PLAIN, checked_asks
+from backpropd.core.answers import NO_OPTIONS, OPTION_NAMES, checked_options
+from backpropd.core.context import RequestContext
 from backpropd.core.decoding import parse_json
 from backpropd.core.service import Service
 
@@ -42,41 +43,42 @@ _KINDS = {str: "a string", list: "an array", dict: "an object", int: "a whole nu
 def inference_routes(service: Service) -> list[Route]:
     protocol = OpenInference(service.predictions)
 
-    async def live(_: Request) -> Response:
+    async def live(call: RequestContext, _: Request) -> Response:
         return json_response({"live": True})
 
-    async def ready(_: Request) -> Response:
-        is_ready = service.upkeep.ready
+    async def ready(call: RequestContext, _: Request) -> Response:
+        is_ready = service.health.takes_calls
         return json_response({"live": True, "ready": is_ready}, 200 if is_ready else 503)
 
-    async def about_server(_: Request) -> Response:
+    async def about_server(call: RequestContext, _: Request) -> Response:
         return json_response(server_metadata())
 
-    async def model_ready(request: Request) -> Response:
-        is_ready = await protocol.is_ready(*_model(request))
+    async def model_ready(call: RequestContext, request: Request) -> Response:
+        is_ready = await protocol.is_ready(call, *_model(request))
         return json_response({"name": _model(request)[0], "ready": is_ready}, 200 if is_ready else 404)
 
-    async def about_model(request: Request) -> Response:
-        return json_response(await protocol.metadata(*_model(request)))
+    async def about_model(call: RequestContext, request: Request) -> Response:
+        return json_response(await protocol.metadata(call, *_model(request)))
 
-    async def infer(request: Request) -> Response:
-        body = await receive_body(request, service)
-        if (size := body.size) > 16 * _SHORT_HEADER and not body.is_packed:
-            size = _text_bytes(request, body, service.limits)
+    async def infer(call: RequestContext, request: Request) -> Response:
+        body = await receive_body(call, request, service.threads)
+        size = body.size
+        if size > 16 * _SHORT_HEADER and not body.is_compressed:
+            size = _text_bytes(request, body, call.limits)
         return await protocol.infer(
-            *_model(request), size, lambda: _read(request, body.read(), service.limits)
+            call, *_model(request), size, lambda: _read(request, body.read(), call.limits)
         )
 
-    def of_model(ending: str, name: str, handle: Handler, method: str) -> list[Route]:
-        endpoint = Endpoint(service, name, Role.PREDICT, handle)
+    def model_routes(ending: str, name: str, handle: Handler, method: str) -> list[Route]:
+        endpoint = HttpEndpoint(service, name, Role.PREDICT, handle)
         paths = (f"/v2/models/{{name}}{ending}", f"/v2/models/{{name}}/versions/{{version}}{ending}")
         return [Route(path, endpoint, methods=[method]) for path in paths]
 
-    about = Endpoint(service, "v2", Role.PREDICT, about_server)
+    about = HttpEndpoint(service, "v2", Role.PREDICT, about_server)
     return [
-        *of_model("/infer", "v2_infer", infer, "POST"),
-        *of_model("/ready", "v2_model_ready", model_ready, "GET"),
-        *of_model("", "v2_model", about_model, "GET"),
+        *model_routes("/infer", "v2_infer", infer, "POST"),
+        *model_routes("/ready", "v2_model_ready", model_ready, "GET"),
+        *model_routes("", "v2_model", about_model, "GET"),
         Route("/v2/health/live", Probe(service, "v2_live", live), methods=["GET"]),
         Route("/v2/health/ready", Probe(service, "v2_ready", ready), methods=["GET"]),
         *(Route(path, about, methods=["GET"]) for path in ("/v2", "/v2/")),
@@ -88,8 +90,8 @@ def _model(request: Request) -> tuple[str, str]:
     return path["name"], path.get("version", "")
 
 
-def _text_bytes(request: Request, body: Body, limits: Limits) -> int:
-    """A large body is no work to decode if it is one block of numbers."""
+def _text_bytes(request: Request, body: RequestBody, limits: Limits) -> int:
+    """How much of a large body is text to decode. One binary block of numbers takes no decoding."""
     if (length := _json_length(request, body.size)) < _SHORT_HEADER:
         inputs = _member(parse_json(body.read()[:length], limits), "inputs", list)
         if len(inputs) == 1 and _member(inputs[0], "datatype", str) != "BYTES":
@@ -99,16 +101,17 @@ def _text_bytes(request: Request, body: Body, limits: Limits) -> int:
 
 def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
     length = _json_length(request, len(body))
-    asked = parse_json(body[:length], limits)
-    inputs, request_id = _member(asked, "inputs", list), _member(asked, "id", str, "")
+    content = parse_json(body[:length], limits)
+    inputs = _member(content, "inputs", list)
+    request_id = _member(content, "id", str, "")
     limits.check("columns", len(inputs), "inputs")
-    general = _member(asked, "parameters", dict, {})
-    _check_members(asked, _REQUEST_MEMBERS, "the request")
-    if general:
-        check_request_parameters(general)
-    all_binary = bool(general) and _member(general, "binary_data_output", bool, False)
+    request_parameters = _member(content, "parameters", dict, {})
+    _check_members(content, _REQUEST_MEMBERS, "the request")
+    if request_parameters:
+        check_request_parameters(request_parameters)
+    all_binary = bool(request_parameters) and _member(request_parameters, "binary_data_output", bool, False)
     binary = {}
-    for output in _member(asked, "outputs", list, []):
+    for output in _member(content, "outputs", list, []):
         is_binary = all_binary
         if parameters := _member(output, "parameters", dict, {}):
             check_tensor_parameters(parameters, "outputs")
@@ -118,7 +121,7 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
     return Inference(
         _arrays(inputs, body, length),
         list(binary),
-        checked_asks(*map(general.get, ASK_NAMES)) if general else PLAIN,
+        checked_options(*map(request_parameters.get, OPTION_NAMES)) if request_parameters else NO_OPTIONS,
         lambda reply: _response(reply, request_id, binary, all_binary),
     )
 
@@ -127,7 +130,7 @@ def _check_members(content: dict[str, Any], known: frozenset[str], place: str) -
     if known.issuperset(content):
         return
     name = next(name for name in content if name not in known)
-    if option := nearest(name, ASK_NAMES):
+    if option := nearest(name, OPTION_NAMES):
         raise InvalidArgument(f"give {option!r} in the request's parameters, not beside them", name[:80])
     refuse_unknown([name], sorted(known), place)
 
@@ -139,7 +142,9 @@ def _member(parent: Any, key: str, kind: type[T], default: T | None = None) -> T
         return value
     if value is None and default is not None:
         return default
-    raise InvalidArgument(f"{key!r} must be {'given, as ' * (value is None)}{_KINDS[kind]}", key)
+    if value is None:
+        raise InvalidArgument(f"{key!r} must be given, as {_KINDS[kind]}", key)
+    raise InvalidArgument(f"{key!r} must be {_KINDS[kind]}", key)
 
 
 def _json_length(request: Request, size: int) -> int:
@@ -153,9 +158,11 @@ def _json_length(request: Request, size: int) -> int:
 
 
 def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str, Array]]:
-    arrays, end = [], json_length
+    arrays = []
+    end = json_length
     for tensor in inputs:
-        name, datatype = _member(tensor, "name", str), _member(tensor, "datatype", str)
+        name = _member(tensor, "name", str)
+        datatype = _member(tensor, "datatype", str)
         tensors.check_datatype(name, datatype)
         shape = _member(tensor, "shape", list)
         if not {int}.issuperset(map(type, shape)):
@@ -173,7 +180,8 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str,
         elif size > len(body) - end:
             raise tensors.fault(name, f"has {size:,} bytes, but only {len(body) - end:,} follow")
         else:
-            elements = tensors.from_raw(name, datatype, body[end : (end := end + size)])
+            elements = tensors.from_raw(name, datatype, body[end : end + size])
+            end += size
         arrays.append((name, tensors.shaped(name, elements, shape)))
     if end < len(body):
         raise InvalidArgument(f"the body has {len(body) - end:,} bytes that no input claims", "inputs")
@@ -181,7 +189,8 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str,
 
 
 def _response(reply: Reply, request_id: str, binary: dict[str, bool], all_binary: bool) -> Response:
-    outputs, blocks = [], []
+    outputs = []
+    blocks = []
     for name, values, parameters in reply.outputs:
         output: dict[str, Any] = {
             "name": name,

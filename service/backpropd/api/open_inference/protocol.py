@@ -14,20 +14,21 @@ from backpropd.api.open_inference.datatypes import DATATYPES, fault
 from backpropd.api.options import nearest, refuse_misspelt
 from backpropd.api.values import as_column, by_position
 from backpropd.config.faults import advice
-from backpropd.core.answers import ASK_NAMES, Answer, Asks
-from backpropd.core.predictions import Predictions, Question
+from backpropd.core.answers import OPTION_NAMES, Answer, PredictionOptions
+from backpropd.core.context import RequestContext
+from backpropd.core.predictions import DecodedRequest, PredictionService
 from backpropd.model.signature import MATRIX, matrix_columns
 from backpropd.tables.frame import has_codes, has_numbers, has_texts
 
 T = TypeVar("T")
 Inputs = Sequence[tuple[str, Array]]
 
-# To ignore these would answer another question than the one that was asked.
+# Triton's extensions. Ignoring them would give the caller something other than it asked for.
 _UNSUPPORTED = ("classification", "shared_memory_region")
-_REQUEST_PARAMETERS = (*ASK_NAMES, "binary_data_output")
+_REQUEST_PARAMETERS = (*OPTION_NAMES, "binary_data_output")
 _TENSOR_PARAMETERS = ("binary_data", "binary_data_size")
 _MOST_PARAMETERS = 100
-_FEW_ROWS = 16  # are quicker read row by row
+_FEW_ROWS = 16  # so few are read more quickly as records than as columns
 
 
 class Output(NamedTuple):
@@ -41,7 +42,7 @@ class Inference(NamedTuple, Generic[T]):
 
     inputs: Inputs
     wanted: Sequence[str]
-    asks: Asks
+    options: PredictionOptions
     write: Callable[["Reply"], T]
 
 
@@ -73,7 +74,7 @@ def check_tensor_parameters(names: Collection[str], field: str) -> None:
             continue
         if name in _UNSUPPORTED:
             raise InvalidArgument(f"the parameter {name!r} is not supported", field)
-        if option := nearest(name, ASK_NAMES):
+        if option := nearest(name, OPTION_NAMES):
             raise InvalidArgument(f"give {option!r} in the request's parameters, not a tensor's", field)
     refuse_misspelt(names, _TENSOR_PARAMETERS, "a tensor's parameters")
 
@@ -85,45 +86,56 @@ def _check_count(names: Collection[str]) -> None:
 
 
 class OpenInference:
-    def __init__(self, predictions: Predictions) -> None:
+    def __init__(self, predictions: PredictionService) -> None:
         self._predictions = predictions
 
-    async def is_ready(self, name: str, version: str) -> bool:
+    async def is_ready(self, call: RequestContext, name: str, version: str) -> bool:
         try:
-            await self._predictions.load(_reference(name, version))
+            await self._predictions.load(call, _reference(name, version))
         except NotFound:
             return False
         return True
 
-    async def metadata(self, name: str, version: str) -> dict[str, Any]:
-        source = await self._predictions.load(_reference(name, version))
-        signature = source.model.signature
+    async def metadata(self, call: RequestContext, name: str, version: str) -> dict[str, Any]:
+        loaded = await self._predictions.load(call, _reference(name, version))
+        signature = loaded.model.signature
         inputs = [
-            _about(f.name, "BYTES" if has_codes(f) or has_texts(f) else "FP64") for f in signature.inputs
+            _tensor_metadata(f.name, "BYTES" if has_codes(f) or has_texts(f) else "FP64")
+            for f in signature.inputs
         ]
         if columns := matrix_columns(signature):
-            inputs = [_about(MATRIX, "FP64", len(columns))]
+            inputs = [_tensor_metadata(MATRIX, "FP64", len(columns))]
         outputs = []
-        for target in source.targets:
+        for target in loaded.targets:
             classes = len(target.labels)
-            outputs.append(_about(target.prediction, DATATYPES[target.labels.dtype] if classes else "FP64"))
+            outputs.append(
+                _tensor_metadata(target.prediction, DATATYPES[target.labels.dtype] if classes else "FP64")
+            )
             if classes:
                 outputs.append(
-                    _about(target.probabilities, DATATYPES[source.model.main.members.dtype], classes)
+                    _tensor_metadata(
+                        target.probabilities, DATATYPES[loaded.model.main.members.dtype], classes
+                    )
                 )
-        name, _, number = source.version.partition("@")
+        name, _, number = loaded.version.partition("@")
         described = {"name": name, "versions": [number], "platform": "backprop"}
         return described | {"inputs": inputs, "outputs": outputs}
 
-    async def infer(self, name: str, version: str, text_bytes: int, read: Callable[[], Inference[T]]) -> T:
+    async def infer(
+        self, call: RequestContext, name: str, version: str, text_bytes: int, read: Callable[[], Inference[T]]
+    ) -> T:
         """`read` decodes the request, which holds about so much text."""
-        source = await self._predictions.load(_reference(name, version))
+        loaded = await self._predictions.load(call, _reference(name, version))
 
-        def question() -> "Question[T]":  # quoted, or each call would build the type
-            inputs, wanted, asks, write = read()
-            return _cells(source.model.signature, inputs), lambda answer: write(_reply(answer, wanted)), asks
+        def decode() -> "DecodedRequest[T]":  # quoted, or each call would build the type
+            inputs, wanted, options, write = read()
+            return (
+                _cells(loaded.model.signature, inputs),
+                lambda answer: write(_reply(answer, wanted)),
+                options,
+            )
 
-        return await self._predictions.read_and_predict(source, text_bytes, question)
+        return await self._predictions.decode_and_predict(call, loaded, text_bytes, decode)
 
 
 def _reference(name: str, version: str) -> str:
@@ -132,7 +144,7 @@ def _reference(name: str, version: str) -> str:
     return f"{name}@{version}" if version else name
 
 
-def _about(name: str, datatype: str, *width: int) -> dict[str, Any]:
+def _tensor_metadata(name: str, datatype: str, *width: int) -> dict[str, Any]:
     return {"name": name, "datatype": datatype, "shape": [-1, *width]}
 
 
@@ -162,7 +174,10 @@ def _cells(signature: pb.Signature, inputs: Inputs) -> Cells:
 
 
 def _as_records(signature: pb.Signature, inputs: Inputs) -> list[dict[str, Any]]:
-    """Empty unless records mean the same: their names are not positions, and their floats have no width."""
+    """The inputs as records, or an empty list if records would be read differently from the columns.
+
+    That is so if inputs are repeated or matched by position, or if floats stand for categories.
+    """
     arrays = dict(inputs)
     if len(arrays) < len(inputs) or not all(
         (array := arrays.get(field.name)) is not None
@@ -183,16 +198,16 @@ def _reply(answer: Answer, wanted: Sequence[str]) -> Reply:
                 known = ", ".join(repr(output.name) for output in _outputs(answer, ()))[:500]
                 raise InvalidArgument(f"there is no output {name[:80]!r}, only {known}", "outputs")
         outputs = [offered[name] for name in dict.fromkeys(wanted)]
-    model, _, number = answer.source.version.partition("@")
-    return Reply(model, number, outputs, "\n".join(map(_line, answer.findings)))
+    model, _, number = answer.loaded.version.partition("@")
+    return Reply(model, number, outputs, "\n".join(map(_finding_text, answer.findings)))
 
 
 def _outputs(answer: Answer, wanted: Sequence[str]) -> list[Output]:
-    """Those that are wanted, and perhaps others."""
+    """At least the outputs that are wanted. Labels take work, so they are left out unless they are."""
     outputs = []
-    for index, target in enumerate(answer.source.targets):
+    for index, target in enumerate(answer.loaded.targets):
         if not wanted or target.prediction in wanted:
-            outputs.append(Output(target.prediction, answer.values(index), _about_labels(answer, index)))
+            outputs.append(Output(target.prediction, answer.values(index), _label_parameters(answer, index)))
         if len(target.labels):
             outputs.append(
                 Output(target.probabilities, answer.outputs[index], {"classes": target.classes_json})
@@ -201,9 +216,9 @@ def _outputs(answer: Answer, wanted: Sequence[str]) -> list[Output]:
         if answer.intervals:
             lower, upper = answer.intervals[index]
             outputs += [Output(f"lower{suffix}", lower), Output(f"upper{suffix}", upper)]
-        if answer.reasons:
-            base, contributions = answer.reasons[index]
-            columns = orjson.dumps([field.name for field in answer.source.model.signature.inputs]).decode()
+        if answer.shapley_values:
+            base, contributions = answer.shapley_values[index]
+            columns = orjson.dumps([field.name for field in answer.loaded.model.signature.inputs]).decode()
             outputs += [
                 Output(f"base{suffix}", base),
                 Output(f"contributions{suffix}", contributions, {"columns": columns}),
@@ -211,14 +226,15 @@ def _outputs(answer: Answer, wanted: Sequence[str]) -> list[Output]:
     return outputs
 
 
-def _about_labels(answer: Answer, index: int) -> dict[str, str]:
-    rule, about = answer.rules[index], {}
-    if rule.positive is not None and (answer.reasons or rule.threshold is not None):
-        about["positive"] = orjson.dumps(answer.source.targets[index].labels.tolist()[rule.positive]).decode()
+def _label_parameters(answer: Answer, index: int) -> dict[str, str]:
+    rule = answer.rules[index]
+    about = {}
+    if rule.positive is not None and (answer.shapley_values or rule.threshold is not None):
+        about["positive"] = orjson.dumps(answer.loaded.targets[index].labels.tolist()[rule.positive]).decode()
     if rule.threshold is not None:
         about["threshold"] = repr(float(rule.threshold))
     return about
 
 
-def _line(finding: pb.Finding) -> str:
+def _finding_text(finding: pb.Finding) -> str:
     return f"{finding.message} ({advice(finding.remedies)})" if finding.remedies else finding.message

@@ -12,7 +12,7 @@ _PAUSE_SECONDS = 0.001  # the shortest that the event loop can time
 _BYTES_PER_PAUSE = MIB // 8
 
 
-class Courtesy:
+class UploadThrottle:
     def __init__(self, counters: SharedCounters) -> None:
         self._predicted_at = counters.gauge("time of the last prediction")
 

@@ -20,10 +20,11 @@ from tests.harness import clean_environment
 INTERFACES = ("SDK", "command", "raw gRPC", "HTTP")
 
 
-class Faces:
+class Callers:
     def __init__(self, stack, server, folder):
         self.folder = folder
-        self.bp, self.channel = stack.enter_context(server.client()), stack.enter_context(server.channel())
+        self.bp = stack.enter_context(server.client())
+        self.channel = stack.enter_context(server.channel())
         own_page = {"origin": server.http_url}
         self.web = stack.enter_context(
             httpx.Client(base_url=server.http_url, headers=own_page, trust_env=False, timeout=120)

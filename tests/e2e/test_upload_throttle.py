@@ -21,7 +21,7 @@ LARGE = f"x,kind,day\n{LINES * 270}".encode()
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("courtesy"), workers=1) as server:
+    with Server(tmp_path_factory.mktemp("throttle"), workers=1) as server:
         yield server
         assert not server.log("internal error")
 

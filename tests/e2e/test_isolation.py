@@ -38,7 +38,8 @@ def server(tmp_path_factory):
         with server.client() as bp:
             train_on_array(bp, expanding.MODEL)
             for classes in (1000, 10_000):
-                inputs, labels = np.random.default_rng(0).normal(size=(classes, 2)), np.arange(classes)
+                inputs = np.random.default_rng(0).normal(size=(classes, 2))
+                labels = np.arange(classes)
                 options = {"preset": "plain", "task": "classification", "hidden": [2], "epochs": 1}
                 bp.train(inputs, labels, model=f"classes-{classes}", **options).wait()
         yield server
@@ -80,13 +81,15 @@ def test_many_classes_are_evaluated_in_little_memory(server):
 
 
 def test_a_cell_nested_a_thousand_deep_is_refused(server):
-    body, how = expanding.bodies()["deep cell"], {"content-encoding": "gzip"}
+    body = expanding.bodies()["deep cell"]
+    how = {"content-encoding": "gzip"}
     reply = httpx.post(server.http_url + PATH, content=body, headers=how, trust_env=False)
     assert (reply.status_code, "nested too deeply" in reply.json()["error"]) == (400, True)
 
 
 def test_large_files_hold_up_no_small_one_and_stop_when_their_callers_go(server, channel):
-    stub, head = PredictionServiceStub(channel), b"0,1,target\n"
+    stub = PredictionServiceStub(channel)
+    head = b"0,1,target\n"
     large = pb.EvaluateRequest(model="classes-10000", chunk=packed((head, 1), (b"1,2,3\n" * MIB, 10)))
     small = pb.EvaluateRequest(model="classes-10000", chunk=gzip.compress(head + b"1,2,3\n" * 200))
     scratch = server.data_dir / "backprop-scratch"
@@ -101,7 +104,8 @@ def test_large_files_hold_up_no_small_one_and_stop_when_their_callers_go(server,
 
 
 def test_every_reading_method_survives_input_that_expands(server, channel):
-    by_method, chance = defaultdict(list), random.Random(0)
+    by_method = defaultdict(list)
+    generator = random.Random(0)
     for (method, _), call in expanding.calls(server, channel).items():
         by_method[method].append(call)
     with reflected_methods(server) as methods:
@@ -110,8 +114,8 @@ def test_every_reading_method_survives_input_that_expands(server, channel):
         name for name in fields if fields[name] & {"rows", "row", "chunk", "requests"}
     } <= by_method.keys()
 
-    chosen = [call for calls in by_method.values() for call in chance.sample(calls, min(3, len(calls)))]
-    chance.shuffle(chosen)
+    chosen = [call for calls in by_method.values() for call in generator.sample(calls, min(3, len(calls)))]
+    generator.shuffle(chosen)
     with memory_watched(server, 2 * GIB) as peak, ThreadPoolExecutor(2) as callers:
         statuses = set(callers.map(lambda call: call(), chosen))
     assert peak[0] < 2 * GIB

@@ -1,4 +1,4 @@
-"""Wakes the watchers of jobs. Workers write to the store, so one query a tick serves all watchers."""
+"""Wakes the watchers of jobs. Workers write to the store, and one periodic query serves all watchers."""
 
 import asyncio
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from backprop.errors import BackpropError
-from backpropd.core.threads import Threads
 from backpropd.processes.ipc import Ipc
+from backpropd.processes.threads import Threads
 from backpropd.store import Store
 
 _TICK_SECONDS = 0.05
@@ -28,7 +28,7 @@ class Subscription:
         self.changed.clear()
 
 
-class Changes:
+class JobChanges:
     def __init__(self, store: Store, threads: Threads, ipc: Ipc) -> None:
         self._jobs = store.jobs
         self._threads = threads
@@ -50,7 +50,7 @@ class Changes:
                 del self._subscriptions[job]
 
     def _announce(self, job: str) -> None:
-        """For a change that this server knows of: its watchers need not wait for the tick."""
+        """Wake the watchers of a job that this server has changed, without waiting for the next query."""
         for subscription in self._subscriptions.get(job, ()):
             subscription.changed.set()
 

@@ -1,0 +1,46 @@
+"""Reading a call's rows as batches of a model's inputs."""
+
+from collections.abc import Iterator, Sequence
+
+from backprop import v1 as pb
+from backprop.wire import Cells
+from backpropd.config.limits import Limits
+from backpropd.core.cache import LoadedVersion
+from backpropd.core.uploads import Upload
+from backpropd.tables import Batch
+from backpropd.tables.formats.wire_rows import row_count
+
+
+def conform(
+    loaded: LoadedVersion, cells: Cells, limits: Limits, *, labelled: bool = False, first_row: int = 1
+) -> Batch:
+    if len(cells.records) > 1:  # a record may leave cells out, and each of those becomes a missing value
+        size = 4 * len(cells.records) * loaded.input_count
+        limits.check("message_bytes", size, "bytes in the rows once their gaps are filled")
+    return loaded.conformer.cells(cells, labelled=labelled, first_row=first_row)
+
+
+def upload_batches(
+    loaded: LoadedVersion,
+    upload: Upload,
+    read_options: pb.ReadOptions,
+    *,
+    labelled: bool = False,
+    keep: Sequence[str] = (),
+    keep_inputs: bool = False,
+) -> Iterator[Batch]:
+    if upload.file:
+        yield from loaded.conformer.file(
+            upload.file,
+            read_options,
+            upload.limits,
+            upload.scratch,
+            labelled=labelled,
+            keep=keep,
+            keep_inputs=keep_inputs,
+        )
+        return
+    first_row = 1
+    for cells in upload.cells(again=True):
+        yield conform(loaded, cells, upload.limits, labelled=labelled, first_row=first_row)
+        first_row += row_count(cells)

@@ -1,0 +1,31 @@
+"""The one place that every prediction passes on its way to a caller, from any transport."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from backpropd.core.answers import Answer
+from backpropd.core.context import RequestContext
+from backpropd.core.drift_monitor import DriftMonitor, DriftSample
+
+T = TypeVar("T")
+
+
+class AnswerExit:
+    def __init__(self, monitor: DriftMonitor) -> None:
+        self._monitor = monitor
+
+    def send(
+        self,
+        call: RequestContext,
+        answer: Answer,
+        encode: Callable[[Answer], T],
+        file_sample: DriftSample | None = None,
+    ) -> T:
+        """Encode an answer for its transport, and record it. Any thread may call this.
+
+        Encoding comes first, because it may refuse the call, and an answer that nobody got must not count.
+        """
+        reply = encode(answer)
+        if call.is_live_traffic:
+            self._monitor.count(answer, file_sample)
+        return reply
