@@ -35,3 +35,11 @@ def test_a_deleted_version_leaves_no_counts(store):
     store.models.delete_version(version)
     assert traffic.add(version, counts(1, 2)) is None
     assert traffic.recent(version, 2).rows == 0
+
+
+def test_joint_counts_that_release_0_2_0_stored_after_the_bins_are_ignored(store):
+    traffic = Traffic(store.database)
+    version = add_version(store).name
+    traffic.add(version, Counts(3, np.array([1, 2, 7, 7, 7])))
+    assert traffic.recent(version, 2).bins.tolist() == [1, 2]
+    assert traffic.add(version, counts(10, 20)).bins.tolist() == [11, 22]

@@ -71,7 +71,7 @@ def _reaching(slices: list[Any], rows: int) -> list[Any]:
 
 def _summed(slices: list[Any], counts: Counts) -> Counts:
     for row in slices:
-        counts = Counts(
-            counts.rows + row.rows, counts.bins + np.frombuffer(zlib.decompress(row.counts), "<i8")
-        )
+        # Release 0.2.0 stored joint counts of pairs of columns after the bins. They are not read.
+        bins = np.frombuffer(zlib.decompress(row.counts), "<i8", count=len(counts.bins))
+        counts = Counts(counts.rows + row.rows, counts.bins + bins)
     return counts
