@@ -127,16 +127,13 @@ def spoilt(field, values):
     """Each way to spoil a column, and its values then."""
     is_number = values.dtype.kind == "f"
     yield "blanked", np.nan if is_number else MISSING
-    levels, counts = np.unique(values[~np.isnan(values) if is_number else values >= 0], return_counts=True)
+    levels = np.unique(values[~np.isnan(values) if is_number else values >= 0])
     if field.kind == pb.COLUMN_KIND_NUMBER and len(levels) > 8:
         yield "divided by 100", values / 100
         yield "multiplied by 2.2", values * 2.2
-    elif len(levels) > 1 and field.kind != pb.COLUMN_KIND_DATE:
-        a, b = levels[np.argsort(-counts)[:2]]
-        yield "two commonest codes swapped", np.select([values == a, values == b], [b, a], values)
 
 
-def drifts(case, tally):
+def drifts(case, outcomes):
     def measured(frame):
         return drift.measure(case.decisions, [Batch(frame, [], [], [])])
 
@@ -146,7 +143,7 @@ def drifts(case, tally):
             changed = rows.take(np.arange(rows.row_count))
             changed.values(field.name)[:] = values
             named = [column.name for column in measured(changed).columns if column.drifted]
-            tally[way, "right" if named == [field.name] else "wrong" if named else "missed"] += 1
+            outcomes[way, "right" if named == [field.name] else "wrong" if named else "missed"] += 1
     raised = [column.name for column in (*whole.columns, *whole.predictions) if column.drifted]
     return [case.name, whole.columns[0].score, whole.predictions[0].score, ", ".join(raised) or None]
 
@@ -159,7 +156,7 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    covered, explained, watched, tally = [], [], [], Counter()
+    covered, explained, watched, outcomes = [], [], [], Counter()
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         for entry in json.loads((arguments.folder / "index.json").read_text()):
             wanted = {"reasons", "drift", *["intervals"] * (entry["task"] == "regression")} - {
@@ -177,7 +174,7 @@ def main():
             ):
                 explained.append(reasons(case))
             if "drift" in wanted:
-                watched.append(drifts(case, tally))
+                watched.append(drifts(case, outcomes))
     if covered:
         _, ours, theirs, ratios = zip(*covered, strict=True)
         covered.append(["Mean", float(np.mean(ours)), float(np.mean(theirs)), geometric_mean(ratios)])
@@ -191,8 +188,8 @@ def main():
         print_table(headings, explained)
     if watched:
         print_table(["Test file", "Highest column score", "Predictions' score", "Drifted"], watched)
-        ways = dict.fromkeys(way for way, _ in tally)
-        rows = [[way, *(tally[way, outcome] for outcome in ("right", "missed", "wrong"))] for way in ways]
+        ways = dict.fromkeys(way for way, _ in outcomes)
+        rows = [[way, *(outcomes[way, outcome] for outcome in ("right", "missed", "wrong"))] for way in ways]
         print_table(["Column", "Named alone", "Not noticed", "Another named"], rows)
 
 

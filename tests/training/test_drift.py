@@ -4,7 +4,8 @@ import pytest
 from backpropd.evaluation import drift
 from backpropd.model.decisions import Decisions
 from backpropd.model.decisions.profile import Seen
-from tests.training.jobs import Table, codes
+from backpropd.model.stored import prefixed
+from tests.training.jobs import codes
 from tests.training.lending import asked, lender, loans
 
 
@@ -41,18 +42,12 @@ def test_rows_like_those_of_training_raise_nothing(rows):
         assert not decisions.profile.findings(frame)
 
 
-def test_two_equally_common_codes_that_change_places_are_told_by_another_column():
-    def people(rows, seed, codes):
-        random = np.random.default_rng(seed)
-        tall, x = random.integers(0, 2, rows), random.normal(size=(3, rows))
-        shoe = np.where(tall + x[0] / 2 > 0.5, "large", "small")
-        return Table(height=tall + x[1] / 2, sex=np.array(codes)[tall], shoe=shoe, y=tall + x[2])
-
-    model = people(1000, 0, ["f", "m"]).fit(epochs=1).model
-    same, other = (people(500, 1, codes).batch(model) for codes in (["f", "m"], ["m", "f"]))
-    assert not any(column.drifted for column in drift.measure(Decisions(model), [same]).columns)
-    (found,) = (column for column in drift.measure(Decisions(model), [other]).columns if column.drifted)
-    assert found.name == "sex" and "look swapped" in found.message
+def test_the_joint_counts_that_an_earlier_release_stored_change_no_report():
+    model = lender().model
+    joint = {"coded": np.ones(4, bool), "pairs": np.array([[0, 3]], np.int32), "joint": np.arange(30)}
+    earlier = Decisions(model.with_extras(prefixed("profile.", joint)))
+    table = loans(500, 1, term=swapped)
+    assert drift.measure(earlier, [table.batch(model, labelled=False)]) == drifted(table)
 
 
 def test_counts_of_single_rows_add_up_to_those_of_their_file():

@@ -1,4 +1,4 @@
-"""Sets counts of rows against a version's profile, column by column and on the predictions."""
+"""Compares counts of rows with a version's profile, column by column and on the predictions."""
 
 import math
 from collections.abc import Iterable
@@ -9,54 +9,43 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import counted, number, percent, quoted, value_text
 from backprop.wire import Array
-from backpropd.evaluation.swaps import swaps
 from backpropd.model.decisions import Decisions
-from backpropd.model.decisions.profile import Channel
-from backpropd.model.wording import finding, word
+from backpropd.model.decisions.profile import Histogram
+from backpropd.model.wording import finding
 from backpropd.tables import Batch, FindingTally
 
-_LARGE = 0.1  # a population stability index from which a shift is usually thought worth a look
-_SURE = 4.0  # standard deviations. Many columns are checked, again and again.
+_LARGE_PSI = 0.1  # a population stability index from which a shift is usually thought worth a look
+_LEAST_Z_SCORE = 4.0  # standard deviations: high, because many columns are tested repeatedly
 _FEWEST_ROWS, _ENOUGH_ROWS = 20, 200
 
 
 def measure(decisions: Decisions, batches: Iterable[Batch]) -> pb.Drift:
     """Raises FailedPrecondition if the version has no profile."""
-    profile, tally = decisions.needed_profile(), FindingTally()
+    profile, read_findings = decisions.needed_profile(), FindingTally()
     counts = np.zeros(profile.size, np.int64)
     for batch in batches:
         profile.count(batch.inputs, decisions.model.predict(batch.inputs), counts)
-        tally.add(batch)
+        read_findings.add(batch)
     drift = report(decisions, counts)
-    drift.findings.extend(tally.findings)
+    drift.findings.extend(read_findings.findings)
     return drift
 
 
 def report(decisions: Decisions, counts: Array) -> pb.Drift:
     """`counts` is a sum of what `Profile.count` gave."""
     profile = decisions.needed_profile()
-    observed, joint = (
-        counts[: profile.expected.size].reshape(profile.expected.shape),
-        counts[profile.expected.size :],
-    )
-    drift, channels = pb.Drift(row_count=int(observed[0].sum())), profile.channels()
-    compared = [_compared(*each) for each in zip(channels, profile.expected, observed, strict=True)]
-    inputs = len(channels) - len(profile.held_out)
-    # A model is too sure of rows that it learnt from, and the fits that held rows out differ a little from
-    # it. Its answers to new rows lie near one or the other.
-    held_out = zip(compared[inputs:], channels[inputs:], profile.held_out, observed[inputs:], strict=True)
-    for own, channel, then, now in held_out:
-        drift.predictions.append(min(own, _compared(channel, then, now), key=_urgency))
-    if drift.row_count >= _FEWEST_ROWS:
-        for swap in swaps(profile, joint, [own.drifted for own in compared], drift.row_count, _LARGE):
-            column, names = compared[swap.channel], _bin_names(channels[swap.channel])
-            column.drifted, column.score = True, max(column.score, swap.score)
-            column.message = (
-                f"{names[swap.bins[0]]} and {names[swap.bins[1]]} look swapped: each goes with "
-                f"{quoted(compared[swap.partner].name)} as the other did in training"
-            )
+    observed = counts.reshape(profile.expected.shape)
+    drift = pb.Drift(row_count=int(observed[0].sum()))
+    histograms = profile.histograms()
+    compared = [_compared(*each) for each in zip(histograms, profile.expected, observed, strict=True)]
+    inputs = len(histograms) - len(profile.held_out)
+    # In-sample answers are overconfident, and out-of-fold ones come from slightly different models. Answers
+    # to new rows resemble one or the other, so the closer of the two counts.
+    for index, out_of_fold in enumerate(profile.held_out, inputs):
+        other = _compared(histograms[index], out_of_fold, observed[index])
+        drift.predictions.append(min(compared[index], other, key=_urgency))
     columns: dict[str, pb.ColumnDrift] = {}
-    for own in compared[:inputs]:  # a number with remainders has two channels
+    for own in compared[:inputs]:  # a number with remainders has two histograms
         columns[own.name] = max(columns.get(own.name, own), own, key=_urgency)
     drift.columns.extend(sorted(columns.values(), key=lambda column: -column.score))
     if drift.row_count < _ENOUGH_ROWS:
@@ -70,20 +59,20 @@ def _urgency(column: pb.ColumnDrift) -> tuple[bool, float]:
     return column.drifted, column.score
 
 
-def _compared(channel: Channel, then: Array, now: Array) -> pb.ColumnDrift:
-    used = np.flatnonzero(then + now)
-    then, now, names = then[used], now[used], _bin_names(channel)
-    expected, observed = then / then.sum(), now / max(1, now.sum())
+def _compared(histogram: Histogram, trained: Array, current: Array) -> pb.ColumnDrift:
+    used = np.flatnonzero(trained + current)
+    trained, current, names = trained[used], current[used], _bin_names(histogram)
+    expected, observed = trained / trained.sum(), current / max(1, current.sum())
     column = pb.ColumnDrift(
-        name=channel.field.name, bins=[names[place] for place in used], expected=expected, observed=observed
+        name=histogram.field.name, bins=[names[place] for place in used], expected=expected, observed=observed
     )
-    if now.sum() < _FEWEST_ROWS or len(used) < 2:
+    if current.sum() < _FEWEST_ROWS or len(used) < 2:
         return column
-    noise, freedom = 1 / then.sum() + 1 / now.sum(), len(used) - 1
-    # Half a row in every bin keeps an empty one from counting without end.
+    noise, freedom = 1 / trained.sum() + 1 / current.sum(), len(used) - 1
+    # Additive smoothing keeps the term of an empty bin finite.
     terms = (observed - expected) * np.log((observed + noise / 2) / (expected + noise / 2))
     column.score = max(0, terms.sum() - freedom * noise)
-    if column.score >= _LARGE and _surprise(np.array([then, now])) >= _SURE:
+    if column.score >= _LARGE_PSI and _g_test(np.array([trained, current])) >= _LEAST_Z_SCORE:
         grown = int(np.argmax(terms * (observed > expected)))
         column.drifted = True
         column.message = (
@@ -93,31 +82,35 @@ def _compared(channel: Channel, then: Array, now: Array) -> pb.ColumnDrift:
     return column
 
 
-def _surprise(counts: Array) -> float:
+def _g_test(counts: Array) -> float:
     """The G-test of two rows of counts, in standard deviations by Wilson and Hilferty's cube root."""
-    alike = np.outer(counts.sum(axis=1) / counts.sum(), counts.sum(axis=0))
-    statistic, freedom = 2 * (counts * np.log(counts.clip(1e-9) / alike)).sum(), counts.shape[1] - 1
+    expected = np.outer(counts.sum(axis=1) / counts.sum(), counts.sum(axis=0))
+    statistic, freedom = 2 * (counts * np.log(counts.clip(1e-9) / expected)).sum(), counts.shape[1] - 1
     variance = 2 / (9 * freedom)
     return float((math.cbrt(statistic / freedom) - 1 + variance) / math.sqrt(variance))
 
 
-def _bin_names(channel: Channel) -> list[str]:
-    field = channel.field
-    if channel.edges is None:
-        absent = "a plain number or blank" if field.remainders else "blank"
-        return [absent, "rare or new", *map(quoted, channel.levels)]
-    kind = "number" if channel.is_answer else word(pb.ColumnKind, field.kind)
-    shown = [value_text(x, kind) for x in channel.edges.tolist()]
-    if kind not in ("date", "time"):  # to as few digits as tell the edges apart
-        rounded = ([number(x, digits) for x in channel.edges.tolist()] for digits in range(3, 18))
-        shown = next(texts for texts in rounded if len(set(texts)) == len(set(channel.edges)))
+def _bin_names(histogram: Histogram) -> list[str]:
+    has_remainders = bool(histogram.field.remainders)
+    if histogram.edges is None:
+        blank = "a plain number or blank" if has_remainders else "blank"
+        return [blank, "rare or new", *map(quoted, histogram.levels)]
+    blank = "blank or not a number" if has_remainders else "blank"
+    ranges = _range_names(histogram.edges, histogram.kind, histogram.unit)
+    return [blank, "far below the training range", *ranges, "far above the training range"]
+
+
+def _range_names(edges: Array, kind: str, unit: str) -> list[str]:
+    last = int(edges.argmax()) - 1
+    if last <= 0:
+        return ["within reach of the training range"] * (len(edges) - 1)
+    if kind == "number":  # with as few digits as tell the edges apart
+        rounded = ([number(x, digits) for x in edges.tolist()] for digits in range(3, 18))
+        shown = next(texts for texts in rounded if len(set(texts)) == len(set(edges)))
+    else:
+        shown = [value_text(x, kind) for x in edges.tolist()]
     names = [f"{low} to {high}" for low, high in pairwise(shown)]
-    last = int(channel.edges.argmax()) - 1
-    if last > 0:  # the fences around the ordinary values would only puzzle
-        names[0], names[last] = f"below {shown[1]}", f"above {shown[last]}"
-    unit = " characters long" if kind == "text" else ""
-    ordinary = (
-        [name + unit for name in names] if last > 0 else ["within reach of the training range"] * len(names)
-    )
-    absent = "blank or not a number" if field.remainders else "blank"
-    return [absent, "far below the training range", *ordinary, "far above the training range"]
+    # The outer edges are outlier limits, which would mean nothing to a reader.
+    names[0] = f"below {shown[1]}"
+    names[last] = f"above {shown[last]}"
+    return [f"{name} {unit}" if unit else name for name in names]

@@ -29,7 +29,7 @@ class Decisions:
         profile, reasons, intervals = (
             under(f"{part}.", model.extras) for part in ("profile", "reasons", "intervals")
         )
-        self.profile = Profile(model.signature, self.own_rules, profile) if profile else None
+        self.profile = Profile(model, self.own_rules, profile) if profile else None
         self._reasons = ShapleyValues(model, self.own_rules, reasons) if reasons else None
         self._intervals = Intervals(model, intervals) if intervals else None
         self.explain_passes = self._reasons.passes if self._reasons else 0  # through the model, for one row

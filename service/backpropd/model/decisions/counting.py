@@ -1,4 +1,4 @@
-"""The kernels that watch live rows. NumPy's many calls would slow a one-row answer."""
+"""Kernels that bin and count live rows. In NumPy, the overhead per call would slow a one-row answer."""
 
 import contextlib
 from collections.abc import Callable
@@ -11,16 +11,16 @@ import numpy as np
 from backprop.wire import Array
 from backpropd.nn.fast.jit import OPTIONS, kernel
 
-BINS = 16  # of each channel. The first counts blanks.
+BINS = 16  # in each histogram. The first counts blanks.
 BLANK, BELOW, ABOVE = range(3)
 
 
 @kernel
-def place(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array) -> None:
+def assign_bins(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array) -> None:
     """Fills `bins`, [rows, numbers and then codes].
 
-    A number's bin is 1 and the count of its edges at or below it. A code's is 2 and its place among the
-    common ones, or 1 if it is not there.
+    A number's bin is 1 plus the count of edges at or below it. A common code's bin is 2 plus its index in
+    `common`, and any other code's is 1.
     """
     for row in range(len(numbers)):
         for j in range(len(edges)):
@@ -37,17 +37,12 @@ def place(numbers: Array, edges: Array, codes: Array, common: Array, bins: Array
 
 
 @kernel
-def tally(bins: Array, places: Array, layout: Array, into: Array) -> None:
-    """Adds the rows to `into`: BINS counts for each channel, and then the tables of `Pairs`."""
-    rows, channels = bins.shape
+def add_counts(bins: Array, into: Array) -> None:
+    """Adds the rows to `into`, which has BINS counts for each histogram."""
+    rows, histograms = bins.shape
     for row in range(rows):
-        for j in range(channels):
+        for j in range(histograms):
             into[j * BINS + bins[row, j]] += 1
-        for pair in range(len(layout)):
-            first, second, start, width = layout[pair, 0], layout[pair, 1], layout[pair, 2], layout[pair, 4]
-            down, across = places[first, bins[row, first]], places[second, bins[row, second]]
-            if down >= 0 and across >= 0:
-                into[channels * BINS + start + down * width + across] += 1
 
 
 def count(
@@ -57,22 +52,20 @@ def count(
     labels: Array,
     edges: Array,
     common: Array,
-    places: Array,
-    layout: Array,
     bins: Array,
     into: Array,
 ) -> None:
-    """`place` for the inputs and for the answers, and then `tally`."""
+    """`assign_bins` for the inputs and for the answers, and then `add_counts`."""
     width, depth = numbers.shape[1], codes.shape[1]
-    place(numbers, edges[:width], codes, common[:depth], bins)
-    place(answers, edges[width:], labels, common[depth:], bins[:, width + depth :])
-    tally(bins, places, layout, into)
+    assign_bins(numbers, edges[:width], codes, common[:depth], bins)
+    assign_bins(answers, edges[width:], labels, common[depth:], bins[:, width + depth :])
+    add_counts(bins, into)
 
 
-def may_stray(numbers: Array, codes: Array, limits: Array) -> bool:
-    """Whether a number is beyond its limits, or a blank may be telling. `limits` is [channels, 3].
+def may_have_outliers(numbers: Array, codes: Array, limits: Array) -> bool:
+    """Whether any number is beyond its limits, or any blank may be unexpected. `limits` is [histograms, 3].
 
-    A blank is telling where its limit is 0, or where all rows are blank and at least that many.
+    A blank is unexpected if its limit is 0, or if all rows are blank and there are at least `limit` of them.
     """
     rows, width = numbers.shape
     found = False
@@ -88,29 +81,34 @@ def may_stray(numbers: Array, codes: Array, limits: Array) -> bool:
 
 
 class Kernels(NamedTuple):
-    place: Callable[..., None]
-    tally: Callable[..., None]
+    assign_bins: Callable[..., None]
+    add_counts: Callable[..., None]
     count_rows: Callable[..., None]
-    may_stray: Callable[[Array, Array, Array], bool]
+    may_have_outliers: Callable[[Array, Array, Array], bool]
 
 
 @cache
 def kernels() -> Kernels:
-    """Compiled, or loaded from Numba's cache, for frames of any layout: no call compiles another form."""
+    """Compiles them for arrays of any layout, or loads them from the cache, so no later call compiles."""
     if numba.config.DISABLE_JIT:
-        return Kernels(place, tally, count, may_stray)
+        return Kernels(assign_bins, add_counts, count, may_have_outliers)
 
-    def given(dtype: Any) -> Any:
+    def readonly_matrix(dtype: Any) -> Any:
         return numba.types.Array(dtype, 2, "A", readonly=True)
 
-    floats, codes = (given(numba.float32), given(numba.float64)), given(numba.int32)
+    floats, codes = (
+        (readonly_matrix(numba.float32), readonly_matrix(numba.float64)),
+        readonly_matrix(numba.int32),
+    )
     table, indexes, bins = numba.float64[:, ::1], numba.int32[:, ::1], numba.uint8[:, :]
-    rest = indexes, indexes, bins, numba.int64[:]
+    counts = numba.int64[:]
     return Kernels(
-        _compiled(place, [(numbers, table, codes, indexes, bins) for numbers in floats]),
-        _compiled(tally, [(bins, indexes, indexes, numba.int64[:])]),
-        _compiled(count, [(x, codes, y, codes, table, indexes, *rest) for x in floats for y in floats]),
-        _compiled(may_stray, [(numbers, codes, table) for numbers in floats]),
+        _compiled(assign_bins, [(numbers, table, codes, indexes, bins) for numbers in floats]),
+        _compiled(add_counts, [(bins, counts)]),
+        _compiled(
+            count, [(x, codes, y, codes, table, indexes, bins, counts) for x in floats for y in floats]
+        ),
+        _compiled(may_have_outliers, [(numbers, codes, table) for numbers in floats]),
     )
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 DAY = 86_400
 PERIODS = {"day": DAY, "week": 7 * DAY, "month": 2_629_746, "year": 31_556_952}  # Gregorian means, in seconds
 CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
+_DECADE = 3.2e8  # seconds
 _DECIMALS = 12
 _NAME = "inputs.cycles"  # int64 [cycles, 2]: a number column and a period
 
@@ -53,6 +54,10 @@ class Cycles(Encoder):
                     (column, p) for p in periods if field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * p
                 ]
         return {_NAME: np.array(cycles, np.int64).reshape(-1, 2)}
+
+    @classmethod
+    def least_margin(cls, field: pb.Field) -> float:
+        return _DECADE if field.kind == pb.COLUMN_KIND_DATE else 0
 
     def tensors(self) -> Tensors:
         return {_NAME: self._cycles}

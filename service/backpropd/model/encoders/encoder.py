@@ -25,6 +25,15 @@ class Channel(NamedTuple):
     flags_gaps: bool = True  # whether a missing number tells what no other channel does
 
 
+class Measure(NamedTuple):
+    """A number that stands for a column in the drift profile, such as the length of a text."""
+
+    field: pb.Field
+    unit: str  # follows a range in a report: "10 to 20 characters long"
+    read: Callable[[Frame], Array]  # NaN for a blank
+    has_blanks: Callable[[Frame], bool]  # quicker than `read`, since it is asked of every training row
+
+
 class Encoder:
     """Serves all columns of its kind at once. The frames that it reads have just the model's inputs."""
 
@@ -38,6 +47,16 @@ class Encoder:
     def learn(cls, rows: TrainingRows) -> Tensors:
         """All that it must remember, under names of its own that start with "inputs."."""
         return {}
+
+    @classmethod
+    def measures(cls, fields: Sequence[pb.Field]) -> list[Measure]:
+        """What the drift profile counts for its columns, beyond the numbers and codes of a frame."""
+        return []
+
+    @classmethod
+    def least_margin(cls, field: pb.Field) -> float:
+        """If this column's values advance with time: how far beyond training they may lie unremarked."""
+        return 0
 
     def tensors(self) -> Tensors:
         return {}

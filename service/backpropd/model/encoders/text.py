@@ -1,13 +1,14 @@
 """Free text, and categories that are spelled out, as tf-idf bags of their terms."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.counted_terms import TEXTS_AT_ONCE, counted_runs
-from backpropd.model.encoders.encoder import Encoder
+from backpropd.model.encoders.encoder import Encoder, Measure
 from backpropd.model.stored import Tensors, array, prefixed, require, within
 from backpropd.model.training_data.chunks import read_texts
 from backpropd.model.training_data.disclosure import FEWEST_ROWS
@@ -49,6 +50,14 @@ class Text(Encoder):
             tensors |= prefixed(_prefix(index), learnt)
             room -= len(learnt["terms"])
         return tensors
+
+    @classmethod
+    def measures(cls, fields: Sequence[pb.Field]) -> list[Measure]:
+        free_texts = [field for field in fields if field.kind == pb.COLUMN_KIND_TEXT]
+        return [
+            Measure(field, "characters long", partial(_lengths, field.name), partial(_has_blanks, field.name))
+            for field in free_texts
+        ]
 
     def tensors(self) -> Tensors:
         return {name: values for own in self._vocabularies for name, values in own.tensors.items()}
@@ -97,6 +106,15 @@ class _Vocabulary:
 def use_text_kernels() -> None:
     codes, levels = np.zeros(1, np.int32), ["a text"]
     next(_Vocabulary(_learn_vocabulary(codes, levels, 1), "").weigh(codes, levels))
+
+
+def _lengths(name: str, frame: Frame) -> Array:
+    codes, levels = frame.texts[name]
+    return np.array([len(levels[code]) if code >= 0 else np.nan for code in codes.tolist()])
+
+
+def _has_blanks(name: str, frame: Frame) -> bool:
+    return bool((frame.texts[name].codes < 0).any())
 
 
 def _prefix(index: int) -> str:
