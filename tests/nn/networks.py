@@ -15,14 +15,15 @@ from backpropd.nn import (
     reference,
 )
 from backpropd.nn.fast.jit import zeros
-from backpropd.nn.learner import RISE_RATE, Recipe, new_learner
+from backpropd.nn.learner import INCREMENT_RATE, Recipe, new_learner
 
 
 class Toy:
     def __init__(
         self, inputs, layers, rows=5, dtype=np.float64, seed=0, levels=0, knots=(), width=0, text_width=0
     ):
-        random, self.dtype = np.random.default_rng(seed), np.dtype(dtype)
+        random = np.random.default_rng(seed)
+        self.dtype = np.dtype(dtype)
         self.network = network.build(
             inputs,
             layers,
@@ -44,13 +45,12 @@ class Toy:
         )
         if text_width:  # two texts in each row, of three terms that no other text has
             of_rows = np.arange(2 * rows, dtype=np.int32).reshape(rows, 2)
-            terms, weights = (
-                random.permutation(6 * rows).astype(np.uint32),
-                random.random(6 * rows, np.float32),
-            )
+            terms = random.permutation(6 * rows).astype(np.uint32)
+            weights = random.random(6 * rows, np.float32)
             bags = network.Bags(of_rows, np.arange(2 * rows + 1) * 3, terms, weights)
             self.inputs = self.inputs._replace(bags=bags)
-        outputs, self.rows = layers[-1][0], np.arange(rows, dtype=np.int32)
+        outputs = layers[-1][0]
+        self.rows = np.arange(rows, dtype=np.int32)
         weights = random.random(rows).astype(dtype) + 0.5
         values = random.random((rows, outputs)).astype(dtype)
         self.targets = descent.Targets(
@@ -100,10 +100,10 @@ class Toy:
         space = network.new_workspace(
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True, **packing
         )
-        rises, curves = (
+        increments, knot_values = (
             table(self.network, self.parameters) for table in (network.rise_table, network.curve_table)
         )
-        embedding.draw_curves(rises, self.network.curve_starts, curves)
+        embedding.accumulate_knot_values(increments, self.network.curve_starts, knot_values)
         moments = zeros((2, self.network.size), self.dtype)
         learner = new_learner(self.network, 1, self.parameters.copy(), moments, self.parameters.copy(), space)
         state = descent.new_epoch_state(self.rows, steps, np.zeros((0, 0), self.dtype))
@@ -118,8 +118,8 @@ class Toy:
     def gradient(self, **options):
         stepped, _ = self.train(**options)
         gradient = self.parameters - stepped
-        network.rise_table(self.network, gradient)[:] /= RISE_RATE
-        network.curve_table(self.network, gradient)[:] = 0  # curves are drawn, not learnt
+        network.rise_table(self.network, gradient)[:] /= INCREMENT_RATE
+        network.curve_table(self.network, gradient)[:] = 0  # knot values follow from the increments
         return gradient
 
     def numerical_gradient(self, **options):

@@ -59,8 +59,10 @@ def test_products_of_any_shape_match_numpy(sizes, dtype, biases, blas_from):
     h = toy.inputs.dense @ w1 + b1.sum(axis=0)
     y = h @ w2 + b2.sum(axis=0)
     delta = (y - toy.targets.values) * toy.targets.weights[:, None] / rows
-    dw2[:], db2[:] = h.T @ delta, delta.sum(axis=0)
-    dw1[:], db1[:] = toy.inputs.dense.T @ (delta @ w2.T), (delta @ w2.T).sum(axis=0)
+    dw2[:] = h.T @ delta
+    db2[:] = delta.sum(axis=0)
+    dw1[:] = toy.inputs.dense.T @ (delta @ w2.T)
+    db1[:] = (delta @ w2.T).sum(axis=0)
 
     tolerance = 200 * np.finfo(dtype).eps
     np.testing.assert_allclose(toy.outputs(blas_from), y, atol=tolerance * (1 + abs(y).max()))
@@ -72,9 +74,12 @@ def test_products_of_any_shape_match_numpy(sizes, dtype, biases, blas_from):
 @pytest.mark.parametrize("kind", range(optimizer.SGD, optimizer.ADAMW + 1))
 @pytest.mark.parametrize(("decay", "clip"), [(0.0, 0.0), (0.1, 0.05)])
 def test_optimizers_follow_their_formulas(kind, decay, clip):
-    toy, rate = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=4), 0.05
+    toy = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=4)
+    rate = 0.05
     trained, _ = toy.train(steps=5, rate=rate, rule=Optimizer(kind, 0.9, 0.99, decay, clip))
-    w, m, v = toy.parameters, 0, 0
+    w = toy.parameters
+    m = 0
+    v = 0
     for t in range(1, 6):
         g = toy.gradient()
         g *= min(1, clip / np.linalg.norm(g)) if clip else 1
@@ -83,7 +88,8 @@ def test_optimizers_follow_their_formulas(kind, decay, clip):
             m = 0.9 * m + g
             w -= rate * {optimizer.SGD: g, optimizer.MOMENTUM: m, optimizer.NESTEROV: g + 0.9 * m}[kind]
         else:
-            m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
+            m = 0.9 * m + 0.1 * g
+            v = 0.99 * v + 0.01 * g * g
             w *= 1 - rate * decay * (kind == optimizer.ADAMW)
             w -= rate * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
     np.testing.assert_allclose(trained, w, atol=1e-10)
@@ -121,34 +127,38 @@ def test_label_smoothing_spreads_its_share_over_each_targets_own_classes(last, k
     seed=st.integers(0, 2**32), classes=st.integers(2, 40), dtype=st.sampled_from([np.float32, np.float64])
 )
 def test_the_running_accuracy_breaks_ties_as_a_prediction_does(seed, classes, dtype):
-    random, rows = np.random.default_rng(seed), np.arange(50, dtype=np.int32)
+    random = np.random.default_rng(seed)
+    rows = np.arange(50, dtype=np.int32)
     y = random.choice([-1, 0, 0.5, 1, 2][: 2 + seed % 4], (50, classes)).astype(dtype)
     labels = random.integers(0, min(classes, 3), 50, np.int32)
     targets = descent.Targets(y[:0], labels, np.zeros(0, dtype), loss.RIGHT_CLASS, np.ones(classes))
     room = np.empty_like(y), np.empty(50, dtype)
-    tally = descent.measure[y.dtype](loss.SQUARED_ERROR, y, targets, rows, *room)
-    assert tally[descent.SCORE] == (y.clip(0, 1).argmax(axis=1) == labels).sum()
+    sums = descent.measure[y.dtype](loss.SQUARED_ERROR, y, targets, rows, *room)
+    assert sums[descent.SCORE] == (y.clip(0, 1).argmax(axis=1) == labels).sum()
 
 
 @np.errstate(over="ignore")
 def test_a_shuffle_is_fair_and_dropout_drops_its_share():
-    rows, order, firsts = np.arange(4), np.zeros(4, int), []
+    rows = np.arange(4)
+    order = np.zeros(4, int)
+    firsts = []
     for epoch in range(2400):
-        randomness.arrange(randomness.SHUFFLED, rows, randomness.draw(7, epoch), order)
+        randomness.order_rows(randomness.SHUFFLED, rows, randomness.random_bits(7, epoch), order)
         firsts.append(tuple(order))
     orders, counts = np.unique(firsts, axis=0, return_counts=True)
     assert len(orders) == 24 and (np.sort(orders) == rows).all() and 60 < counts.min() < counts.max() < 140
 
     masks = np.ones((2, 4000))
     for step, mask in enumerate(masks):
-        randomness.drop(mask, 0.25, randomness.draw(7, step), 2.0)
+        randomness.drop(mask, 0.25, randomness.random_bits(7, step), 2.0)
     assert set(masks.flat) == {0, 2} and (masks == 0).mean() == pytest.approx(0.25, abs=0.02)
     assert abs(np.corrcoef([masks[0], masks[1], np.roll(masks[0], 1)])[0, 1:]).max() < 0.05
 
 
 def test_the_average_follows_every_fourth_step_and_the_last():
     toy = Toy(3, [(4, TANH, True), (2, LINEAR, True)], levels=4, text_width=2)
-    expected, terms = toy.parameters.copy(), slice(toy.network.text.start, None)
+    expected = toy.parameters.copy()
+    terms = slice(toy.network.text.start, None)
     for steps in (4, 8, 12, 14):
         latest, _ = toy.train(steps, rate=0.1)
         expected += min(1, 4 / (0.9 * (steps + 3))) * (latest - expected)

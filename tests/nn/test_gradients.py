@@ -50,7 +50,7 @@ def test_gradient_through_every_hidden_activation(hidden, dropout, seed, widths)
     "table", [{"levels": 5}, {"levels": 5, "knots": (2, 5), "width": 4}, {"knots": (4,), "width": 3}]
 )
 @pytest.mark.parametrize("dense", [0, 2])
-def test_gradient_of_categories_and_curves(table, dense):
+def test_gradient_of_categories_and_piecewise_linear_embeddings(table, dense):
     toy = Toy(dense, [(3, TANH, True), (2, LINEAR, True)], rows=9, **table)
     assert assert_matches_finite_differences(toy)[: toy.network.layers[0].start].any()
 

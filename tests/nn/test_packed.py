@@ -48,7 +48,10 @@ def guarded(values, guards):
 
 def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
     """plus + scale·a·b, as that product of a layer, in the room that the layer is given."""
-    (rows, depth), columns, guards, crew = a.shape, b.shape[1], [], new_crew()
+    (rows, depth) = a.shape
+    columns = b.shape[1]
+    guards = []
+    crew = new_crew()
     batch, inputs, neurons = {
         packed.NEITHER: (rows, depth, columns),
         packed.LEFT: (depth, rows, columns),
@@ -77,7 +80,8 @@ def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
 )
 @example(sizes=(513, 515, 517), transposed=packed.LEFT, added="all", bfloat16=True)
 def test_a_product_of_any_shape_rounds_only_its_factors_on_any_threads(sizes, transposed, added, bfloat16):
-    (rows, depth, columns), random = sizes, np.random.default_rng(sizes)
+    (rows, depth, columns) = sizes
+    random = np.random.default_rng(sizes)
     shapes = (rows, depth), (depth, columns), ({"nothing": 0, "a row": 1, "all": rows}[added], columns)
     a, b, plus = (random.standard_normal(shape, np.float32) for shape in shapes)
     alone, shared = (multiply(a, b, plus, -0.5, transposed, bfloat16, helpers) for helpers in (0, 2))
@@ -112,7 +116,8 @@ def test_a_step_is_the_references_with_rounded_factors(sizes, biases, bfloat16, 
     rule = optimizer.Optimizer(kind, 0.0, 0.0, 0.0, 0.0)
     gradient = toy.gradient(rule=rule, capacity=rows // parts, bfloat16=bfloat16, packed_from=1)
 
-    rounds, layers = bfloat16 and HAS_BFLOAT16, layers_of(toy, toy.parameters.astype(float))
+    rounds = bfloat16 and HAS_BFLOAT16
+    layers = layers_of(toy, toy.parameters.astype(float))
     passes = reference.forward(layers, toy.inputs.dense.view(Rounding if rounds else np.ndarray))
     expected = reference.backward(layers, passes, "squared_error", toy.targets.values)
     for ours, theirs in zip(layers_of(toy, gradient), expected, strict=True):

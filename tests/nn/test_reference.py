@@ -28,7 +28,9 @@ def test_the_reference_has_every_activation_and_loss_of_the_api():
 def test_the_engine_takes_the_steps_of_the_reference(kind, last, seed, hidden, rows):
     toy = Toy(5, [*hidden, (4, TANH, True), (3, last, True)], rows, seed=seed)
     toy.targets.weights[:] = 1
-    layers, x, t = layers_of(toy, toy.parameters), toy.inputs.dense, toy.targets.values
+    layers = layers_of(toy, toy.parameters)
+    x = toy.inputs.dense
+    t = toy.targets.values
     y = reference.forward(layers, x)[-1].y
     trained, first_loss = toy.train(steps=3, kind=kind, rate=0.01)
     np.testing.assert_allclose(toy.outputs(), y, atol=1e-12)
@@ -47,7 +49,9 @@ def test_the_engine_takes_the_steps_of_the_reference(kind, last, seed, hidden, r
 def test_deviances_are_half_of_scikit_learns(kind, power):
     toy = Toy(3, [(1, EXPONENTIAL, True)], rows=40)
     toy.targets.values[::2] = 0
-    y, t, weights = toy.outputs()[:, 0], toy.targets.values[:, 0], toy.targets.weights
+    y = toy.outputs()[:, 0]
+    t = toy.targets.values[:, 0]
+    weights = toy.targets.weights
     expected = mean_tweedie_deviance(t, y, sample_weight=weights, power=power) * weights.mean() / 2
     assert toy.train(kind=kind)[1] == pytest.approx(expected)
 

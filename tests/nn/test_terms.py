@@ -13,17 +13,19 @@ from backpropd.nn.terms import TERMS_PER_CHARACTER, count_terms, index_of, weigh
 from tests.nn.networks import Toy
 
 
-def counted(*texts, spelled=True):
+def counted(*texts, with_ngrams=True):
     points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
-    starts, room = np.cumsum([0, *map(len, texts)]), TERMS_PER_CHARACTER * len(points) + len(texts)
-    terms, counts = np.zeros(room + 8, np.uint32), np.zeros(room, np.float32)
-    count_terms[DTYPES[0]](points, starts, spelled, np.empty(2 * room, np.int32), terms, counts)
+    starts = np.cumsum([0, *map(len, texts)])
+    room = TERMS_PER_CHARACTER * len(points) + len(texts)
+    terms = np.zeros(room + 8, np.uint32)
+    counts = np.zeros(room, np.float32)
+    count_terms[DTYPES[0]](points, starts, with_ngrams, np.empty(2 * room, np.int32), terms, counts)
     assert not terms[room:].any()
     return starts, terms, counts
 
 
-def terms_of(text, spelled=True):
-    starts, terms, counts = counted(text, spelled=spelled)
+def terms_of(text, with_ngrams=True):
+    starts, terms, counts = counted(text, with_ngrams=with_ngrams)
     return dict(zip(terms[: starts[1]].tolist(), counts.tolist(), strict=False))
 
 
@@ -46,12 +48,12 @@ def test_hashes_never_change():
 )
 def test_words_are_found_in_any_script(text, words):
     assert terms_of(text) == terms_of(" ".join(words))
-    assert sum(terms_of(text, spelled=False).values()) == 2 * len(words)  # words, pairs and the whole
+    assert sum(terms_of(text, with_ngrams=False).values()) == 2 * len(words)  # words, pairs and the whole
 
 
-def test_a_script_without_spaces_is_always_spelled():
+def test_a_script_without_spaces_always_gets_character_ngrams():
     first, second = (
-        terms_of(text, spelled=False) for text in ("อาหารร้านนี้อร่อยมากที่สุด", "ขนมที่บ้านของเธออร่อยมาก")
+        terms_of(text, with_ngrams=False) for text in ("อาหารร้านนี้อร่อยมากที่สุด", "ขนมที่บ้านของเธออร่อยมาก")
     )
     assert len(first.keys() & second.keys()) >= 10
 
@@ -71,12 +73,12 @@ def test_terms_are_words_pairs_and_runs_of_letters(texts):
 def test_any_texts_get_tf_idf_weights_of_their_known_terms(texts, step):
     starts, terms, weights = counted(*texts)
     vocabulary = np.unique(terms[: starts[-1]])[::step].copy()
-    rarities = np.linspace(1, 9, len(vocabulary), dtype=np.float32)
-    weigh_terms[DTYPES[0]](vocabulary, index_of(vocabulary), rarities, starts, terms, weights)
+    idf = np.linspace(1, 9, len(vocabulary), dtype=np.float32)
+    weigh_terms[DTYPES[0]](vocabulary, index_of(vocabulary), idf, starts, terms, weights)
     for text, start, end in zip(texts, starts, starts[1:], strict=False):
         own = terms_of(text)
         counts = np.array([own.get(term, 0) for term in vocabulary.tolist()])
-        expected = (1 + np.log(counts.clip(1))) * rarities * (counts > 0)
+        expected = (1 + np.log(counts.clip(1))) * idf * (counts > 0)
         found = np.bincount(terms[start:end].astype(int), weights[start:end], len(vocabulary))
         np.testing.assert_allclose(found, expected / (np.linalg.norm(expected) or 1), atol=1e-6)
 
@@ -91,7 +93,8 @@ def test_any_texts_get_tf_idf_weights_of_their_known_terms(texts, step):
 def test_terms_take_an_adagrad_step_on_their_true_gradient(seed, dropout, table, layers):
     toy = Toy(2, layers, rows=4, seed=seed, text_width=3, **table)
     slopes = toy.numerical_gradient(text_dropout=dropout)
-    steps, text = toy.gradient(text_dropout=dropout), toy.network.text
+    steps = toy.gradient(text_dropout=dropout)
+    text = toy.network.text
     np.testing.assert_allclose(steps[: text.start], slopes[: text.start], atol=1e-7, rtol=1e-6)
 
     gradient = network.term_table(toy.network, slopes) * len(toy.rows)  # each term is in one row

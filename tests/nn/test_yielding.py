@@ -24,7 +24,8 @@ def test_only_a_process_that_asks_for_it_yields_and_that_changes_no_bit(options,
     expected = TABLE.fit(**options).model.fingerprint()
     assert paid_off[0] == 0
     yielding.start_yielding()
-    trainer, began = TABLE.trainer(**options), time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    trainer = TABLE.trainer(**options)
+    began = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     paid_off[0] = 1  # forgets what the first loss was charged
     trainer.advance(0)
     assert paid_off[0] >= began

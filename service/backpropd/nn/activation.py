@@ -90,7 +90,7 @@ def relu_backward(y: Vector, error: Vector, leak: float) -> None:
 
 @kernel
 def softmax(z: Matrix) -> None:
-    """y = e^z / Σ e^z. Taking the largest z from them all changes nothing, and keeps e^z in range."""
+    """y = e^z / Σ e^z. Subtracting the largest z leaves y the same, and keeps e^z in range."""
     for row in range(len(z)):
         top = largest(z[row])
         for j in range(z.shape[1]):
@@ -128,7 +128,7 @@ def exponential(z: Vector) -> None:
 
 @kernel
 def exponential_backward(y: Vector, error: Vector) -> None:
-    """dy/dz = y. Beyond the limit too, so that a neuron can come back from there."""
+    """dy/dz = y. This also applies beyond the clipping limit, so that a neuron can recover."""
     for i in range(len(y)):
         error[i] *= y[i]
 
@@ -145,7 +145,7 @@ def largest(values: Vector) -> Any:
     return values.max()
 
 
-# The C library's functions take one number at a time. In float32, these forms fill a vector register.
+# The C library's exp and tanh do not vectorise, so float32 uses these approximations.
 
 _F = np.float32
 _LOG2_E = _F(1.4426950408889634)
@@ -155,7 +155,7 @@ _C1, _C2, _C3, _C4, _C5, _C6 = (_F(np.log(2) ** n / np.prod(range(1, n + 1))) fo
 @compiled_as(exp)
 def _exp(z: Any) -> Any:
     def approximate(z: Any) -> Any:
-        """e^z = 2^n · 2^f, with n whole and |f| ≤ ½. The floor on z keeps slow denormal numbers away."""
+        """e^z = 2^n · 2^f, with n whole and |f| ≤ ½. Clipping z avoids slow denormal numbers."""
         power = (_F(-40) if z < _F(-40) else _F(40) if z > _F(40) else z) * _LOG2_E
         n = np.rint(power)
         f = power - n
@@ -173,10 +173,11 @@ def _tanh(z: Any) -> Any:
 @compiled_as(largest)
 def _largest(values: Any) -> Any:
     real, whole = (np.float32, np.int32) if values.dtype.bitwidth == 32 else (np.float64, np.int64)
-    sign, rest = values.dtype.bitwidth - 1, np.iinfo(whole).max
+    sign = values.dtype.bitwidth - 1
+    rest = np.iinfo(whole).max
 
     def by_bits(values: Vector) -> Any:
-        """Floats order as their bits do, once negative ones are flipped. Only whole numbers vectorise."""
+        """Compares the bits as integers, with negative ones flipped, since only that vectorises."""
         top = whole(-rest)
         for i in range(len(values)):
             bits = real(values[i]).view(whole)

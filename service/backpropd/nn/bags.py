@@ -1,4 +1,4 @@
-"""Texts as bags of terms: the weighted sum of a table's rows, and how those rows learn.
+"""Embedding bags: a text is the weighted sum of its terms' rows in a table.
 
 A row's first values join the first layer's inputs. The rest go straight to the output layer's net input, as
 in a linear model. Terms learn by AdaGrad, whatever the layers' optimizer: a common term soon takes small
@@ -10,7 +10,7 @@ import numpy as np
 from backpropd.nn.fast.jit import Matrix, Vector, clear, inlined, kernel, short_loops, view
 from backpropd.nn.fast.matmul import adagrad, add_scaled
 from backpropd.nn.network import Bags
-from backpropd.nn.randomness import Dropout, draw
+from backpropd.nn.randomness import Dropout, random_bits
 
 DAMPING = 0.1  # keeps a term's first steps in proportion to its gradient
 
@@ -25,7 +25,7 @@ def sum_bags(table: Matrix, bags: Bags, rows: Vector, dropout: Dropout, kept: Ve
         for column in range(bags.of_rows.shape[1]):
             bag = bags.of_rows[rows[i], column]
             for first in range(bags.starts[bag], bags.starts[bag + 1], len(kept)):
-                for k in range(_keep(first, bags.starts[bag + 1], dropout, i, kept)):
+                for k in range(_list_kept(first, bags.starts[bag + 1], dropout, i, kept)):
                     add_scaled(sums[i], table[bags.terms[kept[k]]], bags.weights[kept[k]] * scale)
 
 
@@ -47,18 +47,21 @@ def descend_bags(
         for column in range(bags.of_rows.shape[1]):
             bag = bags.of_rows[rows[i], column]
             for first in range(bags.starts[bag], bags.starts[bag + 1], len(kept)):
-                for k in range(_keep(first, bags.starts[bag + 1], dropout, i, kept)):
-                    term, weight = bags.terms[kept[k]], table.dtype.type(bags.weights[kept[k]] * scale)
+                for k in range(_list_kept(first, bags.starts[bag + 1], dropout, i, kept)):
+                    term = bags.terms[kept[k]]
+                    weight = table.dtype.type(bags.weights[kept[k]] * scale)
                     adagrad(table[term], squares[term], errors[i], weight, rates, DAMPING)
 
 
 @inlined
-def _keep(first: int, end: int, dropout: Dropout, row: int, kept: Vector) -> int:
-    """List the next places that dropout leaves. Without a branch for each, their rows load together."""
-    key, threshold, count = draw(~dropout.key, row), np.uint64(dropout.term_rate * 2**32), 0
+def _list_kept(first: int, end: int, dropout: Dropout, row: int, kept: Vector) -> int:
+    """List the next positions that dropout keeps. It has no branch, so that their rows load in parallel."""
+    key = random_bits(~dropout.key, row)
+    threshold = np.uint64(dropout.term_rate * 2**32)
+    count = 0
     for place in range(first, min(end, first + len(kept))):
         kept[count] = place
-        count += int(draw(key, place) >> np.uint64(32) >= threshold)
+        count += int(random_bits(key, place) >> np.uint64(32) >= threshold)
     return count
 
 

@@ -1,4 +1,4 @@
-"""Gradient descent: pick rows, go forward, measure the loss, go backward, update. Then again."""
+"""The training loop: pick a batch, go forward, measure the loss, go backward, and update."""
 
 from typing import NamedTuple
 
@@ -7,29 +7,36 @@ import numpy as np
 from backpropd.nn.activation import SOFTMAX, activate_backward
 from backpropd.nn.backprop import backward, forward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
-from backpropd.nn.fast.matmul import Sink
-from backpropd.nn.fast.parallel import give_way
+from backpropd.nn.fast.matmul import GradientSink
+from backpropd.nn.fast.parallel import offer_core
 from backpropd.nn.learner import (
     Learner,
     Recipe,
     apply_gradient,
     complete_average,
-    ready_tables,
+    prefetch_tables,
     steps_in_place,
-    teach_terms,
     update_average,
+    update_terms,
 )
-from backpropd.nn.loss import cancelled_backward, cancels, loss_backward, smooth, total_loss, total_score
+from backpropd.nn.loss import (
+    cancelled_backward,
+    cancels,
+    loss_backward,
+    smooth_labels,
+    total_loss,
+    total_score,
+)
 from backpropd.nn.network import Inputs, Network, Workspace, after
 from backpropd.nn.optimizer import rate_at
-from backpropd.nn.randomness import Dropout, arrange, draw
+from backpropd.nn.randomness import Dropout, order_rows, random_bits
 
-LOSS, SCORE, WEIGHT = range(3)  # the columns of a tally
-_TINY_STEP = 2**16  # multiplications, beside which a look at the clock would show
+LOSS, SCORE, WEIGHT = range(3)  # the columns of an epoch's sums
+_TINY_STEP = 2**16  # multiplications; a smaller step is too short to read the clock after each
 
 
 class Targets(NamedTuple):
-    """What the network should answer for each row, and how much that matters."""
+    """Each row's target and sample weight."""
 
     values: Matrix  # [rows, outputs], unless there are labels
     labels: Vector  # int32: the one output that should be 1. May be empty.
@@ -39,11 +46,11 @@ class Targets(NamedTuple):
 
 
 class EpochState(NamedTuple):
-    """The rows to learn from, and what comes of it."""
+    """The training rows, their order in the current epoch, and the running sums of each epoch."""
 
     rows: Vector  # int32
-    order: Vector  # `rows`, as arranged for epoch `arranged[0]`
-    arranged: Vector
+    order: Vector  # `rows`, as arranged for epoch `ordered_epoch[0]`
+    ordered_epoch: Vector
     origin: int  # the step at which the first epoch began
     tallies: Matrix  # sums for each epoch of one call, added to what is there
     answers: Matrix  # each row's outputs before its step. May be empty.
@@ -58,95 +65,117 @@ def new_epoch_state(rows: Vector, epochs: int, answers: Matrix, origin: int = 0)
 def train(
     network: Network,
     learner: Learner,
-    recipe: Recipe,
+    config: Recipe,
     inputs: Inputs,
     targets: Targets,
     state: EpochState,
-    space: Workspace,
+    workspace: Workspace,
     first_step: int,
     end_step: int,
 ) -> int:
     """Take the steps up to `end_step`. Returns that, or the first step whose loss was not finite."""
     short_loops()
-    parameters, last, count = learner.parameters, network.layers[-1], len(state.rows)
-    first_epoch, batch = divmod(first_step - state.origin, -(-count // recipe.batch_size))
-    epoch, start = first_epoch, batch * recipe.batch_size
-    in_place = steps_in_place(network, recipe, space)
-    is_tiny = min(recipe.batch_size, count) * network.size < _TINY_STEP
+    parameters = learner.parameters
+    last = network.layers[-1]
+    count = len(state.rows)
+    first_epoch, batch = divmod(first_step - state.origin, -(-count // config.batch_size))
+    epoch = first_epoch
+    start = batch * config.batch_size
+    in_place = steps_in_place(network, config, workspace)
+    is_tiny = min(config.batch_size, count) * network.size < _TINY_STEP
 
     for step in range(first_step, end_step):
-        if state.arranged[0] != epoch:
-            arrange(recipe.order, state.rows, draw(learner.seed, 2 * epoch), state.order)
-            state.arranged[0] = epoch
-        end, tally = min(start + recipe.batch_size, count), state.tallies[epoch - first_epoch]
-        rate, mean = rate_at(recipe.schedule, step), 1 / (end - start)
+        _order_epoch(state, config.order, learner.seed, epoch)
+        end = min(start + config.batch_size, count)
+        sums = state.tallies[epoch - first_epoch]
+        rate = rate_at(config.schedule, step)
+        mean = 1 / (end - start)
 
         part = start
         while part < end:  # a batch that is larger than the workspace adds up its gradient in parts
-            rows = view(state.order, part, (min(space.capacity, end - part),))
+            rows = view(state.order, part, (min(workspace.capacity, end - part),))
             dropout = Dropout(
-                recipe.dropout, recipe.text_dropout, draw(draw(learner.seed, 2 * step + 1), part - start)
+                config.dropout,
+                config.text_dropout,
+                random_bits(random_bits(learner.seed, 2 * step + 1), part - start),
             )
-            y = after(last, space.outputs, space.capacity, len(rows))
-            delta = after(last, space.deltas, space.capacity, len(rows))
-            t = view(learner.wanted, 0, y.shape)
+            y = after(last, workspace.outputs, workspace.capacity, len(rows))
+            delta = after(last, workspace.deltas, workspace.capacity, len(rows))
+            t = view(learner.batch_targets, 0, y.shape)
 
-            ready_tables(network, learner, inputs.codes, rows)
-            forward(network, parameters, inputs, rows, space, dropout)
-            _tally(recipe.loss, y, targets, rows, t, learner.row_weights, tally)
-            if not tally[LOSS] < np.inf:  # np.isfinite is x - x == 0, which `reassoc` may fold away
+            prefetch_tables(network, learner, inputs.codes, rows)
+            forward(network, parameters, inputs, rows, workspace, dropout)
+            _add_to_sums(config.loss, y, targets, rows, t, learner.row_weights, sums)
+            if not sums[LOSS] < np.inf:  # np.isfinite is x - x == 0, which `reassoc` may fold away
                 return step
-            if len(state.answers):
-                copy(flat(y), view(state.answers, part * y.shape[1], (y.size,)))
+            _record_outputs(y, state.answers, part)
 
-            _output_delta(recipe, last.activation, targets, y, t, learner.row_weights, delta)
+            _output_delta(config, last.activation, targets, y, t, learner.row_weights, delta)
             sink = (
-                Sink(parameters, -rate * mean, True)
+                GradientSink(parameters, -rate * mean, True)
                 if in_place
-                else Sink(learner.gradient, 1.0, part > start)
+                else GradientSink(learner.gradient, 1.0, part > start)
             )
-            backward(network, parameters, inputs, rows, space, dropout, sink)
+            backward(network, parameters, inputs, rows, workspace, dropout, sink)
             if network.text.width:
-                teach_terms(network, learner, inputs.bags, rows, space, dropout, rate * recipe.text_rate)
+                update_terms(network, learner, inputs.bags, rows, workspace, dropout, rate * config.text_rate)
             part += len(rows)
 
         if not in_place:
             batch_rows = view(state.order, start, (end - start,))
-            apply_gradient(network, learner, recipe, inputs.codes, batch_rows, rate, step, space.scratch.crew)
-        if recipe.averaging:
-            update_average(network, learner, recipe, step)
+            apply_gradient(
+                network, learner, config, inputs.codes, batch_rows, rate, step, workspace.scratch.crew
+            )
+        if config.averaging:
+            update_average(network, learner, config, step)
         if not is_tiny or step % 16 == 0:
-            give_way(space.scratch.crew)
-        epoch, start = (epoch + 1, 0) if end == count else (epoch, end)
-    if recipe.averaging:
+            offer_core(workspace.scratch.crew)
+        start = end
+        if start == count:
+            epoch += 1
+            start = 0
+    if config.averaging:
         complete_average(network, learner)
     return end_step
 
 
 @spliced
+def _order_epoch(state: EpochState, kind: int, seed: int, epoch: int) -> None:
+    if state.ordered_epoch[0] != epoch:
+        order_rows(kind, state.rows, random_bits(seed, 2 * epoch), state.order)
+        state.ordered_epoch[0] = epoch
+
+
+@spliced
+def _record_outputs(y: Matrix, outputs: Matrix, first_row: int) -> None:
+    if len(outputs):
+        copy(flat(y), view(outputs, first_row * y.shape[1], (y.size,)))
+
+
+@spliced
 def _output_delta(
-    recipe: Recipe, activation: int, targets: Targets, y: Matrix, t: Matrix, weights: Vector, delta: Matrix
+    config: Recipe, activation: int, targets: Targets, y: Matrix, t: Matrix, weights: Vector, delta: Matrix
 ) -> None:
     """dL/dz of the output layer."""
-    if recipe.label_smoothing:  # outputs are one choice among them, or each a yes or no
+    if config.label_smoothing:  # the outputs are one multiclass choice, or each is binary
         one_choice = len(targets.labels) > 0 or activation == SOFTMAX
-        smooth(flat(t), recipe.label_smoothing, t.shape[1] if one_choice else 2)
-    if cancels(recipe.loss, activation):
-        cancelled_backward(recipe.loss, y, t, delta)
+        smooth_labels(flat(t), config.label_smoothing, t.shape[1] if one_choice else 2)
+    if cancels(config.loss, activation):
+        cancelled_backward(config.loss, y, t, delta)
     else:
-        loss_backward(recipe.loss, flat(y), flat(t), flat(delta))
+        loss_backward(config.loss, flat(y), flat(t), flat(delta))
         activate_backward(activation, y, delta)
     if len(targets.weights):
-        _weigh(delta, weights)
+        _apply_weights(delta, weights)
 
 
 @entry
 def measure(
     loss: int, y: Matrix, targets: Targets, rows: Vector, t: Matrix, weights: Vector
 ) -> tuple[float, float, float]:
-    """The tally of outputs y for these rows. `t` and `weights` are room for their targets and weights."""
+    """The sums of loss, score and weight for outputs y. `t` and `weights` are scratch space."""
     short_loops()
-    _fetch(targets, rows, t, weights)
+    _gather_targets(targets, rows, t, weights)
     total = 0.0
     for i in range(len(rows)):
         total += weights[i]
@@ -154,18 +183,18 @@ def measure(
 
 
 @spliced
-def _tally(
-    loss: int, y: Matrix, targets: Targets, rows: Vector, t: Matrix, weights: Vector, tally: Vector
+def _add_to_sums(
+    loss: int, y: Matrix, targets: Targets, rows: Vector, t: Matrix, weights: Vector, sums: Vector
 ) -> None:
-    _fetch(targets, rows, t, weights)
-    tally[LOSS] += total_loss(loss, y, t, weights)
-    tally[SCORE] += total_score(targets.score, y, t, weights, targets.units)
+    _gather_targets(targets, rows, t, weights)
+    sums[LOSS] += total_loss(loss, y, t, weights)
+    sums[SCORE] += total_score(targets.score, y, t, weights, targets.units)
     for i in range(len(rows)):
-        tally[WEIGHT] += weights[i]
+        sums[WEIGHT] += weights[i]
 
 
 @spliced
-def _fetch(targets: Targets, rows: Vector, t: Matrix, weights: Vector) -> None:
+def _gather_targets(targets: Targets, rows: Vector, t: Matrix, weights: Vector) -> None:
     if len(targets.labels):
         clear(flat(t))
     for i in range(len(rows)):
@@ -178,7 +207,7 @@ def _fetch(targets: Targets, rows: Vector, t: Matrix, weights: Vector) -> None:
 
 
 @kernel
-def _weigh(delta: Matrix, weights: Vector) -> None:
+def _apply_weights(delta: Matrix, weights: Vector) -> None:
     for i in range(len(delta)):
         for j in range(delta.shape[1]):
             delta[i, j] *= weights[i]

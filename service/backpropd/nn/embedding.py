@@ -1,8 +1,8 @@
 """Inputs that are looked up in a learnt table, each forward beside its backward.
 
 A one-hot input times a weight matrix is one row of that matrix, so a category costs the same however many
-others there are. A number has a piecewise-linear embedding, or curve: a line through learnt values at fixed
-knots. A curve's first row is the value of a missing number, which lies at position -1.
+others there are. A number has a piecewise-linear embedding: a line through learnt values at fixed knots. The
+first of a column's rows is the value of a missing number, which lies at position -1.
 """
 
 from backpropd.nn.fast.jit import Matrix, Vector, kernel, short_loops, view
@@ -15,7 +15,8 @@ def look_up(table: Matrix, codes: Matrix, rows: Vector, out: Matrix, start: int,
     shape = table.shape[1:]
     for i in range(len(rows)):
         for column in range(codes.shape[1]):
-            code, place = codes[rows[i], column], i * out.shape[1] + start + column * stride
+            code = codes[rows[i], column]
+            place = i * out.shape[1] + start + column * stride
             if code >= 0:
                 add_scaled(view(out, place, shape), table[code], 1)
 
@@ -28,81 +29,94 @@ def look_up_backward(
     shape = gradient.shape[1:]
     for i in range(len(rows)):
         for column in range(codes.shape[1]):
-            code, place = codes[rows[i], column], i * error.shape[1] + start + column * stride
+            code = codes[rows[i], column]
+            place = i * error.shape[1] + start + column * stride
             if code >= 0:
                 add_scaled(gradient[code], view(error, place, shape), 1)
 
 
 @kernel
-def interpolate(curves: Matrix, starts: Vector, positions: Matrix, rows: Vector, out: Matrix) -> None:
-    """At position k + f, a curve is (1 - f)·value[k] + f·value[k + 1]. It is added at the end of `out`."""
-    width, count, one = curves.shape[1], positions.shape[1], out.dtype.type(1)
+def interpolate(knot_values: Matrix, starts: Vector, positions: Matrix, rows: Vector, out: Matrix) -> None:
+    """At position k + f, add (1 - f)·value[k] + f·value[k + 1] to the last columns of `out`."""
+    width = knot_values.shape[1]
+    count = positions.shape[1]
+    one = out.dtype.type(1)
     for i in range(len(rows)):
         places = positions[rows[i]]
-        for curve in range(count):
-            knot = min(int(places[curve]), starts[curve + 1] - starts[curve] - 3)
-            f, below = places[curve] - out.dtype.type(knot), (starts[curve] + 1 + knot) * width
-            value = view(out, (i + 1) * out.shape[1] - (count - curve) * width, (width,))
-            add_scaled(value, view(curves, below, (width,)), one - f)
-            add_scaled(value, view(curves, below + width, (width,)), f)
+        for column in range(count):
+            knot = min(int(places[column]), starts[column + 1] - starts[column] - 3)
+            f = places[column] - out.dtype.type(knot)
+            below = (starts[column] + 1 + knot) * width
+            value = view(out, (i + 1) * out.shape[1] - (count - column) * width, (width,))
+            add_scaled(value, view(knot_values, below, (width,)), one - f)
+            add_scaled(value, view(knot_values, below + width, (width,)), f)
 
 
 @kernel
 def interpolate_backward(
     gradient: Matrix, starts: Vector, positions: Matrix, rows: Vector, error: Matrix
 ) -> None:
-    """The two knots share the error as they shared the value."""
-    width, count, one = gradient.shape[1], positions.shape[1], error.dtype.type(1)
+    """The error goes to the two knots, with the same weights as in the forward pass."""
+    width = gradient.shape[1]
+    count = positions.shape[1]
+    one = error.dtype.type(1)
     for i in range(len(rows)):
         places = positions[rows[i]]
-        for curve in range(count):
-            knot = min(int(places[curve]), starts[curve + 1] - starts[curve] - 3)
-            f, below = places[curve] - error.dtype.type(knot), (starts[curve] + 1 + knot) * width
-            share = view(error, (i + 1) * error.shape[1] - (count - curve) * width, (width,))
+        for column in range(count):
+            knot = min(int(places[column]), starts[column + 1] - starts[column] - 3)
+            f = places[column] - error.dtype.type(knot)
+            below = (starts[column] + 1 + knot) * width
+            share = view(error, (i + 1) * error.shape[1] - (count - column) * width, (width,))
             add_scaled(view(gradient, below, (width,)), share, one - f)
             add_scaled(view(gradient, below + width, (width,)), share, f)
 
 
 @kernel
-def draw_curves(rises: Matrix, starts: Vector, curves: Matrix) -> None:
-    """value[k] = gain · (Σ rise[1..k] - the mean of those sums). The gain lies where rise[0] would.
+def accumulate_knot_values(increments: Matrix, starts: Vector, knot_values: Matrix) -> None:
+    """value[k] = gain · (Σ increment[1..k] - the mean of those sums). The gain takes increment[0]'s place.
 
-    Training moves rises, not values, so that a row teaches every knot beyond its own and curves stay smooth.
-    The gain lets it turn a whole column up or down at once.
+    Training moves increments and not values, so a row affects every knot above its own and the embedding
+    stays smooth. The gain scales a whole column at once.
     """
     short_loops()
-    for curve in range(len(starts) - 1):
-        shape = (starts[curve + 1] - starts[curve], curves.shape[1])
-        rise, value = (
-            view(rises, starts[curve] * shape[1], shape),
-            view(curves, starts[curve] * shape[1], shape),
-        )
+    for column in range(len(starts) - 1):
+        shape = (starts[column + 1] - starts[column], knot_values.shape[1])
+        increment = view(increments, starts[column] * shape[1], shape)
+        value = view(knot_values, starts[column] * shape[1], shape)
         for j in range(shape[1]):
-            height = total = value[1, j] = curves.dtype.type(0)
+            height = total = value[1, j] = knot_values.dtype.type(0)
             for k in range(2, shape[0]):
-                height += rise[k, j]
+                height += increment[k, j]
                 total += height
                 value[k, j] = height
-            gain, mean = rise[1, j], total / curves.dtype.type(shape[0] - 1)
+            gain = increment[1, j]
+            mean = total / knot_values.dtype.type(shape[0] - 1)
             for k in range(1, shape[0]):
                 value[k, j] = gain * (value[k, j] - mean)
-            value[0, j] = rise[0, j]
+            value[0, j] = increment[0, j]
 
 
 @kernel
-def draw_curves_backward(rises: Matrix, starts: Vector, errors: Matrix, gradient: Matrix) -> None:
-    """From `errors`, dL/d value, to dL/d rise and dL/d gain. A rise moves every later value, and the mean."""
+def accumulate_knot_values_backward(
+    increments: Matrix, starts: Vector, errors: Matrix, gradient: Matrix
+) -> None:
+    """From dL/d value to dL/d increment and dL/d gain. An increment moves later values and the mean."""
     short_loops()
-    for curve in range(len(starts) - 1):
-        shape, start = (starts[curve + 1] - starts[curve], rises.shape[1]), starts[curve] * rises.shape[1]
-        rise, error, out = view(rises, start, shape), view(errors, start, shape), view(gradient, start, shape)
+    for column in range(len(starts) - 1):
+        shape = (starts[column + 1] - starts[column], increments.shape[1])
+        start = starts[column] * increments.shape[1]
+        increment = view(increments, start, shape)
+        error = view(errors, start, shape)
+        out = view(gradient, start, shape)
         for j in range(shape[1]):
-            later = total = d_gain = rises.dtype.type(0)
+            later = total = d_gain = increments.dtype.type(0)
             for k in range(1, shape[0]):
                 total += error[k, j]
-            gain, mean = rise[1, j], total / rises.dtype.type(shape[0] - 1)
+            gain = increment[1, j]
+            mean = total / increments.dtype.type(shape[0] - 1)
             for k in range(shape[0] - 1, 1, -1):
                 later += error[k, j] - mean
-                d_gain += later * rise[k, j]
+                d_gain += later * increment[k, j]
                 out[k, j] = later * gain
-            out[0, j], out[1, j] = error[0, j], d_gain
+            out[0, j] = error[0, j]
+            out[1, j] = d_gain

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backpropd.nn.bags import add_columns, descend_bags
-from backpropd.nn.embedding import draw_curves, draw_curves_backward
+from backpropd.nn.embedding import accumulate_knot_values, accumulate_knot_values_backward
 from backpropd.nn.fast.jit import (
     Matrix,
     Vector,
@@ -38,7 +38,7 @@ from backpropd.nn.optimizer import (
     corrections,
     move_towards,
     shrink,
-    squared_length,
+    squared_norm,
     update,
 )
 from backpropd.nn.randomness import Dropout
@@ -46,9 +46,9 @@ from backpropd.nn.randomness import Dropout
 # A larger table is updated lazily: a step touches only the rows of the categories in its batch.
 LAZY_ROWS = 1024
 _AVERAGE_EVERY = 4  # steps
-_MOST_AVERAGED = 2**16  # values of categories
-RISE_RATE = 1 / 8  # of the embedding rate, since one rise moves many knots
-TERM_EMBEDDING_RATE = 1 / 3  # of the text rate: what goes through the layers is magnified by them
+_MAX_AVERAGED = 2**16  # values of categories
+INCREMENT_RATE = 1 / 8  # of the embedding rate, since one increment moves many knots
+TERM_EMBEDDING_RATE = 1 / 3  # of the text rate, since the layers amplify these values
 
 
 class Recipe(NamedTuple):
@@ -67,7 +67,7 @@ class Recipe(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """One network in training. Its future depends only on the step and on its first four fields."""
+    """One network in training. The step and the first four fields are all that a checkpoint needs."""
 
     seed: int
     parameters: Vector
@@ -75,16 +75,17 @@ class Learner(NamedTuple):
     average: Vector  # of the parameters over recent steps. May be empty.
     gradient: Vector  # of all but the terms
     term_rates: Vector  # for each value in a term's row
-    wanted: Vector  # the batch's targets
+    batch_targets: Vector
     row_weights: Vector
     touched: Vector  # int32: the lazy rows of this step
-    marks: Vector  # bool: whether each row is among them
+    is_touched: Vector  # bool: whether each row is among them
 
 
 def new_learner(
-    network: Network, seed: int, parameters: Vector, moments: Matrix, average: Vector, space: Workspace
+    network: Network, seed: int, parameters: Vector, moments: Matrix, average: Vector, workspace: Workspace
 ) -> Learner:
-    dtype, lazy = parameters.dtype, network.category_rows * (network.category_rows > LAZY_ROWS)
+    dtype = parameters.dtype
+    lazy = network.category_rows if network.category_rows > LAZY_ROWS else 0
     return Learner(
         seed,
         parameters,
@@ -92,118 +93,155 @@ def new_learner(
         average,
         zeros(network.text.start, dtype),
         zeros(network.text.width + network.text.direct, dtype),
-        zeros(space.capacity * int(network.layers[-1].neurons), dtype),
-        np.ones(space.capacity, dtype),
+        zeros(workspace.capacity * int(network.layers[-1].neurons), dtype),
+        np.ones(workspace.capacity, dtype),
         np.zeros(lazy, np.int32),
         np.zeros(lazy, np.bool_),
     )
 
 
 @spliced
-def steps_in_place(network: Network, recipe: Recipe, space: Workspace) -> bool:
+def steps_in_place(network: Network, config: Recipe, workspace: Workspace) -> bool:
     """Plain descent needs no gradient of its own: the backward pass can add -rate·gradient to the weights."""
     plain = (
-        recipe.optimizer.kind == SGD and not recipe.optimizer.weight_decay and not recipe.optimizer.clip_norm
+        config.optimizer.kind == SGD and not config.optimizer.weight_decay and not config.optimizer.clip_norm
     )
     return (
-        plain and not recipe.sparsity and network.layers[0].start == 0 and recipe.batch_size <= space.capacity
+        plain
+        and not config.sparsity
+        and network.layers[0].start == 0
+        and config.batch_size <= workspace.capacity
     )
 
 
 @spliced
-def ready_tables(network: Network, learner: Learner, codes: Matrix, rows: Vector) -> None:
-    if len(learner.marks):
+def prefetch_tables(network: Network, learner: Learner, codes: Matrix, rows: Vector) -> None:
+    if len(learner.is_touched):
         prefetch_rows(category_table(network, learner.parameters), codes, rows)
         prefetch_rows(category_table(network, learner.gradient), codes, rows)
 
 
 @spliced
-def teach_terms(
+def update_terms(
     network: Network,
     learner: Learner,
     bags: Bags,
     rows: Vector,
-    space: Workspace,
+    workspace: Workspace,
     dropout: Dropout,
     rate: float,
 ) -> None:
     """After a backward pass, gather the errors from where the bags' sums went, and descend."""
-    text, errors = network.text, bag_sums(network, space, len(rows))
+    text = network.text
+    errors = bag_sums(network, workspace, len(rows))
     clear(flat(errors))
     add_columns(
-        before(network.layers[0], space.deltas, space.capacity, len(rows)),
+        before(network.layers[0], workspace.deltas, workspace.capacity, len(rows)),
         text.first_input,
         errors,
         0,
         text.width,
     )
     add_columns(
-        after(network.layers[-1], space.deltas, space.capacity, len(rows)), 0, errors, text.width, text.direct
+        after(network.layers[-1], workspace.deltas, workspace.capacity, len(rows)),
+        0,
+        errors,
+        text.width,
+        text.direct,
     )
     for j in range(len(learner.term_rates)):
         learner.term_rates[j] = rate * TERM_EMBEDDING_RATE if j < text.width else rate
-    table, squares = term_table(network, learner.parameters), term_table(network, learner.moments[1])
-    descend_bags(table, squares, bags, rows, dropout, space.kept, errors, learner.term_rates)
+    table = term_table(network, learner.parameters)
+    squares = term_table(network, learner.moments[1])
+    descend_bags(table, squares, bags, rows, dropout, workspace.kept, errors, learner.term_rates)
 
 
 @spliced
 def apply_gradient(
     network: Network,
     learner: Learner,
-    recipe: Recipe,
+    config: Recipe,
     codes: Matrix,
     rows: Vector,
     rate: float,
     step: int,
-    crew: Vector,
+    pool: Vector,
 ) -> None:
     """Apply the gradient, summed over `rows`, and leave the table's part of it at zero."""
-    optimizer, gradient, width = recipe.optimizer, learner.gradient, network.width
-    rises, errors = rise_table(network, learner.parameters), curve_table(network, gradient)
-    if len(rises):
-        draw_curves_backward(rises, network.curve_starts, errors, rise_table(network, gradient))
+    optimizer = config.optimizer
+    gradient = learner.gradient
+    width = network.width
+    increments = rise_table(network, learner.parameters)
+    errors = curve_table(network, gradient)
+    if len(increments):
+        accumulate_knot_values_backward(
+            increments, network.curve_starts, errors, rise_table(network, gradient)
+        )
         clear(flat(errors))
-    lazy = list_touched(codes, rows, learner.touched, learner.marks) if len(learner.marks) else 0
-    lazy_end, rises_start = len(learner.marks) * width, network.category_rows * width
+    lazy = list_touched(codes, rows, learner.touched, learner.is_touched) if len(learner.is_touched) else 0
+    lazy_end = len(learner.is_touched) * width
+    increments_start = network.category_rows * width
 
     scale = 1 / len(rows)
     if optimizer.clip_norm:
-        total = squared_length(view(gradient, lazy_end, (len(gradient) - lazy_end,)))
-        for i in range(lazy):
-            total += squared_length(view(gradient, learner.touched[i] * width, (width,)))
-        scale = min(scale, optimizer.clip_norm / np.sqrt(total))
+        scale = min(scale, optimizer.clip_norm / np.sqrt(_squared_gradient_norm(learner, lazy, width)))
 
     correction = corrections(optimizer, step)
-    table_rate = rate * recipe.embedding_rate if network.embedded else rate
-    for span in range(lazy + 3):  # each touched category or else all of them, the rises, and the layers
+    table_rate = rate * config.embedding_rate if network.embedded else rate
+    # The spans are each touched category or else all of them, then the increments, then the layers.
+    for span in range(lazy + 3):
         if span < lazy:
-            start, size, own_rate = learner.touched[span] * width, width, table_rate
+            start = learner.touched[span] * width
+            size = width
+            own_rate = table_rate
             ahead = learner.touched[min(span + 8, lazy - 1)] * width
             prefetch(view(learner.moments, ahead, (width,)))
             prefetch(view(learner.moments, network.size + ahead, (width,)))
         elif span == lazy:
-            start, size, own_rate = lazy_end, rises_start - lazy_end, table_rate
+            start = lazy_end
+            size = increments_start - lazy_end
+            own_rate = table_rate
         elif span == lazy + 1:
-            start, size, own_rate = rises_start, rises.size, table_rate * RISE_RATE
+            start = increments_start
+            size = increments.size
+            own_rate = table_rate * INCREMENT_RATE
         else:
-            start, size, own_rate = network.layers[0].start, len(gradient) - network.layers[0].start, rate
-        w, g = view(learner.parameters, start, (size,)), view(gradient, start, (size,))
-        m, v = view(learner.moments, start, (size,)), view(learner.moments, network.size + start, (size,))
+            start = network.layers[0].start
+            size = len(gradient) - network.layers[0].start
+            own_rate = rate
+        w = view(learner.parameters, start, (size,))
+        g = view(gradient, start, (size,))
+        m = view(learner.moments, start, (size,))
+        v = view(learner.moments, network.size + start, (size,))
         blocks = (size + UPDATE_BLOCK - 1) // UPDATE_BLOCK
-        update(crew, blocks, (optimizer, own_rate, correction, scale, w, g, m, v))
+        update(pool, blocks, (optimizer, own_rate, correction, scale, w, g, m, v))
         if span <= lazy:
             clear(g)
-    if recipe.sparsity:
-        _shrink_columns(network, learner.parameters, codes.shape[1], rate * recipe.sparsity)
-    if len(rises):
-        draw_curves(rises, network.curve_starts, curve_table(network, learner.parameters))
+    if config.sparsity:
+        _shrink_columns(network, learner.parameters, codes.shape[1], rate * config.sparsity)
+    if len(increments):
+        accumulate_knot_values(increments, network.curve_starts, curve_table(network, learner.parameters))
+
+
+@spliced
+def _squared_gradient_norm(learner: Learner, lazy: int, width: int) -> float:
+    """Of a lazy table, only the `lazy` touched rows have a gradient."""
+    gradient = learner.gradient
+    lazy_end = len(learner.is_touched) * width
+    total = squared_norm(view(gradient, lazy_end, (len(gradient) - lazy_end,)))
+    for i in range(lazy):
+        total += squared_norm(view(gradient, learner.touched[i] * width, (width,)))
+    return total
 
 
 @spliced
 def _shrink_columns(network: Network, parameters: Vector, categories: int, pull: float) -> None:
-    """Group lasso: the first layer's weights from each column shrink together, so that idle ones drop out."""
-    layer, text, width = network.layers[0], network.text, network.width * network.embedded
-    row, dense = 0, text.first_input - categories * width
+    """Group lasso: the first layer's weights from each column shrink together, so unused ones reach 0."""
+    layer = network.layers[0]
+    text = network.text
+    width = network.width if network.embedded else 0
+    row = 0
+    dense = text.first_input - categories * width
     while row < layer.inputs:
         rows = 1 if row < dense else width
         if row == text.first_input and text.width:
@@ -214,11 +252,11 @@ def _shrink_columns(network: Network, parameters: Vector, categories: int, pull:
 
 
 @spliced
-def update_average(network: Network, learner: Learner, recipe: Recipe, step: int) -> None:
+def update_average(network: Network, learner: Learner, config: Recipe, step: int) -> None:
     """Polyak averaging, which evens out the noise of single steps. `averaging` lengthens its memory."""
-    if step % _AVERAGE_EVERY == _AVERAGE_EVERY - 1 or step == recipe.schedule.steps - 1:
+    if step % _AVERAGE_EVERY == _AVERAGE_EVERY - 1 or step == config.schedule.steps - 1:
         start, end = _averaged(network)
-        share = min(1.0, _AVERAGE_EVERY / (recipe.averaging * (step + _AVERAGE_EVERY)))
+        share = min(1.0, _AVERAGE_EVERY / (config.averaging * (step + _AVERAGE_EVERY)))
         move_towards(
             view(learner.average, start, (end - start,)),
             view(learner.parameters, start, (end - start,)),
@@ -228,7 +266,7 @@ def update_average(network: Network, learner: Learner, recipe: Recipe, step: int
 
 @spliced
 def complete_average(network: Network, learner: Learner) -> None:
-    """Large tables would cost more to average than to train, so their latest values stand for them."""
+    """Copy in the latest values of large tables, which would cost more to average than to train."""
     start, end = _averaged(network)
     copy(view(learner.parameters, 0, (start,)), learner.average)
     copy(
@@ -239,5 +277,7 @@ def complete_average(network: Network, learner: Learner) -> None:
 
 @spliced
 def _averaged(network: Network) -> tuple[int, int]:
+    """The start and end of the parameters that are averaged."""
     values = network.category_rows * network.width
-    return values if values > _MOST_AVERAGED else 0, network.text.start
+    start = values if values > _MAX_AVERAGED else 0
+    return start, network.text.start

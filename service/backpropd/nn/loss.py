@@ -3,7 +3,7 @@
 import numpy as np
 
 from backpropd.nn.activation import SIGMOID, SOFTMAX, largest
-from backpropd.nn.fast.jit import Matrix, Vector, inlined, kernel, short_loops
+from backpropd.nn.fast.jit import Matrix, Vector, inlined, kernel, short_loops, spliced
 
 SQUARED_ERROR, ABSOLUTE_ERROR, HUBER, CROSS_ENTROPY, BINARY_LOG_LOSS, POISSON, TWEEDIE = range(1, 8)
 SQUARED_DISTANCE, RIGHT_SIDE, RIGHT_CLASS = range(3)
@@ -26,11 +26,7 @@ def total_loss(kind: int, y: Matrix, t: Matrix, weights: Vector) -> float:
                 if t[row, j] != 0:
                     loss -= t[row, j] * _log(y[row, j])
         elif kind == BINARY_LOG_LOSS:  # -t log y - (1 - t) log(1 - y)
-            for j in range(y.shape[1]):
-                if t[row, j] != 0:
-                    loss -= t[row, j] * _log(y[row, j])
-                if t[row, j] != 1:
-                    loss -= (1 - t[row, j]) * _log(1 - y[row, j])
+            loss = _binary_log_loss(y, t, row)
         elif kind in (SQUARED_ERROR, ABSOLUTE_ERROR, HUBER):
             for j in range(y.shape[1]):
                 gap = abs(y[row, j] - t[row, j])
@@ -44,9 +40,20 @@ def total_loss(kind: int, y: Matrix, t: Matrix, weights: Vector) -> float:
     return total
 
 
+@spliced
+def _binary_log_loss(y: Matrix, t: Matrix, row: int) -> float:
+    loss = 0.0
+    for j in range(y.shape[1]):
+        if t[row, j] != 0:
+            loss -= t[row, j] * _log(y[row, j])
+        if t[row, j] != 1:
+            loss -= (1 - t[row, j]) * _log(1 - y[row, j])
+    return loss
+
+
 @kernel
 def _deviance(kind: int, y: Vector, t: Vector) -> float:
-    """Half of it, which is 0 where y = t. Tweedie's power is 1.5, between Poisson's 1 and the gamma's 2."""
+    """Half the deviance, which is 0 where y = t. Tweedie's power is 1.5."""
     short_loops()
     loss = 0.0
     for j in range(len(y)):
@@ -62,7 +69,9 @@ def _deviance(kind: int, y: Vector, t: Vector) -> float:
 @kernel
 def loss_backward(kind: int, y: Vector, t: Vector, error: Vector) -> None:
     """The output layer's error, dL/dy. An unknown kind has already failed in `total_loss`."""
-    zero, one, floor = y.dtype.type(0), y.dtype.type(1), y.dtype.type(_NEAR_ZERO)
+    zero = y.dtype.type(0)
+    one = y.dtype.type(1)
+    floor = y.dtype.type(_NEAR_ZERO)
     for i in range(len(y)):
         gap = y[i] - t[i]
         if kind == SQUARED_ERROR:
@@ -93,7 +102,7 @@ def cancels(kind: int, activation: int) -> bool:
 def cancelled_backward(kind: int, y: Matrix, t: Matrix, delta: Matrix) -> None:
     """dL/dz for such a pair at once: y - t, or y Σt - t for softmax. It stays exact where y rounds to 0."""
     for row in range(len(y)):
-        mass = y.dtype.type(kind != CROSS_ENTROPY)
+        mass = y.dtype.type(0 if kind == CROSS_ENTROPY else 1)
         if kind == CROSS_ENTROPY:
             for j in range(y.shape[1]):
                 mass += t[row, j]
@@ -102,16 +111,17 @@ def cancelled_backward(kind: int, y: Matrix, t: Matrix, delta: Matrix) -> None:
 
 
 @kernel
-def smooth(t: Vector, share: float, classes: int) -> None:
+def smooth_labels(t: Vector, share: float, classes: int) -> None:
     """Label smoothing: spread a share of each target evenly over the classes that it chooses among."""
-    kept, spread = t.dtype.type(1 - share), t.dtype.type(share / classes)
+    kept = t.dtype.type(1 - share)
+    spread = t.dtype.type(share / classes)
     for i in range(len(t)):
         t[i] = t[i] * kept + spread
 
 
 @kernel
 def total_score(kind: int, y: Matrix, t: Matrix, weights: Vector, units: Vector) -> float:
-    """Right answers, or squared distances in the user's `units`: a mean over outputs, summed over rows."""
+    """Accuracy, or squared error in the user's `units`: a mean over outputs, summed over rows."""
     total = 0.0
     for row in range(len(y)):
         score = 0.0
@@ -127,8 +137,9 @@ def total_score(kind: int, y: Matrix, t: Matrix, weights: Vector, units: Vector)
 
 @inlined
 def _predicted_class(y: Vector) -> int:
-    """The first of the likeliest, once outputs are clipped to the range of a probability."""
-    top, first = min(largest(y), y.dtype.type(1)), np.int32(len(y) - 1)
+    """The argmax of the outputs once they are clipped to [0, 1]. The first wins a tie."""
+    top = min(largest(y), y.dtype.type(1))
+    first = np.int32(len(y) - 1)
     for j in range(len(y)):
         first = min(first, np.int32(j if y[j] >= top else len(y)))
     return first if top > 0 else 0  # type: ignore[return-value]

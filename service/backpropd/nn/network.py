@@ -1,8 +1,8 @@
-"""A network's shape, where its numbers lie, and the room that a pass through it needs.
+"""A network's shape, the layout of its parameters, and the workspace for a pass through it.
 
-All learnt numbers are one flat vector: first a table of categories, the curves' rises and the curves that
-are drawn from them, then each layer's weights and biases, and last a table of terms. Gradients and optimizer
-moments have the same layout, so one loop updates them all.
+All parameters are one flat vector: a table of categories, the increments of the piecewise-linear embeddings,
+the knot values that follow from those, each layer's weights and biases, and last a table of terms. Gradients
+and optimizer moments have the same layout, so one loop updates them all.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Network(NamedTuple):
     embedded: bool  # whether looked-up rows are inputs of the first layer, side by side
     width: int  # of the table
     category_rows: int  # the table's first rows
-    curve_starts: Vector  # each curve's first row among the rises or the curves, and the end
+    curve_starts: Vector  # each embedded number's first row of increments or knot values, and the end
     text: TextShape
 
 
@@ -64,12 +64,12 @@ class Inputs(NamedTuple):
 
     dense: Matrix  # go straight into the first layer
     codes: Matrix  # int32: for each category column a row of the table, or -1 for none
-    positions: Matrix  # for each curve a place among its knots, such as 2.5, or -1 for missing
+    positions: Matrix  # for each embedded number a position among its knots, such as 2.5, or -1 for missing
     bags: Bags = NO_BAGS
 
 
 class Workspace(NamedTuple):
-    """Room for one pass over up to `capacity` rows. One thread uses it at a time."""
+    """Memory for one pass over up to `capacity` rows. One thread uses it at a time."""
 
     capacity: int
     outputs: Vector  # the first layer's inputs, then each layer's outputs
@@ -90,18 +90,20 @@ def build(
     terms: int = 0,
     text_width: int = 0,
 ) -> Network:
-    """Lay out `layers`, each (neurons, activation, biases). `knots` has each curve's number of knots."""
+    """Lay out `layers`, each (neurons, activation, biases). `knots` counts each embedded number's."""
     curve_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
     width = embedding or layers[0][0]
     start = (category_rows + 2 * int(curve_starts[-1])) * width
     text_input = dense + embedding * category_columns
-    inputs, first_input = text_input + text_width + embedding * len(knots), 0
+    inputs = text_input + text_width + embedding * len(knots)
+    first_input = 0
     records = np.zeros(len(layers), _LAYER)
     for index, (neurons, activation, biases) in enumerate(layers):
         start += -start % _ALIGNMENT
         records[index] = (inputs, neurons, activation, biases, start, first_input, first_input + inputs)
         start += (inputs + biases) * neurons
-        inputs, first_input = neurons, first_input + inputs
+        first_input += inputs
+        inputs = neurons
     direct = layers[-1][0] if text_width and layers[-1][0] <= MOST_DIRECT else 0
     text = TextShape(start + -start % _ALIGNMENT, terms, text_width, direct, text_input)
     end = text.start + terms * (text_width + direct)
@@ -130,17 +132,18 @@ def new_workspace(
     blas_from: int = BLAS_FROM,
     packed_from: int | None = None,
 ) -> Workspace:
-    """Room for `rows` rows, or for as many as stay near the processor."""
+    """A workspace for `rows` rows, or for as many as fit in the processor's cache."""
     units = unit_count(network)
     capacity = max(1, min(rows, 1024, 2**24 // units))
-    capacity += -capacity % _ALIGNMENT if capacity > 1 else 0
+    if capacity > 1:
+        capacity += -capacity % _ALIGNMENT
     largest_layer = int((network.layers["inputs"] * network.layers["neurons"]).max())
-    spare = zeros(min(largest_layer, blas_from) * learns, dtype)
-    # Answers are in float32, and those of float32 networks keep the rounding that they were stored with.
+    spare = zeros(min(largest_layer, blas_from) if learns else 0, dtype)
+    # Predictions never use bfloat16. Those of float32 networks are not packed, which would change rounding.
     packed_rows = capacity if learns or bfloat16 else 0
     packing = new_packing(network.layers, packed_rows, dtype, bfloat16 and learns, packed_from)
     scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype), packing)
-    sizes = units, units * learns, network.text.width + network.text.direct
+    sizes = units, units if learns else 0, network.text.width + network.text.direct
     outputs, deltas, sums = (zeros(capacity * size, dtype) for size in sizes)
     return Workspace(capacity, outputs, deltas, sums, np.zeros(256, np.int64), scratch)
 
@@ -179,8 +182,8 @@ def term_table(network: Network, numbers: Vector) -> Matrix:
 
 
 @viewer
-def bag_sums(network: Network, space: Workspace, rows: int) -> Matrix:
-    return view(space.sums, 0, (rows, network.text.width + network.text.direct))
+def bag_sums(network: Network, workspace: Workspace, rows: int) -> Matrix:
+    return view(workspace.sums, 0, (rows, network.text.width + network.text.direct))
 
 
 @viewer

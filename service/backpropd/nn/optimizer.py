@@ -13,7 +13,7 @@ CONSTANT, STEP, LINEAR, COSINE = range(1, 5)
 EPSILON = 1e-8
 UPDATE_BLOCK = 2**14
 _NEGLIGIBLE = 1e-30  # a moment that decays past this would become a slow denormal number
-_VANISHED = 1e-15  # and so would the square of such a weight
+_VANISHED = 1e-15  # the square of a smaller weight would be denormal too
 
 
 class Optimizer(NamedTuple):
@@ -58,16 +58,20 @@ def corrections(optimizer: Optimizer, step: int) -> tuple[float, float]:
 def update(task: Sequence[Any], block: int) -> None:
     """Move a block of the weights w against g = scale · gradient. m and v are running means of g and g²."""
     optimizer, rate, correction, scale, w, gradient, m, v = task[0]
-    start, size = block * UPDATE_BLOCK, (min(UPDATE_BLOCK, len(w) - block * UPDATE_BLOCK),)
-    w, gradient, m, v = (
-        view(w, start, size),
-        view(gradient, start, size),
-        view(m, start, size),
-        view(v, start, size),
-    )
+    start = block * UPDATE_BLOCK
+    size = (min(UPDATE_BLOCK, len(w) - block * UPDATE_BLOCK),)
+    w = view(w, start, size)
+    gradient = view(gradient, start, size)
+    m = view(m, start, size)
+    v = view(v, start, size)
     real = w.dtype.type
-    zero, one, tiny, factor = real(0), real(1), real(_NEGLIGIBLE), real(scale)
-    beta1, beta2, step = real(optimizer.momentum), real(optimizer.beta2), real(rate * correction[0])
+    zero = real(0)
+    one = real(1)
+    tiny = real(_NEGLIGIBLE)
+    factor = real(scale)
+    beta1 = real(optimizer.momentum)
+    beta2 = real(optimizer.beta2)
+    step = real(rate * correction[0])
     decay = real(0 if optimizer.kind == ADAMW else optimizer.weight_decay)
     if optimizer.kind == SGD:
         for i in range(len(w)):
@@ -80,17 +84,20 @@ def update(task: Sequence[Any], block: int) -> None:
             w[i] -= step * (g + beta1 * velocity if optimizer.kind == NESTEROV else velocity)
     else:
         kept = real(max(0.0, 1 - rate * optimizer.weight_decay) if optimizer.kind == ADAMW else 1)
-        unbias, epsilon = real(correction[1]), real(EPSILON)
+        unbias = real(correction[1])
+        epsilon = real(EPSILON)
         for i in range(len(w)):
             g = factor * gradient[i] + decay * w[i]
-            mean, square = beta1 * m[i] + (one - beta1) * g, beta2 * v[i] + (one - beta2) * g * g
-            m[i], v[i] = zero if abs(mean) < tiny else mean, zero if square < tiny else square
+            mean = beta1 * m[i] + (one - beta1) * g
+            square = beta2 * v[i] + (one - beta2) * g * g
+            m[i] = zero if abs(mean) < tiny else mean
+            v[i] = zero if square < tiny else square
             moved = kept * w[i] - step * mean / (np.sqrt(square * unbias) + epsilon)
             w[i] = zero if abs(moved) < tiny else moved
 
 
 @kernel
-def squared_length(gradient: Vector) -> float:
+def squared_norm(gradient: Vector) -> float:
     total = 0.0
     for i in range(len(gradient)):
         total += np.float64(gradient[i]) ** 2
@@ -99,7 +106,7 @@ def squared_length(gradient: Vector) -> float:
 
 @kernel
 def shrink(w: Vector, pull: float) -> None:
-    """Take `pull` off the weights' root mean square. A little is left, from which they may grow again."""
+    """Reduce the weights' root mean square by `pull`. 1% is kept, so that they can grow again."""
     total = w.dtype.type(0)
     for i in range(len(w)):
         total += w[i] * w[i]
@@ -110,7 +117,8 @@ def shrink(w: Vector, pull: float) -> None:
 
 @kernel
 def move_towards(average: Vector, w: Vector, share: float) -> None:
-    tiny, step = w.dtype.type(_NEGLIGIBLE), w.dtype.type(share)
+    tiny = w.dtype.type(_NEGLIGIBLE)
+    step = w.dtype.type(share)
     for i in range(len(w)):
         moved = average[i] + step * (w[i] - average[i])
         average[i] = w.dtype.type(0) if abs(moved) < tiny else moved

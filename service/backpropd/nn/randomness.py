@@ -13,11 +13,11 @@ _U32, _U64 = np.uint32, np.uint64
 class Dropout(NamedTuple):
     rate: float  # of hidden neurons
     term_rate: float
-    key: np.uint64  # the backward pass drops what the forward pass did
+    key: np.uint64  # the same in both passes, so that they drop the same values
 
 
 @inlined
-def draw(key: int | np.uint64, counter: int) -> np.uint64:
+def random_bits(key: int | np.uint64, counter: int) -> np.uint64:
     """64 random bits, by SplitMix64. They also serve as a new key."""
     bits = _U64(key) + _U64(counter + 1) * _U64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> _U64(30))) * _U64(0xBF58476D1CE4E5B9)
@@ -26,12 +26,12 @@ def draw(key: int | np.uint64, counter: int) -> np.uint64:
 
 
 @kernel
-def arrange(kind: int, rows: Vector, key: np.uint64, order: Vector) -> None:
-    """Put an epoch's rows in order. The shuffle is Fisher and Yates's, from the inside out."""
+def order_rows(kind: int, rows: Vector, key: np.uint64, order: Vector) -> None:
+    """Put an epoch's rows in order. The shuffle is the inside-out Fisher-Yates."""
     short_loops()
     for i in range(len(rows)):
         choices = len(rows) if kind == RANDOM else i + 1
-        pick = i if kind == GIVEN else np.int64((draw(key, i) >> _U64(32)) * _U64(choices) >> _U64(32))
+        pick = i if kind == GIVEN else np.int64((random_bits(key, i) >> _U64(32)) * _U64(choices) >> _U64(32))
         if kind == RANDOM:
             order[i] = rows[pick]
         else:
@@ -42,8 +42,10 @@ def arrange(kind: int, rows: Vector, key: np.uint64, order: Vector) -> None:
 @kernel
 def drop(values: Vector, probability: float, key: np.uint64, factor: float) -> None:
     """Dropout: set each value at random to zero or multiply it. One key always drops the same ones."""
-    threshold, start = _U32(probability * 0xFFFFFFFF), _U32(key >> _U64(32))
-    zero, scale = values.dtype.type(0), values.dtype.type(factor)
+    threshold = _U32(probability * 0xFFFFFFFF)
+    start = _U32(key >> _U64(32))
+    zero = values.dtype.type(0)
+    scale = values.dtype.type(factor)
     for i in range(len(values)):
         bits = _U32(start + _U32(i) * _U32(0x9E3779B9))  # 32 bits, so that a register holds many
         bits = _U32(_U32(bits ^ (bits >> _U32(16))) * _U32(0x7FEB352D))

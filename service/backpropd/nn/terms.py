@@ -1,4 +1,4 @@
-"""From a text's characters to its terms: words, pairs of words, runs of letters and the whole text.
+"""From a text's characters to its terms: words, word bigrams, character n-grams and the whole text.
 
 A term is known by a 32-bit hash. Stored models hold these hashes, so nothing here may ever change: the kinds
 of character are fixed ranges, which no new version of Unicode moves.
@@ -7,12 +7,14 @@ of character are fixed ranges, which no new version of Unicode moves.
 import numpy as np
 
 from backpropd.nn.fast.jit import Vector, entry, inlined, kernel, short_loops, view
-from backpropd.nn.randomness import draw
+from backpropd.nn.randomness import random_bits
 
 TERMS_PER_CHARACTER = 4  # at most, and one more for the whole text
-_ALWAYS_SPELLED = 16  # a longer word may be a phrase, in a script without spaces such as Thai
+_LONG_WORD = 16  # a longer word always gets n-grams: it may be a phrase in a script such as Thai
 _WORD, _PAIR, _LETTERS, _WHOLE = range(4)
-_EDGE, _BITS, _U64 = 32, 21, np.uint64  # a space stands on either side of a word; a code point has 21 bits
+_EDGE = 32  # the space that pads a word on either side
+_BITS = 21  # of a code point
+_U64 = np.uint64
 
 # A sign is a word by itself: punctuation, an emoji, a kana or a Han character. Marks count as letters.
 _SPACE, _LETTER, _SIGN = range(3)
@@ -28,30 +30,32 @@ _ASCII_KINDS = _KINDS[_FIRSTS.searchsorted(np.arange(128), "right") - 1]
 
 @entry
 def count_terms(
-    points: Vector, starts: Vector, spelled: bool, slots: Vector, terms: Vector, counts: Vector
+    points: Vector, starts: Vector, with_ngrams: bool, slots: Vector, terms: Vector, counts: Vector
 ) -> None:
     """List each text's different terms, and how often each occurs.
 
     `starts` has where each text begins among the code `points`, and the end. It is left with where each
-    begins among the terms. `slots` is room for two for each term that the longest text may have.
+    begins among the terms. `slots` is scratch space: two for each term that the longest text may have.
     """
     short_loops()
     start = used = 0
     for text in range(1, len(starts)):
         end = starts[text]
         found = view(terms, used, (TERMS_PER_CHARACTER * (end - start) + 1,))
-        count = _hash_terms(view(points, start, (end - start,)), spelled, found)
+        count = _hash_terms(view(points, start, (end - start,)), with_ngrams, found)
         used += _merge_repeats(view(terms, used, (count,)), view(counts, used, (count,)), slots)
-        start, starts[text] = end, used
+        start = end
+        starts[text] = used
 
 
 @kernel
-def _hash_terms(points: Vector, spelled: bool, out: Vector) -> int:
+def _hash_terms(points: Vector, with_ngrams: bool, out: Vector) -> int:
     short_loops()
     count = end = 0
     whole = previous = _U64(0)
     while end < len(points):
-        start, kind = end, _kind(points[end])
+        start = end
+        kind = _kind(points[end])
         end += 1
         if kind == _SPACE:
             continue
@@ -59,18 +63,21 @@ def _hash_terms(points: Vector, spelled: bool, out: Vector) -> int:
             end += 1
         word = _U64(0)
         for i in range(start, end):
-            word = draw(word, points[i].item())
-        out[count], out[count + 1] = _hash(word, _WORD), _hash(draw(previous, 0) ^ word, _PAIR)
+            word = random_bits(word, points[i].item())
+        out[count] = _hash(word, _WORD)
+        out[count + 1] = _hash(random_bits(previous, 0) ^ word, _PAIR)
         count += 2 if previous else 1
-        whole, previous = draw(whole, 0) ^ word, word
+        whole = random_bits(whole, 0) ^ word
+        previous = word
 
-        if end - start > (1 if spelled else _ALWAYS_SPELLED):
+        if end - start > (1 if with_ngrams else _LONG_WORD):
             three = _U64(_EDGE << _BITS | points[start])
-            for i in range(start + 1, end + 1):  # each run of three letters, and of four
+            for i in range(start + 1, end + 1):  # character 3-grams and 4-grams
                 letter = _U64(points[i] if i < end else _EDGE)
-                four = draw(three, 0) ^ letter
+                four = random_bits(three, 0) ^ letter
                 three = (three & _U64(2 ** (2 * _BITS) - 1)) << _U64(_BITS) | letter
-                out[count], out[count + 1] = _hash(three, _LETTERS), _hash(four, _LETTERS)
+                out[count] = _hash(three, _LETTERS)
+                out[count + 1] = _hash(four, _LETTERS)
                 count += 2 if i > start + 1 else 1
     out[count] = _hash(whole, _WHOLE)
     return count + 1
@@ -88,12 +95,12 @@ def _kind(point: int) -> int:
 
 @inlined
 def _hash(content: np.uint64, kind: int) -> np.uint32:
-    return np.uint32(draw(content, kind) >> _U64(32))
+    return np.uint32(random_bits(content, kind) >> _U64(32))
 
 
 @inlined
 def _place(term: np.uint32, places: int) -> np.int64:
-    """Hashes are spread evenly, and so over these places, in their order."""
+    """Maps a hash to one of `places` buckets, evenly and in order."""
     return np.int64(_U64(term) * _U64(places) >> _U64(32))
 
 
@@ -101,7 +108,8 @@ def _place(term: np.uint32, places: int) -> np.int64:
 def _merge_repeats(terms: Vector, counts: Vector, slots: Vector) -> int:
     """Moves the first of each term to the front, by a hash table. Returns how many there are."""
     short_loops()
-    size, kept = 2 * len(terms), 0
+    size = 2 * len(terms)
+    kept = 0
     for slot in range(size):
         slots[slot] = -1
     for i in range(len(terms)):
@@ -109,7 +117,9 @@ def _merge_repeats(terms: Vector, counts: Vector, slots: Vector) -> int:
         while slots[slot] >= 0 and terms[slots[slot]] != terms[i]:
             slot = slot + 1 if slot + 1 < size else 0
         if slots[slot] < 0:
-            slots[slot], terms[kept], counts[kept] = kept, terms[i], 0
+            slots[slot] = kept
+            terms[kept] = terms[i]
+            counts[kept] = 0
             kept += 1
         counts[slots[slot]] += 1
     return kept
@@ -123,25 +133,29 @@ def index_of(vocabulary: Vector) -> Vector:
 
 @entry
 def weigh_terms(
-    vocabulary: Vector, index: Vector, rarities: Vector, starts: Vector, terms: Vector, weights: Vector
+    vocabulary: Vector, index: Vector, idf: Vector, starts: Vector, terms: Vector, weights: Vector
 ) -> None:
     """Turn counted terms into their places in the vocabulary and their tf-idf weights, and drop the unknown.
 
-    A weight is (1 + log count) · rarity, and each text's weights are scaled to a length of 1.
+    A weight is (1 + log count) · idf, and each text's weights are scaled to a length of 1.
     """
     short_loops()
     start = kept = 0
     for text in range(1, len(starts)):
-        first, squares = kept, 0.0
+        first = kept
+        squares = 0.0
         for i in range(start, starts[text]):
-            term, count = terms[i], weights[i]
+            term = terms[i]
+            count = weights[i]
             place = index[_place(term, len(vocabulary))]
             while place < len(vocabulary) and vocabulary[place] < term:
                 place += 1
             if place < len(vocabulary) and vocabulary[place] == term:
-                terms[kept], weights[kept] = place, rarities[place] * (1 + np.log(count) if count > 1 else 1)
+                terms[kept] = place
+                weights[kept] = idf[place] * (1 + np.log(count) if count > 1 else 1)
                 squares += weights[kept] * weights[kept]
                 kept += 1
         for i in range(first, kept):
             weights[i] /= np.sqrt(squares)
-        start, starts[text] = starts[text], kept
+        start = starts[text]
+        starts[text] = kept

@@ -44,7 +44,7 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def spliced(function: Callable[P, R]) -> Callable[P, R]:
-    """A large kernel that is pasted into its caller: each level of calls compiles all below it again."""
+    """A large kernel that Numba inlines. A real call would compile everything below it a second time."""
     return cast(Callable[P, R], numba.njit(inline="always", **OPTIONS)(function))
 
 
@@ -69,16 +69,16 @@ def entry(function: Callable[P, R]) -> dict[np.dtype[Any], Callable[P, R]]:
 def _cached(function: Callable[P, R], dtype: np.dtype[Any]) -> Callable[P, R]:
     # Numba names cache files after the function, and misses edits to a callee in another file. With the hash
     # in the name, no edit is missed; with the dtype, two processes never write different code to one file.
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__name__}_{dtype}_{_SOURCE_HASH}"
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(twin)
+    copied = FunctionType(function.__code__, function.__globals__)
+    copied.__qualname__ = f"{function.__name__}_{dtype}_{_SOURCE_HASH}"
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(copied)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
         dispatcher.enable_caching()
     return cast(Callable[P, R], dispatcher)
 
 
 def short_loops() -> None:
-    """Says that the caller's own loops are short, so that vectorising would slow them, and the compile."""
+    """Turns off vectorising and unrolling in the caller, where they slow short loops and the compile."""
 
 
 @type_callable(short_loops)  # type: ignore[untyped-decorator]
@@ -105,14 +105,15 @@ def _type_of_prefetch(_: Any) -> Any:
 @lower_builtin(prefetch, numba.types.Array)  # type: ignore[untyped-decorator]
 def _prefetch_lines(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     values = context.make_array(signature.args[0])(context, builder, arguments[0])
-    start, size = builder.bitcast(values.data, cgutils.voidptr_t), builder.mul(values.nitems, values.itemsize)
+    start = builder.bitcast(values.data, cgutils.voidptr_t)
+    size = builder.mul(values.nitems, values.itemsize)
     with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (offset, _):
         prefetch_line(builder, builder.gep(start, [offset]))
     return context.get_dummy_value()
 
 
 def prefetch_line(builder: Any, address: Any) -> None:
-    """The instruction itself. Any address will do: it never faults."""
+    """Emits one prefetch instruction. It never faults, whatever the address."""
     options = [cgutils.int32_t(option) for option in (0, 2, 1)]  # to be read, kept in level 2, data
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(option.type for option in options)])
     instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

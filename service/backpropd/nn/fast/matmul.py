@@ -1,4 +1,4 @@
-"""Matrix products. The first functions say what they are; the rest picks the quickest way by size."""
+"""Matrix products. The first functions define them, and the rest pick the fastest method by size."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from backpropd.nn.fast.jit import Matrix, Vector, compiled_as, copy, kernel, short_loops, spliced, view
 from backpropd.nn.fast.packed import LEFT, NEITHER, RIGHT, Packing, is_packed, packed_product
-from backpropd.nn.fast.parallel import HELPERS, give_way, shared
+from backpropd.nn.fast.parallel import HELPERS, offer_core, shared
 from backpropd.nn.fast.simd import (
     VECTOR_BYTES,
     adagrad_lanes,
@@ -20,14 +20,14 @@ from backpropd.nn.fast.simd import (
 
 
 class Scratch(NamedTuple):
-    blas_from: int  # BLAS takes the products of so many multiplications or more
-    crew: Vector  # helps with large ones
-    spare: Vector  # room for a transposed matrix
+    blas_from: int  # products of at least this many multiplications go to BLAS
+    crew: Vector  # the thread pool for large products
+    spare: Vector  # space for a transposed matrix
     ones: Vector
     packing: Packing
 
 
-class Sink(NamedTuple):
+class GradientSink(NamedTuple):
     """Where a backward pass puts scale · gradient: in place of `numbers`, or added to them."""
 
     numbers: Vector
@@ -56,9 +56,10 @@ def affine_backward(delta: Matrix, weights: Matrix, error: Matrix, scratch: Scra
 
 @spliced
 def affine_gradient(
-    x: Matrix, delta: Matrix, d_weights: Matrix, d_biases: Matrix, sink: Sink, scratch: Scratch
+    x: Matrix, delta: Matrix, d_weights: Matrix, d_biases: Matrix, sink: GradientSink, scratch: Scratch
 ) -> None:
     """d_weights = x.T @ delta and d_biases = ones @ delta, each scaled and added as the sink says."""
+    # `kept` has no rows unless the sink adds. A branch for that made steps on one sample up to 40% slower.
     if is_packed(len(x), d_weights.shape, scratch.packing):  # the biases follow the weights, as one more row
         both = view(d_weights, 0, (len(d_weights) + len(d_biases), delta.shape[1]))
         kept = view(both, 0, (len(both) * sink.adds, delta.shape[1]))
@@ -72,14 +73,14 @@ def affine_gradient(
 
 
 def product(
-    a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, crew: Vector
+    a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, pool: Vector
 ) -> None:
     """out = plus + scale·a·b. `plus` is `out` itself, one row for all rows, or no rows for nothing."""
     out[:] = scale * np.dot(a, b) + (plus if len(plus) else 0)
 
 
 def product_transposed(
-    a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, crew: Vector
+    a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, pool: Vector
 ) -> None:
     out[:] = np.dot(a, b.T)
 
@@ -96,31 +97,35 @@ def adagrad(
 
 
 BLAS_FROM = 2**26 if VECTOR_BYTES else 2**9  # the size of product from which BLAS is quicker than tiles
-_SHARED_FROM = 2**19  # and from which it pays to have help
-_LONG_FROM = 2**21  # and from which it is worth a look at the clock
+_SHARED_FROM = 2**19  # from which more threads pay off
+_LONG_FROM = 2**21  # from which a product is long enough to yield the core after it
 _BLAS_BLOCK = 512  # rows or columns. Each block copies the other matrix again, so they are few.
 _TINY = 16
 _WIDEST = 4 if VECTOR_BYTES == 64 else 2  # 32 registers, or 16
-_wide_tile, _double_tile, _single_tile = tiles(6, _WIDEST), tiles(2 * _WIDEST, 2), tiles(8, 1)
-_wide_row, _single_row = tiles(1, 4), tiles(1, 1)
+_wide_tile = tiles(6, _WIDEST)
+_double_tile = tiles(2 * _WIDEST, 2)
+_single_tile = tiles(8, 1)
+_wide_row = tiles(1, 4)
+_single_row = tiles(1, 1)
 
 
 @compiled_as(product)
-def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any, crew: Any) -> Any:
+def _product(a: Any, b: Any, out: Any, plus: Any, scale: Any, blas_from: Any, pool: Any) -> Any:
     def choose(
-        a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, crew: Vector
+        a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, blas_from: int, pool: Vector
     ) -> None:
         short_loops()
-        size, factor = out.size * a.shape[1], out.dtype.type(scale)
+        size = out.size * a.shape[1]
+        factor = out.dtype.type(scale)
         if size <= _TINY or (size < blas_from and not VECTOR_BYTES):
             _by_elements(a, b, out, plus, factor)
         elif size < blas_from:
-            _by_tiles(a, b, out, plus, factor, crew)
+            _by_tiles(a, b, out, plus, factor, pool)
         else:
             if len(plus) == 1:
                 for row in range(len(out)):
                     copy(plus[0], out[row])
-            _by_blas(a, b, out, factor, min(len(plus), 1), crew)
+            _by_blas(a, b, out, factor, min(len(plus), 1), pool)
 
     return choose
 
@@ -136,11 +141,11 @@ def _by_elements(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float) 
 
 
 @spliced
-def _by_blas(a: Matrix, b: Matrix, out: Matrix, scale: float, keep: int, crew: Vector) -> None:
-    # BLAS's rounding follows the shape, so it gets the same blocks with helpers and without.
+def _by_blas(a: Matrix, b: Matrix, out: Matrix, scale: float, keep: int, pool: Vector) -> None:
+    # BLAS's rounding depends on the shape, so it gets the same blocks on any number of threads.
     side = max(out.shape[0], out.shape[1])
     blocks = max(2, side // _BLAS_BLOCK) if out.size * a.shape[1] >= 16 * _SHARED_FROM and side > 1 else 1
-    _blas_blocks(crew, blocks, (a, b, out, scale, out.dtype.type(keep), blocks))
+    _blas_blocks(pool, blocks, (a, b, out, scale, out.dtype.type(keep), blocks))
 
 
 @shared
@@ -154,21 +159,23 @@ def _blas_blocks(task: Sequence[Any], block: int) -> None:
 
 
 @spliced
-def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, crew: Vector) -> None:
-    width, blocks = out.shape[1], 1
-    if out.size * a.shape[1] >= _SHARED_FROM and crew[HELPERS]:
+def _by_tiles(a: Matrix, b: Matrix, out: Matrix, plus: Matrix, scale: float, pool: Vector) -> None:
+    width = out.shape[1]
+    blocks = 1
+    if out.size * a.shape[1] >= _SHARED_FROM and pool[HELPERS]:
         width = 4 * VECTOR_BYTES // out.itemsize  # whole tiles of every kind
         blocks = (out.shape[1] + width - 1) // width
-    _tile_blocks(crew, blocks, (a, b, out, plus, scale, width))
+    _tile_blocks(pool, blocks, (a, b, out, plus, scale, width))
     if out.size * a.shape[1] >= _LONG_FROM:
-        give_way(crew)
+        offer_core(pool)
 
 
 @shared
 def _tile_blocks(task: Sequence[Any], block: int) -> None:
     a, b, out, plus, scale, width = task[0]
     rows, columns = out.shape
-    lanes, column = VECTOR_BYTES // out.itemsize, block * width
+    lanes = VECTOR_BYTES // out.itemsize
+    column = block * width
     while column < min(columns, (block + 1) * width):
         left = columns - column
         if rows == 1 and left > 3 * lanes:
@@ -192,12 +199,12 @@ def _tile_blocks(task: Sequence[Any], block: int) -> None:
 
 
 @compiled_as(product_transposed)
-def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any, crew: Any) -> Any:
-    def choose(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, crew: Vector) -> None:
+def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any, pool: Any) -> Any:
+    def choose(a: Matrix, b: Matrix, out: Matrix, spare: Vector, blas_from: int, pool: Vector) -> None:
         short_loops()
         size = out.size * a.shape[1]
         if size >= blas_from:
-            _by_blas(a, b.T, out, out.dtype.type(1), 0, crew)
+            _by_blas(a, b.T, out, out.dtype.type(1), 0, pool)
         elif size <= _TINY:
             _by_elements(a, b.T, out, view(out, 0, (0, 0)), out.dtype.type(1))
         elif len(a) == 1 or not VECTOR_BYTES:
@@ -205,7 +212,7 @@ def _product_transposed(a: Any, b: Any, out: Any, spare: Any, blas_from: Any, cr
         else:
             transposed = view(spare, 0, (b.shape[1], b.shape[0]))
             _transpose(b, transposed)
-            _by_tiles(a, transposed, out, view(out, 0, (0, 0)), out.dtype.type(1), crew)
+            _by_tiles(a, transposed, out, view(out, 0, (0, 0)), out.dtype.type(1), pool)
 
     return choose
 

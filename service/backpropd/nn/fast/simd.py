@@ -27,7 +27,8 @@ class Operand:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
-        self.builder, self.data = builder, array.data
+        self.builder = builder
+        self.data = array.data
         self.rows, self.columns = cgutils.unpack_tuple(builder, array.shape)
         self.transposed = kind.layout == "F"
         self.down, self.across = (INDEX(1), self.rows) if self.transposed else (self.columns, INDEX(1))
@@ -41,7 +42,8 @@ class Vectors:
     """Instructions on vectors of one element type."""
 
     def __init__(self, context: Any, builder: Any, dtype: Any, lanes: int = 0) -> None:
-        self.builder, self.lanes = builder, lanes or max(VECTOR_BYTES, 16) * 8 // dtype.bitwidth
+        self.builder = builder
+        self.lanes = lanes or max(VECTOR_BYTES, 16) * 8 // dtype.bitwidth
         self.type = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.suffix = f"v{self.lanes}f{dtype.bitwidth}"
         self.zero = self.type(None)
@@ -77,7 +79,8 @@ class Vectors:
             self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), value, address, _INT(4), mask)
 
     def transposed(self, square: list[Any]) -> list[Any]:
-        size, half = self.lanes, self.lanes // 2
+        size = self.lanes
+        half = self.lanes // 2
         zips = [[start + i // 2 + i % 2 * size for i in range(size)] for start in (0, half)]
         for _ in range(size.bit_length() - 1):  # log2(size) perfect shuffles transpose a square
             square = [self.shuffle(square[i], square[i + half], picks) for i in range(half) for picks in zips]
@@ -98,7 +101,9 @@ class Tile:
     """The sums of `height` rows of `out`, from out[row, column]. Rows past the last one repeat it."""
 
     def __init__(self, simd: Vectors, out: Operand, row: Any, column: Any, height: int, vectors: int) -> None:
-        self.simd, self.out, builder = simd, out, simd.builder
+        self.simd = simd
+        self.out = out
+        builder = simd.builder
         last_row = builder.sub(out.rows, INDEX(1))
         self.rows = [_smaller(builder, builder.add(row, INDEX(i)), last_row) for i in range(height)]
         self.columns = [builder.add(column, INDEX(j * simd.lanes)) for j in range(vectors)]
@@ -123,7 +128,8 @@ class Tile:
 
     def store(self, plus: Operand, scale: Any, masks: list[Any]) -> None:
         """out = plus + scale · sums."""
-        simd, builder = self.simd, self.simd.builder
+        simd = self.simd
+        builder = self.simd.builder
         for total in self.sums.values():
             builder.store(builder.fmul(builder.load(total), simd.repeat(scale)), total)
         with builder.if_then(builder.icmp_signed(">", plus.rows, INDEX(0))):
@@ -182,7 +188,7 @@ def transpose_square(_: Any, source: Any, out: Any, row: Any, column: Any) -> An
 
 
 def _adder(lanes: int) -> Any:
-    """Makes `add(out, values, factor)`: out += factor · values, for so many, with no loop."""
+    """Makes `add(out, values, factor)`: out += factor · values, for `lanes` values, with no loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         simd = Vectors(context, builder, signature.args[2], lanes)
@@ -238,7 +244,7 @@ def gemm(_: Any, a: Any, b: Any, out: Any, scale: Any, keep: Any, part: Any) -> 
         def number(value: Any) -> Any:
             return cgutils.alloca_once_value(builder, builder.trunc(value, _INT))
 
-        # BLAS counts by columns, so it is asked for outᵀ = bᵀ·aᵀ.
+        # BLAS is column-major, so it is asked for outᵀ = bᵀ·aᵀ.
         flags = [ir.IntType(8)(ord("T" if matrix.transposed else "N")) for matrix in (b, a)]
         passed = [cgutils.alloca_once_value(builder, flag) for flag in flags]
         passed += [number(columns), number(rows), number(a.columns)]

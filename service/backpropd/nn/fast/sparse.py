@@ -4,18 +4,19 @@ from backpropd.nn.fast.jit import Matrix, Vector, kernel, prefetch, short_loops
 
 
 @kernel
-def list_touched(codes: Matrix, rows: Vector, touched: Vector, marks: Vector) -> int:
+def list_touched(codes: Matrix, rows: Vector, touched: Vector, is_touched: Vector) -> int:
     """List each table row that these rows look up, once. Returns how many there are."""
     short_loops()
     count = 0
     for i in range(len(rows)):
         for column in range(codes.shape[1]):
             code = codes[rows[i], column]
-            if code >= 0 and not marks[code]:
-                marks[code], touched[count] = True, code
+            if code >= 0 and not is_touched[code]:
+                is_touched[code] = True
+                touched[count] = code
                 count += 1
     for i in range(count):
-        marks[touched[i]] = False
+        is_touched[touched[i]] = False
     return count
 
 

@@ -21,7 +21,7 @@ HAS_WORDS = VECTOR_BYTES == 64 and not numba.config.DISABLE_JIT
 HAS_BFLOAT16 = HAS_WORDS and "+avx512bf16" in FEATURES
 LANES = 16
 PANEL = 4 * LANES  # columns
-_LONG_ROW = 512  # the processor does not foresee steps of so many numbers
+_LONG_ROW = 512  # the hardware prefetcher does not follow strides of this many numbers
 TWO_ONES = np.uint32(0x3F80_3F80).view(np.float32)
 
 
@@ -45,7 +45,7 @@ class _Words(Vectors):
         return self.call("llvm.x86.avx512bf16.dpbf16ps.512", self.type, c, *halves)
 
     def read(self, source: Operand, row: Any, column: Any, down: bool) -> Any:
-        """16 words from source[row, column] on, whose pairs lie down or across. Beyond it lie zeros."""
+        """16 words from source[row, column] on, whose pairs lie down or across. Past its edge, 0."""
         build = self.builder
 
         def numbers(row: Any, column: Any) -> Any:
@@ -91,7 +91,7 @@ def packer(*, down: bool, transposes: bool) -> Any:
         height = LANES if transposes else 1
 
         def emit(words: _Words) -> None:
-            tall, wide = 1 + (words.paired and down), 1 + (words.paired and not down)
+            tall, wide = 2 if words.paired and down else 1, 2 if words.paired and not down else 1
             with (
                 cgutils.for_range_slice(builder, INDEX(0), lines, INDEX(height)) as (line, _),
                 cgutils.for_range_slice(builder, INDEX(0), length, INDEX(LANES)) as (place, _),

@@ -1,9 +1,9 @@
 """Lets a thread that has just woken, such as one with a prediction to make, have a training thread's core.
 
-No priority does that: once Linux has picked a busy thread, it may keep the core until the next tick, 4 ms on.
-So busy threads offer their core every 150 µs. Each offer that is taken costs them their turn, and beside
-another busy program they would starve. So the time away is charged to the process, which stops offering
-while it is in debt. None of this changes a bit of any result.
+Thread priorities cannot do this: Linux may leave a busy thread on its core until the next tick, 4 ms later.
+So training threads call sched_yield every 150 µs. Beside another busy program they would then starve, so the
+time spent away is charged to the process as a debt, and it stops yielding while the debt is over its credit.
+Yielding never changes a result.
 """
 
 import time
@@ -17,8 +17,12 @@ from numba.extending import intrinsic
 
 from backpropd.nn.fast.jit import kernel
 
-_INTERVAL, _CREDIT, _BRIEF = 150_000, 50_000_000, 1_500_000  # nanoseconds
-_PENALTY = 32  # A brief absence is charged twice. A longer one is another busy program's, and costs this.
+# In nanoseconds.
+_INTERVAL = 150_000
+_CREDIT = 50_000_000
+_BRIEF = 1_500_000
+# A brief absence is charged twice. A longer one means another busy program, and is charged this many times.
+_PENALTY = 32
 _CLOCK = time.CLOCK_MONOTONIC
 _INDEX = ir.IntType(64)
 
@@ -27,7 +31,7 @@ _paid_off = np.zeros(1, np.int64)
 
 
 def start_yielding() -> None:
-    """In all workspaces that this process makes from now on."""
+    """Turns yielding on for the workspaces that this process makes from now on."""
     _paid_off[0] = not numba.config.DISABLE_JIT
 
 
