@@ -47,7 +47,8 @@ def convert_json(content):
 
 
 def try_one(data):
-    kind, content = data[:1], data[1:]
+    kind = data[:1]
+    content = data[1:]
     try:
         if kind == b"v":
             text = clean(content.decode(errors="replace"))

@@ -37,7 +37,9 @@ STYLES = {"plain": (",", "."), "european": (";", ",")}
 
 def write_table(path, size, separator, decimal):
     """An id, a timestamp, twelve measurements (some with gaps), four counts and five categories."""
-    random, rows, first = np.random.default_rng(0), 50_000, 0
+    random = np.random.default_rng(0)
+    rows = 50_000
+    first = 0
     options = {"delimiter": separator, "quoting_style": "none"}
     with path.open("wb") as file:
         while file.tell() < size:
@@ -77,21 +79,25 @@ def main():
         Server(folder, workers=1) as server,
         server.client() as bp,
     ):
-        path, process = Path(folder, "table.csv"), psutil.Process(server.process.pid)
+        path = Path(folder, "table.csv")
+        process = psutil.Process(server.process.pid)
         rows = write_table(path, arguments.megabytes * 10**6, *STYLES[arguments.style])
         size = path.stat().st_size
 
         def upload():
-            start, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
+            start = time.perf_counter()
+            cpu = sum(process.cpu_times()[:2])
             dataset = bp.datasets.upload(path)
             spent = time.perf_counter() - start, sum(process.cpu_times()[:2]) - cpu
             assert dataset.row_count == rows
             bp.datasets.delete(dataset.name)
             return spent
 
-        stop, peaks = threading.Event(), [process.memory_info().rss]
+        stop = threading.Event()
+        peaks = [process.memory_info().rss]
         threading.Thread(target=peak_memory, args=(process, stop, peaks), daemon=True).start()
-        alone, ours = [], []
+        alone = []
+        ours = []
         for _ in range(arguments.rounds):
             command = [sys.executable, "-c", PARSE_ALONE, path, *STYLES[arguments.style]]
             alone.append([float(word) for word in subprocess.check_output(command).split()])

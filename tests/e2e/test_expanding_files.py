@@ -81,7 +81,9 @@ def stata_that_claims_more_rows():
 
 
 ZEROS = np.zeros(2**18, np.int32)
-LIMIT, MEMORY, LONG = "max-upload-bytes", "MiB of memory", "has over 4,194,304"
+LIMIT = "max-upload-bytes"
+MEMORY = "MiB of memory"
+LONG = "has over 4,194,304"
 FILES = {
     "one string that a sheet shares": (
         lambda: xlsx('<row><c t="s"><v>0</v></c></row>' * 120_000, "x" * 32_000),

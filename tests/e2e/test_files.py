@@ -13,7 +13,8 @@ from backprop.cli import backprop
 from backprop.errors import BackpropError, InvalidArgument
 
 QUICK = {"preset": "plain", "hidden": [8], "epochs": 20, "learning_rate": 0.05, "seed": 1}
-CONTRACTS, ZIPS = ["Month-to-month", "One year", "Two year"], ["02134", "2134", "00501"]
+CONTRACTS = ["Month-to-month", "One year", "Two year"]
+ZIPS = ["02134", "2134", "00501"]
 
 
 @pytest.fixture(scope="module")

@@ -25,7 +25,8 @@ def test_a_column_of_vectors_is_answered_alike_by_every_route(bp, server, tmp_pa
     frame = pd.DataFrame({"emb": list(SPARSE.toarray()), "shop": ["a", "b"] * 100, "y": SUMS})
     bp.train(frame, "y", model="vectors", epochs=3).wait()
     frame.to_parquet(tmp_path / "t.parquet")
-    expected, record = bp.predict("vectors", frame).values, {"emb": frame.emb[0].tolist(), "shop": "a"}
+    expected = bp.predict("vectors", frame).values
+    record = {"emb": frame.emb[0].tolist(), "shop": "a"}
     np.testing.assert_array_equal(bp.predict("vectors", tmp_path / "t.parquet").values, expected)
     url = f"{server.http_url}/v1/models/vectors/predict"
     over_http = httpx.post(url, json={"records": [record]}, trust_env=False).json()["predictions"]

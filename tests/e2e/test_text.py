@@ -10,7 +10,8 @@ NEW = [{"review": "the food was lovely", "noise": 0}, {"review": "an AWFUL, awfu
 
 @pytest.fixture(scope="module")
 def version(bp, tmp_path_factory):
-    path, columns = tmp_path_factory.mktemp("text") / "reviews.csv", reviews().columns
+    path = tmp_path_factory.mktemp("text") / "reviews.csv"
+    columns = reviews().columns
     lines = [f"{review},{noise},{y}" for review, noise, y in zip(*columns.values(), strict=True)]
     path.write_text("\n".join(["review,noise,verdict", *lines]))
     return bp.train(path, "verdict", model="text-reviews").wait()

@@ -72,13 +72,15 @@ def remainders_of(frame, name):
 
 def following(remedies):
     """The options that take the first advice about each column, and the first about the whole table."""
-    options, advised = {"kinds": {}, "missing_in": {}}, set()
+    options = {"kinds": {}, "missing_in": {}}
+    advised = set()
     for remedy in remedies:
         subject = remedy.column or remedy.option
         if subject in advised:
             continue
         advised.add(subject)
-        name, values = remedy.option, list(remedy.values)
+        name = remedy.option
+        values = list(remedy.values)
         if name == "drop":
             options["kinds"] |= dict.fromkeys(values or [remedy.column], "dropped")
         elif name == "kinds":

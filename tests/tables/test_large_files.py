@@ -12,7 +12,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.tables.parse.arrow_strings import ArrowStrings
 from backpropd.tables.parse.cell_reader import BadCell
-from backpropd.tables.parse.field_reader import quantity_reader
+from backpropd.tables.parse.field_reader import numeric_reader
 from backpropd.tables.spool import Spool
 from tests.tables.helpers import cells_of, conform, conformer_of, kinds_of, read, remainders_of, table_of
 
@@ -75,7 +75,8 @@ def test_a_late_fault_is_placed_by_row_and_line(encoding):
 
 
 def test_arrays_past_the_memory_allowance_go_to_disk(tmp_path):
-    spool, arrays = Spool(tmp_path, memory_bytes=100), [np.arange(10.0) + step for step in range(3)]
+    spool = Spool(tmp_path, memory_bytes=100)
+    arrays = [np.arange(10.0) + step for step in range(3)]
     stored = [spool.put(array) for array in arrays]
     stacked = spool.stack("whole", (3, 10), np.float64, (load()[None] for load in stored))
     assert isinstance(stacked, np.memmap)
@@ -115,7 +116,8 @@ FIELDS = [
     | st.tuples(st.just(pb.Field(kind=pb.COLUMN_KIND_DATE, day_first=True)), st.lists(MOMENTS, max_size=4))
 )
 def test_bulk_shortcuts_agree_with_reading_one_cell(case):
-    reader, text = quantity_reader(case[0]), "".join(case[1])
+    reader = numeric_reader(case[0])
+    text = "".join(case[1])
 
     def outcome(read):
         try:

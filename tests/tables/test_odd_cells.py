@@ -100,6 +100,13 @@ def test_a_missing_word_may_hold_for_one_column_and_is_counted_if_for_all():
         read(content, missing_in={"aeg": ["Unknown"]})
 
 
+@pytest.mark.parametrize("cell", ["-nan", "-nan(ind)"])
+def test_a_signed_nan_is_missing_in_a_record_as_it_is_in_a_file(cell):
+    reading = column_of([1.5, 2.5, cell])
+    batch = conformer_of(reading, "y").cells(Cells(records=[{"x": cell, "a": 3}]))
+    assert cells_of(reading.frame)["x"][2:] == cells_of(batch.inputs)["x"] == [None]
+
+
 def test_inf_stands_for_both_signs():
     cells = ["1.5", "inf", "-Infinity"]
     assert cells_of(column_of(cells, missing=["inf"]).frame)["x"] == [1.5, None, None]

@@ -31,7 +31,8 @@ def content_of(cells):
     ],
 )
 def test_a_second_table_has_the_values_that_its_file_would(training, validation, alone):
-    trained, content = column_of(training), content_of(validation)
+    trained = column_of(training)
+    content = content_of(validation)
     conformer = conformer_of(trained, "y")
     (expected,) = conform(conformer, content, labelled=True)
 

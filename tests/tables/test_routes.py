@@ -22,7 +22,8 @@ from backpropd.tables import Conformer
 from backpropd.tables.parse.arrow_strings import ArrowStrings
 from tests.tables.helpers import conform
 
-NUMBER, DATE = pb.COLUMN_KIND_NUMBER, pb.COLUMN_KIND_DATE
+NUMBER = pb.COLUMN_KIND_NUMBER
+DATE = pb.COLUMN_KIND_DATE
 # Each field, with a cell that it surely takes.
 FIELDS = [
     ({"kind": NUMBER}, "2"),

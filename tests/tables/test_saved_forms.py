@@ -266,7 +266,7 @@ def test_lines_can_be_skipped_from_the_end():
         (b"\xd0\xcf\x11\xe0" + bytes(40), "workbook without a password"),
         ("+1 1:0.5 3:2\n-1 2:1 3:4\n", "LibSVM"),
         (b"ORC\x11\x00\x00", "ORC"),
-        (bytes(range(256)) * 9, "neither text nor"),
+        (bytes(range(256)) * 9, "neither text in a recognised encoding"),
         ('{"a": ' + "[" * 5000 + "]" * 5000 + "}", "nests too deeply"),
         ('{"a": 1}\n{"a": ' + "[" * 5000 + "]" * 5000 + "}", "line 2 nests too deeply"),
         (saved(np.save, np.array([{}], object)), "NumPy"),
@@ -288,7 +288,8 @@ def test_an_encoding_can_be_given_and_a_wrong_one_is_named():
 
 
 def test_arrays_keep_their_values():
-    matrix, labels = np.arange(6, dtype=np.float32).reshape(3, 2) / 3, np.array(["b", "a", "b"])
+    matrix = np.arange(6, dtype=np.float32).reshape(3, 2) / 3
+    labels = np.array(["b", "a", "b"])
     np.testing.assert_array_equal(read(saved(np.save, matrix)).frame.numbers, matrix, strict=True)
     both = saved(np.savez_compressed, X=matrix, y=labels)
     assert cells_of(read(both).frame) == {"0": list(matrix[:, 0]), "1": list(matrix[:, 1]), "y": list(labels)}
@@ -338,7 +339,8 @@ WORDS = st.none() | st.sampled_from(["red", "dark red", "a, b", "c; d", 'say "hi
     st.sampled_from(",;\t"),
 )
 def test_any_table_reads_the_same_from_text_and_from_parquet(rows, separator):
-    rows, names = [(0.25, "red", 0.5), *rows], ["x", "word", "y"]
+    rows = [(0.25, "red", 0.5), *rows]
+    names = ["x", "word", "y"]
     assert_same(read(written(rows, names, delimiter=separator)), read(parquet(rows, names)))
 
 

@@ -84,11 +84,10 @@ def test_apostrophes_quote_only_where_they_always_close():
 
 
 def test_broken_bytes_in_utf8_are_replaced_and_counted():
-    content = (
-        lines("town,x", *["Zürich,1.5", "東京,2.5"] * 3).encode().replace("京".encode(), b"\xe4\xba?", 1)
-    )
-    reading = read(content)
-    assert cells_of(reading.frame)["town"][:4] == ["Zürich", "東\ufffd\ufffd?", "Zürich", "東京"]
+    towns = ["Zürich", "東京", "Genève", "Málaga", "Kraków", "São Paulo", "Москва"]
+    content = lines("town,x", *(f"{town},1.5" for town in towns * 2)).encode()
+    reading = read(content.replace("京".encode(), b"\xe4\xba?", 1))
+    assert cells_of(reading.frame)["town"] == ["Zürich", "東\ufffd\ufffd?", *towns[2:], *towns]
     assert "2 broken bytes" in message_of(reading, "broken_bytes")
 
 
@@ -97,7 +96,8 @@ def test_broken_bytes_in_utf8_are_replaced_and_counted():
     [
         ("cp1252", ["España", "Málaga"]),
         ("cp1252", ["in £", "in $"]),
-        ("latin-1", ["Beyonc\xcc\xa9 don\xe5\x90t", "the plain one"]),
+        ("gbk", ["北京市", "上海市"]),
+        ("cp949", ["서울특별시", "부산광역시"]),
         ("cp1251", ["Москва", "Казань"]),
         ("cp1250", ["Łódź", "Gdańsk"]),
         ("cp1253", ["Αθήνα", "Πάτρα"]),
@@ -108,6 +108,19 @@ def test_broken_bytes_in_utf8_are_replaced_and_counted():
 def test_a_few_words_among_many_numbers_tell_the_encoding(encoding, words):
     content = lines("town,x,y", *(f"{words[n % 2]},{n / 7},{n / 3}" for n in range(40)))
     assert cells_of(read(content.encode(encoding)).frame)["town"][:2] == words
+
+
+def test_the_guess_is_stated_and_a_file_without_one_is_refused_with_the_option():
+    reading = read(lines("town,x", "Москва,1.5", "Казань,2.5").encode("cp1251"))
+    assert message_of(reading, "encoding") == "guessed that the text is in Windows-1251"
+    with pytest.raises(InvalidArgument) as refusal:
+        read(bytes(range(256)) * 9)
+    assert refusal.value.remedies[0].option == "encoding"
+
+
+def test_utf8_that_is_padded_with_zero_bytes_is_read():
+    content = lines("town,x", "Zürich,1.5", "Bern,2.5") + "\0" * 500
+    assert cells_of(read(content).frame)["town"] == ["Zürich", "Bern"]
 
 
 def test_the_first_accent_may_come_megabytes_into_a_file():

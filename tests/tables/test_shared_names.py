@@ -25,7 +25,8 @@ def inputs_of(reading):
 @pytest.mark.parametrize("seed", range(20))
 def test_names_are_those_of_pandas_and_prediction_finds_the_same_columns(seed):
     names = np.random.default_rng(seed).choice(["a", "a", "b", "a.1", "a.2"], 6).tolist()
-    header, row = ",".join(names), ",".join(f"{position}.5" for position in range(6))
+    header = ",".join(names)
+    row = ",".join(f"{position}.5" for position in range(6))
     reading = read(f"y,{header}\np,{row}\n", targets=["y"])
     assert inputs_of(reading) == pd.read_csv(io.StringIO(f"{header}\n{row}")).to_dict("list")
     assert codes_of(reading) == ["duplicate_names"]
@@ -54,7 +55,8 @@ def test_the_one_that_is_not_dropped_keeps_the_name_in_every_later_table():
 
 
 def test_more_columns_of_a_name_than_training_had_are_refused():
-    reading, content = read(TWICE), "a,a,a,b\n1,2,3,4\n"
+    reading = read(TWICE)
+    content = "a,a,a,b\n1,2,3,4\n"
     with pytest.raises(InvalidArgument, match="both named 'a'"):
         read(content, like=reading.frame.fields)
     with pytest.raises(InvalidArgument, match="both named 'a'"):

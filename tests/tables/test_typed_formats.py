@@ -302,7 +302,9 @@ def test_a_converter_is_ended_when_its_caller_has_gone():
         if started:
             raise DeadlineExceeded("gone")
 
-    before, started, context = psutil.Process().children(), [], contextvars.copy_context()
+    before = psutil.Process().children()
+    started = []
+    context = contextvars.copy_context()
     context.run(watcher.set, watch)
     with pytest.raises(DeadlineExceeded):
         context.run(read, ods(repeated=200_000))

@@ -1,4 +1,4 @@
-"""Tables: files and typed rows into columns with a meaning, and those into what a network eats.
+"""Reads files and typed rows into typed columns, and new rows into a model's inputs.
 
 A table reads the same in every form that it can be saved in, or is refused with the row, the column and the
 option that settles it. No row is dropped and no column retyped in silence. New rows are read by the training

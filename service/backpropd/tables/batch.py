@@ -33,21 +33,24 @@ class Batch(NamedTuple):
     targets: list[Array]  # if labelled: int32 codes for a field with levels, or else float64
     kept: list[pb.Series]
     findings: list[pb.Finding]  # of these rows alone
-    unseen: Sequence[Unseen] = ()  # the counts behind them
+    unseen: Sequence[Unseen] = ()  # the counts in the findings about unseen categories
 
 
 def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_row: int) -> Batch:
     """`columns` has the inputs, and then perhaps the targets. `first_row` counts from 0."""
-    fields, numbers, codes, texts, targets, unseen = [], [], [], {}, [], []
+    fields = []
+    numbers = []
+    codes = []
+    texts = {}
+    targets = []
+    unseen = []
     for reader, values in zip(readers, columns, strict=False):
         field = reader.field
-        if (
-            values.codes is not None
-            and not reader.texts
-            and (new := np.flatnonzero(values.codes == UNSEEN)).size
-        ):
-            row = int(new[0])
-            unseen.append(Unseen(field.name, len(new), text_at(values.source, row), first_row + row + 1))
+        if values.codes is not None and not reader.texts:
+            new = np.flatnonzero(values.codes == UNSEEN)
+            if new.size:
+                row = int(new[0])
+                unseen.append(Unseen(field.name, len(new), text_at(values.source, row), first_row + row + 1))
         if reader.is_target:
             targets.append(np.asarray(values.numbers, np.float64) if values.codes is None else values.codes)
             continue
@@ -65,7 +68,7 @@ def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_ro
 
 
 class FindingTally:
-    """Of the findings that have one code and the same columns, the latest counts all the rows so far."""
+    """Running totals over a call's batches. A finding replaces one with the same code and columns."""
 
     def __init__(self) -> None:
         self._unseen: dict[str, Unseen] = {}

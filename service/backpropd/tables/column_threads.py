@@ -12,13 +12,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MANY_ROWS = 10_000  # with fewer, threads mostly wait for the GIL
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 
 
 class ColumnThreads:
     @cached_property
     def _size(self) -> int:
-        return min(usable_cores(), _MOST_THREADS)
+        return min(usable_cores(), _MAX_THREADS)
 
     @cached_property
     def _pool(self) -> ThreadPoolExecutor:

@@ -14,13 +14,13 @@ from backprop.text import quoted
 from backprop.wire import FEW_ROWS, Array, Cells
 from backpropd.config.limits import Limits
 from backpropd.tables.batch import Batch, Unseen, batch_of
-from backpropd.tables.column_names import find_column, header_names, numbered_apart, positions
+from backpropd.tables.column_names import deduplicated, find_column, header_names, positions
 from backpropd.tables.day_numbers import with_dates_from_1904
 from backpropd.tables.formats.detect import open_file
-from backpropd.tables.formats.raw_table import BLOCK_ROWS, Table, skipping
-from backpropd.tables.formats.records import record_column, record_names, spread_vectors
+from backpropd.tables.formats.raw_table import BLOCK_ROWS, RawTable, skip_remedy
+from backpropd.tables.formats.records import expand_vectors, record_column, record_names
 from backpropd.tables.frame import UNSEEN, Fields, Frame, is_nameless
-from backpropd.tables.infer.declared import keeping_totals, missing_words
+from backpropd.tables.infer.declared import missing_words, with_total_categories
 from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks, style_evidence
 from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.cell_reader import BadCell
@@ -30,7 +30,7 @@ from backpropd.tables.parse.spelling import cell_text, clean
 from backpropd.tables.problems import Problem, cell_problem, refusal
 from backpropd.tables.stored import disagreement, stored_values
 
-_NO_LINES = Table([])
+_NO_LINES = RawTable([])
 _READ_AGAIN = pb.Remedy(
     option="read_like", condition="to upload it again, naming the training table or the model"
 )
@@ -58,23 +58,29 @@ class Conformer:
     def cells(self, cells: Cells, *, labelled: bool = False, first_row: int = 1) -> Batch:
         matrix, columns, records, ordered = cells
         if records:
-            are_few = not labelled and len(records) <= FEW_ROWS
-            quick = self._clean_records(records, first_row) if are_few else None
-            if quick and not (ordered and quick.unseen):
-                return quick
-            if ordered:
-                records = self._renamed(records, labelled)
-                if are_few and (quick := self._clean_records(records, first_row)):
-                    return quick
-            return _batch(self._record_pieces(records, labelled), self._readers, first_row - 1)
+            return self._records(records, ordered, labelled, first_row)
         if matrix is None and not columns:
             raise InvalidArgument("there are no rows", "rows")
-        if matrix is not None and not columns and not labelled and (quick := self._clean_matrix(matrix)):
+        if matrix is not None and not columns and not labelled and (quick := self._plain_matrix(matrix)):
             return quick
         _, pieces, picked = self._columns(cells, labelled, "rows")
         return _batch([pieces[index] for index in picked], self._readers, first_row - 1)
 
-    def _clean_matrix(self, matrix: Array) -> Batch | None:
+    def _records(
+        self, records: Sequence[dict[str, Any]], ordered: bool, labelled: bool, first_row: int
+    ) -> Batch:
+        are_few = not labelled and len(records) <= FEW_ROWS
+        quick = self._plain_records(records, first_row) if are_few else None
+        if quick and not (ordered and quick.unseen):  # an unseen category may be a widened float32
+            return quick
+        if ordered:
+            records = self._renamed(records, labelled)
+            if are_few and (quick := self._plain_records(records, first_row)):
+                return quick
+        return _batch(self._record_pieces(records, labelled), self._readers, first_row - 1)
+
+    def _plain_matrix(self, matrix: Array) -> Batch | None:
+        """The fast path for plain numbers. None if the general path is needed."""
         if not self._only_numbers:
             return None
         if matrix.shape[1] != len(self._inputs):  # training left some columns unused
@@ -85,8 +91,8 @@ class Conformer:
             return None
         return Batch(Frame(self._inputs, matrix, np.empty((len(matrix), 0), np.int32)), [], [], [])
 
-    def _clean_records(self, records: Sequence[dict[str, Any]], first_row: int) -> Batch | None:
-        """None if a key is absent or a cell is bad, which is left to the general path."""
+    def _plain_records(self, records: Sequence[dict[str, Any]], first_row: int) -> Batch | None:
+        """The fast path for a few records. None if a key is absent or a cell is bad."""
         try:
             numbers = [read(record[name]) for record in records for name, read in self._number_cells]
             codes = [read(record[name]) for record in records for name, read in self._code_cells]
@@ -95,7 +101,8 @@ class Conformer:
             return None
         rows = len(records)
         blocks = np.array(numbers, np.float64).reshape(rows, -1), np.array(codes, np.int32).reshape(rows, -1)
-        inputs, unseen = Frame(self._inputs, *blocks, texts), []
+        inputs = Frame(self._inputs, *blocks, texts)
+        unseen = []
         if UNSEEN not in codes:
             return Batch(inputs, [], [], [])
         for (name, _), column in zip(self._code_cells, inputs.codes.T.tolist(), strict=True):
@@ -110,10 +117,12 @@ class Conformer:
         names = record_names(records)
         picked = self._matcher.by_name(names, labelled, "rows")
         keys = [(reader, names[index]) for reader, index in zip(self._readers, picked, strict=False)]
-        return [{r.field.name: r.narrowed(record.get(key)) for r, key in keys} for record in records]
+        return [
+            {r.field.name: r.as_float32_category(record.get(key)) for r, key in keys} for record in records
+        ]
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
-        records = spread_vectors(records, self._names)
+        records = expand_vectors(records, self._names)
         spellings = self._matcher.group_keys(record_names(records))
         names = list(spellings)
         picked = self._matcher.by_name(names, labelled, "rows", ordered=False)
@@ -137,34 +146,29 @@ class Conformer:
         keep: Sequence[str] = (),
         keep_inputs: bool = False,
     ) -> Iterator[Batch]:
-        """One row for each data row, in order. What the reader left out is told with the last batch.
+        """One row for each data row, in order. The last batch has the findings about the file.
 
         With `keep_inputs`, each input's cells follow those that `keep` names.
         """
         check_decimal(options)
-        table = open_file(path, keeping_totals(options, self._fields), limits, scratch, self._names)
-        if isinstance(table, Cells):
-            names, whole, picked = self._columns(table, labelled, "data")
-            table = Table(names)
-            table.blocks = (block for block in [whole])
-        elif table.has_header:
-            picked = self._matcher.by_name(header_names(table.names), labelled, "data")
-        else:
-            picked = self._matcher.by_position(len(table.names), labelled, "data", table.blank_tail)
-        names = numbered_apart(header_names(table.names))
+        opened = open_file(path, with_total_categories(options, self._fields), limits, scratch, self._names)
+        table, picked = self._match_columns(opened, labelled)
+        names = deduplicated(header_names(table.names))
         kept = [find_column(names, name, "keep") for name in keep]
-        kept += picked[: len(self._inputs)] if keep_inputs else []
+        if keep_inputs:
+            kept += picked[: len(self._inputs)]
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)
         if table.counts_from_1904:
             self._convert_day_numbers(table, picked, missing)
         readers: list[FieldReader] = []
-        batch, row = None, 0
+        batch = None
+        row = 0
         with closing(table.blocks):
             for block in table.blocks:
-                readers = readers or self._file_readers(
-                    [block[index] for index in picked], [missing[index] for index in picked], table, options
-                )
+                if not readers:
+                    first = [block[index] for index in picked]
+                    readers = self._file_readers(first, [missing[index] for index in picked], table, options)
                 for start in range(0, length(block[0]), BLOCK_ROWS):
                     if batch:
                         yield batch
@@ -177,7 +181,18 @@ class Conformer:
         batch.findings.extend(table.findings)
         yield batch
 
-    def _convert_day_numbers(self, table: Table, picked: list[int], missing: list[Sequence[str]]) -> None:
+    def _match_columns(self, opened: RawTable | Cells, labelled: bool) -> tuple[RawTable, list[int]]:
+        """The file as a table, and the position in it of each of the model's fields."""
+        if isinstance(opened, Cells):
+            names, whole, picked = self._columns(opened, labelled, "data")
+            table = RawTable(names)
+            table.blocks = (block for block in [whole])
+            return table, picked
+        if opened.has_header:
+            return opened, self._matcher.by_name(header_names(opened.names), labelled, "data")
+        return opened, self._matcher.by_position(len(opened.names), labelled, "data", opened.blank_tail)
+
+    def _convert_day_numbers(self, table: RawTable, picked: list[int], missing: list[Sequence[str]]) -> None:
         """A field that was trained on day numbers reads them as it did then, so that its answers stay."""
         columns = {}
         for field, position in zip(self._fields, picked, strict=False):
@@ -194,7 +209,7 @@ class Conformer:
         table.blocks = with_dates_from_1904(table.blocks, columns)
 
     def _file_readers(
-        self, block: Block, missing: Sequence[Sequence[str]], table: Table, options: pb.ReadOptions
+        self, block: Block, missing: Sequence[Sequence[str]], table: RawTable, options: pb.ReadOptions
     ) -> list[FieldReader]:
         """Kinds and levels are the model's. Only the way that numbers and dates are written is the file's."""
         marks = plain_marks(options, table.separator)
@@ -203,27 +218,29 @@ class Conformer:
             for field, piece in zip(self._fields, block, strict=False)
         ]
         styles = Styles(options, table.separator, zip((f.kind for f in self._fields), evidence, strict=False))
-        readers, problems = [], []
+        readers = []
+        problems = []
         for trained, piece, words, seen in zip(self._readers, block, missing, evidence, strict=False):
             field = pb.Field()
             field.CopyFrom(trained.field)
             field.missing.extend(words)
             try:
                 styles.decide(field, seen, trained=True)
-            except BadCell as doubt:
+            except BadCell as fault:
                 codes, levels = as_texts(piece)
                 row = np.isin(
-                    codes, [i for i, text in enumerate(levels) if clean(text) == doubt.text]
+                    codes, [i for i, text in enumerate(levels) if clean(text) == fault.text]
                 ).argmax()
-                problems.append(cell_problem(field.name, table.place(int(row), field.name), doubt))
+                problems.append(cell_problem(field.name, table.place(int(row), field.name), fault))
             readers.append(trained if field == trained.field else FieldReader(field, trained.is_target))
         if problems:
             raise refusal(problems, "data")
         return readers
 
     def frame(self, frame: Frame, *, labelled: bool = True) -> Batch:
-        """A stored table. It is refused if it may have been read otherwise than the model would read it."""
-        columns, problems = [], []
+        """Conforms a stored table. Refuses it if the model might have read its cells differently."""
+        columns = []
+        problems = []
         for stored, reader in zip(self._stored_fields(frame, labelled), self._readers, strict=False):
             name = reader.field.name
             if reason := disagreement(frame, stored, reader.field):
@@ -238,7 +255,8 @@ class Conformer:
         return batch_of(self._readers, columns, 0)
 
     def _stored_fields(self, frame: Frame, labelled: bool) -> list[pb.Field]:
-        fields, matcher = frame.fields, self._matcher
+        fields = frame.fields
+        matcher = self._matcher
         names = [field.name for field in fields]
         if is_nameless(fields) and (names == positions(len(names)) or not matcher.has_input(names)):
             picked = matcher.by_position(len(names), labelled, "dataset")
@@ -248,17 +266,21 @@ class Conformer:
         return [fields[index] for index in picked]
 
 
-def _batch(pieces: Block, readers: Sequence[FieldReader], first_row: int, table: Table = _NO_LINES) -> Batch:
+def _batch(
+    pieces: Block, readers: Sequence[FieldReader], first_row: int, table: RawTable = _NO_LINES
+) -> Batch:
     """`pieces` has the inputs, and then perhaps the targets. `first_row` counts from 0."""
-    columns, problems = [], []
+    columns = []
+    problems = []
     for reader, piece in zip(readers, pieces, strict=False):
         try:
             columns.append(reader.read(piece))
         except BadCell as fault:
-            name, row = reader.field.name, first_row + fault.row
+            name = reader.field.name
+            row = first_row + fault.row
             line = table.line_of(row) if fault.rows == 1 else None
             problems.append(
-                cell_problem(name, table.place(row, name), fault, [skipping(line)] if line else [])
+                cell_problem(name, table.place(row, name), fault, [skip_remedy(line)] if line else [])
             )
     if problems:
         is_file = table is not _NO_LINES

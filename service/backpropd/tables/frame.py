@@ -1,4 +1,4 @@
-"""A table whose columns have a meaning, as two row-major blocks and its texts."""
+"""A typed table: a row-major block of numbers, one of category codes, and the texts."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def has_codes(field: pb.Field) -> bool:
 
 
 def has_texts(field: pb.Field) -> bool:
-    """Of a model's input: whether new rows bring their own words, which no code could stand for."""
+    """Whether a model reads the words of this input, so that new rows must keep their texts."""
     return field.kind == pb.COLUMN_KIND_TEXT or field.spelled
 
 
@@ -40,7 +40,7 @@ def coded_texts(field: pb.Field) -> Sequence[str]:
 
 
 class Fields(list[pb.Field]):
-    """Fields that no longer change. Frames share one, since a wide table's take long to go through."""
+    """Fields that no longer change, with cached lookups. Frames share one, to build those once."""
 
     @classmethod
     def of(cls, fields: Sequence[pb.Field]) -> "Fields":
@@ -107,7 +107,8 @@ def stacked(frames: Sequence[Frame]) -> Frame:
     """The rows of frames that have the same fields, one below another."""
     texts = {}
     for name in frames[0].texts:
-        codes, levels = [], list[str]()
+        codes = []
+        levels = list[str]()
         for own in (frame.texts[name] for frame in frames):
             codes.append(np.where(own.codes < 0, own.codes, own.codes + len(levels)))
             levels += own.levels

@@ -1,4 +1,4 @@
-"""Which of the caller's columns is which of a model's."""
+"""Matches the caller's columns to a model's fields, by name or by position."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import target_names
-from backpropd.tables.column_names import is_position, named_as, positions, suggestion
+from backpropd.tables.column_names import closest_name, is_position, positions, with_trained_names
 from backpropd.tables.parse.spelling import clean, loose
 
 
@@ -21,7 +21,9 @@ class Matcher:
         self._by_key = {loose(name): name for name in self._positions if keys[loose(name)] == 1}
         self._nameless = all(map(is_position, self._inputs))
 
-        whole, inputs, targets = list(self._positions), set(self._inputs), set(self._targets)
+        whole = list(self._positions)
+        inputs = set(self._inputs)
+        targets = set(self._targets)
         orders = [
             whole,
             [name for name in whole if name in inputs or name in targets],
@@ -37,7 +39,8 @@ class Matcher:
         if fields and (width := fields[-1].position + 1) > len(fields):
             ahead = [self._positions[name] for name in self._targets]
             shifted = {name: at - sum(other < at for other in ahead) for name, at in self._positions.items()}
-            self._by_labelled_width[width], self._by_width[width] = [self._positions], [self._positions]
+            self._by_labelled_width[width] = [self._positions]
+            self._by_width[width] = [self._positions]
             self._by_width.setdefault(width - len(ahead), []).append(shifted)
 
     def _wanted(self, labelled: bool) -> list[str]:
@@ -45,8 +48,9 @@ class Matcher:
 
     def _spellings(self, names: Sequence[str]) -> dict[str, list[int]]:
         """For each of the model's names, the columns that have it: exactly if any do, or else loosely."""
-        exact, close = defaultdict(list), defaultdict(list)
-        for index, name in enumerate(named_as(names, self._positions)):
+        exact = defaultdict(list)
+        close = defaultdict(list)
+        for index, name in enumerate(with_trained_names(names, self._positions)):
             if name in self._positions or (name := clean(name)) in self._positions:
                 exact[name].append(index)
             elif (key := loose(name)) in self._by_key:
@@ -54,21 +58,22 @@ class Matcher:
         return close | exact
 
     def group_keys(self, keys: Sequence[str]) -> dict[str, list[str]]:
-        """Records may spell one key in several ways."""
+        """Groups keys by the field that they name, as records may spell one in several ways."""
         groups: dict[str, list[str]] = defaultdict(list)
         for key in keys:
             if key in self._positions:
                 groups[key].insert(0, key)
+            elif clean(key) in self._positions:
+                groups[clean(key)].append(key)
             else:
-                groups[
-                    clean(key) if clean(key) in self._positions else self._by_key.get(loose(key), key)
-                ].append(key)
+                groups[self._by_key.get(loose(key), key)].append(key)
         return groups
 
     def by_name(self, names: Sequence[str], labelled: bool, field: str, *, ordered: bool = True) -> list[int]:
         """The column of each input, and then of each target if `labelled`. A model that learnt from
         nameless columns takes `ordered` ones by position, and any model takes nameless ones so."""
-        found, nameless = self._spellings(names), self._nameless or list(names) == positions(len(names))
+        found = self._spellings(names)
+        nameless = self._nameless or list(names) == positions(len(names))
         if ordered and nameless and not any(name in found for name in self._inputs):
             return self.by_position(len(names), labelled, field)
         return self._pick(found, self._wanted(labelled), names, field)
@@ -99,12 +104,12 @@ class Matcher:
         if absent := [name for name in wanted if name not in found]:
             claimed = {index for indexes in found.values() for index in indexes}
             others = [name for index, name in enumerate(names) if index not in claimed]
-            hint = suggestion(others, absent[0])
-            raise InvalidArgument(
-                f"the model needs the missing column{'s' * (len(absent) > 1)} {quoted(*absent)}; "
-                + (hint if hint.startswith("did") else f"the rows have {quoted(*names) or 'no columns'}"),
-                field,
-            )
+            if closest := closest_name(others, absent[0]):
+                hint = f"did you mean {quoted(closest)}?"
+            else:
+                hint = f"the rows have {quoted(*names) or 'no columns'}"
+            noun = "columns" if len(absent) > 1 else "column"
+            raise InvalidArgument(f"the model needs the missing {noun} {quoted(*absent)}; {hint}", field)
         return [found[name][0] for name in wanted]
 
     def by_position(self, width: int, labelled: bool, field: str, blank_tail: int = 0) -> list[int]:

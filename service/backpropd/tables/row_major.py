@@ -1,4 +1,4 @@
-"""Columns into the row-major blocks of a frame."""
+"""Joins columns into the row-major blocks of a frame, and reduces such blocks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ _LONG_ROW = 512
 
 
 def side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:
-    if (whole := _neighbours(vectors, dtype)) is not None:
+    if (whole := _as_one_block(vectors, dtype)) is not None:
         return whole
     block = np.empty((rows, len(vectors)), dtype)
     step = max(256, 2**16 // max(len(vectors), 1))  # a slab that stays in cache while its columns are filled
@@ -20,12 +20,14 @@ def side_by_side(vectors: Sequence[Array], rows: int, dtype: Any) -> Array:
     return block
 
 
-def _neighbours(vectors: Sequence[Array], dtype: Any) -> Array | None:
-    """The block itself, if the vectors are all its columns in order."""
+def _as_one_block(vectors: Sequence[Array], dtype: Any) -> Array | None:
+    """A view without a copy, if the vectors are adjacent columns of one array, in order."""
     if not vectors or vectors[0].base is None:
         return None
-    first, size = vectors[0], np.dtype(dtype).itemsize
-    start, stride = first.ctypes.data, size * len(vectors)
+    first = vectors[0]
+    size = np.dtype(dtype).itemsize
+    start = first.ctypes.data
+    stride = size * len(vectors)
     if all(
         (vector.ctypes.data, vector.strides, vector.dtype) == (start + index * size, (stride,), dtype)
         and vector.base is first.base
@@ -38,8 +40,9 @@ def _neighbours(vectors: Sequence[Array], dtype: Any) -> Array | None:
 
 
 def down_columns(reduction: np.ufunc, matrix: Array) -> Array:
-    """Each column's least value, say. NumPy's loops run along rows, so short ones are joined first."""
-    (rows, width), together = matrix.shape, _LONG_ROW // max(1, matrix.shape[1])
+    """`reduction.reduce(matrix)`. Short rows are joined first, as NumPy is slow on many short loops."""
+    (rows, width) = matrix.shape
+    together = _LONG_ROW // max(1, matrix.shape[1])
     if together > 1 and width and rows >= 4 * together and matrix.flags.c_contiguous:
         whole = rows - rows % together
         joined = reduction.reduce(matrix[:whole].reshape(-1, together * width))

@@ -10,23 +10,26 @@ import numpy as np
 from backprop.wire import Array
 from backpropd.config.limits import MIB
 
-Stored = Callable[[], Array]
+Loader = Callable[[], Array]
 
 
 class Spool:
     """Without a folder, everything stays in memory."""
 
     def __init__(self, folder: Path | None, memory_bytes: int = 64 * MIB) -> None:
-        self._folder, self._memory_bytes = folder, memory_bytes
+        self._folder = folder
+        self._memory_bytes = memory_bytes
         self._held = 0
         self._lock = threading.Lock()
 
-    def put(self, array: Array) -> Stored:
+    def put(self, array: Array) -> Loader:
         with self._lock:
             if self._folder is None or self._held + array.nbytes <= self._memory_bytes:
                 self._held += array.nbytes
                 return lambda: array
-            path, dtype, count = self._folder / "pieces", array.dtype, len(array)
+            path = self._folder / "pieces"
+            dtype = array.dtype
+            count = len(array)
             with path.open("ab") as file:
                 offset = file.tell()
                 file.write(np.ascontiguousarray(array).view(np.uint8).data)
@@ -43,6 +46,6 @@ class Spool:
         return np.memmap(self._folder / name, dtype, "r", shape=shape)
 
     def close(self) -> None:
-        """Gives back the room of all that was `put`. What was stacked stays."""
+        """Frees the disk space of the arrays from `put`. Those from `stack` stay."""
         if self._folder:
             (self._folder / "pieces").unlink(missing_ok=True)

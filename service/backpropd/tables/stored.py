@@ -23,7 +23,7 @@ def disagreement(frame: Frame, stored: pb.Field, wanted: pb.Field) -> str:
     if stored.kind != wanted.kind and not is_bare:
         return f"was read as {_kind(stored)}, and in training as {_kind(wanted)}"
     if stored.assumed_point and wanted.decimal_comma:
-        return "was read with a decimal point for want of proof, and in training with a decimal comma"
+        return "was read with an assumed decimal point, and in training with a decimal comma"
     if stored.kind == wanted.kind == pb.COLUMN_KIND_NUMBER and not _same_measure(stored, wanted):
         return f"was read in {_measure(stored)}, and in training in {_measure(wanted)}"
     return ""
@@ -44,14 +44,17 @@ def _kind(field: pb.Field) -> str:
 
 
 def _measure(field: pb.Field) -> str:
-    return quoted(field.unit) if field.unit else "scaled numbers" if field.scaled else "bare numbers"
+    if field.unit:
+        return quoted(field.unit)
+    return "scaled numbers" if field.scaled else "bare numbers"
 
 
 def stored_values(frame: Frame, stored: pb.Field, reader: FieldReader) -> Values:
     """For fields that do not disagree. A remainder that training never saw is UNSEEN. Raises BadCell."""
     if stored.name in frame.texts:
         return reader.read(frame.texts[stored.name])
-    values, wanted = frame.values(stored.name), reader.field
+    values = frame.values(stored.name)
+    wanted = reader.field
     if stored.kind in CODE_KINDS:
         return reader.read(Texts(values, list(stored.levels)))
     if stored.kind != wanted.kind or not reader.numbers:

@@ -13,7 +13,7 @@ from backpropd.config.pace import pace
 from backpropd.tables.formats.raw_table import parsing
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_MOST_MEMBERS = 100_000
+_MAX_MEMBERS = 100_000
 _MEMBER_HEADER = b"PK\x01\x02"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -34,8 +34,8 @@ class Archive:
         self.size = sum(member.file_size for member in self._zip.filelist)
         # Some Windows programs write backslashes.
         self._members = {member.filename.replace("\\", "/"): member for member in self._zip.filelist}
-        self.names = [name for name, member in self._members.items() if member.file_size]
-        self.names = [name for name in self.names if is_table_file(name)] or self.names[:1]
+        filled = [name for name, member in self._members.items() if member.file_size]
+        self.names = [name for name in filled if is_table_file(name)] or filled[:1]
 
     def close(self) -> None:
         self._zip.close()
@@ -56,7 +56,7 @@ class Archive:
             return _unpack(member, target, self._limits)
 
     def unpack_partitions(self, scratch: Path) -> dict[Path, dict[str, str]]:
-        """Each member under a name of ours, with the cells that its folders stand for, as in year=2024/."""
+        """Unpacks every member. Gives its path, and the partition values of its folders, as in year=2024/."""
         if any("_delta_log/" in name for name in self._members):
             raise InvalidArgument("a Delta table also holds deleted rows; export it as Parquet", "data")
         files = {}
@@ -72,13 +72,13 @@ def _partition(folder: str) -> tuple[str, str]:
 
 
 def _check_member_count(path: Path) -> None:
-    """zipfile makes an object of each member's 46-byte header before anything can be asked of it."""
+    """Counts first, because opening an archive makes a Python object for every member."""
     members = 0
     with path.open("rb") as file:
         while chunk := file.read(MIB):
             members += chunk.count(_MEMBER_HEADER)
-            if members > _MOST_MEMBERS:
-                raise InvalidArgument(f"the archive holds over {_MOST_MEMBERS:,} files", "data")
+            if members > _MAX_MEMBERS:
+                raise InvalidArgument(f"the archive holds over {_MAX_MEMBERS:,} files", "data")
 
 
 def _unpack(packed: IO[bytes] | gzip.GzipFile, path: Path, limits: Limits) -> Path:

@@ -9,12 +9,12 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import Limits
 from backpropd.config.pace import pace
-from backpropd.tables.formats.converters import LONGEST_ROW
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.decoding import TextFile
 from backpropd.tables.formats.header import Layout, NumberedRow, OpenQuoteLine
 from backpropd.tables.formats.quotes import too_long
-from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, Table, check_size
+from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, RawTable, check_size
 from backpropd.tables.parse.arrow_strings import ArrowStrings
 
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+(?:'([^']+)'|"([^"]+)"|([^\s{]+))\s*""", re.IGNORECASE)
@@ -22,10 +22,11 @@ _BOOLEAN_VALUES = re.compile(r"\{\W*(true\W+false|false\W+true)\W*\}", re.IGNORE
 _QUOTED = r"""'(?:[^'\\]++|\\.|'')*+'|"(?:[^"\\]++|\\.|"")*+\""""
 # A % starts a comment, unless it ends a value such as 50%.
 _WORD = r"""[^\s,'"%](?:[^\s,%]++|%(?=\s*+(?:,|$)))*+"""
+_SIMPLY_QUOTED = re.compile(r"'(?<![^,]')([^,'\\]*)'(?![^,])")  # a whole cell that needs no quotes
 _TOKEN = re.compile(rf"(\s*+)({_QUOTED}|{_WORD}|,|%.*|\S)")
 
 
-def open_arff(text: TextFile, options: pb.ReadOptions, limits: Limits) -> Table:
+def open_arff(text: TextFile, options: pb.ReadOptions, limits: Limits) -> RawTable:
     names, categories, data_line = _read_header(text.path, limits)
     width = len(names)
     check_size(limits, min(text.lines, text.path.stat().st_size // width), width)
@@ -38,8 +39,8 @@ def open_arff(text: TextFile, options: pb.ReadOptions, limits: Limits) -> Table:
 
 def _numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), 1):
-            if len(line) > LONGEST_ROW:
+        for number, line in enumerate(iter(partial(file.readline, MAX_ROW_LENGTH + 1), ""), 1):
+            if len(line) > MAX_ROW_LENGTH:
                 raise too_long(number)
             yield number, line.strip()
 
@@ -85,7 +86,7 @@ def _data_lines(path: Path, layout: Layout) -> Iterator[Lines]:
         else:
             rows.append((number, _cells(line, width)))
         characters += len(line)
-        if len(rows) + len(comments) >= max_rows or characters > LONGEST_ROW:
+        if len(rows) + len(comments) >= max_rows or characters > MAX_ROW_LENGTH:
             yield batch()
             rows, comments = [], []
             characters = 0
@@ -98,8 +99,9 @@ def _column(cells: Sequence[str]) -> ArrowStrings:
 
 def _cells(line: str, width: int) -> list[str]:
     """Commas separate the values, or else tabs or spaces do."""
-    if "," in line and "'" not in line and '"' not in line and "%" not in line:
-        return line.split(",")
+    plain = "".join(_SIMPLY_QUOTED.split(line)) if "'" in line else line
+    if "," in plain and "'" not in plain and '"' not in plain and "%" not in plain:  # three times as fast
+        return plain.split(",")
     tokens = [(space, token) for space, token in _TOKEN.findall(line) if token[0] != "%"]
     if any(token in ("'", '"') for _, token in tokens):
         return OpenQuoteLine([line])

@@ -15,14 +15,15 @@ from backpropd.tables.parse.pieces import Piece, piece_of
 
 def typed_piece(array: Any, field: Any) -> Piece:
     if frequency := _period_frequency(field):
-        gap = np.iinfo(np.int64).min
-        ordinals = to_numpy(getattr(array, "storage", array).cast(pa.int64()), np.int64, gap)
+        missing = np.iinfo(np.int64).min
+        ordinals = to_numpy(getattr(array, "storage", array).cast(pa.int64()), np.int64, missing)
         distinct, codes = np.unique(ordinals, return_inverse=True)
-        gaps = int(distinct[0] == gap)
-        return Texts(codes - gaps, period_texts(distinct[gaps:], frequency))
+        skipped = int(distinct[0] == missing)  # so that a missing cell gets the code -1
+        return Texts(codes - skipped, period_texts(distinct[skipped:], frequency))
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_float32(kind):
         return to_numpy(array, np.float32, np.nan)
     if types.is_floating(kind):
@@ -43,7 +44,7 @@ def typed_piece(array: Any, field: Any) -> Piece:
 
 
 def _period_frequency(field: Any) -> str:
-    """The column's type says it once pandas has been imported, and until then its metadata does."""
+    """Empty unless the column holds pandas periods. Their type is registered only once pandas is imported."""
     if getattr(field.type, "extension_name", "") == "pandas.period":
         return str(field.type.freq)
     metadata = field.metadata or {}
@@ -57,7 +58,7 @@ def list_lengths(array: Any) -> set[int]:
 
 
 def vector_pieces(array: Any, width: int) -> list[Array]:
-    """A column for each place in lists that are all so long."""
+    """Splits lists of `width` numbers into that many columns."""
     values = array.flatten()
     dtype = np.float32 if pa.types.is_float32(values.type) else np.float64
     matrix = np.full((width, len(array)), np.nan, dtype)

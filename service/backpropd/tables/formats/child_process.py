@@ -1,7 +1,7 @@
 """Runs a converter in a child process, whose memory, output and time the system caps.
 
-What a workbook or a compressed Arrow file expands to cannot be told without parsing it, and its library
-aborts when memory runs out. In a child it also holds no lock of ours, and can be stopped at any moment.
+The unpacked size of a workbook or a compressed Arrow file is unknown until it is parsed, and its library
+aborts when memory runs out. A child process also holds none of our locks, and can be killed at any time.
 """
 
 import errno
@@ -21,9 +21,13 @@ from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.raw_table import unreadable
 
-_LEAST_MEMORY = 256 * MIB  # which also holds the interpreter and the library
-_GROWTH = 32  # bytes in memory for each in a file that is not compressed, with room to spare
-_FRUGAL = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
+_MIN_MEMORY = 256 * MIB  # which also holds the interpreter and the library
+_MEMORY_PER_BYTE = 32  # of an uncompressed file, with room to spare
+_LOW_MEMORY_ENVIRONMENT = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 def convert(
@@ -38,14 +42,19 @@ def convert(
 ) -> Any:
     """The converter's result. `size` is the source's bytes once unpacked, where that is known."""
     extra = min(limits.upload_bytes // 2, usable_memory() // 4)
-    memory = _LEAST_MEMORY + (extra if size is None else min(extra, _GROWTH * size))
-    pace(memory - _LEAST_MEMORY)
+    memory = _MIN_MEMORY + (extra if size is None else min(extra, _MEMORY_PER_BYTE * size))
+    pace(memory - _MIN_MEMORY)
     arguments = [converter.__name__, str(source), str(target), memory, limits.upload_bytes, *details]
     command = [sys.executable, "-P", converters.__file__, json.dumps(arguments)]
     pipe = subprocess.PIPE
-    # In a group of its own, a Ctrl-C that drains the server lets it finish.
+    # Its own process group shields it from the Ctrl-C that drains the server.
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=os.environ | _FRUGAL, process_group=0
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+        env=os.environ | _LOW_MEMORY_ENVIRONMENT,
+        process_group=0,
     ) as child:
         try:
             output, log = _outputs(child)

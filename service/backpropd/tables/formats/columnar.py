@@ -19,13 +19,15 @@ from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.arrow_columns import list_lengths, typed_piece, vector_pieces
-from backpropd.tables.formats.confinement import convert
-from backpropd.tables.formats.converters import LONGEST_ROW, is_number_list, small_batches, unpacked_bytes
-from backpropd.tables.formats.raw_table import Table, check_size, parsing
+from backpropd.tables.formats.child_process import convert
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH, is_number_list, small_batches, unpacked_bytes
+from backpropd.tables.formats.raw_table import RawTable, check_size, parsing
 from backpropd.tables.parse.pieces import Block, Piece
 
-_MOST_TEXT_BYTES = 256 * MIB  # in a row group that is read without a child process
-_LONGEST_FIXED = 64  # bytes, which is more than any decimal or UUID has
+_MAX_TEXT_BYTES = 256 * MIB  # in a row group that is read without a child process
+_MAX_FIXED_BYTES = 64  # more than any decimal or UUID has
+
+_Key = tuple[str, int]  # a column's name, and how many earlier columns have that name
 
 
 class _File(NamedTuple):
@@ -34,8 +36,7 @@ class _File(NamedTuple):
     constants: Mapping[str, str] = {}  # the columns that its folders name, as in year=2024/
 
     @property
-    def keys(self) -> list[tuple[str, int]]:
-        """Each column's name, and how many before it have that name."""
+    def keys(self) -> list[_Key]:
         seen: Counter[str] = Counter()
         keys = []
         for name in self.schema.names:
@@ -46,8 +47,11 @@ class _File(NamedTuple):
 
 def open_parquet(
     paths: Mapping[Path, Mapping[str, str]], limits: Limits, scratch: Path, expected: Collection[str]
-) -> Table:
-    files, rows, size, converted = [], 0, 0, 0
+) -> RawTable:
+    files = []
+    rows = 0
+    size = 0
+    converted = 0
     with parsing("Parquet"):
         for number, (path, constants) in enumerate(paths.items()):
             pace()
@@ -74,15 +78,14 @@ def open_parquet(
 
 
 def _is_bounded(metadata: Any, schema: Any, groups: Sequence[Any]) -> bool:
-    """Whether the metadata says how large a batch can be. It does not for lists, or for texts that share
-    their start with the one before."""
+    """Whether the metadata bounds the size of a batch. It does not for lists or delta-encoded texts."""
     columns = list(metadata.schema)
-    if any(field.type.num_fields for field in schema) or any(c.length > _LONGEST_FIXED for c in columns):
+    if any(field.type.num_fields for field in schema) or any(c.length > _MAX_FIXED_BYTES for c in columns):
         return False
     texts = [index for index, column in enumerate(columns) if column.physical_type == "BYTE_ARRAY"]
     for group in groups:
         chunks = [group.column(index) for index in texts]
-        if sum(chunk.total_uncompressed_size for chunk in chunks) > _MOST_TEXT_BYTES or any(
+        if sum(chunk.total_uncompressed_size for chunk in chunks) > _MAX_TEXT_BYTES or any(
             encoding.startswith("DELTA") for chunk in chunks for encoding in chunk.encodings
         ):
             return False
@@ -97,7 +100,7 @@ def open_converted(
     limits: Limits,
     scratch: Path,
     expected: Collection[str],
-) -> Table:
+) -> RawTable:
     file = _converted(converter, path, scratch / "arrow", what, limits, *details)
     return _table([file], what, limits, expected)
 
@@ -117,7 +120,7 @@ def _converted(
     return _File(next(batches()).schema, batches)
 
 
-def _table(files: Sequence[_File], what: str, limits: Limits, expected: Collection[str]) -> Table:
+def _table(files: Sequence[_File], what: str, limits: Limits, expected: Collection[str]) -> RawTable:
     """Columns are matched by name, and are missing in the rows of a file that lacks them."""
     with parsing(what):
         vectors = _vector_widths(files, expected)
@@ -129,42 +132,52 @@ def _table(files: Sequence[_File], what: str, limits: Limits, expected: Collecti
     ]
     keys = dict.fromkeys([*stored, *((name, 0) for file in files for name in file.constants)])
     limits.check("columns", sum(vectors.get(key, 1) for key in keys), "columns")
-    table = Table(
+    table = RawTable(
         [n for key in keys for n in (vector_names(key[0], vectors[key]) if key in vectors else key[:1])]
     )
 
-    def pieces(file: _File, batch: Any) -> Iterator[Piece]:
-        columns = dict(zip(file.keys, zip(batch.columns, batch.schema, strict=True), strict=True))
-        for key in keys:
-            if key not in columns:
-                constant = Texts(np.zeros(batch.num_rows, np.int32), [file.constants.get(key[0], "")])
-                yield from [constant] * vectors.get(key, 1)
-            elif key in vectors:
-                yield from vector_pieces(columns[key][0], vectors[key])
-            else:
-                yield typed_piece(*columns[key])
-
-    def blocks() -> Generator[Block, None, None]:
-        size = rows = 0
-        with parsing(what):
-            for file in files:
-                for whole in file.batches():
-                    whole.validate(full=True)
-                    sizes = list(map(unpacked_bytes, whole.columns))
-                    size += sum(sizes)
-                    limits.check("upload_bytes", size, "bytes once unpacked")
-                    check_size(limits, rows + whole.num_rows, len(table.names))
-                    for column, name, own in zip(whole.columns, whole.schema.names, sizes, strict=True):
-                        if own > LONGEST_ROW and (row := _first_long_cell(column)) is not None:
-                            place = f"row {rows + row + 1}, column {quoted(name)}"
-                            raise InvalidArgument(f"{place}: the cell has over {LONGEST_ROW:,} bytes", "data")
-                    rows += whole.num_rows
-                    if whole.num_rows and keys:
-                        parts = small_batches(whole) if sum(sizes) > converters.BATCH_BYTES else [whole]
-                        yield from (list(pieces(file, batch)) for batch in parts)
-
-    table.blocks = blocks()
+    table.blocks = _blocks(files, {key: vectors.get(key) for key in keys}, what, limits)
     return table
+
+
+def _blocks(
+    files: Sequence[_File], widths: Mapping[_Key, int | None], what: str, limits: Limits
+) -> Generator[Block, None, None]:
+    """`widths` has each of the table's columns, with its width if it holds vectors."""
+    columns = sum(width or 1 for width in widths.values())
+    size = rows = 0
+    with parsing(what):
+        for file in files:
+            for whole in file.batches():
+                whole.validate(full=True)
+                sizes = list(map(unpacked_bytes, whole.columns))
+                size += sum(sizes)
+                limits.check("upload_bytes", size, "bytes once unpacked")
+                check_size(limits, rows + whole.num_rows, columns)
+                _refuse_long_cells(whole, sizes, rows)
+                rows += whole.num_rows
+                if whole.num_rows and widths:
+                    parts = small_batches(whole) if sum(sizes) > converters.BATCH_BYTES else [whole]
+                    yield from (list(_pieces(file, batch, widths)) for batch in parts)
+
+
+def _pieces(file: _File, batch: Any, widths: Mapping[_Key, int | None]) -> Iterator[Piece]:
+    columns = dict(zip(file.keys, zip(batch.columns, batch.schema, strict=True), strict=True))
+    for key, width in widths.items():
+        if key not in columns:
+            constant = Texts(np.zeros(batch.num_rows, np.int32), [file.constants.get(key[0], "")])
+            yield from [constant] * (width or 1)
+        elif width:
+            yield from vector_pieces(columns[key][0], width)
+        else:
+            yield typed_piece(*columns[key])
+
+
+def _refuse_long_cells(batch: Any, sizes: Sequence[int], first_row: int) -> None:
+    for column, name, size in zip(batch.columns, batch.schema.names, sizes, strict=True):
+        if size > MAX_ROW_LENGTH and (row := _first_long_cell(column)) is not None:
+            place = f"row {first_row + row + 1}, column {quoted(name)}"
+            raise InvalidArgument(f"{place}: the cell has over {MAX_ROW_LENGTH:,} bytes", "data")
 
 
 def _is_row_number(field: Any) -> bool:
@@ -172,9 +185,9 @@ def _is_row_number(field: Any) -> bool:
     return bool(field.name == "__index_level_0__" and pa.types.is_integer(field.type))
 
 
-def _vector_widths(files: Sequence[_File], whole: Collection[str]) -> dict[tuple[str, int], int]:
+def _vector_widths(files: Sequence[_File], whole: Collection[str]) -> dict[_Key, int]:
     """The columns whose every cell is a list of equally many numbers."""
-    lengths: dict[tuple[str, int], set[int]] = {}
+    lengths: dict[_Key, set[int]] = {}
     for file in files:
         lists = {
             index: key
@@ -198,6 +211,6 @@ def _first_long_cell(column: Any) -> int | None:
         lengths = pc.binary_length(column)
     else:
         return None
-    if (pc.max(lengths).as_py() or 0) <= LONGEST_ROW:
+    if (pc.max(lengths).as_py() or 0) <= MAX_ROW_LENGTH:
         return None
-    return next(row for row, length in enumerate(lengths.to_pylist()) if (length or 0) > LONGEST_ROW)
+    return next(row for row, length in enumerate(lengths.to_pylist()) if (length or 0) > MAX_ROW_LENGTH)

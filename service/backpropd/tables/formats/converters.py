@@ -1,7 +1,7 @@
 """Library parsers that load a whole file, whatever it expands to, and the child process that runs them.
 
 Each rewrites its file in a plain form, in small batches. This is run as a script, and imports nothing else
-of ours, so that it starts in milliseconds. `confinement` is the parent's side.
+of ours, so that it starts in milliseconds. `child_process` is the parent's side.
 """
 
 import errno
@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
 
-LONGEST_ROW = 4 * 2**20  # characters
+MAX_ROW_LENGTH = 4 * 2**20  # characters
 BATCH_BYTES = 64 * 2**20
-# The child's exit statuses. Its output is the cause.
+# The child's exit statuses. It prints the cause.
 UNREADABLE, NO_MEMORY, TOO_LARGE, NO_DISK = 3, 4, 5, 6
 
 _BATCH_ROWS = 20_000
@@ -129,12 +129,12 @@ def _first_uncalculated_cell(source: str, sheet: str) -> str:
 def _dump_rows(rows: Iterable[tuple[int, Any]], step: int, out: IO[bytes]) -> None:
     rows = iter(rows)
     while batch := list(islice(rows, step)):
-        if len(data := pickle.dumps(batch)) <= LONGEST_ROW:
+        if len(data := pickle.dumps(batch)) <= MAX_ROW_LENGTH:
             out.write(data)
         elif len(batch) == 1:
-            raise ValueError(f"row {batch[0][0]} has over {LONGEST_ROW:,} bytes")
+            raise ValueError(f"row {batch[0][0]} has over {MAX_ROW_LENGTH:,} bytes")
         else:
-            step = max(1, len(batch) * LONGEST_ROW // (2 * len(data)))
+            step = max(1, len(batch) * MAX_ROW_LENGTH // (2 * len(data)))
             del data
             _dump_rows(batch, step, out)
 
@@ -187,7 +187,7 @@ def _records(document: Any) -> Iterable[Any]:
 
 
 def _are_rows(parts: dict[str, dict[str, Any]]) -> bool:
-    """Rows are numbered where columns are named, mix types where columns do not, and outnumber them."""
+    """Whether the outer keys are rows. Rows tend to have numbered keys and mixed types, and to be more."""
     first = next(iter(parts.values()))
 
     def signs(labels: Any, line: Iterable[Any]) -> tuple[bool, bool, int]:
@@ -199,7 +199,7 @@ def _are_rows(parts: dict[str, dict[str, Any]]) -> bool:
 
 
 def parquet_batches(source: str, *, as_dictionaries: bool = False) -> Iterator[Any]:
-    """As dictionaries, a long text that many rows repeat can be measured before it is copied."""
+    """`as_dictionaries` keeps texts dictionary-encoded, so that their size is known before they expand."""
     import pyarrow.parquet
 
     columns = pyarrow.parquet.read_metadata(source).schema
@@ -235,7 +235,7 @@ def arrow(source: str, out: IO[bytes]) -> None:
 
 
 class _WithoutPandas:
-    """Arrow imports pandas wherever it is installed, which takes longer than all else that we do."""
+    """Blocks the import of pandas, which Arrow would make and which takes longer than the conversion."""
 
     def find_spec(self, name: str, *_: Any) -> None:
         if name == "pandas":
@@ -256,7 +256,7 @@ def statistics(source: str, out: IO[bytes], reader: str) -> None:
 
 
 def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> None:
-    """An Arrow stream in which nothing is compressed, shared between rows, or nested but for vectors."""
+    """Writes an Arrow stream without compression, dictionaries, or nested types other than vectors."""
     import pyarrow as pa
 
     writer = None
@@ -316,7 +316,9 @@ def unpacked_bytes(column: Any) -> int:
     if types.is_dictionary(kind) and (types.is_string(kind.value_type) or types.is_binary(kind.value_type)):
         lengths = pc.binary_length(column.dictionary).take(column.indices)
         return (pc.sum(lengths).as_py() or 0) + 4 * len(column)
-    if types.is_dictionary(kind) or types.is_string_view(kind):  # a slice holds all that the whole does
+    if types.is_dictionary(kind) or types.is_string_view(
+        kind
+    ):  # `nbytes` would count the whole array for a slice
         return 16 * len(column)
     return max(int(column.nbytes), 4 * len(column))
 

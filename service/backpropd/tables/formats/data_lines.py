@@ -12,8 +12,8 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.config.pace import pace
-from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, OpenQuoteLine, sort_of
-from backpropd.tables.formats.raw_table import Table, skipping
+from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, OpenQuoteLine, value_type
+from backpropd.tables.formats.raw_table import RawTable, skip_remedy
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
 
@@ -83,9 +83,9 @@ def _is_blank(cells: Iterable[object]) -> bool:
 
 def grid_table(
     layout: Layout, read: Callable[[], Iterable[Lines]], options: pb.ReadOptions, comment_mark: str = "#"
-) -> Table:
+) -> RawTable:
     """`read` starts at the layout's first line each time that it is called."""
-    table = Table(layout.names, layout.has_header, layout.blank_tail, findings=layout.findings)
+    table = RawTable(layout.names, layout.has_header, layout.blank_tail, findings=layout.findings)
     table.blocks = _Body(table, layout, options, comment_mark).blocks(read)
     return table
 
@@ -113,7 +113,7 @@ class _LineCount:
 class _Body:
     """One pass over the lines. It gives the table its line numbers and, at the end, its findings."""
 
-    def __init__(self, table: Table, layout: Layout, options: pb.ReadOptions, comment_mark: str) -> None:
+    def __init__(self, table: RawTable, layout: Layout, options: pb.ReadOptions, comment_mark: str) -> None:
         self._table = table
         self._layout = layout
         self._options = options
@@ -208,11 +208,11 @@ def _ragged_rows(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
     return [row for row in lines.irregular.ragged if row[0] not in left_out]
 
 
-def _ragged_error(rows: Sequence[NumberedRow], table: Table) -> InvalidArgument:
+def _ragged_error(rows: Sequence[NumberedRow], table: RawTable) -> InvalidArgument:
     """One error for them all, so that the next upload succeeds."""
     line, cells = rows[0]
     text = quoted(table.separator.join(map(cell_text, cells[:60])))
-    skip = skipping(line)
+    skip = skip_remedy(line)
     if isinstance(cells, OpenQuoteLine):
         message = f"line {line} opens a quote that it does not close: {text}"
         remedies = [skip]
@@ -232,14 +232,14 @@ def _ragged_error(rows: Sequence[NumberedRow], table: Table) -> InvalidArgument:
 def _is_note(cells: Sequence[object], width: int) -> bool:
     """Whether a ragged line is short and has only words."""
     texts = [clean(cell_text(cell)) for cell in cells]
-    return 2 * len(texts) <= width and not any(sort_of(text) or "\n" in text for text in texts)
+    return 2 * len(texts) <= width and not any(map(value_type, texts))
 
 
 def _is_note_row(block: Block, row: int, layout: Layout) -> bool:
     """Whether a full-width row has words in one cell alone, perhaps after a footnote's number."""
     cells = ((column, text) for column, piece in enumerate(block) if (text := clean(text_at(piece, row))))
     filled = list(islice(cells, 3))
-    if not filled or len(filled) > 2 or 2 * len(filled) >= len(block) or sort_of(filled[-1][1]):
+    if not filled or len(filled) > 2 or 2 * len(filled) >= len(block) or value_type(filled[-1][1]):
         return False
     first_column, first_text = filled[0]
     return len(filled) == 1 or (first_text.isdigit() and first_column not in layout.typed)
@@ -260,7 +260,7 @@ def _section_titles(lines: Lines, layout: Layout) -> list[int]:
     return titles
 
 
-def _note_rows(table: Table, layout: Layout, block: Block, row_count: int) -> int:
+def _note_rows(table: RawTable, layout: Layout, block: Block, row_count: int) -> int:
     """How many of the last rows are notes, below a blank line."""
     size = length(block[0])
     found = 0
@@ -285,7 +285,7 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
     return skipped
 
 
-def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions) -> None:
+def _refuse_totals(table: RawTable, block: Block, row: int, options: pb.ReadOptions) -> None:
     categories = {loose(name) for name, kind in options.kinds.items() if kind == pb.COLUMN_KIND_CATEGORY}
     for position, piece in enumerate(block[:_LABEL_COLUMNS]):
         label = text_at(piece, length(piece) - 1)
@@ -299,5 +299,5 @@ def _refuse_totals(table: Table, block: Block, row: int, options: pb.ReadOptions
                 raise InvalidArgument(
                     f"{table.place(row, name)}: {quoted(label)} looks like a row of totals",
                     "data",
-                    [skipping(table.line_of(row) or 0), keeping],
+                    [skip_remedy(table.line_of(row) or 0), keeping],
                 )

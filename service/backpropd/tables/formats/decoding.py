@@ -1,13 +1,13 @@
-"""Text files in UTF-8, which is all that their parsers read. chardet names any other encoding."""
+"""Converts text files to UTF-8, which is all that their parsers read. chardet guesses other encodings."""
 
 import codecs
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import chardet
 import numpy as np
 
 from backprop import v1 as pb
@@ -16,16 +16,9 @@ from backprop.text import counted, quoted
 from backpropd.config.limits import MIB, Limits
 from backpropd.config.pace import pace
 
-# Each one more makes it likelier that a few Western accents are taken for another script.
-_ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "latin-1", "cp1250", "cp1251", "cp1253", "cp1254", "cp932"),
-]
-# chardet takes all encodings as equally common.
-_ODDS = {"Windows-1252": 2, "ISO-8859-1": 1.9, "Windows-1250": 1.6, "Windows-1254": 1.6}
-_CONTROL = bytes([*range(9), *range(14, 26)])
 _WORD = re.compile(rb"[A-Za-z\x80-\xff][@-\xff]*")
 _BROKEN = re.compile("[\udc80-\udcff]")  # as surrogateescape marks them
+_OTHER_ENCODING = pb.Remedy(condition="if names or categories look wrong", option="encoding")
 
 
 class TextFile(NamedTuple):
@@ -36,42 +29,95 @@ class TextFile(NamedTuple):
 
 
 def text_file(path: Path, encoding: str, limits: Limits, scratch: Path) -> TextFile:
-    """Bytes that the encoding has no character for are replaced and counted."""
+    """The file in UTF-8. Bytes that the encoding has no character for are replaced and counted."""
     lines, shortest, sample = _survey(path)
-    if not sample and not encoding:
+    if encoding:
+        _check_name(encoding)
+    is_utf8 = _is_utf8(encoding) if encoding else b"\0" not in sample
+    if is_utf8 and (not sample or _is_valid_utf8(path)):
         return TextFile(path, lines, shortest, [])
+
     findings = []
-    remedy = pb.Remedy(condition="if names or categories look wrong", option="encoding")
-    if not encoding and not (encoding := _detected(sample)).lower().startswith("utf"):
-        findings.append(
-            pb.Finding(code="encoding", message=f"read the text as {encoding}", remedies=[remedy])
-        )
+    if not encoding:
+        encoding = _guess_encoding(sample)
+        if not encoding.lower().startswith("utf"):
+            message = f"guessed that the text is in {encoding}"
+            findings.append(pb.Finding(code="encoding", message=message, remedies=[_OTHER_ENCODING]))
+    copy = scratch / "utf-8"
+    if broken := _transcode(path, encoding, copy, limits):
+        message = f"replaced {counted(broken, 'broken byte')} in the {encoding} text with \ufffd"
+        findings.append(pb.Finding(code="broken_bytes", message=message, remedies=[_OTHER_ENCODING]))
+    lines, shortest, _ = _survey(copy)
+    return TextFile(copy, lines, shortest, findings)
+
+
+def _guess_encoding(sample: bytes) -> str:
+    if _is_mostly_utf8(sample):  # chardet rules UTF-8 out for one broken byte
+        return "UTF-8"
+    # A table is mostly digits and repeats, which mislead chardet. UTF-16 and binary files have zero bytes.
+    if b"\0" not in sample:
+        sample = b" ".join(dict.fromkeys(_WORD.findall(sample)))
+    encoding = chardet.detect(
+        sample,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(sample),
+        prefer_superset=True,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None and not sample.isascii():
+        remedy = pb.Remedy(condition="if it is text", option="encoding")
+        problem = "the file is neither text in a recognised encoding nor in a known format"
+        raise InvalidArgument(problem, "data", [remedy])
+    return encoding or "UTF-8"  # ASCII that is padded with zero bytes
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    text = sample.decode(errors="ignore")
+    non_ascii_characters = len(text) - len(text.encode("ascii", "ignore"))
+    broken_bytes = len(sample) - len(text.encode())
+    return non_ascii_characters > broken_bytes
+
+
+def _check_name(encoding: str) -> None:
     try:
         b"1234".decode(encoding, "replace")
     except (LookupError, ValueError):
         raise InvalidArgument(f"no text encoding is named {quoted(encoding)}", "options.encoding") from None
-    is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
-    if is_utf8:
-        with suppress(InvalidArgument):
-            deque(_texts(path, "utf-8", "strict"), 0)
-            return TextFile(path, lines, shortest, [])
 
-    copy, broken = scratch / "utf-8", 0
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf-8")
+
+
+def _is_valid_utf8(path: Path) -> bool:
+    try:
+        deque(_texts(path, "utf-8", "strict"), 0)
+    except InvalidArgument:
+        return False
+    return True
+
+
+def _transcode(path: Path, encoding: str, copy: Path, limits: Limits) -> int:
+    """Writes the copy, and gives the count of bytes that were replaced."""
+    is_utf8 = _is_utf8(encoding)  # which may hold the replacement character itself
+    broken = 0
     with copy.open("wb") as file:
         for text in _texts(path, encoding, "surrogateescape" if is_utf8 else "replace"):
-            text, count = _BROKEN.subn("\ufffd", text) if is_utf8 else (text, text.count("\ufffd"))
+            if is_utf8:
+                text, count = _BROKEN.subn("\ufffd", text)
+            else:
+                count = text.count("\ufffd")
             broken += count
             limits.check("upload_bytes", file.tell() // 3, "characters")
             file.write(text.encode(errors="replace"))
-    if broken:
-        message = f"replaced {counted(broken, 'broken byte')} in the {encoding} text with \ufffd"
-        findings.append(pb.Finding(code="broken_bytes", message=message, remedies=[remedy]))
-    return TextFile(copy, *_survey(copy)[:2], findings)
+    return broken
 
 
 def _survey(path: Path) -> tuple[int, float, bytes]:
     """The count of lines, their least mean length, and the first bytes that are not all plain ASCII."""
-    lines, shortest, sample = 0, float(MIB), b""
+    lines = 0
+    shortest = float(MIB)
+    sample = b""
     with path.open("rb") as file:
         while chunk := file.read(MIB):
             pace()
@@ -85,26 +131,6 @@ def _survey(path: Path) -> tuple[int, float, bytes]:
                 sample = chunk + file.read(MIB // 4)
                 file.seek(len(chunk) - len(sample), 1)
     return lines, shortest, sample
-
-
-def _detected(sample: bytes) -> str:
-    # chardet rules UTF-8 out for one broken byte, though other encodings hardly ever look like it by chance.
-    text = sample.decode(errors="ignore")
-    if len(text) - len(text.encode("ascii", "ignore")) > len(sample) - len(text.encode()):
-        return "UTF-8"
-
-    import chardet
-
-    if len(sample.translate(None, _CONTROL)) > 0.99 * len(sample):  # not UTF-16, and not binary
-        sample = b" ".join(dict.fromkeys(_WORD.findall(sample)))  # digits would drown the few letters
-    guesses = chardet.detect_all(
-        sample, ignore_threshold=True, max_bytes=2 * MIB, include_encodings=_ENCODINGS
-    )
-    best = max(guesses, key=lambda guess: guess["confidence"] * _ODDS.get(guess["encoding"] or "", 1))
-    if best["encoding"] is None and not sample.isascii():
-        remedy = pb.Remedy(condition="if it is text", option="encoding")
-        raise InvalidArgument("the file is neither text nor in a known format", "data", [remedy])
-    return best["encoding"] or "UTF-8"
 
 
 def _texts(path: Path, encoding: str, errors: str) -> Iterator[str]:

@@ -18,13 +18,13 @@ import pyarrow.csv
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.config.limits import MIB, Limits
-from backpropd.tables.formats.converters import LONGEST_ROW
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.data_lines import Lines, classify_lines, grid_table, lines_of_rows
 from backpropd.tables.formats.decoding import TextFile
 from backpropd.tables.formats.dialect import Dialect, find_dialect, has_bare_quotes
 from backpropd.tables.formats.header import HEAD_ROWS, Layout, NumberedRow, find_layout
 from backpropd.tables.formats.quotes import RowSplitter, holds_rows, is_well_quoted, too_long
-from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, Table, check_size, parsing
+from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, RawTable, check_size, parsing
 from backpropd.tables.parse.arrow_strings import ArrowStrings, blanks, string_array, take, to_numpy
 from backpropd.tables.parse.pieces import Block
 from backpropd.tables.parse.spelling import PADDING
@@ -36,7 +36,7 @@ _MAX_RAGGED_BYTES = 32 * MIB
 
 def open_delimited(
     text: TextFile, options: pb.ReadOptions, limits: Limits, expected: Collection[str]
-) -> Table:
+) -> RawTable:
     path = text.path
     with parsing("CSV"), path.open(encoding="utf-8") as file:
         lines = _bounded_lines(file)
@@ -64,18 +64,18 @@ def open_delimited(
 
 def _bounded_lines(file: IO[str]) -> Iterator[str]:
     """A line that is too long is cut just past the limit."""
-    return iter(partial(file.readline, LONGEST_ROW + 1), "")
+    return iter(partial(file.readline, MAX_ROW_LENGTH + 1), "")
 
 
 def _head_lines(lines: Iterator[str]) -> list[str]:
     head: list[str] = []
     characters = 0
     for line in islice(lines, HEAD_ROWS):
-        if len(line) > LONGEST_ROW:
+        if len(line) > MAX_ROW_LENGTH:
             raise too_long(len(head) + 1)
         head.append(line.lstrip("\ufeff") or "\n")
         characters += len(line)
-        if characters > LONGEST_ROW:
+        if characters > MAX_ROW_LENGTH:
             break
     return head
 
@@ -107,7 +107,7 @@ def _python_lines(path: Path, dialect: Dialect, layout: Layout, first_line: int 
         for row in splitter:
             if row[0] >= first_line:
                 batch.append(row)
-            if len(batch) >= max_rows or splitter.characters_read - batch_start > LONGEST_ROW:
+            if len(batch) >= max_rows or splitter.characters_read - batch_start > MAX_ROW_LENGTH:
                 yield lines_of_rows(batch, layout, ArrowStrings.of)
                 batch = []
                 batch_start = splitter.characters_read
@@ -193,7 +193,7 @@ def _multiline_cells(column: Any) -> list[str]:
 
 def _parsed(ragged: Iterable[Any], dialect: Dialect, layout: Layout) -> list[NumberedRow]:
     rows = [row for row in ragged if row.number >= layout.first_line]
-    if long := [row.number for row in rows if len(row.text) > LONGEST_ROW]:
+    if long := [row.number for row in rows if len(row.text) > MAX_ROW_LENGTH]:
         raise too_long(long[0])
     return [(row.number, next(dialect.rows([row.text]), [])) for row in rows]
 

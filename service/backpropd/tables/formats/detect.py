@@ -15,15 +15,18 @@ from backpropd.config.limits import Limits
 from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.archives import Archive, gunzip
-from backpropd.tables.formats.decoding import text_file
+from backpropd.tables.formats.decoding import TextFile, text_file
 from backpropd.tables.formats.numpy_files import open_npy, open_npz
-from backpropd.tables.formats.raw_table import Table, check_size, choose_part, parsing
+from backpropd.tables.formats.raw_table import RawTable, check_size, choose_part, parsing
 from backpropd.tables.parse.pieces import Block, length
 
-_GZIP, _ZIP, _NUMPY, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\x93NUMPY", b"PAR1\x15"
+_GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_NUMPY = b"\x93NUMPY"
+_PARQUET = b"PAR1\x15"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
-# A pattern for the file's start, then the format's name, its converter and what that is told.
+# A pattern for the file's start, then the format's name, its converter and the converter's arguments.
 _CONVERTED: dict[bytes, tuple[str, Callable[..., Any], *tuple[str, ...]]] = {
     rb"ARROW1|\xff{4}": ("Arrow", converters.arrow),
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00": ("Stata", converters.statistics, "read_dta"),
@@ -31,7 +34,7 @@ _CONVERTED: dict[bytes, tuple[str, Callable[..., Any], *tuple[str, ...]]] = {
     rb"\x00{12}\xc2\xea\x81\x60": ("SAS", converters.statistics, "read_sas7bdat"),
     rb"HEADER RECORD\*{7}LIB": ("SAS", converters.statistics, "read_xport"),
 }
-_UNREAD = {
+_UNSUPPORTED = {
     rb"%PDF-": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff": "an image",
     rb"\x89HDF": "an HDF5 file",
@@ -57,13 +60,13 @@ _LIBSVM_FEATURE = re.compile(rb"(\d+|qid):[-+.\deE]+")
 _CLOCK = re.compile(rb"\d+:[0-5]\d")
 _START_BYTES = 2**16
 _ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\n]*+)*+@relation\s", re.IGNORECASE)
-# Perhaps below comments, a Markdown fence or a stray line, which are then refused and not read as a column.
+# Also matches JSON below comments, a Markdown fence or a stray line, which must not be read as CSV.
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|/\*|#).*\n\s*)*+((\[\s*)?\{\s*["}]|\[\s*\[)|.*\n\{"')
 
 
 def open_file(
     path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
-) -> Table | Cells:
+) -> RawTable | Cells:
     """`expected` names columns that the caller will look for, which helps to find the header."""
     limits.check("upload_bytes", path.stat().st_size, "bytes")
     expected = frozenset(expected)
@@ -73,7 +76,7 @@ def open_file(
         table = _open_archive(path, options, limits, scratch, expected)
     else:
         table = _open_plain(path, options, limits, scratch, expected)
-    if isinstance(table, Table):
+    if isinstance(table, RawTable):
         table.blocks = _bounded(table.blocks, limits)
     return table
 
@@ -86,10 +89,11 @@ def _open_archive(
     expected: Collection[str],
     *,
     is_nested: bool = False,
-) -> Table | Cells:
+) -> RawTable | Cells:
     with parsing("a zip archive"), closing(Archive(path, limits)) as archive:
         limits.check("upload_bytes", archive.size, "bytes once unpacked")
-        names, files = archive.names, {}
+        names = archive.names
+        files = {}
         if archive.is_workbook:
             from backpropd.tables.formats.workbook import open_workbook
 
@@ -112,7 +116,7 @@ def _open_archive(
         from backpropd.tables.formats.columnar import open_parquet
 
         return open_parquet(files, limits, scratch, expected)
-    if len(names) > 1:  # the option has been used up
+    if len(names) > 1:  # `sheet` chose the file, so it does not also name a sheet in it
         options = pb.ReadOptions.FromString(options.SerializeToString())
         options.sheet = ""
     if _start(path).startswith(_ZIP):
@@ -127,7 +131,7 @@ def _are_parts(names: list[str]) -> bool:
 
 def _open_plain(
     path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
-) -> Table | Cells:
+) -> RawTable | Cells:
     start = _start(path)
     if start.startswith(_NUMPY):
         return open_npy(path, limits)
@@ -146,11 +150,15 @@ def _open_plain(
             return open_converted(
                 converter, *details, path=path, what=what, limits=limits, scratch=scratch, expected=expected
             )
-    for pattern, what in _UNREAD.items():
+    for pattern, what in _UNSUPPORTED.items():
         if re.match(pattern, start, re.DOTALL):
             raise _unsupported(what)
+    return _open_text(text_file(path, options.encoding, limits, scratch), options, limits, scratch, expected)
 
-    text = text_file(path, options.encoding, limits, scratch)
+
+def _open_text(
+    text: TextFile, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
+) -> RawTable:
     start = _start(text.path)
     if _is_libsvm(start):
         raise _unsupported("LibSVM text")

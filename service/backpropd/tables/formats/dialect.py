@@ -1,4 +1,4 @@
-"""How a text file parts and quotes its cells. CleverCSV judges it from the first lines."""
+"""How a text file separates and quotes its cells, detected from its first lines with CleverCSV."""
 
 import csv
 import re
@@ -11,17 +11,18 @@ import clevercsv
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
-from backpropd.tables.formats.converters import LONGEST_ROW
-from backpropd.tables.formats.header import COMMENT, sort_of
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH
+from backpropd.tables.formats.header import COMMENT, value_type
 from backpropd.tables.parse.spelling import PADDING, loose
 
 _SEPARATORS = [",", ";", "\t", "|"]
-_NO_SEPARATOR = "\x1f"  # both parsers want one, and text does not hold this
+_NO_SEPARATOR = "\x1f"  # both parsers need a separator, and this one does not occur in text
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _QUOTED_CELL = re.compile(r'"([^"\\]|\\"(?!$)|\\|"")*+"')
-_SNIFFED_LINES, _SNIFFED_WIDTH = 20, 1000
+_SNIFFED_LINES = 20
+_SNIFFED_WIDTH = 1000
 
-csv.field_size_limit(LONGEST_ROW)
+csv.field_size_limit(MAX_ROW_LENGTH)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def find_dialect(head: list[str], separator: str, expected: Collection[str]) -> 
 
 def _is_one_column(lines: list[str], expected: Collection[str]) -> bool:
     """Whether the first line is a wanted column's name, and not the title of a table below it."""
-    names = {loose(name) for name in expected if not sort_of(name)}
+    names = {loose(name) for name in expected if not value_type(name)}
     if not lines or loose(lines[0].strip().strip('"')) not in names:
         return False
     for separator in _SEPARATORS:
@@ -85,39 +86,39 @@ def _is_one_column(lines: list[str], expected: Collection[str]) -> bool:
 
 
 def _is_aligned(lines: list[str]) -> bool:
-    """Numbers that runs of spaces part are cells of their own, even if a tab parts others."""
+    """Whether numbers are aligned with runs of spaces. Spaces then separate cells, even beside tabs."""
     body = lines[len(lines) // 2 :]
     return bool(body) and all(re.match(r"\s*[-+.\d]+( {2,}[-+.\d]+){2}", line) for line in body)
 
 
 def has_bare_quotes(lines: list[str]) -> bool:
-    """Tab-separated text often quotes nothing: no line needs it, and a cell opens a quote that is none."""
+    """Whether quotes in tab-separated lines are plain text: all have one width, and a quote is left open."""
     lines = [line for line in lines if line]
     opened = (cell.rstrip() for line in lines if '"' in line for cell in line.split("\t") if cell[:1] == '"')
     return len({line.count("\t") for line in lines}) == 1 and not all(map(_QUOTED_CELL.fullmatch, opened))
 
 
 def _candidates(lines: list[str]) -> list[str]:
-    """Cells hold spaces so often that a space is not offered where every line has a likelier separator."""
-    rival = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
+    """The possible separators. A space is one only if no likelier separator is on every line."""
+    has_likelier = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
         all(separator in line for line in lines[len(lines) // 2 :]) for separator in ";|"
     )
-    return _SEPARATORS if rival or _is_prose(lines) else [*_SEPARATORS, " "]
+    return _SEPARATORS if has_likelier or _is_prose(lines) else [*_SEPARATORS, " "]
 
 
 def _is_prose(lines: list[str]) -> bool:
-    """Spaces part cells if all lines have equally many, if they are quoted, or if some are values."""
+    """Whether spaces separate words and not cells: their count varies, and no column holds values."""
     rows = [re.findall(r'"[^"]*"|\S+', line[:_SNIFFED_WIDTH]) for line in lines]
     if len(set(map(len, rows))) <= 1:
         return False
     body = rows[len(rows) // 2 :]
-    values = Counter(column for row in body for column, cell in enumerate(row) if sort_of(cell.strip('"')))
+    values = Counter(column for row in body for column, cell in enumerate(row) if value_type(cell.strip('"')))
     are_quoted = all(len(row) > 1 and row[0][0] == row[-1][0] == '"' for row in body)
     return 2 * max(values.values(), default=0) <= len(body) and not are_quoted
 
 
 def _quotes_with_apostrophes(head: list[str], separator: str) -> bool:
-    """As Weka and SQL do. Words start with one too, so every cell that does must also end with one."""
+    """Whether cells are quoted as in SQL. A word may start with an apostrophe, so each must be closed."""
     between = re.escape(separator)
     cell = rf""" *+('([^'\\]|\\.|'')*+' *+|([^'"{between}][^{between}]*+)?+)"""
     lines = [line.rstrip("\n") for line in head if "'" in line or '"' in line]

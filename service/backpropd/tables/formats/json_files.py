@@ -1,8 +1,9 @@
 """JSON Lines, and whole JSON documents."""
 
 import json
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +15,46 @@ from backprop.wire import vector_names
 from backpropd.config.limits import Limits
 from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
-from backpropd.tables.formats.confinement import convert
-from backpropd.tables.formats.converters import LONGEST_ROW
-from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, Table, check_size, parsing
+from backpropd.tables.formats.child_process import convert
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH
+from backpropd.tables.formats.raw_table import BLOCK_CELLS, BLOCK_ROWS, RawTable, check_size, parsing
 from backpropd.tables.formats.records import record_names, vector_columns, vector_width
 from backpropd.tables.parse.arrow_strings import bulk_piece
 from backpropd.tables.parse.pieces import Block, Piece
 from backpropd.tables.parse.spelling import cell_text
 
-_CHUNK = LONGEST_ROW  # characters, so that only the line which it cuts can be too long
-_DIGITS_AS_ONES, _LONG_INTEGER = bytes.maketrans(b"023456789", b"1" * 9), b"1" * 19
+_CHUNK = MAX_ROW_LENGTH  # characters, so that only the line which it cuts can be too long
+_DIGITS_AS_ONES = bytes.maketrans(b"023456789", b"1" * 9)
+_LONG_INTEGER = b"1" * 19
 
 
-def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[str]) -> Table:
+_Batches = Callable[[int], Iterator[list[dict[str, Any]]]]  # takes the most rows of a batch
+
+
+def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[str]) -> RawTable:
     """`path` is in UTF-8."""
-    converted = None if _has_lines(path) else scratch / "records"
-    if converted:
-        size, advice = path.stat().st_size, "save it as JSON Lines"
+    if _has_lines(path):
+        batches = partial(_line_batches, path)
+    else:
+        converted = scratch / "records"
+        size = path.stat().st_size
+        advice = "save it as JSON Lines"
         convert(
             converters.json_document, path, converted, what="JSON", limits=limits, size=size, advice=advice
         )
+        batches = partial(_converted_batches, converted)
+    widths = _vector_widths(batches, limits, expected)
+    names = (vector_names(key, width) if width else [key] for key, width in widths.items())
+    table = RawTable([cell_text(name) for group in names for name in group])
+    table.blocks = _blocks(batches, widths, len(table.names))
+    return table
 
-    def batches(most_rows: int) -> Iterator[list[dict[str, Any]]]:
-        if not converted:
-            yield from _line_batches(path, most_rows)
-        for rows in converters.load_rows(converted) if converted else ():
-            for start in range(0, len(rows), most_rows):
-                yield [record for _, record in rows[start : start + most_rows]]
 
+def _vector_widths(batches: _Batches, limits: Limits, expected: Collection[str]) -> dict[str, int | None]:
+    """Every key, with its `vector_width`. A key may first appear on the last line."""
     widths: dict[str, int | None] = {}
     rows = 0
-    for batch in batches(BLOCK_ROWS):  # a key may first appear on the last line
+    for batch in batches(BLOCK_ROWS):
         keys = record_names(batch)
         limits.check("columns", len(widths.keys() | keys), "columns")
         rows += len(batch)
@@ -55,45 +65,48 @@ def open_json(path: Path, limits: Limits, scratch: Path, expected: Collection[st
     columns = sum(width or 1 for width in widths.values())
     limits.check("columns", columns, "columns")
     check_size(limits, rows, columns)
-    names = (vector_names(key, width) if width else [key] for key, width in widths.items())
-    table = Table([cell_text(name) for group in names for name in group])
+    return widths
 
-    def blocks() -> Generator[Block, None, None]:
-        with parsing("JSON"):
-            for batch in batches(min(BLOCK_ROWS, BLOCK_CELLS // max(1, columns))):
-                block: list[Piece] = []
-                for key, width in widths.items():
-                    if width:
-                        block += vector_columns((record.get(key) for record in batch), width)
-                    else:
-                        block.append(bulk_piece([record.get(key) for record in batch]))
-                if block:
-                    yield block
 
-    table.blocks = blocks()
-    return table
+def _blocks(batches: _Batches, widths: dict[str, int | None], columns: int) -> Generator[Block, None, None]:
+    with parsing("JSON"):
+        for batch in batches(min(BLOCK_ROWS, BLOCK_CELLS // max(1, columns))):
+            block: list[Piece] = []
+            for key, width in widths.items():
+                if width:
+                    block += vector_columns((record.get(key) for record in batch), width)
+                else:
+                    block.append(bulk_piece([record.get(key) for record in batch]))
+            if block:
+                yield block
+
+
+def _converted_batches(converted: Path, max_rows: int) -> Iterator[list[dict[str, Any]]]:
+    for rows in converters.load_rows(converted):
+        for start in range(0, len(rows), max_rows):
+            yield [record for _, record in rows[start : start + max_rows]]
 
 
 def _has_lines(path: Path) -> bool:
-    """Whether an object starts a line below one that is whole, which never happens inside a document."""
+    """Whether the file is JSON Lines: its second line starts an object, and its first opens no array."""
     with path.open(encoding="utf-8-sig") as file:
-        start = file.read(LONGEST_ROW + 1024).lstrip()
+        start = file.read(MAX_ROW_LENGTH + 1024).lstrip()
     first, _, rest = start.partition("\n")
     return rest.lstrip().startswith("{") and first[0] != "[" and not first.rstrip().endswith(("[", ":"))
 
 
-def _line_batches(path: Path, most_rows: int) -> Iterator[list[dict[str, Any]]]:
+def _line_batches(path: Path, max_rows: int) -> Iterator[list[dict[str, Any]]]:
     with parsing("JSON"), path.open(encoding="utf-8-sig") as file:
         first = 1
         while text := file.read(_CHUNK):
-            lines = (text + file.readline(LONGEST_ROW + 1)).removesuffix("\n").split("\n")
-            if len(lines[-1]) > LONGEST_ROW:
+            lines = (text + file.readline(MAX_ROW_LENGTH + 1)).removesuffix("\n").split("\n")
+            if len(lines[-1]) > MAX_ROW_LENGTH:
                 raise InvalidArgument(
-                    f"line {first + len(lines) - 1} has over {LONGEST_ROW:,} characters", "data"
+                    f"line {first + len(lines) - 1} has over {MAX_ROW_LENGTH:,} characters", "data"
                 )
-            for start in range(0, len(lines), most_rows):
+            for start in range(0, len(lines), max_rows):
                 pace()
-                if batch := _records(lines[start : start + most_rows], first + start):
+                if batch := _records(lines[start : start + max_rows], first + start):
                     yield batch
             first += len(lines)
 

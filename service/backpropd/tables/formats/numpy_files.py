@@ -12,13 +12,13 @@ from backprop.wire import Array, Cells, Texts
 from backpropd.config.limits import Limits
 from backpropd.tables.column_names import positions
 from backpropd.tables.formats.raw_table import check_size, choose_part, parsing
-from backpropd.tables.formats.wire_rows import exact
+from backpropd.tables.formats.wire_rows import with_exact_integers
 from backpropd.tables.parse.spelling import cell_text
 
 
 def open_npy(path: Path, limits: Limits) -> Cells:
     with parsing("a NumPy array"):
-        return exact(_array_cells(np.load(path, mmap_mode="r", allow_pickle=False), limits))
+        return with_exact_integers(_array_cells(np.load(path, mmap_mode="r", allow_pickle=False), limits))
 
 
 def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
@@ -35,7 +35,7 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
         count = sum(array.size for array in arrays.values())
         limits.check("upload_bytes", 2 * 4 * count, "bytes in the arrays as floats and their copy")
         if len(arrays) == 1:
-            return exact(_array_cells(arrays.popitem()[1], limits))
+            return with_exact_integers(_array_cells(arrays.popitem()[1], limits))
         wide = [array for array in arrays.values() if math.prod(array.shape[1:]) != 1]
         if len(wide) > 1 or len({array.shape[:1] for array in arrays.values()}) > 1:
             remedy = pb.Remedy(condition="to read one of them", option="sheet")
@@ -46,7 +46,7 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
         vectors = [
             (name, _vector(array.ravel())) for name, array in arrays.items() if array.size == len(array)
         ]
-        return exact(Cells(cells.matrix, [*cells.columns, *vectors]))
+        return with_exact_integers(Cells(cells.matrix, [*cells.columns, *vectors]))
 
 
 def _array_cells(array: Array, limits: Limits) -> Cells:

@@ -1,4 +1,4 @@
-"""pandas' periods, which it stores as numbers, in the text that it shows for them."""
+"""Turns pandas' periods, which it stores as numbers, into the texts that it prints for them."""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from backprop.errors import InvalidArgument
 from backpropd.config.limits import MIB
 from backpropd.config.pace import pace
-from backpropd.tables.formats.converters import LONGEST_ROW
+from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.dialect import Dialect
 from backpropd.tables.formats.header import NumberedRow, OpenQuoteLine
 
@@ -21,7 +21,7 @@ _MAX_STRAY_QUOTES = 1000  # each may cost a scan of LONGEST_ROW characters
 
 
 def too_long(line: int) -> InvalidArgument:
-    problem = f"line {line} has over {LONGEST_ROW:,} characters, or opens a quote that is never closed"
+    problem = f"line {line} has over {MAX_ROW_LENGTH:,} characters, or opens a quote that is never closed"
     return InvalidArgument(problem, "data")
 
 
@@ -58,14 +58,14 @@ class RowSplitter:
 
     @property
     def _is_too_long(self) -> bool:
-        return self.characters_read - self._row_start > LONGEST_ROW
+        return self.characters_read - self._row_start > MAX_ROW_LENGTH
 
     def _feed(self) -> Iterator[str]:
         """The parser's input, which ends early at a row that is too long."""
         while line := self._put_back.popleft() if self._put_back else next(self._lines, ""):
             self._row_lines.append(line)
             self.characters_read += len(line)
-            if self.characters_read - self._row_start > LONGEST_ROW:
+            if self.characters_read - self._row_start > MAX_ROW_LENGTH:
                 return
             yield line
 
@@ -77,7 +77,9 @@ class RowSplitter:
 
     def _has_stray_quote(self, cells: Sequence[str]) -> bool:
         """For a row of several lines."""
-        dialect, width, lines = self._dialect, self._width, self._row_lines
+        dialect = self._dialect
+        width = self._width
+        lines = self._row_lines
         if self._is_too_long:  # without separators it is one huge cell
             return 2 * sum(dialect.separator in line for line in lines) > len(lines)
         text = "".join(lines)
@@ -112,7 +114,7 @@ def is_well_quoted(path: Path, dialect: Dialect) -> bool:
     pattern = _well_quoted(dialect)
     unmatched = ""
     with path.open(encoding="utf-8-sig") as file:
-        while len(unmatched) <= LONGEST_ROW and (chunk := file.read(MIB) + file.readline(LONGEST_ROW)):
+        while len(unmatched) <= MAX_ROW_LENGTH and (chunk := file.read(MIB) + file.readline(MAX_ROW_LENGTH)):
             pace()
             text = unmatched + chunk
             match = pattern.match(text)

@@ -17,11 +17,12 @@ from backpropd.tables.parse.spelling import loose
 
 BLOCK_ROWS = 20_000
 BLOCK_CELLS = 2_000_000  # where each is a Python object
-_CELL_BYTES, _LEAST_ROW_BYTES = 4, 64
+_CELL_BYTES = 4
+_MIN_ROW_BYTES = 64
 
 
 @dataclass
-class Table:
+class RawTable:
     names: list[str]  # "" for a column without one
     blocks: Generator[Block, None, None] = field(init=False)
     has_header: bool = True
@@ -43,12 +44,13 @@ class Table:
 
     def place(self, row: int, column: str) -> str:
         line = self.line_of(row)
-        return f"row {row + 1}{f' (line {line})' if line else ''}, column {quoted(column)}"
+        on_line = f" (line {line})" if line else ""
+        return f"row {row + 1}{on_line}, column {quoted(column)}"
 
 
 def check_size(limits: Limits, rows: int, columns: int) -> None:
-    """A table counts as what it takes once read, however few bytes its file spent on it."""
-    size = rows * max(_CELL_BYTES * columns, _LEAST_ROW_BYTES)
+    """Checks the size of the table in memory, which may be far more than that of its file."""
+    size = rows * max(_CELL_BYTES * columns, _MIN_ROW_BYTES)
     limits.check("upload_bytes", size, f"bytes in {counted(rows, 'row')} of {counted(columns, 'column')}")
 
 
@@ -60,7 +62,7 @@ def choose_part(names: Sequence[str], wanted: str, noun: str) -> int:
     raise InvalidArgument(f"no {noun} named {quoted(wanted)}; there are {quoted(*names)}", "options.sheet")
 
 
-def skipping(line: int, condition: str = "to leave the line out") -> pb.Remedy:
+def skip_remedy(line: int, condition: str = "to leave the line out") -> pb.Remedy:
     return pb.Remedy(condition=condition, option="skip_rows", values=[str(line)])
 
 
@@ -70,7 +72,7 @@ def unreadable(what: str, cause: str) -> InvalidArgument:
 
 @contextmanager
 def parsing(what: str) -> Iterator[None]:
-    """Blame the file for whatever a parser raises, but for our own disk's errors."""
+    """Reports whatever a parser raises as a fault of the file, except for errors of our own disk."""
     try:
         yield
     except BackpropError:
@@ -78,7 +80,7 @@ def parsing(what: str) -> Iterator[None]:
     except RecursionError:
         raise unreadable(what, "it nests too deeply") from None
     except Exception as error:
-        # EINVAL comes of a seek that the file asked for.
+        # EINVAL comes from seeking to a bad offset that the file gave.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise unreadable(what, str(error)) from None

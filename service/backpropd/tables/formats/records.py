@@ -1,4 +1,4 @@
-"""Rows that are objects, as columns. A list of numbers becomes a column for each place in it."""
+"""Turns records into columns. A list of numbers becomes a column for each position in it."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
@@ -36,7 +36,9 @@ def vector_width(cells: Iterable[Any], width: int | None = None) -> int | None:
 
     `width` is the answer for the column's earlier cells.
     """
-    for cell in cells if width != 0 else ():
+    if width == 0:
+        return 0
+    for cell in cells:
         if _is_missing(cell):
             continue
         if type(cell) is not list or not cell or len(cell) != (width or len(cell)):
@@ -48,26 +50,27 @@ def vector_width(cells: Iterable[Any], width: int | None = None) -> int | None:
 
 
 def vector_columns(cells: Iterable[Any], width: int) -> list[Array | Texts]:
-    gap = [None] * width
-    return [piece_of(place) for place in zip(*(gap if _is_missing(c) else c for c in cells), strict=True)]
+    missing = [None] * width
+    return [piece_of(place) for place in zip(*(missing if _is_missing(c) else c for c in cells), strict=True)]
 
 
-def spread_vectors(records: Records, whole: Collection[str]) -> Records:
+def expand_vectors(records: Records, whole: Collection[str]) -> Records:
     """The records with a key for each number of a vector. `whole` has the names that a model takes."""
     for key in record_names(records):
         if key in whole or f"{key}[0]" not in whole:
             continue
         width = next(place for place in count() if f"{key}[{place}]" not in whole)
-        names, spread = vector_names(key, width), []
+        names = vector_names(key, width)
+        expanded = []
         for row, record in enumerate(records, 1):
             cell = record.get(key)
             if vector_width([cell], width) != width:
                 problem = f"row {row}, column {quoted(key)}: the model takes a list of {width:,} numbers"
                 raise InvalidArgument(problem, "rows")
-            spread.append(
+            expanded.append(
                 dict(zip(names, [None] * width if _is_missing(cell) else cell or (), strict=True)) | record
             )
-        records = spread
+        records = expanded
     return records
 
 

@@ -24,9 +24,10 @@ def row_count(cells: Cells) -> int:
     return length(cells.columns[0][1]) if cells.columns else len(cells.records)
 
 
-def exact(cells: Cells) -> Cells:
+def with_exact_integers(cells: Cells) -> Cells:
     """Integers that a float would round become their digits, as they are in a text file."""
-    matrix, columns = cells.matrix, list(cells.columns)
+    matrix = cells.matrix
+    columns = list(cells.columns)
     if matrix is not None and has_long_integers(matrix):
         columns[:0] = zip(positions(matrix.shape[1]), matrix.T, strict=True)
         matrix = None
@@ -41,12 +42,15 @@ def join_cells(batches: Iterable[Cells], limits: Limits) -> Cells:
     """All the batches as a matrix and columns."""
     held: list[Cells] = []
     records = _RecordColumns()
-    form, rows, size = None, 0, 0
+    form = None
+    rows = 0
+    size = 0
     for cells in batches:
         pace()
         if not row_count(cells):
             continue
-        if _form(cells) != (form := form or _form(cells)):
+        form = form or _schema(cells)
+        if _schema(cells) != form:
             raise InvalidArgument("every message of an upload must have the columns of the first", "rows")
         rows += row_count(cells)
         keys = record_names(cells.records)
@@ -57,9 +61,9 @@ def join_cells(batches: Iterable[Cells], limits: Limits) -> Cells:
             size += records.add(cells.records, keys)
         else:
             held.append(cells)
-            size += (0 if cells.matrix is None else cells.matrix.nbytes) + sum(
-                _size(p) for _, p in cells.columns
-            )
+            size += sum(_size(piece) for _, piece in cells.columns)
+            if cells.matrix is not None:
+                size += cells.matrix.nbytes
         limits.check("upload_bytes", size, "bytes")
     if not held:
         width = sum(width or 1 for width in records.widths.values())
@@ -67,24 +71,24 @@ def join_cells(batches: Iterable[Cells], limits: Limits) -> Cells:
         check_size(limits, rows, width)
         return Cells(columns=list(records.columns()))
     if len(held) == 1:
-        return exact(held[0])
+        return with_exact_integers(held[0])
     matrices = [cells.matrix for cells in held if cells.matrix is not None]
     columns = [
         (name, _join([cells.columns[index][1] for cells in held]))
         for index, (name, _) in enumerate(held[0].columns)
     ]
-    return exact(Cells(np.concatenate(matrices) if matrices else None, columns))
+    return with_exact_integers(Cells(np.concatenate(matrices) if matrices else None, columns))
 
 
 class _RecordColumns:
-    """Records take ten times the memory of columns, so each batch is let go. Only lists have to wait."""
+    """Turns each batch of records into columns at once, as those take a tenth of the memory. Lists stay."""
 
     def __init__(self) -> None:
         self.widths: dict[str, int | None] = {}
         self._batches: list[tuple[int, dict[str, Array | Texts | list[Any]]]] = []
 
     def add(self, records: Records, keys: Sequence[str]) -> int:
-        """Gives the bytes that it holds of them."""
+        """Returns how many bytes are now held for these records."""
         columns: dict[str, Array | Texts | list[Any]] = {}
         size = 0
         for key in keys:
@@ -111,7 +115,7 @@ class _RecordColumns:
                 yield cell_text(key), _join([piece_of(p) if isinstance(p, list) else p for _, p in parts])
 
 
-def _form(cells: Cells) -> tuple[int, list[str], bool]:
+def _schema(cells: Cells) -> tuple[int, list[str], bool]:
     width = 0 if cells.matrix is None else cells.matrix.shape[1]
     return width, [name for name, _ in cells.columns], bool(cells.records)
 

@@ -9,10 +9,10 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backpropd.config.limits import Limits
 from backpropd.tables.formats import converters
-from backpropd.tables.formats.confinement import convert
+from backpropd.tables.formats.child_process import convert
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.header import HEAD_ROWS, NumberedRow, find_layout
-from backpropd.tables.formats.raw_table import Table, choose_part
+from backpropd.tables.formats.raw_table import RawTable, choose_part
 from backpropd.tables.parse.arrow_strings import bulk_piece
 from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import loose
@@ -39,7 +39,7 @@ class _Sheet(NamedTuple):
 
 def open_workbook(
     path: Path, size: int, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
-) -> Table:
+) -> RawTable:
     converted = scratch / "sheets"
     found, counts_from_1904 = convert(
         converters.workbook,
@@ -57,7 +57,7 @@ def open_workbook(
     if options.sheet:
         sheet = sheets[choose_part(names, options.sheet, "sheet")]
     elif any(sheet.height for sheet in sheets):
-        sheet = max(sheets, key=lambda sheet: _promise(sheet, converted, expected))
+        sheet = max(sheets, key=lambda sheet: _preference(sheet, converted, expected))
     elif hidden := [sheet.name for sheet in sheets if sheet.is_hidden]:
         remedy = pb.Remedy(condition=f"to read one of the hidden {quoted(*hidden)}", option="sheet")
         raise InvalidArgument("the workbook's visible sheets have no data", "data", [remedy])
@@ -91,12 +91,12 @@ def open_workbook(
 
 
 def _column(cells: Sequence[object]) -> Piece:
-    """An empty cell comes as an empty text, which would make texts of the numbers around it."""
+    """calamine gives "" for an empty cell. As None, it lets a column of numbers stay numbers."""
     return bulk_piece([None if cell == "" else cell for cell in cells] if "" in cells else cells)
 
 
-def _promise(sheet: _Sheet, converted: Path, expected: Collection[str]) -> tuple[bool, bool, bool]:
-    """The first sheet with a wanted column is read, or else the first that is more than a list of notes."""
+def _preference(sheet: _Sheet, converted: Path, expected: Collection[str]) -> tuple[bool, bool, bool]:
+    """A sort key: a sheet with a wanted column is best, and then one that is more than a list of notes."""
     rows = sheet.head(converted)[:_TITLE_ROWS]
     cells = {loose(cell) for _, row in rows for cell in row if isinstance(cell, str)}
     return not cells.isdisjoint(map(loose, expected)), len(rows) > 2 and sheet.width > 1, bool(rows)

@@ -1,4 +1,4 @@
-"""Takes one column block by block, settles its meaning, and gives back its values."""
+"""Takes one column block by block, decides its kind, and gives back its values."""
 
 from contextlib import suppress
 
@@ -10,7 +10,7 @@ from backprop.text import quoted
 from backprop.wire import Array, Texts
 from backpropd.config.limits import Limits
 from backpropd.tables.frame import NUMBER_KINDS
-from backpropd.tables.infer.declared import Declared
+from backpropd.tables.infer.declared import DeclaredColumn
 from backpropd.tables.infer.evidence import Evidence
 from backpropd.tables.infer.held_cells import HeldCells
 from backpropd.tables.infer.identifiers import is_numbered_id, kind_of_texts
@@ -18,9 +18,9 @@ from backpropd.tables.infer.kept_texts import KeptTexts
 from backpropd.tables.infer.kinds import has_day_numbers, kind_of
 from backpropd.tables.infer.levels import boolean_levels, category_levels
 from backpropd.tables.infer.numbered_dates import may_be_dates
-from backpropd.tables.infer.quantities import Quantities
+from backpropd.tables.infer.numeric_column import NumericColumn
 from backpropd.tables.infer.styles import Styles
-from backpropd.tables.infer.summary import MOST_DISTINCT, describe_levels
+from backpropd.tables.infer.summary import MAX_DISTINCT, describe_levels
 from backpropd.tables.packed_texts import packed
 from backpropd.tables.parse.category_reader import CategoryReader
 from backpropd.tables.parse.cell_reader import BadCell, Lookup
@@ -28,44 +28,47 @@ from backpropd.tables.parse.pieces import Piece, length
 from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, loose
 from backpropd.tables.spool import Spool
 
-# A column's different texts are held until its end, unless there are so many that they settle its meaning.
+# A column's distinct texts are held until its end, unless so many of them already decide its kind.
 _MANY_VALUES = 2_000
 _MANY_IDS = 20_000
 _MANY_CHARACTERS = 2**24
 _LONG = 100  # characters, which a category seldom has
-_UNCODED = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT, pb.COLUMN_KIND_DROPPED)
+_KINDS_WITHOUT_VALUES = (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT, pb.COLUMN_KIND_DROPPED)
 
 
-class Collector:
-    """`field.kind` is what the user asked for, if anything, until the column is settled."""
+class ColumnBuilder:
+    """`field.kind` is what the user asked for, if anything, until the kind is decided."""
 
-    def __init__(self, declared: Declared, marks: str, spool: Spool, limits: Limits) -> None:
+    def __init__(self, declared: DeclaredColumn, marks: str, spool: Spool, limits: Limits) -> None:
         self.field, self.title, self.is_target, self._is_trained = declared
-        self.is_asked = bool(self.field.kind)
-        self.quantities: Quantities | None = None  # once it is settled to hold them
+        self.is_kind_given = bool(self.field.kind)
+        self.numeric: NumericColumn | None = None  # once the kind is number, date or time
         self.texts: Texts | None = None  # once described
         self.fault: BadCell | None = None
         self.looks_like_id = False
         self.held = HeldCells(self.field, self.title, marks, spool)
-        self._spool, self._limits = spool, limits
+        self._spool = spool
+        self._limits = limits
         self._rows = 0
         self._guess = pb.COLUMN_KIND_UNSPECIFIED
-        self._next_look, self._next_weighing = _MANY_VALUES, _MANY_CHARACTERS
+        self._next_check_texts = _MANY_VALUES
+        self._next_check_characters = _MANY_CHARACTERS
         self._kept: KeptTexts | None = None
         self._levels: Lookup | None = None
 
     def add(self, piece: Piece) -> None:
-        first_row, held = self._rows, self.held
+        first_row = self._rows
+        held = self.held
         self._rows += length(piece)
-        if self.quantities:
-            self.quantities.add(first_row, piece)
-        elif not self.has_values and (len(held.texts) > MOST_DISTINCT or held.characters > _MANY_CHARACTERS):
-            self._keep().add(piece)
+        if self.numeric:
+            self.numeric.add(first_row, piece)
+        elif not self.has_values and (len(held.texts) > MAX_DISTINCT or held.characters > _MANY_CHARACTERS):
+            self._kept_texts().add(piece)
         else:
             held.add(first_row, piece)
             self._guess = pb.COLUMN_KIND_UNSPECIFIED
 
-    def _keep(self) -> KeptTexts:
+    def _kept_texts(self) -> KeptTexts:
         if self._kept is None:
             self._kept = KeptTexts(self.field, self._spool)
             for piece in self.held.pieces():
@@ -82,25 +85,25 @@ class Collector:
         return self._guess
 
     @property
-    def is_crowded(self) -> bool:
-        many = len(self.held.texts) > min(self._next_look, self._limits.categories)
-        return (many or self.held.characters > self._next_weighing) and self.is_open
+    def has_many_texts(self) -> bool:
+        many = len(self.held.texts) > min(self._next_check_texts, self._limits.categories)
+        return (many or self.held.characters > self._next_check_characters) and self.is_undecided
 
     @property
-    def is_open(self) -> bool:
-        return self.has_values and not self.quantities and not self._levels
+    def is_undecided(self) -> bool:
+        return self.has_values and not self.numeric and not self._levels
 
     @property
     def has_values(self) -> bool:
-        return self.field.kind not in _UNCODED
+        return self.field.kind not in _KINDS_WITHOUT_VALUES
 
-    def settle_early(self, styles: Styles) -> None:
-        """Stop holding texts, if those so far leave no doubt."""
-        self._next_look = max(2 * len(self.held.texts), _MANY_IDS)
-        self._next_weighing = max(2 * self.held.characters, _MANY_CHARACTERS)
+    def decide_kind_early(self, styles: Styles) -> None:
+        """Decides the kind before the column's end if the texts so far suffice, to stop holding more."""
+        self._next_check_texts = max(2 * len(self.held.texts), _MANY_IDS)
+        self._next_check_characters = max(2 * self.held.characters, _MANY_CHARACTERS)
         if self.kind in NUMBER_KINDS:
             if self.kind != pb.COLUMN_KIND_DATE or not styles.is_order_unclear(self.evidence):
-                self.settle(styles)
+                self.decide_kind(styles)
             return
         distinct = len(self.evidence.texts)
         all_differ = distinct > max(_MANY_IDS, 0.98 * int(self.held.counts.sum()))
@@ -109,44 +112,48 @@ class Collector:
             or distinct > self._limits.categories
             or self.held.characters > max(_MANY_CHARACTERS, _LONG * distinct)
         ):
-            self._tell_from_categories()
-        if self.is_open:
+            self._detect_id_or_text()
+        if self.is_undecided:
             self._check_categories(distinct)
 
-    def settle(self, styles: Styles) -> None:
-        field, kind = self.field, self.kind
+    def decide_kind(self, styles: Styles) -> None:
+        field = self.field
+        kind = self.kind
         if kind in NUMBER_KINDS:
-            self._settle_quantities(kind, styles)
+            self._start_numeric(kind, styles)
             return
         self.held.encode_plain_parts()
-        self._tell_from_categories()
-        if self.is_open:
+        self._detect_id_or_text()
+        if self.is_undecided:
             counts = self.evidence.texts
             self._check_categories(len(counts))
-            field.kind, field.folded = kind, kind == pb.COLUMN_KIND_CATEGORY and not self.is_asked
+            field.kind = kind
+            field.folded = kind == pb.COLUMN_KIND_CATEGORY and not self.is_kind_given
             is_boolean = kind == pb.COLUMN_KIND_BOOLEAN
             field.levels.extend(
-                boolean_levels(counts) if is_boolean else category_levels(counts, self.is_asked)
+                boolean_levels(counts) if is_boolean else category_levels(counts, self.is_kind_given)
             )
             self._levels = CategoryReader(field).lookup(list(self.held.texts))
 
-    def _settle_quantities(self, kind: pb.ColumnKind, styles: Styles) -> None:
-        field, evidence = self.field, self.evidence
+    def _start_numeric(self, kind: pb.ColumnKind, styles: Styles) -> None:
+        field = self.field
+        evidence = self.evidence
         field.kind = kind
         if kind == pb.COLUMN_KIND_NUMBER:
             signed = [text for text in evidence.bare if text[0] == "+" and text[1:].isdigit()]
-            field.spellings.extend(sorted(signed) if len(signed) < MOST_DISTINCT else [])
+            field.spellings.extend(sorted(signed) if len(signed) < MAX_DISTINCT else [])
             if not self._is_trained:
-                field.unit, field.scaled = evidence.measure.unit, evidence.measure.scaled
+                field.unit = evidence.measure.unit
+                field.scaled = evidence.measure.scaled
         elif kind == pb.COLUMN_KIND_DATE:
             field.numbered |= has_day_numbers(evidence)
-            field.farthest = field.farthest  # which says that it is not a field of release 0.1.0
+            field.farthest = field.farthest  # marks it as set; only fields of release 0.1.0 lack it
         try:
             styles.decide(field, evidence, trained=self._is_trained)
-        except BadCell as doubt:
-            self.fault = doubt.among([], int(self.held.rows_of({doubt.text})[0]), 1)
-        self.quantities = Quantities(
-            field, self.is_asked, self.held.parts, list(self.held.texts), self._spool
+        except BadCell as fault:
+            self.fault = fault.among([], int(self.held.rows_of({fault.text})[0]), 1)
+        self.numeric = NumericColumn(
+            field, self.is_kind_given, self.held.parts, list(self.held.texts), self._spool
         )
 
     def _check_categories(self, count: int) -> None:
@@ -158,17 +165,17 @@ class Collector:
             )
             raise
 
-    def _tell_from_categories(self) -> None:
-        if not self.is_asked and not self.is_target and self.kind == pb.COLUMN_KIND_CATEGORY:
+    def _detect_id_or_text(self) -> None:
+        if not self.is_kind_given and not self.is_target and self.kind == pb.COLUMN_KIND_CATEGORY:
             present = self.evidence.present
             kind = kind_of_texts(self.title, present, sum(present.values()), self._rows)
-            if kind in _UNCODED:
+            if kind in _KINDS_WITHOUT_VALUES:
                 self.field.kind = kind
 
     def describe(self) -> pb.Column:
         """After this, the field is complete and any `fault` is known."""
-        if self.quantities:
-            return self._describe_quantities(self.quantities)
+        if self.numeric:
+            return self._describe_numeric(self.numeric)
         if not self._levels:
             return self._describe_texts()
         faults = {fault.text: fault for fault in self._levels.faults.values()}
@@ -179,42 +186,52 @@ class Collector:
         counts = np.bincount(codes[codes >= 0], self.held.counts[codes >= 0], len(self.field.levels))
         return describe_levels(self.field, counts.astype(np.int64), self._rows)
 
-    def _describe_quantities(self, quantities: Quantities) -> pb.Column:
-        field, column = self.field, quantities.describe(self._rows)
+    def _describe_numeric(self, numeric: NumericColumn) -> pb.Column:
+        field = self.field
+        column = numeric.describe(self._rows)
         self._limits.check("categories", len(field.remainders), f"words in column {quoted(field.name)}")
-        self.fault = self.fault or quantities.fault()
-        if field.kind != pb.COLUMN_KIND_NUMBER or field.unit or self.is_asked or self.is_target or self.fault:
+        self.fault = self.fault or numeric.fault()
+        if (
+            field.kind != pb.COLUMN_KIND_NUMBER
+            or field.unit
+            or self.is_kind_given
+            or self.is_target
+            or self.fault
+        ):
             return column
         if may_be_dates(self.title, column.minimum, column.maximum):
             with suppress(BadCell):
-                return self._describe_as_dates(quantities)
+                return self._describe_as_dates(numeric)
         if column.whole and not column.missing:
             self.looks_like_id = is_numbered_id(
-                self.title, column, self._rows, quantities.distinct, quantities.steps
+                self.title, column, self._rows, numeric.distinct, numeric.steps
             )
         return column
 
-    def _describe_as_dates(self, numbers: Quantities) -> pb.Column:
+    def _describe_as_dates(self, numbers: NumericColumn) -> pb.Column:
         """Raises BadCell, and changes nothing, unless every number is a date."""
-        field = pb.Field(kind=pb.COLUMN_KIND_DATE, numbered=True, farthest=0)
-        field.name, field.position, field.missing[:] = (
-            self.field.name,
-            self.field.position,
-            self.field.missing,
+        field = pb.Field(
+            name=self.field.name,
+            position=self.field.position,
+            missing=self.field.missing,
+            kind=pb.COLUMN_KIND_DATE,
+            numbered=True,
+            farthest=0,
         )
         late = [part._replace(form="plain") for part in numbers.parts[len(self.held.parts) :]]
-        dates = Quantities(field, False, [*self.held.parts, *late], list(self.held.texts), self._spool)
+        dates = NumericColumn(field, False, [*self.held.parts, *late], list(self.held.texts), self._spool)
         column = dates.describe(self._rows)
         if fault := dates.fault():
             raise fault
         if field.remainders == self.field.remainders:
             self.field.CopyFrom(field)
-            self.quantities = dates
+            self.numeric = dates
             return column
         raise BadCell(self.field.remainders[0], "is not a date")
 
     def _describe_texts(self) -> pb.Column:
-        field, kept = self.field, self._keep()
+        field = self.field
+        kept = self._kept_texts()
         self.texts = None if field.kind == pb.COLUMN_KIND_DROPPED else kept.texts()
         distinct = sum(
             len(text) > 8 or loose(text) not in MISSING_AMONG_WORDS for text in self.evidence.texts
@@ -223,41 +240,43 @@ class Collector:
             name=field.name,
             kind=field.kind,
             missing=kept.missing,
-            distinct=min(distinct, MOST_DISTINCT),
+            distinct=min(distinct, MAX_DISTINCT),
             texts_kept=self.texts is not None,
         )
 
-    def take_for_id(self) -> None:
-        """For a column that was described as whole numbers."""
-        assert self.quantities
-        if self.quantities.distinct < self._rows:
-            numbers = np.concatenate([part.load() for part in self.quantities.parts])
+    def convert_to_id(self) -> None:
+        """Makes an id of a column that was described as whole numbers."""
+        assert self.numeric
+        if self.numeric.distinct < self._rows:
+            numbers = np.concatenate([part.load() for part in self.numeric.parts])
             ids, codes = np.unique(numbers, return_inverse=True)
             self.texts = Texts(codes.astype(np.int32), packed([cell_text(each) for each in ids.tolist()]))
-        self.field.kind, self.field.name, self.quantities = pb.COLUMN_KIND_ID, self.title, None
+        self.field.kind = pb.COLUMN_KIND_ID
+        self.field.name = self.title
+        self.numeric = None
         self.field.ClearField("remainders")
 
     def codes(self, block: int, rows: int) -> Array:
-        if self.quantities:
-            return self.quantities.codes(block, rows)
+        if self.numeric:
+            return self.numeric.codes(block, rows)
         assert self._levels
         return self._levels.values.take(self.held.parts[block].load())
 
     @property
     def blanked(self) -> int:
         """How many cells were declared missing."""
-        if held := self.quantities or self._kept:
+        if held := self.numeric or self._kept:
             return held.blanked
         declared = {loose(text) for text in self.field.missing} - {""}
         return int(self.held.counts[[loose(text) in declared for text in self.held.texts]].sum())
 
     def stray_words(self) -> dict[str, int]:
         """The words among its numbers or dates, with their counts, unless they were asked to stay."""
-        if self.quantities:
-            return {each.remainder: each.rows for each in self.quantities.remainders if not each.has_value}
+        if self.numeric:
+            return {each.remainder: each.rows for each in self.numeric.remainders if not each.has_value}
         evidence = self.evidence
         if (
-            self.is_asked
+            self.is_kind_given
             or not self._levels
             or evidence.total - evidence.rows(evidence.bare) > max(1, evidence.total / 10)
         ):
@@ -266,8 +285,8 @@ class Collector:
 
     def rows_of(self, text: str) -> Array:
         """The rows that hold one of the `stray_words`."""
-        if self.quantities:
-            return self.quantities.rows_of(
-                [each for each in self.quantities.remainders if each.remainder == text]
-            )[0]
+        if self.numeric:
+            return self.numeric.rows_of([each for each in self.numeric.remainders if each.remainder == text])[
+                0
+            ]
         return self.held.rows_of({text})

@@ -6,27 +6,35 @@ from typing import NamedTuple
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
-from backpropd.tables.column_names import find_column, header_names, named_as, numbered_apart, shared_names
-from backpropd.tables.formats.raw_table import Table
+from backpropd.tables.column_names import (
+    deduplicated,
+    find_column,
+    header_names,
+    shared_names,
+    with_trained_names,
+)
+from backpropd.tables.formats.raw_table import RawTable
 from backpropd.tables.frame import is_nameless
 from backpropd.tables.parse.spelling import TOTAL, clean, loose
 
 
-class Declared(NamedTuple):
+class DeclaredColumn(NamedTuple):
     field: pb.Field  # with a name that no other has, and any kind that was asked for
     title: str  # as the header has it. R and pandas leave the one above their row numbers empty.
     is_target: bool
     is_trained: bool  # whether its kind and style are those of another table
 
 
-def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Field]) -> list[Declared]:
+def declared_columns(
+    table: RawTable, options: pb.ReadOptions, like: Sequence[pb.Field]
+) -> list[DeclaredColumn]:
     table.names = [clean(name) for name in table.names]
-    header = named_as(header_names(table.names), (field.name for field in like))
-    names = numbered_apart(header)
+    header = with_trained_names(header_names(table.names), (field.name for field in like))
+    names = deduplicated(header)
     fields = [pb.Field(name=name, position=position) for position, name in enumerate(names)]
     if not fields:
         return []
-    trained = _counterparts(fields, like)
+    trained = _trained_fields(fields, like)
     for wanted, kind in sorted(options.kinds.items()):
         if kind not in pb.ColumnKind.values():
             raise InvalidArgument(
@@ -37,20 +45,22 @@ def declared_columns(table: Table, options: pb.ReadOptions, like: Sequence[pb.Fi
         if field.position in trained and trained[field.position].kind != kind:
             del trained[field.position]
     for position, other in trained.items():
-        _copy_reading(other, fields[position])
+        _copy_style(other, fields[position])
     for position in table.declared_categories:
         fields[position].kind = fields[position].kind or pb.COLUMN_KIND_CATEGORY
     for field, words in zip(fields, missing_words(names, options), strict=True):
         field.missing.extend(word for word in words if word not in field.missing)
 
-    table.findings += _settle_shared_names(header, fields, options, like)
+    table.findings += _resolve_shared_names(header, fields, options, like)
     names = [field.name for field in fields]
     targets = {find_column(names, wanted, "target") for wanted in options.targets}
     titles = ["" if table.has_header and not table.names[0] else names[0], *names[1:]]
-    return [Declared(f, titles[f.position], f.position in targets, f.position in trained) for f in fields]
+    return [
+        DeclaredColumn(f, titles[f.position], f.position in targets, f.position in trained) for f in fields
+    ]
 
 
-def keeping_totals(options: pb.ReadOptions, trained: Sequence[pb.Field]) -> pb.ReadOptions:
+def with_total_categories(options: pb.ReadOptions, trained: Sequence[pb.Field]) -> pb.ReadOptions:
     """The options to open a file with: "Total" marks no row of totals if training had that category."""
     fields = [f for f in trained if any(TOTAL.fullmatch(level.lower()) for level in f.levels[:1000])]
     merged = pb.ReadOptions(kinds={field.name: field.kind for field in fields})
@@ -67,7 +77,7 @@ def missing_words(names: Sequence[str], options: pb.ReadOptions) -> list[Sequenc
     return words
 
 
-def _counterparts(fields: Sequence[pb.Field], like: Sequence[pb.Field]) -> dict[int, pb.Field]:
+def _trained_fields(fields: Sequence[pb.Field], like: Sequence[pb.Field]) -> dict[int, pb.Field]:
     """By position, the other table's field that each column stands for."""
     if like and (is_nameless(fields) or is_nameless(like)):
         same_width = max(field.position for field in like) + 1 == len(fields)
@@ -77,25 +87,28 @@ def _counterparts(fields: Sequence[pb.Field], like: Sequence[pb.Field]) -> dict[
     return {field.position: other for field, other in found if other is not None}
 
 
-def _copy_reading(other: pb.Field, field: pb.Field) -> None:
-    """All but what the cells themselves will fill in. They replace the remainders once they are read."""
-    name, position = field.name, field.position
+def _copy_style(other: pb.Field, field: pb.Field) -> None:
+    """Copies the kind and style, but not what this table's own cells will fill in."""
+    name = field.name
+    position = field.position
     field.CopyFrom(other)
-    field.name, field.position = name, position
+    field.name = name
+    field.position = position
     for own in ("levels", "spellings", "spelled", "folded", "assumed_point"):
         field.ClearField(own)
 
 
-def _settle_shared_names(
+def _resolve_shared_names(
     header: Sequence[str], fields: Sequence[pb.Field], options: pb.ReadOptions, like: Sequence[pb.Field]
 ) -> list[pb.Finding]:
-    """Dropping all but one by position leaves it the name. No target is guessed, nor a trained column."""
+    """If all but one column of a name are dropped, that one keeps it. An unclear target is refused."""
     needed = {*map(loose, options.targets), *(loose(field.name) for field in like)}
     renamed = []
     for name, places in shared_names(header).items():
         left = [fields[place] for place in places if fields[place].kind != pb.COLUMN_KIND_DROPPED]
         if len(left) == 1 and name not in options.kinds:
-            fields[places[0]].name, left[0].name = left[0].name, name
+            fields[places[0]].name = left[0].name
+            left[0].name = name
         elif len(left) > 1 and loose(name) in needed:
             later = [str(field.position) for field in left[1:]]
             raise InvalidArgument(

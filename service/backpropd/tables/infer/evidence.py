@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from backpropd.tables.formats.header import sort_of
+from backpropd.tables.formats.header import value_type
 from backpropd.tables.infer.measure import Measure, measure_of
-from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time, proven_order
+from backpropd.tables.parse.dates import NO_DATES, ParsedDate, parse_date, parse_time, proven_order
 from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral, parse_suffixed
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, loose
 
-_DIGIT, _DASH = re.compile("[0-9０-９]"), re.compile(".{0,5}-.{0,5}$")  # the second is for the $- of accounts
+_DIGIT = re.compile("[0-9０-９]")
+_DASH = re.compile(".{0,5}-.{0,5}$")  # as in $-, which is zero in accounts
 _SAMPLE = 500
 
 
@@ -48,12 +49,12 @@ class Evidence:
 
     @cached_property
     def _worth_parsing(self) -> list[str]:
-        """None, if a wide sample of many texts holds no value."""
+        """The texts that may be values. Of very many texts, none, if a sample of them has no value."""
         texts = [text for text in self.present if _DIGIT.search(text) or _DASH.match(text)]
         if len(texts) <= 10 * _SAMPLE:
             return texts
         sample = texts[:: len(texts) // _SAMPLE]
-        return texts if any(sort_of(text) or parse_suffixed(text) for text in sample) else []
+        return texts if any(value_type(text) or parse_suffixed(text) for text in sample) else []
 
     @cached_property
     def numerals(self) -> dict[str, Numeral]:
@@ -71,16 +72,16 @@ class Evidence:
         return next((group for group in by_suffix.values() if 2 * self.rows(group) > self.total), {})
 
     @cached_property
-    def _more_than_numbers(self) -> list[str]:
+    def _non_numbers(self) -> list[str]:
         return [text for text in self._worth_parsing if text not in self.numerals or self.numerals[text].unit]
 
     @cached_property
-    def moments(self) -> dict[str, Moment]:
-        return {text: moment for text in self._more_than_numbers if (moment := parse_date(text))}
+    def parsed_dates(self) -> dict[str, ParsedDate]:
+        return {text: parsed for text in self._non_numbers if (parsed := parse_date(text))}
 
     @cached_property
     def times(self) -> list[str]:
-        return [text for text in self._more_than_numbers if parse_time(text) is not None]
+        return [text for text in self._non_numbers if parse_time(text) is not None]
 
     @cached_property
     def measure(self) -> Measure:
@@ -98,4 +99,4 @@ class Evidence:
 
     @cached_property
     def day_first(self) -> bool | None:
-        return proven_order(self.moments.values())
+        return proven_order(self.parsed_dates.values())

@@ -6,16 +6,16 @@ from contextlib import suppress
 
 from backprop import v1 as pb
 from backprop.text import counted, number, quoted
-from backpropd.tables.infer.collector import Collector
+from backpropd.tables.infer.column_builder import ColumnBuilder
 from backpropd.tables.infer.kinds import are_codes
 from backpropd.tables.infer.levels import grouped
-from backpropd.tables.infer.quantities import Quantities
+from backpropd.tables.infer.numeric_column import NumericColumn
 from backpropd.tables.parse.cell_reader import BadCell
-from backpropd.tables.parse.field_reader import quantity_reader
+from backpropd.tables.parse.field_reader import numeric_reader
 from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, folded, loose
 
-_MOST_SHOWN = 8
-_SPOKEN_GAPS = MISSING_AMONG_WORDS & {"na", "n/a"}  # which a person may have given as an answer
+_MAX_SHOWN = 8
+_POSSIBLE_ANSWERS = {"na", "n/a"}  # missing values that a person may have meant as a class
 
 # For each code: the sentence, and the option, value and condition of its remedy.
 _FINDINGS: dict[str, tuple[str, tuple[str, str, str] | None]] = {
@@ -49,12 +49,12 @@ _FINDINGS: dict[str, tuple[str, tuple[str, str, str] | None]] = {
 }
 
 
-def column_findings(collectors: Sequence[Collector], options: pb.ReadOptions) -> list[pb.Finding]:
+def column_findings(builders: Sequence[ColumnBuilder], options: pb.ReadOptions) -> list[pb.Finding]:
     details: dict[str, dict[str, str]] = defaultdict(dict)
-    for collector in collectors:
-        for code, detail in _decisions(collector):
-            details[code][collector.field.name] = detail
-    findings = _blanked(collectors, options) if options.missing else []
+    for builder in builders:
+        for code, detail in _decisions(builder):
+            details[code][builder.field.name] = detail
+    findings = _declared_missing(builders, options) if options.missing else []
     for code, (message, remedy) in _FINDINGS.items():
         if columns := details.get(code):
             findings.append(pb.Finding(code=code, message=message.format(_listed(columns)), columns=columns))
@@ -67,66 +67,71 @@ def column_findings(collectors: Sequence[Collector], options: pb.ReadOptions) ->
 
 def _listed(details: dict[str, str]) -> str:
     shown = [quoted(name) + (f" ({detail})" if detail else "") for name, detail in details.items()]
-    more = f" and {len(shown) - _MOST_SHOWN:,} more" if len(shown) > _MOST_SHOWN else ""
-    return ", ".join(shown[:_MOST_SHOWN]) + more
+    listed = ", ".join(shown[:_MAX_SHOWN])
+    if len(shown) > _MAX_SHOWN:
+        listed += f" and {len(shown) - _MAX_SHOWN:,} more"
+    return listed
 
 
-def _blanked(collectors: Sequence[Collector], options: pb.ReadOptions) -> list[pb.Finding]:
-    """Words that were declared missing everywhere may be answers somewhere."""
-    counts = {each.field.name: counted(cells, "cell") for each in collectors if (cells := each.blanked)}
+def _declared_missing(builders: Sequence[ColumnBuilder], options: pb.ReadOptions) -> list[pb.Finding]:
+    """Counts the cells that `missing` blanked in each column, as a word may be a real value in one."""
+    counts = {each.field.name: counted(cells, "cell") for each in builders if (cells := each.blanked)}
     if not counts:
         return []
     message = f"took {quoted(*options.missing)} for missing in every column: {_listed(counts)}"
     finding = pb.Finding(code="declared_missing", message=message, columns=counts)
     if len(counts) > 1:
-        column, condition = next(iter(counts)), "instead, if that holds for one column alone"
+        column = next(iter(counts))
+        condition = "instead, if that holds for one column alone"
         finding.remedies.add(option="missing", column=column, values=options.missing, condition=condition)
     return [finding]
 
 
-def _decisions(collector: Collector) -> Iterator[tuple[str, str]]:
-    kind = collector.field.kind
-    if collector.quantities:
-        yield from _of_quantities(collector, collector.quantities)
-    elif collector.is_asked:
+def _decisions(builder: ColumnBuilder) -> Iterator[tuple[str, str]]:
+    kind = builder.field.kind
+    if builder.numeric:
+        yield from _numeric_decisions(builder, builder.numeric)
+    elif builder.is_kind_given:
         return
     elif kind in (pb.COLUMN_KIND_ID, pb.COLUMN_KIND_TEXT):
         yield "id_column" if kind == pb.COLUMN_KIND_ID else "text_column", ""
     elif kind == pb.COLUMN_KIND_CATEGORY:
-        yield from _of_categories(collector)
+        yield from _category_decisions(builder)
 
 
-def _of_quantities(collector: Collector, quantities: Quantities) -> Iterator[tuple[str, str]]:
-    field, evidence = collector.field, collector.evidence
+def _numeric_decisions(builder: ColumnBuilder, numeric: NumericColumn) -> Iterator[tuple[str, str]]:
+    field = builder.field
+    evidence = builder.evidence
     if field.remainders:
-        rows = counted(sum(oddity.rows for oddity in quantities.remainders), "row")
+        rows = counted(sum(group.rows for group in numeric.remainders), "row")
         yield (
-            "target_remainders" if collector.is_target else "remainders",
+            "target_remainders" if builder.is_target else "remainders",
             f"{quoted(*field.remainders)} in {rows}",
         )
     if field.kind == pb.COLUMN_KIND_NUMBER:
         numerals = evidence.numerals
         if field.unit or field.scaled:
-            yield "unit", _example(collector)
+            yield "unit", _example(builder)
         if field.decimal_comma and (evidence.mark or any(numeral.ambiguous for numeral in numerals.values())):
             yield "decimal_comma", ""
         elif evidence.mark != "." and any("," in text and each.ambiguous for text, each in numerals.items()):
             yield "thousands", ""
-    elif field.numbered and not collector.is_asked:
+    elif field.numbered and not builder.is_kind_given:
         yield "numbered_dates", ""
     if field.kind == pb.COLUMN_KIND_DATE and any(
-        m.day_first != m.month_first for m in evidence.moments.values()
+        m.day_first != m.month_first for m in evidence.parsed_dates.values()
     ):
         yield "day_first" if field.day_first else "month_first", ""
 
 
-def _example(collector: Collector) -> str:
+def _example(builder: ColumnBuilder) -> str:
     """Of the first cells that have a unit, the one that reading changes most."""
-    reader, examples = quantity_reader(collector.field), []
-    for text, numeral in list(collector.evidence.numerals.items())[:200]:
+    reader = numeric_reader(builder.field)
+    examples = []
+    for text, numeral in list(builder.evidence.numerals.items())[:200]:
         with suppress(BadCell):
             value, remainder = reader.split(text)
-            if text not in collector.evidence.bare and value and not remainder:
+            if text not in builder.evidence.bare and value and not remainder:
                 examples.append((value not in numeral[:2], len(text), text, value))
     if not examples:
         return ""
@@ -134,8 +139,9 @@ def _example(collector: Collector) -> str:
     return f"{quoted(text)} is {number(value, 6)}"
 
 
-def _of_categories(collector: Collector) -> Iterator[tuple[str, str]]:
-    field, evidence = collector.field, collector.evidence
+def _category_decisions(builder: ColumnBuilder) -> Iterator[tuple[str, str]]:
+    field = builder.field
+    evidence = builder.evidence
     if 2 * evidence.rows(evidence.bare) >= evidence.total > 0:
         yield "code_column" if are_codes(evidence) else "mixed_column", ""
     levels = set(field.levels)
@@ -147,5 +153,5 @@ def _of_categories(collector: Collector) -> Iterator[tuple[str, str]]:
         )
     if similar := next((group for group in grouped(field.levels, folded) if len(group) > 1), None):
         yield "similar_categories", quoted(*similar)
-    if collector.is_target and (gaps := [text for text in others if loose(text) in _SPOKEN_GAPS]):
-        yield "missing_label", f"{quoted(*gaps)} in {counted(evidence.rows(gaps), 'row')}"
+    if builder.is_target and (missing := [text for text in others if loose(text) in _POSSIBLE_ANSWERS]):
+        yield "missing_label", f"{quoted(*missing)} in {counted(evidence.rows(missing), 'row')}"

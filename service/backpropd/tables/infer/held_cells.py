@@ -1,4 +1,4 @@
-"""A column's cells while their meaning is open: plain numbers and dates, and codes into the other texts."""
+"""A column's cells until its kind is decided: plain numbers and dates, and codes into the other texts."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,37 +15,40 @@ from backpropd.tables.parse.date_reader import plain_dates
 from backpropd.tables.parse.numerals import INFINITY, ZERO_PADDED, bare_value
 from backpropd.tables.parse.pieces import Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import cell_text, clean, loose
-from backpropd.tables.spool import Spool, Stored
+from backpropd.tables.spool import Loader, Spool
 
-_MOST_SAMPLED = 20_000
+_MAX_SAMPLED = 20_000
 
 
-class Part(NamedTuple):
+class StoredBlock(NamedTuple):
     """One block of a column."""
 
     first_row: int
     form: str  # "codes" into the column's texts, "plain" numbers or dates, or final "values"
-    load: Stored
+    load: Loader
 
 
 class HeldCells:
     """`marks` are the decimal marks that a block of plain numbers may have."""
 
     def __init__(self, field: pb.Field, title: str, marks: str, spool: Spool) -> None:
-        self.parts: list[Part] = []
+        self.parts: list[StoredBlock] = []
         self.texts: dict[str, int] = {}  # each as it came, with its code
         self.counts: Array = np.zeros(0, np.int64)  # rows, by code
         self.characters = 0  # in the texts
-        self._field, self._title, self._marks, self._spool = field, title, marks, spool
+        self._field = field
+        self._title = title
+        self._marks = marks
+        self._spool = spool
         self._plain = Evidence({})
         self._evidence: Evidence | None = None
 
     def add(self, first_row: int, piece: Piece) -> None:
         self._evidence = None
         if (plain := self._plain_values(piece)) is not None:
-            self.parts.append(Part(first_row, "plain", self._spool.put(plain)))
+            self.parts.append(StoredBlock(first_row, "plain", self._spool.put(plain)))
         else:
-            self.parts.append(Part(first_row, "codes", self._encode(as_texts(piece))))
+            self.parts.append(StoredBlock(first_row, "codes", self._encode(as_texts(piece))))
 
     def _plain_values(self, piece: Piece) -> Array | None:
         if self._field.kind and self._field.kind not in NUMBER_KINDS:
@@ -66,18 +69,24 @@ class HeldCells:
             if known := self._plain.plain_mark:
                 return piece.numbers(known)
             for mark in self._marks:
-                if (numbers := piece.numbers(mark)) is None:
-                    continue
-                if not piece.has(mark):
-                    return None if piece.has_own_spelling() or (abs(numbers) >= 2**53).any() else numbers
-                if not piece.proves(mark):
-                    return None
-                self._plain.plain_mark = mark
-                return numbers
-        return plain_dates(piece) if kind != pb.COLUMN_KIND_NUMBER and not self._field.missing else None
+                if (numbers := piece.numbers(mark)) is not None:
+                    return numbers if self._accept_numbers(piece, numbers, mark) else None
+        if kind == pb.COLUMN_KIND_NUMBER or self._field.missing:
+            return None
+        return plain_dates(piece)
 
-    def _encode(self, texts: Texts) -> Stored:
-        known, before = self.texts, len(self.texts)
+    def _accept_numbers(self, piece: Strings, numbers: Array, mark: str) -> bool:
+        """Whether the numbers lose nothing of the cells. Records the decimal mark if they prove it."""
+        if not piece.has(mark):
+            return not piece.has_leading_zero_or_plus() and not (abs(numbers) >= 2**53).any()
+        if not piece.proves(mark):
+            return False
+        self._plain.plain_mark = mark
+        return True
+
+    def _encode(self, texts: Texts) -> Loader:
+        known = self.texts
+        before = len(self.texts)
         codes = np.array([*(known.setdefault(text, len(known)) for text in texts.levels), -1], np.int32)
         self.characters += sum(map(len, islice(reversed(known), len(known) - before)))
         codes = codes.take(texts.codes)
@@ -87,15 +96,18 @@ class HeldCells:
         return self._spool.put(codes.astype(np.min_scalar_type(-len(known) - 1)))
 
     def encode_plain_parts(self) -> None:
-        """For blocks of numbers that turn out to be categories. Their spelling is gone, so 3.0 is 3."""
+        """Turns blocks of numbers into categories. Their spelling is lost, so 3.0 becomes 3 in all blocks."""
         if all(part.form == "codes" for part in self.parts):
             return
         spelled = [_respelled(text) for text in self.texts]
-        self.texts, self.counts, self.characters = {}, self.counts[:0], 0
-        self._plain, self._evidence = Evidence({}), None
+        self.texts = {}
+        self.counts = self.counts[:0]
+        self.characters = 0
+        self._plain = Evidence({})
+        self._evidence = None
         for index, (first_row, form, load) in enumerate(self.parts):
             texts = Texts(load(), spelled) if form == "codes" else as_texts(load())
-            self.parts[index] = Part(first_row, "codes", self._encode(texts))
+            self.parts[index] = StoredBlock(first_row, "codes", self._encode(texts))
 
     @property
     def evidence(self) -> Evidence:
@@ -122,7 +134,7 @@ class HeldCells:
         blocks = (part.load() for part in self.parts if part.form == "plain")
         first = next(each for each in blocks if each.dtype.kind != "M" and not np.isnan(each).all())
         distinct = np.unique(first[np.isfinite(first)])
-        return list(distinct[:: 1 + len(distinct) // _MOST_SAMPLED].tolist())
+        return list(distinct[:: 1 + len(distinct) // _MAX_SAMPLED].tolist())
 
     def pieces(self) -> Iterator[Piece]:
         texts = list(self.texts)

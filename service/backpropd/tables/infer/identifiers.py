@@ -1,4 +1,4 @@
-"""Columns that name rows instead of describing them. When in doubt, a column is a feature."""
+"""Detects ids and free text. When in doubt, a column is a feature."""
 
 import re
 from collections.abc import Collection
@@ -30,7 +30,7 @@ def is_named_code(name: str) -> bool:
 
 
 def _is_named_id(name: str, distinct: int, rows: int) -> bool:
-    """A store's id that many rows share is a feature."""
+    """Whether the name is an id's and the values seldom repeat. An id that many rows share is a feature."""
     words = name_words(name)
     is_numbered = len(words) > 1 and words[-1] in _COUNTER_WORDS and _NUMBERED.fullmatch(words[-2])
     if is_numbered or not _ID_WORDS.isdisjoint(words[:1] + words[-1:]):
@@ -46,20 +46,22 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
         return pb.COLUMN_KIND_CATEGORY
     sample = list(islice(texts, 1000))
     all_differ = len(texts) >= 0.9 * rows
-    if _carry_words(sample) if all_differ else _word_breaks(sample) >= 4:
+    if not all_differ:
+        return pb.COLUMN_KIND_TEXT if _word_breaks(sample) >= 4 else pb.COLUMN_KIND_CATEGORY
+    if _have_words(sample):
         return pb.COLUMN_KIND_TEXT
     is_filled = 2 * rows > all_rows or len(texts) > 1000  # few ids are mostly missing
-    return pb.COLUMN_KIND_ID if all_differ and is_filled else pb.COLUMN_KIND_CATEGORY
+    return pb.COLUMN_KIND_ID if is_filled else pb.COLUMN_KIND_CATEGORY
 
 
 def _word_breaks(texts: list[str]) -> float:
-    """In the mean text. An emoji is a word, and so are about two characters of a script without spaces."""
+    """The mean count per text. An emoji is a word, as are about two characters of a script without spaces."""
     whole = "".join(text[:200] for text in texts)
     return (whole.count(" ") + len(_EMOJI.findall(whole)) + len(_UNSPACED.findall(whole)) / 2) / len(texts)
 
 
-def _carry_words(texts: list[str]) -> bool:
-    """Names and titles do. Hashes and tickers do not, nor "Order 17", whose only word never changes."""
+def _have_words(texts: list[str]) -> bool:
+    """True for names and titles. False for hashes, tickers and "Order 17", whose only word is constant."""
     if _word_breaks(texts) >= 2:
         return True
     if all(len(text) <= 4 and text.isupper() for text in texts):
@@ -72,7 +74,7 @@ def _carry_words(texts: list[str]) -> bool:
 
 
 def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int) -> bool:
-    """For whole numbers with no gaps, of which `steps` are one more than the number above."""
+    """Whether whole numbers, none missing, are ids. `steps` of them are one more than the number above."""
     words = name_words(name)
     if _is_named_id(name, distinct, rows):
         return True

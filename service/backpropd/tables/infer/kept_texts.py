@@ -7,30 +7,34 @@ from backprop.wire import Array, Texts
 from backpropd.tables.packed_texts import PackedTexts, encoded, offsets_of
 from backpropd.tables.parse.pieces import Piece, Strings
 from backpropd.tables.parse.text_reader import TextReader
-from backpropd.tables.spool import Spool, Stored
+from backpropd.tables.spool import Loader, Spool
 
 
 class KeptTexts:
     def __init__(self, field: pb.Field, spool: Spool) -> None:
-        self._field, self._spool, self._reader = field, spool, TextReader(field)
-        self._codes: list[Stored] = []
-        self._lengths: list[Stored] = []
-        self._utf8: list[Stored] = []
+        self._field = field
+        self._spool = spool
+        self._reader = TextReader(field)
+        self._codes: list[Loader] = []
+        self._lengths: list[Loader] = []
+        self._utf8: list[Loader] = []
         self._count = self.missing = self.blanked = 0
+        # Counts the cells that would be missing without the declared words.
         self._undeclared = KeptTexts(pb.Field(kind=pb.COLUMN_KIND_DROPPED), spool) if field.missing else None
 
     def add(self, piece: Piece) -> None:
         if isinstance(piece, Strings):
-            utf8, lengths = piece.utf8(self._reader.gaps)
+            utf8, lengths = piece.utf8(self._reader.na_values)
             filled = lengths > 0
-            codes, lengths = np.where(filled, filled.cumsum() - 1, -1), lengths[filled]
+            codes = np.where(filled, filled.cumsum() - 1, -1)
+            lengths = lengths[filled]
         else:
             codes, texts = self._reader.texts(piece)
             utf8, lengths = encoded(texts)
         self.missing += int(np.count_nonzero(codes < 0))
         if self._field.kind == pb.COLUMN_KIND_DROPPED:
             return
-        if self._undeclared:  # which only counts the cells that would be missing anyway
+        if self._undeclared:
             self._undeclared.add(piece)
             self.blanked = self.missing - self._undeclared.missing
         self._codes.append(self._spool.put(np.where(codes < 0, -1, codes + self._count).astype(np.int32)))
@@ -39,10 +43,11 @@ class KeptTexts:
         self._count += len(lengths)
 
     def texts(self) -> Texts | None:
-        """Equal ids have equal codes. Ids that all differ tell nothing, and give None."""
+        """Equal ids have equal codes. None for ids that all differ, which are of no use."""
         codes = np.concatenate([load() for load in self._codes])
         offsets = offsets_of(np.concatenate([load() for load in self._lengths]))
-        shape, parts = (int(offsets[-1]), 1), (load()[:, None] for load in self._utf8)
+        shape = (int(offsets[-1]), 1)
+        parts = (load()[:, None] for load in self._utf8)
         utf8 = self._spool.stack(f"texts{self._field.position}", shape, np.uint8, parts).reshape(-1)
         if self._field.kind == pb.COLUMN_KIND_TEXT:
             return Texts(codes, PackedTexts(utf8, offsets))

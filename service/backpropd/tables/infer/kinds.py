@@ -1,4 +1,4 @@
-"""What a column means, as a person would take it from its name and all its different cells."""
+"""Infers a column's kind from its name and its distinct cells."""
 
 import re
 from collections import Counter
@@ -13,18 +13,18 @@ from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_WORDS, loose
 from backpropd.tables.parse.units import SECONDS
 
 _FEW = 10  # so few different numbers, with words or a unit, are labels: 1, 2, 3+ or 3G, 4G, 5G
-_FEW_SIZES = 4  # the same for a unit that surely measures: 2 GB, 4 GB, 8 GB
+_FEW_MEASURES = 4  # the same with a known unit of measure: 2 GB, 4 GB, 8 GB
 _FEW_WORDS = 3
 _DIGIT = re.compile(r"\d")
-_LETTERED_CODE = re.compile(
-    r"[A-Za-z]{0,3}-?([0-9]{5,})(?:-[0-9]{4}|-?[A-Za-z]{0,2})"
-)  # C53637, 85123A, ZIP+4
+# C53637, 85123A, ZIP+4
+_LETTERED_CODE = re.compile(r"[A-Za-z]{0,3}-?([0-9]{5,})(?:-[0-9]{4}|-?[A-Za-z]{0,2})")
 _MONTH_AND_NUMBER = re.compile(r"[A-Za-z]+-([0-9]{2})")
 
 
 def kind_of(evidence: Evidence, is_target: bool) -> pb.ColumnKind:
     """Any kind but id and text, which start as categories."""
-    total, present = evidence.total, evidence.present
+    total = evidence.total
+    present = evidence.present
     if not total:
         words = any(loose(text) not in MISSING_AMONG_WORDS for text in evidence.texts)
         return pb.COLUMN_KIND_CATEGORY if words else pb.COLUMN_KIND_NUMBER
@@ -37,28 +37,30 @@ def kind_of(evidence: Evidence, is_target: bool) -> pb.ColumnKind:
     return pb.COLUMN_KIND_NUMBER if _are_numbers(evidence, is_target) else pb.COLUMN_KIND_CATEGORY
 
 
-def _fill(evidence: Evidence, texts: Collection[str], plain: int = 0) -> bool:
-    """Whether these are the column, but for stray cells or for a few words such as "ongoing"."""
-    rows, total = plain + evidence.rows(texts), evidence.total
+def _cover_column(evidence: Evidence, texts: Collection[str], plain: int = 0) -> bool:
+    """Whether these texts make up the column, except for stray cells or a few words such as "ongoing"."""
+    rows = plain + evidence.rows(texts)
+    total = evidence.total
     if rows >= 0.9 * total or rows == total - 1 > 1:
         return True
-    others = evidence.present.keys() - texts if plain or len(texts) > _FEW else None
-    return (
-        others is not None
-        and len(others) <= _FEW_WORDS
-        and not any(map(_DIGIT.search, others))
-        and (rows + evidence.rows(others) == total)
-    )
+    if not plain and len(texts) <= _FEW:
+        return False
+    others = evidence.present.keys() - texts
+    are_words = len(others) <= _FEW_WORDS and not any(map(_DIGIT.search, others))
+    return are_words and rows + evidence.rows(others) == total
 
 
 def _are_dates(evidence: Evidence) -> bool:
-    dates = evidence.plain_dates + evidence.rows(evidence.moments)
-    if not dates or _are_days_of_months(evidence.moments):
+    dates = evidence.plain_dates + evidence.rows(evidence.parsed_dates)
+    if not dates or _are_days_of_months(evidence.parsed_dates):
         return False
     if has_day_numbers(evidence) and (2 * dates > evidence.total or is_named_date(evidence.name)):
-        texts = [*evidence.moments, *evidence.bare]  # a sheet's cells, of which only some were shown as dates
-        return _fill(evidence, texts, evidence.plain_dates + evidence.plain_numbers)
-    return _fill(evidence, evidence.moments, evidence.plain_dates)
+        texts = [
+            *evidence.parsed_dates,
+            *evidence.bare,
+        ]  # a sheet's cells, of which only some were shown as dates
+        return _cover_column(evidence, texts, evidence.plain_dates + evidence.plain_numbers)
+    return _cover_column(evidence, evidence.parsed_dates, evidence.plain_dates)
 
 
 def has_day_numbers(evidence: Evidence) -> bool:
@@ -73,18 +75,19 @@ def _are_days_of_months(texts: Collection[str]) -> bool:
 
 
 def _are_times(evidence: Evidence) -> bool:
-    """One such as 25:10:00 makes lengths of time of them all."""
+    """Whether the cells are times of day. One such as 25:10:00 makes them all durations."""
     times = set(evidence.times)
-    lengths = (text not in times and each.unit == SECONDS for text, each in evidence.numerals.items())
-    return bool(times) and _fill(evidence, times) and not any(lengths)
+    durations = (text not in times and each.unit == SECONDS for text, each in evidence.numerals.items())
+    return bool(times) and _cover_column(evidence, times) and not any(durations)
 
 
 def _are_numbers(evidence: Evidence, is_target: bool) -> bool:
-    numbers = _quantities(evidence, is_target)
+    numbers = _number_texts(evidence, is_target)
     rows = evidence.plain_numbers + evidence.rows(numbers)
     if not rows or are_codes(evidence):
         return False
-    odd, odd_rows = evidence.present.keys() - numbers, evidence.total - rows
+    odd = evidence.present.keys() - numbers
+    odd_rows = evidence.total - rows
     distinct = _distinct(evidence, numbers)
     if not odd_rows:
         return True
@@ -98,14 +101,15 @@ def _are_numbers(evidence: Evidence, is_target: bool) -> bool:
     )
 
 
-def _quantities(evidence: Evidence, is_target: bool) -> list[str]:
-    """The texts that would make a person say that the column holds numbers."""
-    measure, numerals = evidence.measure, evidence.numerals
+def _number_texts(evidence: Evidence, is_target: bool) -> list[str]:
+    """The texts that count as evidence for a column of numbers."""
+    measure = evidence.measure
+    numerals = evidence.numerals
     likely = [text for text, numeral in numerals.items() if numeral.unit in measure.likely]
     if _distinct(evidence, likely) > _FEW:
         return likely
     known = [text for text in likely if numerals[text].unit in measure.known]
-    if not is_target and _distinct(evidence, known) > _FEW_SIZES and len(known) > 2 * len(evidence.bare):
+    if not is_target and _distinct(evidence, known) > _FEW_MEASURES and len(known) > 2 * len(evidence.bare):
         return known
     return [
         text for text in known if not (each := numerals[text]).bound and (not each.unit or is_sign(each.unit))
@@ -119,7 +123,7 @@ def _distinct(evidence: Evidence, texts: Collection[str]) -> int:
 
 
 def are_codes(evidence: Evidence) -> bool:
-    """Digits that name something. Leading zeros show it, and so do others of their kind that have letters."""
+    """Whether the numbers are codes: some have leading zeros, or others of the same length have letters."""
     digits = list(evidence.bare)
     if evidence.plain_mark or not all(map(str.isdigit, digits)) or any(n % 1 for n in evidence.plain_sample):
         return _are_long_labels(evidence)

@@ -6,7 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from backpropd.tables.parse.numerals import bare_value
-from backpropd.tables.parse.spelling import BOOLEANS, MISSING_AMONG_WORDS, TRUTHS, folded, loose, tidy
+from backpropd.tables.parse.spelling import (
+    BOOLEANS,
+    MISSING_AMONG_WORDS,
+    TRUTHS,
+    folded,
+    folded_with_case,
+    loose,
+)
 
 _REGION = re.compile(r"[A-Z]{2}|APAC|EMEA|LATAM")
 _CODE = re.compile(r"(?=.*\d)\S+|..?|(.)\1\1", re.IGNORECASE)  # a1, b, Co and the Aaa of a bond
@@ -21,10 +28,10 @@ def boolean_levels(counts: Mapping[str, int]) -> list[str]:
 
 
 def category_levels(counts: Mapping[str, int], as_written: bool) -> list[str]:
-    """Unless they are wanted `as_written`, the spellings of one category give way to the commonest."""
+    """Unless they are wanted `as_written`, each category is kept only in its commonest spelling."""
     keys = {text: loose(text) for text in counts}
     levels = [text for text, key in keys.items() if key not in MISSING_AMONG_WORDS]
-    if as_written:  # among numbers, NA and its kin are still what a program wrote for a gap
+    if as_written:  # among numbers, NA and the like still mean a missing value
         has_words = any(bare_value(text) is None for text in levels)
         levels = [
             text for text, key in keys.items() if key not in MISSING_AMONG_WORDS or has_words or key == "n/a"
@@ -53,23 +60,23 @@ def grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
 
 
 def _spellings(texts: list[str]) -> list[list[str]]:
-    """The texts of each category. Many such as aBc show that the whole column is of codes."""
+    """Groups the spellings of each category. Case counts in codes, and in a column of many such as aBc."""
     groups = grouped(texts, folded)
-    all_codes = len(groups) < len(texts) and 3 * sum(map(_is_scrambled, texts)) > len(texts)
-    return [
-        spellings
-        for group in groups
-        for spellings in (
-            grouped(group, tidy) if len(group) > 1 and (all_codes or _is_code(group[0])) else [group]
-        )
-    ]
+    all_codes = len(groups) < len(texts) and 3 * sum(map(_has_mixed_case, texts)) > len(texts)
+    categories = []
+    for group in groups:
+        if len(group) > 1 and (all_codes or _is_code(group[0])):
+            categories += grouped(group, folded_with_case)
+        else:
+            categories.append(group)
+    return categories
 
 
 def _is_code(text: str) -> bool:
     return bool(_CODE.fullmatch(key := folded(text))) and key not in _SHORT_WORDS
 
 
-def _is_scrambled(text: str) -> bool:
-    """Few type a word so. Names such as McCain have a run of small letters."""
+def _has_mixed_case(text: str) -> bool:
+    """True for aBc, but not for names such as McCain, which have a run of small letters."""
     is_usual = text in (text.lower(), text.upper(), text.title())
     return not is_usual and " " not in text and not _SMALL_LETTERS.search(text)

@@ -1,4 +1,4 @@
-"""What a column's numbers are counted in, judged from what stands beside them."""
+"""Infers the unit of a column's numbers, and whether suffixes such as K multiply them."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from backpropd.tables.parse.numerals import Numeral, is_currency, is_sign
 from backpropd.tables.parse.units import SECONDS, conversion, is_measure, magnitude
 
-_MOST_UNITS = 3  # that do not convert into each other; more are the ends of codes or addresses
+_MAX_UNITS = 3  # that do not convert into each other; more are the ends of codes or addresses
 _KELVIN = re.compile(r"temp|kelvin|\(K\)", re.IGNORECASE)
 
 
@@ -26,13 +26,14 @@ def measure_of(name: str, numerals: Mapping[str, Numeral], counts: Mapping[str, 
         rows[numeral.unit] += counts[text]
     scaled = _is_scaled(name, numerals, rows)
     known = {unit for unit in rows if not unit or (magnitude(unit) and scaled)}
-    bare, total = sum(rows.pop(unit) for unit in known), plain + sum(map(counts.__getitem__, numerals))
+    bare = sum(rows.pop(unit) for unit in known)
+    total = plain + sum(map(counts.__getitem__, numerals))
 
     groups: dict[str, list[str]] = {}  # by the commonest of the units that convert into each other
     for unit in sorted(rows, key=lambda unit: (unit != SECONDS, -rows[unit], unit))[:100]:
         groups.setdefault(next((first for first in groups if conversion(unit, first)), unit), []).append(unit)
     sizes = {first: sum(map(rows.__getitem__, units)) for first, units in groups.items()}
-    leaders = sorted(sizes, key=lambda unit: (sizes[unit], unit), reverse=True)[:_MOST_UNITS]
+    leaders = sorted(sizes, key=lambda unit: (sizes[unit], unit), reverse=True)[:_MAX_UNITS]
     # A lone letter is as often the end of a code.
     likely = [first for first in leaders if len(first) > 1 or is_measure(first) or sizes[first] > 0.9 * total]
 
@@ -46,7 +47,7 @@ def measure_of(name: str, numerals: Mapping[str, Numeral], counts: Mapping[str, 
 
 
 def _is_scaled(name: str, numerals: Mapping[str, Numeral], rows: Mapping[str, int]) -> bool:
-    """Not the 5m of a distance, the 12B of a seat, or the 300 K of a temperature."""
+    """Whether K, M and B are magnitudes. They are not in 5m (a distance), 12B (a seat) or 300 K."""
     magnitudes = {unit for unit in rows if magnitude(unit)}
     letters = sum(
         count for unit, count in rows.items() if len(unit) == 1 and unit.isalpha() and unit not in magnitudes

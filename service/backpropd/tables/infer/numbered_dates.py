@@ -21,7 +21,7 @@ _SECONDS = (3e8, 4.2e9)  # 1979 to 2103
 
 
 def is_named_date(name: str) -> bool:
-    """Not "sales to date"."""
+    """Whether the name has a word for a date, other than as in "sales to date"."""
     words = name_words(name)
     return not _DATE_WORDS.isdisjoint(words) and "to date" not in " ".join(words)
 
@@ -31,7 +31,7 @@ def are_day_numbers(low: float, high: float) -> bool:
 
 
 def may_be_dates(name: str, low: float, high: float) -> bool:
-    """By the name, and by the least and the greatest number."""
+    """Whether a column of numbers may hold dates, by its name and its range."""
     if any(_SECONDS[0] * unit <= low and high < _SECONDS[1] * unit for unit in (1, 1e3)):
         return is_named_date(name) or not _STAMP_WORDS.isdisjoint(name_words(name)[-1:])
     is_compact = COMPACT_DATES[0] <= low and high <= COMPACT_DATES[1]

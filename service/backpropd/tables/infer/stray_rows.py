@@ -7,30 +7,33 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.text import counted, quoted
-from backpropd.tables.formats.raw_table import Table
+from backpropd.tables.formats.raw_table import RawTable
 from backpropd.tables.frame import Frame, has_numbers
-from backpropd.tables.infer.collector import Collector
+from backpropd.tables.infer.column_builder import ColumnBuilder
 from backpropd.tables.parse.spelling import TOTAL, loose
-from backpropd.tables.problems import MOST_ADVISED, Problem, as_kind
+from backpropd.tables.problems import MAX_ADVISED, Problem, kind_remedy
 
 _SUMMARY = re.compile(r"\b(totals?|sum|average|avg|mean|median|overall)\b")
 _SUMS = "the line holds the totals of those above it"
-_FIRST_ROWS, _LAST_ROWS = 2, 5  # where units and notes stand
+# The rows at each end of a table in which units and notes may stand.
+_FIRST_ROWS = 2
+_LAST_ROWS = 5
 
 
 def stray_rows(
-    table: Table, frame: Frame, columns: Sequence[pb.Column], collectors: Sequence[Collector]
+    table: RawTable, frame: Frame, columns: Sequence[pb.Column], builders: Sequence[ColumnBuilder]
 ) -> list[Problem]:
     """One problem for them all, if there are any."""
     found: dict[int, tuple[str, str]] = {}  # by row: a column that shows it, and how
     ends_in_word = False
-    for collector in collectors:
-        for row, word, reason in _worded_rows(frame, collector):
+    for builder in builders:
+        for row, word, reason in _rows_with_words(frame, builder):
             ends_in_word |= row == frame.row_count - 1
             if reason:
-                found.setdefault(row, (collector.field.name, f"{quoted(word)} {reason}"))
+                found.setdefault(row, (builder.field.name, f"{quoted(word)} {reason}"))
     last = frame.row_count - 1
-    if table.line_of(last) and len(sums := _summed(frame, columns)) > (0 if ends_in_word else 1):
+    min_sums = 1 if ends_in_word else 2  # one column alone may add up by chance
+    if table.line_of(last) and len(sums := _summed(frame, columns)) >= min_sums:
         found.setdefault(last, (sums[0], _SUMS))
     if not found:
         return []
@@ -41,21 +44,21 @@ def stray_rows(
     if len(rows) > 1:
         message += f" (and {counted(len(rows) - 1, 'later row')} likewise)"
     remedies = []
-    if table.line_of(rows[0]) and len(rows) <= 5 * MOST_ADVISED:
+    if table.line_of(rows[0]) and len(rows) <= 5 * MAX_ADVISED:
         lines = [str(table.line_of(row)) for row in rows]
         remedies.append(pb.Remedy(option="skip_rows", values=lines, condition="to leave out what is no data"))
     if reason != _SUMS:
-        remedies.append(as_kind(column, "category", "to keep it"))
+        remedies.append(kind_remedy(column, "category", "to keep it"))
     return [Problem(column, message, remedies)]
 
 
-def _worded_rows(frame: Frame, collector: Collector) -> Iterator[tuple[int, str, str]]:
-    """Rows with a word among the column's numbers that may give them away, and why it does, if it does."""
-    words = collector.stray_words()
+def _rows_with_words(frame: Frame, builder: ColumnBuilder) -> Iterator[tuple[int, str, str]]:
+    """Rows with a suspicious word among the column's numbers, and why each is no data, or "" if it may be."""
+    words = builder.stray_words()
     are_rare = sum(words.values()) <= _FIRST_ROWS + _LAST_ROWS
     for word, count in words.items():
         key = loose(word)
-        if key == loose(collector.title):
+        if key == loose(builder.title):
             reason = "repeats the header"
         elif TOTAL.fullmatch(key) or (count == 1 and _SUMMARY.search(key)):
             reason = "looks like a row of totals"
@@ -63,13 +66,11 @@ def _worded_rows(frame: Frame, collector: Collector) -> Iterator[tuple[int, str,
             reason = ""
         else:
             continue
-        for row in collector.rows_of(word).tolist():
-            is_note = not reason and _stands_alone(frame, row)
-            yield (
-                row,
-                word,
-                "is in a row that has no data, such as one of units or notes" if is_note else reason,
-            )
+        for row in builder.rows_of(word).tolist():
+            if not reason and _stands_alone(frame, row):
+                yield row, word, "is in a row that has no data, such as one of units or notes"
+            else:
+                yield row, word, reason
 
 
 def _stands_alone(frame: Frame, row: int) -> bool:

@@ -1,4 +1,4 @@
-"""Settles 1,234 and 01/02/2024: by the user's option, else the column, else the rest of the table."""
+"""Decides how to read 1,234 and 01/02/2024: by the user's option, the column, or the rest of the table."""
 
 from collections.abc import Iterable
 
@@ -39,9 +39,10 @@ def style_evidence(kind: pb.ColumnKind, piece: Piece, marks: str) -> Evidence:
     if isinstance(piece, Strings):
         if kind == pb.COLUMN_KIND_DATE and piece.dates() is not None:
             return Evidence({})
-        for mark in marks if kind == pb.COLUMN_KIND_NUMBER else "":
-            if piece.numbers(mark) is not None and (piece.proves(mark) or not piece.has(mark)):
-                return Evidence({}, plain_mark=mark if piece.has(mark) else "")
+        if kind == pb.COLUMN_KIND_NUMBER:
+            for mark in marks:
+                if piece.numbers(mark) is not None and (piece.proves(mark) or not piece.has(mark)):
+                    return Evidence({}, plain_mark=mark if piece.has(mark) else "")
     codes, levels = as_texts(piece)
     counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:].clip(1)
     step = 1 + len(levels) // _ENOUGH_NUMBERS if kind == pb.COLUMN_KIND_NUMBER else 1
@@ -52,8 +53,10 @@ class Styles:
     def __init__(
         self, options: pb.ReadOptions, separator: str, columns: Iterable[tuple[pb.ColumnKind, Evidence]]
     ) -> None:
-        self._options, self._separator = options, separator
-        marks, orders = set(), set()
+        self._options = options
+        self._separator = separator
+        marks = set()
+        orders = set()
         for kind, evidence in columns:
             if kind == pb.COLUMN_KIND_NUMBER and (mark := self._proven_mark(evidence)):
                 marks.add(mark)
@@ -64,12 +67,11 @@ class Styles:
         self._day_first = orders.pop() if len(orders) == 1 else None
 
     def _proven_mark(self, evidence: Evidence) -> str:
-        """In a comma-separated file, a stray 0,000 does not make decimals of a hundred such as 45,000."""
+        """The column's decimal mark. With commas as separators, one 0,000 among many 45,000 is no proof."""
         if evidence.mark == "," == self._separator and not evidence.plain_mark:
             proofs = evidence.rows(text for text, each in evidence.numerals.items() if each.mark == ",")
-            if 50 * proofs <= evidence.rows(
-                text for text, each in evidence.numerals.items() if each.ambiguous
-            ):
+            ambiguous = evidence.rows(text for text, each in evidence.numerals.items() if each.ambiguous)
+            if 50 * proofs <= ambiguous:
                 return ""
         return evidence.mark
 
@@ -87,7 +89,7 @@ class Styles:
         elif field.kind == pb.COLUMN_KIND_DATE:
             order = self._order(evidence)
             if order is None and not field.HasField("day_first") and self.is_order_unclear(evidence):
-                order = monthly_order(evidence.moments.values())
+                order = monthly_order(evidence.parsed_dates.values())
             if order is not None:
                 field.day_first = order
 
@@ -95,7 +97,7 @@ class Styles:
         for text, numeral in evidence.numerals.items():
             if not numeral.ambiguous:
                 continue
-            if "," in text:  # those who put commas between cells put points before decimals
+            if "," in text:  # a comma-separated file has decimal points
                 unclear = self._separator not in (",", "") or self._mixed_marks
             else:
                 unclear = (self._separator == ";" or self._mixed_marks) and not trained
@@ -109,4 +111,6 @@ class Styles:
         return self._day_first if evidence.day_first is None else evidence.day_first
 
     def is_order_unclear(self, evidence: Evidence) -> bool:
-        return self._order(evidence) is None and any(moment.ambiguous for moment in evidence.moments.values())
+        return self._order(evidence) is None and any(
+            parsed.ambiguous for parsed in evidence.parsed_dates.values()
+        )

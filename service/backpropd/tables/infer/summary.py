@@ -1,4 +1,4 @@
-"""What the user is shown of a column."""
+"""The summary of a column that users see: its range, histogram and commonest values."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -8,10 +8,11 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 
-MOST_DISTINCT = 1001
+MAX_DISTINCT = 1001
 _SHOWN = 20
 _STEPS = np.arange(1, _SHOWN) / _SHOWN
-_TILE_COLUMNS, _TILE_ROWS = 64, 512
+_TILE_COLUMNS = 64
+_TILE_ROWS = 512
 
 
 def describe_numbers(name: str, kind: pb.ColumnKind, ordered: Array) -> tuple[pb.Column, int]:
@@ -23,7 +24,9 @@ def describe_numbers(name: str, kind: pb.ColumnKind, ordered: Array) -> tuple[pb
     low, high = float(present[0]), float(present[-1])
     changes = present[1:] != present[:-1]
     distinct = int(np.count_nonzero(changes)) + 1
-    column.minimum, column.maximum, column.distinct = low, high, min(distinct, MOST_DISTINCT)
+    column.minimum = low
+    column.maximum = high
+    column.distinct = min(distinct, MAX_DISTINCT)
     scaled = max(-low, high) > 1e290  # the sum would overflow
     total = (present / len(present) if scaled else present).sum(dtype=np.float64)
     column.mean = min(max(total if scaled else total / len(present), low), high)
@@ -41,7 +44,7 @@ def _all_whole(ordered: Array, changes: Array, distinct: int) -> bool:
     return all((part == np.floor(part)).all() for part in parts)
 
 
-def is_narrow(values: Array) -> bool:
+def fits_float32(values: Array) -> bool:
     """Whether float32 holds every value exactly."""
     with np.errstate(over="ignore"):
         return values.dtype == np.float32 or all(

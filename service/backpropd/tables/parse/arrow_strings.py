@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from backprop.wire import Array, Texts
 from backpropd.tables.parse.dates import parse_date
-from backpropd.tables.parse.numerals import is_sign
+from backpropd.tables.parse.numerals import is_currency
 from backpropd.tables.parse.pieces import MANY_CELLS, TEXT_TYPES, Piece, Strings, piece_of
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING
 
@@ -19,12 +19,13 @@ _DECIMALS = {
     for mark in ".,"
 }
 _DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
-_WRITTEN = TEXT_TYPES | {date, datetime}
+_TEXT_AND_DATE_TYPES = TEXT_TYPES | {date, datetime}
 
 
 def string_array(texts: Sequence[str]) -> Any:
-    """`pa.array(texts)`, which would import pandas, and stall the server for half a second."""
-    joined, offsets = "".join(texts), np.zeros(len(texts) + 1, np.int32)
+    """Like `pa.array(texts)`, which would import pandas and stall the server for half a second."""
+    joined = "".join(texts)
+    offsets = np.zeros(len(texts) + 1, np.int32)
     encoded = texts if joined.isascii() else [text.encode(errors="replace") for text in texts]
     np.cumsum(np.fromiter(map(len, encoded), np.int32, len(texts)), out=offsets[1:])
     data = joined.encode(errors="replace")  # lone surrogates
@@ -33,19 +34,23 @@ def string_array(texts: Sequence[str]) -> Any:
 
 def bulk_piece(cells: Sequence[Any]) -> Piece:
     """As `piece_of`, but many texts are kept so that their dates are read at once, as a CSV file's are."""
-    if len(cells) < MANY_CELLS or type(cells[0]) in (float, int) or not _WRITTEN.issuperset(map(type, cells)):
+    if (
+        len(cells) < MANY_CELLS
+        or type(cells[0]) in (float, int)
+        or not _TEXT_AND_DATE_TYPES.issuperset(map(type, cells))
+    ):
         return piece_of(cells)
     return ArrowStrings(string_array(["" if cell is None else str(cell) for cell in cells]))
 
 
-_GAPS = string_array(
+_NA_VALUES = string_array(
     sorted({form for word in MISSING_AMONG_NUMBERS for form in (word, word.upper(), word.title())} | {"NaN"})
 )
 _NO_TEXT = pa.nulls(1, pa.string())[0]
 
 
 def to_numpy(array: Any, dtype: Any, missing: Any) -> Array:
-    """The values of a fixed-width array, straight from its buffers for the same reason."""
+    """The values of a fixed-width array, from its buffers. `to_numpy()` would import pandas."""
     validity, data = array.buffers()
     end = array.offset + len(array)
     values: Array = np.frombuffer(data or b"", dtype, end)[array.offset :]
@@ -73,9 +78,9 @@ def distinct_texts(utf8: Array, offsets: Array) -> tuple[Array, Array, Array]:
     return to_numpy(encoded.indices, np.int32, -1), np.frombuffer(data or b"", np.uint8, offsets[-1]), offsets
 
 
-def _without_gaps(array: Any) -> Any:
+def _with_nulls(array: Any) -> Any:
     array = pc.ascii_trim(array, PADDING)
-    return pc.if_else(pc.is_in(array, _GAPS), _NO_TEXT, array)
+    return pc.if_else(pc.is_in(array, _NA_VALUES), _NO_TEXT, array)
 
 
 class ArrowStrings(Strings):
@@ -113,7 +118,7 @@ class ArrowStrings(Strings):
         return None if np.isinf(numbers).any() else numbers
 
     def _has_stray_comma(self) -> bool:
-        """One that no digit follows. As a point, it would pass for part of a number or for a gap."""
+        """Whether a comma has no digit after it. As a point, it would be read as a number or as missing."""
         offsets, data = self._buffers(self._array)
         text = data[offsets[0] : offsets[-1]]
         is_stray = (text[:-1] == ord(",")) & (text[1:] - np.uint8(ord("0")) > 9)
@@ -122,10 +127,12 @@ class ArrowStrings(Strings):
     def amounts(self, mark: str, unit: str) -> Array | None:
         if len(self) < MANY_CELLS:
             return None
-        group, sign = "," if mark == "." else ".", rf"\Q{unit}\E"
+        group = "," if mark == "." else "."
+        sign = rf"\Q{unit}\E"
         digits = rf"(\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d+)?"
-        pattern = f"^-?({sign if is_sign(unit) and unit != '%' else ''}{digits}|{digits}( ?{sign})?)$"
-        array = _without_gaps(self._array)
+        prefix = sign if is_currency(unit) else ""
+        pattern = f"^-?({prefix}{digits}|{digits}( ?{sign})?)$"
+        array = _with_nulls(self._array)
         if pc.match_substring_regex(array, pattern).false_count:
             return None
         for extra in filter(None, (unit, group)):
@@ -135,7 +142,7 @@ class ArrowStrings(Strings):
     def days_and_clocks(self) -> tuple[Texts, Array] | None:
         if len(self) < MANY_CELLS:
             return None
-        array = _without_gaps(self._array)
+        array = _with_nulls(self._array)
         parts = pc.extract_regex(array, _DAY_AND_CLOCK)
         if parts.null_count != array.null_count or parts.null_count == len(self):
             return None
@@ -167,19 +174,19 @@ class ArrowStrings(Strings):
                 return array.cast(kind)
             except pa.ArrowInvalid:
                 pass
-        values = _without_gaps(array).cast(kind)
+        values = _with_nulls(array).cast(kind)
         if values.null_count == len(values):
             raise ValueError("only words")
         return values
 
-    def utf8(self, gaps: Collection[str]) -> tuple[Array, Array]:
+    def utf8(self, na_values: Collection[str]) -> tuple[Array, Array]:
         array = pc.ascii_trim(self._array, PADDING)
         offsets, data = self._buffers(array)
         lengths = np.diff(offsets)
-        if ((lengths > 0) & (lengths <= max(map(len, gaps)))).any():
-            is_gap = pc.is_in(pc.ascii_lower(array), string_array(list(gaps)))
-            if is_gap.true_count > np.count_nonzero(lengths == 0) - array.null_count:
-                offsets, data = self._buffers(pc.if_else(is_gap, string_array([""])[0], array))
+        if ((lengths > 0) & (lengths <= max(map(len, na_values)))).any():
+            is_missing = pc.is_in(pc.ascii_lower(array), string_array(list(na_values)))
+            if is_missing.true_count > np.count_nonzero(lengths == 0) - array.null_count:
+                offsets, data = self._buffers(pc.if_else(is_missing, string_array([""])[0], array))
                 lengths = np.diff(offsets)
         return data[offsets[0] : offsets[-1]], lengths
 
@@ -193,7 +200,7 @@ class ArrowStrings(Strings):
             for cells in (self._array[:32], self._array)
         )
 
-    def has_own_spelling(self) -> bool:
+    def has_leading_zero_or_plus(self) -> bool:
         offsets, data = self._buffers(self._array)
         if not data.size:
             return False

@@ -7,7 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
 from backpropd.tables.frame import MISSING, UNSEEN
-from backpropd.tables.parse.cell_reader import BadCell, Reader
+from backpropd.tables.parse.cell_reader import BadCell, ColumnReader
 from backpropd.tables.parse.numerals import ZERO_PADDED, bare_value
 from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import (
@@ -17,13 +17,13 @@ from backpropd.tables.parse.spelling import (
     cell_text,
     clean,
     folded,
+    folded_with_case,
     loose,
-    tidy,
 )
 
 
-class CategoryReader(Reader):
-    """What training told apart matches only as it is written."""
+class CategoryReader(ColumnReader):
+    """Matches a cell to a level loosely, or exactly where training had several levels that match loosely."""
 
     def __init__(self, field: pb.Field) -> None:
         self._declared = {loose(text) for text in field.missing}
@@ -39,10 +39,10 @@ class CategoryReader(Reader):
             if (value := bare_value(level)) is not None and abs(value) < 2**53:
                 self._by_value[value] = UNSEEN if value in self._by_value else code
         cased = (code for code, key in enumerate(keys) if field.folded and self._by_key[key] == UNSEEN)
-        self._by_case = {tidy(levels[code]): code for code in cased}
-        gaps = MISSING_AMONG_NUMBERS if self._is_boolean else MISSING_AMONG_WORDS
-        self._gaps = gaps.difference(
-            loose(level) for level, key in zip(levels, keys, strict=True) if key in gaps
+        self._by_case = {folded_with_case(levels[code]): code for code in cased}
+        na_values = MISSING_AMONG_NUMBERS if self._is_boolean else MISSING_AMONG_WORDS
+        self._na_values = na_values.difference(
+            loose(level) for level, key in zip(levels, keys, strict=True) if key in na_values
         )
         truths = {TRUTHS.get(key): code for key, code in self._by_key.items()}
         self._by_truth = truths if self._is_boolean or set(truths) == {False, True} else {}
@@ -54,10 +54,10 @@ class CategoryReader(Reader):
     def _code(self, text: str) -> int:
         if text in self._exact:
             return self._exact[text]
-        if (key := loose(text)) in self._declared or key in self._gaps:
+        if (key := loose(text)) in self._declared or key in self._na_values:
             return MISSING
         if (code := self._by_key.get(key := self._key(text))) is not None:
-            return self._by_case.get(tidy(text), UNSEEN) if code == UNSEEN else code
+            return self._by_case.get(folded_with_case(text), UNSEEN) if code == UNSEEN else code
         value = None if ZERO_PADDED.fullmatch(text) else bare_value(text)
         if value is not None:
             key = cell_text(value)
@@ -75,10 +75,10 @@ class CategoryReader(Reader):
         return super().vector(piece)
 
 
-class ClassReader(Reader):
+class ClassReader(ColumnReader):
     """A target whose labels are numbers, which match by value."""
 
-    def __init__(self, field: pb.Field, numbers: Reader) -> None:
+    def __init__(self, field: pb.Field, numbers: ColumnReader) -> None:
         self._numbers = numbers
         self._codes = {bare_value(level): code for code, level in enumerate(field.levels)}
 

@@ -14,7 +14,7 @@ from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.tables.frame import MISSING, UNSEEN
-from backpropd.tables.parse.pieces import Piece, Typed, as_texts
+from backpropd.tables.parse.pieces import Piece, TypedNumber, as_texts
 from backpropd.tables.parse.spelling import cell_text, clean, folded, loose
 
 DECLARED = "\0"  # the remainder of a cell that the user declared missing; no clean text is this
@@ -22,25 +22,28 @@ NO_VALUE = math.nan, ""
 
 
 class BadCell(Exception):
-    """A cell that its column cannot hold. The caller knows where the piece lies, and says so."""
+    """A cell that its column cannot hold. The caller adds its place in the table."""
 
     def __init__(self, text: str, problem: str, remedies: Sequence[pb.Remedy] = ()) -> None:
         super().__init__(f"{quoted(text)} {problem}")
-        self.text, self.problem, self.remedies = text, problem, remedies
-        self.row, self.rows = 0, 1  # the first bad row, and how many there are
+        self.text = text
+        self.problem = problem
+        self.remedies = remedies
+        self.row = 0  # the first bad row
+        self.rows = 1  # how many are bad
         self.texts = [text]  # all the different bad cells
 
     def among(self, faults: Sequence["BadCell"], row: int, rows: int) -> "BadCell":
-        """This fault as the first of a column's."""
+        """A copy that stands for all of a column's faults, which start at `row` and affect `rows` rows."""
         first = BadCell(self.text, self.problem, self.remedies)
-        first.row, first.rows = row, rows
+        first.row = row
+        first.rows = rows
         first.texts = list(dict.fromkeys([self.text, *(fault.text for fault in faults)]))
         return first
 
 
-class Garbled(BadCell):
-    """A cell that is no value in its column's style, and casts no doubt on the others. If a training table
-    has few, they are kept as words."""
+class MalformedCell(BadCell):
+    """A cell that is not in its column's style. If a training table has few, they are kept as remainders."""
 
 
 class Lookup(NamedTuple):
@@ -56,7 +59,7 @@ class Lookup(NamedTuple):
         return self.values.take(codes)
 
 
-class Reader(ABC):
+class ColumnReader(ABC):
     """Reads one column. It never changes, so threads may share it."""
 
     missing: float = MISSING
@@ -67,7 +70,8 @@ class Reader(ABC):
         """The value of any Python value. Raises BadCell."""
 
     def lookup(self, cells: Sequence[object]) -> Lookup:
-        values, faults = [], {}
+        values = []
+        faults = {}
         for index, cell in enumerate(cells):
             try:
                 values.append(self.cell(cell))
@@ -85,7 +89,7 @@ class Reader(ABC):
         return as_texts(piece)
 
 
-class QuantityReader(Reader):
+class NumericReader(ColumnReader):
     """For numbers, dates and times. A cell is a value and a remainder: what stands beside the value, such as
     the < of <0.5, or in its place, such as "Unknown". Training takes any; later rows, only the field's."""
 
@@ -95,12 +99,13 @@ class QuantityReader(Reader):
 
     def __init__(self, field: pb.Field) -> None:
         self._declared = {loose(text) for text in field.missing}
+        self._has_remainders = bool(field.remainders)
         self._codes = {"": MISSING, DECLARED: MISSING}
         self._codes |= {folded(remainder): code for code, remainder in enumerate(field.remainders)}
 
     def split(self, cell: object) -> tuple[float, str]:
-        """Raises BadCell for what is unclear, or no remainder could stand for."""
-        if type(cell) is Typed:
+        """The value and the remainder. Raises BadCell for a cell that is ambiguous or malformed."""
+        if type(cell) is TypedNumber:
             cell = cell.number
         try:
             if type(cell) is float or type(cell) is int:
@@ -109,7 +114,7 @@ class QuantityReader(Reader):
             if self._declared and text and loose(text) in self._declared:
                 return math.nan, DECLARED
             return self._split_text(text)
-        except Garbled as fault:
+        except MalformedCell as fault:
             if self.code(fault.text) < 0:
                 raise
             return math.nan, fault.text
@@ -139,9 +144,10 @@ class QuantityReader(Reader):
         return value
 
     def _unknown(self, value: float, remainder: str) -> str:
-        return f"is not {self.noun}" + (
-            ", nor a word that training saw there" if len(self._codes) > 2 else ""
-        )
+        """What is wrong with a cell whose remainder training never saw."""
+        if self._has_remainders:
+            return f"is not {self.noun}, nor a word that training saw there"
+        return f"is not {self.noun}"
 
     def vector(self, piece: Piece) -> Array:
         values = self.plain(piece)
@@ -154,15 +160,15 @@ class QuantityReader(Reader):
         return as_texts(piece)
 
 
-class RemainderReader(Reader):
+class RemainderReader(ColumnReader):
     """The code that goes with a quantity's value."""
 
-    def __init__(self, quantities: QuantityReader) -> None:
-        self._quantities = quantities
+    def __init__(self, numeric: NumericReader) -> None:
+        self._numeric = numeric
 
     def cell(self, cell: object) -> float:
-        return self._quantities.code(self._quantities.split(cell)[1])
+        return self._numeric.code(self._numeric.split(cell)[1])
 
     def distinct(self, piece: Piece) -> tuple[Array, Sequence[object]]:
-        values = self._quantities.plain(piece)
-        return self._quantities.distinct(piece) if values is None else (np.full(len(values), -1), [])
+        values = self._numeric.plain(piece)
+        return self._numeric.distinct(piece) if values is None else (np.full(len(values), -1), [])

@@ -7,16 +7,16 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
-from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
-from backpropd.tables.parse.dates import NO_DATES, Moment, parse_date, parse_time
+from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, MalformedCell, NumericReader
+from backpropd.tables.parse.dates import NO_DATES, ParsedDate, parse_date, parse_time
 from backpropd.tables.parse.pieces import MANY_CELLS, Piece, Strings
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
 
 DAY_NUMBERS = (3_000, 100_000)  # a spreadsheet's, from 1908 to 2173. Smaller ones are more likely years.
 COMPACT_DATES = (19000101, 21001231)  # as seconds, these would all fall in August 1970
 _DAY_NUMBER_OF_1970 = 25_569
-_PLAINLY_SECONDS = 1e8  # 1973: no other way of writing a date gives so large a number
-_SECONDS_REACH = 1e10  # the year 2286
+_MIN_TIMESTAMP = 1e8  # 1973: no other way of writing a date gives so large a number
+_MAX_SECONDS = 1e10  # the year 2286
 _NUMBER = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]{1,20})?")
 _DIGIT = re.compile(r"\d")
 _ORDERS = [
@@ -25,17 +25,17 @@ _ORDERS = [
 ]
 
 
-class _MomentReader(QuantityReader):
+class _TemporalReader(NumericReader):
     def _split_word(self, text: str) -> tuple[float, str]:
-        """A text with digits is a mistake, or in a style that is not known."""
+        """A word is a remainder. A text with digits is malformed, or in an unknown style."""
         if loose(text) in MISSING_AMONG_NUMBERS or text in NO_DATES:
             return NO_VALUE
         if _DIGIT.search(text):
-            raise Garbled(text, f"is not {self.noun}")
+            raise MalformedCell(text, f"is not {self.noun}")
         return math.nan, text
 
 
-class TimeReader(_MomentReader):
+class TimeReader(_TemporalReader):
     """A typed number is taken as seconds."""
 
     noun = "a time of day"
@@ -50,9 +50,9 @@ class TimeReader(_MomentReader):
         return self._split_word(text) if seconds is None else (seconds, "")
 
 
-class DateReader(_MomentReader):
+class DateReader(_TemporalReader):
     """A number is 20240131, or a spreadsheet's day number if training had those, or else counts from 1970:
-    in seconds, or in the first of milli-, micro- and nanoseconds that brings it within reach."""
+    in seconds, or in the first of milli-, micro- and nanoseconds that gives a plausible date."""
 
     noun = "a date"
 
@@ -60,7 +60,7 @@ class DateReader(_MomentReader):
         super().__init__(field)
         self._day_first = field.day_first if field.HasField("day_first") else None
         self._numbered = field.numbered
-        self._reach = max(_SECONDS_REACH, 1.1 * field.farthest) if field.HasField("farthest") else 1e12
+        self._max_seconds = max(_MAX_SECONDS, 1.1 * field.farthest) if field.HasField("farthest") else 1e12
 
     def _split_number(self, number: float) -> tuple[float, str]:
         if self._numbered and self._declared and cell_text(number) in self._declared:
@@ -68,13 +68,15 @@ class DateReader(_MomentReader):
         if self._numbered and DAY_NUMBERS[0] <= number < DAY_NUMBERS[1]:
             return round((number - _DAY_NUMBER_OF_1970) * 86_400), ""
         if 0 < number < DAY_NUMBERS[1] and number != 86_400:
-            raise Garbled(cell_text(number), "looks like a year or a spreadsheet's day number, not a date")
+            raise MalformedCell(
+                cell_text(number), "looks like a year or a spreadsheet's day number, not a date"
+            )
         if COMPACT_DATES[0] <= number <= COMPACT_DATES[1]:
             text = cell_text(number)
             if self._numbered or parse_date(text):
                 return self.split(text)
         for per_second in (1, 1e3, 1e6, 1e9):
-            if abs(number) < self._reach * per_second:
+            if abs(number) < self._max_seconds * per_second:
                 return float(number) / per_second, ""
         raise BadCell(cell_text(number), f"is not {self.noun}")
 
@@ -82,19 +84,19 @@ class DateReader(_MomentReader):
         # A model that learnt 2024年1月31日 as a remainder, before such dates were read, keeps its answers.
         if not text.isascii() and self.code(text) >= 0:
             return math.nan, text
-        if moment := parse_date(text):
-            return self._seconds(moment, text), ""
+        if parsed := parse_date(text):
+            return self._seconds(parsed, text), ""
         if _NUMBER.fullmatch(text):
             number = float(text)
-            if abs(number) >= _PLAINLY_SECONDS or (self._numbered and number < DAY_NUMBERS[1]):
+            if abs(number) >= _MIN_TIMESTAMP or (self._numbered and number < DAY_NUMBERS[1]):
                 return self._split_number(number)
         return self._split_word(text)
 
-    def _seconds(self, moment: Moment, text: str) -> float:
-        if self._day_first is None and moment.ambiguous:
+    def _seconds(self, parsed: ParsedDate, text: str) -> float:
+        if self._day_first is None and parsed.ambiguous:
             raise BadCell(text, "may have its day or its month first", _ORDERS)
-        day_first = moment.month_first is None if self._day_first is None else self._day_first
-        seconds = moment.day_first if day_first else moment.month_first
+        day_first = parsed.month_first is None if self._day_first is None else self._day_first
+        seconds = parsed.day_first if day_first else parsed.month_first
         if seconds is None:
             raise BadCell(text, f"is not a date with the {'day' if day_first else 'month'} first")
         return seconds
@@ -122,9 +124,9 @@ class DateReader(_MomentReader):
 
     def _counted_from_1970(self, numbers: Array) -> Array | None:
         low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=0)
-        if low >= _PLAINLY_SECONDS and high < self._reach:
+        if low >= _MIN_TIMESTAMP and high < self._max_seconds:
             return numbers
-        return numbers / 1e3 if low >= self._reach and high < self._reach * 1e3 else None
+        return numbers / 1e3 if low >= self._max_seconds and high < self._max_seconds * 1e3 else None
 
 
 def plain_dates(piece: Texts | Strings) -> Array | None:

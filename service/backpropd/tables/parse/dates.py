@@ -19,18 +19,16 @@ _CLOCK = re.compile(
     r"(\d\d?)(?::(\d\d)(?::(\d\d))?|\.(\d\d)\.(\d\d))?(?:(?<=[:.]\d\d[:.]\d\d)[.,](\d{1,9}))? ?([ap]m)?",
     _FLAGS,
 )
-_DAY_AFTER_CLOCK = re.compile(
-    rf" \d\d? (?:{'|'.join(_MONTHS)})$", _FLAGS
-)  # as timetables mark a late arrival
+# Timetables mark an arrival on a later day as in 01:10 22 Mar.
+_DAY_AFTER_CLOCK = re.compile(rf" \d\d? (?:{'|'.join(_MONTHS)})$", _FLAGS)
 _DAY_AND_CLOCK = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.{6,20}?)"
     r"(?:(?:[T:]|,? +(?:at )?)(\d\d?[:.]\d\d[\d:.,]*(?: ?[ap]m)?)"
     r" ?(Z|UTC|GMT|(?-i:[A-Z]{2,3}T))?(?: ?([-+])(\d\d?):?(\d\d)?)?(?: \([a-z ]+\))?)?",
     _FLAGS,
 )
-_YEAR_AFTER_CLOCK = re.compile(
-    r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})", _FLAGS
-)  # C and Java
+# As C and Java print a date.
+_YEAR_AFTER_CLOCK = re.compile(r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})", _FLAGS)
 # Hours ahead of UTC. Other names are too rare, or stand for several zones, and count as UTC.
 _ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "BST": 1}
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
@@ -57,7 +55,7 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _MICROS = 1_000_000
 
 
-class Moment(NamedTuple):
+class ParsedDate(NamedTuple):
     """A text's seconds since 1970 in each order, or None where that order makes no date of it."""
 
     day_first: float | None
@@ -74,7 +72,7 @@ def parse_time(text: str) -> float | None:
     return None if micros is None else micros / _MICROS
 
 
-def parse_date(text: str) -> Moment | None:
+def parse_date(text: str) -> ParsedDate | None:
     if len(text) > 80:
         return None
     if text[:1].isalpha() and (stamp := _YEAR_AFTER_CLOCK.fullmatch(text)):
@@ -91,31 +89,36 @@ def parse_date(text: str) -> Moment | None:
         micros -= int(zone_sign + "60") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * _MICROS
     elif zone:
         micros -= _ZONES.get(zone, 0) * 3600 * _MICROS
-    return Moment(_seconds(day_first, micros), _seconds(month_first, micros))
+    return ParsedDate(_seconds(day_first, micros), _seconds(month_first, micros))
 
 
 def _seconds(days: int | None, micros: int) -> float | None:
     return None if days is None else (days * 86_400 * _MICROS + micros) / _MICROS
 
 
-def proven_order(moments: Iterable[Moment]) -> bool | None:
+def proven_order(parsed_dates: Iterable[ParsedDate]) -> bool | None:
     """Whether the day comes first, by most of the dates that can be read only one way."""
-    lead = sum((moment.month_first is None) - (moment.day_first is None) for moment in moments)
+    lead = 0
+    for parsed in parsed_dates:
+        if parsed.month_first is None:
+            lead += 1
+        elif parsed.day_first is None:
+            lead -= 1
     return lead > 0 if lead else None
 
 
-def monthly_order(moments: Collection[Moment]) -> bool | None:
+def monthly_order(parsed_dates: Collection[ParsedDate]) -> bool | None:
     """Whether the day comes first, if one order gives the first of a month every time, for years on end."""
     for day_first in (True, False):
-        days = (moment.day_first if day_first else moment.month_first for moment in moments)
+        days = (parsed.day_first if day_first else parsed.month_first for parsed in parsed_dates)
         dates = [
             date.fromordinal(_EPOCH + int(seconds // 86_400))
             for seconds in days
             if seconds and abs(seconds) < 1e10
         ]
-        if {each.day for each in dates} == {1} and min(
-            len({d.year for d in dates}), len({d.month for d in dates})
-        ) > 2:
+        years = {each.year for each in dates}
+        months = {each.month for each in dates}
+        if {each.day for each in dates} == {1} and len(years) > 2 and len(months) > 2:
             return day_first
     return None
 
@@ -125,15 +128,15 @@ def _clock_micros(text: str) -> int | None:
     if not match or match.lastindex == 1:
         return None
     hours, minutes, seconds, dotted_minutes, dotted_seconds, fraction, half = match.groups("")
-    hour, minute, second = (
-        int(hours),
-        int(minutes or dotted_minutes or 0),
-        int(seconds or dotted_seconds or 0),
-    )
+    hour = int(hours)
+    minute = int(minutes or dotted_minutes or 0)
+    second = int(seconds or dotted_seconds or 0)
     if minute > 59 or second > 60 or (hour, minute, second) > ((12, 59, 60) if half else (24, 0, 0)):
         return None
     if half:
-        hour = hour % 12 + 12 * (half.lower() == "pm")
+        hour %= 12
+        if half.lower() == "pm":
+            hour += 12
     return (hour * 3600 + minute * 60 + second) * _MICROS + int(fraction.ljust(6, "0")[:6])
 
 
@@ -144,12 +147,12 @@ def _days(text: str) -> tuple[int | None, int | None]:
     if match := _YEAR_LAST.fullmatch(text):
         first, separator, second, year = match.groups()
         if separator != ".":
-            return _count(year, int(second), first), _count(year, int(first), second)
+            return _day_number(year, int(second), first), _day_number(year, int(first), second)
         if len(year) == 4 or len(text) == 8:  # 1.2.10 is a version
-            days = _count(year, int(second), first)  # nobody who writes points puts the month first
+            days = _day_number(year, int(second), first)  # dates with points always have the day first
     elif match := _YEAR_FIRST.fullmatch(text):
         year, digits, day = (part for part in match.groups("") if part.isdigit())
-        days = _count(year, int(digits), day)
+        days = _day_number(year, int(digits), day)
     elif match := next(filter(None, (layout.fullmatch(text) for layout in _LAYOUTS)), None):
         parts = match.groupdict("")
         if "week" in parts:
@@ -159,12 +162,14 @@ def _days(text: str) -> tuple[int | None, int | None]:
             month = _MONTHS.get(parts["name"].lower(), 0)
         else:
             month = int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2
-        days = _count(parts["year"], month, parts.get("day") or "1")
+        days = _day_number(parts["year"], month, parts.get("day") or "1")
     return days, days
 
 
-def _count(year: str, month: int, day: str) -> int | None:
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as POSIX has it
+def _day_number(year: str, month: int, day: str) -> int | None:
+    century = 0
+    if len(year) == 2:
+        century = 2000 if int(year) < 69 else 1900  # as in POSIX
     try:
         return date(century + int(year), month, int(day)).toordinal() - _EPOCH
     except ValueError:

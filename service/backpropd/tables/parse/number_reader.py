@@ -9,7 +9,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
-from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, Garbled, QuantityReader
+from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, MalformedCell, NumericReader
 from backpropd.tables.parse.numerals import (
     INFINITY,
     Numeral,
@@ -24,6 +24,7 @@ from backpropd.tables.parse.units import conversion, magnitude, times
 
 _LARGEST = sys.float_info.max
 _PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
+_C_NAN = re.compile(r"[-+]?nan(\(\w*\))?")  # as C prints it, which Arrow's bulk cast also takes for missing
 _NOTED = [
     re.compile(r"(?P<number>.{1,40}?) ?(?P<note>[*†‡(\[].*)"),  # 45*, 12 (est.) and 7[a]
     re.compile(r"(?P<note>[^\W\d]\D{1,20}[^\W\d]\.?|ca?\.) (?P<number>[^ ].{0,40})"),  # about 12
@@ -32,16 +33,19 @@ _RANGE = re.compile(r"(.{1,30}?) ?(?:[-–]|to) ?([^-]{1,30})")
 _RANGE_REMAINDER = "(range)"
 
 
-class NumberReader(QuantityReader):
-    """A lenient reader also takes what can mean only one thing, such as `true` for 1. While a column's kind
-    is a guess, such a cell is a sign that the guess is wrong."""
+class NumberReader(NumericReader):
+    """A lenient reader also takes cells with one possible meaning, such as `true` for 1. While a column's
+    kind is only inferred, the reader is strict, since such a cell suggests another kind."""
 
     noun = "a number"
 
     def __init__(self, field: pb.Field, lenient: bool) -> None:
         super().__init__(field)
-        self._comma, self._unit, self._lenient = field.decimal_comma, field.unit, lenient
-        self._name, self._scaled = field.name, field.scaled or is_currency(field.unit)
+        self._comma = field.decimal_comma
+        self._unit = field.unit
+        self._lenient = lenient
+        self._name = field.name
+        self._scaled = field.scaled or is_currency(field.unit)
         # 12% may be 12 or 0.12, unless the column is known to be in percent.
         self._in_percent = any(word in field.name.lower() for word in ("%", "percent", "pct"))
         self._takes_plain = not self._comma and (lenient or self._unit != "%")
@@ -69,6 +73,8 @@ class NumberReader(QuantityReader):
         key = loose(text)
         if key in MISSING_AMONG_NUMBERS or self._is_lone_unit(key):
             return NO_VALUE
+        if _C_NAN.fullmatch(key) and self.code(text) < 0:
+            return NO_VALUE
         if infinity := INFINITY.fullmatch(text):
             return self._split_number(float(infinity[1] + "inf"))
         if self._lenient and key in BOOLEANS and key not in self._codes:
@@ -79,7 +85,7 @@ class NumberReader(QuantityReader):
             return math.nan, text
 
     def _is_lone_unit(self, key: str) -> bool:
-        """As in "bhp" or "null bhp"."""
+        """Whether the cell is the unit without a number, as in "bhp" or "null bhp"."""
         return key.removesuffix(self._unit.lower()).strip() in MISSING_AMONG_NUMBERS
 
     def _split_odd(self, text: str) -> tuple[float, str]:
@@ -104,30 +110,33 @@ class NumberReader(QuantityReader):
         if value is None and self._comma and self._lenient:
             value = numeral.with_point
         if value is None:
-            raise Garbled(text, f"is not a number with a decimal {'comma' if self._comma else 'point'}")
+            raise MalformedCell(text, f"is not a number with a decimal {'comma' if self._comma else 'point'}")
         if numeral.unit == "%" and not self._unit and not self._in_percent:
-            raise Garbled(text, "has a percent sign, and the column's other numbers have none")
+            raise MalformedCell(text, "has a percent sign, and the column's other numbers have none")
         if self._unit == "%" and not numeral.unit and 0 < abs(value) < 1 and not self._lenient:
             raise BadCell(text, "has no percent sign, and the column's other numbers have one")
         factor = self.factor(numeral.unit)
         bound = "" if numeral.bound == self._unit else numeral.bound
-        value, remainder = times(value, factor or 1), bound + ("" if factor else numeral.unit)
-        return (value, remainder) if remainder and math.isfinite(value) else self._split_number(value)
+        value = times(value, factor or 1)
+        remainder = bound if factor else bound + numeral.unit
+        if remainder and math.isfinite(value):
+            return value, remainder
+        return self._split_number(value)
 
     def factor(self, unit: str) -> float | None:
-        """What turns a number in that unit into one of this column's, unless the unit is a remainder."""
+        """The factor from that unit to the column's, or None if the unit is a remainder."""
         if not unit or unit == self._unit:
             return 1
         if self._unit and (factor := conversion(unit, self._unit)):
             return factor
         if self._scaled and (factor := magnitude(unit)):
             return factor
-        return (
-            1 if not self._unit and (is_currency(unit) or unit == "%" or f"({unit})" in self._name) else None
-        )
+        if not self._unit and (is_currency(unit) or unit == "%" or f"({unit})" in self._name):
+            return 1
+        return None
 
     def _unknown(self, value: float, remainder: str) -> str:
-        if self._unit and value == value and remainder[-1] not in "<>=+~≤≥≈)]*":
+        if self._unit and not math.isnan(value) and remainder[-1] not in "<>=+~≤≥≈)]*":
             return f"is not in {quoted(self._unit)}, as the column's other numbers are"
         return super()._unknown(value, remainder)
 

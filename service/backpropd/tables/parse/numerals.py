@@ -18,7 +18,7 @@ _CURRENCY = r"[A-Z]{0,2}\$|[¢£¤¥₠-₿￥]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|
 _SIGN = re.compile(rf"%|{_CURRENCY}")
 _LETTER = r"[^\W\d_]"
 _UNIT = rf"(?:°|/?{_LETTER})(?:{_LETTER}|[/.]| (?={_LETTER}|/)|(?<=/) ){{0,15}}[23]?"
-_DRESSED = re.compile(
+_NUMERAL = re.compile(
     r"(?:(?P<bound>[<>]=?|[≤≥~≈]) ?)?"
     rf"(?P<sign>[-+]?) ?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner_sign>[-+]?)(?P<open>\(?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?(?P<close>\)?)(?P<plus>\+?)"
@@ -28,7 +28,7 @@ _MAGNITUDE_FIRST = re.compile(rf"({_LETTER}+)(?: |(?={_CURRENCY}))(.+)")
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *--?|--? *({_CURRENCY})")
 _PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]{1,7})\.?,? ?")
 _PARTS = re.compile(rf"(?:{_PART.pattern}){{2,5}}|pt(?:{_PART.pattern}){{1,3}}")
-_STOPWATCH = re.compile(
+_DURATION = re.compile(
     r"(?:(-?[0-9]{1,6}) days?,? \+?)?(?:([0-9]{1,4}):(?=[0-5][0-9]:))?"
     r"([0-9]{1,4}):([0-5][0-9](?:\.[0-9]{1,9})?)"
 )
@@ -39,7 +39,7 @@ _WITH_POINT = re.compile(
 _SUFFIXED = re.compile(r"(-?[0-9](?:[0-9.,]{0,30}[0-9])?) ?([^0-9\\]{1,20})")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _NO_GROUPS = str.maketrans("", "", ",' ")
-_LONGEST = 400  # a double's largest value, written in full, has 309 digits
+_MAX_LENGTH = 400  # a double's largest value, written in full, has 309 digits
 
 INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE | re.ASCII)
 ZERO_PADDED = re.compile(r"0[0-9]+")
@@ -56,7 +56,9 @@ class Numeral(NamedTuple):
     @property
     def mark(self) -> str:
         """The decimal mark that this numeral proves, if any."""
-        return "." if self.with_comma is None else "," if self.with_point is None else ""
+        if self.with_comma is None:
+            return "."
+        return "," if self.with_point is None else ""
 
     @property
     def ambiguous(self) -> bool:
@@ -65,23 +67,26 @@ class Numeral(NamedTuple):
 
 def parse_numeral(text: str) -> Numeral | None:
     """What a clean text may stand for. Its values are finite."""
-    if len(text) > _LONGEST:
+    if len(text) > _MAX_LENGTH:
         return None
     if not text.isascii():
         text = text.translate(_TO_ASCII)
     bracketed = text.startswith("(") and text.endswith(")")
-    match = _DRESSED.fullmatch(text[1:-1] if bracketed else text)
+    match = _NUMERAL.fullmatch(text[1:-1] if bracketed else text)
     if not match:
-        return _without_one_number(text)
+        return _parse_compound(text)
     bound, sign, currency, inner_sign, opening, digits, exponent, closing, plus, unit, last = match.groups("")
-    signs = sign + inner_sign + "-" * (bracketed + len(opening) + (last == "-"))
+    signs = sign + inner_sign
+    for is_negative in (bracketed, opening, last == "-"):  # (12), $(12) and 12-
+        if is_negative:
+            signs += "-"
     if len(signs) > 1 or len(opening) != len(closing):
         return None
     unit, factor = _unit(currency, unit) if unit else (currency, 1)
     with_point = _value(signs, digits, exponent, factor)
     with_comma = _value(signs, digits.translate(_SWAP_MARKS), exponent, factor)
     if with_point is None and with_comma is None:
-        return _without_one_number(text)
+        return _parse_compound(text)
     return Numeral(with_point, with_comma, unit, bound or plus or last.strip("-"))
 
 
@@ -94,7 +99,7 @@ def parse_suffixed(text: str) -> Numeral | None:
 
 
 def _unit(currency: str, suffix: str) -> tuple[str, float]:
-    """The unit, and the magnitude before it. A magnitude alone may be a unit, which its column tells."""
+    """The unit, and the magnitude before it. A lone magnitude stays a unit, for its column to decide."""
     if currency and (factor := magnitude(suffix)):
         return currency, factor
     if not is_sign(suffix) and (match := _MAGNITUDE_FIRST.fullmatch(suffix)) and match[1] != "m":
@@ -104,19 +109,21 @@ def _unit(currency: str, suffix: str) -> tuple[str, float]:
     return currency + suffix, 1
 
 
-def _without_one_number(text: str) -> Numeral | None:
+def _parse_compound(text: str) -> Numeral | None:
     """The $- of accounts, and what has several parts: 2h 50m, 1 day 02:30:00 and 5'10"."""
     value: float | None = None
     unit = SECONDS
     if len(text) > 60:
         return None
     if match := _ACCOUNTING_ZERO.fullmatch(text):
-        value, unit = 0.0, match[1] or match[2]
-    elif match := _STOPWATCH.fullmatch(text):
+        value = 0.0
+        unit = match[1] or match[2]
+    elif match := _DURATION.fullmatch(text):
         days, hours, minutes, seconds = map(float, match.groups("0"))
         value = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     elif match := _FEET.fullmatch(text):
-        value, unit = 12 * int(match[1]) + float(match[2]), INCHES
+        value = 12 * int(match[1]) + float(match[2])
+        unit = INCHES
     elif _PARTS.fullmatch(text := text.lower()):
         parts = _PART.findall(text)
         unit = INCHES if parts[0][1] in ("ft", "feet") else SECONDS
@@ -152,4 +159,6 @@ def bare_value(text: str) -> float | None:
 
 def commonest_mark(marks: Iterable[str]) -> str:
     counts = Counter(marks)
-    return "" if not counts["."] + counts[","] else "," if counts[","] > counts["."] else "."
+    if counts[","] > counts["."]:
+        return ","
+    return "." if counts["."] else ""

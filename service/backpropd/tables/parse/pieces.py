@@ -42,8 +42,8 @@ class Strings(ABC):
         """Cells such as 31/1/2024 9:30, as the text before the time and the seconds since midnight."""
 
     @abstractmethod
-    def utf8(self, gaps: Collection[str]) -> tuple[Array, Array]:
-        """The cells' bytes without padding, and each one's length: 0 if it is among `gaps`, in lower case."""
+    def utf8(self, na_values: Collection[str]) -> tuple[Array, Array]:
+        """The cells' bytes without padding, and their lengths. `na_values`, in any case, are empty."""
 
     @abstractmethod
     def has(self, mark: str) -> bool: ...
@@ -53,16 +53,16 @@ class Strings(ABC):
         """Whether the mark stands somewhere that a thousands separator cannot."""
 
     @abstractmethod
-    def has_own_spelling(self) -> bool:
+    def has_leading_zero_or_plus(self) -> bool:
         """Whether some cell starts like 007 or +1, which its value would lose."""
 
 
-class Typed(str):
-    """A cell that came as a number among texts. It stays that number, whatever its column's style."""
+class TypedNumber(str):
+    """A number among the texts of a column. It keeps its value, whatever the column's decimal mark."""
 
     number: float
 
-    def __new__(cls, number: float) -> "Typed":
+    def __new__(cls, number: float) -> "TypedNumber":
         typed = super().__new__(cls, cell_text(number))
         typed.number = number
         return typed
@@ -114,4 +114,6 @@ def piece_of(cells: Sequence[object]) -> Array | Texts:
     index: dict[str | float, int] = {}
     keys = (cell if type(cell) in (float, int) and cell == cell else cell_text(cell) for cell in cells)
     codes = [index.setdefault(key, len(index)) for key in keys]  # type: ignore[arg-type]
-    return Texts(np.array(codes, np.int32), [key if isinstance(key, str) else Typed(key) for key in index])
+    return Texts(
+        np.array(codes, np.int32), [key if isinstance(key, str) else TypedNumber(key) for key in index]
+    )

@@ -1,4 +1,4 @@
-"""What a cell's text is, before it means anything: its padding, its spelling, and whether it is there."""
+"""Normalises the text of cells, and lists the texts that mean a missing value."""
 
 import math
 import re
@@ -30,14 +30,14 @@ TRUTHS = BOOLEANS | dict.fromkeys(("no", "n", "f", "0"), False) | dict.fromkeys(
 
 
 def clean(text: str) -> str:
-    """The text without the differences that nobody can see."""
+    """The text without padding and invisible characters, in Unicode's composed form."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
     return text.strip(PADDING).replace("\r\n", "\n")
 
 
 def loose(text: str) -> str:
-    """The same for texts that differ only in case, spacing or Unicode form."""
+    """A key that is equal for texts that differ only in case, spacing or Unicode form."""
     if text.isascii():
         return " ".join(text.strip(PADDING).lower().split())
     return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
@@ -48,8 +48,8 @@ def folded(text: str) -> str:
     return _without_stop(loose(text))
 
 
-def tidy(text: str) -> str:
-    """`folded`, but for its case."""
+def folded_with_case(text: str) -> str:
+    """Like `folded`, but keeps the case."""
     return _without_stop(" ".join(unicodedata.normalize("NFKC", text).split()))
 
 

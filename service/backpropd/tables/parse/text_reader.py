@@ -1,4 +1,4 @@
-"""Reads a column whose own words are learnt from."""
+"""Reads a column of free text, or a category whose words a model also reads."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,11 @@ from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, cell_text, clea
 
 
 class TextReader:
-    """Gives a cell's own words. A category that training knew is spelled as it was there."""
+    """Gives a cell's clean text. A known category gets the spelling that it had in training."""
 
     def __init__(self, field: pb.Field) -> None:
-        self.gaps = MISSING_AMONG_WORDS | {loose(text) for text in field.missing}
-        self._longest_gap = 2 * max(map(len, self.gaps))
+        self.na_values = MISSING_AMONG_WORDS | {loose(text) for text in field.missing}
+        self._max_na_length = 2 * max(map(len, self.na_values))
         self._levels = list(field.levels)
         self._category = CategoryReader(field) if field.kind in CODE_KINDS else None
 
@@ -26,7 +26,7 @@ class TextReader:
         if self._category and (code := int(self._category.cell(cell))) != UNSEEN:
             return "" if code == MISSING else self._levels[code]
         text = clean(cell_text(cell))
-        return "" if len(text) <= self._longest_gap and loose(text) in self.gaps else text
+        return "" if len(text) <= self._max_na_length and loose(text) in self.na_values else text
 
     def cells(self, cells: Sequence[object]) -> Texts:
         known: dict[str, int] = {}

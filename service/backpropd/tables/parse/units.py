@@ -1,14 +1,15 @@
 """The words after a number that say how large it is: magnitudes, and units that convert into each other."""
 
-SECONDS, INCHES = "s", "in"
+SECONDS = "s"
+INCHES = "in"
 
 
-def _table(sizes: dict[str, float]) -> dict[str, float]:
+def _by_word(sizes: dict[str, float]) -> dict[str, float]:
     return {word: size for words, size in sizes.items() for word in words.split()}
 
 
 # Keys are as `_key` makes them.
-_MAGNITUDES = _table(
+_MAGNITUDES = _by_word(
     {
         "k K thousand": 1e3,
         "lakh lac": 1e5,
@@ -22,7 +23,7 @@ _MAGNITUDES = _table(
 )
 _DAY = 86_400
 _FAMILIES = [
-    _table(
+    _by_word(
         {
             "ms": 1e-3,
             "s sec second": 1,
@@ -34,13 +35,13 @@ _FAMILIES = [
             "y yr year": 365.25 * _DAY,
         }
     ),
-    _table(
+    _by_word(
         {"mm": 1e-3, "cm": 0.01, "m": 1, "km": 1e3, "in inch": 0.0254, "ft feet": 0.3048, "mi mile": 1609.344}
     ),
-    _table({"mg": 1e-3, "g gram": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237}),
-    _table({"ml": 1, "cl": 10, "l L litre liter": 1e3}),
-    _table({"st nd rd th": 1}),
-    _table({"kb": 1, "mb": 2**10, "gb": 2**20, "tb": 2**30}),
+    _by_word({"mg": 1e-3, "g gram": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237}),
+    _by_word({"ml": 1, "cl": 10, "l L litre liter": 1e3}),
+    _by_word({"st nd rd th": 1}),
+    _by_word({"kb": 1, "mb": 2**10, "gb": 2**20, "tb": 2**30}),
 ]
 
 
@@ -61,13 +62,14 @@ def is_measure(unit: str) -> bool:
 
 
 def conversion(unit: str, into: str) -> float | None:
-    """How many of `into` make one `unit`. Any unit is its own plural."""
-    key, wanted = _key(unit), _key(into)
+    """How many of `into` make one `unit`. A plural is the same unit as its singular."""
+    key = _key(unit)
+    wanted = _key(into)
     if key == wanted:
         return 1
     return next((sizes[key] / sizes[wanted] for sizes in _FAMILIES if key in sizes and wanted in sizes), None)
 
 
 def times(value: float, factor: float) -> float:
-    """So that 1.1K is 1100, and not a hair more."""
+    """The product, rounded to 15 digits so that 1.1K is exactly 1100."""
     return value if factor == 1 else float(f"{value * factor:.15g}")

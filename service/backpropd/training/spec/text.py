@@ -8,10 +8,10 @@ from backprop import v1 as pb
 from backpropd.nn.network import MOST_DIRECT
 
 NOT_KEPT = "free text that was not stored; upload the table again to learn from it"
-SHORTER = 3  # terms are learnt by heart so much sooner than other columns
-_FEWEST_LEVELS = 100
-_MOST_ROWS_A_LEVEL = 100  # on average. With more, a category's own embedding learns all that there is.
-_MOST_SPELLED = 8
+SHORTER = 3  # a network overfits terms about this many times sooner than other columns
+_MIN_LEVELS = 100
+_MAX_ROWS_PER_LEVEL = 100  # on average. With more, a category's own embedding is enough.
+_MAX_NGRAM_COLUMNS = 8
 _WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u2fff]")  # three letters, or one character of an East Asian script
 
 
@@ -29,15 +29,17 @@ def why_unread(spec: pb.TrainingSpec, column: pb.Column) -> str:
 
 
 def worth_spelling(columns: Sequence[pb.Column], rows: int) -> list[str]:
-    """Categories of many rare values in words, such as job titles, which are like those spelled alike."""
-    worded = [
+    """The categories to read as character n-grams too: many rare values in words, such as job titles."""
+    candidates = [
         column
         for column in columns
         if column.kind == pb.COLUMN_KIND_CATEGORY
-        and column.distinct >= max(_FEWEST_LEVELS, (rows - column.missing) / _MOST_ROWS_A_LEVEL)
+        and column.distinct >= max(_MIN_LEVELS, (rows - column.missing) / _MAX_ROWS_PER_LEVEL)
         and 2 * sum(bool(_WORD.search(level)) for level in column.levels) > len(column.levels)
     ]
-    return [column.name for column in sorted(worded, key=lambda column: -column.distinct)[:_MOST_SPELLED]]
+    return [
+        column.name for column in sorted(candidates, key=lambda column: -column.distinct)[:_MAX_NGRAM_COLUMNS]
+    ]
 
 
 def with_spelling(spec: pb.TrainingSpec, fields: Sequence[pb.Field]) -> list[pb.Field]:
