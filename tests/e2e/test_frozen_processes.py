@@ -11,11 +11,11 @@ import sys, time
 if "backpropd.serving_process" in sys.orig_argv:
     from backpropd.core.cache import ModelCache
     get = ModelCache.get
-    def compute_first(self, reference):
+    def compute_first(self, call, reference):
         end = time.monotonic() + 10
         while reference == "busy" and time.monotonic() < end:
             pass
-        return get(self, reference)
+        return get(self, call, reference)
     ModelCache.get = compute_first
 """
 

@@ -46,13 +46,13 @@ class Gate:
         self._id_prefix = secrets.token_hex(4)
         self._numbers = itertools.count(1)
 
-    def open(self, caller: Caller = STRANGER) -> RequestContext:
-        """`caller` is for a message on a stream whose caller has already been admitted."""
+    def open(self, caller: Caller = STRANGER, began: float | None = None) -> RequestContext:
+        """`caller` is for a message on a stream that has been admitted. `began` is now, unless given."""
         request_id = f"{self._id_prefix}-{next(self._numbers)}"
         logs.request_id.set(request_id)
         limits = self._service.limits
         return RequestContext(
-            self._method, caller, limits, request_id, time.perf_counter(), self._is_live_traffic
+            self._method, caller, limits, request_id, began or time.perf_counter(), self._is_live_traffic
         )
 
     def admit(self, call: RequestContext, token: str) -> None:

@@ -1,11 +1,14 @@
 """Resolves references and keeps their models loaded. A reference is stale only while the database is down."""
 
 import asyncio
+import math
+import time
 from collections import OrderedDict
 from typing import NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import Unavailable
+from backpropd.core.context import RequestContext
 from backpropd.model import Model
 from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
@@ -41,12 +44,13 @@ class Resolver:
         self._threads = threads
         self._known: dict[str, tuple[int | None, Resolved]] = {}
         self._marker: int | None = None
+        self._marker_read_at = -math.inf
         self._next_lookups: dict[str, asyncio.Task[Resolved]] = {}
         self._running_lookups: dict[str, asyncio.Task[Resolved]] = {}
 
-    async def resolve(self, reference: str) -> Resolved:
+    async def resolve(self, call: RequestContext, reference: str) -> Resolved:
         known = self._known.get(reference)
-        if known and (marker := self._change_marker()) is not None:
+        if known and (marker := self._change_marker(call.began)) is not None:
             if marker == known[0]:
                 return known[1]
             # Running jobs commit several times a second. A hop to a thread after each would raise the p99.
@@ -61,15 +65,12 @@ class Resolver:
             return known[1]  # a database that does not answer counts as down
         return await asyncio.shield(lookup)
 
-    def _change_marker(self) -> int | None:
-        """One reading serves all calls that are ready to run now, since they arrived before it was taken."""
-        if self._marker is None:
+    def _change_marker(self, as_of: float) -> int | None:
+        """One reading serves all the calls that began before it was taken."""
+        if self._marker_read_at <= as_of:
+            self._marker_read_at = time.perf_counter()
             self._marker = self._store.database.change_marker()
-            asyncio.get_running_loop().call_soon(self._forget_marker)
         return self._marker
-
-    def _forget_marker(self) -> None:
-        self._marker = None
 
     async def _look_up(self, reference: str) -> Resolved:
         if earlier := self._running_lookups.get(reference):
@@ -105,8 +106,8 @@ class ModelCache:
         self._loaded: OrderedDict[str, LoadedVersion] = OrderedDict()
         self._loading: dict[str, asyncio.Task[LoadedVersion]] = {}
 
-    async def get(self, reference: str) -> LoadedVersion:
-        version = await self._resolver.resolve(reference)
+    async def get(self, call: RequestContext, reference: str) -> LoadedVersion:
+        version = await self._resolver.resolve(call, reference)
         if loaded := self._loaded.get(version.blob):
             self._loaded.move_to_end(version.blob)
             return loaded

@@ -29,7 +29,7 @@ class EvaluationService:
     async def evaluate(
         self, call: RequestContext, reference: str, parts: AsyncIterator[UploadPart], options: pb.ReadOptions
     ) -> pb.Evaluation:
-        loaded = await self._cache.get(reference)
+        loaded = await self._cache.get(call, reference)
         async with self._uploads.receive(call, parts) as upload:
             batches = _small_batches(loaded, upload, options, labelled=True)
             evaluation = await self._threads.for_input(upload.size)(evaluate, loaded.model, batches)
@@ -47,7 +47,7 @@ class EvaluationService:
             raise InvalidArgument(
                 f"compare 2 to {_MOST_COMPARED} versions, not {len(references):,}", "models"
             )
-        versions = [await self._cache.get(reference) for reference in references]
+        versions = [await self._cache.get(call, reference) for reference in references]
         contenders = [Contender(loaded.version, loaded.model, loaded.conformer) for loaded in versions]
         widest = max(versions, key=lambda loaded: loaded.row_numbers)
         async with self._uploads.receive(call, parts) as upload:
@@ -60,7 +60,7 @@ class EvaluationService:
     async def drift(
         self, call: RequestContext, reference: str, parts: AsyncIterator[UploadPart], options: pb.ReadOptions
     ) -> pb.Drift:
-        loaded = await self._cache.get(reference)
+        loaded = await self._cache.get(call, reference)
         loaded.decisions.needed_profile()  # so that a version without one is refused before the upload
         async with self._uploads.receive(call, parts) as upload:
             batches = _small_batches(loaded, upload, options, labelled=False)
@@ -70,7 +70,7 @@ class EvaluationService:
 
     async def recent_drift(self, call: RequestContext, reference: str) -> pb.Drift:
         """The drift of the version's recent live calls."""
-        loaded = await self._cache.get(reference)
+        loaded = await self._cache.get(call, reference)
         report = await self._monitor.recent(loaded)
         report.version = loaded.version
         return report

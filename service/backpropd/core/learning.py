@@ -65,7 +65,7 @@ class LearningService:
         name = checked(start.model, "model")
         with self._open.incremented() as count:
             call.limits.check("live_networks", count, "live networks")
-            model = (await self._cache.get(start.start_from)).model if start.start_from else None
+            model = (await self._cache.get(call, start.start_from)).model if start.start_from else None
             network = await self._threads.live(training.LiveNetwork, start, model, call.limits)
             yield LiveSession(name, network, self._store, self._threads)
 
@@ -75,7 +75,7 @@ class LearningService:
         if request.layers:
             return await self._threads.live(trace_layers, request, call.limits)
         return await self._threads.live(
-            self._trace_version, call, await self._cache.get(request.model), request
+            self._trace_version, call, await self._cache.get(call, request.model), request
         )
 
     def _trace_version(

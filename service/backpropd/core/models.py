@@ -76,7 +76,7 @@ class ModelService:
     async def describe(
         self, call: RequestContext, reference: str, *, neurons: bool = False, member: int = 0
     ) -> pb.Description:
-        model = (await self._cache.get(reference)).model
+        model = (await self._cache.get(call, reference)).model
         return await self._threads.compute(describe, model, call.limits, neurons=neurons, member=member)
 
     @asynccontextmanager
@@ -86,7 +86,7 @@ class ModelService:
         """The version's name, and a file that lasts until the block ends."""
         if form not in pb.ExportFormat.values():
             raise InvalidArgument(f"{form} is not a known format", "format")
-        version, model, *_ = await self._cache.get(reference)
+        version, model, *_ = await self._cache.get(call, reference)
         write = self._write_onnx if form == pb.EXPORT_FORMAT_ONNX else self._write_native
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             await self._threads.for_input(model.nbytes)(write, version, model, Path(folder, "export"))

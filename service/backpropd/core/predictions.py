@@ -57,7 +57,7 @@ class PredictionService:
         self._threads = threads
 
     def load(self, call: RequestContext, reference: str) -> Awaitable[LoadedVersion]:
-        return self._cache.get(reference)
+        return self._cache.get(call, reference)
 
     async def predict(
         self,

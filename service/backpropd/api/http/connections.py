@@ -41,6 +41,7 @@ class ListenerState:
 
 class Connection(asyncio.Protocol):
     lacks_certificate = False  # that the server requires
+    call_began = 0.0  # of the request that is being answered, by `time.perf_counter`
 
     def __init__(self, listener: ListenerState) -> None:
         self.last_active_at = time.monotonic()
@@ -126,7 +127,7 @@ class Connection(asyncio.Protocol):
         )
         self._unanswered.append(self._incoming)
         if self._task is None:
-            self._task = self._loop.create_task(self._answer_first())
+            self._start_call()
 
     def on_body(self, part: bytes) -> None:
         self._head_bytes = 0
@@ -232,6 +233,10 @@ class Connection(asyncio.Protocol):
             "state": {"connection": self},
         }
 
+    def _start_call(self) -> None:
+        self.call_began = time.perf_counter()
+        self._task = self._loop.create_task(self._answer_first())
+
     async def _answer_first(self) -> None:
         exchange = self._unanswered[0]
         try:
@@ -245,7 +250,9 @@ class Connection(asyncio.Protocol):
             return
         self._listener.bodies.release(self)
         self._unanswered.popleft()
-        self._task = self._loop.create_task(self._answer_first()) if self._unanswered else None
+        self._task = None
+        if self._unanswered:
+            self._start_call()
         self.last_active_at = time.monotonic()
         self.update_reading()
 

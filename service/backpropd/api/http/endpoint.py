@@ -100,7 +100,7 @@ class HttpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        call = self.gate.open()
+        call = self.gate.open(began=connection_of(request).call_began)
         try:
             self.admit(call, request)
             if scope["query_string"] and self._query is not None:
