@@ -53,6 +53,7 @@ class Connection(asyncio.Protocol):
         self._url = b""
         self._headers: list[tuple[bytes, bytes]] | None = None  # while a request's head is being parsed
         self._head_bytes = 0
+        self._expects_continue = False
         self._incoming: HttpExchange | None = None  # while a request's body is being parsed
         self._unanswered: deque[HttpExchange] = deque()
         self._task: asyncio.Task[None] | None = None  # answers the first of those
@@ -103,13 +104,19 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         self._url = b""
         self._headers = []
+        self._expects_continue = False
 
     def on_url(self, part: bytes) -> None:
         self._url += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self._headers is not None:  # trailers are ignored
-            self._headers.append((name.lower(), value.rstrip(b" \t")))
+        if self._headers is None:
+            return  # trailers are ignored
+        name = name.lower()
+        value = value.rstrip(b" \t")
+        self._headers.append((name, value))
+        if name == b"expect":
+            self._expects_continue = value.lower() == b"100-continue"
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
@@ -118,13 +125,8 @@ class Connection(asyncio.Protocol):
         scope = self._request_scope()
         self._headers = None
         is_modern = scope["http_version"] != "1.0"
-        self._incoming = HttpExchange(
-            self,
-            scope,
-            keep_alive=is_modern and self._parser.should_keep_alive(),
-            expects_continue=is_modern
-            and dict(scope["headers"]).get(b"expect", b"").lower() == b"100-continue",
-        )
+        keep_alive = is_modern and self._parser.should_keep_alive()
+        self._incoming = HttpExchange(self, scope, keep_alive, is_modern and self._expects_continue)
         self._unanswered.append(self._incoming)
         if self._task is None:
             self._start_call()
@@ -223,11 +225,12 @@ class Connection(asyncio.Protocol):
 
     def _request_scope(self) -> Scope:
         url = httptools.parse_url(self._url)
+        path = (url.path or b"/").decode("ascii")
         return {
             **self._scope,
             "http_version": self._parser.get_http_version(),
             "method": self._parser.get_method().decode(),
-            "path": unquote((url.path or b"/").decode("ascii")),
+            "path": unquote(path) if "%" in path else path,
             "query_string": url.query or b"",
             "headers": self._headers,
             "state": {"connection": self},
