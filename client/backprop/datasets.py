@@ -17,7 +17,7 @@ from backprop.views import Column, Finding
 
 
 class Dataset(Resource[Mode]):
-    """A table that the server has read. It never changes."""
+    """A table that the server has parsed and stored. It is immutable."""
 
     display_name: str
     row_count: int
@@ -39,7 +39,7 @@ class Datasets(Remote[Mode]):
         on_progress: OnProgress | None = None,
         **options: Unpack[UploadOptions],
     ) -> Dataset[Mode]:
-        """Store a table. Naming its `target` keeps that column from being taken for an id or free text.
+        """Store a table. Naming its `target` stops that column from being inferred as an id or free text.
 
         `on_progress(done, total)` is called from another thread, with bytes of a file or rows of a table.
         """
@@ -80,10 +80,11 @@ async def upload(
         read_like=read_like,
         request_id=new_request_id(),
     )
-    for name in source.categorical if isinstance(source, Table) else ():
-        # A target keeps the type of its labels.
-        if name not in options.targets and name not in options.kinds:
-            first.options.kinds[name] = pb.COLUMN_KIND_CATEGORY
+    if isinstance(source, Table):
+        for name in source.categorical:
+            # Targets are skipped, so that labels keep their type, such as int.
+            if name not in options.targets and name not in options.kinds:
+                first.options.kinds[name] = pb.COLUMN_KIND_CATEGORY
     return await link.send(
         type(first), lambda: messages(first, source, on_progress), pb.Dataset, source.is_repeatable
     )

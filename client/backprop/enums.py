@@ -1,4 +1,4 @@
-"""The contract's enums, as users write them."""
+"""The names that users write for the values of protobuf enums."""
 
 from functools import cache
 from typing import Any

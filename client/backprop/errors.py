@@ -1,4 +1,4 @@
-"""The one table of errors. The server raises them, they travel as a status, and the SDK raises them again."""
+"""The error classes. The server raises them, they travel as a gRPC status, and the SDK raises them again."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
 
 class BackpropError(Exception):
-    """Any failure of a call. `field` names the part of the request at fault, if one is.
+    """Any failure of a call. `field` names the part of the request at fault, if there is one.
 
-    `remedies` are the options that would settle it. The message names none, so that each face can word them.
+    `remedies` are the options that would fix it. The message does not name them, so that the SDK, the
+    command and the dashboard can each show them as keywords, flags or form fields.
     """
 
     code: ClassVar[int] = 2  # gRPC's status code
@@ -26,63 +27,73 @@ class BackpropError(Exception):
 
 
 class InvalidArgument(BackpropError, ValueError):
-    """The request or its data is wrong, and will be wrong again."""
+    """The request or its data is invalid. Retrying it unchanged will fail again."""
 
-    code, http_status = 3, 400
+    code = 3
+    http_status = 400
 
 
 class DeadlineExceeded(BackpropError, TimeoutError):
     """Time ran out. The server may still have acted."""
 
-    code, http_status = 4, 504
+    code = 4
+    http_status = 504
 
 
 class NotFound(BackpropError, LookupError):
     """No such dataset, job, model, version or alias."""
 
-    code, http_status = 5, 404
+    code = 5
+    http_status = 404
 
 
 class PermissionDenied(BackpropError):
-    """The token's role is too low."""
+    """The token's role does not allow the call."""
 
-    code, http_status = 7, 403
+    code = 7
+    http_status = 403
 
 
 class ResourceExhausted(BackpropError):
     """A limit was reached, or the disk is full."""
 
-    code, http_status = 8, 429
+    code = 8
+    http_status = 429
 
 
 class FailedPrecondition(BackpropError):
-    """The request is sound, but not in the present state."""
+    """The request is valid, but the resource's current state does not allow it."""
 
-    code, http_status = 9, 409
+    code = 9
+    http_status = 409
 
 
 class Internal(BackpropError):
     """A fault in the server. The message holds an id to look up in its log."""
 
-    code, http_status = 13, 500
+    code = 13
+    http_status = 500
 
 
 class Unavailable(BackpropError):
     """The server or its store cannot be reached. Trying again may work."""
 
-    code, http_status = 14, 503
+    code = 14
+    http_status = 503
 
 
 class DataLoss(BackpropError):
     """A stored file is damaged or missing."""
 
-    code, http_status = 15, 500
+    code = 15
+    http_status = 500
 
 
 class Unauthenticated(BackpropError):
     """The token is missing or unknown."""
 
-    code, http_status = 16, 401
+    code = 16
+    http_status = 401
 
 
 class JobFailed(BackpropError):
@@ -94,7 +105,7 @@ class JobCancelled(BackpropError):
 
 
 class ModelWarning(UserWarning):
-    """A serious finding: the model or its score should not be trusted until someone has looked."""
+    """A serious finding: review it before trusting the model or its score."""
 
 
 _BY_CODE = {kind.code: kind for kind in BackpropError.__subclasses__() if kind.code != BackpropError.code}
@@ -102,12 +113,13 @@ _BY_CODE = {kind.code: kind for kind in BackpropError.__subclasses__() if kind.c
 
 def from_status(code: int, message: str, field: str = "", remedies: Sequence["Remedy"] = ()) -> BackpropError:
     """The error that a gRPC status stands for."""
-    if remedies:  # The last line words them for callers that have only the text.
+    if remedies:
+        # The server appends the remedies as a last line, for clients that show only the status text.
         message = message.rpartition("\n")[0] or message
     return with_keywords(_BY_CODE.get(code, BackpropError)(message, field, remedies))
 
 
 def with_keywords(error: BackpropError) -> BackpropError:
-    """Makes `str(error)` offer the remedies as the SDK's keywords. `message` stays without them."""
+    """Add the remedies to `str(error)`, as keywords of the SDK. `error.message` is unchanged."""
     error.args = (advised(error.message, error.remedies, as_keyword),)
     return error

@@ -27,14 +27,14 @@ from backprop.options import build
 from backprop.resource import Name, Resource
 from backprop.views import Checkpoint, Evaluation, Finding, Progress, Remedy, Trial, View
 
-# A watch is renewed this often, so that it too has a deadline.
+# The deadline of one WatchJob call. A longer watch makes another call.
 _WATCH_SECONDS = 300.0
-# How long a watcher waits for a server that has gone to come back.
+# How long a watcher waits for an unreachable server to come back.
 _OUTAGE_SECONDS = 600.0
 
 
 class Job(Resource[Mode]):
-    """One training run. Its fields are brought up to date by each of its methods."""
+    """One training run. `refresh`, `wait` and the other methods that fetch the job update its fields."""
 
     dataset: str
     model: str
@@ -70,9 +70,10 @@ class Job(Resource[Mode]):
 
     @operation
     async def wait(self, timeout: float | None = None) -> Version[Mode]:  # noqa: ASYNC109
-        """The version that the job publishes. Rides out a restart of the server.
+        """Wait for the job and return the version that it publishes. Survives a restart of the server.
 
-        Raises JobFailed, JobCancelled, or DeadlineExceeded after `timeout` seconds, while the job goes on.
+        Raises JobFailed or JobCancelled. After `timeout` seconds it raises DeadlineExceeded, and the job
+        keeps running.
         Each serious finding is a ModelWarning.
         """
         if self.state != "succeeded":
@@ -85,24 +86,23 @@ class Job(Resource[Mode]):
         version: Version[Mode] = Version(self._link, await get_version(self._link, self.version))
         for finding in version.findings:
             if finding.serious:
-                warnings.warn(f"{version.name}: {finding}", ModelWarning, stacklevel=_callers_level())
+                warnings.warn(f"{version.name}: {finding}", ModelWarning, stacklevel=_caller_stacklevel())
         return version
 
     @iteration
     async def watch(self, after_epoch: int = 0) -> AsyncGenerator[Progress, None]:
-        """Each epoch once and in order, until the job ends. `wait` then says how it ended."""
-        async with aclosing(
-            self._follow(pb.WatchJobRequest(name=self.name, after_epoch=after_epoch))
-        ) as news:
-            async for epochs in news:
+        """Yield each epoch once and in order, until the job ends. Call `wait` to learn how it ended."""
+        request = pb.WatchJobRequest(name=self.name, after_epoch=after_epoch)
+        async with aclosing(self._follow(request)) as updates:
+            async for epochs in updates:
                 for progress in _progress_at_each(epochs, self._message.progress):
                     yield Progress(progress)
 
     @iteration
     async def updates(self) -> AsyncGenerator[list[View], None]:
-        """For a display: yields whenever the job's fields change, with the epochs that are new, if any."""
-        async with aclosing(self._follow(pb.WatchJobRequest(name=self.name))) as news:
-            async for epochs in news:
+        """Yield whenever the job's fields change, with any new epochs. Meant for progress displays."""
+        async with aclosing(self._follow(pb.WatchJobRequest(name=self.name))) as updates:
+            async for epochs in updates:
                 yield [View(epoch) for epoch in epochs]
 
     @operation
@@ -129,12 +129,13 @@ class Job(Resource[Mode]):
         return [Trial(trial) for trial in reply.trials]
 
     async def _follow(
-        self, request: pb.WatchJobRequest, patience: float | None = None
+        self, request: pb.WatchJobRequest, max_seconds: float | None = None
     ) -> AsyncGenerator[list[pb.Epoch], None]:
-        heard = time.monotonic()
-        deadline = heard + (math.inf if patience is None else patience)
+        """Yield the new epochs of each reply until the job ends, reconnecting as needed."""
+        last_reply_time = time.monotonic()
+        deadline = last_reply_time + (math.inf if max_seconds is None else max_seconds)
         while True:
-            # Even with no time left, a job that has ended gets the moment that it takes to say so.
+            # Allow at least 0.1 s, so that even `wait(timeout=0)` sees a job that has already ended.
             seconds = min(_WATCH_SECONDS, max(deadline - time.monotonic(), 0.1))
             replies = self._link.stream(
                 type(request), lambda: iter([request]), pb.WatchJobResponse, repeatable=False, seconds=seconds
@@ -142,27 +143,28 @@ class Job(Resource[Mode]):
             try:
                 async with aclosing(replies):
                     async for reply in replies:
-                        self._message, self._is_connected = reply.job, True
+                        self._message = reply.job
+                        self._is_connected = True
                         if reply.epochs:
                             request.after_epoch = reply.epochs[-1].epoch
                         yield reply.epochs[:]
-                        heard = time.monotonic()
+                        last_reply_time = time.monotonic()
                         if reply.job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
                             return
             except (Unavailable, DeadlineExceeded) as error:
-                if time.monotonic() - heard > _OUTAGE_SECONDS:
+                if time.monotonic() - last_reply_time > _OUTAGE_SECONDS:
                     raise
                 if isinstance(error, Unavailable) and self._is_connected:
                     self._is_connected = False
                     yield []
             if time.monotonic() >= deadline:
                 raise DeadlineExceeded(
-                    f"{self.name} has not ended after {patience:g} s, and goes on", "timeout"
+                    f"{self.name} has not ended after {max_seconds:g} s; it was not cancelled", "timeout"
                 )
             await self._link.transport.sleep(0.1)
 
 
-def _callers_level() -> int:
+def _caller_stacklevel() -> int:
     """The `stacklevel` of the first frame outside this package, so that a warning names the user's line."""
     modules = (
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe())
@@ -171,16 +173,18 @@ def _callers_level() -> int:
 
 
 def _progress_at_each(epochs: list[pb.Epoch], latest: pb.Progress) -> Iterator[pb.Progress]:
+    """A Progress for each epoch: the job's latest one, with that epoch's own losses and metric."""
     common = pb.Progress()
     common.CopyFrom(latest)
     common.ClearField("validation_loss")
     common.ClearField("metric")
-    stencil, reached, planned = common.SerializeToString(), latest.epoch, latest.epochs
+    template = common.SerializeToString()
     for epoch in epochs:
-        progress, number = pb.Progress.FromString(stencil), epoch.epoch
-        progress.epoch, progress.train_loss = number, epoch.train_loss
-        if planned and number < reached:
-            progress.fraction = number / planned
+        progress = pb.Progress.FromString(template)
+        progress.epoch = epoch.epoch
+        progress.train_loss = epoch.train_loss
+        if latest.epochs and epoch.epoch < latest.epoch:
+            progress.fraction = epoch.epoch / latest.epochs
         if epoch.HasField("validation_loss"):
             progress.validation_loss = epoch.validation_loss
         if epoch.HasField("metric"):

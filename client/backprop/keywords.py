@@ -1,4 +1,4 @@
-"""The options of reading and training, each written once: as a keyword, a flag and a field of a form.
+"""The options of reading, training and predicting. Each entry defines a keyword, a flag and a form field.
 
 A new option is a field in `protos/` and one entry here. Nothing heavy is imported, since `--help` needs this.
 """
@@ -13,21 +13,24 @@ WordsByColumn = Mapping[Any, Word | Sequence[Word]]
 
 
 class Syntax(NamedTuple):
-    """How an option is typed. `parse` takes the text of each time that it was given, or raises ValueError."""
+    """How an option is written as text.
+
+    `parse` takes one text for each time that the option was given. It raises ValueError for a bad one.
+    """
 
     placeholder: str
     parse: Callable[[Sequence[str]], Any]
     repeats: bool = False
 
 
-def _whole(text: str) -> int:
+def _parse_int(text: str) -> int:
     try:
         return int(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a whole number") from None
 
 
-def _real(text: str) -> float:
+def _parse_float(text: str) -> float:
     try:
         return float(text)
     except ValueError:
@@ -38,26 +41,32 @@ def numbers(kind: Callable[[str], Any], text: str) -> list[Any]:
     try:
         return [kind(part) for part in text.split(",")]
     except ValueError:
-        raise ValueError(f"{text!r} is not numbers with commas between them") from None
+        raise ValueError(f"{text!r} is not a list of numbers separated by commas") from None
 
 
 def _kinds(texts: Sequence[str]) -> dict[str, str]:
-    if lone := [text for text in texts if "=" not in text]:
-        raise ValueError(f"{lone[0]!r} is not COLUMN=KIND")
+    for text in texts:
+        if "=" not in text:
+            raise ValueError(f"{text!r} is not COLUMN=KIND")
     # A column's name may hold "=", and a kind never does.
     return {column: kind for column, _, kind in (text.rpartition("=") for text in texts)}
 
 
 def _missing(texts: Sequence[str]) -> list[str | dict[str, str]]:
-    """WORD or COLUMN=WORD. A backslash keeps an "=" that is part of either."""
-    parts = (
-        [part.replace("\\=", "=") for part in re.split(r"(?<=[^\\])=", text, maxsplit=1)] for text in texts
-    )
-    return [{first: word[0]} if word else first for first, *word in parts]
+    """Parse WORD or COLUMN=WORD. A backslash escapes an "=" that is part of either."""
+    parsed: list[str | dict[str, str]] = []
+    for text in texts:
+        parts = [part.replace("\\=", "=") for part in re.split(r"(?<=[^\\])=", text, maxsplit=1)]
+        if len(parts) == 2:
+            column, word = parts
+            parsed.append({column: word})
+        else:
+            parsed.append(parts[0])
+    return parsed
 
 
 def seconds(text: str) -> float:
-    """Of "90", "90s", "10m" or "1h30m"."""
+    """Parse a duration, such as "90", "90s", "10m" or "1h30m"."""
     part = r"(\d+\.?\d*|\.\d+) ?(h|min|m|s) ?"
     if re.fullmatch(f"(?:{part})+", text):
         return sum(
@@ -66,11 +75,11 @@ def seconds(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"{text!r} is not a time, such as 90s, 10m or 1h") from None
+        raise ValueError(f"{text!r} is not a duration, such as 90s, 10m or 1h") from None
 
 
-def choice_mark(name: str) -> str:
-    """What stands between a range's choices: a comma, unless the option's own values hold commas."""
+def choice_separator(name: str) -> str:
+    """The separator of a range's choices: a comma, or a slash if the option's own values hold commas."""
     return "/" if name in OPTIONS and "," in OPTIONS[name].about.syntax.placeholder else ","
 
 
@@ -80,19 +89,26 @@ def _ranges(texts: Sequence[str]) -> dict[str, Any]:
         name, _, allowed = (part.strip() for part in text.partition("="))
         name = name.replace("-", "_")
         if not allowed or name not in options_of(NetworkOptions):
-            raise ValueError(f"{text!r} is not an option of training with LOW..HIGH or with choices A,B")
-        low, dots, high = allowed.partition("..")
-        parse, choices = OPTIONS[name].about.syntax.parse, allowed.split(choice_mark(name))
-        ranges[name] = (_real(low), _real(high)) if dots else [parse([choice.strip()]) for choice in choices]
+            raise ValueError(f"{text!r} is not OPTION=LOW..HIGH or OPTION=A,B for a training option")
+        if ".." in allowed:
+            low, _, high = allowed.partition("..")
+            ranges[name] = (_parse_float(low), _parse_float(high))
+        else:
+            parse = OPTIONS[name].about.syntax.parse
+            ranges[name] = [parse([choice.strip()]) for choice in allowed.split(choice_separator(name))]
     return ranges
 
 
 def single(placeholder: str, parse: Callable[[str], Any] = str) -> Syntax:
+    """The syntax of an option with one value. If it is given several times, the last one wins."""
     return Syntax(placeholder, lambda texts: parse(texts[-1]))
 
 
-WHOLE, REAL = single("N", _whole), single("X", _real)
-NAME, COLUMN, TEXT = single("NAME"), single("COLUMN"), single("TEXT")
+WHOLE = single("N", _parse_int)
+REAL = single("X", _parse_float)
+NAME = single("NAME")
+COLUMN = single("COLUMN")
+TEXT = single("TEXT")
 SWITCH = single("", lambda text: text.lower() in ("true", "yes"))
 TIME = single("TIME", seconds)
 _RANGES = Syntax("OPTION=VALUES", _ranges, repeats=True)
@@ -106,7 +122,10 @@ _BATCH = single("N|full", lambda text: int(text) if text.isdecimal() else text)
 
 
 class About(NamedTuple):
-    """`flag` is set only where it is not the keyword with dashes, and `choices` where no enum has them."""
+    """An option's syntax and help.
+
+    Set `flag` only if it differs from the keyword with dashes, and `choices` only if no enum lists them.
+    """
 
     syntax: Syntax
     help: str
@@ -115,7 +134,7 @@ class About(NamedTuple):
 
 
 class FileOptions(TypedDict, total=False):
-    """Settles what a table leaves ambiguous."""
+    """Overrides for how a table is read."""
 
     kinds: Annotated[
         Mapping[Any, str] | None,
@@ -127,7 +146,7 @@ class FileOptions(TypedDict, total=False):
     encoding: Annotated[str | None, About(NAME, "The text encoding, such as cp1252.")]
     decimal: Annotated[str | None, About(single("CHAR"), "The decimal mark: . or ,")]
     day_first: Annotated[
-        bool | None, About(SWITCH, "Whether 01/02/2024 is in February.", "--day-first/--month-first")
+        bool | None, About(SWITCH, "Whether 01/02/2024 is 1 February.", "--day-first/--month-first")
     ]
     missing: Annotated[
         Word | WordsByColumn | Sequence[Word | WordsByColumn] | None,
@@ -138,20 +157,24 @@ class FileOptions(TypedDict, total=False):
 
 
 class NetworkOptions(TypedDict, total=False):
-    """A network, and how it learns. The preset fills in what is left out or None."""
+    """The network and its training. The preset fills in options that are left out or None."""
 
     task: Annotated[
         str | None,
-        About(NAME, "The kind of answer, if not inferred.", choices=("classification", "regression")),
+        About(
+            NAME, "The task; inferred from the target by default.", choices=("classification", "regression")
+        ),
     ]
-    preset: Annotated[str | None, About(NAME, "Fills in all that is left unset; auto by default.")]
-    time: Annotated[ColumnName | None, About(COLUMN, "When each row happened. The latest are held out.")]
-    group: Annotated[ColumnName | None, About(COLUMN, "Whose each row is. Their rows stay together.")]
-    split: Annotated[str | None, About(NAME, "How rows are held out, if not chosen from the table.")]
-    folds: Annotated[int | None, About(WHOLE, "Cross-validate: score every row once, in so many folds.")]
-    refit: Annotated[bool | None, About(SWITCH, "Whether the published model learns from held-out rows too.")]
-    budget: Annotated[float | str | None, About(TIME, "Search for a better model for so long, such as 10m.")]
-    trials: Annotated[int | None, About(WHOLE, "Search for a better model, in so many trials.")]
+    preset: Annotated[str | None, About(NAME, "The defaults for options that are not set; auto by default.")]
+    time: Annotated[ColumnName | None, About(COLUMN, "Each row's event time. The latest rows are held out.")]
+    group: Annotated[
+        ColumnName | None, About(COLUMN, "An id, such as a customer's, whose rows are never split apart.")
+    ]
+    split: Annotated[str | None, About(NAME, "How rows are held out; chosen from the table by default.")]
+    folds: Annotated[int | None, About(WHOLE, "Cross-validate with this many folds.")]
+    refit: Annotated[bool | None, About(SWITCH, "Whether the published model also trains on held-out rows.")]
+    budget: Annotated[float | str | None, About(TIME, "Search hyperparameters for this long, such as 10m.")]
+    trials: Annotated[int | None, About(WHOLE, "Search hyperparameters for this many trials.")]
     ranges: Annotated[
         Mapping[str, Any] | None,
         About(_RANGES, "What a search may try: dropout=0..0.3, bins=0,8 or hidden=64/128,64.", "--range"),
@@ -160,53 +183,63 @@ class NetworkOptions(TypedDict, total=False):
     epochs: Annotated[int | None, About(WHOLE, "Passes over the training rows.")]
     steps: Annotated[int | None, About(WHOLE, "The length of training in steps, in place of epochs.")]
     time_limit: Annotated[
-        float | str | None, About(TIME, "When to publish the best model so far, such as 5m.")
+        float | str | None,
+        About(TIME, "Stop after this long, such as 5m, and publish the best model so far."),
     ]
-    seed: Annotated[int | None, About(WHOLE, "The same seed gives the same model.")]
+    seed: Annotated[int | None, About(WHOLE, "The random seed. The same seed gives the same model.")]
     validation_fraction: Annotated[float | None, About(REAL, "The share of rows that are held out.")]
-    patience: Annotated[int | None, About(WHOLE, "Epochs without a gain before stopping; 0 means never.")]
-    class_weight: Annotated[str | None, About(NAME, "Makes each class count the same.")]
-    positive: Annotated[Word | None, About(TEXT, "Of two classes, the one to find.")]
-    optimize: Annotated[str | None, About(TEXT, "Choose a threshold: f1, recall=X, precision=X or cost=M:F.")]
+    patience: Annotated[
+        int | None, About(WHOLE, "Stop early after this many epochs without improvement; 0 means never.")
+    ]
+    class_weight: Annotated[str | None, About(NAME, "Weight rows so that each class counts the same.")]
+    positive: Annotated[Word | None, About(TEXT, "The positive class of a binary target.")]
+    optimize: Annotated[
+        str | None,
+        About(TEXT, "Tune the decision threshold for f1, recall=X, precision=X or cost=MISS:FALSE_ALARM."),
+    ]
     members: Annotated[int | None, About(WHOLE, "How many networks are trained and averaged.")]
     activation: Annotated[str | None, About(NAME, "The hidden layers' activation.")]
     output_activation: Annotated[str | None, About(NAME, "The last layer's activation.")]
     biases: Annotated[bool | None, About(SWITCH, "Whether neurons have biases.")]
-    init: Annotated[str | None, About(NAME, "How starting weights are drawn.")]
+    init: Annotated[str | None, About(NAME, "How weights are initialised.")]
     layers: Sequence[Any] | None  # Each a backprop.Layer. The command reads them from a file.
-    loss: Annotated[str | None, About(NAME, "What to minimise.")]
-    optimizer: Annotated[str | None, About(NAME, "How gradients change the weights.")]
-    learning_rate: Annotated[float | None, About(REAL, "The rate at the end of warm-up.")]
+    loss: Annotated[str | None, About(NAME, "The loss function.")]
+    optimizer: Annotated[str | None, About(NAME, "The optimizer.")]
+    learning_rate: Annotated[float | None, About(REAL, "The peak learning rate, reached after warm-up.")]
     momentum: Annotated[float | None, About(REAL, "The decay of momentum, or of Adam's first moment.")]
     beta2: Annotated[float | None, About(REAL, "The decay of Adam's second moment.")]
-    schedule: Annotated[str | None, About(NAME, "How the rate changes after warm-up.")]
+    schedule: Annotated[str | None, About(NAME, "The learning rate schedule after warm-up.")]
     warmup: Annotated[float | None, About(REAL, "The share of steps over which the rate rises from zero.")]
     decay_epochs: Annotated[int | None, About(WHOLE, "Epochs between the drops of a step schedule.")]
     decay_factor: Annotated[float | None, About(REAL, "What a step schedule multiplies the rate by.")]
-    dropout: Annotated[float | None, About(REAL, "The chance that a hidden neuron is left out.")]
+    dropout: Annotated[float | None, About(REAL, "The dropout probability of hidden neurons.")]
     weight_decay: Annotated[float | None, About(REAL, "How strongly weights are pulled towards zero.")]
-    clip_norm: Annotated[float | None, About(REAL, "The longest gradient of a step; 0 means no limit.")]
-    batch_size: Annotated[int | Literal["full"] | None, About(_BATCH, "Rows in a step.")]
-    order: Annotated[str | None, About(NAME, "The order of the rows.")]
-    scaling: Annotated[str | None, About(NAME, "How numbers are prepared.")]
-    embedding: Annotated[int | None, About(WHOLE, "Learnt values for each column; 0 means one-hot inputs.")]
-    bins: Annotated[int | None, About(WHOLE, "Pieces in each number's embedding; 0 means no embedding.")]
-    embedding_rate: Annotated[float | None, About(REAL, "Embeddings' learning rate, over the network's.")]
-    text_embedding: Annotated[int | None, About(WHOLE, "Learnt values for a row's texts; 0 leaves text out.")]
-    text_dropout: Annotated[float | None, About(REAL, "The chance that a term of a text is left out.")]
+    clip_norm: Annotated[float | None, About(REAL, "Clip gradients to this norm; 0 turns clipping off.")]
+    batch_size: Annotated[int | Literal["full"] | None, About(_BATCH, "Rows in each training step.")]
+    order: Annotated[str | None, About(NAME, "The order in which rows are trained on.")]
+    scaling: Annotated[str | None, About(NAME, "How numeric inputs are scaled.")]
+    embedding: Annotated[int | None, About(WHOLE, "Each column's embedding size; 0 means one-hot inputs.")]
+    bins: Annotated[
+        int | None, About(WHOLE, "Bins in each number's piecewise-linear embedding; 0 means no embedding.")
+    ]
+    embedding_rate: Annotated[
+        float | None, About(REAL, "The learning rate of embeddings, as a multiple of the network's.")
+    ]
+    text_embedding: Annotated[int | None, About(WHOLE, "The text embedding's size; 0 leaves text out.")]
+    text_dropout: Annotated[float | None, About(REAL, "The dropout probability of a text's terms.")]
     text_rate: Annotated[float | None, About(REAL, "The learning rate of a text's terms.")]
     label_smoothing: Annotated[float | None, About(REAL, "The share of a label spread over all classes.")]
     averaging: Annotated[float | None, About(REAL, "The share of steps over which weights are averaged.")]
-    sparsity: Annotated[float | None, About(REAL, "The pull to zero on all weights of a column together.")]
+    sparsity: Annotated[float | None, About(REAL, "The group lasso penalty on each column's weights.")]
     dtype: Annotated[
         str | None,
         About(
             NAME,
-            "The width of numbers. bfloat16 speeds up wide layers.",
+            "The floating-point type. bfloat16 speeds up wide layers.",
             choices=("float32", "float64", "bfloat16"),
         ),
     ]
-    threads: Annotated[int | None, About(WHOLE, "The most threads to train on.")]
+    threads: Annotated[int | None, About(WHOLE, "The maximum number of training threads.")]
 
 
 class TrainOptions(NetworkOptions, FileOptions, total=False):
@@ -214,14 +247,14 @@ class TrainOptions(NetworkOptions, FileOptions, total=False):
 
 
 class UploadOptions(FileOptions, total=False):
-    read_like: Annotated[Any, About(NAME, "A dataset or a model whose way of reading each column to follow.")]
+    read_like: Annotated[Any, About(NAME, "Read each column as this dataset or model read it.")]
 
 
 class AnswerOptions(TypedDict, total=False):
-    """What a prediction is asked for, beside the answer."""
+    """The options of `predict` that shape its result."""
 
     threshold: Annotated[float | None, About(REAL, "A row is positive at this probability or above.")]
-    interval: Annotated[float | None, About(REAL, "Add bounds that hold with this chance, such as 0.9.")]
+    interval: Annotated[float | None, About(REAL, "Add a prediction interval of this coverage, such as 0.9.")]
     explain: bool | None
 
 
@@ -249,14 +282,16 @@ class Option(NamedTuple):
         from backprop.enums import enum_names
         from backprop.v1 import TrainingSpec
 
+        if self.about.choices:
+            return self.about.choices
         field = TrainingSpec.DESCRIPTOR.fields_by_name.get(self.name)
-        return self.about.choices or (
-            list(enum_names(field.enum_type).values()) if field and field.enum_type else []
-        )
+        if field and field.enum_type:
+            return list(enum_names(field.enum_type).values())
+        return []
 
 
 def options_of(keywords: Any) -> dict[str, Option]:
-    """Those of a TypedDict's keywords that can be typed as text."""
+    """The keywords of a TypedDict that can be written as text, by name."""
     described = {name: get_args(hint)[-1] for name, hint in keywords.__annotations__.items()}
     return {name: Option(name, about) for name, about in described.items() if isinstance(about, About)}
 

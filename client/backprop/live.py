@@ -1,4 +1,4 @@
-"""A network that lives on the server and learns one sample at a time."""
+"""Online learning: a network held by the server that learns one sample at a time."""
 
 from typing import Any, NamedTuple, Self, cast
 
@@ -16,7 +16,7 @@ from backprop.networks import Description
 from backprop.options import as_numbers
 from backprop.wire import Array, decode_tensor, encode_tensor
 
-_MESSAGE_NUMBERS = 2**20
+_MAX_VALUES_PER_MESSAGE = 2**20
 
 
 class Step(NamedTuple):
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 class LiveNetwork(Remote[Mode]):
-    """For one caller at a time. Leaving its `with` block normally publishes what has not been committed."""
+    """Not safe for concurrent use. Leaving its `with` block without an error commits any remaining steps."""
 
     def __init__(self, link: Link, start: pb.StartLearning) -> None:
         super().__init__(link)
@@ -91,22 +91,25 @@ class LiveNetwork(Remote[Mode]):
 
     async def _commit(self) -> str:
         reply = await self._ask(pb.LearnRequest(commit=pb.CommitNetwork()))
-        self.version, self._committed_steps = reply.version, reply.steps
+        self.version = reply.version
+        self._committed_steps = reply.steps
         return reply.version
 
     async def _feed(self, action: str, inputs: ArrayLike, targets: ArrayLike | None) -> Step:
         given = as_numbers(inputs, "inputs")
         parts = {"inputs": np.atleast_2d(given)}
         if targets is not None:
-            wanted = as_numbers(targets, "targets")
-            parts["targets"] = (
-                wanted[:, None] if given.ndim == 2 and wanted.ndim == 1 else np.atleast_2d(wanted)
-            )
+            target_array = as_numbers(targets, "targets")
+            if given.ndim == 2 and target_array.ndim == 1:  # One target for each of several samples.
+                target_array = target_array[:, None]
+            parts["targets"] = np.atleast_2d(target_array)
             if len(parts["targets"]) != len(parts["inputs"]):
                 counts = f"{len(parts['inputs'])} rows of inputs, but {len(parts['targets'])} of targets"
                 raise InvalidArgument(f"there are {counts}", "targets")
-        rows = max(1, _MESSAGE_NUMBERS // max(1, sum(part.shape[1] for part in parts.values())))
-        outputs, error = [], 0.0
+        values_per_row = sum(part.shape[1] for part in parts.values())
+        rows = max(1, _MAX_VALUES_PER_MESSAGE // max(1, values_per_row))
+        outputs = []
+        error = 0.0
         for start in range(0, max(1, len(parts["inputs"])), rows):
             batch: Any = {name: encode_tensor(part[start : start + rows]) for name, part in parts.items()}
             reply = await self._ask(pb.LearnRequest(**{action: batch}))
@@ -140,7 +143,8 @@ class LiveNetwork(Remote[Mode]):
                 raise error from None
             raise type(error)(f"{error}; {self._what_is_saved()}", error.field) from None
         finally:
-            if reply is None:  # Also after an interrupt, whose late reply would pass for the next one.
+            # Close after an interrupt too, or its late reply would be taken for the next request's.
+            if reply is None:
                 self.close()
         if reply is None:
             raise Unavailable(f"the server ended the stream; {self._what_is_saved()}")

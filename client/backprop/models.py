@@ -31,7 +31,7 @@ class Model(Resource[Mode]):
 
 
 class Version(Resource[Mode]):
-    """A trained model, such as "churn@3". It never changes."""
+    """A trained model, such as "churn@3". It is immutable."""
 
     model: str
     number: int
@@ -47,7 +47,7 @@ class Version(Resource[Mode]):
 
     @operation
     async def export(self, path: str | os.PathLike[str]) -> Path:
-        """Write a .onnx file, or a .safetensors file that another server imports: whole, or not at all."""
+        """Write a .onnx file, or a .safetensors file that another server can import. The write is atomic."""
         path = Path(path)
         if path.suffix.lower() not in _FORMATS:
             raise InvalidArgument(f"{path.name!r} must end in {' or '.join(_FORMATS)}", "path")
@@ -121,7 +121,8 @@ class Models(Remote[Mode]):
     @operation
     async def import_file(self, path: str | os.PathLike[str] | BinaryIO, *, model: Name) -> Version[Mode]:
         """Publish an exported .safetensors file as the next version of `model`."""
-        first, file = build(pb.ImportVersionRequest, model=model, request_id=new_request_id()), File(path)
+        first = build(pb.ImportVersionRequest, model=model, request_id=new_request_id())
+        file = File(path)
         version = await self._link.send(
             type(first), lambda: messages(first, file), pb.Version, file.is_repeatable
         )

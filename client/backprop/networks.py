@@ -1,4 +1,4 @@
-"""Views of a network and of one step through it, which can draw themselves."""
+"""The results of `describe` and `trace`."""
 
 from backprop.picture import draw_network, draw_trace
 from backprop.views import View
@@ -24,7 +24,7 @@ class Description(View):
     features: list[str]
 
     def svg(self) -> str:
-        """A picture of the network."""
+        """A diagram of the network."""
         return draw_network(self._message)
 
 
@@ -57,5 +57,5 @@ class Trace(View):
     version: str
 
     def svg(self) -> str:
-        """A picture of the network, with the step's weights, outputs and errors on it."""
+        """A diagram of the network, labelled with the step's weights, outputs and errors."""
         return draw_trace(self._message)

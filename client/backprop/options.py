@@ -1,4 +1,4 @@
-"""How keyword options are set on messages."""
+"""Converts the SDK's keyword arguments to protobuf messages."""
 
 import re
 import reprlib
@@ -34,21 +34,23 @@ def check_names(options: Iterable[str], known: Any) -> None:
     """Refuse an option that the TypedDict `known` lacks."""
     for name in options:
         if name not in known.__annotations__:
-            raise InvalidArgument(f"no option named {name!r}; {_offer(name, known.__annotations__)}", name)
+            raise InvalidArgument(f"no option named {name!r}; {_suggest(name, known.__annotations__)}", name)
 
 
 def read_options(options: Mapping[str, Any], targets: Sequence[str] = ()) -> pb.ReadOptions:
     """The message for those of `options` that are about reading."""
     given = {name: options.get(name) for name in FileOptions.__annotations__}
     dropped = dict.fromkeys(as_list(given.pop("drop")), "dropped")
-    if not isinstance(kinds := given.pop("kinds") or {}, Mapping):
+    kinds = given.pop("kinds") or {}
+    if not isinstance(kinds, Mapping):
         raise InvalidArgument("kinds must be a dict from column to kind", "kinds")
     missing = as_list(given.pop("missing"))
     everywhere = [str(word) for word in missing if not isinstance(word, Mapping)]
     reading = build(pb.ReadOptions, **given, kinds={**kinds, **dropped}, missing=everywhere, targets=targets)
     for by_column in missing:
-        for column, words in by_column.items() if isinstance(by_column, Mapping) else ():
-            reading.missing_in[str(column)].words.extend(map(str, as_list(words)))
+        if isinstance(by_column, Mapping):
+            for column, words in by_column.items():
+                reading.missing_in[str(column)].words.extend(map(str, as_list(words)))
     return reading
 
 
@@ -61,13 +63,15 @@ def training_spec(options: Mapping[str, Any]) -> pb.TrainingSpec:
         given["no_hidden"] = True
     if given.get("positive") is not None:  # A label may be a number or a boolean.
         given["positive"] = str(given["positive"])
-    if isinstance(size := given.get("batch_size"), str) and _fold(size) == "full":
+    batch_size = given.get("batch_size")
+    if isinstance(batch_size, str) and _normalise(batch_size) == "full":
         given["batch_size"] = 0
     for name, value in given.items():
         if isinstance(value, str) and name in OPTIONS and OPTIONS[name].about.syntax is TIME:
             with suppress(ValueError):  # It is then refused below, as any other bad value is.
                 given[name] = seconds(value)
-    if not isinstance(ranges := given.get("ranges") or {}, Mapping):
+    ranges = given.get("ranges") or {}
+    if not isinstance(ranges, Mapping):
         raise InvalidArgument(
             "ranges must be a dict from option to (low, high) or a list of choices", "ranges"
         )
@@ -77,7 +81,7 @@ def training_spec(options: Mapping[str, Any]) -> pb.TrainingSpec:
 
 
 def _range(name: str, allowed: Any) -> pb.Range:
-    """A pair of numbers in a tuple are its ends. Anything else is choices."""
+    """A tuple of two numbers means (low, high). Anything else is a list of choices."""
     if isinstance(allowed, tuple) and len(allowed) == 2 and all(isinstance(end, Real) for end in allowed):
         return build(pb.Range, option=name, low=allowed[0], high=allowed[1])
     if not (choices := as_list(allowed)):
@@ -91,7 +95,8 @@ def build(kind: type[AnyMessage], /, **values: Any) -> AnyMessage:
     for name, value in values.items():
         if value is None:
             continue
-        field, slot = kind.DESCRIPTOR.fields_by_name[name], getattr(message, name)
+        field = kind.DESCRIPTOR.fields_by_name[name]
+        slot = getattr(message, name)
         try:
             if isinstance(slot, MutableMapping):
                 entry = field.message_type.fields_by_name["value"]  # type: ignore[union-attr]
@@ -143,26 +148,25 @@ def _convert(value: Any, field: Any, name: str) -> Any:
         value = value.item()
     if field.type == field.TYPE_STRING and isinstance(value, int):  # A column by its position.
         return str(value)
-    if (
-        field.type != field.TYPE_DOUBLE and isinstance(value, float) and value.is_integer()
-    ):  # As in steps=1e5.
-        return int(value)
+    if field.type != field.TYPE_DOUBLE and isinstance(value, float) and value.is_integer():
+        return int(value)  # As in steps=1e5.
     return value
 
 
 def _enum_number(enum: Any, given: str, field: str) -> int:
     names = enum_names(enum)
     for number, name in names.items():
-        if _fold(name) == _fold(given):
+        if _normalise(name) == _normalise(given):
             return number
-    offered = OPTIONS[field].choices if field == "dtype" else names.values()  # The rest are for tensors.
+    # Dtype also lists element types that only tensors can have.
+    offered = OPTIONS[field].choices if field == "dtype" else names.values()
     raise InvalidArgument(f"unknown {field} {reprlib.repr(given)}; choose from {', '.join(offered)}", field)
 
 
-def _fold(name: str) -> str:
+def _normalise(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-def _offer(name: str, choices: Iterable[str]) -> str:
+def _suggest(name: str, choices: Iterable[str]) -> str:
     closest = get_close_matches(name, list(choices), 1)
     return f"did you mean {closest[0]!r}?" if closest else f"choose from {', '.join(choices)}"

@@ -1,10 +1,10 @@
-"""Pictures of networks, as SVG: pure functions of a Description or a Trace.
+"""SVG diagrams of networks, drawn from a Description or a Trace.
 
-They use presentation attributes only, so a page with a strict content security policy can inline them, and
-no background, with colours that read on both light and dark ones. Users' text is escaped.
+They use only presentation attributes, so that a page with a strict content security policy can inline them.
+They have no background, and their colours are legible on both light and dark pages. Users' text is escaped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 
 import numpy as np
@@ -16,12 +16,21 @@ from backprop.views import View
 
 Point = tuple[float, float]
 
-MOST_TRACED_NEURONS, MOST_TRACED_LAYERS = 32, 8
-_MOST_DRAWN_NEURONS, _MOST_LABELLED_NEURONS = 10, 4
+MOST_TRACED_NEURONS = 32
+MOST_TRACED_LAYERS = 8
+_MAX_DRAWN_NEURONS = 10
+# A trace with no wider layer has room to label each weight and bias.
+_MAX_LABELLED_NEURONS = 4
 
-_INK, _INPUT, _NEURON, _ERROR = "#737d8c", "#64748b", "#0d8478", "#a855f7"
-_POSITIVE, _NEGATIVE = "#2f72e0", "#cf5a14"
-_TOP, _LETTER = 64, 7.2
+_INK = "#737d8c"
+_INPUT = "#64748b"
+_NEURON = "#0d8478"
+_ERROR = "#a855f7"
+_POSITIVE = "#2f72e0"
+_NEGATIVE = "#cf5a14"
+
+_TOP_MARGIN = 64
+_CHARACTER_WIDTH = 7.2
 
 
 def draw_network(description: pb.Description) -> str:
@@ -33,17 +42,20 @@ def draw_network(description: pb.Description) -> str:
         (names for names in (network.features, network.inputs) if len(names) == sizes[0]), []
     )
     if not inputs and network.inputs and network.layers[0].weights is None:
-        # The user's own columns say more than the numbers that they are encoded as.
-        inputs, sizes[0] = network.inputs, len(network.inputs)
+        # Draw the table's columns, which mean more to the user than the features that encode them.
+        inputs = network.inputs
+        sizes[0] = len(inputs)
         details[0] = f"{counted(len(inputs), 'column')} as {details[0]} numbers"
     outputs = network.outputs if len(network.outputs) == sizes[-1] else []
-    left, gap, spacing = 60 + max(40, _width(inputs)), 38, 190 if len(sizes) <= 6 else 110
-    height = gap * min(max(sizes), _MOST_DRAWN_NEURONS)
+    left = 60 + max(40, _width(inputs))
+    gap = 38
+    spacing = 190 if len(sizes) <= 6 else 110
+    height = gap * min(max(sizes), _MAX_DRAWN_NEURONS)
     slots = [_slots(size) for size in sizes]
-    places = [_column(left + spacing * n, len(column), gap, height) for n, column in enumerate(slots)]
+    centres = [_column(left + spacing * n, len(column), gap, height) for n, column in enumerate(slots)]
     drawn = [
-        {neuron: place for neuron, place in zip(*column, strict=True) if neuron is not None}
-        for column in zip(slots, places, strict=True)
+        {neuron: centre for neuron, centre in zip(*column, strict=True) if neuron is not None}
+        for column in zip(slots, centres, strict=True)
     ]
 
     shapes = []
@@ -55,22 +67,24 @@ def draw_network(description: pb.Description) -> str:
             for i, start in sources.items()
             for j, end in targets.items()
         ]
-    for n, (column, points) in enumerate(zip(slots, places, strict=True)):
+    for n, (column, points) in enumerate(zip(slots, centres, strict=True)):
         shapes += _heading(points[0][0], layer_name(n, len(network.layers)), details[n])
         for neuron, (x, y) in zip(column, points, strict=True):
             if neuron is None:
                 shapes += [_tag("circle", cx=x, cy=y + step, r=1.8, fill=_INK) for step in (-7, 0, 7)]
             else:
                 shapes.append(_tag("circle", cx=x, cy=y, r=12, fill=_NEURON if n else _INPUT))
-    shapes += [_name(x - 20, y, inputs[i], "end") for i, (x, y) in drawn[0].items() if inputs]
-    shapes += [_name(x + 20, y, outputs[j], "start") for j, (x, y) in drawn[-1].items() if outputs]
+    if inputs:
+        shapes += [_name(x - 20, y, inputs[i], "end") for i, (x, y) in drawn[0].items()]
+    if outputs:
+        shapes += [_name(x + 20, y, outputs[j], "start") for j, (x, y) in drawn[-1].items()]
 
     width = left + spacing * len(network.layers) + 60 + _width(outputs)
     caption = counted(network.parameter_count, "parameter")
     if network.members > 1:
         caption += f" in {network.members} such networks"
-    shapes.append(_text(width / 2, _TOP + height + 22, caption))
-    return _document(shapes, width, _TOP + height + 44, f"A network of {caption}")
+    shapes.append(_text(width / 2, _TOP_MARGIN + height + 22, caption))
+    return _document(shapes, width, _TOP_MARGIN + height + 44, f"A network of {caption}")
 
 
 def stages(trace: pb.Trace) -> list[str]:
@@ -86,62 +100,112 @@ def stages(trace: pb.Trace) -> list[str]:
 
 
 def draw_trace(trace: pb.Trace, stage: int | None = None) -> str:
-    """One step, revealed up to an index into `stages`, or whole. Raises InvalidArgument if too large."""
-    step, captions = View(trace), stages(trace)
-    layers = step.layers
-    values = [step.inputs.ravel(), *(layer.output.ravel() for layer in layers)]
-    widest, depth = max(map(len, values)), len(layers)
-    if widest > MOST_TRACED_NEURONS or depth > MOST_TRACED_LAYERS:
-        raise InvalidArgument(
-            f"{counted(depth, 'layer')} up to {widest:,} wide would not be readable in a picture of a trace; "
-            f"the limit is {MOST_TRACED_LAYERS} layers, each {MOST_TRACED_NEURONS} wide",
-            "layers",
-        )
-    reached = len(captions) - 1 if stage is None else min(max(stage, 0), len(captions) - 1)
-    has_loss, is_updated = reached > depth, reached == len(captions) - 1
-    is_roomy = widest <= _MOST_LABELLED_NEURONS
-    radius, gap = (31, 140) if is_roomy else (21, 66)
-    spacing = max(330, 100 * (max(map(len, values[1:])) + 1)) if is_roomy else 330
-    left, height = 56 + _width(step.input_names), gap * widest
-    places = [_column(left + spacing * n, len(column), gap, height) for n, column in enumerate(values)]
+    """One step of backpropagation, up to `stage`, an index into `stages`. None draws the whole step.
 
-    shapes = []
-    for layer, sources, targets in zip(layers, places, places[1:], strict=False):
-        shapes += _weights(layer, sources, targets, is_roomy, is_updated)
-    for n, points in enumerate(places):
-        shapes += _heading(points[0][0], layer_name(n, depth), layers[n - 1].activation if n else "")
-        for (x, y), value in zip(points, values[n], strict=True):
-            shapes.append(_tag("circle", cx=x, cy=y, r=radius, fill=_NEURON if 0 < n <= reached else _INPUT))
-            shown = number(value, 4 if is_roomy else 2) if n <= reached else "?"
-            size = min(13.0, 2.6 * radius / len(shown))
-            shapes.append(_text(x, y, shown, fill="#fff", font_size=size, font_weight=600))
-    for n, layer in enumerate(layers, 1):
-        for j, (x, y) in enumerate(places[n]):
-            if is_roomy and layer.biases is not None and layer.new_biases is not None:
-                bias = _change(layer.biases[j], layer.new_biases[j], is_updated)
-                shapes.append(_text(x, y - radius - 13, f"bias {bias}", font_size=12))
-            if reached > 2 * depth + 1 - n:
-                delta = f"δ {number(layer.delta[j])}"
-                shapes.append(_text(x, y + radius + 12, delta, fill=_ERROR, font_size=12, font_weight=600))
-    shapes += [
-        _name(x - radius - 8, y, name, "end")
-        for (x, y), name in zip(places[0], step.input_names, strict=False)
-    ]
-    for j, (x, y) in enumerate(places[-1]):
-        notes = [(name, _INK) for name in step.output_names[j : j + 1]]
-        notes += [(f"target {number(step.targets[j])}", _INK)] * has_loss
-        notes += [(f"after the step {number(step.output_after_step[j])}", _NEURON)] * is_updated
-        for line, (note, colour) in enumerate(notes):
-            shapes.append(_name(x + radius + 12, y + 16 * line - 8 * (len(notes) - 1), note, "start", colour))
+    Raises InvalidArgument if the network is too large to be legible.
+    """
+    captions = stages(trace)
+    if stage is None:
+        return _TraceDiagram(View(trace), len(captions) - 1).draw("One step of backpropagation")
+    stage = min(max(stage, 0), len(captions) - 1)
+    return _TraceDiagram(View(trace), stage).draw(captions[stage])
 
-    width, bottom = places[-1][0][0] + 50 + max(160, _width(step.output_names)), _TOP + height + 16
-    caption = "One step of backpropagation" if stage is None else captions[reached]
-    caption += (
-        f" · loss {number(step.loss)}" * has_loss + f" · rate {number(step.learning_rate)}" * is_updated
-    )
-    shapes.append(_text(width / 2, bottom + 18, caption, font_weight=600))
-    shapes += _legend(width / 2, bottom + 44)
-    return _document(shapes, width, bottom + 66, caption)
+
+class _TraceDiagram:
+    """The layout of a trace at one stage. Column 0 holds the inputs, and column n holds layer n."""
+
+    def __init__(self, trace: View, stage: int) -> None:
+        self.trace = trace
+        self.stage = stage
+        self.layers = trace.layers
+        self.depth = len(self.layers)
+        self.values = [trace.inputs.ravel(), *(layer.output.ravel() for layer in self.layers)]
+        widest = max(map(len, self.values))
+        if widest > MOST_TRACED_NEURONS or self.depth > MOST_TRACED_LAYERS:
+            raise InvalidArgument(
+                f"{counted(self.depth, 'layer')} up to {widest:,} wide would not be readable in a diagram of "
+                f"a trace; the limit is {MOST_TRACED_LAYERS} layers, each {MOST_TRACED_NEURONS} wide",
+                "layers",
+            )
+        # The stages are the input, each layer forward, the loss, each layer backward and the update.
+        self.loss_stage = self.depth + 1
+        self.shows_loss = stage >= self.loss_stage
+        self.shows_update = stage > self.loss_stage + self.depth
+
+        self.is_labelled = widest <= _MAX_LABELLED_NEURONS
+        if self.is_labelled:
+            self.radius = 31
+            gap = 140
+            spacing = max(330, 100 * (max(map(len, self.values[1:])) + 1))
+        else:
+            self.radius = 21
+            gap = 66
+            spacing = 330
+        left = 56 + _width(trace.input_names)
+        self.height = gap * widest
+        self.centres = [
+            _column(left + spacing * n, len(column), gap, self.height) for n, column in enumerate(self.values)
+        ]
+
+    def draw(self, caption: str) -> str:
+        shapes = []
+        for layer, sources, targets in zip(self.layers, self.centres, self.centres[1:], strict=False):
+            shapes += _weights(layer, sources, targets, self.is_labelled, self.shows_update)
+        shapes += self._neurons()
+        shapes += self._biases_and_deltas()
+        shapes += self._input_labels()
+        shapes += self._output_labels()
+
+        if self.shows_loss:
+            caption += f" · loss {number(self.trace.loss)}"
+        if self.shows_update:
+            caption += f" · rate {number(self.trace.learning_rate)}"
+        width = self.centres[-1][0][0] + 50 + max(160, _width(self.trace.output_names))
+        bottom = _TOP_MARGIN + self.height + 16
+        shapes.append(_text(width / 2, bottom + 18, caption, font_weight=600))
+        shapes += _legend(width / 2, bottom + 44)
+        return _document(shapes, width, bottom + 66, caption)
+
+    def _neurons(self) -> Iterator[str]:
+        digits = 4 if self.is_labelled else 2
+        for n, points in enumerate(self.centres):
+            activation = self.layers[n - 1].activation if n else ""
+            yield from _heading(points[0][0], layer_name(n, self.depth), activation)
+            fill = _NEURON if 0 < n <= self.stage else _INPUT
+            for (x, y), value in zip(points, self.values[n], strict=True):
+                yield _tag("circle", cx=x, cy=y, r=self.radius, fill=fill)
+                label = number(value, digits) if n <= self.stage else "?"
+                font_size = min(13.0, 2.6 * self.radius / len(label))
+                yield _text(x, y, label, fill="#fff", font_size=font_size, font_weight=600)
+
+    def _biases_and_deltas(self) -> Iterator[str]:
+        for n, layer in enumerate(self.layers, 1):
+            backward_stage = self.loss_stage + 1 + self.depth - n
+            for j, (x, y) in enumerate(self.centres[n]):
+                if self.is_labelled and layer.biases is not None and layer.new_biases is not None:
+                    bias = _change(layer.biases[j], layer.new_biases[j], self.shows_update)
+                    yield _text(x, y - self.radius - 13, f"bias {bias}", font_size=12)
+                if self.stage >= backward_stage:
+                    delta = f"δ {number(layer.delta[j])}"
+                    yield _text(x, y + self.radius + 12, delta, fill=_ERROR, font_size=12, font_weight=600)
+
+    def _input_labels(self) -> Iterator[str]:
+        for (x, y), name in zip(self.centres[0], self.trace.input_names, strict=False):
+            yield _name(x - self.radius - 8, y, name, "end")
+
+    def _output_labels(self) -> Iterator[str]:
+        names = self.trace.output_names
+        for j, (x, y) in enumerate(self.centres[-1]):
+            lines = []
+            if j < len(names):
+                lines.append((names[j], _INK))
+            if self.shows_loss:
+                lines.append((f"target {number(self.trace.targets[j])}", _INK))
+            if self.shows_update:
+                lines.append((f"after the step {number(self.trace.output_after_step[j])}", _NEURON))
+            top = y - 8 * (len(lines) - 1)
+            for row, (text, colour) in enumerate(lines):
+                yield _name(x + self.radius + 12, top + 16 * row, text, "start", colour)
 
 
 def layer_name(number: int, layers: int) -> str:
@@ -154,18 +218,21 @@ def layer_name(number: int, layers: int) -> str:
 def _weights(
     layer: View, sources: list[Point], targets: list[Point], is_labelled: bool, is_updated: bool
 ) -> list[str]:
-    weights, new_weights = layer.weights, layer.new_weights
+    weights = layer.weights
+    new_weights = layer.new_weights
     largest = np.abs(weights).max()
-    # At this share of the way along their lines, the labels of a layer are evenly spaced.
+    # Labels that sit this far along their lines are evenly spaced within a layer.
     share = 1 / (len(targets) + 1)
-    lines, labels = [], []
+    lines = []
+    labels = []
     for i, start in enumerate(sources):
         for j, end in enumerate(targets):
             lines.append(_edge(start, end, weights[i, j], largest))
             if is_labelled:
                 x, y = (a + share * (b - a) for a, b in zip(start, end, strict=True))
                 label = _change(weights[i, j], new_weights[i, j], is_updated)
-                half, fill = 3.2 * len(label) + 8, _colour(weights[i, j])
+                half = 3.2 * len(label) + 8
+                fill = _colour(weights[i, j])
                 labels.append(_tag("rect", x=x - half, y=y - 10, width=2 * half, height=20, rx=10, fill=fill))
                 labels.append(_text(x, y, label, fill="#fff", font_size=11))
     return lines + labels
@@ -176,9 +243,14 @@ def _change(old: float, new: float, is_updated: bool) -> str:
 
 
 def _legend(middle: float, y: float) -> list[str]:
-    entries = [("positive weight", _POSITIVE), ("negative weight", _NEGATIVE), ("output", _NEURON)]
-    entries.append(("δ = d loss / d net input", _ERROR))
-    shapes, x = [], middle - 250
+    entries = [
+        ("positive weight", _POSITIVE),
+        ("negative weight", _NEGATIVE),
+        ("output", _NEURON),
+        ("δ = d loss / d net input", _ERROR),
+    ]
+    shapes = []
+    x = middle - 250
     for label, colour in entries:
         shapes.append(_tag("circle", cx=x, cy=y, r=5, fill=colour))
         shapes.append(_text(x + 10, y, label, text_anchor="start", font_size=12))
@@ -188,17 +260,17 @@ def _legend(middle: float, y: float) -> list[str]:
 
 def _slots(size: int) -> list[int | None]:
     """The neurons to draw. None stands for all that are left out."""
-    if size <= _MOST_DRAWN_NEURONS:
+    if size <= _MAX_DRAWN_NEURONS:
         return [*range(size)]
-    return [*range(_MOST_DRAWN_NEURONS - 3), None, size - 2, size - 1]
+    return [*range(_MAX_DRAWN_NEURONS - 3), None, size - 2, size - 1]
 
 
 def _column(x: float, size: int, gap: float, height: float) -> list[Point]:
-    return [(x, _TOP + height / 2 + gap * (index - (size - 1) / 2)) for index in range(size)]
+    return [(x, _TOP_MARGIN + height / 2 + gap * (index - (size - 1) / 2)) for index in range(size)]
 
 
 def _width(names: Sequence[str]) -> float:
-    return _LETTER * max((len(_label(name)) for name in names), default=0)
+    return _CHARACTER_WIDTH * max((len(_label(name)) for name in names), default=0)
 
 
 def _label(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A model's answers, in the user's own labels."""
+"""The results of `predict`, decoded into the user's own labels."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,11 +16,12 @@ from backprop.wire import Array, Texts, decode_series, decode_tensor
 T = TypeVar("T")
 
 
-class _kept(Generic[T]):
-    """As `cached_property`, which on Python 3.11 takes one lock for all instances."""
+class _cached(Generic[T]):
+    """Like `functools.cached_property`, without the lock that all instances share on Python 3.11."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: Any = None) -> T:
         if instance is None:
@@ -30,7 +31,7 @@ class _kept(Generic[T]):
 
 
 class Explanation(NamedTuple):
-    """A row's `base` and `contributions` add up to its answer.
+    """Shapley values. A row's `base` and `contributions` add up to its prediction.
 
     That is the predicted number, the probability of the positive class or, among more than two classes, that
     of the predicted one. With several targets, both arrays have one more axis, the last.
@@ -45,7 +46,7 @@ class Explanation(NamedTuple):
 
 
 class TargetPrediction:
-    """The answers for one target column."""
+    """The predictions for one target column."""
 
     def __init__(self, parts: Sequence[pb.TargetPrediction]) -> None:
         self._parts = parts
@@ -54,12 +55,12 @@ class TargetPrediction:
     def name(self) -> str:
         return self._parts[0].name
 
-    @_kept
+    @_cached
     def class_names(self) -> list[str]:
-        """The classes as training's file spelled them, such as "+1"."""
+        """The classes as they were written in the training file, such as "+1"."""
         return self._parts[0].classes[:]
 
-    @_kept
+    @_cached
     def codes(self) -> Array:
         """For each row, the predicted number, or the predicted class's index."""
         return _join([part.values for part in self._parts])
@@ -74,13 +75,13 @@ class TargetPrediction:
             return self.codes
         return typed_labels(self._parts[0].kind, *self.class_names).take(self.codes)
 
-    @_kept
+    @_cached
     def probabilities(self) -> Array | None:
         return _join([part.probabilities for part in self._parts]) if self._parts[0].classes else None
 
     @property
     def expected(self) -> Array | None:
-        """Set only among more than two classes that are numbers."""
+        """The probability-weighted mean of the labels. None unless there are three or more numeric ones."""
         labels = typed_labels(self._parts[0].kind, *self.class_names)
         if self.probabilities is None or len(labels) <= 2 or labels.dtype.kind not in "if":
             return None
@@ -88,7 +89,7 @@ class TargetPrediction:
 
     @property
     def positive(self) -> str:
-        """Of two classes, the one that the threshold and the explanation are about."""
+        """The positive class of a binary target, which the threshold and the explanation refer to."""
         return self._parts[0].positive
 
     @property
@@ -103,7 +104,7 @@ class TargetPrediction:
     def upper(self) -> Array | None:
         return self._optional("upper")
 
-    @_kept
+    @_cached
     def explanation(self) -> Explanation | None:
         if not self._parts[0].HasField("explanation"):
             return None
@@ -112,13 +113,13 @@ class TargetPrediction:
         return Explanation(parts[0].columns[:], contributions, _join([part.base for part in parts]))
 
     def _optional(self, field: Any) -> Array | None:
-        return (
-            _join([getattr(part, field) for part in self._parts]) if self._parts[0].HasField(field) else None
-        )
+        if not self._parts[0].HasField(field):
+            return None
+        return _join([getattr(part, field) for part in self._parts])
 
 
 class Prediction:
-    """The answers for some rows, in their order. Nothing is decoded until it is asked for."""
+    """The predictions for some rows, in input order. Fields are decoded on first use."""
 
     def __init__(self, parts: Sequence[pb.Prediction]) -> None:
         self._parts = parts
@@ -132,12 +133,12 @@ class Prediction:
     def task(self) -> str:
         return enum_names(pb.Task.DESCRIPTOR)[self._parts[0].task]
 
-    @_kept
+    @_cached
     def targets(self) -> list[TargetPrediction]:
-        """Each target column alone."""
+        """The predictions of each target column."""
         return list(map(TargetPrediction, zip(*[part.targets[:] for part in self._parts], strict=True)))
 
-    @_kept
+    @_cached
     def values(self) -> Array:
         """A label or number for each row; [rows, targets] if there are several targets."""
         if len(targets := self.targets) == 1:
@@ -153,12 +154,13 @@ class Prediction:
             return targets[0].classes
         return [target.classes for target in targets if target.classes]
 
-    @_kept
+    @_cached
     def probabilities(self) -> Array | None:
         """[rows, classes], or with several targets [rows, targets] for each one's last class."""
-        # Most calls, by the shortest way.
+        # The usual case, one message with one target, needs no TargetPrediction objects.
         if len(self._parts) == 1 and len(targets := self._parts[0].targets) == 1:
-            return _join([target.probabilities]) if (target := targets[0]).classes else None
+            target = targets[0]
+            return _join([target.probabilities]) if target.classes else None
         found = [target.probabilities for target in self.targets if target.probabilities is not None]
         if len(found) > 1:
             return np.stack([matrix[:, -1] for matrix in found], axis=1)
@@ -166,31 +168,33 @@ class Prediction:
 
     @property
     def threshold(self) -> float | None:
-        """The probability from which rows were called positive, if a threshold chose the labels."""
+        """The probability at or above which a row is positive, if a threshold chose the labels."""
         return self.targets[0].threshold
 
-    @_kept
+    @_cached
     def expected(self) -> Array | None:
         """For classes that are numbers, such as stars: each row's mean, weighted by probability."""
-        return _side_by_side([target.expected for target in self.targets])
+        return _stack_targets([target.expected for target in self.targets])
 
-    @_kept
+    @_cached
     def lower(self) -> Array | None:
         """Shaped as `values`: the lower end of the interval that was asked for."""
-        return _side_by_side([target.lower for target in self.targets])
+        return _stack_targets([target.lower for target in self.targets])
 
-    @_kept
+    @_cached
     def upper(self) -> Array | None:
-        return _side_by_side([target.upper for target in self.targets])
+        return _stack_targets([target.upper for target in self.targets])
 
-    @_kept
+    @_cached
     def explanation(self) -> Explanation | None:
-        if not (each := [target.explanation for target in self.targets if target.explanation]):
+        by_target = [target.explanation for target in self.targets if target.explanation]
+        if not by_target:
             return None
-        if len(each) == 1:
-            return each[0]
-        contributions = np.stack([it.contributions for it in each], axis=-1)
-        return Explanation(each[0].columns, contributions, np.stack([it.base for it in each], axis=-1))
+        if len(by_target) == 1:
+            return by_target[0]
+        contributions = np.stack([explanation.contributions for explanation in by_target], axis=-1)
+        base = np.stack([explanation.base for explanation in by_target], axis=-1)
+        return Explanation(by_target[0].columns, contributions, base)
 
     @property
     def findings(self) -> list[Finding]:
@@ -198,7 +202,7 @@ class Prediction:
         found = (Finding(finding) for part in self._parts for finding in part.findings)
         return list({finding.subject: finding for finding in found}.values())
 
-    @_kept
+    @_cached
     def kept(self) -> dict[str, list[str]]:
         """The columns of a file that `keep` named, as text."""
         kept: dict[str, list[str]] = {}
@@ -212,7 +216,7 @@ class Prediction:
                 kept.setdefault(series.name, []).extend(cells)
         return kept
 
-    @_kept
+    @_cached
     def cells(self) -> list[list[str]]:
         """For a file that was explained: the cells of each of the explanation's columns, as text."""
         by_column = zip(*(part.cells for part in self._parts), strict=True)
@@ -225,22 +229,26 @@ class Prediction:
         return f"Prediction(version={self.version!r}, values={self.values!r})"
 
     def to_dict(self) -> dict[str, Any]:
-        """The answers in types that JSON has."""
+        """The predictions as JSON-compatible values."""
         names = ("version", "task", "values", "classes", "probabilities", "kept", "findings")
         shown = {name: plain(getattr(self, name)) for name in names}
         for name in ("expected", "threshold", "lower", "upper"):
             if (value := getattr(self, name)) is not None:
                 shown[name] = plain(value)
-        return shown | ({"explanation": self.explanation.to_dict()} if self.explanation else {})
+        if self.explanation:
+            shown["explanation"] = self.explanation.to_dict()
+        return shown
 
 
-def _side_by_side(columns: Sequence[Array | None]) -> Array | None:
+def _stack_targets(columns: Sequence[Array | None]) -> Array | None:
     found = [column for column in columns if column is not None]
-    return np.stack(found, axis=1) if len(found) > 1 else found[0] if found else None
+    if len(found) > 1:
+        return np.stack(found, axis=1)
+    return found[0] if found else None
 
 
 def _join(tensors: Sequence[pb.Tensor]) -> Array:
-    """One array that the user may write to."""
+    """Concatenate the tensors into one writable array."""
     if len(tensors) == 1:
         return decode_tensor(tensors[0]).copy()
     return np.concatenate([decode_tensor(tensor) for tensor in tensors])
@@ -255,7 +263,7 @@ def typed_labels(kind: pb.ColumnKind, *names: str) -> Array:
         for number in (int, float):
             with suppress(ValueError):
                 return np.array([number(name) for name in names])
-    # Whole numbers too large for a float to tell apart are kept as texts.
+    # The server stores integers as text when a float could not tell them apart. Convert them back.
     if all(re.fullmatch("-?[1-9][0-9]{0,18}|0", name) for name in names):
         whole = list(map(int, names))
         if 2**53 <= max(map(abs, whole), default=0) < 2**63:

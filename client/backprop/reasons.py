@@ -1,4 +1,4 @@
-"""Why a row got its answer, in words that need no statistics."""
+"""Turns a row's Shapley values into short reasons, such as "Contract = Month-to-month  +0.21"."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,7 +8,7 @@ from backprop.text import number, shorten
 if TYPE_CHECKING:
     from backprop.prediction import TargetPrediction
 
-_LONGEST_CELL = 60
+_MAX_CELL_LENGTH = 60
 
 
 class Reason(NamedTuple):
@@ -20,16 +20,17 @@ class Reason(NamedTuple):
     @property
     def fact(self) -> str:
         cell = " ".join(self.cell.split())
-        return f"{self.column} = {shorten(cell, _LONGEST_CELL)}" if cell else f"{self.column} is missing"
+        return f"{self.column} = {shorten(cell, _MAX_CELL_LENGTH)}" if cell else f"{self.column} is missing"
 
     @property
     def effect(self) -> str:
         size = abs(self.contribution)
-        text = (
-            f"{size:.2f}"
-            if self.is_probability and size >= 0.01
-            else number(size, 1 if self.is_probability else 3)
-        )
+        if not self.is_probability:
+            text = number(size, 3)
+        elif size >= 0.01:
+            text = f"{size:.2f}"
+        else:
+            text = number(size, 1)
         return f"{'-' if self.contribution < 0 else '+'}{text}"
 
     def __str__(self) -> str:
@@ -41,16 +42,16 @@ def strongest(
     columns: Sequence[str],
     cells: Sequence[str],
     contributions: Sequence[float],
-    most: int,
+    limit: int,
     is_probability: bool,
 ) -> list[Reason]:
-    """One row's reasons, largest first. A column that moved nothing is no reason."""
-    order = sorted(range(len(columns)), key=lambda place: -abs(contributions[place]))[:most]
+    """Up to `limit` reasons for one row, largest first. Columns that contributed nothing are left out."""
+    order = sorted(range(len(columns)), key=lambda i: -abs(contributions[i]))[:limit]
     return [Reason(columns[i], cells[i], contributions[i], is_probability) for i in order if contributions[i]]
 
 
 def explained(target: "TargetPrediction") -> str:
-    """What a target's contributions move."""
+    """The quantity that a target's Shapley values explain, such as "the probability of Churn = Yes"."""
     if not target.class_names:
         return target.name
     label = f"{target.name} = {target.positive}" if target.positive else "the predicted class"

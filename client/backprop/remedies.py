@@ -1,4 +1,4 @@
-"""The options that would settle an error or a finding: as keywords, as flags or as a form's fields."""
+"""Formats remedies, the options that would fix an error or a finding, as keywords, flags or form values."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from backprop.keywords import OPTIONS, SWITCH, TEXT, About, Option
 
 
 class Remedy(Protocol):
-    """The message of that name, or a view of it."""
+    """A `pb.Remedy`, or a view of one."""
 
     @property
     def condition(self) -> str: ...
@@ -21,62 +21,82 @@ class Remedy(Protocol):
     def values(self) -> Sequence[str]: ...
 
 
-def advised(message: str, remedies: Sequence[Remedy], word: Callable[[Remedy], str]) -> str:
-    """No stop or comma follows an option directly, where it would be copied with it."""
+def advised(message: str, remedies: Sequence[Remedy], format_option: Callable[[Remedy], str]) -> str:
+    """The message followed by its remedies, such as "...; pass --sheet NAME".
+
+    No punctuation directly follows an option, because users would copy it along with the option.
+    """
     if not remedies:
         return message
-    # One column's remedies are alternatives. Those of several are all to be taken.
+
+    def phrase(remedy: Remedy) -> str:
+        return f"{format_option(remedy)} {remedy.condition}".rstrip()
+
+    # Remedies for the same column are alternatives ("or"). Those for different columns all apply ("and").
     is_one_problem = len({remedy.column for remedy in remedies} - {""}) <= 1
     opening = " Pass" if message.endswith((".", "?")) else "; pass"
-    advice = f"{message}{opening} {word(remedies[0])} {remedies[0].condition}".rstrip()
-    for before, remedy in pairwise(remedies):
-        is_alternative = is_one_problem or (before.column or before.option) == (
-            remedy.column or remedy.option
-        )
-        advice += f"{',' if before.condition else ''} {'or' if is_alternative else 'and'} "
-        advice += f"{word(remedy)} {remedy.condition}".rstrip()
-    return advice
+    text = f"{message}{opening} {phrase(remedies[0])}"
+    for previous, remedy in pairwise(remedies):
+        if previous.condition:
+            text += ","
+        has_same_subject = (previous.column or previous.option) == (remedy.column or remedy.option)
+        conjunction = "or" if is_one_problem or has_same_subject else "and"
+        text += f" {conjunction} {phrase(remedy)}"
+    return text
 
 
 def as_keyword(remedy: Remedy) -> str:
-    """Such as `missing={'age': ['?']}`."""
-    name, column, values = remedy.option, remedy.column, list(remedy.values)
-    if name == "missing":
-        given = repr(values) if values else "[...]"
-    elif name == "kinds":
-        return f"kinds={{{repr(column) if column else '...'}: {repr(values[0]) if values else '...'}}}"
-    else:
-        texts = as_texts(remedy)
-        return f"{name}={repr(_option(name).about.syntax.parse(texts)) if texts else '...'}"
-    return f"{name}={{{column!r}: {given}}}" if column else f"{name}={given}"
+    """Such as `missing={'age': ['?']}`. An ellipsis stands for what the user must fill in."""
+    if remedy.option == "missing":
+        words = repr(list(remedy.values)) if remedy.values else "[...]"
+        return f"missing={{{remedy.column!r}: {words}}}" if remedy.column else f"missing={words}"
+    if remedy.option == "kinds":
+        column = repr(remedy.column) if remedy.column else "..."
+        kind = repr(remedy.values[0]) if remedy.values else "..."
+        return f"kinds={{{column}: {kind}}}"
+    texts = as_texts(remedy)
+    value = repr(_option(remedy.option).about.syntax.parse(texts)) if texts else "..."
+    return f"{remedy.option}={value}"
 
 
 def as_flag(remedy: Remedy) -> str:
-    """Such as `--missing 'age=?'`, ready for a shell."""
-    option, texts = _option(remedy.option), as_texts(remedy)
-    syntax, (flag, *opposite) = option.about.syntax, option.flags
+    """Such as `--missing 'age=?'`, quoted for a shell."""
+    option = _option(remedy.option)
+    syntax = option.about.syntax
+    texts = as_texts(remedy)
     if syntax is SWITCH:
-        return (flag if syntax.parse(texts) else opposite[0]) if texts else f"{flag} or {opposite[0]}"
-    return " ".join(f"{flag} {shell_word(text)}" for text in texts) or f"{flag} {syntax.placeholder}"
+        on, off = option.flags
+        if not texts:
+            return f"{on} or {off}"
+        return on if syntax.parse(texts) else off
+    flag = option.flags[0]
+    if not texts:
+        return f"{flag} {syntax.placeholder}"
+    return " ".join(f"{flag} {shell_word(text)}" for text in texts)
 
 
 def as_texts(remedy: Remedy) -> list[str]:
-    """What to type for the option, in a flag or a field. Empty if only the user can know."""
-    name, column, values = remedy.option, remedy.column, list(remedy.values)
-    if name == "kinds":
-        return [f"{column or 'COLUMN'}={kind}" for kind in values or ["KIND"] * bool(column)]
-    if name == "missing":
-        words = values or ["WORD"] * bool(column)
-        return [
-            "=".join(part.replace("=", "\\=") for part in [column] * bool(column) + [word]) for word in words
-        ]
-    if name == "separator":
+    """What to type for the option, in a flag or a form field. Empty if only the user can know."""
+    column = remedy.column
+    values = list(remedy.values)
+    if not column and not values:
+        return []
+    if remedy.option == "kinds":
+        return [f"{column or 'COLUMN'}={kind}" for kind in values or ["KIND"]]
+    if remedy.option == "missing":
+        prefix = f"{_escape_equals(column)}=" if column else ""
+        return [prefix + _escape_equals(word) for word in values or ["WORD"]]
+    if remedy.option == "separator":
         return [{"\t": "tab", " ": "space"}.get(value, value) for value in values]
-    return values or [column] * bool(column)
+    return values or [column]
+
+
+def _escape_equals(text: str) -> str:
+    return text.replace("=", "\\=")
 
 
 def shell_word(text: str) -> str:
-    """One word for a shell, with nothing in it that a terminal would obey."""
+    """Quote the text as one shell word, with control characters escaped."""
     if text.isprintable():
         return shlex.quote(text)
     escaped = (

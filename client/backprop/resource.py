@@ -9,7 +9,7 @@ from backprop.views import View
 
 
 class Resource(View, Remote[Mode]):
-    """Something on the server, as it was when last fetched. It stands for its name wherever one is taken."""
+    """A snapshot of a resource on the server. It is accepted wherever its name is."""
 
     name: str
 

@@ -1,11 +1,11 @@
-"""How scores are named and written, alike in the command and on the dashboard."""
+"""The labels and formatting of scores, shared by the command and the dashboard."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from backprop.text import number, short_of_whole
 
-# In the order in which they are shown, but for those that lead where a class is rare.
+# In display order. `shown_metrics` moves some to the front when classes are imbalanced.
 LABELS = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -20,13 +20,13 @@ LABELS = {
     "r2": "R²",
 }
 OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision")
-_IN_UNITS = ("rmse", "mae")
-# Where one class has more of the rows than this, accuracy says little.
-_LOPSIDED = 0.8
+_IN_TARGET_UNITS = ("rmse", "mae")
+# Classes are imbalanced, and accuracy says little, when the largest one has more than this share of the rows.
+_IMBALANCED_SHARE = 0.8
 
 
 class Headline(NamedTuple):
-    """The one score that stands for a version. It is never shown without its `rows`."""
+    """The score that summarises a version. Always show it with `rows`, which says what it was measured on."""
 
     metric: str
     value: float
@@ -35,12 +35,12 @@ class Headline(NamedTuple):
 
 
 def shown_metrics(evaluation: Any) -> list[str]:
-    """The metrics that an evaluation has, the most telling first."""
+    """The names of an evaluation's metrics, the most informative first."""
     metrics = evaluation and evaluation.metrics
     names = [name for name in LABELS if getattr(metrics, name, None) is not None]
     baseline = evaluation and evaluation.baseline
-    if (getattr(baseline, "accuracy", None) or 0) > _LOPSIDED:
-        # Average precision flatters in its turn if the positive class is the common one.
+    if (getattr(baseline, "accuracy", None) or 0) > _IMBALANCED_SHARE:
+        # Average precision is as misleading as accuracy when the positive class is the common one.
         is_rare = (baseline.average_precision or 1) <= 0.5
         first = ("average_precision", "roc_auc", "precision", "recall") if is_rare else ("balanced_accuracy",)
         names = [name for name in dict.fromkeys([*first, *names]) if name in names]
@@ -52,11 +52,11 @@ def have_same_positives(evaluations: Sequence[Any]) -> bool:
 
 
 def compared_metrics(evaluations: Sequence[Any]) -> list[str]:
-    """Those that may stand side by side: none, if a version was trained on the rows that were scored."""
+    """The metrics that can be compared fairly. Empty if a version was trained on the scored rows."""
     if any(each.trained_row_count for each in evaluations):
         return []
-    unlike = () if have_same_positives(evaluations) else OF_THE_POSITIVE_CLASS
-    return [name for name in shown_metrics(evaluations[0]) if name not in unlike]
+    excluded = () if have_same_positives(evaluations) else OF_THE_POSITIVE_CLASS
+    return [name for name in shown_metrics(evaluations[0]) if name not in excluded]
 
 
 def headline(evaluation: Any) -> Headline | None:
@@ -82,7 +82,7 @@ def is_held_out(evaluation: Any) -> bool:
 def score_text(metric: str, value: float | None) -> str:
     if value is None:
         return ""
-    if abs(value) >= 10 or (metric in _IN_UNITS and 0 < abs(value) < 1e-3):
+    if abs(value) >= 10 or (metric in _IN_TARGET_UNITS and 0 < abs(value) < 1e-3):
         return number(value, 5)
     return short_of_whole(value, 1, 4)
 

@@ -90,7 +90,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _check(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame goes as it is, with its categories, texts, dates and gaps. All else must be numbers."""
+        """Validate X. A DataFrame is sent unchanged, with its dtypes. Anything else must be numeric."""
         if reset:
             self._has_named_columns = hasattr(X, "columns")
         if self._has_named_columns and hasattr(X, "columns"):
@@ -105,16 +105,17 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _check_target(self, X: Any, y: Any, **rules: Any) -> Array:
-        """Forgets the columns of an earlier fit, so it comes before `_check`."""
+        """Validate y. Call it before `_check`, because it resets the feature names of an earlier fit."""
         checked: Array = validate_data(self, y=y, **rules)
         check_consistent_length(X, checked)
         return checked
 
-    def _train(self, X: Any, y: Array, sample_weight: Any, task: str, **settled: Any) -> None:
+    def _train(self, X: Any, y: Array, sample_weight: Any, task: str, **overrides: Any) -> None:
         options = self.get_params()
-        server, name, state, more = (
-            options.pop(key) for key in ("server", "model", "random_state", "options")
-        )
+        server = options.pop("server")
+        name = options.pop("model")
+        state = options.pop("random_state")
+        extra_options = options.pop("options") or {}
         if state is not None:
             options["seed"] = state if isinstance(state, int) else check_random_state(state).randint(2**31)
         if sample_weight is not None:
@@ -122,7 +123,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             if not options["weight"].any():
                 raise InvalidArgument("sample_weight must hold a weight above zero", "sample_weight")
 
-        options |= {**(more or {}), **settled}
+        options |= {**extra_options, **overrides}
         if y.dtype.kind in "OU":  # Labels stay as they are written, even "N/A", or "a" beside "A".
             options["kinds"] = {**(options.get("kinds") or {}), "target": "category"}
 
@@ -141,7 +142,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
                     self._remote.exported = version.export(Path(folder, "model.safetensors")).read_bytes()
 
     def explain(self, X: Any) -> Explanation:
-        """How far each column moved each row's answer, as `Client.explain` gives it."""
+        """Each column's contribution to each row's prediction, as `Client.explain` gives it."""
         explanation = self._predict(X, explain=True).explanation
         assert explanation is not None
         return explanation
@@ -169,30 +170,30 @@ class BackpropClassifier(ClassifierMixin, _BackpropEstimator):  # type: ignore[m
                     f"positive must be one of the classes in y, not {positive!r}", "positive"
                 )
             positive = self.classes_.tolist().index(positive)
-        # A named model is for others to call too, so it learns the labels themselves.
+        # Other clients can call a named model, so it is trained on the labels instead of their indexes.
         self._train(X, labels if self.model else codes, sample_weight, "classification", positive=positive)
         return self
 
     def predict_proba(self, X: Any) -> Array:
         answer = self._predict(X)
         # A class whose rows all had weight 0 is unknown to the model.
-        shares = np.zeros((len(answer), len(self.classes_)))
-        shares[:, self._places(answer)] = answer.probabilities
-        shares /= shares.sum(axis=1, keepdims=True)
-        return shares
+        probabilities = np.zeros((len(answer), len(self.classes_)))
+        probabilities[:, self._class_indexes(answer)] = answer.probabilities
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class or, if the model has a threshold, the one that this gives."""
+        """The most probable class or, if the model has a decision threshold, the class that it selects."""
         answer = self._predict(X)
-        labels: Array = self.classes_[self._places(answer)][answer.targets[0].codes]
+        labels: Array = self.classes_[self._class_indexes(answer)][answer.targets[0].codes]
         return labels
 
-    def _places(self, answer: Prediction) -> list[int]:
-        """Where each of the model's classes stands in `classes_`."""
+    def _class_indexes(self, answer: Prediction) -> list[int]:
+        """The index in `classes_` of each of the model's classes."""
         known = self.classes_.tolist() if self.version_ else range(len(self.classes_))
-        places = {key: place for place, label in enumerate(known) for key in (str(label).strip(), label)}
+        indexes = {key: index for index, label in enumerate(known) for key in (str(label).strip(), label)}
         spellings = zip(answer.classes, answer.targets[0].class_names, strict=True)
-        return [places[label if label in places else name] for label, name in spellings]
+        return [indexes[label if label in indexes else name] for label, name in spellings]
 
 
 class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[misc]
@@ -213,7 +214,7 @@ class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[mis
         return self._shaped(self._predict(X).values)
 
     def predict_interval(self, X: Any, interval: float = 0.9) -> tuple[Array, Array]:
-        """The lower and upper bounds, between which the truth lies with this chance."""
+        """The lower and upper bounds of a prediction interval whose coverage is `interval`."""
         answer = self._predict(X, interval=interval)
         return self._shaped(answer.lower), self._shaped(answer.upper)
 
@@ -222,10 +223,11 @@ class BackpropRegressor(RegressorMixin, _BackpropEstimator):  # type: ignore[mis
 
 
 class _RemoteModel:
-    """A version on a server. A scratch one lasts as long as this object, and each copy has its own."""
+    """A version on a server. A scratch version is deleted with this object; each copy uploads its own."""
 
     def __init__(self, server: str | None, version: str, is_scratch: bool) -> None:
-        self.server, self.exported = server, b""
+        self.server = server
+        self.exported = b""
         self._version: str | None = version
         self._client: Client | None = None
         if is_scratch:
@@ -235,12 +237,14 @@ class _RemoteModel:
         return {**vars(self), "_client": None, "_version": None if self.exported else self._version}
 
     def predict(self, rows: Any, **options: Unpack[AnswerOptions]) -> Prediction:
-        self._client = bp = self._client or Client(self.server)
+        if self._client is None:
+            self._client = Client(self.server)
+        bp = self._client
         if self._version:
             try:
                 return bp.predict(self._version, rows, **options)
             except NotFound:
-                if not self.exported:  # Otherwise someone has only tidied the server.
+                if not self.exported:  # With an export at hand, a deleted version is uploaded again below.
                     raise
         self._version = bp.models.import_file(io.BytesIO(self.exported), model=_scratch_name()).name
         self._delete_with_self(self._version)
@@ -259,6 +263,6 @@ def _delete_model(server: str | None, name: str) -> None:
         _quietly(bp.models.delete, name)
 
 
-def _quietly(tidy: Any, *arguments: Any) -> None:
+def _quietly(clean_up: Any, *arguments: Any) -> None:
     with suppress(BackpropError):
-        tidy(*arguments)
+        clean_up(*arguments)

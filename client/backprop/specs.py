@@ -1,19 +1,19 @@
-"""A training spec, written out as its options would be typed."""
+"""Formats a training spec as the options that a user would type."""
 
 from typing import Any
 
-from backprop.keywords import choice_mark
+from backprop.keywords import choice_separator
 
 
 def settings(spec: Any, digits: int = 12) -> dict[str, str]:
-    """The options that the view of a spec sets. Each range takes a line."""
+    """The options that are set in a view of a spec, as text. Each search range gets a line of its own."""
     values = spec.to_dict() if spec else {}
     values.pop("layers", None)
     if values.pop("no_hidden", False):
         values["hidden"] = "none"
     if values.get("ranges"):
         values["ranges"] = "\n".join(map(_range, spec.ranges))
-    return {name: _typed(value, digits) for name, value in values.items() if value not in (None, "", [])}
+    return {name: _value_text(value, digits) for name, value in values.items() if value not in (None, "", [])}
 
 
 def trial_settings(trial: Any) -> str:
@@ -22,11 +22,11 @@ def trial_settings(trial: Any) -> str:
 
 def _range(allowed: Any) -> str:
     choices = [settings(choice).get(allowed.option, "") for choice in allowed.choices]
-    ends = f"{_typed(allowed.low)}..{_typed(allowed.high)}"
-    return f"{allowed.option}={choice_mark(allowed.option).join(choices) or ends}"
+    ends = f"{_value_text(allowed.low)}..{_value_text(allowed.high)}"
+    return f"{allowed.option}={choice_separator(allowed.option).join(choices) or ends}"
 
 
-def _typed(value: object, digits: int = 12) -> str:
+def _value_text(value: object, digits: int = 12) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     if isinstance(value, bool):

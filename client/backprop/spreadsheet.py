@@ -1,4 +1,4 @@
-"""Predictions as CSV in which text stays text, in a spreadsheet and on a terminal."""
+"""Writes predictions as CSV, escaped against formula injection and terminal control codes."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from backprop.wire import Array
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-# Signed numbers in any spelling, and bare signs, which no spreadsheet can turn into a call.
+# Signed numbers and bare signs start like a formula, but cannot call a function.
 _HARMLESS = re.compile(r" *[+-]+|\s*[+-][$€£¥]?[\d.,' \xa0]+([eE][+-]?\d+)?[%$€£¥]?\s*")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # Spreadsheets in many languages also split at semicolons and tabs, unless they are quoted.
@@ -31,10 +31,11 @@ def cell(text: str) -> str:
 
 
 class Sheet:
-    """Writes the parts of one stream of predictions, and remembers what is to be said at its end."""
+    """Formats a stream of predictions as CSV, and collects its findings to report at the end."""
 
     def __init__(self, *, probabilities: bool = False, reasons: int = 0) -> None:
-        self.reasons, self.row_count = reasons, 0
+        self.reasons = reasons
+        self.row_count = 0
         self._probabilities = probabilities
         self._findings: dict[object, Finding] = {}
         self._last: Prediction | None = None
@@ -53,20 +54,22 @@ class Sheet:
             raise InvalidArgument(f"cannot keep {clash!r}: the output has a column of that name", "keep")
         rows = [",".join(map(cell, names))] if self._last is None else []
         rows += map(",".join, zip(*(cells for _, cells in columns), strict=True))
-        self._last, self.row_count = part, self.row_count + len(part)
+        self._last = part
+        self.row_count += len(part)
         self._findings |= {finding.subject: finding for finding in part.findings}
         return "\n".join([*rows, ""])
 
     def legend(self) -> Iterator[str]:
-        """What the columns do not say themselves."""
+        """Notes to show after the CSV: the version, any threshold, and what the reasons measure."""
         if self._last is None:
             return
         yield f"{counted(self.row_count, 'row')} predicted by {self._last.version}"
         for target in self._last.targets:
             if target.threshold is not None:
-                yield f"{target.name} is {target.positive} from probability {number(target.threshold, 3)}"
+                threshold = number(target.threshold, 3)
+                yield f"{target.name} is {target.positive} at a probability of {threshold} or more"
             if self.reasons:
-                yield f"each reason says how far a value moved {explained(target)}"
+                yield f"each reason says how much a value changed {explained(target)}"
 
     def _answers(self, target: "TargetPrediction", part: "Prediction") -> Iterator[tuple[str, list[str]]]:
         suffix = f"_{target.name}" if len(part.targets) > 1 else ""
@@ -77,22 +80,24 @@ class Sheet:
             if values is not None:
                 yield f"{name}{suffix}", _numbers(values)
         if self._probabilities and target.probabilities is not None:
-            for name, shares in zip(target.class_names, target.probabilities.T, strict=True):
-                yield f"probability{suffix}_{name}", _numbers(shares)
+            for name, probabilities in zip(target.class_names, target.probabilities.T, strict=True):
+                yield f"probability{suffix}_{name}", _numbers(probabilities)
             if (expected := target.expected) is not None:
                 yield f"expected{suffix}", _numbers(expected)
         for rank, reasons in enumerate(_reasons(target, part.cells, self.reasons), 1):
             yield f"reason{suffix}_{rank}", reasons
 
 
-def _reasons(target: "TargetPrediction", cells: list[list[str]], most: int) -> list[list[str]]:
-    """A column of cells for each rank."""
-    if not most or (explanation := target.explanation) is None:
+def _reasons(target: "TargetPrediction", cells: list[list[str]], limit: int) -> list[list[str]]:
+    """One CSV column for each rank: every row's strongest reason, then its second, and so on."""
+    if not limit or (explanation := target.explanation) is None:
         return []
-    names, most = explanation.columns, min(most, len(explanation.columns))
+    names = explanation.columns
+    limit = min(limit, len(names))
+    is_probability = bool(target.class_names)
     rows = zip(zip(*cells, strict=True), explanation.contributions.tolist(), strict=True)
-    found = [strongest(names, row, moves, most, bool(target.class_names)) for row, moves in rows]
-    return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(most)]
+    found = [strongest(names, row, contributions, limit, is_probability) for row, contributions in rows]
+    return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(limit)]
 
 
 def _numbers(values: "Array") -> list[str]:

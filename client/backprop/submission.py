@@ -1,4 +1,4 @@
-"""From the arguments of `train` to uploaded datasets and a queued job."""
+"""Implements `Client.train`: uploads the data, then creates the job."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -33,34 +33,31 @@ async def submit(
     training = _source(data)
     targets = _target_columns(training, target)
     job.spec.targets.extend(targets)
-    if _is_column(weight):
-        job.spec.weight = str(weight)
-    elif weight is not None:
-        _in_memory(training, "weight").add(_WEIGHT_COLUMN, weight, "weight")
-        job.spec.weight = _WEIGHT_COLUMN
+    if weight is not None:
+        job.spec.weight = _weight_column(training, weight)
 
     sources = {"dataset": training}
-    if isinstance(validation, tuple) and len(validation) == 2:
-        sources["validation_dataset"] = table = _in_memory(_source(validation[0]), "validation")
-        table.add_targets(validation[1], targets)
-    elif validation is not None:
-        sources["validation_dataset"] = _source(validation)
+    if validation is not None:
+        sources["validation_dataset"] = _validation_source(validation, targets)
     if all(isinstance(source, Dataset) for source in sources.values()):
         _refuse_reading_options(options)
 
-    reading, uploaded = read_options(options, targets), []
+    reading = read_options(options, targets)
+    uploaded = []
     try:
         for field, source in sources.items():
             if isinstance(source, Dataset):
                 setattr(job, field, source.name)
             else:
-                # Validation rows are read as the training rows were, and those as the last model's were.
+                # Read validation rows like the training rows, and training rows like those of the version
+                # to warm start from. A checkpoint, whose name has a "/", cannot be used for this.
                 like = job.dataset or ("" if "/" in job.start_from else job.start_from)
-                uploaded.append((await upload(link, source, reading, on_progress, like)).name)
-                setattr(job, field, uploaded[-1])
+                dataset = await upload(link, source, reading, on_progress, like)
+                uploaded.append(dataset.name)
+                setattr(job, field, dataset.name)
         return await link.call(pb.CreateJobRequest(job=job, request_id=new_request_id()), pb.Job)
     except (Unavailable, DeadlineExceeded):
-        raise  # The job may exist, and need its data.
+        raise  # The job may have been created, so its datasets must be kept.
     except BackpropError:
         for name in uploaded:
             with suppress(BackpropError):
@@ -70,6 +67,23 @@ async def submit(
 
 def _source(data: Data) -> Source | Dataset[Any]:
     return data if isinstance(data, Dataset) else source_of(data)
+
+
+def _validation_source(validation: Data, targets: list[str]) -> Source | Dataset[Any]:
+    """`validation` is a table with the target columns, or a pair (X, y)."""
+    if isinstance(validation, tuple) and len(validation) == 2:
+        table = _in_memory(_source(validation[0]), "validation")
+        table.add_targets(validation[1], targets)
+        return table
+    return _source(validation)
+
+
+def _weight_column(source: Source | Dataset[Any], weight: Any) -> str:
+    """The column that `weight` names. If it holds the weights themselves, they are added as a column."""
+    if _is_column(weight):
+        return str(weight)
+    _in_memory(source, "weight").add(_WEIGHT_COLUMN, weight, "weight")
+    return _WEIGHT_COLUMN
 
 
 def _is_column(value: Any) -> bool:
@@ -85,20 +99,23 @@ def _in_memory(source: Source | Dataset[Any], field: str) -> Table:
 
 
 def _target_columns(source: Source | Dataset[Any], target: Any) -> list[str]:
-    """The columns that `target` names, or those that its values are added as."""
-    if target is None or _is_column(target):
+    """The columns that `target` names. If it holds the labels themselves, they are added as columns."""
+    if target is None or _is_column(target) or _is_column_list(source, target):
         return [str(name) for name in as_list(target)]
-    if isinstance(target, list | tuple) and all(map(_is_column, target)):
-        names = [str(name) for name in target]
-        # A list as long as the table holds its labels, unless it is a list of the table's own column names.
-        if not isinstance(source, Table) or len(names) != source.size:
-            if len(set(names)) == len(names):
-                return names
-        elif isinstance(target[0] if target else "", str) and len(set(names) & set(source.names)) == len(
-            names
-        ):
-            return names
     return _in_memory(source, "target").add_targets(target)
+
+
+def _is_column_list(source: Source | Dataset[Any], target: Any) -> bool:
+    """Whether `target` is a list of column names or positions, as opposed to a list of labels."""
+    if not isinstance(target, list | tuple) or not all(map(_is_column, target)):
+        return False
+    names = {str(name) for name in target}
+    if len(names) < len(target):
+        return False
+    if isinstance(source, Table) and len(target) == source.size:
+        # With one entry for each row, it holds labels unless every entry is one of the table's column names.
+        return not target or (isinstance(target[0], str) and names <= set(source.names))
+    return True
 
 
 def _refuse_reading_options(options: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""What a model's callers would notice if another version took over."""
+"""Checks whether a new version is compatible with the callers of the version that is served now."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,28 +17,29 @@ def of_version(version: Any) -> Columns:
 
 
 def of_job(dataset: Any, spec: Any, served: Any) -> Columns:
-    """As far as they are known before training."""
+    """The columns that a job's version will have, as far as they are known before training."""
     left_out = {*spec.targets, *spec.drop, *spec.unused, spec.weight}
-    # What the served version's job found no use for, this one will not either.
-    idle = {field.name for field in served.signature.unused if field.kind not in ("text", "dropped")}
-    left_out |= idle - set(served.spec.drop if served.spec else ())
-    return Columns(
-        spec.targets, [it.name for it in dataset.columns if it.is_used and it.name not in left_out]
-    )
+    # Assume that columns which the last job left out by itself will be left out again.
+    unused = {field.name for field in served.signature.unused if field.kind not in ("text", "dropped")}
+    left_out |= unused - set(served.spec.drop if served.spec else ())
+    inputs = [column.name for column in dataset.columns if column.is_used and column.name not in left_out]
+    return Columns(spec.targets, inputs)
 
 
 def breaks_callers(served: Any, new: Columns) -> bool:
-    """Columns that are no longer used break nothing, since extra ones are ignored."""
+    """Whether the targets change or a new input is needed. Fewer inputs are fine: extra ones are ignored."""
     old = of_version(served)
     return list(new.targets) != old.targets or not set(new.inputs) <= set(old.inputs)
 
 
 def differences(served: Any, new: Columns) -> str:
     """Such as "unlike churn@2, it needs 'age'". Empty if callers would notice none."""
-    old, found = of_version(served), []
+    old = of_version(served)
     if list(new.targets) != old.targets:
         return f"unlike {served.name}, it predicts {quoted(*new.targets)} in place of {quoted(*old.targets)}"
-    before, after = set(old.inputs), set(new.inputs)
+    before = set(old.inputs)
+    after = set(new.inputs)
+    found = []
     if added := [name for name in new.inputs if name not in before]:
         found.append(f"needs {quoted(*added)}")
     if lost := [name for name in old.inputs if name not in after]:

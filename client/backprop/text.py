@@ -1,13 +1,14 @@
-"""Users' text and numbers, made fit to show."""
+"""Formats users' text and numbers for messages and displays."""
 
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-_LONGEST_QUOTE, _MOST_QUOTES = 60, 8
+_MAX_QUOTE_LENGTH = 60
+_MAX_QUOTES = 8
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that it cannot drive a terminal or break XML."""
+    """The text with control characters escaped, so that it cannot drive a terminal or break XML."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
@@ -18,13 +19,13 @@ def shorten(text: str, width: int) -> str:
 
 
 def abridged(name: str, width: int) -> str:
-    """Keeps the end too, which is often all that tells long names apart."""
+    """Shorten by cutting the middle, because long names often differ only at the end."""
     tail = width // 3
     return name if len(name) <= width else f"{name[: width - tail - 1]}…{name[-tail:]}"
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """A number to so many significant digits, without an exponent while it is of everyday size."""
+    """Format to `digits` significant digits, without an exponent between 1e-7 and 1e15."""
     if value is None:
         return ""
     if 10**digits <= abs(value) < 1e15:
@@ -34,21 +35,29 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def short_of_whole(value: float, whole: float, places: int) -> str:
-    """To so many decimal places, or as many more as keep a near miss from reading as `whole`."""
+    """Format to `places` decimals, adding more if a value below `whole` would round up to it."""
     while value < whole <= round(value, places) and places < 9:
         places += 1
     return f"{value:z.{places}f}"
 
 
 def percent(share: float) -> str:
-    """Only none reads as 0%, and only all as 100%."""
-    return f"{number(100 * share, 1)}%" if 0 < share < 0.0005 else f"{short_of_whole(100 * share, 100, 1)}%"
+    """Format a share as a percentage, with enough digits that it does not round to 0% or 100%."""
+    if 0 < share < 0.0005:
+        return f"{number(100 * share, 1)}%"
+    return f"{short_of_whole(100 * share, 100, 1)}%"
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds:.2f} s"
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 60:
-        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
+        return f"{seconds:.0f} s"
+    if seconds < 3600:
+        return f"{seconds / 60:.1f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def size(size_bytes: int) -> str:
@@ -69,9 +78,11 @@ def value_text(value: float, kind: str) -> str:
 
 
 def quoted(*texts: str) -> str:
-    """Users' texts, safe and short enough for a sentence."""
-    shown = ", ".join(repr(shorten(text, _LONGEST_QUOTE)) for text in texts[:_MOST_QUOTES])
-    return shown + (f" and {len(texts) - _MOST_QUOTES:,} more" if len(texts) > _MOST_QUOTES else "")
+    """Quote, escape and shorten users' texts for use in a message."""
+    shown = ", ".join(repr(shorten(text, _MAX_QUOTE_LENGTH)) for text in texts[:_MAX_QUOTES])
+    if len(texts) > _MAX_QUOTES:
+        shown += f" and {len(texts) - _MAX_QUOTES:,} more"
+    return shown
 
 
 def counted(amount: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """Read-only views of the server's replies, in Python's own types.
 
-One class does the work, by descriptor. Its subclasses only tell editors and type checkers what to expect;
+`View` converts each field by its protobuf descriptor. The subclasses mostly add type hints;
 `protos/` says what each field means.
 """
 
@@ -18,13 +18,13 @@ from backprop.wire import decode_tensor
 
 
 class View:
-    """Enums are lower-case strings, times datetimes and tensors arrays. What is unset is None."""
+    """Enums become lower-case strings, times datetimes and tensors arrays. Unset fields are None."""
 
     _by_name: ClassVar[dict[str, type["View"]]] = {}
     _message: Any
 
     def __init__(self, message: Any) -> None:
-        self.__dict__["_message"] = message  # past __setattr__, which costs more than all the rest
+        self.__dict__["_message"] = message  # Skips __setattr__, which would dominate the cost of a view.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -42,8 +42,8 @@ class View:
         if isinstance(value, Mapping):
             return dict(sorted(value.items()))
         if isinstance(value, MutableSequence):
-            return [_show(item, field) for item in value]
-        return _show(value, field)
+            return [_convert(item, field) for item in value]
+        return _convert(value, field)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -62,11 +62,11 @@ class View:
         return f"{self._message.DESCRIPTOR.name}({', '.join(fields)})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field, in types that JSON has."""
+        """Every field, as JSON-compatible values."""
         return {field.name: plain(getattr(self, field.name)) for field in self._message.DESCRIPTOR.fields}
 
 
-def _show(value: Any, field: Any) -> Any:
+def _convert(value: Any, field: Any) -> Any:
     if field.enum_type:
         return enum_names(field.enum_type).get(value)
     if isinstance(value, pb.Tensor):
@@ -77,7 +77,7 @@ def _show(value: Any, field: Any) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """A view, an array or a list of them, in types that JSON has."""
+    """Convert a view, an array or a list of them to JSON-compatible values."""
     if isinstance(value, View):
         return value.to_dict()
     if isinstance(value, list):
@@ -123,11 +123,11 @@ class Finding(View):
 
     @property
     def subject(self) -> tuple[str, ...]:
-        """Of findings with one subject in a stream, the last counts the rows of all."""
+        """A key for deduplication. In a stream, the last finding with a key counts all rows so far."""
         return (self.code, *self.columns)
 
     def __str__(self) -> str:
-        """The message, with the keywords that would decide otherwise."""
+        """The message, followed by its remedies as keywords of the SDK."""
         return advised(self.message, self.remedies, as_keyword)
 
 

@@ -1,4 +1,4 @@
-"""Arrays and rows on the wire, for both the SDK and the server."""
+"""Converts arrays and rows to and from protobuf messages, for both the SDK and the server."""
 
 import math
 from collections.abc import Sequence
@@ -24,9 +24,9 @@ _NUMPY_TYPES: dict[pb.Dtype, np.dtype[Any]] = {
     pb.DTYPE_TIMESTAMP: np.dtype("<M8[us]"),
 }
 _WIRE_TYPES = {numpy_type: wire_type for wire_type, numpy_type in _NUMPY_TYPES.items()}
-_MOST_ELEMENTS = 2**31
-EXACT_INTEGERS = 2**53  # a float holds every integer below it
-FEW_ROWS = 64  # up to so many are quicker to handle a row at a time than a column at a time
+_MAX_ELEMENTS = 2**31
+EXACT_INTEGERS = 2**53  # A float64 holds every integer below this exactly.
+FEW_ROWS = 64  # Up to this many rows, working row by row is faster than column by column.
 
 
 class Texts(NamedTuple):
@@ -37,7 +37,7 @@ class Texts(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """Rows as they arrived, before any meaning is given to them: `records`, or `matrix` and `columns`."""
+    """Rows as they arrived, not yet parsed: either `records`, or `matrix` and `columns`."""
 
     matrix: Array | None = None
     columns: Sequence[tuple[str, Array | Texts]] = ()
@@ -46,24 +46,27 @@ class Cells(NamedTuple):
 
 
 def encode_tensor(array: Array, *, readable: bool = False) -> pb.Tensor:
-    fill_tensor(tensor := pb.Tensor(), array, readable)
+    tensor = pb.Tensor()
+    fill_tensor(tensor, array, readable)
     return tensor
 
 
 def fill_tensor(tensor: pb.Tensor, array: Array, readable: bool = False) -> None:
-    """An empty one, such as a field of another message."""
+    """Write the array into an empty tensor in place, such as a field of another message."""
     tensor.shape.extend(array.shape)
     if readable:
         tensor.values.extend(array.ravel().tolist())
         return
     if array.dtype not in _WIRE_TYPES:
         array = array.astype({"M": "<M8[us]", "i": "<i8"}.get(array.dtype.kind, "<f8"))
-    tensor.dtype, tensor.data = _WIRE_TYPES[array.dtype], array.tobytes()
+    tensor.dtype = _WIRE_TYPES[array.dtype]
+    tensor.data = array.tobytes()
 
 
 def decode_tensor(tensor: pb.Tensor, field: str = "tensor") -> Array:
     """The tensor's array, which may be read-only. Raises InvalidArgument if its parts disagree."""
-    data, dtype = tensor.data, _NUMPY_TYPES.get(tensor.dtype)
+    data = tensor.data
+    dtype = _NUMPY_TYPES.get(tensor.dtype)
     if not data and (tensor.values or dtype is None):
         flat = np.array(tensor.values, np.float64)
     elif dtype is None:
@@ -77,14 +80,15 @@ def decode_tensor(tensor: pb.Tensor, field: str = "tensor") -> Array:
         return flat
     if len(shape) > 8 or min(shape) < 0 or math.prod(shape) != flat.size:
         raise InvalidArgument(f"{field} has {flat.size} elements, which is not shape {shape[:9]}", field)
-    if not flat.size and math.prod(filter(None, shape)) > _MOST_ELEMENTS:
+    if not flat.size and math.prod(filter(None, shape)) > _MAX_ELEMENTS:
         raise InvalidArgument(f"{field} is empty, but has shape {shape}", field)
     return flat.reshape(shape)
 
 
 def decode_samples(samples: Sequence[pb.Sample]) -> tuple[Array, Array]:
     """The samples' inputs and targets, as two matrices."""
-    inputs, targets = [s.inputs[:] for s in samples], [s.targets[:] for s in samples]
+    inputs = [sample.inputs[:] for sample in samples]
+    targets = [sample.targets[:] for sample in samples]
     for part, rows in (("inputs", inputs), ("targets", targets)):
         for number, row in enumerate(rows, 1):
             if len(row) != len(rows[0]):
@@ -120,7 +124,8 @@ def decode_records(text: bytes) -> list[dict[str, Any]]:
 
 
 def decode_matrix(tensor: pb.Tensor) -> Array:
-    if (matrix := decode_tensor(tensor, "rows.matrix")).ndim != 2:
+    matrix = decode_tensor(tensor, "rows.matrix")
+    if matrix.ndim != 2:
         raise InvalidArgument(f"rows.matrix must be [rows, columns], not {list(matrix.shape)}", "rows.matrix")
     return matrix
 
@@ -167,7 +172,7 @@ def has_long_integers(array: Array) -> bool:
 
 
 def vector_names(name: str, width: int) -> list[str]:
-    """The columns that a column of vectors becomes."""
+    """The names of the columns that a column of vectors is split into."""
     return [f"{name}[{place}]" for place in range(width)]
 
 

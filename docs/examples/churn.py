@@ -9,7 +9,8 @@ import numpy as np
 def write(name: str, rows: int, seed: int, unit: int = 1) -> None:
     random = np.random.default_rng(seed)
     contract = random.choice(["Month-to-month", "One year", "Two year"], rows, p=[0.5, 0.3, 0.2])
-    tenure, calls = random.integers(0, 72, rows), random.poisson(1.2, rows)
+    tenure = random.integers(0, 72, rows)
+    calls = random.poisson(1.2, rows)
     charges = random.uniform(20, 110, rows)
     odds = np.exp(-3.2 + 2 * (contract == "Month-to-month") - tenure / 25 + charges / 90 + 0.5 * calls)
     columns = {

@@ -11,8 +11,8 @@ INPUTS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 GATES = {"and": [0, 0, 0, 1], "or": [0, 1, 1, 1], "xor": [0, 1, 1, 0]}
 
 with backprop.Client() as bp:
-    for gate, truth in GATES.items():
-        targets = np.array(truth)
+    for gate, truth_table in GATES.items():
+        targets = np.array(truth_table)
         draws = np.random.default_rng(1).integers(4, size=(4, 25_000))
         with bp.learn(model=gate, inputs=2, outputs=1, preset="textbook", hidden=2, seed=1) as net:
             print(f"{gate.upper()}, with total error {net.error(INPUTS, targets):.5f} at first")

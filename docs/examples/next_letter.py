@@ -11,10 +11,10 @@ import backprop
 
 with backprop.Client() as bp:
     for model, letters in {"abc": "ABC", "alphabet": ascii_uppercase}.items():
-        one_of_k = np.eye(len(letters))
+        one_hot = np.eye(len(letters))
         following = np.array([*letters[1:], letters[0]])
         version = bp.train(
-            one_of_k,
+            one_hot,
             following,
             model=model,
             task="multiclass",
@@ -29,6 +29,6 @@ with backprop.Client() as bp:
             epochs=300,
             seed=1,
         ).wait()
-        answer = bp.predict(version, one_of_k)
+        answer = bp.predict(version, one_hot)
         print(*(f"{letter}→{guess}" for letter, guess in zip(letters, answer.values, strict=True)))
         print(f"{version.name}: the lowest probability is {answer.probabilities.max(axis=1).min():.2f}")

@@ -10,7 +10,7 @@ from backprop.specs import settings
 from backprop.views import View
 
 
-def test_every_field_of_the_contract_is_an_option_and_a_flag():
+def test_every_proto_field_is_a_keyword_and_a_flag():
     training, reading = (set(kind.DESCRIPTOR.fields_by_name) for kind in (pb.TrainingSpec, pb.ReadOptions))
     assert set(NetworkOptions.__annotations__) == training - {
         "targets",
@@ -53,7 +53,7 @@ def test_a_misspelt_option_is_offered_the_right_name():
         check_names(["learningrate"], TrainOptions)
 
 
-def test_shorthands_mean_what_they_say():
+def test_shorthand_values_are_expanded():
     options = {"hidden": [], "batch_size": "full", "steps": 1e5, "dtype": np.float64, "seed": np.int64(0)}
     expected = pb.TrainingSpec(no_hidden=True, batch_size=0, steps=100_000, dtype=pb.DTYPE_FLOAT64, seed=0)
     assert training_spec({**options, "epochs": None}) == expected
@@ -68,7 +68,7 @@ def test_layers_read_back_as_they_were_given():
     assert (layer.weights.tolist(), layer.biases, layer.activation) == ([[1, 2]], None, "tanh")
 
 
-def test_a_search_means_the_same_as_flags_as_keywords_and_as_it_is_written_out():
+def test_search_ranges_agree_as_flags_as_keywords_and_as_displayed():
     ranges = {"learning_rate": (1e-3, 1e-2), "hidden": [[64], [128, 64], []], "activation": ["relu", "tanh"]}
     spec = training_spec({"budget": "1h30m", "ranges": ranges})
     assert (spec.budget, spec.ranges[0].high, spec.ranges[1].choices[1].hidden) == (5400, 1e-2, [128, 64])

@@ -17,7 +17,7 @@ TEXTS = st.text("a=-' \"$!`\t\x1b;é", min_size=1, max_size=5)
 
 
 @click.command()
-@flags.reading
+@flags.file_options
 def reading(**options):
     return options
 
@@ -60,7 +60,7 @@ def test_each_kind_of_option_survives_pasting(remedy, meaning):
     assert pasted_as_flag(remedy) == pasted_as_keyword(remedy) == pb.ReadOptions(**meaning)
 
 
-def test_each_face_words_an_error_in_its_own_way():
+def test_the_sdk_and_the_command_show_remedies_as_keywords_and_flags():
     remedies = [
         pb.Remedy(option="missing", column="age", values=["?"], condition="if it means no value"),
         pb.Remedy(option="sheet"),

@@ -1,7 +1,7 @@
 import pytest
 
 from backprop import v1 as pb
-from backprop.cli.results import in_brief
+from backprop.cli.results import headline_text
 from backprop.reasons import strongest
 from backprop.scores import score_text
 from backprop.text import number, percent
@@ -29,11 +29,11 @@ def test_a_list_names_the_rows_and_does_not_lead_with_accuracy_on_a_rare_class()
         scored_on = pb.SCORED_ON_TRAINING_ROWS if rows == "training rows" else pb.SCORED_ON_LATER_ROWS
         metrics = pb.Metrics(accuracy=0.99, balanced_accuracy=0.5, average_precision=0.25)
         baseline = pb.Metrics(accuracy=commonest, average_precision=positive)
-        return in_brief(
+        return headline_text(
             Evaluation(pb.Evaluation(rows=rows, scored_on=scored_on, metrics=metrics, baseline=baseline))
         )
 
-    assert brief("training rows", 0.5, 0.5) == "accuracy 0.9900 on training rows (flattering)"
+    assert brief("training rows", 0.5, 0.5) == "accuracy 0.9900 on training rows (optimistic)"
     assert brief("later rows", 0.99, 0.01) == "average precision 0.2500 on later rows"
     assert brief("later rows", 0.99, 0.99) == "balanced accuracy 0.5000 on later rows"
 

@@ -48,7 +48,7 @@ def test_a_view_gives_python_types_and_is_read_only():
         (pb.COLUMN_KIND_CATEGORY, ["01", "02"], ["02", "01"]),
     ],
 )
-def test_answers_are_the_users_own_labels(kind, classes, labels):
+def test_predicted_labels_keep_their_original_type(kind, classes, labels):
     target = pb.TargetPrediction(kind=kind, classes=classes, values=encode_tensor(np.array([1, 0], np.int32)))
     values = Prediction([pb.Prediction(targets=[target])] * 2).values.tolist()
     assert [(value, type(value)) for value in values] == [(label, type(label)) for label in labels] * 2

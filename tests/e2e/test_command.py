@@ -34,7 +34,8 @@ def run(server):
 @pytest.fixture
 def spawn(server):
     def spawn(*words):
-        env, pipe = clean_environment(BACKPROP_SERVER=server.address), subprocess.PIPE
+        env = clean_environment(BACKPROP_SERVER=server.address)
+        pipe = subprocess.PIPE
         return subprocess.Popen([*COMMAND, *map(str, words)], stdout=pipe, stderr=pipe, text=True, env=env)
 
     return spawn
@@ -74,7 +75,7 @@ def test_reasons_quote_the_same_cells_however_the_file_names_its_columns(run, re
     assert rows_of(PENGUINS.read_text())[0][column] == cell
 
 
-def test_every_command_answers_in_words_and_in_json(run, report, tmp_path):
+def test_every_command_prints_text_and_json(run, report, tmp_path):
     dataset = json.loads(run("datasets", "upload", PENGUINS, "--kind", "year=category", "--json"))
     assert dataset["columns"][-1]["kind"] == "category"
     job = json.loads(
@@ -119,10 +120,10 @@ def test_a_stored_model_is_traced_from_a_labelled_row(run, report, tmp_path):
 
 
 def test_users_text_stays_text(run, tmp_path):
-    name, labels = "\x1b]0;x\x07[red]", ["=1+1", "-1", "+1", "\x9b2J"]
-    (file := tmp_path / "odd; name.csv").write_text(
-        f"{name},y\n" + "".join(f"{n % 4 + n / 1000},{labels[n % 4]}\n" for n in range(200))
-    )
+    name = "\x1b]0;x\x07[red]"
+    labels = ["=1+1", "-1", "+1", "\x9b2J"]
+    file = tmp_path / "odd; name.csv"
+    file.write_text(f"{name},y\n" + "".join(f"{n % 4 + n / 1000},{labels[n % 4]}\n" for n in range(200)))
     trained = run("train", file, "--target", "y", "--model", "cli-text", *QUICK)
     assert f"'{file}'" in trained
     predicted = run("predict", "cli-text", file, "--keep", name)
@@ -145,27 +146,28 @@ def test_users_text_stays_text(run, tmp_path):
     ],
 )
 def test_an_error_is_one_line(spawn, words, status, cause):
-    stdout, stderr = (process := spawn(*words)).communicate()
+    process = spawn(*words)
+    stdout, stderr = process.communicate()
     assert (process.returncode, stdout, stderr.count("\n")) == (status, "", 1)
     assert cause in stderr
 
 
-def test_the_advice_of_an_error_can_be_pasted_and_touches_only_its_column(spawn, run, tmp_path):
+def test_an_errors_remedy_can_be_pasted_and_affects_only_its_column(spawn, run, tmp_path):
     file = tmp_path / "days.csv"
     file.write_text("it's = day,code,n\n01/02/2024,c,1\n03/04/2024,a,2\n05/06/2024,b,4\n")
     advice = spawn("datasets", "upload", file).communicate()[1].partition("; pass ")[2]
     assert advice.split()[0] in ("--day-first", "--month-first")
     missing = ["--missing", "it's \\= day=05/06/2024", "--missing", "1=a"]
-    day, code, _ = json.loads(run("datasets", "upload", file, advice.split()[0], *missing, "--json"))[
-        "columns"
-    ]
+    dataset = json.loads(run("datasets", "upload", file, advice.split()[0], *missing, "--json"))
+    day, code, _ = dataset["columns"]
     assert (day["kind"], day["missing"]) == ("date", 1)
     assert "a" not in code["levels"] and "b" in code["levels"]
 
 
-def test_a_warning_follows_a_version_and_a_new_target_is_pointed_out(spawn, run, tmp_path):
+def test_commands_show_a_versions_warnings_and_report_a_changed_target(spawn, run, tmp_path):
     rows = "".join(f"{n % 7 + 0.5},{'ab'[n % 2]},{'yn'[n % 2]}\n" for n in range(300))
-    (file := tmp_path / "leak.csv").write_text(f"x,copy,y\n{rows}")
+    file = tmp_path / "leak.csv"
+    file.write_text(f"x,copy,y\n{rows}")
     assert "warning: " in run("train", file, "--target", "y", "--model", "cli-leak")
     assert "'copy'" in run("models", "get", "cli-leak").partition("warning: ")[2]
     assert " warning" in run("models", "versions", "cli-leak")
@@ -175,7 +177,7 @@ def test_a_warning_follows_a_version_and_a_new_target_is_pointed_out(spawn, run,
     )
     assert "'copy'" in spawn("models", "promote", "cli-leak@1").communicate()[1].rpartition("warning: ")[2]
     for listed in (run("jobs", "list", "--model", "cli-leak"), run("models", "versions", "cli-leak")):
-        assert ["flattering" in line for line in listed.splitlines()[1:]] == [True, False]
+        assert ["optimistic" in line for line in listed.splitlines()[1:]] == [True, False]
 
 
 def test_a_search_lists_its_trials_within_their_ranges(run):
@@ -185,10 +187,9 @@ def test_a_search_lists_its_trials_within_their_ranges(run):
     )
     trials = json.loads(run("jobs", "trials", job["name"], "--json"))
     assert sorted(trial["number"] for trial in trials) == [1, 2, 3]
-    assert all(it["settings"]["hidden"] in ([6], [7, 5]) for it in trials if it["number"] > 1)
-    assert "log loss" in run("jobs", "trials", job["name"]) and "3 trials" in run(
-        "jobs", "watch", job["name"]
-    )
+    assert all(trial["settings"]["hidden"] in ([6], [7, 5]) for trial in trials if trial["number"] > 1)
+    assert "log loss" in run("jobs", "trials", job["name"])
+    assert "3 trials" in run("jobs", "watch", job["name"])
 
 
 def test_ctrl_c_detaches_and_training_goes_on(spawn, bp):

@@ -15,7 +15,8 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     """Runs Python beside a server of its own, since the examples choose the names of their models."""
-    with Server(folder := tmp_path_factory.mktemp("examples"), workers=1) as server:
+    folder = tmp_path_factory.mktemp("examples")
+    with Server(folder, workers=1) as server:
         (folder / "docs").symlink_to(ROOT / "docs")
 
         def python(*words):
@@ -79,7 +80,7 @@ def test_the_manual_runs_as_written(python, page):
 
 def test_a_churn_table_goes_from_training_to_a_threshold_reasons_and_monitoring(python):
     printed = follow(python, "churn.md")
-    assert "average precision" in printed and "← its own" in printed
+    assert "average precision" in printed and "← in use" in printed
     assert re.search(r"^C2-\d+,Yes,.*Contract = Month-to-month  \+0\.\d\d", printed, re.M)
     assert re.findall(r"(\d) of 5 columns drifted", printed) == ["0", "1"]
     assert re.search(r"^MonthlyCharges .* drifted", printed, re.M)

@@ -49,7 +49,7 @@ def test_a_second_fit_on_a_frame_does_not_warn_about_its_names(quick):
         assert estimator.feature_names_in_.tolist() == list(names)
 
 
-def test_a_train_token_leaves_no_model_behind_and_survives_a_tidied_server(
+def test_a_train_token_leaves_no_model_behind_and_survives_the_models_deletion(
     start_server, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("BACKPROP_TOKEN", add_token(tmp_path / "tokens", Role.TRAIN, ""))
@@ -64,16 +64,16 @@ def test_a_train_token_leaves_no_model_behind_and_survives_a_tidied_server(
         assert not bp.models.list()
 
 
-def test_a_threshold_an_interval_and_reasons_are_at_hand(server):
+def test_estimators_offer_thresholds_intervals_and_explanations(server):
     random = np.random.default_rng(1)
     rows = random.normal(size=(600, 3))
     noisy = rows[:, 0] + random.normal(size=600)
     common = {"server": server.address, "epochs": 10, "random_state": 0}
     classifier = BackpropClassifier(**common, positive="bad", optimize="threshold=0.1")
-    chance = classifier.fit(rows, np.where(noisy > 1, "bad", "good")).predict_proba(rows)[:, 0]
-    assert np.mean((classifier.predict(rows) == "bad") == (chance >= 0.1)) > 0.995
-    why = classifier.explain(rows[:20])
-    np.testing.assert_allclose(why.base + why.contributions.sum(axis=1), chance[:20], atol=1e-4)
+    probability = classifier.fit(rows, np.where(noisy > 1, "bad", "good")).predict_proba(rows)[:, 0]
+    assert np.mean((classifier.predict(rows) == "bad") == (probability >= 0.1)) > 0.995
+    shapley = classifier.explain(rows[:20])
+    np.testing.assert_allclose(shapley.base + shapley.contributions.sum(axis=1), probability[:20], atol=1e-4)
     lower, upper = BackpropRegressor(**common).fit(rows, noisy).predict_interval(rows, 0.8)
     assert 0.7 < np.mean((lower <= noisy) & (noisy <= upper)) < 0.9
 

@@ -8,9 +8,9 @@ import sys
 
 import click
 
-from backprop.cli import datasets, explain, jobs, judge, models, predict, train
-from backprop.cli.output import note
-from backprop.cli.session import INTERRUPTED, shared_flags
+from backprop.cli import datasets, evaluate, jobs, models, networks, predict, train
+from backprop.cli.context import INTERRUPTED, shared_flags
+from backprop.cli.output import print_stderr
 from backprop.errors import BackpropError
 from backprop.remedies import advised, as_flag
 from backprop.text import printable
@@ -30,12 +30,19 @@ def backprop() -> None:
     """
 
 
-for command in (train.train, predict.predict, judge.evaluate, judge.compare, judge.drift):
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    evaluate.compare,
+    evaluate.drift,
+    networks.describe,
+    networks.trace,
+    datasets.datasets,
+    jobs.jobs,
+    models.models,
+):
     backprop.add_command(command)
-for command in (explain.describe, explain.trace):
-    backprop.add_command(command)
-for group in (datasets.datasets, jobs.jobs, models.models):
-    backprop.add_command(group)
 
 
 def main() -> None:
@@ -55,5 +62,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    note(click.style("error: ", fg="red", bold=True) + printable(message))
+    print_stderr(click.style("error: ", fg="red", bold=True) + printable(message))
     sys.exit(status)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import bold, findings, moment, paragraphs, table
-from backprop.cli.progress import uploading
-from backprop.cli.session import answer, connect, data_of, shared_flags
+from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.output import bold, findings, local_time, paragraphs, table
+from backprop.cli.progress import upload_progress
 from backprop.keywords import UploadOptions
 from backprop.text import abridged, counted, number, printable, quoted, shorten, size, value_text
 
@@ -26,15 +26,15 @@ def datasets() -> None:
 
 @datasets.command()
 @click.argument("file")
-@click.option("--name", "display_name", metavar="TEXT", help="A name for people. [default: the file's]")
-@click.option("--target", metavar="COLUMN", multiple=True, help="A column that will be predicted.")
+@click.option("--name", "display_name", metavar="TEXT", help="A display name. [default: the file's name]")
+@click.option("--target", metavar="COLUMN", multiple=True, help="A column to predict later. Repeatable.")
 @flags.flags_of(UploadOptions)
 @shared_flags
 def upload(file: str, **options: Any) -> None:
     """Store a table to train on. FILE may be - for stdin."""
-    with uploading() as on_progress:
-        dataset = connect().datasets.upload(data_of(file), on_progress=on_progress, **options)
-    answer(dataset, lambda: _understood(dataset))
+    with upload_progress() as on_progress:
+        dataset = connect().datasets.upload(file_or_stdin(file), on_progress=on_progress, **options)
+    print_result(dataset, lambda: _summary(dataset))
 
 
 @datasets.command("list")
@@ -43,29 +43,28 @@ def upload(file: str, **options: Any) -> None:
 def list_datasets(limit: int | None) -> None:
     """List datasets."""
     found = connect().datasets.list(limit=limit)
+    header = ["dataset", "name", "rows", "columns", "size", "stored"]
     rows = (
         [
-            it.name,
-            it.display_name,
-            f"{it.row_count:,}",
-            it.column_count,
-            size(it.size_bytes),
-            moment(it.create_time),
+            dataset.name,
+            dataset.display_name,
+            f"{dataset.row_count:,}",
+            dataset.column_count,
+            size(dataset.size_bytes),
+            local_time(dataset.create_time),
         ]
-        for it in found
+        for dataset in found
     )
-    answer(
-        found, lambda: table(["dataset", "name", "rows", "columns", "size", "stored"], rows, right=[2, 3, 4])
-    )
+    print_result(found, lambda: table(header, rows, right=[2, 3, 4]))
 
 
 @datasets.command()
 @click.argument("name", metavar="DATASET")
 @shared_flags
 def get(name: str) -> None:
-    """Show what was understood of each column."""
+    """Show each column's kind, missing count and values."""
     dataset = connect().datasets.get(name)
-    answer(dataset, lambda: _understood(dataset))
+    print_result(dataset, lambda: _summary(dataset))
 
 
 @datasets.command()
@@ -74,12 +73,15 @@ def get(name: str) -> None:
 def delete(name: str) -> None:
     """Delete a dataset."""
     connect().datasets.delete(name)
-    answer({"deleted": name}, lambda: f"Deleted {printable(name)}.")
+    print_result({"deleted": name}, lambda: f"Deleted {printable(name)}.")
 
 
-def _understood(dataset: "Dataset") -> str:
+def _summary(dataset: "Dataset") -> str:
     shape = f"{counted(dataset.row_count, 'row')}, {counted(dataset.column_count, 'column')}"
-    rows = [[abridged(it.name, 40), it.kind, f"{it.missing:,}", _contents(it)] for it in dataset.columns]
+    rows = [
+        [abridged(column.name, 40), column.kind, f"{column.missing:,}", _contents(column)]
+        for column in dataset.columns
+    ]
     return paragraphs(
         "  ".join(filter(None, [bold(dataset.name), printable(dataset.display_name), shape])),
         table(["column", "kind", "missing", "values"], rows, right=[2]),
@@ -88,12 +90,18 @@ def _understood(dataset: "Dataset") -> str:
 
 
 def _contents(column: "Column") -> str:
+    """The column's most common categories, or its range."""
     if column.levels:
         shown = [shorten(level, 20) for level in column.levels[:_LEVELS_SHOWN]]
-        others = column.distinct - len(shown)
-        return ", ".join(shown) + (f" and {others:,} more" if others > 0 else "")
+        text = ", ".join(shown)
+        if column.distinct > len(shown):
+            text += f" and {column.distinct - len(shown):,} more"
+        return text
     if column.minimum is None or column.maximum is None:
         return ""
-    span = " to ".join(value_text(end, column.kind) for end in (column.minimum, column.maximum))
-    span += f", mean {number(column.mean, 5)}" if column.kind == "number" else ""
-    return span + (f"; also {quoted(*column.remainders)}" if column.remainders else "")
+    text = f"{value_text(column.minimum, column.kind)} to {value_text(column.maximum, column.kind)}"
+    if column.kind == "number":
+        text += f", mean {number(column.mean, 5)}"
+    if column.remainders:
+        text += f"; also {quoted(*column.remainders)}"
+    return text

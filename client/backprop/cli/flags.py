@@ -1,15 +1,15 @@
-"""The flags that several commands share, and those that are made from the SDK's keywords."""
+"""Flags that several commands share, and flags generated from the SDK's keywords."""
 
 from typing import Any
 
 import click
 
-from backprop.cli.session import Command
+from backprop.cli.context import Command
 from backprop.keywords import SWITCH, FileOptions, Option, numbers, options_of
 
 
-class _Together:
-    """Several flags as one decorator."""
+class _FlagGroup:
+    """Applies several flags as one decorator."""
 
     def __init__(self, *flags: Any) -> None:
         self._flags = flags
@@ -21,16 +21,19 @@ class _Together:
 
 
 class _Flag(click.Option):
-    """An option of the SDK. It is None when it is not given, so that the server decides."""
+    """The flag for a keyword of the SDK. It defaults to None, so that the server picks the value."""
 
     def __init__(self, *names: Any, option: Option, **more: Any) -> None:
         super().__init__(*names, **more)
         self._option = option
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        about, choices = self._option.about, self._option.choices  # Only now, since they need the protos.
-        self.help = about.help + " Repeatable." * about.syntax.repeats
-        self.help += f" [{'|'.join(choices)}]" if choices else ""
+        # The help is built on demand, because listing the choices imports the protos, which is slow.
+        self.help = self._option.about.help
+        if self._option.about.syntax.repeats:
+            self.help += " Repeatable."
+        if choices := self._option.choices:
+            self.help += f" [{'|'.join(choices)}]"
         return super().get_help_record(ctx)
 
 
@@ -43,23 +46,28 @@ def _flag(option: Option) -> Any:
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
 
-    typed = {"multiple": True, "metavar": syntax.placeholder, "callback": parse}
-    settings: dict[str, Any] = {"default": None} if syntax is SWITCH else typed
+    settings: dict[str, Any]
+    if syntax is SWITCH:
+        settings = {"default": None}
+    else:
+        settings = {"multiple": True, "metavar": syntax.placeholder, "callback": parse}
     return click.option("/".join(option.flags), option.name, cls=_Flag, option=option, **settings)
 
 
-def flags_of(keywords: Any) -> _Together:
-    return _Together(*map(_flag, options_of(keywords).values()))
+def flags_of(keywords: Any) -> _FlagGroup:
+    return _FlagGroup(*map(_flag, options_of(keywords).values()))
 
 
-def reals(context: click.Context, flag: click.Parameter, given: str | None) -> list[float] | None:
+def parse_floats(context: click.Context, flag: click.Parameter, given: str | None) -> list[float] | None:
     try:
         return numbers(float, given) if given else None
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
-def pairs(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+def parse_pairs(
+    context: click.Context, flag: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str] | None:
     for pair in given:
         if "=" not in pair:
             raise click.BadParameter(f"{pair!r} is not {flag.metavar}")
@@ -87,9 +95,9 @@ limit = click.option(
     show_default=True,
     metavar="N",
     callback=lambda context, flag, given: given or None,
-    help="The most to list, newest first; 0 lists all.",
+    help="How many to list, newest first; 0 lists all.",
 )
 
-member = click.option("--member", default=0, metavar="N", help="Which network of an ensemble, from 0.")
+member = click.option("--member", default=0, metavar="N", help="The ensemble member to show, from 0.")
 
-reading = flags_of(FileOptions)
+file_options = flags_of(FileOptions)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import bold, facts, findings, moment, note, paragraphs, table
+from backprop.cli.context import INTERRUPTED, command_line, connect, print_result, shared_flags
+from backprop.cli.output import bold, findings, key_values, local_time, paragraphs, print_stderr, table
 from backprop.cli.progress import follow, status
-from backprop.cli.results import in_brief, leaderboard, loss_curve, scores
-from backprop.cli.session import INTERRUPTED, answer, command_line, connect, shared_flags
+from backprop.cli.results import headline_text, leaderboard, loss_curve, scores
 from backprop.remedies import advised, as_flag
 from backprop.specs import settings
 from backprop.text import counted, duration, number, printable, size
@@ -26,7 +26,9 @@ def jobs() -> None:
 
 
 @jobs.command("list")
-@click.option("--state", metavar="NAME", help="queued, running, succeeded, failed or cancelled.")
+@click.option(
+    "--state", metavar="NAME", help="Only jobs in this state. [queued|running|succeeded|failed|cancelled]"
+)
 @click.option("--model", metavar="NAME", help="Only jobs of this model.")
 @flags.limit
 @shared_flags
@@ -35,46 +37,53 @@ def list_jobs(**filters: Any) -> None:
     found = connect().jobs.list(**filters)
     rows = (
         [
-            it.name,
-            it.version or it.model,
-            it.state,
-            _epoch(it),
-            moment(it.create_time),
-            in_brief(it.evaluation),
+            job.name,
+            job.version or job.model,
+            job.state,
+            _epoch(job),
+            local_time(job.create_time),
+            headline_text(job.evaluation),
         ]
-        for it in found
+        for job in found
     )
-    answer(found, lambda: table(["job", "model", "state", "epoch", "submitted", "score"], rows, right=[3]))
+    print_result(
+        found, lambda: table(["job", "model", "state", "epoch", "submitted", "score"], rows, right=[3])
+    )
 
 
 @jobs.command()
 @click.argument("name", metavar="JOB")
 @shared_flags
 def get(name: str) -> None:
-    """Show a job, with every option that it trains by."""
+    """Show a job's state, training options and findings."""
     job = connect().jobs.get(name)
     about: dict[str, object] = {
         "state": job.state,
         "error": advised(job.error, job.remedies, as_flag),
         "model": job.version or job.model,
-        "score": in_brief(job.evaluation),
+        "score": headline_text(job.evaluation),
         "dataset": job.dataset,
         "started from": job.start_from,
         "progress": status(job),
-        "submitted": moment(job.create_time),
-        "ended": moment(job.end_time),
+        "submitted": local_time(job.create_time),
+        "ended": local_time(job.end_time),
         "resumed after epoch": ", ".join(map(str, job.resumed_epochs)),
     }
     spec: dict[str, object] = {name: text.replace("\n", "  ") for name, text in settings(job.spec).items()}
-    answer(job, lambda: paragraphs(f"{bold(job.name)}\n{facts(about)}", facts(spec), findings(job.findings)))
+    print_result(
+        job,
+        lambda: paragraphs(
+            f"{bold(job.name)}\n{key_values(about)}", key_values(spec), findings(job.findings)
+        ),
+    )
 
 
 @jobs.command()
 @click.argument("name", metavar="JOB")
 @shared_flags
 def watch(name: str) -> None:
-    """Follow a job to its end. Ctrl-C detaches."""
-    attach(connect().jobs.get(name))
+    """Follow a job until it ends. Ctrl-C stops following, and the job keeps running."""
+    follow_and_report(connect().jobs.get(name))
 
 
 @jobs.command()
@@ -84,9 +93,11 @@ def cancel(name: str) -> None:
     """Stop a job, and keep its checkpoints."""
     job = connect().jobs.cancel(name)
     if job.state == "cancelled":
-        answer(job, lambda: f"Cancelled {job.name}. To go on: {command_line('jobs', 'resume', job.name)}")
+        print_result(
+            job, lambda: f"Cancelled {job.name}. To resume it: {command_line('jobs', 'resume', job.name)}"
+        )
     else:
-        answer(job, lambda: f"{job.name} had already {job.state}.")
+        print_result(job, lambda: f"{job.name} had already {job.state}.")
 
 
 @jobs.command()
@@ -94,12 +105,12 @@ def cancel(name: str) -> None:
 @click.option("--wait/--no-wait", default=True, help="Follow the job, or return at once.")
 @shared_flags
 def resume(name: str, wait: bool) -> None:
-    """Go on with a cancelled or failed job, from its last checkpoint."""
+    """Resume a cancelled or failed job from its last checkpoint."""
     job = connect().jobs.resume(name)
     if wait:
-        attach(job)
+        follow_and_report(job)
     else:
-        answer(job, lambda: job.name)
+        print_result(job, lambda: job.name)
 
 
 @jobs.command()
@@ -110,67 +121,71 @@ def checkpoints(name: str) -> None:
     found = connect().jobs.checkpoints(name)
     rows = (
         [
-            it.name,
-            it.progress.epoch,
-            number(it.progress.train_loss),
-            size(it.size_bytes),
-            moment(it.create_time),
+            checkpoint.name,
+            checkpoint.progress.epoch,
+            number(checkpoint.progress.train_loss),
+            size(checkpoint.size_bytes),
+            local_time(checkpoint.create_time),
         ]
-        for it in found
+        for checkpoint in found
     )
-    answer(found, lambda: table(["checkpoint", "epoch", "loss", "size", "saved"], rows, right=[1, 2, 3]))
+    print_result(
+        found, lambda: table(["checkpoint", "epoch", "loss", "size", "saved"], rows, right=[1, 2, 3])
+    )
 
 
 @jobs.command()
 @click.argument("name", metavar="JOB")
 @shared_flags
 def trials(name: str) -> None:
-    """List what a search has tried, best first.
+    """List the trials of a search, best first.
 
-    The best of many scores flatters itself. Judge the model by the score that `models get` shows.
+    The best trial's score is optimistic, because it was picked from many. For an unbiased score of the
+    published model, use `models get`.
     """
     found = connect().jobs.get(name).trials()
-    answer(found, lambda: leaderboard(found) or f"{printable(name)} has no trials.")
+    print_result(found, lambda: leaderboard(found) or f"{printable(name)} has no trials.")
 
 
 @jobs.command()
 @click.argument("name", metavar="JOB")
 @shared_flags
 def delete(name: str) -> None:
-    """Delete a job that has ended. The version that it published stays."""
+    """Delete a job that has ended. The version that it published is kept."""
     connect().jobs.delete(name)
-    answer({"deleted": name}, lambda: f"Deleted {printable(name)}.")
+    print_result({"deleted": name}, lambda: f"Deleted {printable(name)}.")
 
 
-def attach(job: "Job", file: str = "FILE") -> None:
+def follow_and_report(job: "Job", file: str = "FILE") -> None:
     """Follow a job, then show its result and what to run next."""
     try:
-        note(f"Training {bold(job.model)} as {job.name}")
+        print_stderr(f"Training {bold(job.model)} as {job.name}")
         epochs = follow(job)
         version = job.wait()
     except KeyboardInterrupt:
-        note(f"\nDetached. {job.name} goes on training.")
-        note(f"  Follow it:  {command_line('jobs', 'watch', job.name)}")
-        note(f"  Cancel it:  {command_line('jobs', 'cancel', job.name)}")
+        print_stderr(f"\nDetached. {job.name} is still training.")
+        print_stderr(f"  Follow it:  {command_line('jobs', 'watch', job.name)}")
+        print_stderr(f"  Cancel it:  {command_line('jobs', 'cancel', job.name)}")
         sys.exit(INTERRUPTED)
-    chosen = [it for it in job.trials() if it.weight] if job.progress and job.progress.trials else []
-    answer(
-        {**job.to_dict(), "evaluation": version.evaluation},
-        lambda: (
-            "\n"
-            + paragraphs(
-                leaderboard(chosen) or loss_curve(epochs),
-                scores(version.evaluation),
-                findings(job.findings),
-                f"{_outcome(job, version)}\nNext: {command_line('predict', version.name, file)}",
-            )
-        ),
-    )
+    blend_members = []
+    if job.progress and job.progress.trials:
+        blend_members = [trial for trial in job.trials() if trial.weight]
+
+    def report() -> str:
+        return "\n" + paragraphs(
+            leaderboard(blend_members) or loss_curve(epochs),
+            scores(version.evaluation),
+            findings(job.findings),
+            f"{_outcome(job, version)}\nNext: {command_line('predict', version.name, file)}",
+        )
+
+    print_result({**job.to_dict(), "evaluation": version.evaluation}, report)
 
 
 def _outcome(job: "Job", version: "Version") -> str:
     parts = [f"{version.signature.task} task", counted(version.parameter_count, "parameter")]
-    if (progress := job.progress) and progress.trials:
+    progress = job.progress
+    if progress and progress.trials:
         parts.append(f"{counted(progress.trials, 'trial')} in {duration(progress.seconds)}")
     elif progress:
         best = f" (best: {progress.best_epoch:,})" if progress.best_epoch else ""

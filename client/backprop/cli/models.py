@@ -7,9 +7,18 @@ import click
 
 from backprop import succession
 from backprop.cli import flags
-from backprop.cli.output import bold, facts, findings, moment, note, paragraphs, remark, table
-from backprop.cli.results import in_brief, scores
-from backprop.cli.session import answer, connect, data_of, shared_flags
+from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.output import (
+    bold,
+    findings,
+    format_notice,
+    key_values,
+    local_time,
+    paragraphs,
+    print_stderr,
+    table,
+)
+from backprop.cli.results import headline_text, scores
 from backprop.errors import InvalidArgument, NotFound
 from backprop.text import counted, printable, shorten, size
 
@@ -20,7 +29,7 @@ if TYPE_CHECKING:
 @click.group()
 @shared_flags
 def models() -> None:
-    """List, release, export and import models."""
+    """List, promote, export and import models."""
 
 
 @models.command("list")
@@ -29,15 +38,20 @@ def models() -> None:
 def list_models(limit: int | None) -> None:
     """List models."""
     found = connect().models.list(limit=limit)
-    rows = ([it.name, it.version_count, it.latest, _aliases(it), moment(it.create_time)] for it in found)
-    answer(found, lambda: table(["model", "versions", "latest", "aliases", "created"], rows, right=[1, 2]))
+    rows = (
+        [model.name, model.version_count, model.latest, _aliases(model), local_time(model.create_time)]
+        for model in found
+    )
+    print_result(
+        found, lambda: table(["model", "versions", "latest", "aliases", "created"], rows, right=[1, 2])
+    )
 
 
 @models.command()
 @click.argument("name", metavar="MODEL")
 @shared_flags
 def get(name: str) -> None:
-    """Show the version that a name serves, with its scores and findings."""
+    """Show the version that MODEL refers to, with its scores and findings."""
     bp = connect()
     version = bp.models.version(name)
     model = bp.models.get(version.model)
@@ -49,12 +63,14 @@ def get(name: str) -> None:
         "parameters": f"{version.parameter_count:,}",
         "size": size(version.size_bytes),
         "job": version.job,
-        "published": moment(version.create_time),
+        "published": local_time(version.create_time),
     }
-    answer(
+    print_result(
         version if "@" in name else {**model.to_dict(), "serves": version},
         lambda: paragraphs(
-            f"{bold(version.name)}\n{facts(about)}", scores(version.evaluation), findings(version.findings)
+            f"{bold(version.name)}\n{key_values(about)}",
+            scores(version.evaluation),
+            findings(version.findings),
         ),
     )
 
@@ -66,19 +82,20 @@ def get(name: str) -> None:
 def versions(name: str, limit: int | None) -> None:
     """List a model's versions."""
     bp = connect()
-    model, found = bp.models.get(name), bp.models.versions(name, limit=limit)
+    model = bp.models.get(name)
+    found = bp.models.versions(name, limit=limit)
     rows = (
         [
-            it.name,
-            _aliases_of(it, model),
-            in_brief(it.evaluation),
-            _warnings(it),
-            it.job,
-            moment(it.create_time),
+            version.name,
+            _aliases_of(version, model),
+            headline_text(version.evaluation),
+            _warnings(version),
+            version.job,
+            local_time(version.create_time),
         ]
-        for it in found
+        for version in found
     )
-    answer(found, lambda: table(["version", "aliases", "score", "findings", "job", "published"], rows))
+    print_result(found, lambda: table(["version", "aliases", "score", "findings", "job", "published"], rows))
 
 
 @models.command()
@@ -86,20 +103,21 @@ def versions(name: str, limit: int | None) -> None:
 @click.argument("alias", default="prod")
 @shared_flags
 def promote(version: str, alias: str) -> None:
-    """Point ALIAS (prod) at a version, such as churn@3.
+    """Point ALIAS (default: prod) at a version, such as churn@3.
 
-    Once there is a prod, the bare name serves it, whatever is trained later.
+    Once a model has a prod alias, calls that name only the model get that version instead of the newest.
     """
     bp = connect()
-    promoted, replaced = bp.models.version(version if "@" in version else f"{version}@latest"), None
-    with suppress(NotFound, InvalidArgument):  # A bad alias is best explained by the next call.
+    promoted = bp.models.version(version if "@" in version else f"{version}@latest")
+    replaced = None
+    with suppress(NotFound, InvalidArgument):  # If the alias is invalid, `promote` gives the clearer error.
         replaced = bp.models.version(promoted.model if alias in ("", "prod") else f"{promoted.model}@{alias}")
     model = bp.models.promote(promoted, alias)
     columns = succession.of_version(promoted)
     if replaced and (differences := succession.differences(replaced, columns)):
-        note(remark(differences, serious=succession.breaks_callers(replaced, columns)))
+        print_stderr(format_notice(differences, serious=succession.breaks_callers(replaced, columns)))
     if promoted.findings:
-        note(findings(promoted.findings))
+        print_stderr(findings(promoted.findings))
     _report_alias(model, alias)
 
 
@@ -108,7 +126,7 @@ def promote(version: str, alias: str) -> None:
 @click.argument("alias", default="prod")
 @shared_flags
 def rollback(name: str, alias: str) -> None:
-    """Point ALIAS (prod) back at the version that it had before."""
+    """Point ALIAS (default: prod) back at its previous version."""
     _report_alias(connect().models.rollback(name, alias), alias)
 
 
@@ -117,9 +135,9 @@ def rollback(name: str, alias: str) -> None:
 @click.argument("alias")
 @shared_flags
 def unalias(name: str, alias: str) -> None:
-    """Remove an alias. Its version stays."""
+    """Remove an alias. The version that it pointed at is kept."""
     model = connect().models.delete_alias(name, alias)
-    answer(model, lambda: printable(f"Removed {model.name}@{alias}."))
+    print_result(model, lambda: printable(f"Removed {model.name}@{alias}."))
 
 
 @models.command()
@@ -127,10 +145,12 @@ def unalias(name: str, alias: str) -> None:
 @click.argument("file")
 @shared_flags
 def export(name: str, file: str) -> None:
-    """Write a version to FILE.onnx, or to FILE.safetensors for another server."""
+    """Write a version to FILE: .onnx for other runtimes, or .safetensors for another backprop server."""
     version = connect().models.version(name)
     version.export(file)
-    answer({"version": version.name, "file": file}, lambda: printable(f"Wrote {version.name} to {file}."))
+    print_result(
+        {"version": version.name, "file": file}, lambda: printable(f"Wrote {version.name} to {file}.")
+    )
 
 
 @models.command("import")
@@ -139,8 +159,8 @@ def export(name: str, file: str) -> None:
 @shared_flags
 def import_file(file: str, model: str) -> None:
     """Publish an exported .safetensors file."""
-    version = connect().models.import_file(data_of(file), model=model)
-    answer(version, lambda: f"Published {bold(version.name)}.")
+    version = connect().models.import_file(file_or_stdin(file), model=model)
+    print_result(version, lambda: f"Published {bold(version.name)}.")
 
 
 @models.command()
@@ -149,7 +169,7 @@ def import_file(file: str, model: str) -> None:
 def delete(name: str) -> None:
     """Delete one version, such as churn@3, or a model with all its versions."""
     connect().models.delete(name)
-    answer({"deleted": name}, lambda: f"Deleted {printable(name)}.")
+    print_result({"deleted": name}, lambda: f"Deleted {printable(name)}.")
 
 
 def _warnings(version: "Version") -> str:
@@ -167,4 +187,6 @@ def _aliases_of(version: "Version", model: "Model") -> str:
 
 def _report_alias(model: "Model", alias: str) -> None:
     alias = alias or "prod"
-    answer(model, lambda: printable(f"{model.name}@{alias} is now {model.name}@{model.aliases[alias]}."))
+    print_result(
+        model, lambda: printable(f"{model.name}@{alias} is now {model.name}@{model.aliases[alias]}.")
+    )

@@ -11,11 +11,7 @@ from backprop.remedies import advised, as_flag
 from backprop.text import printable
 
 
-def say(text: str) -> None:
-    click.echo(text)
-
-
-def note(text: str) -> None:
+def print_stderr(text: str) -> None:
     click.echo(text, err=True)
 
 
@@ -23,7 +19,7 @@ def print_json(result: Any) -> None:
     import orjson
 
     text = orjson.dumps(result, lambda view: view.to_dict(), orjson.OPT_INDENT_2).decode()
-    # JSON lets these control characters stand as they are, and a terminal would obey them.
+    # JSON allows these control characters unescaped, but a terminal would act on them.
     click.echo(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 
@@ -36,7 +32,10 @@ def dim(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> str:
-    """Aligned columns, never wrapped or cut, so that names can be copied. `right` lists those of numbers."""
+    """Aligned columns, never wrapped or cut, so that names can be copied.
+
+    `right` lists the positions of the columns to align right.
+    """
     from rich.cells import cell_len
 
     cells = [[printable(str(cell)) for cell in row] for row in ([header, *rows] if header else rows)]
@@ -51,8 +50,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterab
     return "\n".join([dim(lines[0]), *lines[1:]] if header else lines)
 
 
-def facts(pairs: dict[str, object]) -> str:
-    """Labelled values, without those that are empty."""
+def key_values(pairs: dict[str, object]) -> str:
+    """One line for each label and value. Empty values are left out."""
     width = max(map(len, pairs))
     return "\n".join(
         f"{dim(name.ljust(width))}  {printable(str(value))}" for name, value in pairs.items() if value
@@ -64,18 +63,18 @@ def paragraphs(*parts: str) -> str:
 
 
 def findings(found: Iterable[Any]) -> str:
-    """The serious ones come last, where the eye lands."""
+    """One line for each finding. Warnings come last, so that they do not scroll out of sight."""
     lines = [
-        remark(advised(finding.message, finding.remedies, as_flag), serious=finding.serious)
+        format_notice(advised(finding.message, finding.remedies, as_flag), serious=finding.serious)
         for finding in sorted(found, key=lambda finding: finding.serious)
     ]
     return "\n".join(dict.fromkeys(lines))
 
 
-def remark(message: str, *, serious: bool = False) -> str:
+def format_notice(message: str, *, serious: bool = False) -> str:
     label = click.style("warning: ", fg="red", bold=True) if serious else click.style("note: ", fg="yellow")
     return label + printable(message)
 
 
-def moment(time: datetime | None) -> str:
+def local_time(time: datetime | None) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""

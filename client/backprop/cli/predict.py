@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import dim, findings, note, print_json
-from backprop.cli.progress import uploading
-from backprop.cli.session import connect, data_of, shared_flags, wants_json
+from backprop.cli.context import connect, file_or_stdin, shared_flags, wants_json
+from backprop.cli.output import dim, findings, print_json, print_stderr
+from backprop.cli.progress import upload_progress
 from backprop.keywords import AnswerOptions
 from backprop.spreadsheet import Sheet
 
@@ -26,24 +26,26 @@ from backprop.spreadsheet import Sheet
     help="Add each row's N strongest reasons, such as: Contract = Month-to-month  +0.21",
 )
 @flags.flags_of(AnswerOptions)
-@flags.reading
+@flags.file_options
 @shared_flags
 def predict(model: str, file: str, probabilities: bool, reasons: int | None, **options: Any) -> None:
     """Predict for each row of a table, as CSV in the same order.
 
-    MODEL is a name, name@version or name@alias. FILE may be - for stdin.
+    MODEL is NAME, NAME@VERSION or NAME@ALIAS. FILE may be - for stdin.
     """
-    bp, data = connect(), data_of(file)
+    bp = connect()
+    data = file_or_stdin(file)
     options["explain"] = bool(reasons)
     if wants_json():
         print_json(bp.predict(model, data, **options))
         return
     sheet = Sheet(probabilities=probabilities, reasons=reasons or 0)
     with ExitStack() as upload:
-        for part in bp.predict_stream(model, data, on_progress=upload.enter_context(uploading()), **options):
-            upload.close()
+        on_progress = upload.enter_context(upload_progress())
+        for part in bp.predict_stream(model, data, on_progress=on_progress, **options):
+            upload.close()  # Removes the progress bar before the first output.
             click.echo(sheet.lines(part).encode(), nl=False)
     if sheet.findings:
-        note(findings(sheet.findings))
+        print_stderr(findings(sheet.findings))
     for line in sheet.legend():
-        note(dim(line))
+        print_stderr(dim(line))

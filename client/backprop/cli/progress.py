@@ -1,4 +1,4 @@
-"""Progress on stderr: a live bar on a terminal, and a line now and then in a log."""
+"""Progress on stderr: a live bar on a terminal, or a line every few seconds when redirected."""
 
 import math
 import sys
@@ -8,19 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from backprop.cli.output import note
+from backprop.cli.output import print_stderr
 from backprop.cli.results import leaderboard
 from backprop.scores import LABELS, score_text
 from backprop.text import counted, duration, number, size
 
 if TYPE_CHECKING:
     from backprop.jobs import Job
+    from backprop.views import Progress
 
 _LOG_SECONDS = 5.0
+_MAX_CURVE_POINTS = 1000
 
 
 class _Display:
-    """For quick work, nothing appears and Rich is not loaded. An upload calls `show` from its own thread."""
+    """Shows nothing, and does not import Rich, until `delay` seconds have passed.
+
+    It is thread-safe, because an upload calls `show` from its own thread.
+    """
 
     def __init__(self, delay: float) -> None:
         self._is_terminal = sys.stderr.isatty()
@@ -28,19 +33,20 @@ class _Display:
         self._bar: Any = None
         self._lock = threading.Lock()
 
-    def show(self, share_done: float | None, words: str, below: str = "") -> None:
-        """`below` is more lines, which a log goes without."""
+    def show(self, share_done: float | None, text: str, below: str = "") -> None:
+        """`below` holds extra lines under the bar. They are shown only on a terminal."""
         with self._lock:
             if time.monotonic() < self._due:
                 return
             if not self._is_terminal:
-                note(words)
+                print_stderr(text)
                 self._due = time.monotonic() + _LOG_SECONDS
                 return
-            self._bar = bar = self._bar or _bar()
-            bar.tasks[0].total = None if share_done is None else 1.0
-            bar.update(0, completed=share_done or 0.0, description=words, below=below)
-            bar.start()
+            if self._bar is None:
+                self._bar = _bar()
+            self._bar.tasks[0].total = None if share_done is None else 1.0
+            self._bar.update(0, completed=share_done or 0.0, description=text, below=below)
+            self._bar.start()
 
     def close(self) -> None:
         with self._lock:
@@ -77,31 +83,31 @@ def _bar() -> Any:
 
 
 @contextmanager
-def uploading() -> Iterator[Callable[[int, int | None], None]]:
+def upload_progress() -> Iterator[Callable[[int, int | None], None]]:
     """Yields an `on_progress` for the SDK."""
     with closing(_Display(delay=0.05)) as display:
 
         def on_progress(done: int, total: int | None) -> None:
             if done == total:
                 display.show(None, f"the server is reading {size(done)}")
+            elif total:
+                display.show(done / total, f"uploading {size(done)} of {size(total)}")
             else:
-                display.show(
-                    total and done / total,
-                    f"uploading {size(done)}" + (f" of {size(total)}" if total else ""),
-                )
+                display.show(None, f"uploading {size(done)}")
 
         yield on_progress
 
 
 def follow(job: "Job") -> list[Any]:
-    """Show a job until it ends. Returns its epochs, thinned evenly to what a curve needs."""
+    """Show a job's progress until it ends. Returns its epochs, downsampled evenly for the loss curve."""
     kept: list[Any] = []
     stride = 1
     with closing(_Display(delay=0.0)) as display:
         for epochs in job.updates():
             kept += [epoch for epoch in epochs if (epoch.epoch - 1) % stride == 0]
-            while len(kept) > 1000:
-                kept, stride = kept[::2], stride * 2
+            while len(kept) > _MAX_CURVE_POINTS:
+                kept = kept[::2]
+                stride *= 2
             is_training = job.connected and job.state == "running"
             share = job.progress.fraction if is_training and job.progress else None
             display.show(share, status(job), leaderboard(job.progress.leaders if job.progress else []))
@@ -109,31 +115,43 @@ def follow(job: "Job") -> list[Any]:
 
 
 def status(job: "Job") -> str:
+    """One line on what the job is doing."""
     if not job.connected:
         return "waiting for the server to come back"
     if job.state == "queued":
         return f"queued, number {job.queue_position} in line" if job.queue_position else "queued"
-    if (progress := job.progress) and (progress.trials or progress.leaders):
-        parts = [counted(progress.trials, "trial"), progress.stage]
-        for best in progress.leaders[:1]:
-            if best.score is not None:
-                parts.append(
-                    f"best {LABELS.get(best.score_name, '')} {score_text(best.score_name, best.score)}"
-                )
-        parts.append(f"{duration(progress.seconds_left)} left" if job.state == "running" else "")
-        return " · ".join(filter(None, parts))
+    progress = job.progress
+    is_running = job.state == "running"
+    if progress and (progress.trials or progress.leaders):
+        return _search_status(progress, is_running)
     if not progress or not progress.epochs:
-        return "starting" if job.state == "running" else ""
-    if progress.stage and job.state == "running":
+        return "starting" if is_running else ""
+    if progress.stage and is_running:
         return f"{progress.stage} · {duration(progress.seconds_left)} left"
-    parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
-    if job.state == "running":
+    return _epoch_status(progress, is_running)
+
+
+def _search_status(progress: "Progress", is_running: bool) -> str:
+    parts = [counted(progress.trials, "trial")]
+    if progress.stage:
+        parts.append(progress.stage)
+    if progress.leaders and progress.leaders[0].score is not None:
+        best = progress.leaders[0]
+        parts.append(f"best {LABELS.get(best.score_name, '')} {score_text(best.score_name, best.score)}")
+    if is_running:
         parts.append(f"{duration(progress.seconds_left)} left")
-    if losses := [
-        number(loss, 3) for loss in (progress.train_loss, progress.validation_loss) if loss is not None
-    ]:
+    return " · ".join(parts)
+
+
+def _epoch_status(progress: "Progress", is_running: bool) -> str:
+    parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
+    if is_running:
+        parts.append(f"{duration(progress.seconds_left)} left")
+    losses = [number(loss, 3) for loss in (progress.train_loss, progress.validation_loss) if loss is not None]
+    if losses:
         parts.append("loss " + ", val ".join(losses))
     if progress.metric is not None:
         parts.append(f"{progress.metric_name} {score_text(progress.metric_name, progress.metric)}")
     rate = progress.rows_per_second
-    return " · ".join([*parts, f"{rate / 1000:,.0f}k rows/s" if rate >= 10_000 else f"{rate:,.0f} rows/s"])
+    parts.append(f"{rate / 1000:,.0f}k rows/s" if rate >= 10_000 else f"{rate:,.0f} rows/s")
+    return " · ".join(parts)

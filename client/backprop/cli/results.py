@@ -1,4 +1,4 @@
-"""How good a model is, in words and pictures."""
+"""Evaluations, leaderboards and loss curves, formatted for a terminal."""
 
 import math
 import shutil
@@ -16,41 +16,42 @@ from backprop.text import abridged, duration, number, percent, printable, shorte
 if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation, Trial
 
-_MOST_CLASSES, _MOST_COLUMNS = 12, 8
+_MAX_CLASSES = 12
+_MAX_COLUMNS = 8
 
 
 def scores(evaluation: "Evaluation | None") -> str:
     if not evaluation or not evaluation.metrics:
         return ""
-    return paragraphs(
-        "\n".join(filter(None, [_metrics(evaluation), _method(evaluation)])),
-        *map(_metrics, evaluation.others),
-        *(show(evaluation.targets[0]) for show in (_confusion, _thresholds) if len(evaluation.targets) == 1),
-        _importances(evaluation),
-    )
+    sections = ["\n".join(filter(None, [_metrics(evaluation), _method(evaluation)]))]
+    sections += map(_metrics, evaluation.others)
+    if len(evaluation.targets) == 1:
+        target = evaluation.targets[0]
+        sections += [_confusion(target), _thresholds(target)]
+    return paragraphs(*sections, _importances(evaluation))
 
 
-def in_brief(evaluation: "Evaluation | None") -> str:
-    """One score, for a list."""
+def headline_text(evaluation: "Evaluation | None") -> str:
+    """The headline score and the rows that it was measured on, for a cell of a list."""
     if not (score := headline(evaluation)):
         return ""
-    rows = score.rows if score.is_held_out else f"{score.rows} (flattering)"
+    rows = score.rows if score.is_held_out else f"{score.rows} (optimistic)"
     return f"{LABELS[score.metric]} {score_text(score.metric, score.value)} on {rows}"
 
 
 def leaderboard(trials: Sequence["Trial"]) -> str:
-    """In the order given. A column that no trial has is left out."""
+    """A table of the trials, in the order given. Columns that are empty for every trial are left out."""
     if not trials:
         return ""
     name = next((trial.score_name for trial in trials if trial.score_name), "")
     columns = {
-        "trial": [str(it.number) for it in trials],
-        LABELS.get(name, "score"): [score_text(name, it.score) for it in trials],
-        "first look": [score_text(name, it.first_score) for it in trials],
-        "share": [percent(it.weight) if it.weight else "" for it in trials],
-        "time": [duration(it.seconds) for it in trials],
-        "state": ["" if it.state == "succeeded" else it.state for it in trials],
-        "settings": [": ".join(filter(None, [trial_settings(it), it.error])) for it in trials],
+        "trial": [str(trial.number) for trial in trials],
+        LABELS.get(name, "score"): [score_text(name, trial.score) for trial in trials],
+        "low-fidelity": [score_text(name, trial.first_score) for trial in trials],
+        "share": [percent(trial.weight) if trial.weight else "" for trial in trials],
+        "time": [duration(trial.seconds) for trial in trials],
+        "state": ["" if trial.state == "succeeded" else trial.state for trial in trials],
+        "settings": [": ".join(filter(None, [trial_settings(trial), trial.error])) for trial in trials],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     numeric = [place for place, title in enumerate(columns) if title not in ("state", "settings")]
@@ -58,37 +59,38 @@ def leaderboard(trials: Sequence["Trial"]) -> str:
 
 
 def _metrics(evaluation: "Evaluation") -> str:
-    several = evaluation.targets if 1 < len(evaluation.targets) <= _MOST_COLUMNS else []
-    sides = [
+    columns = [
         ("model", evaluation.metrics),
         ("± error", evaluation.standard_error),
         ("spread", evaluation.spread),
         ("baseline", evaluation.baseline),
-        *((shorten(target.name, 16), target.metrics) for target in several),
     ]
-    sides = [(title, side) for title, side in sides if side]
+    if 1 < len(evaluation.targets) <= _MAX_COLUMNS:
+        columns += [(shorten(target.name, 16), target.metrics) for target in evaluation.targets]
+    columns = [(title, metrics) for title, metrics in columns if metrics]
     rows = [
-        [LABELS[name], *(score_text(name, getattr(side, name)) for _, side in sides)]
+        [LABELS[name], *(score_text(name, getattr(metrics, name)) for _, metrics in columns)]
         for name in shown_metrics(evaluation)
     ]
-    header = [f"on {rows_scored(evaluation)}", *(title for title, _ in sides)]
+    header = [f"on {rows_scored(evaluation)}", *(title for title, _ in columns)]
     return table(header, rows, right=range(1, len(header)))
 
 
 def _method(evaluation: "Evaluation") -> str:
-    flattery = "The model learnt from these rows, so it will do worse on new ones."
-    words = evaluation.method or ("" if is_held_out(evaluation) else flattery)
-    if folds := evaluation.folds:
+    text = evaluation.method
+    if not text and not is_held_out(evaluation):
+        text = "The model was trained on these rows, so it will do worse on new ones."
+    if evaluation.folds:
         name = shown_metrics(evaluation)[0]
-        words += (
-            f" By fold, {LABELS[name]}: {', '.join(score_text(name, getattr(it, name)) for it in folds)}."
-        )
-    return textwrap.fill(printable(words.strip()), 100)
+        fold_scores = [score_text(name, getattr(fold, name)) for fold in evaluation.folds]
+        text += f" By fold, {LABELS[name]}: {', '.join(fold_scores)}."
+    return textwrap.fill(printable(text.strip()), 100)
 
 
 def _confusion(target: "TargetEvaluation") -> str:
-    classes, counts = [shorten(name, 16) for name in target.classes], target.confusion
-    if not counts or len(classes) > _MOST_CLASSES:
+    classes = [shorten(name, 16) for name in target.classes]
+    counts = target.confusion
+    if not counts or len(classes) > _MAX_CLASSES:
         return ""
     width = len(classes)
     rows = [
@@ -98,31 +100,33 @@ def _confusion(target: "TargetEvaluation") -> str:
 
 
 def _thresholds(target: "TargetEvaluation") -> str:
-    """Every other threshold, and beside them how often each probability came true."""
-    if not (found := target.thresholds):
+    """Precision and recall by threshold, then the calibration. Of a long list, every second row is shown."""
+    points = target.thresholds
+    if not points:
         return ""
-    shown = [
-        it
-        for place, it in enumerate(found)
-        if len(found) <= 10 or place % 2 or it.threshold == target.threshold
-    ]
-    rows = [
-        [
-            number(it.threshold, 3),
-            *map(percent, (it.flagged, it.precision, it.recall)),
-            "← its own" if it.threshold == target.threshold else "",
-        ]
-        for it in shown
-    ]
-    header = [f"{shorten(target.positive, 16)} from", "flagged", "precision", "recall", ""]
+    rows = []
+    for position, point in enumerate(points):
+        is_in_use = point.threshold == target.threshold
+        if len(points) <= 10 or position % 2 or is_in_use:
+            shares = map(percent, (point.flagged, point.precision, point.recall))
+            rows.append([number(point.threshold, 3), *shares, "← in use" if is_in_use else ""])
+    header = [f"threshold for {shorten(target.positive, 16)}", "flagged", "precision", "recall", ""]
+    return paragraphs(table(header, rows, right=range(4)), _calibration(target))
+
+
+def _calibration(target: "TargetEvaluation") -> str:
     bins = target.calibration
-    shares = [[label, *(percent(getattr(it, label)) for it in bins)] for label in ("predicted", "actual")]
-    calibration = f"{dim('calibration')}\n{table([], shares, right=range(1, len(bins) + 1))}" if bins else ""
-    return paragraphs(table(header, rows, right=range(4)), calibration)
+    if not bins:
+        return ""
+    rows = [
+        ["predicted", *(percent(bin_.predicted) for bin_ in bins)],
+        ["actual", *(percent(bin_.actual) for bin_ in bins)],
+    ]
+    return f"{dim('calibration')}\n{table([], rows, right=range(1, len(bins) + 1))}"
 
 
 def _importances(evaluation: "Evaluation") -> str:
-    top = [item for item in evaluation.importances[:_MOST_COLUMNS] if 0 < item.importance < math.inf]
+    top = [item for item in evaluation.importances[:_MAX_COLUMNS] if 0 < item.importance < math.inf]
     rows = [
         [
             abridged(item.column, 56),
@@ -135,14 +139,15 @@ def _importances(evaluation: "Evaluation") -> str:
 
 
 def loss_curve(epochs: Sequence[Any]) -> str:
-    lines = {
-        ("training", "cyan"): [(epoch.epoch, epoch.train_loss) for epoch in epochs],
-        ("validation", "magenta"): [(epoch.epoch, epoch.validation_loss) for epoch in epochs],
-    }
-    lines = {
-        key: [(x, y) for x, y in line if y is not None and math.isfinite(y)] for key, line in lines.items()
-    }
-    if not (lines := {key: line for key, line in lines.items() if len(line) > 1}):
+    lines = {}
+    for name, colour, losses in (
+        ("training", "cyan", [(epoch.epoch, epoch.train_loss) for epoch in epochs]),
+        ("validation", "magenta", [(epoch.epoch, epoch.validation_loss) for epoch in epochs]),
+    ):
+        points = [(epoch, loss) for epoch, loss in losses if loss is not None and math.isfinite(loss)]
+        if len(points) > 1:
+            lines[name, colour] = points
+    if not lines:
         return ""
     import plotext
 

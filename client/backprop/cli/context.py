@@ -1,4 +1,4 @@
-"""What every command has: the server to call, and whether to answer in JSON."""
+"""What every command shares: the server to call, and whether to print JSON."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from backprop.cli.output import print_json, say
+from backprop.cli.output import print_json
 from backprop.errors import ModelWarning
 from backprop.text import printable
 
@@ -22,22 +22,21 @@ INTERRUPTED = 130
 
 
 def shared_flags(command: Command) -> Command:
-    """--server and --json, which may stand before or after the name of a command."""
+    """Add --server and --json, which are accepted before or after the name of a command."""
 
     def remember(context: click.Context, flag: click.Parameter, value: Any) -> None:
         if value:
             context.meta[str(flag.name)] = value
 
     shared: dict[str, Any] = {"expose_value": False, "callback": remember}
-    where = "The server. [default: BACKPROP_SERVER, or localhost:50051]"
+    server_help = "The server's address. [default: BACKPROP_SERVER, or localhost:50051]"
     command = click.option("--json", is_flag=True, help="Print the result as JSON.", **shared)(command)
-    return click.option("--server", metavar="HOST:PORT", help=where, **shared)(command)
+    return click.option("--server", metavar="HOST:PORT", help=server_help, **shared)(command)
 
 
 def connect() -> "Client":
-    # The client does no arithmetic, and gRPC's own log would break the promise of one line.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The client needs no BLAS threads.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's log would add lines to one-line errors.
     warnings.simplefilter("ignore", ModelWarning)  # Commands print findings themselves.
     from backprop.client import Client
 
@@ -49,19 +48,20 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 
 
-def answer(result: Any, in_words: Callable[[], str]) -> None:
+def print_result(result: Any, as_text: Callable[[], str]) -> None:
     if wants_json():
         print_json(result)
     else:
-        say(in_words())
+        click.echo(as_text())
 
 
-def data_of(file: str) -> Any:
+def file_or_stdin(file: str) -> Any:
     return sys.stdin.buffer if file == "-" else file
 
 
 def command_line(*words: str) -> str:
     """A command that is safe to paste into a shell, for the same server as this one."""
-    server = click.get_current_context().meta.get("server")
-    line = shlex.join(["backprop", *words, *(["--server", server] if server else [])])
-    return click.style(printable(line), fg="cyan")
+    arguments = ["backprop", *words]
+    if server := click.get_current_context().meta.get("server"):
+        arguments += ["--server", server]
+    return click.style(printable(shlex.join(arguments)), fg="cyan")

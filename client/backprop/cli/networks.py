@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.output import bold, facts, note, paragraphs, table
-from backprop.cli.session import answer, connect, shared_flags
+from backprop.cli.context import connect, print_result, shared_flags
+from backprop.cli.output import bold, key_values, paragraphs, print_stderr, table
 from backprop.text import number, printable, shorten
 
 if TYPE_CHECKING:
-    from backprop.networks import Description, Trace
+    from backprop.networks import Description, LayerDescription, Trace
 
 _svg = click.option(
-    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Also draw it in this file."
+    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Also write an SVG diagram to this file."
 )
 
 
@@ -30,23 +30,23 @@ def describe(model: str, svg: Path | None, **options: Any) -> None:
     version = bp.models.version(model)
     network = bp.describe(version, **options)
     _draw(network, svg)
-    answer(network, lambda: f"{bold(version.name)}\n{_shape(network)}")
+    print_result(network, lambda: f"{bold(version.name)}\n{_network_summary(network)}")
 
 
 @click.command()
 @click.argument("network")
-@click.option("--inputs", metavar="X,X", callback=flags.reals, help="The sample's inputs.")
-@click.option("--targets", metavar="X,X", callback=flags.reals, help="The outputs wanted.")
+@click.option("--inputs", metavar="X,X", callback=flags.parse_floats, help="The sample's inputs.")
+@click.option("--targets", metavar="X,X", callback=flags.parse_floats, help="The sample's target outputs.")
 @click.option(
     "--set",
     "row",
     metavar="COLUMN=VALUE",
     multiple=True,
-    callback=flags.pairs,
-    help="For a model, one cell of a labelled row, in place of --inputs and --targets. Repeatable.",
+    callback=flags.parse_pairs,
+    help="One cell of a labelled row, for a stored model. Replaces --inputs and --targets. Repeatable.",
 )
 @click.option("--loss", metavar="NAME", help="The loss to differentiate.")
-@click.option("--learning-rate", type=float, metavar="X", help="The size of the step.")
+@click.option("--learning-rate", type=float, metavar="X", help="The learning rate of the step.")
 @click.option("--check", is_flag=True, help="Compare each gradient with a numerical one.")
 @flags.member
 @_svg
@@ -63,9 +63,12 @@ def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options:
     layers: Any = network
     if network == "-" or network.lower().endswith(".json"):
         stored = flags.json_file(click.get_current_context(), None, network)
-        stored = stored if isinstance(stored, dict) else {"layers": stored}
-        if not isinstance(layers := stored.get("layers"), list):
+        if not isinstance(stored, dict):
+            stored = {"layers": stored}
+        layers = stored.get("layers")
+        if not isinstance(layers, list):
             raise click.UsageError(f'{network!r} has no list of "layers".')
+        # Flags override the file.
         options = {name: stored.get(name) if given is None else given for name, given in options.items()}
     if row and (options["inputs"] or options["targets"]):
         raise click.UsageError("Give the sample by --set, or by --inputs and --targets, not both.")
@@ -75,18 +78,18 @@ def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options:
         )
     step = bp.trace(layers, **{**options, "inputs": row or options["inputs"]})
     _draw(step, svg)
-    answer(step, lambda: walk_through(step))
-    if options["check"] and not gradient_gap(step) <= GRADIENT_TOLERANCE:
+    print_result(step, lambda: walk_through(step))
+    if options["check"] and not gradient_gap(step) <= GRADIENT_TOLERANCE:  # NaN fails too.
         raise click.ClickException("the gradients differ from the numerical ones")
 
 
 def _draw(subject: "Description | Trace", path: Path | None) -> None:
     if path:
         path.write_text(subject.svg(), encoding="utf-8")
-        note(printable(f"Drew {path}"))
+        print_stderr(printable(f"Wrote {path}"))
 
 
-def _shape(network: "Description") -> str:
+def _network_summary(network: "Description") -> str:
     from backprop.picture import layer_name
 
     about: dict[str, object] = {
@@ -95,25 +98,29 @@ def _shape(network: "Description") -> str:
         "ensemble": f"the mean of {network.members} such networks" if network.members > 1 else "",
         "parameters": f"{network.parameter_count:,}",
     }
-    rows, neurons, sources = [], [], network.features
-    for index, layer in enumerate(network.layers, 1):
-        name = layer_name(index, len(network.layers))
+    rows = []
+    weight_tables = []
+    for position, layer in enumerate(network.layers, 1):
+        name = layer_name(position, len(network.layers))
         biases = "yes" if layer.has_biases else "no"
         rows.append(
             [name, layer.inputs, layer.neurons, layer.activation, biases, f"{layer.parameter_count:,}"]
         )
-        if (weights := layer.weights) is not None:
-            labels = [shorten(source, 20) for source in sources] or [f"w{i + 1}" for i in range(layer.inputs)]
-            bias = layer.biases
-            cells = [
-                [
-                    f"neuron {j + 1}",
-                    "" if bias is None else number(bias[j], 6),
-                    *(number(w, 6) for w in column),
-                ]
-                for j, column in enumerate(weights.T.tolist())
-            ]
-            neurons.append(table([name, "bias", *labels], cells, right=range(1, layer.inputs + 2)))
-        sources = []
+        input_names = network.features if position == 1 else []
+        weight_tables.append(_weight_table(name, layer, input_names))
     header = ["layer", "inputs", "neurons", "activation", "biases", "parameters"]
-    return paragraphs(facts(about), table(header, rows, right=[1, 2, 5]), *neurons)
+    return paragraphs(key_values(about), table(header, rows, right=[1, 2, 5]), *weight_tables)
+
+
+def _weight_table(title: str, layer: "LayerDescription", input_names: list[str]) -> str:
+    """A row for each neuron. Empty if the weights were not asked for."""
+    weights = layer.weights
+    if weights is None:
+        return ""
+    biases = layer.biases
+    labels = [shorten(name, 20) for name in input_names] or [f"w{i + 1}" for i in range(layer.inputs)]
+    rows = []
+    for neuron, incoming in enumerate(weights.T.tolist()):
+        bias = "" if biases is None else number(biases[neuron], 6)
+        rows.append([f"neuron {neuron + 1}", bias, *(number(weight, 6) for weight in incoming)])
+    return table([title, "bias", *labels], rows, right=range(1, layer.inputs + 2))
