@@ -28,7 +28,7 @@ if _version_not_supported:
 
 
 class ModelServiceStub(object):
-    """Keeps trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
+    """Stores trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
     which means "@prod" once a version has been promoted and the newest until then.
     """
 
@@ -101,7 +101,7 @@ class ModelServiceStub(object):
 
 
 class ModelServiceServicer(object):
-    """Keeps trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
+    """Stores trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
     which means "@prod" once a version has been promoted and the newest until then.
     """
 
@@ -261,7 +261,7 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ModelService(object):
-    """Keeps trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
+    """Stores trained models. A reference to a version is "name@3", "name@alias", "name@latest", or a bare name,
     which means "@prod" once a version has been promoted and the newest until then.
     """
 

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 
 class PredictionServiceStub(object):
-    """Answers with trained models.
+    """Predicts with trained models, and evaluates them.
     """
 
     def __init__(self, channel):
@@ -74,7 +74,7 @@ class PredictionServiceStub(object):
 
 
 class PredictionServiceServicer(object):
-    """Answers with trained models.
+    """Predicts with trained models, and evaluates them.
     """
 
     def Predict(self, request, context):
@@ -92,9 +92,9 @@ class PredictionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def StreamBatchPredict(self, request_iterator, context):
-        """BatchPredict for each message in turn, at half the cost. Each is checked, answered and counted as a call of
-        its own, by the version that its references mean when it arrives. The server ends the stream with OK when it
-        is shutting down, has too many, or has waited 10 seconds for a message. One that got no reply can be sent again.
+        """Runs BatchPredict on each message in turn, at half the cost. Each message is authorised, answered and counted as
+        a separate call, and its references are resolved when it arrives. The server ends the stream with OK when it is
+        shutting down, has too many streams, or has waited 10 seconds for a message. Resend a message that got no reply.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -123,7 +123,7 @@ class PredictionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def MeasureDrift(self, request_iterator, context):
-        """Sets rows, a file or a version's recent calls against the table that it was trained on.
+        """Measures how far rows, a file or a version's recent calls have drifted from its training table.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -176,7 +176,7 @@ def add_PredictionServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class PredictionService(object):
-    """Answers with trained models.
+    """Predicts with trained models, and evaluates them.
     """
 
     @staticmethod
