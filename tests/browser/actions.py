@@ -29,6 +29,6 @@ def wait_for_curve(page, beyond=0):
     return page.wait_for_function(f"beyond => {last} > beyond && {last}", arg=beyond).json_value()
 
 
-def forgive(console, status):
-    """The browser logs each refused request."""
+def ignore_status(console, status):
+    """Drop the console errors that the browser logs for responses with this status."""
     console[:] = [line for line in console if f"responded with a status of {status}" not in line]

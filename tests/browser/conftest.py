@@ -28,7 +28,7 @@ def console():
 
 @pytest.fixture
 def page(browser, server, start_server, console):
-    """Asks for `start_server` so that it closes first: a live page would complain of a stopped server."""
+    """Depends on `start_server` so that it closes first: a live page logs errors once its server stops."""
     with browser.new_context(base_url=server.http_url, ignore_https_errors=True) as context:
         page = context.new_page()
         page.set_default_timeout(60_000)

@@ -10,11 +10,20 @@ import threading
 from playwright.sync_api import expect
 
 from backpropd.core.access import Role, add_token
-from tests.browser.actions import ENDLESS, PENGUINS, button, choose_file, drop_file, forgive, wait_for_curve
+from tests.browser.actions import (
+    ENDLESS,
+    PENGUINS,
+    button,
+    choose_file,
+    drop_file,
+    ignore_status,
+    wait_for_curve,
+)
 
 
 def test_a_newcomer_uploads_trains_predicts_and_promotes(page, start_server):
-    server, requested = start_server(), []
+    server = start_server()
+    requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(server.http_url)
     expect(page.get_by_role("heading", name="Train your first model")).to_be_visible()
@@ -149,10 +158,12 @@ def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, console, start
         page.get_by_label("A table to upload").set_input_files(PENGUINS)
     expect(page.get_by_role("alert")).to_contain_text("the limit is 1,000 (--max-upload-bytes)")
     assert upload.value.header_value("content-length") == "0"
-    forgive(console, 429)
+    ignore_status(console, 429)
 
 
-def test_a_sign_in_follows_links_but_lends_nothing_to_another_port(page, console, start_server, tmp_path):
+def test_a_session_survives_links_from_other_sites_but_refuses_their_forms(
+    page, console, start_server, tmp_path
+):
     token = add_token(tmp_path / "tokens", Role.ADMIN, "")
     url = start_server(tokens_file=tmp_path / "tokens").http_url
     page.goto(f"{url}/models")
@@ -181,7 +192,7 @@ def test_a_sign_in_follows_links_but_lends_nothing_to_another_port(page, console
     expect(page.get_by_label("Token")).to_be_visible()
     assert not page.context.cookies()
     for status in (401, 403, 404):  # the neighbour has no icon
-        forgive(console, status)
+        ignore_status(console, status)
 
 
 def test_every_page_fits_a_phone(page, bp, penguins):

@@ -1,4 +1,4 @@
-"""Someone who never opens a terminal judges a model, decides with it and watches it."""
+"""Evaluating a model, predicting with it and monitoring it, all without a terminal."""
 
 import csv
 import subprocess
@@ -78,7 +78,7 @@ def test_a_forecast_is_drawn_against_its_backtest_and_answers_with_an_interval(p
     expect(page.get_by_label("Scores", exact=True)).to_contain_text(version.evaluation.method)
     expect(page.locator("#backtest1 .scatterlayer .trace")).to_have_count(2)
     button(page, "Predict").click()
-    expect(page.locator(".interval")).to_contain_text("with a chance of 90%")
+    expect(page.locator(".interval")).to_contain_text("90% prediction interval")
 
 
 def test_a_budget_starts_a_search_with_a_leaderboard(page, penguins):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from backpropd.core.access import Role, add_token
-from tests.browser.actions import PENGUINS, button, drop_file, forgive, wait_for_curve
+from tests.browser.actions import PENGUINS, button, drop_file, ignore_status, wait_for_curve
 from tests.certificates import Authority
 
 
@@ -15,7 +15,8 @@ def sign_in(page, token):
 
 
 def test_signing_in_over_tls_and_again_returns_to_the_same_page(page, console, start_server, tmp_path):
-    authority, token = Authority(tmp_path / "ours"), add_token(tmp_path / "tokens", Role.TRAIN, "")
+    authority = Authority(tmp_path / "ours")
+    token = add_token(tmp_path / "tokens", Role.TRAIN, "")
     cert, key = authority.issue("server")
     server = start_server(tls_cert=cert, tls_key=key, tokens_file=tmp_path / "tokens")
     with server.client(tls_ca=authority.file, token=token) as bp:
@@ -31,7 +32,7 @@ def test_signing_in_over_tls_and_again_returns_to_the_same_page(page, console, s
     sign_in(page, token)
     expect(page.get_by_role("heading", name="Try it")).to_be_visible()
     assert page.url == address
-    forgive(console, 401)
+    ignore_status(console, 401)
 
 
 def test_each_step_may_be_taken_on_another_replica(page, console, start_server, new_backend, tmp_path):
@@ -46,7 +47,7 @@ def test_each_step_may_be_taken_on_another_replica(page, console, start_server, 
 
     page.goto(f"{urls[0]}/datasets")
     sign_in(page, token)
-    forgive(console, 401)
+    ignore_status(console, 401)
     drop_file(page, "penguins.csv", PENGUINS.read_text())
     expect(page.get_by_text("344 rows")).to_be_visible()
     switch_replica()

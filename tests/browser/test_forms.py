@@ -1,11 +1,11 @@
-"""Forms do what was meant, and keep what was entered."""
+"""Forms submit what the user meant, and keep what was entered."""
 
 import re
 
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser.actions import ENDLESS, PENGUINS, button, choose_file, drop_file, forgive
+from tests.browser.actions import ENDLESS, PENGUINS, button, choose_file, drop_file, ignore_status
 
 DAYS = "day,sold\n01/02/2024,5\n03/04/2024,9\n05/06/2024,4\n"
 
@@ -16,7 +16,7 @@ def test_a_remedy_marks_its_field_and_fills_it_in(page, console):
     expect(page.get_by_role("alert")).to_contain_text(re.compile("day or .*month first"))
     expect(page.locator(".marked label")).to_have_text(["Day first"])
     assert "--" not in page.locator(".problem").inner_text()
-    forgive(console, 400)
+    ignore_status(console, 400)
     button(page, "Set Day first to yes").click()
     button(page, "Try again").click()
     expect(page.locator(".columns figcaption").first).to_contain_text("2024-02-01")
@@ -26,7 +26,7 @@ def test_options_for_a_refused_file_do_not_reach_the_next(page, console):
     page.goto("/datasets")
     drop_file(page, "days.csv", DAYS)
     page.get_by_label("Skip rows").fill("2")
-    forgive(console, 400)
+    ignore_status(console, 400)
     drop_file(page, "penguins.csv", PENGUINS.read_text())
     expect(page.locator(".meta")).to_contain_text("344 rows")
 
@@ -107,7 +107,7 @@ def test_an_answer_is_shown_only_beside_its_own_row(page, bp, penguins):
     expect(page.locator("#answer strong")).to_be_visible()
 
 
-def test_the_welcome_form_outlasts_anothers_job_and_the_notice_its_outage(page, console, start_server):
+def test_the_welcome_form_keeps_its_input_through_another_job_and_an_outage(page, console, start_server):
     server = start_server()
     page.goto(server.http_url)
     page.get_by_text("How to read it").click()

@@ -102,17 +102,17 @@ def test_a_cancelled_job_offers_to_resume_only_while_its_table_is_there(web, bp)
 
 
 def test_every_list_says_which_rows_a_score_is_on(web, bp, job):
-    flattered = bp.train(PENGUINS, "species", model="shown-plain", preset="plain", epochs=2)
-    flattered.wait()
-    both = f"/jobs/compare?job={job.name}&job={flattered.name}"
+    plain = bp.train(PENGUINS, "species", model="shown-plain", preset="plain", epochs=2)
+    plain.wait()
+    both = f"/jobs/compare?job={job.name}&job={plain.name}"
     for path in ("/jobs?model=shown-plain", both, "/models", "/models/shown-plain", "/models/shown-plain/1"):
-        assert "training rows, which flatter" in web.get(path).text, path
+        assert "training rows (optimistic)" in web.get(path).text, path
     listed = web.get("/jobs?model=shown").text
-    assert "flatter" not in listed and f"on {job.evaluation.rows}" in listed
+    assert "optimistic" not in listed and f"on {job.evaluation.rows}" in listed
     assert percent(job.evaluation.metrics.accuracy) in listed
 
 
-def test_a_table_that_would_break_a_models_callers_is_asked_about_first(web, bp, job):
+def test_training_that_would_break_a_models_callers_needs_confirmation(web, bp, job):
     def train(**form):
         form = {"targets": "0", "model": "asked", "epochs": "1"} | form
         answer = web.post(f"/datasets/{job.dataset}/train", data=form)
@@ -136,7 +136,7 @@ def test_a_table_that_would_break_a_models_callers_is_asked_about_first(web, bp,
     assert bp.models.get("asked").aliases == {"prod": 3}
 
 
-def test_the_trace_starts_from_a_real_row_that_is_missed_and_prints_the_changes(web, bp):
+def test_the_trace_starts_from_a_mispredicted_row_and_shows_the_updates(web, bp):
     rows = [{"x": n + 0.5, "y": "low" if n < 50 or n == 90 else "high"} for n in range(100)]
     bp.train(rows, "y", model="missed", preset="plain", hidden=[4], epochs=100, learning_rate=0.02).wait()
     assert re.findall(r'name="column\d" value="(.*?)"', web.get("/models/missed/1/trace").text) == [
@@ -148,7 +148,7 @@ def test_the_trace_starts_from_a_real_row_that_is_missed_and_prints_the_changes(
     assert change and change == pytest.approx(-0.02 * gradient, rel=0.01)
 
 
-def test_a_file_is_scored_and_its_predictions_come_before_the_page(web, bp, job):
+def test_a_file_is_scored_and_its_predictions_are_downloaded(web, bp, job):
     scored = web.post("/models/shown/1/score", content=PENGUINS.read_bytes()).text
     assert percent(bp.evaluate("shown@1", PENGUINS).metrics.accuracy) in scored.partition('id="result"')[2]
     answer = web.post("/models/shown/1/download?keep=island", content=PENGUINS.read_bytes())
@@ -163,7 +163,7 @@ def test_a_file_is_scored_and_its_predictions_come_before_the_page(web, bp, job)
 
 
 @pytest.mark.parametrize(("path", "status"), [("/jobs/", 200), ("/models/shown/", 200), ("/jobs/a/b", 404)])
-def test_an_address_near_a_pages_gets_a_page(web, job, path, status):
+def test_a_trailing_slash_or_an_unknown_path_gets_an_html_page(web, job, path, status):
     answer = web.get(path)
     assert (answer.status_code, answer.headers["content-type"][:9]) == (status, "text/html")
 
@@ -200,7 +200,7 @@ def test_a_live_networks_version_can_be_stepped_through(web, bp):
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("hidden", "8 wide", "'8 wide' is not numbers with commas between them"),
+        ("hidden", "8 wide", "'8 wide' is not a list of numbers separated by commas"),
         ("epochs", "many", "'many' is not a whole number"),
         ("learning_rate", "-1", "learning_rate must be above 0"),
         ("task", "guess", "choose from classification"),
@@ -247,7 +247,7 @@ def test_no_value_breaks_a_page(web, job, value):
         assert web.post(path, data=fields).status_code < 500
 
 
-def test_the_calls_that_are_shown_give_the_pages_answer_whatever_the_names(web, bp, tmp_path):
+def test_code_snippets_reproduce_the_pages_prediction_for_any_column_names(web, bp, tmp_path):
     rows = [{AWKWARD[0]: n * 0.3, AWKWARD[1]: AWKWARD[n % 2], "y": n + 40.5 * (n % 2)} for n in range(50)]
     version = bp.train(rows, "y", model="awkward", epochs=5).wait()
     page = web.post("/models/awkward/1/predict", data={"column0": "2.5", "column1": AWKWARD[0]})
@@ -284,6 +284,6 @@ def test_pages_allow_only_our_own_scripts_which_are_compressed_and_cached(web):
     assert web.get("/static/page.py").status_code == 404
 
 
-def test_the_server_starts_without_the_libraries_of_pages():
+def test_the_server_starts_without_importing_the_dashboards_libraries():
     program = "import sys, backpropd.app; print(*{'jinja2', 'plotly', 'backprop.cli'} & set(sys.modules))"
     assert not subprocess.check_output([sys.executable, "-c", program], text=True).strip()

@@ -1,4 +1,4 @@
-// Draws each element that has a `data-chart`, with Plotly. Only pages with a chart load either.
+// Uses Plotly to draw each element that has a `data-chart`. Only pages with a chart load this file and Plotly.
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
 const drawn = new WeakMap();
@@ -10,9 +10,9 @@ export async function draw() {
     document.head.append(script);
   }));
   for (const element of document.querySelectorAll("[data-chart]")) {
-    const look = [dark.matches, element.clientWidth, element.dataset.chart].join();
-    if (drawn.get(element) === look) continue;
-    drawn.set(element, look);
+    const key = [dark.matches, element.clientWidth, element.dataset.chart].join();
+    if (drawn.get(element) === key) continue;
+    drawn.set(element, key);
     const chart = JSON.parse(element.dataset.chart);
     const [traces, layout] = { curves, scatter, backtest, calibration }[chart.kind](chart);
     const size = { width: element.clientWidth, height: element.clientHeight };
@@ -62,7 +62,7 @@ function curves({ lines, marks, scale }) {
       ...{ type: "line", x0: mark.x, x1: mark.x, yref: "paper", y0: 0, y1: 1 },
       line: { color: markColour(mark), width: 1, dash: mark.label === "best" ? "dot" : "dash" },
     })),
-    // The two kinds of label stand at different heights, so that they never collide.
+    // "best" and "resumed" labels sit at different heights, so that they never overlap.
     annotations: marks.map((mark) => ({
       ...{ text: mark.label, x: mark.x, yref: "paper", y: 1, showarrow: false, font: { color: markColour(mark) } },
       yanchor: mark.label === "best" ? "bottom" : "top",
@@ -92,10 +92,10 @@ function scatter({ actual, predicted }) {
 
 function calibration({ actual, predicted }) {
   const [[exact, points]] = scatter({ actual, predicted });
-  const hovertemplate = "predicted %{x:.1%}<br>came true %{y:.1%}<extra></extra>";
+  const hovertemplate = "predicted %{x:.1%}<br>observed %{y:.1%}<extra></extra>";
   const line = { ...points, x: predicted, y: actual, mode: "lines+markers", hovertemplate };
   const percent = { tickformat: ".2~%" };
-  return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("came true", percent) }];
+  return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("observed", percent) }];
 }
 
 function backtest({ times, actual, predicted }) {

@@ -3,9 +3,10 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const byId = (id) => document.getElementById(id);
-const [main, offline] = [byId("main"), byId("offline")];
+const main = byId("main");
+const offline = byId("offline");
 
-// Makes `node` look like `wanted` while keeping focus, selections, ticks and what was typed.
+// Updates `node` in place to match `wanted`, keeping the focus, selections, checkboxes and typed text.
 function patch(node, wanted) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
@@ -18,7 +19,7 @@ function patch(node, wanted) {
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
-  // Elements are matched by tag and id, and stay where they are: moving one would take its focus.
+  // Elements are matched by tag and id. They are never moved, because moving one drops its focus.
   const kind = (child) => `${child.nodeName}#${child.id ?? ""}`;
   let next = node.firstChild;
   for (const child of [...wanted.childNodes]) {
@@ -41,18 +42,19 @@ function discard(node) {
   return next;
 }
 
-// `ids` are the parts to take from `page`. One that lacks them, such as the sign-in page, is taken whole.
+// Copies the elements named in `ids` from `page`. If it lacks any, as the sign-in page does, replaces all of <main>.
 function show(page, ids) {
   const parts = ids.split(" ").map((id) => [byId(id), page.getElementById(id)]);
   const fits = parts.flat().every(Boolean);
   if (!fits || ids === "main") document.title = page.title;
   for (const [part, wanted] of fits ? parts : [[main, page.getElementById("main")]]) patch(part, wanted);
-  settle();
+  syncControls();
 }
 
-// Brings up to date what follows from the state of the controls.
-function settle() {
-  const [compare, file] = [byId("compare"), byId("file")];
+// Updates everything that depends on the state of the controls.
+function syncControls() {
+  const compare = byId("compare");
+  const file = byId("file");
   if (compare) {
     const ticked = [...new FormData(compare)].length;
     compare.querySelector("button").disabled = ticked < 2 || ticked > compare.dataset.most;
@@ -64,7 +66,7 @@ function settle() {
   }
   if (file) byId("file-name").textContent = file.files[0]?.name ?? "";
   byId("try")?.classList.toggle("stale", fieldsOf(byId("row")).toString() !== answeredRow);
-  for (const list of all("[data-fills]")) list.selectedIndex = -1; // so that any choice is a change
+  for (const list of all("[data-fills]")) list.selectedIndex = -1; // so that any choice fires an input event
   if (all("[data-chart]").length) import(document.body.dataset.charts).then((charts) => charts.draw());
 }
 
@@ -73,7 +75,8 @@ function settle() {
 let formsSent = 0;
 
 async function refresh() {
-  const [began, sent] = [performance.now(), formsSent];
+  const began = performance.now();
+  const sent = formsSent;
   const isLive = () => main.hasAttribute("data-live") && !document.querySelector("form[aria-busy]");
   if ((isLive() || !offline.hidden) && !document.hidden) {
     try {
@@ -88,7 +91,7 @@ async function refresh() {
   setTimeout(refresh, Math.max(700, Math.min(4 * (performance.now() - began), 10_000)));
 }
 
-// Someone who has begun on the welcome page's form keeps it, whatever jobs appear.
+// Stop refreshing the welcome page once its form is in use, or a new job would replace the form.
 for (const type of ["focusin", "pointerdown", "change"]) {
   document.addEventListener(type, ({ target }) => target.closest("#upload") && main.removeAttribute("data-live"));
 }
@@ -96,31 +99,32 @@ for (const type of ["focusin", "pointerdown", "change"]) {
 // Forms
 
 const fieldsOf = (form, submitter) => new URLSearchParams(new FormData(form, submitter));
-const underWay = new WeakMap();
+const pendingRequests = new WeakMap();
 let answeredRow = byId("row") && fieldsOf(byId("row")).toString();
 
 function send(form, submitter) {
-  const [fields, file] = [fieldsOf(form, submitter), form.elements.file?.files[0]];
+  const fields = fieldsOf(form, submitter);
+  const file = form.elements.file?.files[0];
   const address = new URL(submitter?.getAttribute("formaction") ?? form.action, location);
   const { into, reveals } = { ...form.dataset, ...submitter?.dataset };
   const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
-  const earlier = underWay.get(form);
-  underWay.set(form, request);
+  const earlier = pendingRequests.get(form);
+  pendingRequests.set(form, request);
   earlier?.abort();
   request.onloadend = async () => {
-    if (underWay.get(form) !== request) return;
+    if (pendingRequests.get(form) !== request) return;
     form.removeAttribute("aria-busy");
     if (file && !request.status && !(await file.slice(0, 1).text().then(() => true, () => false))) {
       form.elements.file.value = ""; // a browser will not read a file that changed after it was chosen
-      settle();
+      syncControls();
       return form.reportValidity();
     }
-    const [page, table] = contents(request);
+    const [page, table] = splitResponse(request);
     offline.hidden = Boolean(page.getElementById("main"));
     if (!offline.hidden) return;
     const arrived = new URL(request.responseURL);
     if (![address.pathname, location.pathname].includes(arrived.pathname)) {
-      return file ? carry(file, page, arrived) : location.assign(arrived);
+      return file ? showUploadedDataset(file, page, arrived) : location.assign(arrived);
     }
     if (form.id === "row") answeredRow = fields.toString();
     show(page, into);
@@ -138,22 +142,24 @@ function send(form, submitter) {
     for (const [name, value] of [...fields, ["name", file.name], ["size", file.size]]) {
       if (value !== "") address.searchParams.append(name, value);
     }
-    sentFile = identity(file);
+    sentFile = fileKey(file);
   }
   request.open("POST", address);
   request.responseType = "arraybuffer";
-  request.send(!file ? fields : file.size > form.dataset.mostBytes ? null : file);
+  if (!file) request.send(fields);
+  else if (file.size > form.dataset.mostBytes) request.send(null); // the server refuses it by its stated size
+  else request.send(file);
 }
 
-// A download is the table, a zero byte, and the page.
-function contents(request) {
+// Returns the page and, for a download, the CSV. A download's body is the CSV, a zero byte, and then the page.
+function splitResponse(request) {
   const bytes = new Uint8Array(request.response ?? 0);
   const end = request.getResponseHeader("content-type") === "application/octet-stream" ? bytes.indexOf(0) : -1;
   return [parse(new TextDecoder().decode(bytes.subarray(end + 1))), end >= 0 && bytes.subarray(0, end)];
 }
 
 function save(table, download) {
-  // Excel takes a CSV file for UTF-8 only if it begins with this mark.
+  // Excel reads a CSV file as UTF-8 only if it starts with a byte order mark.
   const href = URL.createObjectURL(new Blob(["\ufeff", table], { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -167,7 +173,7 @@ document.addEventListener("submit", (event) => {
   if (!form.dataset.confirm || confirm(form.dataset.confirm)) send(form, event.submitter);
 });
 
-// The first click of two may already have put another control under the pointer.
+// Ignore the second click of a double click: the first may have put another control under the pointer.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("a, button") && !event.target.closest("[data-repeatable]")) {
     event.preventDefault();
@@ -178,20 +184,20 @@ document.addEventListener("input", ({ target }) => {
   if (target.dataset.fills) byId(target.dataset.fills).value = target.value;
   if (target.id === "slider") {
     const steps = all("[data-threshold]");
-    steps.forEach((step, place) => (step.hidden = place !== target.valueAsNumber));
+    steps.forEach((step, index) => (step.hidden = index !== target.valueAsNumber));
     for (const field of all("[name=threshold]")) field.value = steps[target.value].dataset.threshold;
   }
   if (target.closest("#sample")) target.form.elements.origin.value = "";
-  settle();
+  syncControls();
 });
 
 function reveal(control) {
-  for (let fold = control; (fold = fold.parentNode.closest("details")); ) fold.open = true;
+  for (let details = control; (details = details.parentNode.closest("details")); ) details.open = true;
 }
 
 document.addEventListener("invalid", ({ target }) => reveal(target), true);
 
-// A remedy fills in its field. Columns are chosen by their place, and offered by their name.
+// A remedy's button fills in its field. A remedy names a column, but a <select> of columns holds their positions.
 document.addEventListener("click", ({ target }) => {
   const remedy = target.closest("[data-sets]");
   const field = remedy && byId(remedy.dataset.sets);
@@ -222,20 +228,20 @@ document.addEventListener("keydown", (event) => {
 
 // Files
 
-const identity = (file) => [file.name, file.size, file.lastModified].join();
+const fileKey = (file) => [file.name, file.size, file.lastModified].join();
 let sentFile;
 
-// Reading options belong to one file, and would misread another.
-function choose({ files: [file], form }) {
-  const isAnother = sentFile ? sentFile !== identity(file) : ![file.name, ""].includes(form.dataset.file);
+// Clears the reading options when a different file is chosen, because they could misread it.
+function onFileChosen({ files: [file], form }) {
+  const isAnother = sentFile ? sentFile !== fileKey(file) : ![file.name, ""].includes(form.dataset.file);
   if (isAnother) for (const field of all("[data-reading] :is(input, select, textarea)")) field.value = "";
   main.removeAttribute("data-live");
   if (!form.hasAttribute("data-waits")) return form.requestSubmit();
   byId("result")?.remove();
 }
 
-// Goes to the page of an upload with the file still in hand, so that it can be read again in another way.
-function carry(file, page, address) {
+// Shows the new dataset's page without a reload, so that the file stays selected and can be read with other options.
+function showUploadedDataset(file, page, address) {
   history.pushState(null, "", address);
   addEventListener("popstate", () => location.pathname !== address.pathname && location.reload());
   main.replaceChildren();
@@ -245,18 +251,18 @@ function carry(file, page, address) {
   transfer.items.add(file);
   if (byId("file")) byId("file").files = transfer.files;
   scrollTo(0, 0);
-  settle();
+  syncControls();
 }
 
 document.addEventListener("change", ({ target }) => {
-  if (target.files?.length) choose(target);
-  settle();
+  if (target.files?.length) onFileChosen(target);
+  syncControls();
 });
 
 document.addEventListener("click", ({ target }) => {
   if (target.type !== "file") return;
-  target.value = ""; // or choosing the same file, now mended, would be no change
-  settle();
+  target.value = ""; // otherwise choosing the same file again, after fixing it, fires no change event
+  syncControls();
 });
 
 for (const type of ["dragover", "dragleave", "drop"]) {
@@ -273,6 +279,6 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   });
 }
 
-addEventListener("pageshow", settle);
-settle();
+addEventListener("pageshow", syncControls);
+syncControls();
 setTimeout(refresh, 400);
