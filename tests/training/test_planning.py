@@ -190,3 +190,12 @@ def test_any_spec_is_refused_by_name_or_gives_a_usable_model():
 
     attempt()
     assert 0.2 < np.mean(trained) < 0.9
+
+
+@pytest.mark.parametrize("time", [{"day": ["2024-01-05", "2024-03-09"] * 25}, {"Year": [2020, 2021] * 25}])
+def test_memory_covers_the_float64_copy_that_a_forecast_makes(time):
+    numbers = np.random.default_rng(0).normal(size=(21, 50))
+    table = Table(**{f"x{index}": numbers[index] for index in range(20)}, **time, y=numbers[20])
+    table.dataset.row_count = 1_000_000
+    extra = table.plan().memory_bytes - table.plan(split=pb.SPLIT_RANDOM).memory_bytes
+    assert extra >= 1_000_000 * 22 * 8

@@ -43,17 +43,18 @@ class Excess:
 def worse_than_baseline(
     model: Model, evaluation: pb.Evaluation, excess: Sequence[Excess]
 ) -> Iterator[pb.Finding]:
+    head = model.head
     for target, more in zip(evaluation.targets, excess, strict=True):
-        name, score = ("log_loss", "log loss") if target.classes else ("rmse", "RMSE")
-        own, trivial = getattr(target.metrics, name), getattr(target.baseline, name)
+        own = getattr(target.metrics, head.loss_metric)
+        trivial = getattr(target.baseline, head.loss_metric)
         ranks = target.metrics.roc_auc > 0.5
         # Balanced weights spoil the log loss by design, and have a finding of their own.
         if more.count < _FEWEST_ROWS or own <= trivial or (model.spec.class_weight and ranks):
             continue
         message = (
             f"On these rows the model is worse than always answering with the training rows' "
-            f"{'class shares' if target.classes else 'mean'} of {quoted(target.name)}: "
-            f"{score} {number(own)} against {number(trivial)}."
+            f"{head.prior_words} of {quoted(target.name)}: "
+            f"{head.loss_words} {number(own)} against {number(trivial)}."
         )
         if (
             not more.is_sure and own < 1.25 * trivial

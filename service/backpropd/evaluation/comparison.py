@@ -81,7 +81,7 @@ def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
 
     gaps = np.column_stack([each.losses - surveys[0].losses for each in surveys[1:]])
     entities = find_entities([each.model for each in contenders], read, gaps, len(scored))
-    widest = max(sum(map(_width, each.model.signature.targets)) for each in contenders)
+    widest = max(len(each.model.head.prior) for each in contenders)  # numbers in the answers to one row
     sample = _sample(entities.hashes[scored], has_target[scored], max(_MOST_KEPT // widest, 10 * _GROUPS))
     if not is_fair:
         sample = _Sample(np.zeros(len(scored), np.bool_), sample.groups[:0], 0)
@@ -213,12 +213,8 @@ def _name_versions(evaluations: Sequence[pb.Evaluation]) -> None:
 
 
 def _targets(contender: Contender) -> str:
-    fields = contender.model.signature.targets
-    return ", ".join(f"{field.name!r} as {'a class' if field.levels else 'a number'}" for field in fields)
-
-
-def _width(target: pb.Field) -> int:
-    return len(target.levels) or 1
+    kind = "a number" if contender.model.head.is_regression else "a class"
+    return ", ".join(f"{field.name!r} as {kind}" for field in contender.model.signature.targets)
 
 
 def _scored(contender: Contender, batches: Iterator[Batch], sample: _Sample) -> _Scored:

@@ -20,14 +20,14 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
     names = []
     for target in evaluation.targets:
         own, trivial = target.metrics, target.baseline
-        if (
-            target.classes
-        ):  # balanced weights and label smoothing spoil the log loss of a model that ranks well
-            ranks = own.roc_auc > 0.5 + max(0.02, _chance_in_auc(target, evaluation.row_count))
-            weak = own.log_loss > 0.98 * trivial.log_loss and not ranks
+        if model.head.is_regression:
+            is_weak = own.rmse >= 0.99 * trivial.rmse > 0
         else:
-            weak = own.rmse >= 0.99 * trivial.rmse > 0
-        names += [target.name] * bool(weak)
+            # Class weights and label smoothing spoil the log loss even of a model that ranks well.
+            ranks_well = own.roc_auc > 0.5 + max(0.02, _chance_in_auc(target, evaluation.row_count))
+            is_weak = own.log_loss > 0.98 * trivial.log_loss and not ranks_well
+        if is_weak:
+            names.append(target.name)
     if names:
         answer = model.head.baseline_words
         message = (
@@ -61,7 +61,7 @@ def _chance_in_auc(target: pb.TargetEvaluation, rows: int) -> float:
 
 def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
     truths, answers = sample.targets, sample.model.predict(sample.inputs)
-    if evaluation.metrics.HasField("accuracy"):
+    if not sample.model.head.is_regression:
         chances = np.min(
             [answer[np.arange(len(t)), t] for t, answer in zip(truths, answers, strict=True)], axis=0
         )

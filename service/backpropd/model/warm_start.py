@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.target_encoding import without_rare_values
+from backpropd.model.heads import head_for
 from backpropd.model.inputs.encoding import Channels
 from backpropd.model.networks.architecture import without_layers
 from backpropd.model.predictors import NetworkPredictor
@@ -103,7 +103,7 @@ def _knots_among(values: Array, bins_per_row: float) -> Array:
 
 def _add_classes(tensors: Tensors, source: NetworkPredictor, rows: TrainingRows) -> None:
     classes, last = len(rows.signature.targets[0].levels), f"layer{len(source.network.layers) - 1}"
-    if rows.spec.task != pb.TASK_MULTICLASS or classes == len(source.head.scale):
+    if not head_for(rows.spec).takes_new_classes or classes == len(source.head.scale):
         return
     for name, start in ((f"{last}.weights", 0.0), (f"{last}.biases", -_UNLIKELY)):
         tensors[name] = _widened(tensors[name], classes, start)

@@ -9,6 +9,7 @@ from backprop.wire import Array, target_names
 from backpropd.config.limits import Limits
 from backpropd.model import Model
 from backpropd.model.checks import finite, read_layers, set_options
+from backpropd.model.encoders.estimates import InputCounts
 from backpropd.model.inspection.describe import describe
 from backpropd.model.predictors import NetworkPredictor
 from backpropd.model.training_data.rows import TrainingRows
@@ -16,11 +17,12 @@ from backpropd.nn.descent import LOSS, Targets, new_epoch_state
 from backpropd.nn.features import HARD_LIMIT
 from backpropd.nn.network import Inputs, parameter_count
 from backpropd.nn.randomness import GIVEN
-from backpropd.tables.frame import CODE_KINDS, Frame
+from backpropd.tables.frame import Frame
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.spec import presets
 from backpropd.training.spec.presets import Shape
-from backpropd.training.spec.resolve import checked_copy, complete, inherit
+from backpropd.training.spec.resolve import checked_copy, complete
+from backpropd.training.spec.warm_start import inherit
 
 _FOR_TABLES = (
     "targets",
@@ -55,7 +57,9 @@ class LiveNetwork:
         # A step schedule counts each step as an epoch: there is no table to pass over.
         recipe = recipe_for(spec, spec.batch_size or 2**31, 1, spec.steps or 1)._replace(order=GIVEN)
         self._ensemble, self._limits = Ensemble(model, recipe), limits
-        self._is_code = np.array([field.kind in CODE_KINDS for field in model.signature.inputs])
+        self._is_code = np.array(
+            [field.name not in model.fields.number_slots for field in model.signature.inputs]
+        )
         self.steps = 0
 
     def step(self, x: Array, y: Array) -> tuple[Array, float]:
@@ -120,7 +124,7 @@ class LiveNetwork:
             raise InvalidArgument(f"{problem}, not shape {list(y.shape)}", "targets")
         values = (finite(y, "targets", HARD_LIMIT) - head.offset) / head.scale
         shares = model.spec.loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS)
-        if (shares or head.fields[0].levels) and not 0 <= values.min() <= values.max() <= 1:
+        if (shares or not head.is_regression) and not 0 <= values.min() <= values.max() <= 1:
             raise InvalidArgument(
                 f"targets must be from 0 to 1, for {quoted(*head.output_names())}", "targets"
             )
@@ -150,7 +154,7 @@ def _new_model(start: pb.StartLearning, spec: pb.TrainingSpec, limits: Limits) -
         if getattr(spec, name) != fixed:
             raise InvalidArgument(f"a new live network takes and gives raw numbers: leave {name} unset", name)
     spec.targets[:] = target_names(outputs)
-    network = complete(spec, Shape(1, inputs, 0, 0, 0, outputs, 0, False), limits, None)
+    network = complete(spec, Shape(rows=1, inputs=InputCounts(numbers=inputs), targets=outputs), limits, None)
     limits.check("live_parameters", parameter_count(network) * spec.members, "parameters in a live network")
 
     names = [*map(str, range(inputs)), *spec.targets]

@@ -23,7 +23,7 @@ from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions.residual_scale import ResidualScale
 from backpropd.model.stored import array, prefixed, require, under, within
-from backpropd.tables.frame import Frame, has_numbers
+from backpropd.tables.frame import Frame
 
 FEWEST_ROWS = 20
 _LOGITS = np.linspace(-8, 8, 65)  # of the share of the misses that lies below each quantile
@@ -81,14 +81,14 @@ class Intervals:
         if "period" in tensors:
             stored, numbers = (
                 array(tensors, "period", np.float64),
-                sum(map(has_numbers, model.signature.inputs)),
+                len(model.fields.number_slots),
             )
             require(len(stored) == 3 and 0 <= stored[0] < numbers and stored[2] > 0, "intervals.period")
             self._period = Period(int(stored[0]), *stored[1:].tolist())
-        for target, field in enumerate(model.signature.targets):
+        for target in range(len(model.signature.targets)):
             own = under(f"{target}.", tensors)
             answers, misses = array(own, "answers", np.float64).copy(), array(own, "misses", np.float64, 2)
-            require(not field.levels and 0 < len(answers) <= _MOST_GROUPS, "intervals.answers")
+            require(model.head.is_regression and 0 < len(answers) <= _MOST_GROUPS, "intervals.answers")
             later = [array(own, "later", np.float64)] if self._period else []
             require(
                 len(misses) == len(answers) and {len(row) for row in (*misses, *later)} == {len(_LOGITS)},
@@ -97,7 +97,7 @@ class Intervals:
             misses = np.vstack([misses, *later])
             require(within(misses, -1e30, 1e30), "intervals.misses")
             self._targets.append(
-                _Target(ResidualScale.load(model.signature, own), answers, misses, model.head.bounds(target))
+                _Target(ResidualScale.load(model.fields, own), answers, misses, model.head.bounds(target))
             )
 
     def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:

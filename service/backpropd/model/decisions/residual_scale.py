@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model import Tensors
 from backpropd.model.stored import array, require, within
-from backpropd.tables.frame import Frame, has_codes, has_numbers
+from backpropd.tables.frame import Fields, Frame
 
 _ANSWER_RAMPS, _COLUMN_RAMPS, _COLUMN_MARKS, _ENOUGH_TERMS = 16, 10, 24, 128
 _FEWEST_MARKED = 10
@@ -41,8 +40,9 @@ class ResidualScale(NamedTuple):
         return spread._replace(weights=weights), usual * np.exp(unseen)
 
     @classmethod
-    def load(cls, signature: pb.Signature, tensors: Tensors) -> "ResidualScale":
-        numbers, codes = (sum(map(has, signature.inputs)) for has in (has_numbers, has_codes))
+    def load(cls, fields: Fields, tensors: Tensors) -> "ResidualScale":
+        numbers = len(fields.number_slots)
+        codes = len(fields.code_slots)
         forms = zip(cls._fields, ("f8", "i4", "i4", "f8"), (2, 1, 2, 1), strict=True)
         own = cls(*(array(tensors, *form).copy() for form in forms))
         require(own.ramps.shape[1] == 3 and within(own.ramps[:, 0], 0, numbers + 1), "ramps")

@@ -17,7 +17,7 @@ from backpropd.config.pace import pace
 from backpropd.model import Model, Tensors
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
-from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts, has_codes, has_numbers, has_texts
+from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts
 
 MOST_COLUMNS = 4096  # a row's work grows with their square
 _FEWEST_STARTS, _MOST_STARTS = 4, 32
@@ -74,7 +74,8 @@ class ShapleyValues:
         self._fields = fields = model.fields
         # The column that each number, code and text of a frame belongs to.
         self._owners = [
-            np.flatnonzero([has(f) for f in fields]) for has in (has_numbers, has_codes, has_texts)
+            np.flatnonzero([field.name in names for field in fields])
+            for names in (fields.number_slots, fields.code_slots, set(fields.worded))
         ]
         self._background = _stored_background(model, tensors)
         count = self._background.row_count
@@ -162,19 +163,20 @@ def check_width(model: Model) -> None:
 
 
 def _stored_background(model: Model, tensors: Tensors) -> Frame:
-    fields = list(model.signature.inputs)
+    fields = model.fields
     numbers, gaps = array(tensors, "numbers", np.float64, 2), array(tensors, "gaps", np.bool_, 2)
     codes, count = array(tensors, "codes", np.int32, 2).copy(), len(numbers)
-    levels = [len(coded_texts(field)) for field in fields if has_codes(field)]
-    require(numbers.shape == gaps.shape == (count, sum(map(has_numbers, fields))), "reasons.numbers")
+    levels = [len(coded_texts(field)) for field in fields if field.name in fields.code_slots]
+    require(numbers.shape == gaps.shape == (count, len(fields.number_slots)), "reasons.numbers")
     require(0 < count <= _MOST_STARTS and len(fields) <= MOST_COLUMNS, "reasons.numbers")
     require(codes.shape == (count, len(levels)) and within(codes - UNSEEN, 0, np.inf), "reasons.codes")
     require((codes < levels).all(), "reasons.codes")
     frame = Frame(fields, np.where(gaps, np.nan, numbers), codes)
-    texts = {
-        f.name: Texts(frame.values(f.name) if f.spelled else np.full(count, MISSING, np.int32), f.levels)
-        for f in filter(has_texts, fields)
-    }
+    texts = {}
+    for field in fields:
+        if field.name in fields.worded:  # a category's text follows from its code, and free text is not kept
+            own = frame.values(field.name) if field.spelled else np.full(count, MISSING, np.int32)
+            texts[field.name] = Texts(own, field.levels)
     return Frame(fields, frame.numbers, codes, texts)
 
 

@@ -12,17 +12,17 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.model import Model
+from backpropd.model.heads import head_for
+from backpropd.model.heads.labels import label_meaning
 from backpropd.model.heads.rule import Rescaling, Rule, logits_of
 from backpropd.model.heads.scores import reaching
 from backpropd.model.stored import array, require, within
-from backpropd.tables.frame import has_numbers
 
 NAME = "thresholds"  # float64 [targets]
 RESCALINGS = "rescalings"  # float64 [targets, 2, knots]. Only the scoring of its own job reads it.
 
 _NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
 _GOAL = re.compile(rf"f1|(recall|precision|threshold)\s*={_NUMBER}|cost\s*={_NUMBER}:{_NUMBER}")
-_CLEARLY_RARER = 0.4  # near a half, the positive class would change from one retrain to the next
 _CANDIDATES = 512
 _FEWEST_FLAGGED = 10  # the precision of fewer rows is luck
 
@@ -53,7 +53,7 @@ def goal_of(text: str) -> Goal:
 def check_request(spec: pb.TrainingSpec, held_out: bool) -> None:
     """Refuses what is wrong with `positive` and `optimize` once the task is known."""
     for option in ("positive", "optimize"):
-        if getattr(spec, option) and spec.task not in (pb.TASK_BINARY, pb.TASK_MULTILABEL):
+        if getattr(spec, option) and not head_for(spec).takes_threshold:
             raise InvalidArgument(f"{option} is for a target of two classes", option)
     if spec.optimize and goal_of(spec.optimize).name != "threshold" and not held_out:
         remedy = pb.Remedy(option="validation_fraction", values=["0.2"])
@@ -64,7 +64,7 @@ def check_request(spec: pb.TrainingSpec, held_out: bool) -> None:
 
 def positives(spec: pb.TrainingSpec, targets: Sequence[pb.Field]) -> list[int | None]:
     """The class of each target that the spec names, if it names one. Raises InvalidArgument."""
-    return [_named(spec.positive, field) if spec.positive and field.levels else None for field in targets]
+    return [_named(spec.positive, field) if spec.positive else None for field in targets]
 
 
 def rules_of(model: Model) -> list[Rule]:
@@ -76,12 +76,12 @@ def rules_of(model: Model) -> list[Rule]:
         require(len(stored) == len(targets) and within(stored, 0, np.nextafter(1, 2)), NAME)
         thresholds = stored.tolist()
     rules = []
-    for index, (field, named) in enumerate(zip(targets, positives(model.spec, targets), strict=True)):
-        if len(field.levels) == 2:
-            usual = _usual_positive(field, model.head.baseline(index)[0])
-            rules.append(Rule(usual if named is None else named, thresholds[index]))
-        else:
+    for index, named in enumerate(positives(model.spec, targets)):
+        positive = model.head.default_positive(index)
+        if positive is None:
             rules.append(Rule())
+        else:
+            rules.append(Rule(positive if named is None else named, thresholds[index]))
     return rules
 
 
@@ -123,24 +123,11 @@ def _named(positive: str, field: pb.Field) -> int:
     labels = list(field.levels)
     if positive in labels:
         return labels.index(positive)
-    alike = [index for index, label in enumerate(labels) if _plain(label) == _plain(positive)]
+    alike = [index for index, label in enumerate(labels) if label_meaning(label) == label_meaning(positive)]
     if len(alike) == 1:
         return alike[0]
     problem = f"{quoted(field.name)} has no class {quoted(positive)}: its classes are {quoted(*labels)}"
     raise InvalidArgument(problem, "positive")
-
-
-def _plain(label: str) -> str | float:
-    word = label.strip().casefold()
-    try:
-        return float({"true": "1", "yes": "1", "false": "0", "no": "0"}.get(word, word))
-    except ValueError:
-        return word
-
-
-def _usual_positive(field: pb.Field, shares: Array) -> int:
-    ordered = has_numbers(field) or field.kind == pb.COLUMN_KIND_BOOLEAN or _plain(field.levels[1]) == 1
-    return int(ordered or shares[0] >= _CLEARLY_RARER)
 
 
 def _rounded(chance: float) -> float:

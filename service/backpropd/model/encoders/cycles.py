@@ -8,6 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.encoders.estimates import InputCounts
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.chunks import read_column
 from backpropd.model.training_data.rows import TrainingRows
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 DAY = 86_400
 PERIODS = {"day": DAY, "week": 7 * DAY, "month": 2_629_746, "year": 31_556_952}  # Gregorian means, in seconds
-CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
+_CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
 _DECADE = 3.2e8  # seconds
 _DECIMALS = 12
 _NAME = "inputs.cycles"  # int64 [cycles, 2]: a number column and a period
@@ -40,19 +41,22 @@ class Cycles(Encoder):
         ]
 
     @classmethod
+    def input_counts(cls, spec: pb.TrainingSpec, columns: Sequence[pb.Column]) -> InputCounts:
+        return InputCounts(numbers=sum(2 * len(_CYCLES.get(column.kind, ())) for column in columns))
+
+    @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
-        """A date must have gone round to show a cycle."""
+        """A date column gets only the cycles that its range covers. A time of day always gets its own."""
         cycles = []
         for column, field in enumerate(filter(has_numbers, rows.signature.inputs)):
-            if field.kind in CYCLES:
-                values = read_column(rows.frame, field)[rows.weights > 0]
-                span = np.fmax.reduce(values) - np.fmin.reduce(values)
-                periods = [
-                    PERIODS[name] for name in CYCLES[field.kind] if name not in rows.options.skipped_cycles
-                ]
-                cycles += [
-                    (column, p) for p in periods if field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * p
-                ]
+            if field.kind not in _CYCLES:
+                continue
+            values = read_column(rows.frame, field)[rows.weights > 0]
+            span = np.fmax.reduce(values) - np.fmin.reduce(values)
+            for name in _CYCLES[field.kind]:
+                is_covered = field.kind == pb.COLUMN_KIND_TIME or span >= 0.95 * PERIODS[name]
+                if is_covered and name not in rows.options.skipped_cycles:
+                    cycles.append((column, PERIODS[name]))
         return {_NAME: np.array(cycles, np.int64).reshape(-1, 2)}
 
     @classmethod

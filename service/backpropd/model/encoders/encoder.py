@@ -1,4 +1,4 @@
-"""What every encoder does: it draws channels from columns.
+"""What every encoder does: it makes channels from columns.
 
 A channel is one number or one code for each row. `model.inputs` scales, embeds and looks up all channels
 alike, so an encoder says only what is particular to its kind of column. Texts have no fixed number of
@@ -6,10 +6,11 @@ values, and give bags of terms instead: see `text`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.model.encoders.estimates import EncoderMemory, InputCounts, TableSize
 from backpropd.model.stored import Tensors
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import Frame
@@ -22,7 +23,7 @@ if TYPE_CHECKING:  # ONNX is slow to import
 class Channel(NamedTuple):
     name: str
     levels: Sequence[str] = ()  # what its codes stand for
-    flags_gaps: bool = True  # whether a missing number tells what no other channel does
+    flags_gaps: bool = True  # whether it gets a missing-value indicator
 
 
 class Measure(NamedTuple):
@@ -37,11 +38,31 @@ class Measure(NamedTuple):
 class Encoder:
     """Serves all columns of its kind at once. The frames that it reads have just the model's inputs."""
 
+    kinds: ClassVar[frozenset[int]] = frozenset()  # the kinds of column that it makes usable as inputs
     number_channels: Sequence[Channel] = ()
     code_channels: Sequence[Channel] = ()
 
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
         """From what `learn` returned. Models that are older than the encoder have none of its tensors."""
+
+    @classmethod
+    def why_unused(cls, spec: pb.TrainingSpec, column: pb.Column) -> str:
+        """Why a job must leave out this column of one of its `kinds`, or "". The spec is not yet complete."""
+        return ""
+
+    @classmethod
+    def is_enabled(cls, spec: pb.TrainingSpec) -> bool:
+        """Whether a job with this complete spec reads its `kinds`."""
+        return True
+
+    @classmethod
+    def input_counts(cls, spec: pb.TrainingSpec, columns: Sequence[pb.Column]) -> InputCounts:
+        """`columns` are all of the job's inputs. The spec is not yet complete."""
+        return InputCounts()
+
+    @classmethod
+    def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
+        return EncoderMemory()
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:

@@ -8,6 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.encoders.estimates import EncoderMemory, TableSize
 from backpropd.model.encoders.out_of_fold import OutOfFoldSample
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.chunks import gather
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
-MOST, _GLANCE = 8, 32
+_MOST_IDENTIFIERS, _GLANCE = 8, 32
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
 
@@ -48,6 +49,17 @@ class Identifiers(Encoder):
             Channel(f"id({names[column]})", list(map(str, own.astype(np.int64).tolist())))
             for column, own in zip(self._columns, self._values, strict=True)
         ]
+
+    @classmethod
+    def candidate_count(cls, spec: pb.TrainingSpec, columns: Sequence[pb.Column]) -> int:
+        """At most so many of the columns can turn out to be identifiers."""
+        if not (spec.bins and spec.embedding):
+            return 0
+        return sum(column.whole and column.distinct > spec.bins for column in columns)
+
+    @classmethod
+    def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
+        return EncoderMemory(codes=min(cls.candidate_count(spec, table.columns), _MOST_IDENTIFIERS))
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
@@ -76,7 +88,7 @@ class Identifiers(Encoder):
                 and (told := _told(study, values, bins, least)) > _SIGNIFICANT
             ):
                 found.append((-told, column, common))
-        if not (chosen := sorted(found)[:MOST]):
+        if not (chosen := sorted(found)[:_MOST_IDENTIFIERS]):
             return {}
         return {
             _COLUMNS: np.array([(column, len(distinct)) for _, column, distinct in chosen], np.int64),

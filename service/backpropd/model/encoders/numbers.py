@@ -8,9 +8,10 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.encoders.estimates import InputCounts
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.rows import TrainingRows
-from backpropd.tables.frame import Fields, Frame
+from backpropd.tables.frame import NUMBER_KINDS, Fields, Frame
 
 if TYPE_CHECKING:
     from backpropd.model.onnx.columns import Columns
@@ -20,6 +21,8 @@ _COLUMNS = "inputs.numbers.columns"  # int64: the number columns that it takes, 
 
 
 class Numbers(Encoder):
+    kinds = NUMBER_KINDS
+
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
         names = list(Fields.of(fields).number_slots)
         self._columns = None
@@ -28,6 +31,11 @@ class Numbers(Encoder):
             require(within(self._columns, 0, len(names)), _COLUMNS)
             names = [names[column] for column in self._columns]
         self.number_channels = [Channel(name) for name in names]
+
+    @classmethod
+    def input_counts(cls, spec: pb.TrainingSpec, columns: Sequence[pb.Column]) -> InputCounts:
+        own = [column for column in columns if column.kind in cls.kinds]
+        return InputCounts(numbers=len(own), flags=sum(column.missing > 0 for column in own))
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:

@@ -16,10 +16,12 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
+from backpropd.model.encoders.estimates import EncoderMemory, TableSize
 from backpropd.model.encoders.identifiers import Identifiers
-from backpropd.model.encoders.out_of_fold import OutOfFoldSample, Predictors, statistics
+from backpropd.model.encoders.out_of_fold import MOST_ROWS, OutOfFoldSample, Predictors, statistics
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.disclosure import FEWEST_ROWS, hides_a_row, without_differences
+from backpropd.model.training_data.encoded_target import MOST_ENCODED_COLUMNS
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import UNSEEN, Frame, has_codes, has_numbers
 
@@ -29,10 +31,11 @@ if TYPE_CHECKING:
 
 
 _PREFIX = "inputs.tallies."
-FEWEST_LEVELS = 16
-_MOST_COLUMNS, MOST_CHANNELS = 4, 24
+_FEWEST_LEVELS = 16
+_MOST_COLUMNS, _MOST_CHANNELS = 4, 24
 _SIGNIFICANT = 15  # a χ² for each statistic
 _MOST_KEYS = 2**56
+_SAMPLE_BYTES = 250  # for each sampled row and statistic: all combinations are held while some are chosen
 
 
 class TargetEncoding(Encoder):
@@ -53,7 +56,7 @@ class TargetEncoding(Encoder):
         self._tensors = {_PREFIX + n: array(tensors, _PREFIX + n, *kind).copy() for n, kind in kinds.items()}
         members, self._sizes, keys, values = self._tensors.values()
         require(len(members) and members.shape[1] == len(self._sizes) == len(self._sources.names), _PREFIX)
-        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= MOST_CHANNELS, _PREFIX)
+        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MOST_CHANNELS, _PREFIX)
         require(all(math.prod(self._sizes[own].tolist()) < _MOST_KEYS for own in members), _PREFIX)
         require(values.size and len(keys) == len(values) and (keys[1:] > keys[:-1]).all(), _PREFIX)
         self._steps, self._table = _steps(members, self._sizes), _Table(keys, values)
@@ -62,11 +65,25 @@ class TargetEncoding(Encoder):
         self.number_channels = [Channel(f"{word}({names})") for names in joined for word in words]
 
     @classmethod
+    def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
+        if not (spec.bins and spec.embedding):
+            return EncoderMemory()
+        categories = sum(bool(each.levels) and each.distinct + 2 >= _FEWEST_LEVELS for each in table.columns)
+        sources = categories + Identifiers.candidate_count(spec, table.columns)
+        if not sources:
+            return EncoderMemory()
+        width = 1 + min(table.encoded_targets, MOST_ENCODED_COLUMNS)
+        return EncoderMemory(
+            numbers=min(_MOST_CHANNELS, (2**sources - 1) * width),
+            job_bytes=_SAMPLE_BYTES * width * min(table.labelled_rows, MOST_ROWS),
+        )
+
+    @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
         if not (rows.options.target_encoding and rows.spec.bins and rows.spec.embedding):
             return {}
         sources = _Sources(rows.signature.inputs, dict(rows.learnt))
-        if sources.sizes.max(initial=0) < FEWEST_LEVELS:
+        if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
             return {}
         study = OutOfFoldSample(rows, sources.fields)
         digits = sources.codes(study.frame).astype(np.int64) - UNSEEN
@@ -201,7 +218,7 @@ def _choose(study: OutOfFoldSample, digits: Array, sizes: Array) -> Array:
         keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
         return Predictors(_out_of_fold(study, keys).astype(np.float32), study.weights)
 
-    large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= FEWEST_LEVELS]
+    large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
     large = sorted(large, key=lambda column: -tallied([column]).gain(study.signal))[:_MOST_COLUMNS]
     candidates = {
         columns: tallied(columns)
@@ -211,7 +228,7 @@ def _choose(study: OutOfFoldSample, digits: Array, sizes: Array) -> Array:
     }
     width, left, chosen = 1 + study.signal.shape[1], study.signal, list[tuple[int, ...]]()
     taken = np.zeros((len(digits), 0))
-    while candidates and (len(chosen) + 1) * width <= MOST_CHANNELS:
+    while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
         best = max(candidates, key=lambda columns: candidates[columns].gain(left))
         taken = np.hstack([taken, candidates.pop(best).values])
         before, left = (

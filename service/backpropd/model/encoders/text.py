@@ -7,8 +7,10 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.encoders.counted_terms import TEXTS_AT_ONCE, counted_runs
+from backpropd.model.encoders.counted_terms import REMEMBERED_BYTES, TEXTS_AT_ONCE, counted_runs
 from backpropd.model.encoders.encoder import Encoder, Measure
+from backpropd.model.encoders.estimates import EncoderMemory, InputCounts, TableSize
+from backpropd.model.encoders.text_columns import NOT_KEPT, reads_text
 from backpropd.model.stored import Tensors, array, prefixed, require, within
 from backpropd.model.training_data.chunks import read_texts
 from backpropd.model.training_data.disclosure import FEWEST_ROWS
@@ -31,10 +33,32 @@ def most_terms(width: int, outputs: int) -> int:
 class Text(Encoder):
     """Each column has a vocabulary of its own, and they lie one after another in the table of terms."""
 
+    kinds = frozenset({pb.COLUMN_KIND_TEXT})
+
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
         self.fields = list(filter(has_texts, fields))
         self._vocabularies = [_Vocabulary(tensors, _prefix(index)) for index in range(len(self.fields))]
         self.term_count = sum(len(own.terms) for own in self._vocabularies)
+
+    @classmethod
+    def why_unused(cls, spec: pb.TrainingSpec, column: pb.Column) -> str:
+        if not reads_text(spec):
+            return "free text, which needs a text_embedding"
+        return "" if column.texts_kept else NOT_KEPT
+
+    @classmethod
+    def is_enabled(cls, spec: pb.TrainingSpec) -> bool:
+        return spec.text_embedding > 0
+
+    @classmethod
+    def input_counts(cls, spec: pb.TrainingSpec, columns: Sequence[pb.Column]) -> InputCounts:
+        return InputCounts(texts=len(spec.spelled) + sum(column.kind in cls.kinds for column in columns))
+
+    @classmethod
+    def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
+        # A character of a stored text makes up to two terms, of eight bytes each.
+        bags = min(16 * table.stored_bytes, 2**14 * table.texts * table.all_rows)
+        return EncoderMemory(fit_bytes=bags, job_bytes=bags + min(bags, REMEMBERED_BYTES))
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
@@ -53,7 +77,7 @@ class Text(Encoder):
 
     @classmethod
     def measures(cls, fields: Sequence[pb.Field]) -> list[Measure]:
-        free_texts = [field for field in fields if field.kind == pb.COLUMN_KIND_TEXT]
+        free_texts = [field for field in fields if field.kind in cls.kinds]
         return [
             Measure(field, "characters long", partial(_lengths, field.name), partial(_has_blanks, field.name))
             for field in free_texts

@@ -1,32 +1,58 @@
 """Classifications: an output for each class of one target, or one for the second class of each target."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.heads.head import Head
+from backpropd.model.heads.head import Defaults, Head
+from backpropd.model.heads.labels import label_meaning
 from backpropd.model.heads.scores import ClassScores, Scores
 from backpropd.model.networks.architecture import output_activation
 from backpropd.model.stored import within
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn import loss
 from backpropd.nn.descent import Targets
+from backpropd.tables.frame import has_numbers
 
 if TYPE_CHECKING:
     from backpropd.model.onnx.graph import Value
 
 _SHARES = (pb.ACTIVATION_SOFTMAX, pb.ACTIVATION_SIGMOID)  # other activations may leave 0 to 1
+_CLEARLY_RARER = 0.4  # nearer a half, the positive class would change from one retrain to the next
 
 
 class _ClassificationHead(Head):
-    metric, baseline_words = "accuracy", "most common class"
+    general_task = pb.TASK_CLASSIFICATION
+    defaults = Defaults(
+        learning_rate=0.012,
+        dropout=0.15,
+        tiny_learning_rate=0.006,
+        text_rate=0.15,
+        text_dropout=0.5,
+        allows_bfloat16=True,
+    )
+    metric = "accuracy"
+    loss_metric = "log_loss"
+    loss_words = "log loss"
+    baseline_words = "most common class"
+    prior_words = "class shares"
     losses: ClassVar = {
         pb.ACTIVATION_SOFTMAX: pb.LOSS_CROSS_ENTROPY,
         pb.ACTIVATION_SIGMOID: pb.LOSS_BINARY_LOG_LOSS,
     }
+
+    @classmethod
+    def options_for_more_classes(cls, spec: pb.TrainingSpec) -> dict[str, Any]:
+        if spec.task != pb.TASK_BINARY or spec.loss not in cls.losses.values():
+            return {}
+        return {
+            "task": pb.TASK_MULTICLASS,
+            "output_activation": pb.ACTIVATION_SOFTMAX,
+            "loss": pb.LOSS_CROSS_ENTROPY,
+        }
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self:
@@ -43,6 +69,15 @@ class _ClassificationHead(Head):
     def is_sound(self) -> bool:
         return within(self.prior, 0, 1.001) and bool((self.scale == 1).all()) and not self.offset.any()
 
+    def default_positive(self, target: int) -> int | None:
+        """The greater number, true or yes. Of other labels, the clearly rarer one, or else the second."""
+        field = self.fields[target]
+        if len(field.levels) != 2:
+            return None
+        if has_numbers(field) or field.kind == pb.COLUMN_KIND_BOOLEAN or label_meaning(field.levels[1]) == 1:
+            return 1
+        return 0 if self.baseline(target)[0, 0] < _CLEARLY_RARER else 1
+
     def scores(self, target: int) -> Scores:
         return ClassScores(len(self.fields[target].levels), len(self.fields))
 
@@ -51,13 +86,11 @@ class _ClassificationHead(Head):
 
 
 class MulticlassHead(_ClassificationHead):
-    usual_activation, score = pb.ACTIVATION_SOFTMAX, loss.RIGHT_CLASS
-
-    @classmethod
-    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
-        """One output will do for two classes, unless the network has two."""
-        two = outputs == 2 or output_activation(spec) == pb.ACTIVATION_SOFTMAX
-        return spec.task == pb.TASK_MULTICLASS or (spec.task == pb.TASK_BINARY and two)
+    tasks: ClassVar = (pb.TASK_MULTICLASS,)
+    defaults = _ClassificationHead.defaults._replace(text_rate=0.3)
+    takes_new_classes = True
+    usual_activation = pb.ACTIVATION_SOFTMAX
+    score = loss.RIGHT_CLASS
 
     @classmethod
     def output_count(cls, targets: int, classes: int) -> int:
@@ -95,12 +128,25 @@ class MulticlassHead(_ClassificationHead):
         return [f"{self.fields[0].name}={label}" for label in self.fields[0].levels]
 
 
-class BinaryHead(_ClassificationHead):
-    usual_activation, score = pb.ACTIVATION_SIGMOID, loss.RIGHT_SIDE
+class SoftmaxBinaryHead(MulticlassHead):
+    """Two classes with an output each, where the user asks for softmax or gives such a layer."""
+
+    tasks = (pb.TASK_BINARY,)
+    defaults = _ClassificationHead.defaults
+    takes_threshold = True
+    takes_new_classes = False
 
     @classmethod
     def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
-        return spec.task in (pb.TASK_BINARY, pb.TASK_MULTILABEL)
+        has_two_outputs = outputs == 2 or output_activation(spec) == pb.ACTIVATION_SOFTMAX
+        return super().serves(spec, outputs) and has_two_outputs
+
+
+class BinaryHead(_ClassificationHead):
+    tasks = (pb.TASK_BINARY, pb.TASK_MULTILABEL)
+    takes_threshold = True
+    usual_activation = pb.ACTIVATION_SIGMOID
+    score = loss.RIGHT_SIDE
 
     def is_sound(self) -> bool:
         return super().is_sound() and all(len(field.levels) == 2 for field in self.fields)

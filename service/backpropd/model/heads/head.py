@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,17 @@ if TYPE_CHECKING:
 _ARRAYS = ("offset", "scale", "prior")
 
 
+class Defaults(NamedTuple):
+    """The options of the presets that depend on the kind of output."""
+
+    learning_rate: float
+    dropout: float
+    tiny_learning_rate: float | None  # for a table too small to validate on, if it needs its own
+    text_rate: float
+    text_dropout: float
+    allows_bfloat16: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Head(ABC):
     """A truth is a target's int32 labels, or its values in the user's units. An answer is its
@@ -33,17 +44,31 @@ class Head(ABC):
     scale: Array
     prior: Array  # float64: each target's mean, or each one's class shares in turn
 
+    tasks: ClassVar[tuple[pb.Task, ...]]  # the exact tasks that it can serve
+    general_task: ClassVar[pb.Task]  # what a user may ask for in place of those
+    defaults: ClassVar[Defaults]
     is_regression: ClassVar[bool] = False
+    takes_threshold: ClassVar[bool] = False  # whether the options `positive` and `optimize` apply
+    takes_new_classes: ClassVar[bool] = False  # in a warm start
     metric: ClassVar[str]  # what `Epoch.metric` measures
-    baseline_words: ClassVar[str]
+    loss_metric: ClassVar[str]  # the field of `Metrics` by which a model is held against the baseline
+    loss_words: ClassVar[str]  # its name in messages
+    baseline_words: ClassVar[str]  # what the baseline predicts
+    prior_words: ClassVar[str]  # what `prior` holds
     usual_activation: ClassVar[pb.Activation]
     losses: ClassVar[dict[int, pb.Loss]]  # the usual one after each activation, where it is not squared error
     refused_options: ClassVar[tuple[str, ...]] = ()
     score: ClassVar[int]  # see `nn.loss.total_score`
 
     @classmethod
-    @abstractmethod
-    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool: ...
+    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
+        """`outputs` is the width of an output layer that exists already, or 0."""
+        return spec.task in cls.tasks
+
+    @classmethod
+    def options_for_more_classes(cls, spec: pb.TrainingSpec) -> dict[str, Any]:
+        """What changes when a warm start gives this spec's model a head for more classes, if one can."""
+        return {}
 
     @classmethod
     def output_count(cls, targets: int, classes: int) -> int:
@@ -80,6 +105,10 @@ class Head(ABC):
     ) -> Self:
         """The head of a trained model, whose `outputs` for the training `rows` may add up wrongly."""
         return self
+
+    def default_positive(self, target: int) -> int | None:
+        """The positive class unless the user names one. Only a target of two classes has one."""
+        return None
 
     def bounds(self, target: int) -> tuple[float, float]:
         """The least and the greatest answer for a quantity, in the user's units."""

@@ -44,6 +44,15 @@ def label(field: pb.Field, values: Array, usable: Array) -> tuple[pb.Field, Arra
     return labelled, indexes
 
 
+def label_meaning(label: str) -> str | float:
+    """Equal for labels that mean the same, such as "Yes", "true" and "1.0"."""
+    word = label.strip().casefold()
+    try:
+        return float({"true": "1", "yes": "1", "false": "0", "no": "0"}.get(word, word))
+    except ValueError:
+        return word
+
+
 def _plainly(value: float) -> str:
     if value.is_integer() and abs(value) < 1e18:
         return str(int(value))

@@ -26,7 +26,7 @@ class PoissonHead(RegressionHead):
 
     @classmethod
     def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
-        return spec.task == pb.TASK_REGRESSION and output_activation(spec) == pb.ACTIVATION_EXPONENTIAL
+        return super().serves(spec, outputs) and output_activation(spec) == pb.ACTIVATION_EXPONENTIAL
 
     @classmethod
     def scaling(cls, values: Array, shares: Array, spec: pb.TrainingSpec) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.heads.bounds import bounds_of
-from backpropd.model.heads.head import Head
+from backpropd.model.heads.head import Defaults, Head
 from backpropd.model.heads.scores import NumberScores, Scores
 from backpropd.model.networks.architecture import output_activation
 from backpropd.model.stored import Tensors, require
@@ -29,15 +29,26 @@ _LIMITS = "targets.limits"
 class RegressionHead(Head):
     limits: Array | None = None  # float64 [targets, 2]: see `bounds`
 
+    tasks = (pb.TASK_REGRESSION,)
+    general_task = pb.TASK_REGRESSION
+    defaults = Defaults(
+        learning_rate=0.01,
+        dropout=0.0,
+        tiny_learning_rate=None,
+        text_rate=0.15,
+        text_dropout=0.4,
+        allows_bfloat16=False,  # a precise fit needs more than 8 bits of its inputs
+    )
     is_regression = True
-    metric, baseline_words, score = "rmse", "mean", loss.SQUARED_DISTANCE
+    metric = "rmse"
+    loss_metric = "rmse"
+    loss_words = "RMSE"
+    baseline_words = "mean"
+    prior_words = "mean"
+    score = loss.SQUARED_DISTANCE
     usual_activation = pb.ACTIVATION_LINEAR
     losses: ClassVar = {pb.ACTIVATION_SOFTMAX: pb.LOSS_CROSS_ENTROPY}
     refused_options = ("class_weight", "label_smoothing")
-
-    @classmethod
-    def serves(cls, spec: pb.TrainingSpec, outputs: int) -> bool:
-        return spec.task == pb.TASK_REGRESSION
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self:

@@ -20,12 +20,12 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.model.checks import check_fields
+from backpropd.model.encoders import encoders_of
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.networks.architecture import STORED_AS, dtype_of, network_for
 from backpropd.model.stored import Tensors, array, message, require
 from backpropd.nn.fast.jit import zeros
 from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, term_table, weights
-from backpropd.tables.frame import has_codes, has_numbers, has_texts
 
 
 def read_signature(tensors: Tensors) -> pb.Signature:
@@ -33,7 +33,7 @@ def read_signature(tensors: Tensors) -> pb.Signature:
     inputs, targets = signature.inputs, signature.targets
     fields = [*inputs, *targets, *signature.unused]
     require(inputs and targets and len({field.name for field in fields}) == len(fields), "signature")
-    require(all(has_numbers(f) or has_codes(f) or has_texts(f) for f in (*inputs, *targets)), "signature")
+    require(all(encoders_of(field.kind) for field in (*inputs, *targets)), "signature")
     require(all(field.kind in pb.ColumnKind.values() for field in fields), "signature")
     # A column that had neither a name nor a value leaves a gap.
     positions = {field.position for field in fields}
@@ -48,7 +48,6 @@ def read_spec(tensors: Tensors, signature: pb.Signature) -> pb.TrainingSpec:
     except InvalidArgument as error:
         raise InvalidArgument(f"this is not a usable model: its {error}", "model") from None
     require(not spec.layers and spec.loss and spec.learning_rate and spec.task == signature.task, "spec")
-    require(spec.task not in (pb.TASK_UNSPECIFIED, pb.TASK_CLASSIFICATION), "spec")
     require(spec.dtype in STORED_AS and spec.members, "spec")
     return spec
 

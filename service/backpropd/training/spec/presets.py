@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.model.checks import set_options
+from backpropd.model.encoders.estimates import InputCounts
 from backpropd.model.heads import head_for
 from backpropd.model.networks.architecture import output_activation
 from backpropd.training.spec import text
@@ -17,23 +18,31 @@ class Shape(NamedTuple):
     """All that a preset knows of a table."""
 
     rows: int
-    numbers: int  # number columns, with the cycles of dates
-    flags: int  # those of them that have gaps
-    categories: int  # category columns
-    levels: int  # the categories in them all
+    inputs: InputCounts
     targets: int
-    classes: int  # of each target, or 0
-    validated: bool  # whether the user gave a validation table
-    texts: int = 0  # columns of free text, and categories that are spelled
+    classes: int = 0  # of each target
+    validated: bool = False  # whether the user gave a validation table
 
     @property
     def features(self) -> int:
         """The inputs of a network without an embedding."""
-        return self.numbers + self.flags + self.levels
+        return self.inputs.numbers + self.inputs.flags + self.inputs.levels
+
+    @property
+    def columns(self) -> int:
+        return self.inputs.numbers + self.inputs.categories
+
+    @property
+    def is_wide(self) -> bool:
+        return self.inputs.numbers > _MOST_EMBEDDED_NUMBERS
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.rows < _FEWEST_TO_VALIDATE
 
 
-_MOST_CURVES = 512  # more number columns than this are a signal, such as pixels, and are only scaled
-MOST_FOLDS = 5  # hold-outs that score a model which is refitted
+_MOST_EMBEDDED_NUMBERS = 512  # more are taken for raw measurements, such as pixels, and are only scaled
+MOST_FOLDS = 5  # that score a refitted model
 _FEWEST_TO_VALIDATE = 40
 _MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
@@ -47,7 +56,7 @@ def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
         default(spec, validation_fraction=0.1)
     if spec.optimizer in _SGD_RATES and spec.preset != pb.PRESET_TEXTBOOK:
         default(spec, learning_rate=_SGD_RATES[spec.optimizer], weight_decay=0)
-    if shape.texts:
+    if shape.inputs.texts:
         default(spec, **text.text_options(spec, output_count(spec, shape)))
     {pb.PRESET_AUTO: _auto, pb.PRESET_PLAIN: _plain, pb.PRESET_TEXTBOOK: _textbook}[spec.preset](spec, shape)
 
@@ -55,20 +64,22 @@ def fill(spec: pb.TrainingSpec, shape: Shape) -> None:
     default(
         spec, init=pb.INIT_HE if rectified else pb.INIT_XAVIER, biases=True, dtype=pb.DTYPE_FLOAT32, seed=0
     )
-    default(spec, momentum=0.9, beta2=0.999, weight_decay=0.01 * (spec.optimizer == pb.OPTIMIZER_ADAMW))
+    default(spec, momentum=0.9, beta2=0.999, weight_decay=0.01 if spec.optimizer == pb.OPTIMIZER_ADAMW else 0)
     default(spec, schedule=pb.SCHEDULE_CONSTANT, warmup=0, decay_factor=0.5, order=pb.ORDER_SHUFFLED)
     default(spec, decay_epochs=max(1, min(epoch_count(spec, shape.rows) // 4, 2**30)))
     default(spec, dropout=0, clip_norm=0, label_smoothing=0, validation_fraction=0, patience=0, members=1)
     default(spec, refit=False, averaging=0, sparsity=0)
-    default(spec, embedding=0, bins=16 * (spec.embedding > 0), embedding_rate=1)
+    default(spec, embedding=0, bins=16 if spec.embedding else 0, embedding_rate=1)
 
 
 def default(spec: pb.TrainingSpec, **options: Any) -> None:
     """Sets those of the options that are unset, and that no other option stands in for."""
     given = set(set_options(spec))
     for group in ({"epochs", "steps"}, {"hidden", "no_hidden"}):
-        given |= group if given & group else set()
-    given |= {*SHAPE_OPTIONS} if spec.layers else set()
+        if given & group:
+            given |= group
+    if spec.layers:
+        given.update(SHAPE_OPTIONS)
     spec.MergeFrom(pb.TrainingSpec(**{name: value for name, value in options.items() if name not in given}))
 
 
@@ -97,7 +108,7 @@ def _output(spec: pb.TrainingSpec) -> None:
     usual = pb.ACTIVATION_SIGMOID if textbook else head_for(spec).usual_activation
     default(spec, output_activation=OUTPUTS_FOR.get(spec.loss, [usual])[0])
     activation = output_activation(spec)
-    if activation == pb.ACTIVATION_EXPONENTIAL and spec.task != pb.TASK_REGRESSION:
+    if activation == pb.ACTIVATION_EXPONENTIAL and not head_for(spec).is_regression:
         field = "loss" if spec.loss in OUTPUTS_FOR else "output_activation"
         raise InvalidArgument(f"that {field} is for counts and amounts, not for classes", field)
     if not textbook or activation == pb.ACTIVATION_SOFTMAX:
@@ -123,40 +134,73 @@ def _plain(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 
 def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
-    rows, wide, regression = shape.rows, shape.numbers > _MOST_CURVES, spec.task == pb.TASK_REGRESSION
-    tiny, columns = rows < _FEWEST_TO_VALIDATE, shape.numbers + shape.categories
-    rate, dropout = (0.01, 0.0) if regression else (0.012, 0.15)
-    if wide:
-        hidden, members, rate, dropout = [256, 128], 4 if rows < 10_000 else 2, 0.002, 0.1
-        if BFLOAT16_PAYS and not regression:  # a precise fit needs more than 8 bits of its inputs
-            default(spec, dtype=pb.DTYPE_BFLOAT16)
-    elif columns > 64:  # their embeddings make the first layer dear
-        hidden, members = [64, 64], 4
-    else:
-        hidden, members = ([64, 64], 6) if rows < 2_000 else ([128, 64], 4)
-    if not (wide or tiny or spec.layers or spec.optimizer in _SGD_RATES):
-        default(spec, init=pb.INIT_QUIET, averaging=0.17, sparsity=min(columns, 15) / 500)
-    elif tiny and not regression:
-        rate = 0.006
-    default(spec, hidden=hidden, members=members, activation=pb.ACTIVATION_RELU, scaling=pb.SCALING_ROBUST)
-    default(spec, embedding=0 if spec.layers else 8 if columns <= 16 and not tiny else 4, embedding_rate=4)
-    default(spec, bins=0 if wide or tiny or not spec.embedding else 32)
-    activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
-    default(spec, dropout=0 if tiny or pb.ACTIVATION_SOFTMAX in activations else dropout)
-
-    default(spec, optimizer=pb.OPTIMIZER_ADAMW, learning_rate=rate, beta2=0.99, weight_decay=0.002)
-    default(spec, schedule=pb.SCHEDULE_LINEAR, warmup=0.05, batch_size=_power_of_two(rows / 64, 32, 256))
-    fraction = 0.2 if rows < 10_000 else min(0.1, 10_000 / rows)
-    default(spec, validation_fraction=0 if shape.validated or tiny else fraction)
-    default(spec, refit=spec.validation_fraction > 0 and rows < _MOST_TO_REFIT and not wide)
+    _auto_network(spec, shape)
+    _auto_embedding(spec, shape)
+    _auto_regularization(spec, shape)
+    _auto_optimizer(spec, shape)
+    _auto_hold_out(spec, shape)
     if not spec.epochs and not spec.steps:  # a length that the user gave is trained in full
-        epochs = 40 * (10_000 / rows) ** 0.3 / (1.5 if wide else 1)
-        spec.epochs = 400 if tiny else _within(epochs, 3, 60 if rows < 2_000 else 40)
-        # The latest weights are noisy until the rate has fallen, so they need more patience than their mean.
-        patience = max(3, spec.epochs // (4 if spec.averaging else 2))
-        if shape.texts:
-            spec.epochs, patience = text.auto_length(spec.epochs)
-        default(spec, patience=patience if spec.validation_fraction or shape.validated else 0)
+        _auto_length(spec, shape)
+
+
+def _auto_network(spec: pb.TrainingSpec, shape: Shape) -> None:
+    if shape.is_wide:
+        default(spec, hidden=[256, 128], members=4 if shape.rows < 10_000 else 2)
+        if BFLOAT16_PAYS and head_for(spec).defaults.allows_bfloat16:
+            default(spec, dtype=pb.DTYPE_BFLOAT16)
+    elif shape.columns > 64:  # so many embeddings make the first layer expensive
+        default(spec, hidden=[64, 64], members=4)
+    elif shape.rows < 2_000:
+        default(spec, hidden=[64, 64], members=6)
+    else:
+        default(spec, hidden=[128, 64], members=4)
+    default(spec, activation=pb.ACTIVATION_RELU)
+
+
+def _auto_embedding(spec: pb.TrainingSpec, shape: Shape) -> None:
+    default(spec, scaling=pb.SCALING_ROBUST, embedding_rate=4)
+    if spec.layers:
+        default(spec, embedding=0)
+    default(spec, embedding=4 if shape.columns > 16 or shape.is_tiny else 8)
+    default(spec, bins=0 if shape.is_wide or shape.is_tiny or not spec.embedding else 32)
+
+
+def _auto_regularization(spec: pb.TrainingSpec, shape: Shape) -> None:
+    if not (shape.is_wide or shape.is_tiny or spec.layers or spec.optimizer in _SGD_RATES):
+        default(spec, init=pb.INIT_QUIET, averaging=0.17, sparsity=min(shape.columns, 15) / 500)
+    activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
+    if shape.is_tiny or pb.ACTIVATION_SOFTMAX in activations:
+        default(spec, dropout=0)
+    default(spec, dropout=0.1 if shape.is_wide else head_for(spec).defaults.dropout, weight_decay=0.002)
+
+
+def _auto_optimizer(spec: pb.TrainingSpec, shape: Shape) -> None:
+    defaults = head_for(spec).defaults
+    if shape.is_tiny and defaults.tiny_learning_rate:
+        default(spec, learning_rate=defaults.tiny_learning_rate)
+    default(spec, learning_rate=0.002 if shape.is_wide else defaults.learning_rate)
+    default(spec, optimizer=pb.OPTIMIZER_ADAMW, beta2=0.99, schedule=pb.SCHEDULE_LINEAR, warmup=0.05)
+    default(spec, batch_size=_power_of_two(shape.rows / 64, 32, 256))
+
+
+def _auto_hold_out(spec: pb.TrainingSpec, shape: Shape) -> None:
+    if shape.validated or shape.is_tiny:
+        default(spec, validation_fraction=0)
+    default(spec, validation_fraction=0.2 if shape.rows < 10_000 else min(0.1, 10_000 / shape.rows))
+    default(spec, refit=spec.validation_fraction > 0 and shape.rows < _MOST_TO_REFIT and not shape.is_wide)
+
+
+def _auto_length(spec: pb.TrainingSpec, shape: Shape) -> None:
+    if shape.is_tiny:
+        spec.epochs = 400
+    else:
+        epochs = 40 * (10_000 / shape.rows) ** 0.3 / (1.5 if shape.is_wide else 1)
+        spec.epochs = _within(epochs, 3, 60 if shape.rows < 2_000 else 40)
+    # The latest weights are noisy until the rate has fallen, so they need more patience than their average.
+    patience = max(3, spec.epochs // (4 if spec.averaging else 2))
+    if shape.inputs.texts:
+        spec.epochs, patience = text.auto_length(spec.epochs)
+    default(spec, patience=patience if spec.validation_fraction or shape.validated else 0)
 
 
 def _within(value: float, low: int, high: int) -> int:

@@ -42,23 +42,23 @@ _UNSEARCHABLE = frozenset(
 )
 _STAND_INS = {"hidden": "no_hidden", "epochs": "steps"}
 
-# `length` and `pace` multiply the default's epochs and rate.
+# `epoch_factor` and `rate_factor` multiply the default's epochs and rate.
 _PORTFOLIO: tuple[dict[str, Any], ...] = (
     {"weight_decay": 0.3, "bins": 8},  # few columns matter
-    {"sparsity": 0, "dropout": 0, "length": 2.5},  # little noise
-    {"bins": 0, "length": 1.5},  # smooth
-    {"dropout": 0.25, "length": 2},  # many rows, much noise
-    {"hidden": [256, 128], "dropout": 0.3, "bins": 8, "length": 2},
-    {"bins": 96, "pace": 2, "dropout": 0.1},  # exact values and rules
-    {"hidden": [64], "sparsity": 0.08, "bins": 4, "pace": 0.3},  # nearly linear
-    {"hidden": [128, 128, 64], "bins": 16, "length": 2, "pace": 0.5},  # interactions
+    {"sparsity": 0, "dropout": 0, "epoch_factor": 2.5},  # little noise
+    {"bins": 0, "epoch_factor": 1.5},  # smooth
+    {"dropout": 0.25, "epoch_factor": 2},  # many rows, much noise
+    {"hidden": [256, 128], "dropout": 0.3, "bins": 8, "epoch_factor": 2},
+    {"bins": 96, "rate_factor": 2, "dropout": 0.1},  # exact values and rules
+    {"hidden": [64], "sparsity": 0.08, "bins": 4, "rate_factor": 0.3},  # nearly linear
+    {"hidden": [128, 128, 64], "bins": 16, "epoch_factor": 2, "rate_factor": 0.5},  # interactions
 )
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "hidden": ([64], [64, 64], [64, 64], [128, 64], [128, 128], [256, 128], [128, 128, 64]),
     "dropout": (0, 0, 0.05, 0.1, 0.2, 0.3, 0.4),
     "bins": (0, 4, 8, 16, 64, 160),
-    "length": (0.5, 1.5, 2, 2, 3, 4),
-    "pace": (0.3, 0.6, 2),
+    "epoch_factor": (0.5, 1.5, 2, 2, 3, 4),
+    "rate_factor": (0.3, 0.6, 2),
     "embedding": (4, 8),
     "embedding_rate": (1, 2, 8),
     "weight_decay": (0, 0.03, 0.1, 0.3),
@@ -89,24 +89,23 @@ def check(spec: pb.TrainingSpec, *, retrains: bool) -> None:
     if "validation_fraction" in given and not spec.validation_fraction and not spec.folds:
         raise InvalidArgument("a search needs held-out rows to compare its trials on", "validation_fraction")
     for own in spec.ranges:
-        field = pb.TrainingSpec.DESCRIPTOR.fields_by_name.get(own.option)
-        if field is None or own.option in _UNSEARCHABLE:
-            raise InvalidArgument(f"{own.option[:60]!r} is not an option that a search can vary", "ranges")
-        if own.option in given or sum(other.option == own.option for other in spec.ranges) > 1:
-            raise InvalidArgument(f"give {own.option} one value or one range", "ranges")
-        if any(
-            set_options(choice).keys() - {own.option, _STAND_INS.get(own.option)} for choice in own.choices
-        ):
-            raise InvalidArgument(f"a choice of {own.option} sets another option", "ranges")
-        numeric = (
-            field.type in (field.TYPE_DOUBLE, field.TYPE_INT32, field.TYPE_INT64) and own.option != "hidden"
-        )
-        if not own.choices and not (numeric and -(2**31) < own.low < own.high < 2**31):
-            raise InvalidArgument(
-                f"the range of {own.option} needs choices, or a low below its high", "ranges"
-            )
-        for choice in own.choices or [_number(own, own.low), _number(own, own.high)]:
-            check_fields(choice)
+        _check_range(own, spec)
+
+
+def _check_range(own: pb.Range, spec: pb.TrainingSpec) -> None:
+    option = own.option
+    field = pb.TrainingSpec.DESCRIPTOR.fields_by_name.get(option)
+    if field is None or option in _UNSEARCHABLE:
+        raise InvalidArgument(f"{option[:60]!r} is not an option that a search can vary", "ranges")
+    if option in set_options(spec) or sum(other.option == option for other in spec.ranges) > 1:
+        raise InvalidArgument(f"give {option} one value or one range", "ranges")
+    if any(set_options(choice).keys() - {option, _STAND_INS.get(option)} for choice in own.choices):
+        raise InvalidArgument(f"a choice of {option} sets another option", "ranges")
+    is_number = field.type in (field.TYPE_DOUBLE, field.TYPE_INT32, field.TYPE_INT64) and option != "hidden"
+    if not own.choices and not (is_number and -(2**31) < own.low < own.high < 2**31):
+        raise InvalidArgument(f"the range of {option} needs choices, or a low below its high", "ranges")
+    for choice in own.choices or [_number(own, own.low), _number(own, own.high)]:
+        check_fields(choice)
 
 
 def trial_numbers(spec: pb.TrainingSpec, bracket: int) -> range:
@@ -121,34 +120,38 @@ def trial_numbers(spec: pb.TrainingSpec, bracket: int) -> range:
 
 def settings_of(number: int, asked: pb.TrainingSpec, default: pb.TrainingSpec) -> pb.TrainingSpec:
     """What a trial sets beside the options that were `asked` for, which complete to `default`."""
-    random, options = np.random.default_rng([default.seed, number]), dict[str, Any]()
-    if number > 1:
-        drawn = {name: choices[random.integers(len(choices))] for name, choices in _CHOICES.items()}
-        drawn = {name: value for name, value in drawn.items() if random.random() < _CHANGED}
-        options = dict(_PORTFOLIO[number - 2]) if number - 2 < len(_PORTFOLIO) else drawn
-        options["learning_rate"] = default.learning_rate * options.pop("pace", 1)
-        length = options.pop("length", 1)
-        if default.epochs:
-            options["epochs"] = max(2, round(default.epochs * length))
-            options["patience"] = max(3, options["epochs"] // 3)
-        affordable = (
-            1.5 * default.members * _size(default.hidden) / _size(options.get("hidden", default.hidden))
-        )
-        options["members"] = min(_MEMBERS, default.members, max(1, int(affordable)))
-        for name in ("bins", "embedding"):  # off, as for pixels or under `plain`, they stay off
-            if not getattr(default, name):
-                options.pop(name, None)
+    random = np.random.default_rng([default.seed, number])
+    options = _variation(number - 2, default, random) if number > 1 else {}
     taken = {*set_options(asked), *(own.option for own in asked.ranges)}
     taken |= {option for option, stand_in in _STAND_INS.items() if stand_in in taken}
-    taken |= {"patience"} if "epochs" in taken else set()
+    if "epochs" in taken:
+        taken.add("patience")
     settings = pb.TrainingSpec(**{name: value for name, value in options.items() if name not in taken})
-    for own in asked.ranges:  # which bind the default too
+    for own in asked.ranges:  # they apply to the first trial too
         settings.MergeFrom(_draw(own, random))
     return settings
 
 
 def with_settings(asked: pb.TrainingSpec, settings: pb.TrainingSpec) -> pb.TrainingSpec:
     return changed(asked, ranges=None, **set_options(settings))
+
+
+def _variation(index: int, default: pb.TrainingSpec, random: np.random.Generator) -> dict[str, Any]:
+    """The options of the portfolio's entry at this index, or of a random draw beyond its end."""
+    drawn = {name: choices[random.integers(len(choices))] for name, choices in _CHOICES.items()}
+    drawn = {name: value for name, value in drawn.items() if random.random() < _CHANGED}
+    options = dict(_PORTFOLIO[index]) if index < len(_PORTFOLIO) else drawn
+    options["learning_rate"] = default.learning_rate * options.pop("rate_factor", 1)
+    length = options.pop("epoch_factor", 1)
+    if default.epochs:
+        options["epochs"] = max(2, round(default.epochs * length))
+        options["patience"] = max(3, options["epochs"] // 3)
+    affordable = 1.5 * default.members * _size(default.hidden) / _size(options.get("hidden", default.hidden))
+    options["members"] = min(_MEMBERS, default.members, max(1, int(affordable)))
+    for name in ("bins", "embedding"):  # these stay off where the default has them off, as for pixels
+        if not getattr(default, name):
+            options.pop(name, None)
+    return options
 
 
 def _size(hidden: Sequence[int]) -> int:

@@ -1,0 +1,72 @@
+"""Estimates the memory and the threads that a job needs, by which it is admitted and scheduled."""
+
+from backprop import v1 as pb
+from backpropd.config.limits import MIB
+from backpropd.model.encoders import encoder_memory
+from backpropd.model.encoders.estimates import TableSize
+from backpropd.model.networks.architecture import dtype_of, multiplications
+from backpropd.nn.network import Network, unit_count
+from backpropd.tables.column_names import name_words
+from backpropd.tables.frame import NUMBER_KINDS
+from backpropd.training.spec import presets, searching
+from backpropd.training.spec.presets import MOST_FOLDS, Shape
+
+_WORKER_BYTES = 350 * MIB
+_ROW_OVERHEAD = 64  # bytes: a row's places in splits, its weight, and its hash in the record of rows
+_THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
+
+
+def memory_bytes(spec: pb.TrainingSpec, shape: Shape, network: Network, table: TableSize) -> int:
+    fits = 1  # each encodes the table in its own way
+    members = spec.members
+    if spec.refit:
+        fits += spec.folds or MOST_FOLDS
+        members += spec.folds * spec.members or max(MOST_FOLDS, spec.members // 2)
+    added = encoder_memory(spec, table)
+    numbers = shape.inputs.numbers + added.numbers + shape.inputs.flags + shape.targets
+    codes = shape.inputs.categories + added.codes
+    encoded_row = numbers * dtype_of(spec).itemsize + 4 * codes
+    row = fits * encoded_row + 8 * members + _ROW_OVERHEAD + _forecast_row_bytes(spec, table)
+    encoders = fits * added.fit_bytes + added.job_bytes
+    return _WORKER_BYTES + table.all_rows * row + encoders + members * _member_bytes(spec, network)
+
+
+def useful_threads(spec: pb.TrainingSpec, rows: int, network: Network) -> int:
+    """Threads synchronize after each epoch of an ensemble, and after each product of a single network."""
+    each_row = multiplications(network)
+    each_epoch = each_row * rows * spec.members
+    if each_epoch < 3e7 or each_epoch * presets.epoch_count(spec, rows) < 2e9:
+        return 1
+    useful = spec.members
+    if spec.members == 1:
+        useful = each_row * min(spec.batch_size or rows, rows, 1024) // _THREAD_SHARE
+    return max(1, min(useful, spec.threads or 16))
+
+
+def _member_bytes(spec: pb.TrainingSpec, network: Network) -> int:
+    # The weights, gradient, two moments and best weights, and their copies in a checkpoint and its file.
+    # A search tries wider networks, and blends several.
+    copies = 60 if searching.is_search(spec) else 12
+    work = 5 * min(1024 * unit_count(network), 2**24)  # outputs, deltas, targets, packing and predictions
+    return int((copies * network.size + work) * dtype_of(spec).itemsize)
+
+
+def _forecast_row_bytes(spec: pb.TrainingSpec, table: TableSize) -> int:
+    """A forecasting fit copies the number columns as float64, with one more for the time step.
+
+    The next fit's copy is made while the last one's is still held.
+    """
+    if not _may_forecast(spec, table):
+        return 0
+    return 2 * 8 * (1 + sum(column.kind in NUMBER_KINDS for column in table.columns))
+
+
+def _may_forecast(spec: pb.TrainingSpec, table: TableSize) -> bool:
+    """Only the rows can tell whether it will. This covers all that `holdout.dates` may choose."""
+    if spec.time or spec.split == pb.SPLIT_TIME:
+        return True
+    if spec.split or spec.layers:
+        return False
+    return any(
+        column.kind == pb.COLUMN_KIND_DATE or name_words(column.name) == ["year"] for column in table.columns
+    )
