@@ -104,8 +104,8 @@ def single(placeholder: str, parse: Callable[[str], Any] = str) -> Syntax:
     return Syntax(placeholder, lambda texts: parse(texts[-1]))
 
 
-WHOLE = single("N", _parse_int)
-REAL = single("X", _parse_float)
+INTEGER = single("N", _parse_int)
+FLOAT = single("X", _parse_float)
 NAME = single("NAME")
 COLUMN = single("COLUMN")
 TEXT = single("TEXT")
@@ -171,25 +171,25 @@ class NetworkOptions(TypedDict, total=False):
         ColumnName | None, About(COLUMN, "An id, such as a customer's, whose rows are never split apart.")
     ]
     split: Annotated[str | None, About(NAME, "How rows are held out; chosen from the table by default.")]
-    folds: Annotated[int | None, About(WHOLE, "Cross-validate with this many folds.")]
+    folds: Annotated[int | None, About(INTEGER, "Cross-validate with this many folds.")]
     refit: Annotated[bool | None, About(SWITCH, "Whether the published model also trains on held-out rows.")]
     budget: Annotated[float | str | None, About(TIME, "Search hyperparameters for this long, such as 10m.")]
-    trials: Annotated[int | None, About(WHOLE, "Search hyperparameters for this many trials.")]
+    trials: Annotated[int | None, About(INTEGER, "Search hyperparameters for this many trials.")]
     ranges: Annotated[
         Mapping[str, Any] | None,
         About(_RANGES, "What a search may try: dropout=0..0.3, bins=0,8 or hidden=64/128,64.", "--range"),
     ]
     hidden: Annotated[int | Sequence[int] | None, About(_WIDTHS, "The width of each hidden layer, or none.")]
-    epochs: Annotated[int | None, About(WHOLE, "Passes over the training rows.")]
-    steps: Annotated[int | None, About(WHOLE, "The length of training in steps, in place of epochs.")]
+    epochs: Annotated[int | None, About(INTEGER, "Passes over the training rows.")]
+    steps: Annotated[int | None, About(INTEGER, "The length of training in steps, in place of epochs.")]
     time_limit: Annotated[
         float | str | None,
         About(TIME, "Stop after this long, such as 5m, and publish the best model so far."),
     ]
-    seed: Annotated[int | None, About(WHOLE, "The random seed. The same seed gives the same model.")]
-    validation_fraction: Annotated[float | None, About(REAL, "The share of rows that are held out.")]
+    seed: Annotated[int | None, About(INTEGER, "The random seed. The same seed gives the same model.")]
+    validation_fraction: Annotated[float | None, About(FLOAT, "The share of rows that are held out.")]
     patience: Annotated[
-        int | None, About(WHOLE, "Stop early after this many epochs without improvement; 0 means never.")
+        int | None, About(INTEGER, "Stop early after this many epochs without improvement; 0 means never.")
     ]
     class_weight: Annotated[str | None, About(NAME, "Weight rows so that each class counts the same.")]
     positive: Annotated[Word | None, About(TEXT, "The positive class of a binary target.")]
@@ -197,7 +197,7 @@ class NetworkOptions(TypedDict, total=False):
         str | None,
         About(TEXT, "Tune the decision threshold for f1, recall=X, precision=X or cost=MISS:FALSE_ALARM."),
     ]
-    members: Annotated[int | None, About(WHOLE, "How many networks are trained and averaged.")]
+    members: Annotated[int | None, About(INTEGER, "How many networks are trained and averaged.")]
     activation: Annotated[str | None, About(NAME, "The hidden layers' activation.")]
     output_activation: Annotated[str | None, About(NAME, "The last layer's activation.")]
     biases: Annotated[bool | None, About(SWITCH, "Whether neurons have biases.")]
@@ -205,32 +205,32 @@ class NetworkOptions(TypedDict, total=False):
     layers: Sequence[Any] | None  # Each a backprop.Layer. The command reads them from a file.
     loss: Annotated[str | None, About(NAME, "The loss function.")]
     optimizer: Annotated[str | None, About(NAME, "The optimizer.")]
-    learning_rate: Annotated[float | None, About(REAL, "The peak learning rate, reached after warm-up.")]
-    momentum: Annotated[float | None, About(REAL, "The decay of momentum, or of Adam's first moment.")]
-    beta2: Annotated[float | None, About(REAL, "The decay of Adam's second moment.")]
+    learning_rate: Annotated[float | None, About(FLOAT, "The peak learning rate, reached after warm-up.")]
+    momentum: Annotated[float | None, About(FLOAT, "The decay of momentum, or of Adam's first moment.")]
+    beta2: Annotated[float | None, About(FLOAT, "The decay of Adam's second moment.")]
     schedule: Annotated[str | None, About(NAME, "The learning rate schedule after warm-up.")]
-    warmup: Annotated[float | None, About(REAL, "The share of steps over which the rate rises from zero.")]
-    decay_epochs: Annotated[int | None, About(WHOLE, "Epochs between the drops of a step schedule.")]
-    decay_factor: Annotated[float | None, About(REAL, "What a step schedule multiplies the rate by.")]
-    dropout: Annotated[float | None, About(REAL, "The dropout probability of hidden neurons.")]
-    weight_decay: Annotated[float | None, About(REAL, "How strongly weights are pulled towards zero.")]
-    clip_norm: Annotated[float | None, About(REAL, "Clip gradients to this norm; 0 turns clipping off.")]
+    warmup: Annotated[float | None, About(FLOAT, "The share of steps over which the rate rises from zero.")]
+    decay_epochs: Annotated[int | None, About(INTEGER, "Epochs between the drops of a step schedule.")]
+    decay_factor: Annotated[float | None, About(FLOAT, "What a step schedule multiplies the rate by.")]
+    dropout: Annotated[float | None, About(FLOAT, "The dropout probability of hidden neurons.")]
+    weight_decay: Annotated[float | None, About(FLOAT, "How strongly weights are pulled towards zero.")]
+    clip_norm: Annotated[float | None, About(FLOAT, "Clip gradients to this norm; 0 turns clipping off.")]
     batch_size: Annotated[int | Literal["full"] | None, About(_BATCH, "Rows in each training step.")]
     order: Annotated[str | None, About(NAME, "The order in which rows are trained on.")]
     scaling: Annotated[str | None, About(NAME, "How numeric inputs are scaled.")]
-    embedding: Annotated[int | None, About(WHOLE, "Each column's embedding size; 0 means one-hot inputs.")]
+    embedding: Annotated[int | None, About(INTEGER, "Each column's embedding size; 0 means one-hot inputs.")]
     bins: Annotated[
-        int | None, About(WHOLE, "Bins in each number's piecewise-linear embedding; 0 means no embedding.")
+        int | None, About(INTEGER, "Bins in each number's piecewise-linear embedding; 0 means no embedding.")
     ]
     embedding_rate: Annotated[
-        float | None, About(REAL, "The learning rate of embeddings, as a multiple of the network's.")
+        float | None, About(FLOAT, "The learning rate of embeddings, as a multiple of the network's.")
     ]
-    text_embedding: Annotated[int | None, About(WHOLE, "The text embedding's size; 0 leaves text out.")]
-    text_dropout: Annotated[float | None, About(REAL, "The dropout probability of a text's terms.")]
-    text_rate: Annotated[float | None, About(REAL, "The learning rate of a text's terms.")]
-    label_smoothing: Annotated[float | None, About(REAL, "The share of a label spread over all classes.")]
-    averaging: Annotated[float | None, About(REAL, "The share of steps over which weights are averaged.")]
-    sparsity: Annotated[float | None, About(REAL, "The group lasso penalty on each column's weights.")]
+    text_embedding: Annotated[int | None, About(INTEGER, "The text embedding's size; 0 leaves text out.")]
+    text_dropout: Annotated[float | None, About(FLOAT, "The dropout probability of a text's terms.")]
+    text_rate: Annotated[float | None, About(FLOAT, "The learning rate of a text's terms.")]
+    label_smoothing: Annotated[float | None, About(FLOAT, "The share of a label spread over all classes.")]
+    averaging: Annotated[float | None, About(FLOAT, "The share of steps over which weights are averaged.")]
+    sparsity: Annotated[float | None, About(FLOAT, "The group lasso penalty on each column's weights.")]
     dtype: Annotated[
         str | None,
         About(
@@ -239,7 +239,7 @@ class NetworkOptions(TypedDict, total=False):
             choices=("float32", "float64", "bfloat16"),
         ),
     ]
-    threads: Annotated[int | None, About(WHOLE, "The maximum number of training threads.")]
+    threads: Annotated[int | None, About(INTEGER, "The maximum number of training threads.")]
 
 
 class TrainOptions(NetworkOptions, FileOptions, total=False):
@@ -253,8 +253,10 @@ class UploadOptions(FileOptions, total=False):
 class AnswerOptions(TypedDict, total=False):
     """The options of `predict` that shape its result."""
 
-    threshold: Annotated[float | None, About(REAL, "A row is positive at this probability or above.")]
-    interval: Annotated[float | None, About(REAL, "Add a prediction interval of this coverage, such as 0.9.")]
+    threshold: Annotated[float | None, About(FLOAT, "A row is positive at this probability or above.")]
+    interval: Annotated[
+        float | None, About(FLOAT, "Add a prediction interval of this coverage, such as 0.9.")
+    ]
     explain: bool | None
 
 

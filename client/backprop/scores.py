@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from backprop.text import number, short_of_whole
+from backprop.text import decimals_below, number
 
 # In display order. `shown_metrics` moves some to the front when classes are imbalanced.
 LABELS = {
@@ -84,7 +84,7 @@ def score_text(metric: str, value: float | None) -> str:
         return ""
     if abs(value) >= 10 or (metric in _IN_TARGET_UNITS and 0 < abs(value) < 1e-3):
         return number(value, 5)
-    return short_of_whole(value, 1, 4)
+    return decimals_below(value, 1, 4)
 
 
 def difference_text(metric: str, value: float) -> str:

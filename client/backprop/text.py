@@ -34,7 +34,7 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{Decimal(text):f}" if 1e-7 <= abs(value) < 1e-4 else text
 
 
-def short_of_whole(value: float, whole: float, places: int) -> str:
+def decimals_below(value: float, whole: float, places: int) -> str:
     """Format to `places` decimals, adding more if a value below `whole` would round up to it."""
     while value < whole <= round(value, places) and places < 9:
         places += 1
@@ -45,7 +45,7 @@ def percent(share: float) -> str:
     """Format a share as a percentage, with enough digits that it does not round to 0% or 100%."""
     if 0 < share < 0.0005:
         return f"{number(100 * share, 1)}%"
-    return f"{short_of_whole(100 * share, 100, 1)}%"
+    return f"{decimals_below(100 * share, 100, 1)}%"
 
 
 def duration(seconds: float) -> str:

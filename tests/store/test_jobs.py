@@ -10,7 +10,7 @@ from backpropd.store.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
 
 
-def test_twin_requests_make_one_job(store):
+def test_concurrent_duplicate_requests_make_one_job(store):
     dataset = add_dataset(store).name
     with ThreadPoolExecutor(8) as pool:
         names = set(pool.map(lambda _: add_job(store, "same", dataset=dataset).name, range(8)))
@@ -21,7 +21,8 @@ def test_twin_requests_make_one_job(store):
 def test_pages_hold_each_job_once_while_more_arrive(store):
     dataset = add_dataset(store).name
     names = [add_job(store, dataset=dataset).name for _ in range(7)]
-    seen, request = [], pb.ListJobsRequest(page_size=3)
+    seen = []
+    request = pb.ListJobsRequest(page_size=3)
     while True:
         page = store.jobs.list(request)
         seen += [(job.name, job.queue_position) for job in page.jobs]
@@ -67,7 +68,7 @@ def test_a_cancelled_job_publishes_nothing_but_keeps_a_checkpoint(store):
         store.models.get("m")
 
     resumed = store.jobs.resume(job.name, Limits())
-    assert begin(store, job) is None, "the ticket from before the cancel is spent"
+    assert begin(store, job) is None, "the ticket from before the cancel is out of date"
     assert store.attempts.begin(resumed).job.attempt == 2
 
 
@@ -88,7 +89,8 @@ def test_a_version_keeps_its_jobs_findings_and_lists_keep_the_serious_ones(store
 
 @pytest.mark.parametrize(("kind", "resumable"), [(InvalidArgument, False), (ResourceExhausted, True)])
 def test_a_failed_job_says_what_would_help_until_it_is_resumed(store, kind, resumable):
-    job, remedies = add_job(store), [pb.Remedy(option="learning_rate")]
+    job = add_job(store)
+    remedies = [pb.Remedy(option="learning_rate")]
     begin(store, job).fail(kind("the cause", remedies=remedies))
     failed = store.jobs.get(job.name)
     assert (failed.error, failed.resumable, list(failed.remedies)) == ("the cause", resumable, remedies)
@@ -126,7 +128,7 @@ def test_only_the_newest_checkpoints_are_kept(store):
     assert store.collect(0) == 3
 
 
-def test_crashes_fail_a_job_only_if_it_gets_nowhere(store):
+def test_crashes_fail_a_job_only_if_it_saves_no_checkpoint(store):
     job = add_job(store)
     for _ in range(2 * MOST_CRASHES):
         attempt = begin(store, job)
@@ -145,7 +147,7 @@ def test_a_job_that_takes_the_whole_server_down_is_not_retried_for_ever(store):
     assert store.jobs.get(job.name).state == pb.JOB_STATE_FAILED
 
 
-def test_a_fault_that_never_passes_ends_the_job_with_its_cause(store):
+def test_a_transient_fault_that_keeps_recurring_fails_the_job_with_its_cause(store):
     job = add_job(store)
     for _ in range(MOST_INTERRUPTIONS):
         attempt = begin(store, job)

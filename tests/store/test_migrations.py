@@ -21,7 +21,7 @@ FINDINGS = [pb.Finding(code="unused_column"), pb.Finding(code="target_leak")]
 
 @pytest.fixture
 def old(new_location, tmp_path, monkeypatch):
-    """Where the first format's fixture lies. Its finished job has found something."""
+    """The location of a store in the first format, whose finished job has findings."""
     location = new_location()
     folder = shutil.copytree(FIRST, location.folder, dirs_exist_ok=True)
     with closing(sqlite3.connect(folder / "backprop.db")) as records:
@@ -38,7 +38,8 @@ def old(new_location, tmp_path, monkeypatch):
 
 
 def copy_as_it_is(folder, store):
-    tables, source = sa.MetaData(), sa.create_engine(f"sqlite:///{folder}/backprop.db", poolclass=sa.NullPool)
+    tables = sa.MetaData()
+    source = sa.create_engine(f"sqlite:///{folder}/backprop.db", poolclass=sa.NullPool)
     tables.reflect(source)
     with source.connect() as reading, store.database.write() as writing:
         for table in tables.sorted_tables:

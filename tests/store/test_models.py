@@ -13,7 +13,8 @@ def test_concurrent_versions_get_their_own_numbers(store):
 
 
 def test_a_number_is_never_used_twice(store):
-    add_version(store), add_version(store)
+    add_version(store)
+    add_version(store)
     store.models.delete_version("m@2")
     assert add_version(store).name == "m@3"
     store.models.delete("m")
@@ -23,7 +24,8 @@ def test_a_number_is_never_used_twice(store):
 
 
 def test_a_bare_name_is_the_newest_until_a_version_is_promoted(store):
-    add_version(store), add_version(store)
+    add_version(store)
+    add_version(store)
     assert store.models.resolve("m").name == "m@2"
     store.models.promote("m@1", "staging")
     assert store.models.resolve("m").name == "m@2"
@@ -59,6 +61,6 @@ def test_a_misspelt_name_gets_a_suggestion(store):
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "a b", "nul\0", "m@", "m@../1", "x" * 64, "m\n"])
-def test_names_are_plain(store, name):
+def test_unsafe_names_are_refused(store, name):
     with pytest.raises(InvalidArgument):
         store.models.resolve(name)

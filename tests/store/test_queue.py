@@ -20,11 +20,11 @@ def run_next(store):
     return ticket.name
 
 
-@pytest.mark.parametrize("told_by", ["caller", "model"])
-def test_a_newcomer_takes_turns_with_a_long_line(store, submit, told_by):
-    many = [submit(**{told_by: "a"}).name for _ in range(12)]
+@pytest.mark.parametrize("identified_by", ["caller", "model"])
+def test_a_new_caller_takes_turns_with_one_who_has_many_jobs(store, submit, identified_by):
+    many = [submit(**{identified_by: "a"}).name for _ in range(12)]
     assert [run_next(store) for _ in range(3)] == many[:3]
-    few = [submit(**{told_by: "b"}) for _ in range(2)]
+    few = [submit(**{identified_by: "b"}) for _ in range(2)]
     assert [job.queue_position for job in few] == [3, 5]
     assert [run_next(store) for _ in range(6)] == [*many[3:5], few[0].name, many[5], few[1].name, many[6]]
 
@@ -56,7 +56,8 @@ def test_positions_are_the_order_in_which_jobs_start(store, submit):
         job = submit(caller=chance.choice("aaabc"))
         if chance.random() < 0.2:
             store.jobs.cancel(job.name)
-    places, request = {}, pb.ListJobsRequest(page_size=7, state=pb.JOB_STATE_QUEUED)
+    places = {}
+    request = pb.ListJobsRequest(page_size=7, state=pb.JOB_STATE_QUEUED)
     while not places or request.page_token:
         page = store.jobs.list(request)
         places |= {job.name: job.queue_position for job in page.jobs}

@@ -24,20 +24,20 @@ def search(store):
 
 
 def take(store, ticket=None):
-    """The next child's attempt, in its two forms."""
+    """Start the next child. Returns its Attempt and its BracketAttempt."""
     attempt = store.attempts.begin(ticket or store.jobs.queued(1)[0])
-    own = store.searches.bracket(attempt)
-    own.top_up(exists)
-    return attempt, own
+    child = store.searches.bracket(attempt)
+    child.top_up(exists)
+    return attempt, child
 
 
-def end(own, score=1.0, most_results=24):
-    trial = pb.Trial(number=own.number + 1, state=pb.TRIAL_STATE_SUCCEEDED, score=score)
-    own.end([trial], (trial.number, WEIGHTS), most_results)
+def end(child, score=1.0, max_results=24):
+    trial = pb.Trial(number=child.number + 1, state=pb.TRIAL_STATE_SUCCEEDED, score=score)
+    child.end([trial], (trial.number, WEIGHTS), max_results)
 
 
-def running(own):
-    return [pb.Trial(number=own.number + 1, state=pb.TRIAL_STATE_RUNNING)]
+def running(child):
+    return [pb.Trial(number=child.number + 1, state=pb.TRIAL_STATE_RUNNING)]
 
 
 def rows(store, table):
@@ -49,19 +49,19 @@ def test_of_children_that_end_together_just_one_stays_to_publish(store, search):
     children = [take(store)[1] for _ in range(BRACKETS)]
     assert not store.jobs.queued(1)
 
-    def finish(own):
-        end(own, score=-own.number, most_results=2)
-        return own.leave(time_is_up=False)
+    def finish(child):
+        end(child, score=-child.number, max_results=2)
+        return child.leave(time_is_up=False)
 
     with ThreadPoolExecutor(BRACKETS) as pool:
-        [last] = [own for own, left in zip(children, pool.map(finish, children), strict=True) if not left]
+        [last] = [child for child, left in zip(children, pool.map(finish, children), strict=True) if not left]
     assert {row.number for row in rows(store, schema.trials) if row.blob} == {1, 7, 8}
     assert len(last.results()) == 3
     assert last.succeed(pb.Version(model="m"), WEIGHTS, [], {8: 1.0}) == "m@1"
 
     ended = store.jobs.get(search.name)
     assert (ended.state, ended.progress.trials, ended.progress.fraction) == (pb.JOB_STATE_SUCCEEDED, 8, 1)
-    assert [(it.number, it.weight) for it in ended.progress.leaders][:2] == [(8, 1), (7, 0)]
+    assert [(trial.number, trial.weight) for trial in ended.progress.leaders][:2] == [(8, 1), (7, 0)]
     assert [trial.number for trial in store.jobs.trials(search.name)] == list(range(8, 0, -1))
     assert len(rows(store, schema.jobs)) == 1
     assert store.collect(0) == BRACKETS
@@ -85,7 +85,8 @@ def test_another_job_waits_for_only_a_few_brackets(store, search):
 
 @pytest.mark.parametrize("stopped_by", ["cancel", "failure"])
 def test_a_stopped_search_stops_its_children_and_resumes_them(store, search, stopped_by):
-    (first, _), (second, own) = take(store), take(store)
+    first, _ = take(store)
+    second, child = take(store)
     if stopped_by == "cancel":
         store.jobs.cancel(search.name)
     else:
@@ -93,15 +94,16 @@ def test_a_stopped_search_stops_its_children_and_resumes_them(store, search, sto
         assert store.jobs.get(search.name).error == "the disk is full"
     assert not store.jobs.queued(9) and not store.jobs.running()
     with pytest.raises(Cancelled):
-        own.report(running(own), pb.Progress(), [])
+        child.report(running(child), pb.Progress(), [])
     second.save_checkpoint(WEIGHTS, pb.Progress())
     assert [trial.state for trial in store.jobs.trials(search.name)] == [pb.TRIAL_STATE_DROPPED]
 
     store.searches.split(store.attempts.begin(store.jobs.resume(search.name, Limits())), exists)
-    (_, _), (again, own_again) = take(store), take(store)
-    assert (own_again.recorded(), again.last_checkpoint()[0].keys()) == (running(own), WEIGHTS.keys())
+    take(store)
+    again, resumed_child = take(store)
+    assert (resumed_child.recorded(), again.last_checkpoint()[0].keys()) == (running(child), WEIGHTS.keys())
     with pytest.raises(Superseded):
-        end(own)
+        end(child)
 
     store.jobs.cancel(search.name)
     store.jobs.delete(search.name)
@@ -122,8 +124,8 @@ def test_a_bracket_that_keeps_killing_its_worker_fails_alone_unless_it_is_the_de
 ):
     ticket = store.jobs.queued(2)[bracket]
     for _ in range(MOST_CRASHES):
-        attempt, own = take(store, ticket)
-        own.report(running(own), pb.Progress(), [])
+        attempt, child = take(store, ticket)
+        child.report(running(child), pb.Progress(), [])
         store.attempts.record_crash(ticket, attempt.job.attempt, "boom")
     assert store.jobs.get(search.name).state == state
     if bracket:

@@ -1,4 +1,4 @@
-"""What is particular to the database of a single server."""
+"""Behaviour that only SQLite has."""
 
 import shutil
 import sqlite3
@@ -51,21 +51,21 @@ def test_a_deleted_history_gives_its_space_back_and_takes_none_meanwhile(tmp_pat
         assert store.jobs.history(jobs[1].name).sum() == 120_000
 
 
-def test_a_program_that_snatches_each_loan_gets_half_of_the_reserve(disk):
+def test_a_program_that_takes_all_released_space_gets_only_half_of_the_reserve(disk):
     reserve = Reserve(disk.outside)
     reserve.create()
     disk.fill()
     for _ in range(20):
-        with reserve.lent(sure_to_be_needed=False):
+        with reserve.released(sure_to_be_needed=False):
             disk.fill()
     assert (disk.outside / RESERVE_FILE).stat().st_size == RESERVE_BYTES // 2
     reserve.note_failed_write()
-    with reserve.lent(sure_to_be_needed=False):
+    with reserve.released(sure_to_be_needed=False):
         assert disk.free_bytes() == 2 * PIECE_BYTES
-    with pytest.raises(ResourceExhausted), reserve.kept():
+    with pytest.raises(ResourceExhausted), reserve.untouched():
         pass
     disk.empty()
-    with reserve.kept():
+    with reserve.untouched():
         assert (disk.outside / RESERVE_FILE).stat().st_size == RESERVE_BYTES
 
 
@@ -79,14 +79,15 @@ def test_a_padded_log_is_recovered_after_a_crash(store, tmp_path, tmp_path_facto
 
 
 def test_no_other_process_writes_until_a_commit_and_its_checkpoint_are_over(store, tmp_path, monkeypatch):
-    """The other process holds no lock of SQLite's, as is so while it checkpoints."""
+    """The other process has committed, so it holds none of SQLite's locks, as during a checkpoint."""
     script = (
         "import pathlib, sys; from backpropd.store.sqlite import Sqlite\n"
         "with Sqlite(pathlib.Path(sys.argv[1])).write() as connection:\n"
         "    connection.commit(); print(flush=True); sys.stdin.read()"
     )
-    monkeypatch.setattr(sqlite, "_PATIENCE_SECONDS", 0.05)
-    command, pipe = [sys.executable, "-c", script, tmp_path / "backprop.db"], subprocess.PIPE
+    monkeypatch.setattr(sqlite, "_LOCK_TIMEOUT_SECONDS", 0.05)
+    command = [sys.executable, "-c", script, tmp_path / "backprop.db"]
+    pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as other:
         assert other.stdout.readline()
         with pytest.raises(Unavailable, match="locked"), store.database.write():
@@ -119,7 +120,7 @@ def test_a_sqlite_that_is_too_old_is_refused_by_its_version(tmp_path, monkeypatc
         pass
 
 
-def test_a_fault_that_will_not_pass_is_not_called_unavailable(store, tmp_path_factory):
+def test_a_permanent_fault_is_not_reported_as_unavailable(store, tmp_path_factory):
     with pytest.raises(sa.exc.OperationalError, match="syntax"), store.database.write() as connection:
         connection.exec_driver_sql("NO SUCH STATEMENT")
     folder = tmp_path_factory.mktemp("damaged")

@@ -32,9 +32,9 @@ def test_another_stores_blobs_are_refused(new_location):
         pass
 
 
-def test_only_blobs_recorded_as_dead_are_collected(store):
+def test_only_blobs_recorded_as_deleted_are_collected(store):
     kept, deleted = (store.models.resolve(add_version(store).name).blob for _ in range(2))
-    (store.scratch / "stranger").write_text("not ours to judge")
+    (store.scratch / "stranger").write_text("another program's file")
     store.blobs.add("stranger", store.scratch / "stranger")
     store.models.delete_version("m@2")
     assert store.collect(3600) == 0
@@ -42,7 +42,7 @@ def test_only_blobs_recorded_as_dead_are_collected(store):
     assert [is_stored(store, key) for key in (kept, deleted, "stranger")] == [True, False, True]
 
 
-def test_a_write_that_was_taken_for_abandoned_cannot_commit(store):
+def test_a_write_that_was_collected_as_abandoned_cannot_commit(store):
     with store.files.adding("model", WEIGHTS) as blob:
         store.collect(3600)
         assert is_stored(store, blob.key)
@@ -61,7 +61,7 @@ def test_a_failed_write_leaves_nothing(store):
 
 def test_nothing_is_collected_during_a_copy(store):
     store.datasets.delete(add_dataset(store).name)
-    with copying._holding(store):
+    with copying._collection_paused(store):
         assert store.collect(0) == 0
     assert store.collect(0) == 1
 

@@ -11,7 +11,8 @@ def counts(*bins):
 
 
 def test_counts_from_many_replicas_add_up(store):
-    version, other = add_version(store).name, add_version(store).name
+    version = add_version(store).name
+    other = add_version(store).name
     with ThreadPoolExecutor(8) as replicas:
         list(replicas.map(lambda _: Traffic(store.database).add(version, counts(10, 20)), range(16)))
     rows, bins = Traffic(store.database).recent(version, 2)
@@ -20,7 +21,8 @@ def test_counts_from_many_replicas_add_up(store):
 
 
 def test_only_about_the_last_thousand_rows_are_kept(store):
-    traffic, version = Traffic(store.database), add_version(store).name
+    traffic = Traffic(store.database)
+    version = add_version(store).name
     for _ in range(60):
         traffic.add(version, counts(50, 0))
     for _ in range(10):
@@ -30,7 +32,8 @@ def test_only_about_the_last_thousand_rows_are_kept(store):
 
 
 def test_a_deleted_version_leaves_no_counts(store):
-    traffic, version = Traffic(store.database), add_version(store).name
+    traffic = Traffic(store.database)
+    version = add_version(store).name
     traffic.add(version, counts(1, 2))
     store.models.delete_version(version)
     assert traffic.add(version, counts(1, 2)) is None

@@ -1,7 +1,7 @@
-"""A job as its worker changes it.
+"""The changes that a worker makes to a job.
 
-Each run takes a new attempt number, and each of its writes is made only while the job still has that number.
-So a frozen worker that wakes after its job has moved on can harm nothing.
+Each run of a job takes a new attempt number, which is a fencing token: a write succeeds only while the job
+still has that number. So a stalled worker that wakes up after its job was given to another cannot damage it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,45 +13,48 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed
 from backpropd.store import brackets, history, job_rows
 from backpropd.store.database import Database
-from backpropd.store.files import Files, NewBlob, delete_with_blobs
+from backpropd.store.files import NewBlob, TensorFiles, delete_with_blobs
 from backpropd.store.jobs import Ticket
 from backpropd.store.schema import checkpoints
 from backpropd.store.tensors import Tensors
 from backpropd.store.versions import publish, summary_of
 
-# Both count since the last checkpoint. A restart of the whole server is seldom the job's fault.
-MOST_CRASHES, MOST_INTERRUPTIONS = 5, 25
-_WOULD_RECUR = (InvalidArgument, JobFailed, DataLoss)
-_KEPT_CHECKPOINTS = 2  # each holds the best weights too; the older is there in case the newer is damaged
+# A job fails when it reaches either count without saving a checkpoint. Interruptions get the higher limit,
+# because a restart of the whole server is seldom the job's fault.
+MOST_CRASHES = 5
+MOST_INTERRUPTIONS = 25
+_PERMANENT_ERRORS = (InvalidArgument, JobFailed, DataLoss)
+# Each checkpoint includes the best weights so far. The older one is a fallback in case the newer is damaged.
+_KEPT_CHECKPOINTS = 2
 
 
 class Superseded(Exception):
-    """Another attempt has the job, or it was deleted."""
+    """A newer attempt holds the job, or the job was deleted."""
 
 
 class Cancelled(Exception):
-    """The job no longer runs. The attempt may still save a checkpoint, and should then release it."""
+    """The job was stopped. The attempt may still save a checkpoint, and should then release the job."""
 
 
 class Attempt:
-    """Every write raises Superseded once the job has moved on."""
+    """One run of a job by one worker. Every write raises Superseded once it no longer holds the job."""
 
-    def __init__(self, database: Database, files: Files, job: pb.Job, row: job_rows.Row) -> None:
+    def __init__(self, database: Database, files: TensorFiles, job: pb.Job, row: job_rows.Row) -> None:
         self._database = database
         self._files = files
         self.job = job
         self.useful_threads: int = row.useful_threads
-        self.row = row  # as it was before this attempt
+        self.row = row  # The job's row from before this attempt began.
 
     def starting_model(self) -> Tensors | None:
-        """The model of the checkpoint that the job was started from, if it was."""
+        """The job's copy of the checkpoint's model to warm start from. None if it has no such start."""
         return self._files.read(self.row.blob, "model") if self.row.blob else None
 
     def last_checkpoint(self) -> tuple[Tensors | None, list[str]]:
-        """The newest that is whole, and the names of newer ones that are damaged."""
-        own = sa.select(checkpoints.c.number, checkpoints.c.blob).where(checkpoints.c.job == self.job.name)
+        """The newest intact checkpoint, and the names of any newer ones that are damaged."""
+        query = sa.select(checkpoints.c.number, checkpoints.c.blob).where(checkpoints.c.job == self.job.name)
         with self._database.read() as connection:
-            saved = connection.execute(own.order_by(checkpoints.c.number.desc())).all()
+            saved = connection.execute(query.order_by(checkpoints.c.number.desc())).all()
         damaged: list[str] = []
         for number, key in saved:
             try:
@@ -61,6 +64,7 @@ class Attempt:
         return None, damaged
 
     def note(self, findings: Sequence[pb.Finding], resumed_epoch: int | None) -> None:
+        """Add findings to the job, and record the epoch that it resumed from, if any."""
         with self.writing() as (connection, job):
             job.findings.extend(findings)
             if resumed_epoch is not None:
@@ -68,7 +72,7 @@ class Attempt:
             job_rows.save(connection, job)
 
     def start_again(self, finding: pb.Finding) -> None:
-        """Forgets the epochs so far. The checkpoints stay until newer ones replace them."""
+        """Clear the job's epoch history. Its checkpoints are kept until newer ones replace them."""
         with self.writing() as (connection, job):
             if finding not in job.findings:
                 job.findings.append(finding)
@@ -76,11 +80,12 @@ class Attempt:
             job_rows.save(connection, job)
 
     def report(self, progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
-        """Raises Cancelled, after recording the progress."""
+        """Record progress and new epochs. Then raises Cancelled if the job was stopped."""
         with self.writing(synced=False) as (connection, job):
             history.append(connection, job.name, epochs)
             running = job.state == pb.JOB_STATE_RUNNING
-            progress.seconds_left *= running
+            if not running:
+                progress.seconds_left = 0
             job_rows.update(connection, job.name, progress=progress.SerializeToString())
         if not running:
             raise Cancelled
@@ -106,7 +111,7 @@ class Attempt:
         progress: pb.Progress,
         epochs: Sequence[pb.Epoch],
     ) -> str:
-        """Publish the version, with all the job's findings, and end the job: both or neither.
+        """In one transaction, publish the version with all of the job's findings and end the job.
 
         Raises Cancelled.
         """
@@ -115,29 +120,30 @@ class Attempt:
                 raise Cancelled
             history.append(connection, job.name, epochs)
             job.progress.CopyFrom(progress)
-            conclude(connection, job, version, blob, findings)
+            publish_and_end(connection, job, version, blob, findings)
         return job.version
 
     def fail(self, error: BackpropError) -> None:
         with self.writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job_rows.end(job, pb.JOB_STATE_FAILED, error.message)
-                job.resumable = not isinstance(error, _WOULD_RECUR)
+                job.resumable = not isinstance(error, _PERMANENT_ERRORS)
                 job.remedies.extend(error.remedies)
                 if self.row.parent:
-                    brackets.pass_failure_on(connection, self.row, job)
+                    brackets.fail_search(connection, self.row, job)
             job_rows.save(connection, job, held=False)
 
     def release(self) -> None:
-        """Let go of the job. Unless it was cancelled, it is queued again."""
+        """Give the job up. Unless it was cancelled, it is queued again."""
         with self.writing(essential=True) as (connection, job):
             if job.state == pb.JOB_STATE_RUNNING:
                 job.state = pb.JOB_STATE_QUEUED
             job_rows.save(connection, job, held=False)
 
     @contextmanager
-    def writing(self, **kind: bool) -> Iterator[tuple[sa.Connection, pb.Job]]:
-        with self._database.write(**kind) as connection:
+    def writing(self, **options: bool) -> Iterator[tuple[sa.Connection, pb.Job]]:
+        """A transaction with the job's row locked. `options` are those of `Database.write`."""
+        with self._database.write(**options) as connection:
             row = job_rows.find_any(connection, self.job.name, lock=True)
             if row is None or row.attempt != self.job.attempt or not row.held:
                 raise Superseded
@@ -145,12 +151,12 @@ class Attempt:
 
 
 class Attempts:
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: TensorFiles) -> None:
         self._database = database
         self._files = files
 
     def begin(self, ticket: Ticket) -> Attempt | None:
-        """Take the job from whoever had it. None if there is nothing left to do for this ticket.
+        """Start an attempt, superseding any earlier one. None if the ticket is out of date.
 
         Raises ResourceExhausted on a full disk, where the job could only fail.
         """
@@ -159,8 +165,10 @@ class Attempts:
             row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
             if row is None:
                 return None
-            interruptions = row.interruptions + row.held
-            if error := _cut_off(interruptions, "it may need more memory than the server has"):
+            interruptions = row.interruptions
+            if row.held:  # The previous attempt vanished without releasing the job.
+                interruptions += 1
+            if error := _interruption_error(interruptions, "it may need more memory than the server has"):
                 _queue_or_fail(connection, row, error)
                 return None
             job = job_rows.to_job(row)
@@ -173,32 +181,36 @@ class Attempts:
         return Attempt(self._database, self._files, job, row)
 
     def record_crash(self, ticket: Ticket, attempt: int, cause: str, memory_bytes: int = 0) -> None:
-        """The attempt's worker died. The job is queued again, unless that keeps happening.
+        """Record that the attempt's worker died. The job is queued again, or fails after too many crashes.
 
-        `memory_bytes` is what the job was seen to need, if that was the trouble.
+        If the worker ran out of memory, `memory_bytes` is how much the job was seen to need.
         """
         with self._database.write(essential=True) as connection:
             row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
-            if row and row.attempt == attempt and row.held:
-                crashes, needed = row.crashes + 1, max(row.memory_bytes, memory_bytes)
-                error = (
-                    f"its worker died {crashes} times in a row: {cause}" if crashes >= MOST_CRASHES else ""
-                )
-                if error and row.parent and row.bracket:  # neither the default nor the blend
-                    brackets.give_up(connection, row, error)
-                    error, crashes = "", 0
-                _queue_or_fail(connection, row, error, crashes=crashes, memory_bytes=needed)
+            if row is None or row.attempt != attempt or not row.held:
+                return
+            crashes = row.crashes + 1
+            error = ""
+            if crashes >= MOST_CRASHES:
+                error = f"its worker died {crashes} times in a row: {cause}"
+            # A search can do without a bracket, unless that trains the default (0) or the blend (None).
+            if error and row.parent and row.bracket:
+                brackets.fail_trials(connection, row, error)
+                error = ""
+                crashes = 0
+            memory_bytes = max(row.memory_bytes, memory_bytes)
+            _queue_or_fail(connection, row, error, crashes=crashes, memory_bytes=memory_bytes)
 
     def record_interruption(self, ticket: Ticket, attempt: int, cause: str) -> None:
-        """The attempt met a fault that should pass. The job is queued again, unless it never does."""
+        """Record a transient fault. The job is queued again, or fails after too many interruptions."""
         with self._database.write(essential=True) as connection:
             row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes, lock=True)
             if row and row.attempt == attempt:
                 count = row.interruptions + 1
-                _queue_or_fail(connection, row, _cut_off(count, cause), interruptions=count)
+                _queue_or_fail(connection, row, _interruption_error(count, cause), interruptions=count)
 
 
-def conclude(
+def publish_and_end(
     connection: sa.Connection, job: pb.Job, version: pb.Version, blob: NewBlob, findings: Sequence[pb.Finding]
 ) -> None:
     job.findings.extend(findings)
@@ -210,8 +222,8 @@ def conclude(
     job_rows.save(connection, job, held=False)
 
 
-def _cut_off(interruptions: int, cause: str) -> str:
-    """The job's error, if that was one too many."""
+def _interruption_error(interruptions: int, cause: str) -> str:
+    """The error to fail the job with. Empty while it is below the limit."""
     if interruptions < MOST_INTERRUPTIONS:
         return ""
     return f"it was cut off {interruptions} times without reaching a checkpoint; {cause}"
@@ -223,5 +235,5 @@ def _queue_or_fail(connection: sa.Connection, row: job_rows.Row, error: str, **c
     if error:
         job_rows.end(job, pb.JOB_STATE_FAILED, error)
         if row.parent:
-            brackets.pass_failure_on(connection, row, job)
+            brackets.fail_search(connection, row, job)
     job_rows.save(connection, job, held=False, **columns)

@@ -1,4 +1,4 @@
-"""Where blobs are kept, and the folder that does it on one machine."""
+"""The interface of a blob store, and its implementation on a local folder."""
 
 import os
 from collections.abc import Iterator
@@ -10,10 +10,10 @@ from backprop.errors import FailedPrecondition
 
 
 class Blobs(Protocol):
-    """Files by key. Keys are made by the store, never by a user."""
+    """Files by key. The store generates the keys; they never come from a user."""
 
     def add(self, key: str, file: Path) -> None:
-        """Store the file durably. It may be moved away."""
+        """Store the file durably. The file may be moved instead of copied."""
 
     def fetch(self, key: str) -> AbstractContextManager[Path]:
         """A local file to read. Raises FileNotFoundError."""
@@ -24,11 +24,11 @@ class Blobs(Protocol):
     def check(self) -> None:
         """Raises Unavailable if blobs cannot be reached."""
 
-    def check_rights(self) -> None:
+    def check_permissions(self) -> None:
         """Raises FailedPrecondition unless blobs may be added and deleted."""
 
 
-class Folder:
+class BlobFolder:
     def __init__(self, root: Path) -> None:
         self._root = root
         if not root.exists():
@@ -52,7 +52,7 @@ class Folder:
     def check(self) -> None:
         self._root.stat()
 
-    def check_rights(self) -> None:
+    def check_permissions(self) -> None:
         if not os.access(self._root, os.W_OK):
             raise FailedPrecondition(f"the server may not write to {self._root}")
 

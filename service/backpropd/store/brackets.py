@@ -1,8 +1,8 @@
-"""The children of a search, inside a caller's transaction, which has locked the search.
+"""The child jobs of a search. These functions run in the caller's transaction, which has locked the search.
 
-Each bracket of trials is a hidden job, so that attempts, checkpoints, turns and both runners work for it as
-for any other. The search only queues the first ones, and then shows as running without taking a worker. Each
-child that starts queues another, a child that is over is deleted, and the last one publishes the version.
+Each bracket of trials is a hidden child job, so attempts, checkpoints, the queue and both runners handle it
+like any other job. The search queues its first children, and then shows as running without using a worker.
+Each child queues another when it starts, and is deleted when it ends. The last child publishes the version.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,8 @@ from backpropd.store.schema import jobs
 from backpropd.store.schema import trials as trials_table
 from backpropd.store.usage import UNFINISHED
 
-_KEPT_QUEUED = 2  # enough for a free worker to find one, and too few to stand in others' way
+# Enough that a free worker always finds a child, and few enough not to delay other callers' jobs.
+_KEPT_QUEUED = 2
 
 
 def children(connection: sa.Connection, search: str) -> Sequence[Row]:
@@ -25,7 +26,7 @@ def children(connection: sa.Connection, search: str) -> Sequence[Row]:
 
 
 def top_up(connection: sa.Connection, search: Row, exists: Callable[[int], bool]) -> None:
-    """In the queue, a search is a caller of its own."""
+    """Queue children until `_KEPT_QUEUED` are waiting. For fair queueing, the search is their caller."""
     bracket = search.bracket or 0
     while queue.waiting(connection, search.name) < _KEPT_QUEUED and exists(bracket):
         job_rows.insert(
@@ -34,8 +35,8 @@ def top_up(connection: sa.Connection, search: Row, exists: Callable[[int], bool]
             parent=search.name,
             bracket=bracket,
             caller=search.name,
-            resumes=search.resumes,  # so that no child has the ticket of one from before a restart
-            # The default takes the place that the search has waited for.
+            resumes=search.resumes,  # Keeps a new child's ticket distinct from those of earlier children.
+            # Bracket 0, the default, inherits the search's turn, so that it does not wait twice.
             turn=queue.next_turn(connection, search.name, "") if bracket else search.turn,
             memory_bytes=search.memory_bytes,
             useful_threads=search.useful_threads,
@@ -54,7 +55,7 @@ def requeue(connection: sa.Connection, search: Row) -> None:
 
 
 def start_again(connection: sa.Connection, search: Row, finding: pb.Finding) -> None:
-    """Queues the search anew, without its children, its trials and its plan."""
+    """Delete the search's children, trials and plan, and queue it to run from the beginning."""
     for row in children(connection, search.name):
         job_rows.delete(connection, row.name)
     delete_with_blobs(connection, trials_table, trials_table.c.job == search.name)
@@ -75,8 +76,8 @@ def stop(connection: sa.Connection, search: str) -> None:
             job_rows.save(connection, child)
 
 
-def pass_failure_on(connection: sa.Connection, child: Row, failed: pb.Job) -> None:
-    """What ends a child, such as a full disk, ends its search."""
+def fail_search(connection: sa.Connection, child: Row, failed: pb.Job) -> None:
+    """Fail the search with its child's error, such as a full disk, and stop the other children."""
     search = job_rows.to_job(job_rows.find(connection, child.parent))
     job_rows.end(search, pb.JOB_STATE_FAILED, failed.error)
     search.resumable = failed.resumable
@@ -85,12 +86,16 @@ def pass_failure_on(connection: sa.Connection, child: Row, failed: pb.Job) -> No
     stop(connection, child.parent)
 
 
-def give_up(connection: sa.Connection, child: Row, error: str) -> None:
-    """Its trials fail alone. The child runs once more, since it may be the last."""
+def fail_trials(connection: sa.Connection, child: Row, error: str) -> None:
+    """Fail the child's running trials, but not the search.
+
+    The child must still run once more, because it may be the last one, which publishes the version.
+    """
     begun = trials.of_bracket(connection, child.parent, child.bracket)
     for trial in begun:
         if trial.state == pb.TRIAL_STATE_RUNNING:
-            trial.state, trial.error = pb.TRIAL_STATE_FAILED, error
+            trial.state = pb.TRIAL_STATE_FAILED
+            trial.error = error
     progress = job_rows.to_job(job_rows.find(connection, child.parent)).progress
     progress.trials += trials.record(connection, child.parent, child.bracket, begun)
     job_rows.update(connection, child.parent, progress=progress.SerializeToString())

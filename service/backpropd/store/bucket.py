@@ -1,4 +1,4 @@
-"""Blobs in S3. The endpoint, region, keys and trusted authority come from the usual AWS_* variables."""
+"""Blobs in S3. The endpoint, region, credentials and CA bundle come from the usual AWS_* variables."""
 
 import os
 import re
@@ -22,12 +22,14 @@ if TYPE_CHECKING:
 
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _SILENCE = timedelta(seconds=30)
-# Long enough to outlast S3's SlowDown. obstore's default of three minutes is more than callers wait.
+# Long enough to outlast S3's SlowDown. obstore's default of three minutes is longer than callers wait.
 _RETRYING = timedelta(seconds=20)
-# With these, an upload gets through at 0.6 Mbit/s.
-_PART_BYTES, _PARTS_AT_ONCE, _PART_TIME = 5 * MIB, 4, timedelta(minutes=5)
-_MOST_PARTS = 10_000  # S3's limit
-_PROBE = "probe"
+# With these three, an upload succeeds on a link as slow as 0.6 Mbit/s.
+_PART_BYTES = 5 * MIB
+_CONCURRENT_PARTS = 4
+_PART_TIMEOUT = timedelta(minutes=5)
+_MAX_PARTS = 10_000  # S3's limit
+_PROBE_KEY = "probe"
 
 
 class Bucket:
@@ -37,48 +39,48 @@ class Bucket:
             raise InvalidArgument("--blob-url must be s3://BUCKET/PREFIX; AWS_* variables give the rest")
         # `timeout` covers a whole request. `read_timeout` runs until the reply, even while a body is sent.
         self._reader = _client(url, _RETRYING, {"timeout": timedelta(hours=1), "read_timeout": _SILENCE})
-        self._writer = _client(url, _RETRYING, {"timeout": _PART_TIME})
-        self._brief = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
+        self._writer = _client(url, _RETRYING, {"timeout": _PART_TIMEOUT})
+        self._fail_fast = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
 
     def add(self, key: str, file: Path) -> None:
-        part_bytes = max(_PART_BYTES, file.stat().st_size // _MOST_PARTS + 1)
-        with _translated("PutObject"):
-            obstore.put(self._writer, key, file, chunk_size=part_bytes, max_concurrency=_PARTS_AT_ONCE)
+        part_bytes = max(_PART_BYTES, file.stat().st_size // _MAX_PARTS + 1)
+        with _translated_errors("PutObject"):
+            obstore.put(self._writer, key, file, chunk_size=part_bytes, max_concurrency=_CONCURRENT_PARTS)
 
     @contextmanager
     def fetch(self, key: str) -> Iterator[Path]:
         with tempfile.NamedTemporaryFile(dir=self._scratch) as copy:
-            with _translated("GetObject"):
+            with _translated_errors("GetObject"):
                 copy.writelines(obstore.get(self._reader, key).stream())
             copy.flush()
             yield Path(copy.name)
 
     def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError), _translated("DeleteObject"):
-            obstore.delete(self._brief, key)  # the collector comes back to it
+        with suppress(FileNotFoundError), _translated_errors("DeleteObject"):
+            obstore.delete(self._fail_fast, key)  # If this fails, the next collection tries again.
 
     def check(self) -> None:
-        # A listing costs twelve times as much, and the reply to HEAD would not say what is missing.
-        with suppress(FileNotFoundError), _translated("GetObject or ListBucket"):
-            obstore.get(self._brief, _PROBE)
+        # A listing costs twelve times as much as GET, and HEAD cannot tell a missing key from a lost bucket.
+        with suppress(FileNotFoundError), _translated_errors("GetObject or ListBucket"):
+            obstore.get(self._fail_fast, _PROBE_KEY)
 
-    def check_rights(self) -> None:
-        # A server must start on a bucket that is full or busy, and so let its users delete.
-        with suppress(ResourceExhausted, Unavailable), _translated("PutObject"):
-            obstore.put(self._brief, _PROBE, b"")
-        self.delete(_PROBE)
+    def check_permissions(self) -> None:
+        # A full or busy bucket must not stop the server from starting, since users need it to delete things.
+        with suppress(ResourceExhausted, Unavailable), _translated_errors("PutObject"):
+            obstore.put(self._fail_fast, _PROBE_KEY, b"")
+        self.delete(_PROBE_KEY)
 
 
-def _client(url: str, retrying: timedelta, timeouts: "ClientConfig") -> S3Store:
+def _client(url: str, retry_timeout: timedelta, timeouts: "ClientConfig") -> S3Store:
     try:
         return S3Store.from_url(
             url,
             disable_bulk_delete=True,  # not every S3 server has it
             client_options=_client_options() | timeouts,
             retry_config={
-                "max_retries": 100,  # the time ends it
-                "retry_timeout": retrying,
-                "backoff": {"init_backoff": retrying / 100, "max_backoff": retrying / 5, "base": 2},
+                "max_retries": 100,  # High enough that `retry_timeout` is the real limit.
+                "retry_timeout": retry_timeout,
+                "backoff": {"init_backoff": retry_timeout / 100, "max_backoff": retry_timeout / 5, "base": 2},
             },
         )
     except BaseError as error:
@@ -86,7 +88,7 @@ def _client(url: str, retrying: timedelta, timeouts: "ClientConfig") -> S3Store:
 
 
 def _client_options() -> "ClientConfig":
-    """Once it is given any of these, obstore reads none of them from the environment."""
+    """Read these from the environment ourselves: given any client option, obstore ignores the variables."""
     endpoints = {name: os.environ[name] for name in _ENDPOINT_VARIABLES if name in os.environ}
     for name, endpoint in endpoints.items():
         if not re.fullmatch(r"https?://\S+", endpoint):  # obstore would panic at the first call
@@ -100,29 +102,30 @@ def _client_options() -> "ClientConfig":
 
 
 @contextmanager
-def _translated(right: str) -> Iterator[None]:
+def _translated_errors(right: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        # obstore raises this for every 404. One from a lost bucket or a gateway must not pass for lost data.
+        # obstore raises this for every 404. A 404 from a missing bucket or a gateway is not data loss.
         if "NoSuchKey" in str(error):
             raise
         raise Unavailable("the blob store's bucket cannot be found") from error
     except BaseError as error:
-        raise _meaning(str(error), right) from error
+        raise _error_from_report(str(error), right) from error
 
 
-def _meaning(report: str, right: str) -> BackpropError:
+def _error_from_report(report: str, right: str) -> BackpropError:
     """obstore gives a reply's status and S3's code only as text."""
     reply = re.search(r"status code: (\d+)(?:.*?<Code>([\w.]+))?", report, re.DOTALL)
     if not reply:
         return Unavailable("the blob store cannot be reached; try again")
-    status, code = int(reply[1]), reply[2] or ""
+    status = int(reply[1])
+    code = reply[2] or ""
     answer = f"{status} {code}".strip()
     if status == HTTPStatus.INSUFFICIENT_STORAGE or "QuotaExceeded" in code:
         return ResourceExhausted(f"the blob store is full ({answer}), so nothing was saved; free some space")
     if code == "AccessDenied":
         return FailedPrecondition(f"the blob store denies the server the right to {right}")
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):  # as while keys are being replaced
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):  # Temporary while keys are being rotated.
         return Unavailable(f"the blob store refuses the server's credentials ({answer})")
     return Unavailable(f"the blob store answers {answer}; try again")

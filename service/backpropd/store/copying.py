@@ -22,9 +22,10 @@ from backpropd.store.store import Store
 from backpropd.store.tensors import read_tensors
 
 _HOLD_SECONDS = 60
-_BLOBS_AT_ONCE = 4  # most are small, and cost a round trip rather than bandwidth
-_OWN_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
-_COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _OWN_TABLES]
+_CONCURRENT_BLOBS = 4  # Most blobs are small, so latency matters more than bandwidth.
+# These describe the store itself, so the destination keeps its own.
+_LOCAL_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
+_COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _LOCAL_TABLES]
 
 
 class Copied(NamedTuple):
@@ -33,14 +34,14 @@ class Copied(NamedTuple):
 
 
 def copy_store(source: Store, destination: Store) -> Copied:
-    """Copy the records and each whole file. The rows arrive last, so a failed copy shows as empty."""
+    """Copy all records and intact files. Rows are written last, so a failed copy leaves an empty store."""
     with destination.database.read() as connection:
         if any(connection.scalar(sa.select(sa.exists(table))) for table in _COPIED_TABLES):
             raise FailedPrecondition("the destination already holds records; give an empty one")
-    with _holding(source), source.database.read() as snapshot:
+    with _collection_paused(source), source.database.read() as snapshot:
         source.database.allow_long_transaction(snapshot)
         owners = dict(_blobs_and_owners(snapshot))
-        with ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_CONCURRENT_BLOBS) as pool:
             problems = dict(
                 zip(owners, pool.map(partial(_copy_blob, source, destination), owners), strict=True)
             )
@@ -61,7 +62,7 @@ def _blobs_and_owners(snapshot: sa.Connection) -> Iterator[tuple[str, str]]:
 
 
 def _copy_blob(source: Store, destination: Store, key: str) -> str:
-    """Returns what is wrong with it, if anything. The copy is what is checked."""
+    """Copy a blob and verify the copy. Returns what is wrong with it, or an empty string."""
     kind = kind_of(key)
     with tempfile.TemporaryDirectory(dir=destination.scratch) as folder:
         try:
@@ -81,7 +82,7 @@ def _copy_blob(source: Store, destination: Store, key: str) -> str:
 
 
 def _copy_rows(snapshot: sa.Connection, connection: sa.Connection, table: sa.Table) -> None:
-    # The destination numbers rows itself, in the same order, so that its own counters are right afterwards.
+    # Leave `seq` out. The destination then numbers the rows in the same order, and its sequences stay right.
     columns = [column for column in table.c if column.name != "seq"]
     query = sa.select(*columns).order_by(*table.primary_key).execution_options(yield_per=500)
     for rows in snapshot.execute(query).mappings().partitions():
@@ -89,9 +90,10 @@ def _copy_rows(snapshot: sa.Connection, connection: sa.Connection, table: sa.Tab
 
 
 @contextmanager
-def _holding(store: Store) -> Iterator[None]:
-    """Stop collection. The hold lapses by itself if this process is killed."""
-    name, done = secrets.token_hex(8), threading.Event()
+def _collection_paused(store: Store) -> Iterator[None]:
+    """Pause the collection of blobs with a lease, which expires if this process is killed."""
+    name = secrets.token_hex(8)
+    done = threading.Event()
     ours = schema.holds.c.name == name
 
     def renew() -> None:

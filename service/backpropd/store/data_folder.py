@@ -18,17 +18,18 @@ from backpropd.store.database import require_format
 from backpropd.store.disk import Reserve
 from backpropd.store.store import DATABASE_FILE
 
-# The scratch folder is emptied at every start, so it has a name that a user's own folder will not have.
-_LOCK_FILE, _SCRATCH = "backprop.lock", "backprop-scratch"
+_LOCK_FILE = "backprop.lock"
+# The scratch folder is emptied at every start, so its name must not clash with a folder of the user's.
+_SCRATCH = "backprop-scratch"
 
 
 @contextmanager
 def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]:
-    """The store, created or migrated, with its folder locked. Raises FailedPrecondition if another has it."""
+    """Lock the folder, and create or migrate its store. Raises FailedPrecondition if it is already locked."""
     folder = location.folder
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    with suppress(PermissionError):  # a mounted volume belongs to root; what we put in it is private anyway
-        if not folder.stat().st_mode & stat.S_ISVTX:  # a folder shared by design, such as /tmp
+    with suppress(PermissionError):  # A mounted volume belongs to root. The files that we add are private.
+        if not folder.stat().st_mode & stat.S_ISVTX:  # The sticky bit marks a shared folder, such as /tmp.
             folder.chmod(0o700)
         sync(folder.resolve().parent)
     lock = filelock.FileLock(folder / _LOCK_FILE, blocking=False, mode=0o600)
@@ -39,8 +40,9 @@ def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]
             f"another server is using {folder}; stop it, or give another --data-dir"
         ) from None
     try:
-        scratch, reserve = folder / _SCRATCH, Reserve(folder)
-        with reserve.lent():
+        scratch = folder / _SCRATCH
+        reserve = Reserve(folder)
+        with reserve.released():
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(0o700)
         with closing(Store(location, scratch)) as store:
@@ -55,7 +57,7 @@ def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]
 
 @contextmanager
 def visited_store(location: Location, scratch: Path) -> Iterator[Store]:
-    """A store that a server may be using."""
+    """Open a store without locking or migrating it, since a server may be using it."""
     with closing(Store(location, scratch)) as store:
         require_format(store.database)
         yield store
@@ -63,9 +65,9 @@ def visited_store(location: Location, scratch: Path) -> Iterator[Store]:
 
 @contextmanager
 def new_store(folder: Path) -> Iterator[Store]:
-    """An empty store, which becomes a data folder under that name only if the block succeeds."""
+    """An empty store in a temporary folder, which is moved to `folder` only if the block succeeds."""
     folder = folder.absolute()
-    # One that exists may be a mounted volume, which cannot be replaced and whose parent is another disk.
+    # An existing folder may be a mounted volume, which cannot be replaced and whose parent is another disk.
     in_place = folder.exists()
     if in_place and (held := sorted({entry.name for entry in folder.iterdir()} - {"lost+found"})):
         raise FailedPrecondition(f"{folder} is not empty, but holds {quoted(*held)}; give a new folder")
@@ -77,7 +79,7 @@ def new_store(folder: Path) -> Iterator[Store]:
             yield store
         if in_place:
             for entry in sorted(made.iterdir(), key=lambda entry: entry.name == DATABASE_FILE):
-                entry.replace(folder / entry.name)  # the database last, since that makes it a data folder
+                entry.replace(folder / entry.name)  # The database goes last: it marks the folder as complete.
         else:
             made.replace(folder)
     sync(home)

@@ -17,37 +17,40 @@ _FORMAT_TABLE = "alembic_version"
 
 
 class Database(Protocol):
-    """A fault that may pass is raised as Unavailable, and no other is."""
+    """Methods raise Unavailable for transient faults, and only for those."""
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """A connection on which every query sees the same moment."""
+        """A connection whose queries all see one snapshot."""
 
     def write(self, *, synced: bool = True, essential: bool = False) -> AbstractContextManager[sa.Connection]:
-        """A transaction. One that is not synced may be undone by a power cut, until the next that is.
+        """A transaction. If it is not `synced`, a power cut before the next synced one may undo it.
 
-        On a full disk only the essential ones are made: small ones that stop, delete or promote something.
+        On a full disk, only `essential` ones run: small writes that stop, delete or promote something.
         """
 
-    def allow_long_transaction(self, connection: sa.Connection) -> None: ...
+    def allow_long_transaction(self, connection: sa.Connection) -> None:
+        """Lift the idle timeout for this transaction."""
 
-    def lock_for_migration(self, connection: sa.Connection) -> None: ...
+    def lock_for_migration(self, connection: sa.Connection) -> None:
+        """Keep other replicas from migrating until this transaction ends."""
 
     def change_marker(self) -> int | None:
-        """A number that changes with every commit, read in microseconds. PostgreSQL has none."""
+        """A number that changes with every commit and takes microseconds to read. None on PostgreSQL."""
 
     def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
-        """The first row, in microseconds. None if there is none, or it cannot be had so quickly."""
+        """The query's first row, within microseconds. None if there is none, or it would take longer."""
 
     def shrink(self) -> None:
-        """Give the space of deleted rows back to the disk."""
+        """Return the space of deleted rows to the file system."""
 
-    def make_shrinkable(self) -> None: ...
+    def make_shrinkable(self) -> None:
+        """Convert a database, if needed, so that `shrink` works on it."""
 
     def close(self) -> None: ...
 
 
 def open_database(where: str | Path) -> Database:
-    """A file, or a PostgreSQL URL."""
+    """Open the SQLite file at a path, or the PostgreSQL database at a URL."""
     if isinstance(where, Path):
         return Sqlite(where)
     from backpropd.store.postgresql import PostgreSQL  # needs the cluster extra
@@ -66,7 +69,7 @@ def migrate(database: Database) -> None:
 
 
 def require_format(database: Database) -> None:
-    """For a visitor, who must not migrate the data under a running server."""
+    """Check the format without migrating, for a process that shares the store with a running server."""
     with database.read() as connection:
         if _format(connection) < FORMAT:
             raise FailedPrecondition(
@@ -75,7 +78,7 @@ def require_format(database: Database) -> None:
 
 
 def _format(connection: sa.Connection) -> str:
-    # Any application that uses Alembic has the format's table, so ours is told by a table of its own.
+    # Every application that uses Alembic has `alembic_version`, so look for a table that only we have.
     if not sa.inspect(connection).has_table(schema.loose_blobs.name):
         return ""
     found = str(connection.scalar(sa.text(f"SELECT version_num FROM {_FORMAT_TABLE}")))
@@ -89,15 +92,16 @@ def _format(connection: sa.Connection) -> str:
 def _upgrade(connection: sa.Connection, *, is_new: bool) -> None:
     from alembic import command, config  # slow to import, and seldom needed
 
-    home = None
-    if is_new:  # named, since schemas further along PostgreSQL's search path may belong to others
+    schema_name = None
+    if is_new:
+        # Name the schema, because later ones on PostgreSQL's search path may belong to other applications.
         inspector = sa.inspect(connection)
-        home = inspector.default_schema_name
-        if taken := set(inspector.get_table_names(home)) & {_FORMAT_TABLE, *schema.metadata.tables}:
+        schema_name = inspector.default_schema_name
+        if taken := set(inspector.get_table_names(schema_name)) & {_FORMAT_TABLE, *schema.metadata.tables}:
             raise FailedPrecondition(
-                f"the schema {home!r} holds another application's {quoted(*sorted(taken))}: "
+                f"the schema {schema_name!r} holds another application's {quoted(*sorted(taken))}: "
                 "give the server a database or a schema of its own"
             )
-    settings = config.Config(attributes={"connection": connection, "version_table_schema": home})
+    settings = config.Config(attributes={"connection": connection, "version_table_schema": schema_name})
     settings.set_main_option("script_location", "backpropd.store:migrations")
     command.upgrade(settings, FORMAT)

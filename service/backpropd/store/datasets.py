@@ -1,4 +1,4 @@
-"""Datasets: a record of what was understood, and the table itself as a blob."""
+"""Datasets. Each is a row with its columns' kinds and statistics, and a blob with the table itself."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -8,9 +8,9 @@ from backprop.errors import DataLoss, NotFound
 from backprop.wire import Texts
 from backpropd.config.names import checked
 from backpropd.store.database import Database
-from backpropd.store.files import Files, delete_with_blobs
+from backpropd.store.files import TensorFiles, delete_with_blobs
 from backpropd.store.pages import read_page
-from backpropd.store.requests import Requests
+from backpropd.store.requests import IdempotencyKeys
 from backpropd.store.schema import datasets, jobs
 from backpropd.store.usage import refuse_if_used
 from backpropd.tables.frame import Frame
@@ -20,10 +20,10 @@ from backpropd.tables.packed_texts import PackedTexts, packed
 class Datasets:
     """Methods that take a name raise NotFound."""
 
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: TensorFiles) -> None:
         self._database = database
         self._files = files
-        self.requests = Requests(database, "dataset")
+        self.requests = IdempotencyKeys(database, "dataset")
 
     def add(self, dataset: pb.Dataset, frame: Frame, request_id: str = "") -> pb.Dataset:
         fields = np.frombuffer(pb.Signature(inputs=frame.fields).SerializeToString(), np.uint8)
@@ -38,7 +38,8 @@ class Datasets:
             dataset.create_time.GetCurrentTime()
             record = dataset.SerializeToString()
             summary = pb.Dataset.FromString(record)
-            del summary.columns[:], summary.findings[:]
+            summary.ClearField("columns")
+            summary.ClearField("findings")
 
             def insert(connection: sa.Connection) -> str:
                 blob.keep(connection)
@@ -87,7 +88,7 @@ class Datasets:
 
 
 def pin_dataset(connection: sa.Connection, name: str, field: str, *, lock: bool = True) -> str:
-    """The dataset's blob. It cannot be deleted before this transaction ends."""
+    """The key of the dataset's blob. With `lock`, the dataset cannot be deleted during this transaction."""
     query = sa.select(datasets.c.blob).where(_named(name, field))
     key: str | None = connection.scalar(query.with_for_update(read=True) if lock else query)
     if key is None:

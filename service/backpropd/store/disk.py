@@ -1,4 +1,4 @@
-"""Room on the data folder's disk. Freeing space takes a little space, so some is always kept back."""
+"""Free space on the data folder's disk. Even deleting needs a little space, so some is held in reserve."""
 
 import os
 import shutil
@@ -10,9 +10,11 @@ from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB
 
 RESERVE_FILE = "backprop-reserve"
-RESERVE_BYTES, PIECE_BYTES = 16 * MIB, MIB
-# Files stop before records do, so that one large upload does not fail every running job.
-_LEFT_BY_FILES, _LEFT_BY_RECORDS = 16 * MIB, 8 * MIB
+RESERVE_BYTES = 16 * MIB
+PIECE_BYTES = MIB  # How much of the reserve is released for one write.
+# Files are refused earlier than database writes, so that one large upload cannot fail every running job.
+_MIN_FREE_FOR_FILES = 16 * MIB
+_MIN_FREE_FOR_RECORDS = 8 * MIB
 
 
 class Disk:
@@ -20,7 +22,7 @@ class Disk:
         self._folder = folder
 
     def has_room(self, file_bytes: int = 0) -> bool:
-        return shutil.disk_usage(self._folder).free >= file_bytes + _LEFT_BY_FILES
+        return shutil.disk_usage(self._folder).free >= file_bytes + _MIN_FREE_FOR_FILES
 
     def require_room(self, file_bytes: int = 0) -> None:
         """Raises ResourceExhausted."""
@@ -29,7 +31,7 @@ class Disk:
 
 
 class Reserve:
-    """A file that holds space against whatever fills the disk. A folder without that file has no reserve."""
+    """A ballast file that is shrunk to make room on a full disk. Without the file there is no reserve."""
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / RESERVE_FILE
@@ -41,21 +43,21 @@ class Reserve:
         self._refill()
 
     @contextmanager
-    def kept(self) -> Iterator[None]:
-        """For a write that can wait. Raises ResourceExhausted if the disk is nearly full."""
-        if self._is_short():
+    def untouched(self) -> Iterator[None]:
+        """Wrap an ordinary write, which may not use the reserve. Raises ResourceExhausted on a full disk."""
+        if self._is_low_on_space():
             raise disk_full()
         self._failures = 0
         yield
 
     @contextmanager
-    def lent(self, *, sure_to_be_needed: bool = True) -> Iterator[None]:
-        """For a write that must get through.
+    def released(self, *, sure_to_be_needed: bool = True) -> Iterator[None]:
+        """Wrap an essential write. If the disk is full, part of the reserve is released for it.
 
-        A program that is still filling the disk may snatch the loan. So it is only a piece, and the last half
-        of the reserve is not risked on a write that may well do without.
+        Another program that is filling the disk may take the released space. So only one piece is released
+        at a time, and the last half of the reserve is kept for writes that are sure to need it.
         """
-        if self._failures or self._is_short():
+        if self._failures or self._is_low_on_space():
             with suppress(FileNotFoundError):
                 size = self._file.stat().st_size
                 if sure_to_be_needed or self._failures or size > RESERVE_BYTES // 2:
@@ -67,14 +69,14 @@ class Reserve:
             self._refill()
 
     def note_failed_write(self) -> None:
-        """The next loan is doubled, and made even if the disk shows room: a user's quota may be spent."""
+        """Release twice as much next time, even if the disk shows free space: a quota may be exhausted."""
         self._failures = min(self._failures + 1, 4)
 
-    def _is_short(self) -> bool:
-        return not self._refill() or shutil.disk_usage(self._file.parent).free < _LEFT_BY_RECORDS
+    def _is_low_on_space(self) -> bool:
+        return not self._refill() or shutil.disk_usage(self._file.parent).free < _MIN_FREE_FOR_RECORDS
 
     def _refill(self) -> bool:
-        """Returns whether nothing is missing."""
+        """Grow the file back to its full size. Returns False if the disk had no room for that."""
         try:
             pad(self._file, RESERVE_BYTES)
         except OSError as error:
@@ -83,9 +85,9 @@ class Reserve:
 
 
 def pad(path: Path, least_bytes: int) -> None:
-    """Lengthen a file that exists. What fits stays, even if this raises."""
+    """Grow an existing file to `least_bytes`. If the disk fills up, what was written is kept."""
     if (size := path.stat().st_size) < least_bytes:
-        noise = os.urandom(MIB)  # zeros take no room where files are compressed
+        noise = os.urandom(MIB)  # Zeros would take no space on a compressing file system.
         with path.open("ab", buffering=0) as file:
             while size < least_bytes:
                 size += file.write(noise[: least_bytes - size])

@@ -1,4 +1,4 @@
-"""Tensor files in the blob store, from the first byte written until they are collected."""
+"""The life cycle of a tensor file in the blob store: pending, referenced by a row, deleted, collected."""
 
 import secrets
 import tempfile
@@ -18,12 +18,15 @@ from backpropd.store.disk import Disk
 from backpropd.store.schema import holds, loose_blobs
 from backpropd.store.tensors import Tensors, read_tensors, write_tensors
 
-_REMOVED_AT_ONCE = 100
-_SLOWEST_WRITE = 60  # a write is taken for abandoned after this many grace periods
+_REMOVAL_BATCH = 100
+# A blob that is still pending after this many grace periods counts as abandoned.
+_ABANDONED_AFTER_PERIODS = 60
 
 
 @dataclass
 class NewBlob:
+    """A blob that has been written, but is pending until `keep` is committed."""
+
     key: str
     size: int
     kept: bool = False
@@ -32,7 +35,7 @@ class NewBlob:
         """Call this in the transaction that commits the row that names the blob."""
         pending = sa.delete(loose_blobs).where(loose_blobs.c.key == self.key, ~loose_blobs.c.deleted)
         if not connection.execute(pending).rowcount:
-            raise Unavailable("the write took so long that it was taken for abandoned; try again")
+            raise Unavailable("the write took so long that its file was collected as abandoned; try again")
         self.kept = True
 
 
@@ -41,7 +44,7 @@ def kind_of(key: str) -> str:
 
 
 def delete_with_blobs(connection: sa.Connection, table: sa.Table, chosen: sa.ColumnElement[bool]) -> int:
-    """Delete rows, and leave the blobs that they name to be collected. Returns the number of rows."""
+    """Delete rows, and mark their blobs for collection. Returns the number of rows."""
     keys = connection.scalars(sa.select(table.c.blob).where(chosen).with_for_update()).all()
     connection.execute(sa.delete(table).where(chosen))
     discard(connection, keys)
@@ -49,12 +52,12 @@ def delete_with_blobs(connection: sa.Connection, table: sa.Table, chosen: sa.Col
 
 
 def discard(connection: sa.Connection, keys: Sequence[str | None]) -> None:
-    """Call this in the transaction after which no row names the blobs."""
+    """Mark blobs for collection. Call it in the transaction that removes the last reference to them."""
     if rows := [{"key": key, "deleted": True, "since": time.time()} for key in keys if key]:
         connection.execute(sa.insert(loose_blobs), rows)
 
 
-class Files:
+class TensorFiles:
     def __init__(self, database: Database, blobs: Blobs, scratch: Path) -> None:
         self._database = database
         self._blobs = blobs
@@ -63,7 +66,7 @@ class Files:
 
     @contextmanager
     def adding(self, kind: str, tensors: Mapping[str, Array]) -> Iterator[NewBlob]:
-        """Write a blob that is removed again unless the block keeps it."""
+        """Write a blob. It is removed again unless the block calls its `keep`."""
         self.disk.require_room(sum(tensor.nbytes for tensor in tensors.values()))
         blob = NewBlob(f"{kind}-{secrets.token_hex(12)}.safetensors", 0)
         with self._database.write() as connection:
@@ -78,7 +81,7 @@ class Files:
                 self._blobs.add(blob.key, file)
             yield blob
         finally:
-            # Once `keep` has run, a commit that seemed to fail may have happened: only the collector knows.
+            # After `keep`, a commit that seemed to fail may have succeeded, so leave the blob to `collect`.
             if not blob.kept:
                 with suppress(BackpropError, OSError):
                     self._remove([blob.key])
@@ -94,10 +97,11 @@ class Files:
     def collect(self, grace_seconds: float) -> int:
         """Remove blobs that this database recorded as deleted or left unfinished. Returns how many.
 
-        On a full disk, the deleted ones get no grace.
+        On a full disk, deleted blobs are removed without waiting for the grace period.
         """
         now = time.time()
-        abandoned = ~loose_blobs.c.deleted & (loose_blobs.c.since < now - _SLOWEST_WRITE * grace_seconds)
+        abandoned_before = now - _ABANDONED_AFTER_PERIODS * grace_seconds
+        abandoned = ~loose_blobs.c.deleted & (loose_blobs.c.since < abandoned_before)
         expiry = now - grace_seconds if self.disk.has_room() else now
         due = loose_blobs.c.deleted & (loose_blobs.c.since < expiry)
         unheld = ~sa.exists().where(holds.c.until > now)
@@ -108,8 +112,8 @@ class Files:
             connection.execute(sa.update(loose_blobs).where(abandoned).values(deleted=True))
             # A copy that begins after this query cannot name these blobs: their rows are already gone.
             keys = connection.scalars(sa.select(loose_blobs.c.key).where(due, unheld)).all()
-        for start in range(0, len(keys), _REMOVED_AT_ONCE):
-            self._remove(keys[start : start + _REMOVED_AT_ONCE])
+        for start in range(0, len(keys), _REMOVAL_BATCH):
+            self._remove(keys[start : start + _REMOVAL_BATCH])
         return len(keys)
 
     def _remove(self, keys: Sequence[str]) -> None:

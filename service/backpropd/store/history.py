@@ -10,13 +10,15 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.store.schema import epochs
 
-_RUN = 10_000  # epochs in one row, and so in one message of a watch
+# One SQL row holds a run of epochs, and a watcher gets about one full run in each message.
+_MAX_RUN = 10_000
+# A run shorter than this is extended in place. Otherwise a slow job would leave one row for each epoch.
 _SHORT_RUN = 200
 _EPOCH_BYTES = 32
 
 
 def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) -> None:
-    """A resumed job repeats the epochs since its checkpoint; those that are already here are skipped."""
+    """Store new epochs. Those already stored, which a resumed job repeats, are skipped."""
     if not finished:
         return
     newest = sa.select(epochs.c.last, epochs.c.rows).where(epochs.c.job == job)
@@ -32,11 +34,11 @@ def append(connection: sa.Connection, job: str, finished: Sequence[pb.Epoch]) ->
         if epoch.epoch > last
     ]
     table = np.array(new, "<f8")
-    if new and 0 < len(tail) < _SHORT_RUN * _EPOCH_BYTES:  # or a slow job would leave a row for each epoch
+    if new and 0 < len(tail) < _SHORT_RUN * _EPOCH_BYTES:
         connection.execute(sa.delete(epochs).where(epochs.c.job == job, epochs.c.last == last))
         table = np.concatenate([_unpack(tail), table])
-    for start in range(0, len(table), _RUN):
-        run = table[start : start + _RUN]
+    for start in range(0, len(table), _MAX_RUN):
+        run = table[start : start + _MAX_RUN]
         row = {"job": job, "last": int(run[-1, 0]), "rows": run.tobytes()}
         connection.execute(sa.insert(epochs), row)
 
@@ -49,10 +51,11 @@ def read(connection: sa.Connection, job: str, after: int, *, whole: bool) -> tup
     """Rows of (epoch, training loss, validation loss, metric), and whether more are stored."""
     query = sa.select(epochs.c.rows).where(epochs.c.job == job, epochs.c.last > after).order_by(epochs.c.last)
     runs: list[bytes] = []
-    size, more = 0, False
+    size = 0
+    more = False
     with connection.execute(query.execution_options(yield_per=100)) as result:
         for (run,) in result:
-            if not whole and size >= _RUN * _EPOCH_BYTES:
+            if not whole and size >= _MAX_RUN * _EPOCH_BYTES:
                 more = True
                 break
             runs.append(run)

@@ -1,4 +1,4 @@
-"""A job's row as a message, and back. Every change goes through `save`, which watchers notice."""
+"""Reads and writes rows of the `jobs` table. Every change goes through `update`, which watchers notice."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def child_name(parent: str, bracket: int) -> str:
 
 
 def find(connection: sa.Connection, name: str, *, lock: bool = False, field: str = "name") -> Row:
-    """A job that a user may name: no child of a search."""
+    """Find a job by the name that a user gave. A search's children are hidden. Raises NotFound."""
     row = find_any(connection, checked(name, field), lock=lock)
     if row is None or row.parent:
         raise NotFound(f"no job named {name!r}", field)
@@ -31,7 +31,7 @@ def find(connection: sa.Connection, name: str, *, lock: bool = False, field: str
 
 
 def find_any(connection: sa.Connection, name: str, *, lock: bool = False) -> Row | None:
-    """To lock a child is to lock its search first, so that all take their locks in one order."""
+    """Find a job or a search's child. Locking a child locks its search first, which prevents deadlocks."""
     parent, is_child, _ = name.partition(".")
     if lock and is_child:
         connection.execute(_LOCK, {"job": parent}).all()
@@ -39,9 +39,11 @@ def find_any(connection: sa.Connection, name: str, *, lock: bool = False) -> Row
 
 
 def find_unfinished(connection: sa.Connection, name: str, resumes: int, *, lock: bool = False) -> Row | None:
-    """None if the job has ended, has been resumed again, or is left to its children."""
+    """None if the job has ended, has been resumed again, or is a search that its children are running."""
     row = find_any(connection, name, lock=lock)
-    return row if row and row.state in UNFINISHED and row.resumes == resumes and row.origin is None else None
+    if row and row.state in UNFINISHED and row.resumes == resumes and row.origin is None:
+        return row
+    return None
 
 
 def insert(connection: sa.Connection, job: pb.Job, **columns: Any) -> int:
@@ -56,7 +58,7 @@ def insert(connection: sa.Connection, job: pb.Job, **columns: Any) -> int:
 
 
 def delete(connection: sa.Connection, name: str) -> None:
-    """With all that belongs to it, but for children."""
+    """Delete a job with its checkpoints, trials, epochs and blobs. A search's children are not deleted."""
     for table in (checkpoints, trials):
         delete_with_blobs(connection, table, table.c.job == name)
     delete_with_blobs(connection, jobs, jobs.c.name == name)
@@ -93,7 +95,8 @@ def update(connection: sa.Connection, name: str, **columns: Any) -> None:
 
 
 def end(job: pb.Job, state: pb.JobState, error: str = "") -> None:
-    job.state, job.error = state, error
+    job.state = state
+    job.error = error
     job.resumable = state != pb.JOB_STATE_SUCCEEDED
     job.progress.seconds_left = 0
     job.end_time.GetCurrentTime()
@@ -101,5 +104,5 @@ def end(job: pb.Job, state: pb.JobState, error: str = "") -> None:
 
 def reopen(job: pb.Job) -> None:
     job.state = pb.JOB_STATE_QUEUED
-    for ending in ("error", "remedies", "resumable", "end_time"):
-        job.ClearField(ending)
+    for field in ("error", "remedies", "resumable", "end_time"):
+        job.ClearField(field)

@@ -1,4 +1,4 @@
-"""Jobs as their users see and change them. The queued rows are the queue."""
+"""The operations on jobs that users and runners call. The rows in the queued state are the job queue."""
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
@@ -14,9 +14,9 @@ from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, par
 from backpropd.store import brackets, history, job_rows, queue, trials
 from backpropd.store.database import Database
 from backpropd.store.datasets import pin_dataset
-from backpropd.store.files import Files
+from backpropd.store.files import TensorFiles
 from backpropd.store.pages import read_page
-from backpropd.store.requests import Requests
+from backpropd.store.requests import IdempotencyKeys
 from backpropd.store.schema import checkpoints, jobs, starting_layers
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import UNFINISHED
@@ -24,19 +24,22 @@ from backpropd.store.versions import lock_model, resolve
 
 _LISTED_TRIALS = 10_000
 _VISIBLE = jobs.c.parent == ""
-_AT_WORK = (jobs.c.state == pb.JOB_STATE_RUNNING) & jobs.c.origin.is_(None)  # not left to its children
+# A search whose children are running has an `origin`, and needs no worker of its own.
+_ON_A_WORKER = (jobs.c.state == pb.JOB_STATE_RUNNING) & jobs.c.origin.is_(None)
 _TICKETS = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
 
 
 class Ticket(NamedTuple):
-    """What a runner knows of a job."""
+    """What a runner needs to schedule a job. It is out of date once the job has been resumed again."""
 
     name: str
     memory_bytes: int
     resumes: int
 
 
-class Change(NamedTuple):
+class JobChange(NamedTuple):
+    """What a watcher is sent. `more_epochs` says whether later epochs are already stored."""
+
     job: pb.Job
     revision: int
     held: bool
@@ -45,6 +48,8 @@ class Change(NamedTuple):
 
 
 class Census(NamedTuple):
+    """The job counts and progress that metrics and the dashboard show."""
+
     by_state: dict[int, int]
     running: list[pb.Progress]
     oldest_queued: pb.Job | None
@@ -53,10 +58,10 @@ class Census(NamedTuple):
 class Jobs:
     """Methods that take a name raise NotFound."""
 
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: TensorFiles) -> None:
         self._database = database
         self._files = files
-        self.requests = Requests(database, "job")
+        self.requests = IdempotencyKeys(database, "job")
 
     def add(
         self,
@@ -69,7 +74,11 @@ class Jobs:
         request_id: str = "",
         caller: str = "",
     ) -> pb.Job:
-        """Queue the job. `start` is the model in its starting checkpoint, which may be pruned meanwhile."""
+        """Queue the job.
+
+        `start` is the model of the checkpoint to warm start from. The job stores its own copy, because the
+        checkpoint may be pruned before the job runs.
+        """
         layers = pb.TrainingSpec(layers=job.spec.layers).SerializeToString()
         del job.spec.layers[:]
 
@@ -117,15 +126,15 @@ class Jobs:
             job.ClearField("requested_spec")
         return pb.ListJobsResponse(jobs=page, next_page_token=token)
 
-    def change(self, name: str, after_epoch: int | None) -> Change:
-        """The job and, from the same moment, its next epochs. None asks for no epochs."""
+    def change(self, name: str, after_epoch: int | None) -> JobChange:
+        """The job and its epochs after `after_epoch`, from one snapshot. None asks for no epochs."""
         with self._database.read() as connection:
             row = job_rows.find(connection, name)
             [job] = _with_positions(connection, [row])
             if after_epoch is None:
-                return Change(job, row.revision, row.held, [], False)
+                return JobChange(job, row.revision, row.held, [], False)
             table, more = history.read(connection, name, after_epoch, whole=False)
-        return Change(job, row.revision, row.held, history.to_epochs(table), more)
+        return JobChange(job, row.revision, row.held, history.to_epochs(table), more)
 
     def history(self, name: str) -> Array:
         """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
@@ -146,7 +155,7 @@ class Jobs:
                 brackets.stop(connection, name)
 
     def resume(self, name: str, limits: Limits) -> Ticket:
-        """Raises FailedPrecondition if the job succeeded, or what it needs is gone."""
+        """Raises FailedPrecondition if the job succeeded, or its dataset or starting version was deleted."""
         with self._database.write() as connection:
             row = job_rows.find(connection, name, lock=True)
             job = job_rows.to_job(row)
@@ -159,8 +168,9 @@ class Jobs:
             except NotFound as error:
                 raise FailedPrecondition(f"{name} cannot be resumed: there is {error}", "name") from error
             job_rows.reopen(job)
-            afresh = {"crashes": 0, "interruptions": 0, "origin": None}
-            job_rows.save(connection, job, turn=turn, resumes=row.resumes + 1, **afresh)
+            job_rows.save(
+                connection, job, turn=turn, resumes=row.resumes + 1, crashes=0, interruptions=0, origin=None
+            )
             return Ticket(name, row.memory_bytes, row.resumes + 1)
 
     def delete(self, name: str) -> None:
@@ -180,7 +190,7 @@ class Jobs:
             return [pb.Checkpoint.FromString(record) for record in records]
 
     def trials(self, name: str) -> Sequence[pb.Trial]:
-        """Best first. Those that the job's end cut short show as dropped."""
+        """Best first. Trials that were still running when the job ended are shown as dropped."""
         with self._database.read() as connection:
             has_ended = job_rows.find(connection, name, field="job").state not in UNFINISHED
             found = trials.best(connection, name, _LISTED_TRIALS)
@@ -200,15 +210,15 @@ class Jobs:
         return self._files.read(key, "checkpoint")
 
     def running(self) -> Sequence[Ticket]:
-        """Also those whose worker has vanished."""
-        return self._tickets(_TICKETS.where(_AT_WORK))
+        """The jobs in the running state, including those whose worker has vanished."""
+        return self._tickets(_TICKETS.where(_ON_A_WORKER))
 
     def queued(self, count: int) -> Sequence[Ticket]:
         """The head of the queue."""
         return self._tickets(_TICKETS.where(queue.QUEUED).limit(count))
 
     def current(self, ticket: Ticket) -> Ticket | None:
-        """The ticket as the job now stands. None if there is nothing left to do for it."""
+        """The ticket with the job's latest memory estimate. None if the ticket is out of date."""
         with self._database.read() as connection:
             row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes)
         return ticket._replace(memory_bytes=row.memory_bytes) if row else None
@@ -217,7 +227,7 @@ class Jobs:
         with self._database.read() as connection:
             by_state = sa.select(jobs.c.state, sa.func.count()).where(_VISIBLE).group_by(jobs.c.state)
             counts = connection.execute(by_state).all()
-            running = connection.scalars(sa.select(jobs.c.progress).where(_AT_WORK))
+            running = connection.scalars(sa.select(jobs.c.progress).where(_ON_A_WORKER))
             progress = [pb.Progress.FromString(record) for record in running]
             queued = sa.select(jobs).where(queue.QUEUED).order_by(jobs.c.seq)
             oldest = connection.execute(queued.limit(1)).first()
@@ -242,7 +252,8 @@ def _admit(connection: sa.Connection, job: pb.Job, caller: str, limits: Limits) 
 
 
 def _with_positions(connection: sa.Connection, rows: Sequence[job_rows.Row]) -> list[pb.Job]:
-    found, positions = [job_rows.to_job(row) for row in rows], queue.positions(connection, rows)
+    found = [job_rows.to_job(row) for row in rows]
+    positions = queue.positions(connection, rows)
     for row, job in zip(rows, found, strict=True):
         job.queue_position = positions.get(row.seq, 0)
     return found

@@ -9,9 +9,9 @@ from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
 from backpropd.config.names import LATEST, Reference, checked, checked_alias, parse_reference
 from backpropd.store.database import Database
-from backpropd.store.files import Files, delete_with_blobs
+from backpropd.store.files import TensorFiles, delete_with_blobs
 from backpropd.store.pages import read_page
-from backpropd.store.requests import Requests
+from backpropd.store.requests import IdempotencyKeys
 from backpropd.store.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.tensors import Tensors
 from backpropd.store.usage import refuse_if_used
@@ -24,11 +24,11 @@ _MODELS = sa.select(models, _newest.label("latest")).where(models.c.version_coun
 class Models:
     """Methods that take a name or a reference raise NotFound."""
 
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: TensorFiles) -> None:
         self._database = database
         self._files = files
-        self._publications = Requests(database, "version")
-        self._rollbacks = Requests(database, "rollback")
+        self._publications = IdempotencyKeys(database, "version")
+        self._rollbacks = IdempotencyKeys(database, "rollback")
 
     def publish(self, version: pb.Version, tensors: Tensors, request_id: str = "") -> pb.Version:
         with self._files.adding("model", tensors) as blob:
@@ -40,7 +40,7 @@ class Models:
             return resolve(connection, parse_reference(reference, field), field)
 
     def resolve_at_once(self, reference: str) -> Resolved | None:
-        """For the event loop. None where `resolve` would fail, or would have to wait."""
+        """A non-blocking `resolve`, for the event loop. None if `resolve` would fail or would block."""
         parsed = parse_reference(reference, "model")
         row = self._database.peek(*lookup_of(parsed))
         return Resolved(parsed.model, *row) if row else None
@@ -77,7 +77,8 @@ class Models:
         return pb.ListVersionsResponse(versions=page, next_page_token=token)
 
     def promote(self, reference: str, alias: str) -> pb.Model:
-        wanted, alias = parse_reference(reference, "name"), checked_alias(alias)
+        wanted = parse_reference(reference, "name")
+        alias = checked_alias(alias)
         if wanted == Reference(wanted.model):
             wanted = Reference(wanted.model, alias=LATEST)
         with self._database.write(essential=True) as connection:
@@ -88,8 +89,9 @@ class Models:
             return _get(connection, model)
 
     def roll_back(self, model: str, alias: str, request_id: str = "") -> pb.Model:
-        """Raises FailedPrecondition if the alias has nowhere to go back to."""
-        model, alias = checked(model, "model"), checked_alias(alias)
+        """Raises FailedPrecondition if the alias has no earlier version."""
+        model = checked(model, "model")
+        alias = checked_alias(alias)
 
         def undo(connection: sa.Connection) -> str:
             lock_model(connection, model)
@@ -111,7 +113,7 @@ class Models:
         with self._database.write(essential=True) as connection:
             lock_model(connection, model)
             if not connection.execute(sa.delete(promotions).where(named)).rowcount:
-                _get(connection, model)
+                _get(connection, model)  # Raises the better error if the model itself is missing.
                 raise NotFound(f"model {model!r} has no alias {alias!r}", "alias")
             return _get(connection, model)
 

@@ -1,4 +1,4 @@
-"""Lists, newest first, a page at a time. A token is the last row's place, so new rows never shift a page."""
+"""Keyset pagination, newest first. A token is the last row's sort key, so new rows never shift a page."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from backprop.errors import InvalidArgument
 
-_DEFAULT_SIZE, _LARGEST_SIZE = 50, 1000
+_DEFAULT_PAGE_SIZE = 50
+_MAX_PAGE_SIZE = 1000
 
 
 class PageRequest(Protocol):
@@ -26,7 +27,8 @@ def read_page(
         if not re.fullmatch(r"[0-9]{1,18}", request.page_token):
             raise InvalidArgument("page_token is not one that a list returned", "page_token")
         query = query.where(order < sa.literal(int(request.page_token), sa.BigInteger))
-    size = min(request.page_size or _DEFAULT_SIZE, _LARGEST_SIZE)
-    query = query.add_columns(order.label("place")).order_by(order.desc()).limit(size + 1)
+    size = min(request.page_size or _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE)
+    query = query.add_columns(order.label("sort_key")).order_by(order.desc()).limit(size + 1)
     rows = connection.execute(query).all()
-    return rows[:size], str(rows[size - 1].place) if len(rows) > size else ""
+    next_token = str(rows[size - 1].sort_key) if len(rows) > size else ""
+    return rows[:size], next_token

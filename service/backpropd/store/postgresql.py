@@ -1,4 +1,4 @@
-"""The database of a cluster. It needs the cluster extra."""
+"""PostgreSQL, which the replicas of a cluster share. It needs the cluster extra."""
 
 import threading
 from collections.abc import Iterator, Mapping
@@ -11,10 +11,13 @@ import sqlalchemy as sa
 from backprop.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, Unavailable
 
 _MIGRATION_LOCK = 0x6261636B
-_DISK_FULL, _READ_ONLY, _NO_PRIVILEGE = "53100", "25006", "42501"  # PostgreSQL's error codes
+# SQLSTATE codes
+_DISK_FULL = "53100"
+_READ_ONLY = "25006"
+_NO_PRIVILEGE = "42501"
 _DEFAULTS = {
     "fallback_application_name": "backpropd",
-    "target_session_attrs": "read-write",  # of several hosts, libpq would take the first, even a standby
+    "target_session_attrs": "read-write",  # Otherwise libpq takes the first host, even if it is a standby.
     # A vanished server must not hang a call.
     "connect_timeout": 5,
     "tcp_user_timeout": 10_000,
@@ -25,29 +28,29 @@ _OPTIONS = "-c idle_in_transaction_session_timeout=5000"  # a frozen process mus
 
 
 class PostgreSQL:
-    """Each writer locks the rows that it decides by."""
+    """Writers run concurrently. Each locks the rows that its decision depends on."""
 
     def __init__(self, url: str) -> None:
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
             connect_args=_parameters(url),
-            isolation_level="READ COMMITTED",  # whatever the default: a writer sees what it waited for
+            isolation_level="READ COMMITTED",  # A writer that waited for a lock must see the new row.
             pool_pre_ping=True,
             pool_size=10,
             max_overflow=5,
             hide_parameters=True,
         )
-        sa.event.listen(self._engine, "handle_error", _leave_a_standby)
+        sa.event.listen(self._engine, "handle_error", _disconnect_from_standby)
         self._writers = threading.Semaphore(10)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with _translated(), self._engine.connect() as connection:
+        with _translated_errors(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="REPEATABLE READ")
 
     @contextmanager
     def write(self, *, synced: bool = True, essential: bool = False) -> Iterator[sa.Connection]:
-        with self._writers, _translated(), self._engine.begin() as connection:
+        with self._writers, _translated_errors(), self._engine.begin() as connection:
             if not synced:
                 connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
             yield connection
@@ -65,7 +68,7 @@ class PostgreSQL:
         return None
 
     def shrink(self) -> None:
-        pass  # autovacuum sees to it
+        pass  # Autovacuum does this.
 
     def make_shrinkable(self) -> None:
         pass
@@ -75,7 +78,7 @@ class PostgreSQL:
 
 
 def _parameters(url: str) -> dict[str, Any]:
-    """As psql reads them, with several hosts or none. Our defaults yield to the URL and to PG* variables."""
+    """Parse the URL as psql does, with several hosts or none. The URL and PG* variables override defaults."""
     try:
         from_url = psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # its message may quote the password
@@ -91,14 +94,14 @@ def _parameters(url: str) -> dict[str, Any]:
     return parameters | {"options": f"{_OPTIONS} {parameters.get('options', '')}"}
 
 
-def _leave_a_standby(context: sa.engine.ExceptionContext) -> None:
+def _disconnect_from_standby(context: sa.engine.ExceptionContext) -> None:
     """After a switchover, open connections lead to a server that no longer takes writes."""
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
         context.is_disconnect = True
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     try:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
@@ -107,7 +110,7 @@ def _translated() -> Iterator[None]:
             raise ResourceExhausted("the database's disk is full, so nothing was saved") from error
         if code == _NO_PRIVILEGE:
             raise FailedPrecondition("the server's role lacks a privilege in its database") from error
-        passing = isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
-        if passing or getattr(error, "connection_invalidated", False):
+        is_transient = isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
+        if is_transient or getattr(error, "connection_invalidated", False):
             raise Unavailable("the database cannot be reached or written; try again") from error
         raise

@@ -1,8 +1,8 @@
-"""The order of the queued jobs: each caller's in the order given, and the callers by turns.
+"""The order of queued jobs: start-time fair queueing between callers, and first in, first out for each.
 
-A job gets the turn after that of its caller's last one, or after that of the queue's head. So a newcomer
-waits for at most two jobs of each other caller, and only so many can ever pass a job. This is start-time fair
-queueing. Where there are no tokens to tell callers by, models take turns instead.
+A job's turn is one more than that of its caller's last queued job or, if there is none, than that of the
+queue's head. So a new caller waits for at most two jobs of each other caller, and no job starves. Without
+tokens to identify callers, each model counts as a caller.
 """
 
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ _HEAD = sa.func.coalesce(
     0,
 )
 _LAST_OF_CALLER, _LAST_OF_MODEL = (
-    sa.select(sa.func.coalesce(sa.select(sa.func.max(jobs.c.turn)).where(own).scalar_subquery(), _HEAD))
-    for own in (_OF_CALLER, _OF_CALLER & (jobs.c.model == sa.bindparam("model")))
+    sa.select(sa.func.coalesce(sa.select(sa.func.max(jobs.c.turn)).where(same).scalar_subquery(), _HEAD))
+    for same in (_OF_CALLER, _OF_CALLER & (jobs.c.model == sa.bindparam("model")))
 )
 _AHEAD = sa.select(sa.func.count()).where(
     QUEUED,
@@ -43,18 +43,18 @@ def next_turn(connection: sa.Connection, caller: str, model: str) -> int:
 
 
 def position(connection: sa.Connection, turn: int, seq: int) -> int:
-    """From 1."""
+    """A job's position in the queue, from 1."""
     return connection.execute(_AHEAD, {"turn": turn, "seq": seq}).scalar_one() + 1
 
 
 def positions(connection: sa.Connection, rows: Sequence[Row]) -> dict[int, int]:
-    """Those of the rows that are queued, by `seq`."""
-    places = [(row.turn, row.seq) for row in rows if row.state == pb.JOB_STATE_QUEUED]
-    if not places:
+    """The queue position of each queued row, by `seq`."""
+    keys = [(row.turn, row.seq) for row in rows if row.state == pb.JOB_STATE_QUEUED]
+    if not keys:
         return {}
-    first, last = min(places), max(places)
-    line: Sequence[int] = [first[1]]
+    first, last = min(keys), max(keys)
+    in_order: Sequence[int] = [first[1]]
     if first < last:
         between = sa.select(jobs.c.seq).where(QUEUED, sa.tuple_(*ORDER) >= first, sa.tuple_(*ORDER) <= last)
-        line = connection.scalars(between.order_by(*ORDER)).all()
-    return {seq: place for place, seq in enumerate(line, position(connection, *first))}
+        in_order = connection.scalars(between.order_by(*ORDER)).all()
+    return {seq: number for number, seq in enumerate(in_order, position(connection, *first))}

@@ -1,4 +1,4 @@
-"""Makes a creating call act once, however often it is retried."""
+"""Idempotency keys: a call with a `request_id` takes effect once, however often it is retried."""
 
 import hashlib
 import time
@@ -12,13 +12,13 @@ from backpropd.store.schema import requests
 _REMEMBERED_SECONDS = 7 * 24 * 3600
 
 
-class Requests:
+class IdempotencyKeys:
     def __init__(self, database: Database, scope: str) -> None:
         self._database = database
         self._scope = scope
 
     def result(self, request_id: str) -> str | None:
-        """The name of what an earlier call with this id made."""
+        """The name of the resource that an earlier call with this id created, if there was one."""
         if not request_id:
             return None
         with self._database.read() as connection:
@@ -32,7 +32,7 @@ class Requests:
                     return act(connection)
                 if earlier := self._result(connection, request_id):
                     return earlier
-                # Inserted first, so that on PostgreSQL a twin call waits here and then fails.
+                # Insert before acting. On PostgreSQL, a concurrent duplicate then blocks here and fails.
                 key = self._key(request_id)
                 connection.execute(sa.insert(requests), {"key": key, "result": "", "time": time.time()})
                 result = act(connection)

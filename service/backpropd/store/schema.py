@@ -1,4 +1,4 @@
-"""The tables as they are now. A change here needs a migration."""
+"""The SQL tables in the current format. A change here needs a migration: see `backpropd.store`."""
 
 import sqlalchemy as sa
 
@@ -11,6 +11,7 @@ def _seq() -> sa.Column[int]:
     return sa.Column("seq", _SERIAL, primary_key=True)
 
 
+# One random id, which the blob store holds too, so that a mismatched database and blob store are detected.
 identity = sa.Table("identity", metadata, sa.Column("store_id", sa.Text, primary_key=True))
 
 # The only blobs that may be collected: those still being written, and those that were deleted.
@@ -22,7 +23,7 @@ loose_blobs = sa.Table(
     sa.Column("since", sa.Double, nullable=False),
 )
 
-# While a copy is being taken, nothing is collected.
+# Leases taken by backups. No blob is collected while one is current.
 holds = sa.Table(
     "holds",
     metadata,
@@ -30,6 +31,7 @@ holds = sa.Table(
     sa.Column("until", sa.Double, nullable=False),
 )
 
+# Idempotency keys, each with the name of the resource that its call created.
 requests = sa.Table(
     "requests",
     metadata,
@@ -38,7 +40,7 @@ requests = sa.Table(
     sa.Column("time", sa.Double, nullable=False, index=True),
 )
 
-# `summary` is the message as lists show it, and `record` the whole of it.
+# In every table, `record` is the whole protobuf message, and `summary` the abridged one that lists return.
 datasets = sa.Table(
     "datasets",
     metadata,
@@ -57,11 +59,11 @@ jobs = sa.Table(
     sa.Column("model", sa.Text, nullable=False),
     sa.Column("state", sa.Integer, nullable=False),
     sa.Column("attempt", sa.Integer, nullable=False),
-    sa.Column("held", sa.Boolean, nullable=False),  # the attempt's worker has not let go
-    sa.Column("revision", sa.BigInteger, nullable=False),  # rises with every change, for watchers
-    sa.Column("resumes", sa.Integer, nullable=False),  # by a user, after a cancel or a failure
-    sa.Column("crashes", sa.Integer, nullable=False),  # of its worker, since its last checkpoint
-    sa.Column("interruptions", sa.Integer, nullable=False),  # of any kind, since its last checkpoint
+    sa.Column("held", sa.Boolean, nullable=False),  # the current attempt has not released the job
+    sa.Column("revision", sa.BigInteger, nullable=False),  # incremented by every change, for watchers
+    sa.Column("resumes", sa.Integer, nullable=False),  # how often it was resumed after a cancel or a failure
+    sa.Column("crashes", sa.Integer, nullable=False),  # worker crashes since its last checkpoint
+    sa.Column("interruptions", sa.Integer, nullable=False),  # interruptions since its last checkpoint
     sa.Column("memory_bytes", sa.BigInteger, nullable=False),
     sa.Column("useful_threads", sa.Integer, nullable=False),
     sa.Column("dataset", sa.Text, nullable=False),
@@ -70,12 +72,14 @@ jobs = sa.Table(
     sa.Column("blob", sa.Text),  # its own copy of the checkpoint that it starts from, or a search's plan
     sa.Column("progress", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
-    sa.Column("caller", sa.Text, nullable=False, server_default=""),  # stands for a token, if there was one
-    sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see queue.py
-    # These three are for searches: see brackets.py.
-    sa.Column("parent", sa.Text, nullable=False, server_default=""),
-    sa.Column("bracket", sa.Integer),  # a child's, until it is over. For a search, the next to be queued.
-    sa.Column("origin", sa.Double),  # while a search's children run: the time at which its clock stood at 0
+    sa.Column("caller", sa.Text, nullable=False, server_default=""),  # identifies the submitter's token
+    sa.Column("turn", sa.BigInteger, nullable=False, server_default="0"),  # see jobs/queue.py
+    # The next three are for searches: see jobs/brackets.py.
+    sa.Column("parent", sa.Text, nullable=False, server_default=""),  # for a child, its search
+    # For a child, its bracket's number until the trials end. For a search, the next bracket to queue.
+    sa.Column("bracket", sa.Integer),
+    # Set while a search's children run. The search's elapsed time is the current time minus this.
+    sa.Column("origin", sa.Double),
     sa.Index("ix_jobs_parent", "parent", "seq"),
     sa.Index("ix_jobs_queue", "state", "turn", "seq"),
     sa.Index("ix_jobs_caller", "state", "caller", "model", "turn"),
@@ -83,7 +87,7 @@ jobs = sa.Table(
     sa.Index("ix_jobs_model", "model", "seq"),
 )
 
-# Given weights can be large, so they stay out of the row that progress rewrites.
+# Initial weights can be large, so they stay out of the job's row, which every progress report rewrites.
 starting_layers = sa.Table(
     "starting_layers",
     metadata,
@@ -115,9 +119,9 @@ trials = sa.Table(
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("bracket", sa.Integer, nullable=False),
-    sa.Column("tier", sa.Integer, nullable=False),  # its state, in the order of a leaderboard
+    sa.Column("tier", sa.Integer, nullable=False),  # the rank of its state on the leaderboard
     sa.Column("score", sa.Double, nullable=False),
-    sa.Column("blob", sa.Text),  # what it gave, while the search may still use that
+    sa.Column("blob", sa.Text),  # its result, for as long as the search may blend it
     sa.Column("record", sa.LargeBinary, nullable=False),
     sa.Index("ix_trials_rank", "job", "tier", "score", "number"),
     sa.Index("ix_trials_bracket", "job", "bracket"),
@@ -144,7 +148,7 @@ versions = sa.Table(
     sa.Column("record", sa.LargeBinary, nullable=False),
 )
 
-# An alias points where its newest promotion does, and a rollback removes that one.
+# An alias points at the version of its newest promotion. A rollback deletes that promotion.
 promotions = sa.Table(
     "promotions",
     metadata,
@@ -155,7 +159,7 @@ promotions = sa.Table(
     sa.Index("ix_promotions_alias", "model", "alias", "seq"),
 )
 
-# Counts of the rows that each version was recently asked about, added up over all replicas.
+# For drift: histograms of the rows that each version recently predicted, summed over all replicas.
 traffic = sa.Table(
     "traffic",
     metadata,

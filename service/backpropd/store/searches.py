@@ -1,4 +1,4 @@
-"""A search as the workers of its brackets change it. `brackets.py` says how it is laid out."""
+"""The changes that workers make to a search. `brackets.py` explains its child jobs."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,19 +10,19 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import DataLoss
 from backpropd.store import brackets, history, job_rows, trials
-from backpropd.store.attempts import Attempt, Cancelled, conclude
+from backpropd.store.attempts import Attempt, Cancelled, publish_and_end
 from backpropd.store.database import Database
-from backpropd.store.files import Files, discard
+from backpropd.store.files import TensorFiles, discard
 from backpropd.store.tensors import Tensors
 
 
 class Searches:
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: TensorFiles) -> None:
         self._database = database
         self._files = files
 
     def split(self, attempt: Attempt, exists: Callable[[int], bool]) -> None:
-        """Start the search's clock, and leave it to its children. `exists` says which brackets it has."""
+        """Start the search's clock and queue its children. `exists(n)` says whether it has a bracket n."""
         with attempt.writing() as (connection, job):
             job_rows.update(connection, job.name, held=False)
             if job.state == pb.JOB_STATE_RUNNING:
@@ -36,26 +36,26 @@ class Searches:
 
 
 class BracketAttempt:
-    """Every write raises Superseded once the child has moved on."""
+    """An attempt at one child of a search. Every write raises Superseded once it no longer holds the job."""
 
-    def __init__(self, database: Database, files: Files, attempt: Attempt) -> None:
+    def __init__(self, database: Database, files: TensorFiles, attempt: Attempt) -> None:
         self._database = database
         self._files = files
         self._attempt = attempt
-        self._scored = 0
-        self.number: int | None = attempt.row.bracket  # None once its trials are over
-        self.default_seconds = 0.0  # spent on the default so far
+        self._scored_trials = 0
+        self.number: int | None = attempt.row.bracket  # None once the bracket's trials have ended.
+        self.default_seconds = 0.0  # The time spent on the default trial so far.
         with attempt.writing(synced=False) as (connection, _):
-            self._look(connection)
+            self._reload_search(connection)
 
     @property
     def seconds(self) -> float:
-        """On the search's clock, which stands still while it is cancelled."""
+        """The search's elapsed time, not counting any time that it was stopped."""
         return time.time() - self._row.origin if self._is_running else float(self.search.progress.seconds)
 
     @cached_property
     def stored_plan(self) -> Tensors | None:
-        """None if the search has yet to begin. Empty if it has begun, and its plan is missing or damaged."""
+        """None if the search has not begun. Empty if it has, but its plan is missing or damaged."""
         with self._writing(synced=False) as connection:
             has_begun = bool(trials.best(connection, self.search.name, 1))
         if not self._row.blob:
@@ -66,7 +66,7 @@ class BracketAttempt:
             return {}
 
     def keep_plan(self, tensors: Tensors) -> None:
-        """Unless another bracket has meanwhile, which will have resolved the same."""
+        """Store the plan, unless another bracket already has. All brackets resolve the same plan."""
         with self._files.adding("plan", tensors) as blob, self._writing() as connection:
             if not self._row.blob:
                 blob.keep(connection)
@@ -74,7 +74,7 @@ class BracketAttempt:
         self.stored_plan = tensors
 
     def start_again(self, finding: pb.Finding) -> None:
-        """This child is deleted with the others. Raises Cancelled."""
+        """Restart the search, which deletes this child along with the others. Raises Cancelled."""
         with self._writing() as connection:
             if not self._is_running:
                 raise Cancelled
@@ -86,62 +86,71 @@ class BracketAttempt:
                 brackets.top_up(connection, self._row, exists)
 
     def note(self, findings: Sequence[pb.Finding]) -> None:
-        """Adds them to the search's, unless another bracket has."""
+        """Add findings to the search, skipping any that another bracket has added."""
         with self._writing() as connection:
             self.search.findings.extend([found for found in findings if found not in self.search.findings])
             job_rows.save(connection, self.search)
 
     def recorded(self) -> list[pb.Trial]:
-        """What earlier attempts got done."""
+        """The bracket's trials as earlier attempts recorded them."""
         assert self.number is not None
         with self._database.read() as connection:
             found = trials.of_bracket(connection, self.search.name, self.number)
-        self._scored = _scored(found)
+        self._scored_trials = _count_scored(found)
         return found
 
     def report(self, current: Sequence[pb.Trial], progress: pb.Progress, epochs: Sequence[pb.Epoch]) -> None:
-        """The default's progress and epochs are the search's too. Raises Cancelled, after recording them."""
+        """Record the trials and progress. Then raises Cancelled if the search was stopped.
+
+        The default bracket's progress and epochs are also shown as the search's.
+        """
         with self._writing(synced=False) as connection:
             history.append(connection, self.search.name, epochs)
             self._record(connection, current, progress if self.number == 0 else None)
-            own: dict[str, object] = {"progress": progress.SerializeToString()}
-            if self._scored < (scored := _scored(current)):  # as good as a checkpoint
-                self._scored, own = scored, own | {"crashes": 0, "interruptions": 0}
-            job_rows.update(connection, self._attempt.job.name, **own)
+            columns: dict[str, object] = {"progress": progress.SerializeToString()}
+            scored_trials = _count_scored(current)
+            if scored_trials > self._scored_trials:
+                # A scored trial is never repeated, so it resets the counts as a checkpoint does.
+                self._scored_trials = scored_trials
+                columns |= {"crashes": 0, "interruptions": 0}
+            job_rows.update(connection, self._attempt.job.name, **columns)
         if not self._is_running:
             raise Cancelled
 
-    def end(self, current: Sequence[pb.Trial], result: tuple[int, Tensors] | None, most_results: int) -> None:
-        """The bracket's trials are over. `result` is that of the one with that number."""
+    def end(self, current: Sequence[pb.Trial], result: tuple[int, Tensors] | None, max_results: int) -> None:
+        """Record that the bracket's trials have ended. `result` is a trial's number and its tensors."""
         with (
             self._files.adding("trial", result[1]) if result else nullcontext() as blob,
             self._writing() as connection,
         ):
             self._record(connection, current, None)
             if result and blob:
-                trials.keep_result(connection, self.search.name, result[0], blob, most_results)
+                trials.keep_result(connection, self.search.name, result[0], blob, max_results)
             job_rows.update(connection, self._attempt.job.name, bracket=None, crashes=0, interruptions=0)
         self.number = None
 
     def leave(self, *, time_is_up: bool) -> bool:
-        """Delete this child, and return True. The last one has to stay and publish. Raises Cancelled."""
+        """Delete this child and return True, unless it is the last one, which must publish the version.
+
+        Raises Cancelled.
+        """
         name = self._attempt.job.name
         with self._writing(synced=False) as connection:
             if not self._is_running:
                 raise Cancelled
             others = [row for row in brackets.children(connection, self.search.name) if row.name != name]
-            late = [
-                row.name
-                for row in others
-                if time_is_up and row.state == pb.JOB_STATE_QUEUED and row.bracket != 0
-            ]
-            leaves = len(late) < len(others)
-            for gone in (*late, name) if leaves else late:
-                job_rows.delete(connection, gone)
-        return leaves
+            too_late = []
+            if time_is_up:  # Queued brackets are dropped, except for the default.
+                too_late = [row for row in others if row.state == pb.JOB_STATE_QUEUED and row.bracket != 0]
+            for row in too_late:
+                job_rows.delete(connection, row.name)
+            is_last = len(too_late) == len(others)
+            if not is_last:
+                job_rows.delete(connection, name)
+        return not is_last
 
     def results(self) -> list[Tensors]:
-        """One whose file is damaged is done without."""
+        """The stored results of the best trials. Damaged ones are skipped."""
         with self._database.read() as connection:
             keys = trials.results(connection, self.search.name).values()
         found = []
@@ -157,29 +166,29 @@ class BracketAttempt:
         findings: Sequence[pb.Finding],
         weights: Mapping[int, float],
     ) -> str:
-        """Publish the version and end the search, both or neither. Raises Cancelled."""
+        """In one transaction, publish the version and end the search. Raises Cancelled."""
         name = self.search.name
         with self._files.adding("model", tensors) as blob, self._writing() as connection:
             if not self._is_running:
                 raise Cancelled
-            trials.weigh(connection, name, weights)
+            trials.set_weights(connection, name, weights)
             trials.forget_results(connection, name, list(trials.results(connection, name)))
             discard(connection, [self._row.blob])
             job_rows.update(connection, name, blob=None)
-            self._show_progress(connection)
+            self._save_progress(connection)
             self.search.progress.fraction = 1
-            conclude(connection, self.search, version, blob, findings)
+            publish_and_end(connection, self.search, version, blob, findings)
             job_rows.delete(connection, self._attempt.job.name)
         return self.search.version
 
     @contextmanager
     def _writing(self, *, synced: bool = True) -> Iterator[sa.Connection]:
         with self._attempt.writing(synced=synced) as (connection, child):
-            self._look(connection)
+            self._reload_search(connection)
             self._is_running &= child.state == pb.JOB_STATE_RUNNING
             yield connection
 
-    def _look(self, connection: sa.Connection) -> None:
+    def _reload_search(self, connection: sa.Connection) -> None:
         self._row = job_rows.find(connection, self._attempt.row.parent)
         self.search = job_rows.to_job(self._row)
         self._is_running = self._row.state == pb.JOB_STATE_RUNNING and self._row.origin is not None
@@ -188,19 +197,22 @@ class BracketAttempt:
         )
 
     def _record(
-        self, connection: sa.Connection, current: Sequence[pb.Trial], curve: pb.Progress | None
+        self, connection: sa.Connection, current: Sequence[pb.Trial], default_progress: pb.Progress | None
     ) -> None:
         assert self.number is not None
         progress = self.search.progress
         ended = progress.trials + trials.record(connection, self.search.name, self.number, current)
         seconds = progress.seconds
-        if curve:
-            progress.CopyFrom(curve)
-        progress.trials, progress.seconds, progress.stage = ended, seconds, ""
-        self._show_progress(connection)
+        if default_progress:
+            progress.CopyFrom(default_progress)
+        progress.trials = ended
+        progress.seconds = seconds
+        progress.stage = ""
+        self._save_progress(connection)
 
-    def _show_progress(self, connection: sa.Connection) -> None:
-        progress, spec = self.search.progress, self.search.spec
+    def _save_progress(self, connection: sa.Connection) -> None:
+        progress = self.search.progress
+        spec = self.search.spec
         progress.seconds = self.seconds
         shares = [
             done / whole
@@ -214,5 +226,5 @@ class BracketAttempt:
         job_rows.update(connection, self.search.name, progress=progress.SerializeToString())
 
 
-def _scored(current: Sequence[pb.Trial]) -> int:
+def _count_scored(current: Sequence[pb.Trial]) -> int:
     return sum(trial.HasField("first_score") or trial.state != pb.TRIAL_STATE_RUNNING for trial in current)

@@ -1,4 +1,4 @@
-"""The database of a single server: one file, shared with its workers."""
+"""SQLite, for a single server: one file, shared with the server's other processes."""
 
 import fcntl
 import os
@@ -19,20 +19,21 @@ from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB
 from backpropd.store.disk import Disk, Reserve, pad
 
-_OLDEST = (3, 24)  # for upserts. RETURNING needs 3.35, which RHEL 9 lacks, so the store does without it.
-_PATIENCE_SECONDS = 30
+# Upserts need 3.24. RETURNING needs 3.35, which RHEL 9 lacks, so the store does not use it.
+_MIN_VERSION = (3, 24)
+_LOCK_TIMEOUT_SECONDS = 30
 _POLL_SECONDS = 0.001
-_INCREMENTAL = 2  # as PRAGMA auto_vacuum reports it
-_PAGES_AT_ONCE = 128  # given back in one transaction, which has to fit into a piece of the reserve
-_LOG_BYTES = 8 * MIB  # twice what it holds between two checkpoints
-_PASSING = ("BUSY", "LOCKED", "PROTOCOL", "IOERR", "CANTOPEN")
+_INCREMENTAL = 2  # The value of PRAGMA auto_vacuum.
+_VACUUM_PAGES = 128  # Pages freed by one transaction, which must fit in one piece of the reserve.
+_LOG_BYTES = 8 * MIB  # Twice what the write-ahead log holds between two checkpoints.
+_TRANSIENT_ERRORS = ("BUSY", "LOCKED", "PROTOCOL", "IOERR", "CANTOPEN")
 
 
 class Sqlite:
-    """Writers take turns."""
+    """One writer runs at a time, across all processes."""
 
     def __init__(self, path: Path) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST:
+        if sqlite3.sqlite_version_info < _MIN_VERSION:
             raise FailedPrecondition(
                 f"this Python has SQLite {sqlite3.sqlite_version}, and the server needs 3.24 or later"
             )
@@ -41,25 +42,26 @@ class Sqlite:
             "sqlite://", creator=self._connect, poolclass=sa.QueuePool, pool_size=16, max_overflow=-1
         )
         self._log = path.with_name(f"{path.name}-wal")
-        self._disk, self._reserve = Disk(path.parent), Reserve(path.parent)
+        self._disk = Disk(path.parent)
+        self._reserve = Reserve(path.parent)
         self._folder = os.open(path.parent, os.O_RDONLY)
-        self._turn = threading.Lock()
-        # The first connection makes the log and its index, which then stay while it is open.
-        with self._alone(), self._reserve.lent():
-            self._observer = self._connect()
-            self._observer.execute("PRAGMA journal_mode=WAL")
-            _pragma(self._observer, "data_version")
+        self._thread_lock = threading.Lock()
+        # The first connection creates the write-ahead log and its index, which last while it stays open.
+        with self._write_lock(), self._reserve.released():
+            self._peek_connection = self._connect()
+            self._peek_connection.execute("PRAGMA journal_mode=WAL")
+            _pragma(self._peek_connection, "data_version")
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self._translated(), self._engine.connect() as connection:
+        with self._translated_errors(), self._engine.connect() as connection:
             _run_on_driver(connection, "BEGIN")
             yield connection
 
     @contextmanager
     def write(self, *, synced: bool = True, essential: bool = False) -> Iterator[sa.Connection]:
-        room = self._reserve.lent(sure_to_be_needed=False) if essential else self._reserve.kept()
-        with self._alone(), room, self._engine.begin() as connection:
+        room = self._reserve.released(sure_to_be_needed=False) if essential else self._reserve.untouched()
+        with self._write_lock(), room, self._engine.begin() as connection:
             _run_on_driver(connection, f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
             _run_on_driver(connection, "BEGIN IMMEDIATE")
             self._pad_log()
@@ -73,54 +75,54 @@ class Sqlite:
 
     def change_marker(self) -> int | None:
         try:
-            return _pragma(self._observer, "data_version")
+            return _pragma(self._peek_connection, "data_version")
         except sqlite3.Error:
             return None
 
     def peek(self, query: sa.Select[Any], values: Mapping[str, Any]) -> Any:
         text, constants = _compiled(query)
         with suppress(sqlite3.Error):
-            return next(iter(self._observer.execute(text, {**constants, **values}).fetchall()), None)
+            return next(iter(self._peek_connection.execute(text, {**constants, **values}).fetchall()), None)
         return None
 
     def shrink(self) -> None:
-        with self._translated(), closing(self._connect()) as connection:
-            while _pragma(connection, "freelist_count") >= _PAGES_AT_ONCE:
+        with self._translated_errors(), closing(self._connect()) as connection:
+            while _pragma(connection, "freelist_count") >= _VACUUM_PAGES:
                 if _pragma(connection, "auto_vacuum") != _INCREMENTAL:
                     return
-                with self._alone(), self._reserve.lent():
-                    connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+                with self._write_lock(), self._reserve.released():
+                    connection.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
                     _, logged, copied = connection.execute("PRAGMA wal_checkpoint").fetchone()
                 if copied < logged:
-                    return  # a reader holds the log back, and going on would only lengthen it
-                time.sleep(2 * _POLL_SECONDS)  # for the other writers
+                    return  # A reader is blocking the checkpoint, so continuing would only grow the log.
+                time.sleep(2 * _POLL_SECONDS)  # Lets other writers take the lock.
 
     def make_shrinkable(self) -> None:
-        """This rewrites the file once. Without the room for that, it is left for the next start."""
-        with suppress(BackpropError), self._alone(), closing(self._connect()) as connection:
+        """Rewrite the file once, with VACUUM. If the disk has no room for that, the next start retries."""
+        with suppress(BackpropError), self._write_lock(), closing(self._connect()) as connection:
             if _pragma(connection, "auto_vacuum") != _INCREMENTAL:
                 connection.executescript(f"PRAGMA auto_vacuum={_INCREMENTAL}; VACUUM; PRAGMA wal_checkpoint")
 
     def close(self) -> None:
         self._engine.dispose()
-        self._observer.close()
+        self._peek_connection.close()
         os.close(self._folder)
 
     def _pad_log(self) -> None:
-        """SQLite ignores what follows the last frame, and writes over it. No one else can take that room."""
+        """Preallocate the log, so that it has room on a full disk. SQLite overwrites the padding."""
         with suppress(OSError):
             if self._log.stat().st_size < _LOG_BYTES and self._disk.has_room(_LOG_BYTES):
                 pad(self._log, _LOG_BYTES)
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Keeps out the writers of every process, also during the checkpoint that may follow a commit.
+    def _write_lock(self) -> Iterator[None]:
+        """Exclude the writers of every process, including during the checkpoint that may follow a commit.
 
-        SQLite's own lock does not cover that, and up to 3.51.2 a commit beside a checkpoint can corrupt the
-        file (the "WAL-reset bug"). Among our own threads, a plain lock hands over without polling.
+        SQLite's own lock does not cover that, and up to 3.51.2 a commit during a checkpoint can corrupt the
+        file (the "WAL-reset bug"). Threads of this process wait on a plain lock, which needs no polling.
         """
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        with self._turn, self._translated():
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
+        with self._thread_lock, self._translated_errors():
             while not _try_lock(self._folder):
                 if time.monotonic() > deadline:
                     raise Unavailable("another process keeps the database locked; try again")
@@ -131,7 +133,7 @@ class Sqlite:
                 fcntl.flock(self._folder, fcntl.LOCK_UN)
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except (sa.exc.DBAPIError, sqlite3.Error) as error:
@@ -141,7 +143,7 @@ class Sqlite:
                 self._reserve.note_failed_write()
             if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
                 raise disk_full() from error
-            if kind in _PASSING:
+            if kind in _TRANSIENT_ERRORS:
                 raise Unavailable("the database cannot be reached or written; try again") from error
             if kind in ("READONLY", "PERM"):
                 raise FailedPrecondition("the server may not write to its data folder") from error
@@ -152,7 +154,7 @@ class Sqlite:
 
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+        path, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
     )
     connection.execute("PRAGMA fullfsync=ON")  # on macOS, fsync alone stops at the drive's cache
     connection.execute("PRAGMA secure_delete=FAST")  # Debian's default writes a page for each one freed

@@ -1,4 +1,4 @@
-"""A database and the blobs that belong to it."""
+"""Opens a database and its blob store, and wires the parts of the store to them."""
 
 import tempfile
 from pathlib import Path
@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from backprop.errors import FailedPrecondition
 from backpropd.config.settings import Location
 from backpropd.store.attempts import Attempts
-from backpropd.store.blobs import Blobs, Folder
+from backpropd.store.blobs import BlobFolder, Blobs
 from backpropd.store.database import migrate, open_database
 from backpropd.store.datasets import Datasets
-from backpropd.store.files import Files
+from backpropd.store.files import TensorFiles
 from backpropd.store.jobs import Jobs
 from backpropd.store.models import Models
 from backpropd.store.requests import forget_old_requests
@@ -24,11 +24,11 @@ _ID_KEY = "store-id"
 
 class Store:
     def __init__(self, location: Location, scratch: Path) -> None:
-        """`scratch` is for files on their way in or out, on the same file system as the folder."""
+        """`scratch` holds temporary files. It must be on the same file system as the data folder."""
         self.scratch = scratch
         self.database = open_database(location.database_url or location.folder / DATABASE_FILE)
         self.blobs = _open_blobs(location, scratch)
-        self.files = Files(self.database, self.blobs, scratch)
+        self.files = TensorFiles(self.database, self.blobs, scratch)
         self.disk = self.files.disk
         self.datasets = Datasets(self.database, self.files)
         self.jobs = Jobs(self.database, self.files)
@@ -37,18 +37,19 @@ class Store:
         self.models = Models(self.database, self.files)
 
     def prepare(self) -> None:
-        """Create or migrate the store. Raises FailedPrecondition if its two halves do not belong together."""
+        """Create or migrate the store. Raises FailedPrecondition if the blobs belong to another database."""
         migrate(self.database)
-        self.blobs.check()  # it gives up sooner than the calls below
-        self.blobs.check_rights()
-        ours, theirs = self._database_id(), self._blobs_id()
-        if theirs is None and self.is_empty():
+        self.blobs.check()  # This fails faster than the calls below if the blob store is unreachable.
+        self.blobs.check_permissions()
+        database_id = self._database_id()
+        blobs_id = self._blobs_id()
+        if blobs_id is None and self.is_empty():
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-                Path(folder, _ID_KEY).write_text(ours)
+                Path(folder, _ID_KEY).write_text(database_id)
                 self.blobs.add(_ID_KEY, Path(folder, _ID_KEY))
-        elif theirs != ours:
+        elif blobs_id != database_id:
             raise FailedPrecondition(
-                f"the database belongs to store {ours}, but the blobs to {theirs or 'none'}: "
+                f"the database belongs to store {database_id}, but the blobs to {blobs_id or 'none'}: "
                 "give the database and the blobs that were used together"
             )
 
@@ -57,7 +58,7 @@ class Store:
             return not any(connection.scalar(sa.select(sa.exists(table))) for table in (datasets, versions))
 
     def check(self) -> None:
-        """Raises unless both halves answer."""
+        """Raises unless both the database and the blob store respond."""
         self._database_id()
         self.blobs.check()
 
@@ -86,7 +87,7 @@ class Store:
 
 def _open_blobs(location: Location, scratch: Path) -> Blobs:
     if not location.blob_url:
-        return Folder(location.folder / "blobs")
+        return BlobFolder(location.folder / "blobs")
     from backpropd.store.bucket import Bucket  # needs the cluster extra
 
     return Bucket(location.blob_url, scratch)

@@ -16,7 +16,7 @@ from backprop.wire import Array
 
 Tensors = dict[str, Array]
 
-FORMAT = 3  # raised whenever an earlier release would misread a file, or ignore part of it
+FORMAT = 3  # Increment it whenever an earlier release would misread a new file, or ignore part of it.
 _CHUNK = 16 * 2**20
 _DTYPES = {"BOOL": "?"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"
@@ -38,7 +38,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Array], kind: str) -> None:
 
 
 def read_tensors(path: Path, kind: str, *, mapped: bool = False) -> Tensors:
-    """Raises DataLoss unless the file is whole. With `mapped`, large tensors stay on disk."""
+    """Raises DataLoss if the file is damaged. With `mapped`, large tensors are memory-mapped, not loaded."""
     try:
         with safetensors.safe_open(path, "numpy") as file:  # checks that the header fits the file
             header = file.metadata() or {}
@@ -54,14 +54,15 @@ def read_tensors(path: Path, kind: str, *, mapped: bool = False) -> Tensors:
 
 
 def _load(path: Path, mapped: bool) -> Tensors:
-    """The library's own loader copies every tensor, and a table may be larger than memory."""
+    """Replaces safetensors' loader, which copies every tensor, because a table may not fit in memory."""
     with path.open("rb") as file:
         start = 8 + int.from_bytes(file.read(8), "little")
         entries = orjson.loads(file.read(start - 8))
         del entries["__metadata__"]
         tensors: Tensors = {}
         for name, entry in entries.items():
-            dtype, shape = np.dtype(_DTYPES[entry["dtype"]]), tuple(entry["shape"])
+            dtype = np.dtype(_DTYPES[entry["dtype"]])
+            shape = tuple(entry["shape"])
             begin, end = entry["data_offsets"]
             if mapped and end - begin > _CHUNK:
                 tensors[name] = np.memmap(path, dtype, "r", start + begin, shape)
@@ -80,5 +81,5 @@ def _checksum(tensors: Mapping[str, Array]) -> str:
         for start in range(0, len(raw), _CHUNK):
             digest.update(raw[start : start + _CHUNK].data)
             if isinstance(tensor.base, mmap.mmap) and not tensor.flags.writeable:
-                tensor.base.madvise(mmap.MADV_DONTNEED)  # or the whole file would count as our memory
+                tensor.base.madvise(mmap.MADV_DONTNEED)  # Keeps the file's pages out of our resident memory.
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Counts of the rows that a version was recently asked about, added up over all replicas. Never the rows."""
+"""Histograms of the rows that a version recently predicted, for drift. The rows are never stored."""
 
 import time
 import zlib
@@ -12,8 +12,10 @@ from backpropd.store.database import Database
 from backpropd.store.schema import traffic, versions
 from backpropd.store.versions import lock_model
 
-# Counts are kept in slices, so that the oldest can go. Recent are the newest that reach so many rows.
-_SLICE_ROWS, _RECENT_ROWS = 250, 1000
+# Counts are stored in slices of about this many rows, so that the oldest slice can be dropped.
+_SLICE_ROWS = 250
+# The recent window is the newest slices that together reach this many rows, and are young enough.
+_RECENT_ROWS = 1000
 _RECENT_SECONDS = 7 * 24 * 3600
 
 
@@ -36,7 +38,7 @@ class Traffic:
             slices = _recent_slices(connection, version)
             if slices and slices[0].rows < _SLICE_ROWS:
                 counts = _summed([slices.pop(0)], counts)
-            older = _reaching(slices, _RECENT_ROWS - counts.rows)
+            older = _newest_covering(slices, _RECENT_ROWS - counts.rows)
             is_outdated = traffic.c.seq.not_in([row.seq for row in older])
             connection.execute(sa.delete(traffic).where(_of(traffic, version), is_outdated))
             packed = zlib.compress(counts.bins.astype("<i8").tobytes(), 1)
@@ -61,7 +63,8 @@ def _recent_slices(connection: sa.Connection, version: str) -> list[Any]:
     return list(connection.execute(query))
 
 
-def _reaching(slices: list[Any], rows: int) -> list[Any]:
+def _newest_covering(slices: list[Any], rows: int) -> list[Any]:
+    """The fewest leading slices that hold at least `rows` rows, or else all of them."""
     for count, row in enumerate(slices):
         if rows <= 0:
             return slices[:count]

@@ -1,4 +1,4 @@
-"""The trials of searches, inside a caller's transaction, which has locked the search if it writes."""
+"""The rows of a search's trials. Callers that write must have locked the search in their transaction."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,13 +29,15 @@ def of_bracket(connection: sa.Connection, job: str, bracket: int) -> list[pb.Tri
 
 
 def record(connection: sa.Connection, job: str, bracket: int, current: Sequence[pb.Trial]) -> int:
-    """Returns how many of them have ended since they were last recorded."""
-    earlier, ended = {trial.number: trial for trial in of_bracket(connection, job, bracket)}, 0
+    """Insert or update the trials. Returns how many of them have ended since they were last recorded."""
+    earlier = {trial.number: trial for trial in of_bracket(connection, job, bracket)}
+    ended = 0
     for trial in current:
         before = earlier.get(trial.number)
         if trial == before:
             continue
-        ended += trial.state != pb.TRIAL_STATE_RUNNING and (not before or before.state != trial.state)
+        if trial.state != pb.TRIAL_STATE_RUNNING and (not before or before.state != trial.state):
+            ended += 1
         row = {"tier": _TIERS.index(trial.state), "score": _score(trial), "record": trial.SerializeToString()}
         if before:
             connection.execute(sa.update(trials).where(_numbered(job, trial.number)).values(row))
@@ -46,12 +48,12 @@ def record(connection: sa.Connection, job: str, bracket: int, current: Sequence[
     return ended
 
 
-def keep_result(connection: sa.Connection, job: str, number: int, blob: NewBlob, most: int) -> None:
-    """Beside the default's, only the `most` best stay, whatever the order in which they came."""
+def keep_result(connection: sa.Connection, job: str, number: int, blob: NewBlob, limit: int) -> None:
+    """Store a trial's result. Only the default's and the `limit` best are kept, in any order of arrival."""
     blob.keep(connection)
     connection.execute(sa.update(trials).where(_numbered(job, number)).values(blob=blob.key))
     others = [kept for kept in results(connection, job) if kept != DEFAULT]
-    forget_results(connection, job, others[most:])
+    forget_results(connection, job, others[limit:])
 
 
 def results(connection: sa.Connection, job: str) -> dict[int, str]:
@@ -67,7 +69,7 @@ def forget_results(connection: sa.Connection, job: str, numbers: Sequence[int]) 
         connection.execute(sa.update(trials).where(chosen).values(blob=None))
 
 
-def weigh(connection: sa.Connection, job: str, weights: Mapping[int, float]) -> None:
+def set_weights(connection: sa.Connection, job: str, weights: Mapping[int, float]) -> None:
     for trial in _read(connection, _of(job).where(trials.c.number.in_(weights))):
         trial.weight = weights[trial.number]
         changed = sa.update(trials).where(_numbered(job, trial.number))

@@ -1,4 +1,4 @@
-"""Keeps what an unfinished job needs from being deleted."""
+"""Refuses to delete a dataset or version that an unfinished job needs."""
 
 import sqlalchemy as sa
 

@@ -14,6 +14,8 @@ from backpropd.store.schema import models, promotions, versions
 
 
 class Resolved(NamedTuple):
+    """The version that a reference such as "churn@prod" points at, and the key of its blob."""
+
     model: str
     number: int
     blob: str
@@ -32,7 +34,7 @@ _promoted = (
     .limit(1)
     .scalar_subquery()
 )
-# Built once: predictions run these.
+# These queries are built once, because every prediction may run one.
 _BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
     sa.select(versions.c.number, versions.c.blob).where(_of_model, versions.c.number == number)
     for number in (
@@ -47,14 +49,16 @@ _BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
 def lookup_of(reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
     """The query for a version's number and blob, and its values."""
     model, number, alias = reference
-    by_name = {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS)
     values = {"model": model, "number": number, "alias": alias or PROD}
-    return by_name if number is None else _BY_NUMBER, values
+    if number is not None:
+        return _BY_NUMBER, values
+    return {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS), values
 
 
 def resolve(connection: sa.Connection, reference: Reference, field: str) -> Resolved:
     """Raises NotFound."""
-    (model, number, alias), (query, values) = reference, lookup_of(reference)
+    model, number, alias = reference
+    query, values = lookup_of(reference)
     if row := connection.execute(query, values).first():
         return Resolved(model, row.number, row.blob)
     newest = connection.execute(_BY_LATEST, values).scalar()
@@ -69,11 +73,14 @@ def missing_model(connection: sa.Connection, name: str, field: str) -> NotFound:
         sa.select(models.c.name).where(models.c.version_count > 0).order_by(models.c.seq.desc()).limit(200)
     )
     close = difflib.get_close_matches(name, connection.scalars(recent).all(), n=1, cutoff=0.75)
-    return NotFound(f"no model named {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""), field)
+    message = f"no model named {name!r}"
+    if close:
+        message += f"; did you mean {close[0]!r}?"
+    return NotFound(message, field)
 
 
 def lock_model(connection: sa.Connection, name: str) -> None:
-    """Changes to one model's versions and aliases take turns."""
+    """Lock the model's row, which serialises changes to its versions and aliases."""
     connection.execute(sa.select(models.c.seq).where(models.c.name == name).with_for_update())
 
 

@@ -1,1 +1,1 @@
-"""Brings what earlier releases stored to the present format."""
+"""Alembic migrations, one in `versions/` for each format. A released migration must never change."""

@@ -1,4 +1,4 @@
-"""Gives an evaluation of release 0.1.0 or 0.2.0 its `scored_on`. Those stored only a phrase."""
+"""Fills in `scored_on` for evaluations from releases 0.1.0 and 0.2.0, which stored only a phrase."""
 
 from backprop import v1 as pb
 
