@@ -24,12 +24,16 @@ from tests.bench.timing import cpu_seconds, print_table
 
 class Table:
     def __init__(self, folder, entry):
-        self.name, self.target, self.task = entry["name"], entry["target"], entry["task"]
+        self.name = entry["name"]
+        self.target = entry["target"]
+        self.task = entry["task"]
         self.train_file, self.test_file = (
             folder / self.name / f"{part}.csv.gz" for part in ("train", "test")
         )
-        self.x, self.test_x = pd.read_csv(self.train_file), pd.read_csv(self.test_file)
-        self.y, self.test_y = self.x.pop(self.target).to_numpy(), self.test_x.pop(self.target).to_numpy()
+        self.x = pd.read_csv(self.train_file)
+        self.test_x = pd.read_csv(self.test_file)
+        self.y = self.x.pop(self.target).to_numpy()
+        self.test_y = self.test_x.pop(self.target).to_numpy()
         self.classifies = self.task == "classification"
 
     def error(self, answers):

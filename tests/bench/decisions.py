@@ -31,21 +31,28 @@ from backpropd.training import Trainer, resolve_spec
 from tests.bench.timing import print_table
 from tests.training.jobs import LIMITS, run
 
-LEVEL, EXPLAINED_ROWS, DRIFT_ROWS, MOST_EXACT_COLUMNS = 0.9, 12, 500, 12
+LEVEL = 0.9
+EXPLAINED_ROWS = 12
+DRIFT_ROWS = 500
+MOST_EXACT_COLUMNS = 12
 
 
 class Case:
     def __init__(self, folder, entry, scratch):
-        self.name, self.regresses = entry["name"], entry["task"] == "regression"
-        files, options = folder / self.name, pb.ReadOptions(targets=[entry["target"]])
+        self.name = entry["name"]
+        self.regresses = entry["task"] == "regression"
+        files = folder / self.name
+        options = pb.ReadOptions(targets=[entry["target"]])
         table = read_file(files / "train.csv.gz", options, LIMITS, Path(tempfile.mkdtemp(dir=scratch)))
         task = pb.TASK_REGRESSION if self.regresses else pb.TASK_CLASSIFICATION
         dataset = pb.Dataset(row_count=table.frame.row_count, columns=table.columns)
         spec = resolve_spec(pb.TrainingSpec(targets=options.targets, task=task), dataset, LIMITS).spec
         self.model = run(Trainer(spec, table.frame, threads=1)).model
-        self.decisions, conformer = Decisions(self.model), Conformer(self.model.signature)
+        self.decisions = Decisions(self.model)
+        conformer = Conformer(self.model.signature)
         train = conformer.frame(table.frame, labelled=True)
-        self.train, self.y = train.inputs, train.targets[0]
+        self.train = train.inputs
+        self.y = train.targets[0]
         room = Path(tempfile.mkdtemp(dir=scratch))
         batches = list(conformer.file(files / "test.csv.gz", pb.ReadOptions(), LIMITS, room, labelled=True))
         self.test = stacked([batch.inputs for batch in batches])
@@ -60,7 +67,7 @@ def matrix(frame):
 
 
 def interval_scores(y, lower, upper):
-    """The share covered, and the width plus 2 / (1 - level) times the distance of each miss."""
+    """The share covered, and the width plus 2 / (1 - level) times the distance of a value outside."""
     missed = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
     return float(np.nanmean(missed[~np.isnan(y)] == 0)), float(
         np.nanmean(upper - lower + 2 / (1 - LEVEL) * missed)
@@ -69,7 +76,8 @@ def interval_scores(y, lower, upper):
 
 def intervals(case):
     ((lower, upper),) = case.decisions.intervals(case.test, case.model.predict(case.test), LEVEL)
-    x, order = matrix(case.train), np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(case.y)))
+    x = matrix(case.train)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(case.y)))
     held_out, fitted = np.split(order, [len(order) // 5])
     kinds = [case.train.slots[field.name][0] for field in case.train.fields if field.name in case.train.slots]
     low, high = (
@@ -78,17 +86,19 @@ def intervals(case):
         )
         for share in ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
     )
-    misses = np.maximum(
+    residuals = np.maximum(
         low.predict(x[held_out]) - case.y[held_out], case.y[held_out] - high.predict(x[held_out])
     )
-    more, test = np.sort(misses)[math.ceil(LEVEL * (len(misses) + 1)) - 1], matrix(case.test)
+    more = np.sort(residuals)[math.ceil(LEVEL * (len(residuals) + 1)) - 1]
+    test = matrix(case.test)
     ours = interval_scores(case.test_y, lower, upper)
     theirs = interval_scores(case.test_y, low.predict(test) - more, high.predict(test) + more)
     return [case.name, ours[0], theirs[0], ours[1] / theirs[1]]
 
 
-def reasons(case):
-    rows, positive = case.some(EXPLAINED_ROWS), case.decisions.own_rules[0].positive
+def shapley_values(case):
+    rows = case.some(EXPLAINED_ROWS)
+    positive = case.decisions.own_rules[0].positive
     is_number = np.array([rows.slots[field.name][0] for field in rows.fields])
 
     def predict(x):
@@ -137,7 +147,8 @@ def drifts(case, outcomes):
     def measured(frame):
         return drift.measure(case.decisions, [Batch(frame, [], [], [])])
 
-    whole, rows = measured(case.test), case.some(DRIFT_ROWS)
+    whole = measured(case.test)
+    rows = case.some(DRIFT_ROWS)
     for field in (field for field in rows.fields if field.name in rows.slots):
         for way, values in spoilt(field, rows.values(field.name)):
             changed = rows.take(np.arange(rows.row_count))
@@ -156,12 +167,15 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    covered, explained, watched, outcomes = [], [], [], Counter()
+    covered = []
+    explained = []
+    watched = []
+    outcomes = Counter()
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         for entry in json.loads((arguments.folder / "index.json").read_text()):
-            wanted = {"reasons", "drift", *["intervals"] * (entry["task"] == "regression")} - {
-                *arguments.skip
-            }
+            wanted = {"reasons", "drift", "intervals"} - set(arguments.skip)
+            if entry["task"] != "regression":
+                wanted.discard("intervals")
             if not wanted or arguments.group not in (None, entry.get("group")):
                 continue
             case = Case(arguments.folder, entry, scratch)
@@ -172,7 +186,7 @@ def main():
                 and not case.test.texts
                 and not any(f.remainders for f in case.test.fields)
             ):
-                explained.append(reasons(case))
+                explained.append(shapley_values(case))
             if "drift" in wanted:
                 watched.append(drifts(case, outcomes))
     if covered:

@@ -26,7 +26,8 @@ def load(folder, part):
 
 
 def main(folder="/usr/share/datasets/fashion-mnist"):
-    (x, y), (test_x, test_y) = load(Path(folder), "train"), load(Path(folder), "t10k")
+    x, y = load(Path(folder), "train")
+    test_x, test_y = load(Path(folder), "t10k")
     rows = []
     with backprop.local(workers=1) as bp:
         dataset = bp.datasets.upload(np.column_stack([x, y]))

@@ -24,10 +24,10 @@ import backprop
 from tests.bench.timing import cpu_seconds, print_table
 
 
-def error(metric, truth, answers, classes):
+def error(metric, y_true, answers, classes):
     if metric == "rmse":
-        return metrics.root_mean_squared_error(truth, answers)
-    right = np.array([str(label) for label in classes]) == np.array(truth, str)[:, None]
+        return metrics.root_mean_squared_error(y_true, answers)
+    right = np.array([str(label) for label in classes]) == np.array(y_true, str)[:, None]
     if metric == "1-auc":
         return 1 - metrics.roc_auc_score(right[:, 1], answers[:, 1])
     return -np.log((answers * right).sum(axis=1).clip(1e-15)).mean()
@@ -38,16 +38,16 @@ def encoded(column, rows):
     if "date" in column.name:
         column = pd.to_datetime(column).astype("int64")
     if pd.api.types.is_numeric_dtype(column):
-        values, encoders = column.fillna(column.median()).to_frame(), [preprocessing.SplineTransformer(8)]
+        values = column.fillna(column.median()).to_frame()
+        encoders = [preprocessing.SplineTransformer(8)]
     elif column.nunique() <= 30:
-        values, encoders = (
-            column.fillna("").to_frame(),
-            [preprocessing.OneHotEncoder(handle_unknown="ignore")],
-        )
+        values = column.fillna("").to_frame()
+        encoders = [preprocessing.OneHotEncoder(handle_unknown="ignore")]
     else:
         words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
         letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2)
-        values, encoders = column.fillna(""), [words, letters]
+        values = column.fillna("")
+        encoders = [words, letters]
     for encoder in encoders:
         yield sparse.vstack(
             [
@@ -58,7 +58,8 @@ def encoded(column, rows):
 
 
 def with_linear_model(table, rows, entry):
-    start, y = time.process_time(), table[entry["target"]].to_numpy()
+    start = time.process_time()
+    y = table[entry["target"]].to_numpy()
     columns = [table[name] for name in table if name != entry["target"]]
     x = sparse.hstack([block for column in columns for block in encoded(column, rows)], format="csr")
 
@@ -74,13 +75,15 @@ def with_linear_model(table, rows, entry):
     return score(best, slice(rows), slice(rows, None)), time.process_time() - start
 
 
-def with_backprop(bp, files, truth, entry, seed):
-    dataset, start = bp.datasets.upload(files[0]), cpu_seconds()
+def with_backprop(bp, files, y_true, entry, seed):
+    dataset = bp.datasets.upload(files[0])
+    start = cpu_seconds()
     job = bp.train(dataset, entry["target"], model=entry["name"], task=entry["task"], seed=seed, threads=1)
     version = job.wait()
-    seconds, answer = cpu_seconds() - start, bp.predict(version, files[1])
+    seconds = cpu_seconds() - start
+    answer = bp.predict(version, files[1])
     answers = answer.values if entry["metric"] == "rmse" else answer.probabilities
-    return error(entry["metric"], truth, answers, answer.classes), seconds
+    return error(entry["metric"], y_true, answers, answer.classes), seconds
 
 
 def main():
@@ -102,7 +105,8 @@ def main():
                 with_backprop(bp, files, test[entry["target"]], entry, seed)
                 for seed in range(arguments.seeds)
             ]
-            (ours, seconds), best = np.mean(runs, axis=0), min(entry["peer_error"].values())
+            ours, seconds = np.mean(runs, axis=0)
+            best = min(entry["peer_error"].values())
             linear, linear_seconds = with_linear_model(pd.concat([train, test]), len(train), entry)
             rows.append([entry["name"], ours, best, ours / best, linear, seconds, linear_seconds])
     print_table(["Table", "Error", "Best peer", "Ratio", "Linear model", "CPU s", "Linear model"], rows)

@@ -24,7 +24,8 @@ def outcome():
 
 
 def test_it_learns_as_float32_does_and_stores_float32(outcome):
-    exact, stored = TABLE.fit(**WIDE), Model.from_tensors(load(save(outcome.model.tensors())))
+    exact = TABLE.fit(**WIDE)
+    stored = Model.from_tensors(load(save(outcome.model.tensors())))
     assert (outcome.model.fingerprint() != exact.model.fingerprint()) == HAS_BFLOAT16
     assert outcome.evaluation.metrics.log_loss == pytest.approx(exact.evaluation.metrics.log_loss, rel=0.05)
     assert (stored.spec.dtype, stored.main.members.dtype) == (pb.DTYPE_BFLOAT16, np.float32)
@@ -33,7 +34,8 @@ def test_it_learns_as_float32_does_and_stores_float32(outcome):
 
 
 def test_neither_stops_nor_threads_change_a_bit(outcome):
-    trainer, threads = TABLE.trainer(**BFLOAT16), itertools.cycle([3, 1, 2])
+    trainer = TABLE.trainer(**BFLOAT16)
+    threads = itertools.cycle([3, 1, 2])
     while not trainer.done:
         for _ in range(4):
             trainer.use_threads(next(threads))
@@ -52,7 +54,7 @@ def test_a_processor_without_it_trains_in_float32_also_from_a_checkpoint(outcome
     assert moved.evaluation.metrics.log_loss == pytest.approx(outcome.evaluation.metrics.log_loss, rel=0.05)
 
 
-def test_further_training_may_change_between_it_and_float32(outcome):
+def test_a_warm_start_may_change_between_it_and_float32(outcome):
     assert TABLE.plan(source=outcome.model).spec.dtype == pb.DTYPE_BFLOAT16
     options = {"epochs": 1, "batch_size": 100, "refit": False}
     exact = TABLE.fit(source=outcome.model, dtype=pb.DTYPE_FLOAT32, **options).model

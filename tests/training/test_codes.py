@@ -19,7 +19,8 @@ from backpropd.training.examples import prepare
 from tests.training.jobs import Table, run
 
 QUICK = {"members": 1, "epochs": 8, "refit": False}
-EFFECTS, PAIRS = np.random.default_rng(9).normal(size=200), np.random.default_rng(8).normal(size=(20, 30))
+EFFECTS = np.random.default_rng(9).normal(size=200)
+PAIRS = np.random.default_rng(8).normal(size=(20, 30))
 
 
 def sales(seed, rows=3000):
@@ -70,7 +71,8 @@ def test_how_often_a_category_occurred_is_an_input():
 @pytest.mark.parametrize("seed", range(5))
 def test_quantities_and_noise_get_nothing_more(seed):
     random = np.random.default_rng(seed)
-    x, shop = random.integers(0, 300, 4000), [f"s{code}" for code in random.integers(0, 500, 4000)]
+    x = random.integers(0, 300, 4000)
+    shop = [f"s{code}" for code in random.integers(0, 500, 4000)]
     assert not channels(rows_of(Table(x=x, category=shop, y=np.sin(x / 40) + random.normal(0, 0.2, 4000))))
 
 
@@ -84,14 +86,16 @@ def test_an_id_that_only_tells_its_own_group_apart_is_left_alone():
 def test_no_row_reads_its_own_target_and_rows_without_weight_teach_nothing():
     rows = rows_of(sales(0))
     rows = replace(rows, weights=np.where(np.arange(3000) < 2500, rows.weights, 0))
-    encoding, (y,) = Encoding.learn(rows)[0], rows.targets
+    encoding = Encoding.learn(rows)[0]
+    (y,) = rows.targets
 
-    def positions(truths):
-        return encoding.encode([rows.frame], np.dtype(np.float64), replace(rows, targets=[truths])).positions
+    def positions(targets):
+        return encoding.encode([rows.frame], np.dtype(np.float64), replace(rows, targets=[targets])).positions
 
-    # Two rows of one fold swap targets, which leaves the mean and the spread as they were.
+    # Two rows of one fold swap targets, which leaves the mean and the variance as they were.
     folds = np.random.default_rng(0).permutation(2500) % 10
-    pair, swapped = np.flatnonzero(folds == 0)[:2], y.copy()
+    pair = np.flatnonzero(folds == 0)[:2]
+    swapped = y.copy()
     swapped[pair] = y[pair[::-1]]
     moved = abs(positions(y) - positions(swapped)).max(axis=1) > 1e-4
     assert moved.any() and not moved[pair].any()
@@ -128,10 +132,15 @@ def test_damaged_tensors_are_refused(model):
 def with_rare_values(target):
     """Shop "lone" has one row. All rows of shop "s0" have one item, but for a single row."""
     columns = sales(0, 6000).columns
-    shop, item = np.array(columns["category_shop"], object), np.array(columns["category_item"], object)
-    shop[0], columns["postcode"][0], columns["y"][0] = "lone", 5, target
+    shop = np.array(columns["category_shop"], object)
+    item = np.array(columns["category_item"], object)
+    shop[0] = "lone"
+    columns["postcode"][0] = 5
+    columns["y"][0] = target
     item[shop == "s0"] = "i0"
-    shop[1], item[1], columns["y"][1] = "s0", "i1", -target
+    shop[1] = "s0"
+    item[1] = "i1"
+    columns["y"][1] = -target
     return Table(**columns | {"category_shop": shop, "category_item": item})
 
 
@@ -156,7 +165,8 @@ def test_what_is_left_of_a_parent_without_its_kept_cells_hides_its_rows(pairs):
     parents, digits = np.transpose(pairs)
     cells = np.unique(4 * parents + digits, return_inverse=True)[1]
     kept = without_differences(np.bincount(cells) >= 3, cells, parents, np.ones(len(cells)))
-    rest, whole = np.bincount(parents, ~kept[cells]), np.bincount(parents)
+    rest = np.bincount(parents, ~kept[cells])
+    whole = np.bincount(parents)
     assert ((rest == 0) | (rest >= 3) | (rest == whole)).all()
 
 

@@ -51,7 +51,8 @@ def test_whatever_trains_can_be_asked_for_everything(rows):
 def test_damaged_extras_are_refused_or_harmless(data, regression, value):
     model, table = (pricer(), prices(30, 1)[0]) if regression else (lender(optimize="f1").model, loans(30, 1))
     name = data.draw(st.sampled_from(sorted(name for name in model.extras if "ancestry" not in name)))
-    old, changed = model.extras[name], model.extras[name].copy()
+    old = model.extras[name]
+    changed = model.extras[name].copy()
     changed.reshape(-1)[data.draw(st.integers(0, max(old.size - 1, 0))) :][:1] = value
     new = data.draw(st.sampled_from([changed, old[:-1], old[..., :-1], old[None], old.astype(bool)]))
     try:

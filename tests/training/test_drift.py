@@ -37,7 +37,8 @@ def test_rows_like_those_of_training_raise_nothing(rows):
     for seed in range(1, 6):
         report = drifted(loans(rows, seed))
         assert not any(each.drifted for each in (*report.columns, *report.predictions))
-        assert (report.row_count, codes(report.findings)) == (rows, ["too_few_rows"] * (rows < 200))
+        assert report.row_count == rows
+        assert codes(report.findings) == (["too_few_rows"] if rows < 200 else [])
         decisions, frame, _ = asked(lender().model, loans(rows, seed))
         assert not decisions.profile.findings(frame)
 

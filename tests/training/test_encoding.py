@@ -28,8 +28,10 @@ def numbers(values):
 @given(st.integers(0, 99), st.sampled_from([10, 3000]), st.sampled_from([0, 1e12]))
 def test_scaling_is_learnt_from_weighted_rows_over_many_chunks(seed, rows, offset):
     random = np.random.default_rng(seed)
-    values, weights = random.normal(offset, 3, (rows, 100)), random.integers(0, 3, rows)
-    weights[:3], values[0, :50] = 1, np.nan
+    values = random.normal(offset, 3, (rows, 100))
+    weights = random.integers(0, 3, rows)
+    weights[:3] = 1
+    values[0, :50] = np.nan
     frame = numbers(values)
     rows = TrainingRows(STANDARD, pb.Signature(inputs=frame.fields), frame, [], weights)
     encoding = Encoding.learn(rows)[0].features._asdict()
@@ -44,7 +46,9 @@ def test_scaling_is_learnt_from_weighted_rows_over_many_chunks(seed, rows, offse
 @pytest.mark.parametrize("refit", [True, False])
 def test_held_out_rows_do_not_reach_the_encoding_of_the_model_that_is_scored_on_them(refit):
     random = np.random.default_rng(0)
-    x, y, shop = random.normal(size=200), random.normal(size=200), [f"shop {row % 100}" for row in range(200)]
+    x = random.normal(size=200)
+    y = random.normal(size=200)
+    shop = [f"shop {row % 100}" for row in range(200)]
 
     def fold_models(x, y):
         table = Table(x=x, category=shop, y=y)

@@ -27,44 +27,49 @@ def test_class_metrics_match_scikit_learn(binary):
         labels = mixed(seed=seed).columns["y"]
         return mixed(seed=seed, y=np.where(labels == "cat", "cat", "other") if binary else labels)
 
-    train, test = table(0), table(1)
+    train = table(0)
+    test = table(1)
     model = train.fit(preset=pb.PRESET_PLAIN, epochs=5).model
     (target,) = evaluate(model, in_batches(test, model)).targets
-    truth, shares = test.columns["y"], np.unique(train.columns["y"], return_counts=True)[1] / 300
-    for scores, chances in (
+    y_true = test.columns["y"]
+    shares = np.unique(train.columns["y"], return_counts=True)[1] / 300
+    for scores, probabilities in (
         (target.metrics, test.predict(model)[0]),
         (target.baseline, np.tile(shares, (300, 1))),
     ):
-        chosen = np.array(target.classes)[chances.argmax(axis=1)]
-        area = metrics.roc_auc_score(truth, chances[:, 1] if binary else chances, multi_class="ovr")
-        assert scores.accuracy == pytest.approx(metrics.accuracy_score(truth, chosen))
-        assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, chosen))
-        assert scores.log_loss == pytest.approx(metrics.log_loss(truth, chances), rel=1e-5)
+        chosen = np.array(target.classes)[probabilities.argmax(axis=1)]
+        area = metrics.roc_auc_score(
+            y_true, probabilities[:, 1] if binary else probabilities, multi_class="ovr"
+        )
+        assert scores.accuracy == pytest.approx(metrics.accuracy_score(y_true, chosen))
+        assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(y_true, chosen))
+        assert scores.log_loss == pytest.approx(metrics.log_loss(y_true, probabilities), rel=1e-5)
         assert scores.roc_auc == pytest.approx(area)
         sought = [target.positive] if binary else list(target.classes)
         found = metrics.precision_recall_fscore_support(
-            truth, chosen, labels=sought, average="macro", zero_division=0
+            y_true, chosen, labels=sought, average="macro", zero_division=0
         )
         assert (scores.precision, scores.recall, scores.f1) == pytest.approx(found[:3])
         each = [
-            metrics.average_precision_score(truth == c, chances[:, list(target.classes).index(c)])
+            metrics.average_precision_score(y_true == c, probabilities[:, list(target.classes).index(c)])
             for c in sought
         ]
         assert scores.average_precision == pytest.approx(np.mean(each))
-    assert target.confusion == metrics.confusion_matrix(truth, test.labels(model)).ravel().tolist()
+    assert target.confusion == metrics.confusion_matrix(y_true, test.labels(model)).ravel().tolist()
 
 
 def test_thresholds_and_calibration_describe_the_rows():
     table = Table(x=X[0], y=X[0] + X[1] > 1)
     model = table.fit(epochs=5).model
     (target,) = evaluate(model, in_batches(table, model)).targets
-    chances, truth = table.predict(model)[0][:, 1].astype(float), table.columns["y"]
+    probabilities = table.predict(model)[0][:, 1].astype(float)
+    y_true = table.columns["y"]
     assert len(target.thresholds) > 8
     for row in target.thresholds:
-        flagged = chances >= row.threshold
-        found = metrics.precision_recall_fscore_support(truth, flagged, average="binary")
+        flagged = probabilities >= row.threshold
+        found = metrics.precision_recall_fscore_support(y_true, flagged, average="binary")
         assert (row.flagged, row.precision, row.recall, row.f1) == pytest.approx((flagged.mean(), *found[:3]))
-    actual, predicted = calibration_curve(truth, chances, n_bins=10, strategy="quantile")
+    actual, predicted = calibration_curve(y_true, probabilities, n_bins=10, strategy="quantile")
     groups = np.array([(group.actual, group.predicted, group.row_count) for group in target.calibration])
     assert groups == pytest.approx(np.column_stack([actual, predicted, [60] * 10]))
 
@@ -82,18 +87,19 @@ def test_a_class_of_a_few_rows_that_is_never_predicted_is_named():
 
 
 def test_regression_metrics_match_scikit_learn():
-    train, test = Table(x=X[0], y=1e8 + 5 * X[0] + X[1]), Table(x=X[1], y=1e8 + 5 * X[1] + X[2])
+    train = Table(x=X[0], y=1e8 + 5 * X[0] + X[1])
+    test = Table(x=X[1], y=1e8 + 5 * X[1] + X[2])
     model = train.fit(preset=pb.PRESET_PLAIN, epochs=5).model
     (target,) = evaluate(model, in_batches(test, model)).targets
-    truth = test.columns["y"]
+    y_true = test.columns["y"]
     for scores, answers in (
         (target.metrics, test.predict(model)[0]),
         (target.baseline, [train.columns["y"].mean()] * 600),
     ):
-        assert scores.rmse == pytest.approx(metrics.root_mean_squared_error(truth, answers), rel=1e-5)
-        assert scores.mae == pytest.approx(metrics.mean_absolute_error(truth, answers), rel=1e-5)
-        assert scores.r2 == pytest.approx(metrics.r2_score(truth, answers), abs=1e-6)
-    assert target.actual == truth[::2].tolist()
+        assert scores.rmse == pytest.approx(metrics.root_mean_squared_error(y_true, answers), rel=1e-5)
+        assert scores.mae == pytest.approx(metrics.mean_absolute_error(y_true, answers), rel=1e-5)
+        assert scores.r2 == pytest.approx(metrics.r2_score(y_true, answers), abs=1e-6)
+    assert target.actual == y_true[::2].tolist()
 
 
 def test_rows_without_a_target_or_with_a_new_class_are_reported():

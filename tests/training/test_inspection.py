@@ -99,7 +99,8 @@ def test_a_trace_or_a_list_of_neurons_has_a_limit():
 
 @pytest.mark.parametrize("preset", [pb.PRESET_AUTO, pb.PRESET_PLAIN])
 def test_the_members_traces_add_up_to_the_models_answer(preset):
-    model, row = mixed().fit(preset=preset, hidden=[5], epochs=2).model, mixed(1)
+    model = mixed().fit(preset=preset, hidden=[5], epochs=2).model
+    row = mixed(1)
     outputs = []
     for member in range(model.spec.members):
         step = trace_model(model, row.batch(model), pb.TraceStepRequest(member=member, check=True), LIMITS)

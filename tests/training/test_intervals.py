@@ -13,11 +13,9 @@ from tests.training.lending import asked, pricer, prices
 
 def test_intervals_cover_as_asked_and_follow_the_noise():
     table = prices(6000, 1)[0]
-    (decisions, frame, outputs), y, noisy = (
-        asked(pricer(), table),
-        table.columns["y"],
-        table.columns["risk"] > 0,
-    )
+    decisions, frame, outputs = asked(pricer(), table)
+    y = table.columns["y"]
+    noisy = table.columns["risk"] > 0
     for level in (0.5, 0.9, 0.99):
         ((lower, upper),) = decisions.intervals(frame, outputs, level)
         for rows in (noisy, ~noisy):
@@ -72,12 +70,11 @@ def test_forecasts_get_wider_intervals_that_cover_a_wandering_level():
     covered = []
     for random in map(np.random.default_rng, range(4)):
         level = random.normal(0, 0.3, 500).cumsum()
-        model, table = (
-            sales(np.arange(300), level, random).fit(epochs=20, members=1, time="date").model,
-            sales(np.arange(500), level, random),
-        )
+        model = sales(np.arange(300), level, random).fit(epochs=20, members=1, time="date").model
+        table = sales(np.arange(500), level, random)
         decisions, frame, outputs = asked(model, table)
-        ((lower, upper),), y = decisions.intervals(frame, outputs, 0.9), table.columns["y"]
+        ((lower, upper),) = decisions.intervals(frame, outputs, 0.9)
+        y = table.columns["y"]
         inside, near, far = (np.median((upper - lower)[4 * day :][:120]) for day in (100, 300, 470))
         assert 1.5 * inside < near < far
         covered.append(((lower <= y) & (y <= upper))[1200:].mean())
@@ -96,7 +93,7 @@ def test_columns_that_only_tell_the_time_do_not_drift_as_it_passes(time):
     assert [column.name for column in report.columns if column.drifted] == ["price"]
 
 
-def test_misses_on_training_rows_make_no_interval():
+def test_residuals_on_training_rows_make_no_interval():
     table = prices(100, 0)[0]
     decisions, frame, outputs = asked(table.fit(preset=pb.PRESET_PLAIN, epochs=1).model, table)
     with pytest.raises(FailedPrecondition, match="held-out rows"):

@@ -30,7 +30,8 @@ def test_a_live_network_ends_with_a_jobs_weights(options):
 
 def test_a_step_answers_from_before_it_and_a_snapshot_never_changes():
     network = live()
-    snapshot, (outputs, error) = network.model(), network.output(X[:1], Y[:1])
+    snapshot = network.model()
+    outputs, error = network.output(X[:1], Y[:1])
     fingerprint = snapshot.fingerprint()
     assert error == pytest.approx((outputs - Y[:1]).item() ** 2 / 2)
     assert network.step(X[:1], Y[:1]) == (outputs, error) and network.output(X[:1], Y[:1])[1] < error
@@ -63,8 +64,10 @@ def test_a_refused_step_changes_nothing(x, y, reason):
 
 def test_a_stored_ensemble_learns_on_and_is_untouched():
     source = mixed().fit(epochs=5).model
-    before, network = source.fingerprint(), live(0, 0, source)
-    x, y = np.array([[0.5, 5, 0, 1]]), np.array([[1, 0, 0]])
+    before = source.fingerprint()
+    network = live(0, 0, source)
+    x = np.array([[0.5, 5, 0, 1]])
+    y = np.array([[1, 0, 0]])
     errors = [network.step(x, y)[1] for _ in range(5)]
     assert errors == sorted(errors, reverse=True) and source.fingerprint() == before
     assert Model.from_tensors(network.model().tensors()).signature == source.signature

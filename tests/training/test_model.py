@@ -26,7 +26,8 @@ def trained(preset):
 
 @pytest.mark.parametrize("target", ["classes", "two", "number"])
 def test_a_lone_row_gets_the_answer_that_it_gets_among_others(target):
-    days, size = np.arange(200), TABLE.columns["a"]
+    days = np.arange(200)
+    size = TABLE.columns["a"]
     y = {"classes": TABLE.columns["y"], "two": np.where(size > 0, "up", "down"), "number": abs(size) * 3}
     notes = [f"the order {n} came {'late' if x > 0 else 'in good time'}" for n, x in enumerate(size)]
     table = mixed(200, born=(np.datetime64("2020-01-01") + 3 * days).astype(str), note=notes, y=y[target])

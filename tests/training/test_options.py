@@ -7,8 +7,10 @@ from backprop import v1 as pb
 from backprop.wire import encode_tensor
 from tests.training.jobs import Table, codes, mixed
 
-X, Y = np.array([0.5, -1.0, 2.0, 1.5]), np.array([1.0, -2.5, 3.0, 0.5])
-LINE, W = Table(x=X, y=Y), 0.25
+X = np.array([0.5, -1.0, 2.0, 1.5])
+Y = np.array([1.0, -2.5, 3.0, 0.5])
+LINE = Table(x=X, y=Y)
+W = 0.25
 QUICK = {"preset": pb.PRESET_PLAIN, "hidden": [3], "steps": 2}
 STILL = {"learning_rate": 1e-30, "steps": 1}  # leaves a network as it started
 
@@ -73,11 +75,14 @@ def test_an_epoch_has_each_row_once_unless_they_are_drawn_at_random():
 
 @pytest.mark.parametrize("optimizer", pb.Optimizer.values()[1:])
 def test_optimizers_use_momentum_beta2_and_weight_decay(optimizer):
-    w, m, v = W, 0, 0
+    w = W
+    m = 0
+    v = 0
     for step in (1, 2, 3):
         g = slope(w) + 0.3 * w * (optimizer != pb.OPTIMIZER_ADAMW)
         if optimizer in (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW):
-            m, v = 0.6 * m + 0.4 * g, 0.7 * v + 0.3 * g * g
+            m = 0.6 * m + 0.4 * g
+            v = 0.7 * v + 0.3 * g * g
             change = m / (1 - 0.6**step) / np.sqrt(v / (1 - 0.7**step))
             change += 0.3 * w * (optimizer == pb.OPTIMIZER_ADAMW)
         else:
@@ -163,7 +168,7 @@ def test_dropout_leaves_out_its_share_of_neurons():
     ("init", "mean", "variance"),
     [(pb.INIT_UNIFORM, 0.5, 1 / 12), (pb.INIT_XAVIER, 0, 2 / 400), (pb.INIT_HE, 0, 2 / 100)],
 )
-def test_starting_weights_have_their_spread(init, mean, variance):
+def test_starting_weights_have_their_variance(init, mean, variance):
     weights = LINE.fit(**QUICK | STILL | {"hidden": [100, 300]}, init=init).model.tensors()["layer1.weights"]
     assert weights.mean() == pytest.approx(mean, abs=0.01) and weights.var() == pytest.approx(
         variance, rel=0.03

@@ -49,8 +49,10 @@ def test_rows_that_are_equal_by_chance_are_not_called_trained_on(levels, stored)
 
 
 def test_leaving_rows_out_keeps_the_share_of_surprising_targets():
-    learnt, new = survey(12, 1000, seed=0), survey(12, 3000, seed=1)
-    model, both = fitted(learnt), {name: np.r_[learnt[name], new[name]] for name in new}
+    learnt = survey(12, 1000, seed=0)
+    new = survey(12, 3000, seed=1)
+    model = fitted(learnt)
+    both = {name: np.r_[learnt[name], new[name]] for name in new}
     # This one answers by the rule, so that its accuracy is the share of unsurprising rows.
     rule = Table(**survey(12, 3000, seed=2)).fit(members=1, epochs=10).model
     contenders = [
@@ -70,7 +72,8 @@ def measurements(rows, seed, blank_share=0.0):
 
 @pytest.mark.parametrize(("blank_share", "copies"), [(0.5, 1), (0, 2)])
 def test_learnt_rows_are_found_beside_one_common_row_or_among_oversampled_ones(blank_share, copies):
-    learnt, new = measurements(500, 0, blank_share), measurements(900, 1, blank_share)
+    learnt = measurements(500, 0, blank_share)
+    new = measurements(900, 1, blank_share)
     model = Table(**{name: own.repeat(copies) for name, own in learnt.items()}).fit(members=1, epochs=1).model
     assert count(model, new) == 0
     both = {name: np.r_[learnt[name][:100], new[name]] for name in new}
@@ -79,10 +82,12 @@ def test_learnt_rows_are_found_beside_one_common_row_or_among_oversampled_ones(b
 
 def test_a_record_of_0_2_0_finds_learnt_rows_beside_many_common_ones():
     def baskets(seed):
-        common, rare = survey(4, 3000, seed), survey(1000, 100, seed)
+        common = survey(4, 3000, seed)
+        rare = survey(1000, 100, seed)
         return {name: np.r_[common[name], rare[name]] for name in common}
 
-    learnt, new = baskets(0), survey(1000, 100, seed=2)
+    learnt = baskets(0)
+    new = survey(1000, 100, seed=2)
     model = as_stored_by_0_2_0(fitted(learnt))
     assert count(model, baskets(1)) == 0
     assert count(model, {name: np.r_[learnt[name][2500:], new[name]] for name in new}) >= 50

@@ -137,7 +137,7 @@ def test_a_job_past_a_limit_is_refused(options, limit):
         TABLE.plan(**options)
 
 
-def test_pixels_are_not_blown_up_into_curves():
+def test_pixels_get_no_piecewise_linear_embedding():
     pixels = [
         pb.Column(name=str(i), kind=pb.COLUMN_KIND_NUMBER, distinct=256, maximum=255) for i in range(5000)
     ]

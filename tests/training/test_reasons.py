@@ -8,7 +8,7 @@ from tests.training.lending import asked, pricer, prices
 from tests.training.test_text import reviews
 
 
-def test_reasons_recover_known_effects():
+def test_shapley_values_recover_known_effects():
     table, effects = prices(200, 1)
     decisions, frame, outputs = asked(pricer(), table)
     ((base, contributions),) = decisions.explain(frame, outputs)
@@ -26,7 +26,7 @@ def test_two_columns_that_act_together_share_the_credit():
 @pytest.mark.parametrize(
     "more", [{}, {"y": ["p", "q"] * 150}, {"y": np.arange(300) / 7, "y2": np.arange(300) / -3}]
 )
-def test_reasons_add_up_to_the_answer_whatever_rows_come_with_it(more):
+def test_shapley_values_add_up_to_the_answer_whatever_rows_come_with_it(more):
     table = mixed(**more)
     decisions, frame, outputs = asked(table.fit(epochs=2).model, table)
     alone = decisions.explain(frame.take(slice(299, 300)), [output[299:] for output in outputs])
@@ -39,7 +39,7 @@ def test_reasons_add_up_to_the_answer_whatever_rows_come_with_it(more):
     assert decisions.explain(frame.take(slice(0)), [output[:0] for output in outputs])[0][1].shape == (0, 4)
 
 
-def test_text_has_reasons_and_drift_though_none_is_kept():
+def test_text_has_shapley_values_and_drift_though_none_is_kept():
     model = reviews().fit(members=1, hidden=[16], epochs=4).model
     table = reviews(100, 1)
     decisions, frame, outputs = asked(model, table)

@@ -14,7 +14,8 @@ from backpropd.model.stored import as_array
 from tests.training.jobs import Table, codes, gate, mixed, run
 
 X = np.random.default_rng(0).normal(size=(2, 300))
-PLAIN, TEXTBOOK = pb.PRESET_PLAIN, pb.PRESET_TEXTBOOK
+PLAIN = pb.PRESET_PLAIN
+TEXTBOOK = pb.PRESET_TEXTBOOK
 
 
 @pytest.mark.parametrize("preset", [pb.PRESET_AUTO, PLAIN])
@@ -51,8 +52,10 @@ def test_constant_and_empty_columns_are_named_as_unused():
 
 
 def test_rows_without_a_target_are_left_out_and_counted():
-    x, y = X[0, :100], np.where(np.arange(100) % 10, X[1, :100], np.nan)
-    table, kept = Table(x=x, y=y), Table(x=x[~np.isnan(y)], y=y[~np.isnan(y)])
+    x = X[0, :100]
+    y = np.where(np.arange(100) % 10, X[1, :100], np.nan)
+    table = Table(x=x, y=y)
+    kept = Table(x=x[~np.isnan(y)], y=y[~np.isnan(y)])
     assert "Left out 10 of 100 rows" in str(table.plan().findings)
     assert table.fit(epochs=3).model.fingerprint() == kept.fit(epochs=3).model.fingerprint()
 
@@ -66,7 +69,8 @@ def test_a_class_with_one_row_is_trained_on(seed):
 
 
 def test_the_best_epoch_is_published_even_if_patience_never_ran_out():
-    table, held_out = mixed(60), mixed(100, seed=1)
+    table = mixed(60)
+    held_out = mixed(100, seed=1)
     options = {"preset": PLAIN, "learning_rate": 0.01, "validation": held_out}
     probe = table.trainer(epochs=200, **options)
     run(probe)
@@ -82,7 +86,8 @@ def test_the_best_epoch_is_published_even_if_patience_never_ran_out():
 
 
 def test_a_validation_table_drives_stopping_but_not_scaling():
-    table, shifted = Table(x=X[0], y=2 * X[0]), Table(x=X[1] + 3, y=-2 * X[1] - 6)
+    table = Table(x=X[0], y=2 * X[0])
+    shifted = Table(x=X[1] + 3, y=-2 * X[1] - 6)
     trainer = table.trainer(preset=PLAIN, validation=shifted, patience=4, epochs=100)
     outcome = run(trainer)
     assert trainer.progress().epoch == trainer.progress().best_epoch + 4 < 10
@@ -114,7 +119,8 @@ def test_balanced_classes_count_the_same():
 
 def test_a_job_from_another_version_keeps_it_and_its_classes():
     source = mixed().fit().model
-    before, more = source.fingerprint(), mixed(seed=1).columns
+    before = source.fingerprint()
+    more = mixed(seed=1).columns
     table = Table(**{name: values[more["y"] != "bird"] for name, values in reversed(more.items())})
     outcome = table.fit(source=source, epochs=1)
     assert source.fingerprint() == before != outcome.model.fingerprint()
@@ -135,7 +141,8 @@ def test_textbook_learns_and_and_or_for_every_seed(outputs):
 
 
 def test_textbook_learns_xor_for_most_seeds_and_owns_up_to_the_rest():
-    table, fitted = gate(0, 1, 1, 0), 0
+    table = gate(0, 1, 1, 0)
+    fitted = 0
     for seed in range(30):
         outcome = table.fit(preset=TEXTBOOK, seed=seed)
         fits = abs(table.predict(outcome.model)[0][:, 1] - (0, 1, 1, 0)).max() < 0.1

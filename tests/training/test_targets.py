@@ -17,7 +17,8 @@ from tests.training.jobs import Table
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-2, 2, 1500)
 BEYOND = Table(x=np.linspace(-6, 6, 50))
-CLASSES, NUMBERS = pb.TASK_MULTICLASS, pb.TASK_REGRESSION
+CLASSES = pb.TASK_MULTICLASS
+NUMBERS = pb.TASK_REGRESSION
 
 
 def planned(name, values):
@@ -86,7 +87,7 @@ def test_answers_stay_within_bounds_when_stored_and_in_onnx(y, bounds, loss):
     assert exported == pytest.approx(free.clip(*bounds), rel=1e-4, abs=1e-4)
 
 
-def test_further_training_drops_the_bounds_that_its_rows_pass():
+def test_a_warm_start_drops_the_bounds_that_its_targets_exceed():
     options = {"preset": pb.PRESET_PLAIN, "epochs": 1}
     source = Table(x=X, y=(60 + X * 40).clip(0, 100)).fit(**options).model
     for y, bounds in ((100 + X, (0, np.inf)), (X, (-np.inf, 100))):

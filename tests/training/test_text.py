@@ -22,7 +22,8 @@ QUICK = {"members": 2, "hidden": [16], "epochs": 4}
 
 def reviews(rows=300, seed=0, script="english", **more):
     """One word among ten tells the class."""
-    random, (space, filler, *verdicts) = np.random.default_rng(seed), SCRIPTS[script]
+    random = np.random.default_rng(seed)
+    space, filler, *verdicts = SCRIPTS[script]
     bad = random.integers(0, 2, rows)
     texts = [space.join(random.permutation([*random.choice(filler.split(), 9), verdicts[b]])) for b in bad]
     columns = {"review": texts, "noise": random.normal(size=rows), "y": np.array(["good", "bad"])[bad]}
@@ -68,7 +69,7 @@ def test_a_resumed_job_ends_with_the_same_bits(outcome):
     assert not resumed.done and run(resumed).model.fingerprint() == outcome.model.fingerprint()
 
 
-def test_an_unseen_category_is_like_those_that_are_spelled_like_it():
+def test_an_unseen_category_is_like_those_that_share_its_character_ngrams():
     def staff(seed):
         random = np.random.default_rng(seed)
         units = ["".join(random.choice(list("bdgklmnprst"), 5)) for _ in range(150)]
@@ -76,11 +77,12 @@ def test_an_unseen_category_is_like_those_that_are_spelled_like_it():
         titles = [f"{('junior', 'senior', 'chief')[rank]} {random.choice(units)}" for rank in ranks]
         return Table(category=titles, y=ranks * 10.0 + random.normal(size=900))
 
-    known, new = staff(0), staff(1)
-    spelled, plain = (known.fit(members=2, **options).model for options in ({}, {"text_embedding": 0}))
-    errors = [np.std(new.predict(model)[0] - new.columns["y"]) for model in (spelled, plain)]
+    known = staff(0)
+    new = staff(1)
+    with_ngrams, plain = (known.fit(members=2, **options).model for options in ({}, {"text_embedding": 0}))
+    errors = [np.std(new.predict(model)[0] - new.columns["y"]) for model in (with_ngrams, plain)]
     assert errors[0] < 4 and errors[1] > 7
-    assert spelled.main.network.category_rows == plain.main.network.category_rows
+    assert with_ngrams.main.network.category_rows == plain.main.network.category_rows
 
 
 def test_text_that_was_not_stored_is_left_out_with_advice():
@@ -92,7 +94,8 @@ def test_text_that_was_not_stored_is_left_out_with_advice():
 
 
 def test_other_presets_read_text_only_when_asked():
-    table, options = reviews(), {"preset": pb.PRESET_PLAIN, "epochs": 10}
+    table = reviews()
+    options = {"preset": pb.PRESET_PLAIN, "epochs": 10}
     assert [field.name for field in table.fit(**options).model.signature.inputs] == ["noise"]
     model = table.fit(text_embedding=5, **options).model
     assert model.main.network.text.width == 5 and accuracy(reviews(seed=1), model) > 0.97
@@ -113,15 +116,18 @@ def test_training_goes_on_from_a_model_that_reads_text(outcome):
 
 def test_a_retrain_adds_a_class_to_a_model_that_reads_text(outcome):
     table = reviews(seed=3)
-    texts, labels = list(table.columns["review"]), list(table.columns["y"])
-    texts[:90], labels[:90] = [f"the room {row} was food" for row in range(90)], ["neutral"] * 90
+    texts = list(table.columns["review"])
+    labels = list(table.columns["y"])
+    texts[:90] = [f"the room {row} was food" for row in range(90)]
+    labels[:90] = ["neutral"] * 90
     grown = Table(**table.columns | {"review": texts, "y": labels})
     assert accuracy(grown, grown.fit(source=outcome.model, epochs=10, refit=False).model) > 0.95
 
 
 def test_text_that_tells_nothing_is_left_out_of_the_model():
     x = np.random.default_rng(5).normal(size=300)
-    idle, telling = reviews(noise=x, y=np.sin(3 * x)).fit(members=2), reviews().fit(members=2)
+    idle = reviews(noise=x, y=np.sin(3 * x)).fit(members=2)
+    telling = reviews().fit(members=2)
     assert [field.name for field in idle.model.signature.inputs] == ["noise"]
     assert "unhelpful_text" in codes(idle.findings) and "unhelpful_text" not in codes(telling.findings)
     assert to_onnx(Model.from_tensors(idle.model.tensors()), "sine@1")
@@ -137,7 +143,8 @@ def test_a_forecast_reads_text():
 
 
 def test_a_trace_gives_the_members_own_answer(outcome):
-    model, row = outcome.model, Table(review=["the food was awful"], noise=[0.5], y=["bad"])
+    model = outcome.model
+    row = Table(review=["the food was awful"], noise=[0.5], y=["bad"])
     batch = row.batch(model)
     trace = trace_model(model, batch, pb.TraceStepRequest(), LIMITS)
     expected = model.main.outputs(model.main.encode(batch.inputs), member=0)[0]
@@ -163,7 +170,8 @@ def test_a_damaged_vocabulary_is_refused(outcome, name):
 
 
 def test_an_averaged_job_resumes_to_the_same_bits(outcome):
-    table, options = reviews(), QUICK | {"averaging": 0.5, "sparsity": 0.01}
+    table = reviews()
+    options = QUICK | {"averaging": 0.5, "sparsity": 0.01}
     trainer = table.trainer(**options)
     for _ in range(13):
         trainer.advance(0)

@@ -53,8 +53,8 @@ def test_a_threshold_is_chosen_on_the_published_models_scale():
 
     class Bolder:
         def predict(self, frame):
-            (chances,) = model.predict(frame)
-            return [chances**2 / (chances**2).sum(axis=1, keepdims=True)]
+            (probabilities,) = model.predict(frame)
+            return [probabilities**2 / (probabilities**2).sum(axis=1, keepdims=True)]
 
     same, bolder = (
         calibrate(model, examples, [FoldModel(j, examples.usable[::2])])[0] for j in (model, Bolder())
@@ -63,7 +63,8 @@ def test_a_threshold_is_chosen_on_the_published_models_scale():
 
 
 def test_an_export_labels_rows_by_the_threshold():
-    model, table = lender(optimize="f1").model, loans(300, 1)
+    model = lender(optimize="f1").model
+    table = loans(300, 1)
     inputs = {name: values for name, values in table.columns.items() if name != "y"}
     session = onnxruntime.InferenceSession(to_onnx(model, "loans@1"))
     (labels,) = session.run(["prediction"], inputs | {"term": inputs["term"].astype(object)})
@@ -72,17 +73,20 @@ def test_an_export_labels_rows_by_the_threshold():
 
 
 def test_costs_give_the_threshold_at_which_both_errors_cost_the_same():
-    chances = np.random.default_rng(0).beta(1, 4, 100_000)
-    is_positive = np.random.default_rng(1).random(100_000) < chances
-    assert choose_threshold(Goal("cost", 1 / 6), chances, is_positive)[0] == pytest.approx(1 / 6, abs=0.02)
+    probabilities = np.random.default_rng(0).beta(1, 4, 100_000)
+    is_positive = np.random.default_rng(1).random(100_000) < probabilities
+    assert choose_threshold(Goal("cost", 1 / 6), probabilities, is_positive)[0] == pytest.approx(
+        1 / 6, abs=0.02
+    )
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.floats(0, 1, width=32), min_size=2, max_size=40), st.floats(0.01, 1))
-def test_any_recall_is_reached_on_the_rows_that_chose_the_threshold(chances, recall):
-    chances, is_positive = np.array(chances, np.float32), np.arange(len(chances)) % 2 == 0
-    threshold, _ = choose_threshold(Goal("recall", recall), chances, is_positive)
-    labels = Rule(1, threshold).choose(np.column_stack([1 - chances, chances]))
+def test_any_recall_is_reached_on_the_rows_that_chose_the_threshold(probabilities, recall):
+    probabilities = np.array(probabilities, np.float32)
+    is_positive = np.arange(len(probabilities)) % 2 == 0
+    threshold, _ = choose_threshold(Goal("recall", recall), probabilities, is_positive)
+    labels = Rule(1, threshold).choose(np.column_stack([1 - probabilities, probabilities]))
     assert 0 <= threshold <= 1 and labels[is_positive].mean() >= recall
 
 

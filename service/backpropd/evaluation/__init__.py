@@ -1,4 +1,4 @@
-"""How good a model is, what it leans on, and what its user should know."""
+"""How good a model is, which columns it relies on, and what its user should know."""
 
 from backpropd.evaluation.scoring import evaluate
 

@@ -1,4 +1,4 @@
-"""What a target's scores should not leave unsaid."""
+"""Findings about one target's scores: worse than the baseline, classes never predicted, class weights."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,34 +14,43 @@ from backpropd.model.heads.labels import known
 from backpropd.model.heads.scores import ClassScores
 from backpropd.model.wording import finding
 
-_FEWEST_ROWS = 10  # of fewer, no more can be said than the scores do
+_FEWEST_ROWS = 10  # fewer support no finding
 _MANY_ROWS = 100
-_SURE = 1.645  # standard errors: 95%, on one side
-_SELDOM, _INFLATED = 0.1, 1.25
+_CRITICAL_Z = 1.645  # standard errors: 95%, on one side
+_SELDOM = 0.1
+_INFLATED = 1.25
+_USE_A_THRESHOLD = pb.Remedy(condition="when you train", option="optimize", values=["f1"])
 
 
-class Excess:
-    """How much more a model loses on a row than the baseline does."""
+class ExcessLoss:
+    """Running sums of the model's loss minus the baseline's, for a paired z-test."""
 
     def __init__(self) -> None:
-        self.count, self._sum, self._squares = 0, 0.0, 0.0
+        self.count = 0
+        self._sum = 0.0
+        self._squares = 0.0
 
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, head: Head, target: int, truth: Array, answer: Array, trivial: Array) -> None:
-        usable = known(truth)
-        own, usual = (head.row_losses(target, np.where(usable, truth, 0), each) for each in (answer, trivial))
+    def add(self, head: Head, target: int, y_true: Array, answer: Array, trivial: Array) -> None:
+        usable = known(y_true)
+        own, usual = (
+            head.row_losses(target, np.where(usable, y_true, 0), each) for each in (answer, trivial)
+        )
         excess = (own - usual)[usable].clip(-1e100, 1e100)
-        self.count, self._sum = self.count + len(excess), self._sum + excess.sum()
+        self.count = self.count + len(excess)
+        self._sum = self._sum + excess.sum()
         self._squares += np.square(excess).sum()
 
     @property
-    def is_sure(self) -> bool:
+    def is_significant(self) -> bool:
         mean = self._sum / self.count
-        return mean > _SURE * math.sqrt(max(self._squares / self.count - mean * mean, 0) / (self.count - 1))
+        return mean > _CRITICAL_Z * math.sqrt(
+            max(self._squares / self.count - mean * mean, 0) / (self.count - 1)
+        )
 
 
 def worse_than_baseline(
-    model: Model, evaluation: pb.Evaluation, excess: Sequence[Excess]
+    model: Model, evaluation: pb.Evaluation, excess: Sequence[ExcessLoss]
 ) -> Iterator[pb.Finding]:
     head = model.head
     for target, more in zip(evaluation.targets, excess, strict=True):
@@ -56,9 +65,8 @@ def worse_than_baseline(
             f"{head.prior_words} of {quoted(target.name)}: "
             f"{head.loss_words} {number(own)} against {number(trivial)}."
         )
-        if (
-            not more.is_sure and own < 1.25 * trivial
-        ):  # a few wild misses leave no doubt, whatever their spread
+        # A large gap counts even if a few outlying residuals make the test inconclusive.
+        if not more.is_significant and own < 1.25 * trivial:
             message += " So small a gap may be chance."
         if ranks:
             message += (
@@ -68,35 +76,46 @@ def worse_than_baseline(
 
 
 def about_classes(spec: pb.TrainingSpec, field: pb.Field, scores: ClassScores) -> Iterator[pb.Finding]:
-    two = len(field.levels) == 2
-    remedies = [pb.Remedy(condition="when you train", option="optimize", values=["f1"])] if two else []
-    enough, name = scores.actual >= _FEWEST_ROWS, quoted(field.name)
-    # The rarer one of two classes is, the more its absence matters.
-    expected = scores.actual > 0 if two and scores.count >= _MANY_ROWS else enough
-    never = np.flatnonzero(expected & (scores.chosen == 0))
-    seldom = np.flatnonzero(enough & (scores.chosen < _SELDOM * scores.actual))
-    if len(never) or (two and len(seldom) and scores.rule.threshold is None):
-        labels = never if len(never) else seldom
-        rows, times = (
-            counted(scores.actual[labels].sum(), "row"),
-            counted(scores.chosen[labels].sum(), "time"),
-        )
-        classes = quoted(*(field.levels[label] for label in labels))
-        told = f"never predicted to be {classes}" if len(never) else f"predicted to be {classes} only {times}"
-        message = f"{name} is {told}, though it is in {rows}."
-        if two and scores.rule.threshold is None:
-            message += " A rare class is seldom the likelier one, so it needs a threshold."
-        yield finding("never_predicted", message, [field.name], *remedies * (scores.rule.threshold is None))
+    yield from _never_predicted(field, scores)
+    if spec.class_weight:
+        yield from _inflated_probabilities(field, scores)
 
-    if spec.class_weight and enough.any():
-        label = int(np.argmax(enough * scores.expected / scores.actual.clip(1)))
-        said, actual = scores.expected[label] / scores.count, scores.actual[label] / scores.count
-        if said > _INFLATED * actual:
-            message = (
-                f"Balanced class weights inflate probabilities: that of {name} being "
-                f"{quoted(field.levels[label])} averages {percent(said)}, "
-                f"for a true rate of {percent(actual)}."
-            )
-            if two:
-                message += " A threshold in place of the weights finds as many, and keeps probabilities true."
-            yield finding("inflated_probabilities", message, [field.name], *remedies)
+
+def _never_predicted(field: pb.Field, scores: ClassScores) -> Iterator[pb.Finding]:
+    is_binary = scores.rule.positive is not None
+    lacks_threshold = is_binary and scores.rule.threshold is None
+    # The rarer one of two classes is, the more its absence matters.
+    least_rows = 1 if is_binary and scores.count >= _MANY_ROWS else _FEWEST_ROWS
+    never = np.flatnonzero((scores.actual >= least_rows) & (scores.chosen == 0))
+    seldom = np.flatnonzero((scores.actual >= _FEWEST_ROWS) & (scores.chosen < _SELDOM * scores.actual))
+    labels = seldom if lacks_threshold and not len(never) else never
+    if not len(labels):
+        return
+    classes = quoted(*(field.levels[label] for label in labels))
+    how_often = f"never predicted to be {classes}"
+    if times := scores.chosen[labels].sum():
+        how_often = f"predicted to be {classes} only {counted(times, 'time')}"
+    rows = counted(scores.actual[labels].sum(), "row")
+    message = f"{quoted(field.name)} is {how_often}, though it is in {rows}."
+    remedies = []
+    if lacks_threshold:
+        message += " A rare class is seldom the likelier one, so it needs a threshold."
+        remedies.append(_USE_A_THRESHOLD)
+    yield finding("never_predicted", message, [field.name], *remedies)
+
+
+def _inflated_probabilities(field: pb.Field, scores: ClassScores) -> Iterator[pb.Finding]:
+    ratios = np.where(scores.actual >= _FEWEST_ROWS, scores.expected / scores.actual.clip(1), 0)
+    label = int(ratios.argmax())
+    if ratios[label] <= _INFLATED:
+        return
+    message = (
+        f"Balanced class weights inflate probabilities: that of {quoted(field.name)} being "
+        f"{quoted(field.levels[label])} averages {percent(scores.expected[label] / scores.count)}, "
+        f"for a true rate of {percent(scores.actual[label] / scores.count)}."
+    )
+    remedies = []
+    if scores.rule.positive is not None:
+        message += " A threshold in place of the weights finds as many, and keeps probabilities true."
+        remedies.append(_USE_A_THRESHOLD)
+    yield finding("inflated_probabilities", message, [field.name], *remedies)

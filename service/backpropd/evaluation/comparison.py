@@ -26,13 +26,15 @@ from backpropd.model.heads.labels import known, labelled
 from backpropd.model.wording import finding
 from backpropd.tables import Batch, Conformer
 
-_GROUPS, _CONFIDENCE = 40, 0.95
-_FEWEST_ROWS, _FEWEST_GROUPS = 10, 3  # for an interval
+_GROUPS = 40
+_CONFIDENCE = 0.95
+_FEWEST_ROWS = 10  # for an interval
+_FEWEST_GROUPS = 3  # for an interval
 _FEWEST_NEW_ROWS = 20  # for a verdict, once rows have been left out
 _MOST_ROWS = 2**25  # a few bytes of each are held
 _SURVEYED_ROWS = 2**15  # the first ones, on which entities are sought
-_MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, a sample tells the noise
-_DECIDING = {"log_loss": "log loss", "rmse": "RMSE"}  # they use all that an answer says
+_MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, a sample estimates the noise
+_DECIDING = {"log_loss": "log loss", "rmse": "RMSE"}  # proper scores, which use the whole answer
 _LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 
 
@@ -51,7 +53,7 @@ class _Survey(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """The scored rows that tell the noise."""
+    """The scored rows from which standard errors are estimated."""
 
     rows: Array  # whether each scored row is among them
     groups: Array  # of those that are
@@ -64,16 +66,12 @@ class _Scored(NamedTuple):
 
 
 def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
-    """Sets the others against the first. Raises InvalidArgument unless all predict the same thing."""
+    """Compares the others with the first. Raises InvalidArgument unless all predict the same thing."""
     _check_targets(contenders)
     surveys = [_survey(each, read, contenders[0].model.head) for each in contenders]
     _check_rows(contenders, surveys)
     has_target = surveys[0].labelled
-    trained_on = np.zeros(len(has_target), np.bool_)
-    for contender, (overlap, *_) in zip(contenders, surveys, strict=True):
-        if overlap.row_count:
-            trained_on |= np.concatenate([overlap.suspects(batch) for batch in read(contender.conformer)])
-    trained_on &= has_target
+    trained_on = _trained_on(contenders, surveys, read) & has_target
     new_rows = int((has_target & ~trained_on).sum())
     is_fair = new_rows >= _FEWEST_NEW_ROWS or not trained_on.any()
     # Without enough new rows all are scored, and the findings say what those scores are worth.
@@ -87,7 +85,10 @@ def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
         sample = _Sample(np.zeros(len(scored), np.bool_), sample.groups[:0], 0)
     results = [_scored(each, _only(read(each.conformer), scored), sample) for each in contenders]
     for (evaluation, _), (overlap, *_) in zip(results, surveys, strict=True):
-        (overlap.report_none if is_fair else overlap.report)(evaluation)
+        if is_fair:
+            overlap.report_none(evaluation)
+        else:
+            overlap.report(evaluation)
 
     comparison = pb.Comparison(
         evaluations=[each.evaluation for each in results],
@@ -99,7 +100,8 @@ def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
     for evaluation in comparison.evaluations:
         evaluation.findings.extend(notes)
     _name_versions(comparison.evaluations)
-    first, verdicts = results[0], []
+    first = results[0]
+    verdicts = []
     for other in results[1:]:
         differences = _differences(first, other, sample.share)
         comparison.differences.extend(differences)
@@ -130,9 +132,21 @@ def _check_rows(contenders: Sequence[Contender], surveys: Sequence[_Survey]) -> 
             )
 
 
+def _trained_on(contenders: Sequence[Contender], surveys: Sequence[_Survey], read: Reader) -> Array:
+    """Which rows any of the versions was, or may have been, trained on."""
+    found = np.zeros(len(surveys[0].labelled), np.bool_)
+    for contender, survey in zip(contenders, surveys, strict=True):
+        if survey.overlap.row_count:
+            found |= np.concatenate([survey.overlap.suspects(batch) for batch in read(contender.conformer)])
+    return found
+
+
 def _survey(contender: Contender, read: Reader, head: Head) -> _Survey:
     """Losses are on the scale of `head`."""
-    overlap, has_target, losses, rows = Overlap(contender.model), [], [], 0
+    overlap = Overlap(contender.model)
+    has_target = []
+    losses = []
+    rows = 0
     for batch in read(contender.conformer):
         overlap.add(batch)
         has_target.append(labelled(batch.targets))
@@ -145,11 +159,11 @@ def _survey(contender: Contender, read: Reader, head: Head) -> _Survey:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _losses(head: Head, truths: Sequence[Array], answers: Sequence[Array]) -> Array:
-    total = np.zeros(len(truths[0]))
-    for target, (truth, answer) in enumerate(zip(truths, answers, strict=True)):
-        rows = known(truth)
-        total[rows] += head.row_losses(target, truth[rows], answer[rows])
+def _losses(head: Head, targets: Sequence[Array], answers: Sequence[Array]) -> Array:
+    total = np.zeros(len(targets[0]))
+    for target, (y_true, answer) in enumerate(zip(targets, answers, strict=True)):
+        rows = known(y_true)
+        total[rows] += head.row_losses(target, y_true[rows], answer[rows])
     return np.nan_to_num(total).clip(-1e50, 1e50)
 
 
@@ -162,7 +176,7 @@ def _only(batches: Iterator[Batch], rows: Array) -> Iterator[Batch]:
             yield batch
         else:
             yield batch._replace(
-                inputs=batch.inputs.take(own), targets=[truth[own] for truth in batch.targets]
+                inputs=batch.inputs.take(own), targets=[y_true[own] for y_true in batch.targets]
             )
 
 
@@ -204,7 +218,7 @@ def _notes(
 
 
 def _name_versions(evaluations: Sequence[pb.Evaluation]) -> None:
-    """Findings are shown together, so one that does not hold for all says whose it is."""
+    """Findings are shown together, so one that does not hold for all versions gets its version's name."""
     shared = set.intersection(*({found.message for found in each.findings} for each in evaluations))
     for each in evaluations:
         for found in each.findings:
@@ -218,15 +232,16 @@ def _targets(contender: Contender) -> str:
 
 
 def _scored(contender: Contender, batches: Iterator[Batch], sample: _Sample) -> _Scored:
-    model, start = contender.model, 0
+    model = contender.model
+    start = 0
     kept: list[list[tuple[Array, Array]]] = [[] for _ in model.signature.targets]
 
     def keep(batch: Batch, answers: Sequence[Array]) -> None:
         nonlocal start
         rows = sample.rows[start : start + batch.inputs.row_count]
         start += len(rows)
-        for own, truth, answer in zip(kept, batch.targets, answers, strict=True):
-            own.append((truth[rows], answer[rows]))
+        for own, y_true, answer in zip(kept, batch.targets, answers, strict=True):
+            own.append((y_true[rows], answer[rows]))
 
     evaluation = score_batches(model, batches, keep)
     evaluation.version = contender.version
@@ -238,17 +253,18 @@ def _scored(contender: Contender, batches: Iterator[Batch], sample: _Sample) -> 
 def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) -> dict[str, float]:
     """Of those rows, averaged over the targets."""
     pace()
-    truths, answers = (
-        [array.compress(rows, axis=0) for array in arrays] for arrays in zip(*targets, strict=True)
-    )
-    return set_options(metrics_of(model, truths, answers, judged=False))
+    y_true = [values.compress(rows, axis=0) for values, _ in targets]
+    answers = [answer.compress(rows, axis=0) for _, answer in targets]
+    return set_options(metrics_of(model, y_true, answers, judged=False))
 
 
 def _differences(first: _Scored, other: _Scored, share: float) -> list[pb.Difference]:
     from scipy.special import stdtrit  # slow to import
 
     ours, theirs = first.evaluation, other.evaluation
-    before, after, groups = set_options(ours.metrics), set_options(theirs.metrics), len(first.left_out)
+    before = set_options(ours.metrics)
+    after = set_options(theirs.metrics)
+    groups = len(first.left_out)
     names = [name for name in before if name in after]
     if not have_same_positives([ours, theirs]):
         names = [name for name in names if name not in OF_THE_POSITIVE_CLASS]
@@ -259,7 +275,8 @@ def _differences(first: _Scored, other: _Scored, share: float) -> list[pb.Differ
             b.get(name, np.nan) - a.get(name, np.nan)
             for a, b in zip(first.left_out, other.left_out, strict=True)
         ]
-        gap, margin = after[name] - before[name], np.inf
+        gap = after[name] - before[name]
+        margin = np.inf
         if is_enough and np.isfinite(gaps).all():  # or one group holds all of a class
             error = np.sqrt((groups - 1) * np.var(gaps) * share)
             margin = error * stdtrit(groups - 1, (1 + _CONFIDENCE) / 2)
@@ -293,5 +310,5 @@ def _no_verdict(first: pb.Evaluation, other: pb.Evaluation, learners: Sequence[s
     share = f"all but {new_rows:,}" if new_rows else "all"
     return (
         f"No verdict on {other.version} against {first.version}: {' or '.join(learners)} was trained on "
-        f"{share} of these rows, or on equal ones. It takes {_FEWEST_NEW_ROWS} rows that no version has met."
+        f"{share} of these rows, or on equal ones. It takes {_FEWEST_NEW_ROWS} rows that no version has seen."
     )

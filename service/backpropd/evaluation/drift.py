@@ -16,12 +16,14 @@ from backpropd.tables import Batch, FindingTally
 
 _LARGE_PSI = 0.1  # a population stability index from which a shift is usually thought worth a look
 _LEAST_Z_SCORE = 4.0  # standard deviations: high, because many columns are tested repeatedly
-_FEWEST_ROWS, _ENOUGH_ROWS = 20, 200
+_FEWEST_ROWS = 20
+_ENOUGH_ROWS = 200
 
 
 def measure(decisions: Decisions, batches: Iterable[Batch]) -> pb.Drift:
     """Raises FailedPrecondition if the version has no profile."""
-    profile, read_findings = decisions.needed_profile(), FindingTally()
+    profile = decisions.needed_profile()
+    read_findings = FindingTally()
     counts = np.zeros(profile.size, np.int64)
     for batch in batches:
         profile.count(batch.inputs, decisions.model.predict(batch.inputs), counts)
@@ -61,14 +63,18 @@ def _urgency(column: pb.ColumnDrift) -> tuple[bool, float]:
 
 def _compared(histogram: Histogram, trained: Array, current: Array) -> pb.ColumnDrift:
     used = np.flatnonzero(trained + current)
-    trained, current, names = trained[used], current[used], _bin_names(histogram)
-    expected, observed = trained / trained.sum(), current / max(1, current.sum())
+    trained = trained[used]
+    current = current[used]
+    names = _bin_names(histogram)
+    expected = trained / trained.sum()
+    observed = current / max(1, current.sum())
     column = pb.ColumnDrift(
         name=histogram.field.name, bins=[names[place] for place in used], expected=expected, observed=observed
     )
     if current.sum() < _FEWEST_ROWS or len(used) < 2:
         return column
-    noise, freedom = 1 / trained.sum() + 1 / current.sum(), len(used) - 1
+    noise = 1 / trained.sum() + 1 / current.sum()
+    freedom = len(used) - 1
     # Additive smoothing keeps the term of an empty bin finite.
     terms = (observed - expected) * np.log((observed + noise / 2) / (expected + noise / 2))
     column.score = max(0, terms.sum() - freedom * noise)
@@ -85,7 +91,8 @@ def _compared(histogram: Histogram, trained: Array, current: Array) -> pb.Column
 def _g_test(counts: Array) -> float:
     """The G-test of two rows of counts, in standard deviations by Wilson and Hilferty's cube root."""
     expected = np.outer(counts.sum(axis=1) / counts.sum(), counts.sum(axis=0))
-    statistic, freedom = 2 * (counts * np.log(counts.clip(1e-9) / expected)).sum(), counts.shape[1] - 1
+    statistic = 2 * (counts * np.log(counts.clip(1e-9) / expected)).sum()
+    freedom = counts.shape[1] - 1
     variance = 2 / (9 * freedom)
     return float((math.cbrt(statistic / freedom) - 1 + variance) / math.sqrt(variance))
 

@@ -19,7 +19,7 @@ Reader = Callable[[Conformer], Iterator[Batch]]  # the table's labelled rows, fr
 
 _MOST_IDS = 6  # of the unused columns, and again of the inputs
 _ID_LEVELS = 100  # a category of fewer is a fixed set, which new rows will have too
-_SURE = 2.5  # standard deviations
+_CRITICAL_Z = 2.5  # standard deviations
 
 
 class Entities(NamedTuple):
@@ -30,17 +30,19 @@ class Entities(NamedTuple):
 def find_entities(models: Sequence[Model], read: Reader, gaps: Array, row_count: int) -> Entities:
     """`gaps` is [first rows, rivals]: how much more each rival loses on a row than the first model.
 
-    A job's `group` is taken at its word. Otherwise the entity is the id, or the set of columns that stands
-    for one, within whose rows the gaps agree the most.
+    A job's `group` is the entity. Without one, it is the id, or the set of columns that acts as one, with
+    the largest design effect on the gaps.
     """
     model = next((model for model in models if model.spec.group), models[0])
     ids = _ids(model, read)
     signature = _as_texts(model.signature, ids)
-    conformer, fields = Conformer(signature), {field.name: field for field in signature.inputs}
+    conformer = Conformer(signature)
+    fields = {field.name: field for field in signature.inputs}
     if model.spec.group in ids:
         columns = [model.spec.group]
     else:
-        id_fields, inputs = [fields[name] for name in ids], telling_fields(signature.inputs)
+        id_fields = [fields[name] for name in ids]
+        inputs = telling_fields(signature.inputs)
         inputs = [
             field for field in inputs if field.name in model.fields.number_slots | model.fields.code_slots
         ]
@@ -52,16 +54,16 @@ def find_entities(models: Sequence[Model], read: Reader, gaps: Array, row_count:
         key = candidates[int(np.argmax(effects))] if max(effects, default=1) > 1 else []
         columns = [[*id_fields, *inputs][index].name for index in key]
     if not columns:
-        return Entities(
-            [], np.arange(row_count, dtype=np.uint32) * np.uint32(0x9E3779B1)
-        )  # Fibonacci hashing
+        hashes = np.arange(row_count, dtype=np.uint32) * np.uint32(0x9E3779B1)  # Fibonacci hashing
+        return Entities([], hashes)
     parts = _cells(read(conformer), [fields[name] for name in columns], ids)
     return Entities(columns, np.concatenate([cells.sum(axis=1).astype(np.uint32) for cells in parts]))
 
 
 def _ids(model: Model, read: Reader) -> list[str]:
     """The table's columns that may name an entity."""
-    signature, group = model.signature, model.spec.group
+    signature = model.signature
+    group = model.spec.group
     [numbered] = [
         encoder for encoder in model.main.encoding.channels.encoders if isinstance(encoder, Identifiers)
     ]
@@ -104,7 +106,8 @@ def _as_texts(signature: pb.Signature, names: Sequence[str]) -> pb.Signature:
 
 def _cells(batches: Iterator[Batch], fields: Sequence[pb.Field], ids: Sequence[str]) -> Iterator[Array]:
     """Each batch's [rows, fields] hashes. A row without an id is an entity of its own."""
-    hasher, start = CellHasher(fields), 0
+    hasher = CellHasher(fields)
+    start = 0
     for frame, *_ in batches:
         cells = hasher(selector(frame, fields)(frame))
         for index, field in enumerate(fields):
@@ -124,15 +127,16 @@ def _first(parts: Iterator[Array], rows: int) -> Iterator[Array]:
 
 
 def _design_effect(keys: Array, gaps: Array) -> float:
-    """The variance of a mean gap with these clusters over that without: 1, unless it is surely more."""
+    """The variance of a mean gap with these clusters over that without, or 1 if that is not significant."""
     distinct, clusters = np.unique(keys, return_inverse=True)
     effect = 1.0
     if len(distinct) < FEWEST_ENTITIES:
         return effect
     for gap in (gaps - gaps.mean(axis=0)).T:
-        sums, squares = np.bincount(clusters, gap), np.bincount(clusters, gap**2)
+        sums = np.bincount(clusters, gap)
+        squares = np.bincount(clusters, gap**2)
         products = (sums**2 - squares).sum()  # of different rows of one cluster
         noise = np.sqrt(2 * (squares**2 - np.bincount(clusters, gap**4)).sum().clip(0))
-        if products > _SURE * noise > 0:
+        if products > _CRITICAL_Z * noise > 0:
             effect = max(effect, 1 + products / squares.sum())
     return effect

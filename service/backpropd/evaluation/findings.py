@@ -12,7 +12,8 @@ from backpropd.model import Model
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
 
-_MOST_MARKED_CLASSES, _FEWEST_MARKED = 5, 20
+_MOST_MARKED_CLASSES = 5
+_FEWEST_MARKED = 20
 _MOST_LEAK_CHECKS = 2**15  # pairs of a column and a target
 
 
@@ -24,7 +25,7 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
             is_weak = own.rmse >= 0.99 * trivial.rmse > 0
         else:
             # Class weights and label smoothing spoil the log loss even of a model that ranks well.
-            ranks_well = own.roc_auc > 0.5 + max(0.02, _chance_in_auc(target, evaluation.row_count))
+            ranks_well = own.roc_auc > 0.5 + max(0.02, _auc_noise(target, evaluation.row_count))
             is_weak = own.log_loss > 0.98 * trivial.log_loss and not ranks_well
         if is_weak:
             names.append(target.name)
@@ -39,7 +40,9 @@ def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
 
 def overconfidence(evaluation: pb.Evaluation, spec: pb.TrainingSpec) -> Iterator[pb.Finding]:
     """Of a model that ranks well. Balanced weights and label smoothing spoil the log loss by design."""
-    for target in () if spec.class_weight or spec.label_smoothing else evaluation.targets:
+    if spec.class_weight or spec.label_smoothing:
+        return
+    for target in evaluation.targets:
         own, trivial = target.metrics.log_loss, target.baseline.log_loss
         if own > 1.25 * trivial:
             message = (
@@ -49,24 +52,25 @@ def overconfidence(evaluation: pb.Evaluation, spec: pb.TrainingSpec) -> Iterator
             yield finding("worse_than_baseline", message, [target.name], serious=True)
 
 
-def _chance_in_auc(target: pb.TargetEvaluation, rows: int) -> float:
-    """How far above a half a ranking may come by luck: 2.5 standard errors, which the rare rows decide."""
-    commonest = (
-        np.reshape(target.confusion, (len(target.classes), -1)).sum(axis=1).max()
-        if target.confusion
-        else rows / 2
-    )
+def _auc_noise(target: pb.TargetEvaluation, rows: int) -> float:
+    """2.5 standard errors of the ROC AUC of a random ranking. The size of the rarer side dominates it."""
+    commonest = rows / 2
+    if target.confusion:
+        commonest = np.reshape(target.confusion, (len(target.classes), -1)).sum(axis=1).max()
     return float(2.5 * np.sqrt((1 / commonest + 1 / max(rows - commonest, 1)) / 12))
 
 
 def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
-    truths, answers = sample.targets, sample.model.predict(sample.inputs)
+    targets = sample.targets
+    answers = sample.model.predict(sample.inputs)
     if not sample.model.head.is_regression:
-        chances = np.min(
-            [answer[np.arange(len(t)), t] for t, answer in zip(truths, answers, strict=True)], axis=0
+        probabilities = np.min(
+            [answer[np.arange(len(t)), t] for t, answer in zip(targets, answers, strict=True)], axis=0
         )
-        unsure = int((chances < 0.6).sum())
-        problem = f"{unsure} of its {len(chances)} training rows are wrong or in doubt" if unsure else ""
+        unsure = int((probabilities < 0.6).sum())
+        problem = (
+            f"{unsure} of its {len(probabilities)} training rows are wrong or in doubt" if unsure else ""
+        )
     else:
         poor = evaluation.metrics.HasField("r2") and evaluation.metrics.r2 < 0.8
         problem = f"R² on its own training rows is {evaluation.metrics.r2:.2f}" if poor else ""
@@ -80,10 +84,12 @@ def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
 def overfitting(losses: Array, best_epoch: int, *, weak: bool) -> Iterator[pb.Finding]:
     """From each epoch's training and validation loss.
 
-    Epochs after the best do a sound model no harm, and a gap is usual while held-out rows still gain much.
+    Epochs after the best count only for a weak model. A gap is normal if the validation loss fell a lot too.
     """
-    (first_train, first_held), (train, held) = losses[0], losses[best_epoch - 1]
-    train = losses[-1, 0] if weak else train
+    first_train, first_held = losses[0]
+    train, held = losses[best_epoch - 1]
+    if weak:
+        train = losses[-1, 0]
     if held > 3 * train and held > 0.7 * first_held and held - train > 0.3 * first_train:
         message = (
             f"The network learns its training rows by heart: their loss fell to {train:.3g}, but that of the "
@@ -97,11 +103,12 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
     """The sample's rows come shuffled."""
     if len(sample.inputs.fields) < 2 or sample.inputs.row_count < 40:
         return
-    targets, found = sample.model.signature.targets, []
+    targets = sample.model.signature.targets
+    found = []
     for importance in evaluation.importances[: max(_MOST_LEAK_CHECKS // len(targets), 3)]:
         name = importance.column
-        for field, truth in zip(targets, sample.targets, strict=True):
-            if what := _leak(sample.inputs, name, field, truth):
+        for field, y_true in zip(targets, sample.targets, strict=True):
+            if what := _leak(sample.inputs, name, field, y_true):
                 found.append((name, f"{quoted(name)} {what}. Is it known before the answer is?"))
     # Each remedy names them all, so that one more job is enough.
     remedy = pb.Remedy(condition="if not", option="drop", values=dict.fromkeys(name for name, _ in found))
@@ -109,26 +116,25 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
         yield finding("target_leak", message, [name], remedy, serious=True)
 
 
-def _leak(inputs: Frame, name: str, target: pb.Field, truth: Array) -> str:
+def _leak(inputs: Frame, name: str, target: pb.Field, y_true: Array) -> str:
     """How the column gives the target away, if it does: by its numbers, or by its codes or words."""
     views = [inputs.values(name) if name in inputs.slots else inputs.texts[name].codes]
     if name in inputs.number_slots and name in inputs.code_slots:
         views.append(inputs.codes[:, inputs.code_slots[name]])
     for values in views:
-        if _gives_away(values[:2000], truth[:2000]):
+        if _gives_away(values[:2000], y_true[:2000]):
             return f"alone nearly gives {quoted(target.name)} away"
-        if 0 < len(target.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, truth)):
+        if 0 < len(target.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, y_true)):
             label, share = marked
             return f"marks {share:.0%} of the rows of {quoted(target.levels[label])}, and next to no others"
     return ""
 
 
 def _marked_class(values: Array, labels: Array) -> tuple[int, float] | None:
-    """A class, and the large share of its rows that have values which the other classes all but lack."""
+    """A class most of whose rows have values that other classes almost never have, and that share of them."""
     _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
-    region = np.where(
-        counts[kinds] >= 10, kinds + 1, 0
-    )  # each common value or gap, and all rare ones together
+    # Each common value, and the missing one, is a region. All rare values together are another.
+    region = np.where(counts[kinds] >= 10, kinds + 1, 0)
     for label in np.unique(labels).tolist():
         own = labels == label
         if not _FEWEST_MARKED <= own.sum() <= 0.6 * len(labels):
@@ -136,29 +142,32 @@ def _marked_class(values: Array, labels: Array) -> tuple[int, float] | None:
         hits = np.bincount(region, own)
         if (share := hits[hits >= 0.98 * np.bincount(region)].sum() / own.sum()) >= 0.7:
             return label, float(share)
-        if (
-            labels.max() == 1 and values.dtype.kind == "f"
-        ):  # among more classes, one often lies apart by nature
-            for order in (np.argsort(values, kind="stable"), np.argsort(-values, kind="stable")):
-                hits = own[order].cumsum()
-                if (
-                    share := hits[hits >= 0.995 * np.arange(1, len(hits) + 1)].max(initial=0) / own.sum()
-                ) >= 0.85:
-                    return label, float(share)
+        # Among more than two classes, one often lies apart for good reason.
+        if labels.max() == 1 and values.dtype.kind == "f":
+            for tail in (values, -values):
+                if (share := _share_in_pure_tail(tail, own)) >= 0.85:
+                    return label, share
     return None
 
 
-def _gives_away(values: Array, truth: Array) -> bool:
+def _share_in_pure_tail(values: Array, is_own: Array) -> float:
+    """The share of a class's rows that lie below a value under which other classes almost never do."""
+    hits = is_own[np.argsort(values, kind="stable")].cumsum()
+    is_pure = hits >= 0.995 * np.arange(1, len(hits) + 1)
+    return float(hits[is_pure].max(initial=0) / is_own.sum())
+
+
+def _gives_away(values: Array, y_true: Array) -> bool:
     """Whether neighbours by these values nearly always agree on the target. The rows come shuffled."""
 
     def disagreement(ordered: Array) -> float:
-        return float(np.mean(np.diff(ordered) != 0 if truth.dtype.kind == "i" else np.diff(ordered) ** 2))
+        return float(np.mean(np.diff(ordered) != 0 if y_true.dtype.kind == "i" else np.diff(ordered) ** 2))
 
     # Between classes there must be a change, however well the column tells them apart.
-    borders = (len(np.unique(truth)) - 1) / len(truth) if truth.dtype.kind == "i" else 0
-    by_chance = disagreement(truth)
-    share = 0.03 if truth.dtype.kind == "i" else 0.005
+    borders = (len(np.unique(y_true)) - 1) / len(y_true) if y_true.dtype.kind == "i" else 0
+    when_shuffled = disagreement(y_true)
+    share = 0.03 if y_true.dtype.kind == "i" else 0.005
     return (
-        borders < by_chance / 5
-        and disagreement(truth[np.argsort(values, kind="stable")]) - borders < share * by_chance
+        borders < when_shuffled / 5
+        and disagreement(y_true[np.argsort(values, kind="stable")]) - borders < share * when_shuffled
     )

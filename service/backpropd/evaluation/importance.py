@@ -1,4 +1,4 @@
-"""What a model leans on: permutation importance."""
+"""Permutation importance."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,8 +25,9 @@ def importances(samples: Sequence[Sample]) -> list[pb.Importance]:
     """The rise in loss when each column is shuffled."""
     names = [field.name for field in samples[0].inputs.fields]
     trials: list[str | None] = [None, *names]
-    losses, random = np.zeros(len(trials)), np.random.default_rng(samples[0].model.spec.seed)
-    for model, inputs, truths in samples:
+    losses = np.zeros(len(trials))
+    random = np.random.default_rng(samples[0].model.spec.seed)
+    for model, inputs, targets in samples:
         count = inputs.row_count
         donors = random.permutation(count)
         donors[donors.copy()] = np.roll(donors, 1)  # one cycle through all rows, so that none keeps its value
@@ -36,8 +37,8 @@ def importances(samples: Sequence[Sample]) -> list[pb.Importance]:
             some = trials[first : first + step]
             copies = inputs.take(np.tile(np.arange(count), len(some)))
             _swap_in(copies, shuffled, some)
-            for target, (truth, answer) in enumerate(zip(truths, model.predict(copies), strict=True)):
-                loss = model.head.row_losses(target, np.tile(truth, len(some)), answer)
+            for target, (y_true, answer) in enumerate(zip(targets, model.predict(copies), strict=True)):
+                loss = model.head.row_losses(target, np.tile(y_true, len(some)), answer)
                 losses[first : first + step] += loss.reshape(len(some), -1).sum(axis=1)
     rises = (losses[1:] - losses[0]) / sum(sample.inputs.row_count for sample in samples)
     ranked = sorted(zip(names, rises.tolist(), strict=True), key=lambda pair: -pair[1])
@@ -45,7 +46,7 @@ def importances(samples: Sequence[Sample]) -> list[pb.Importance]:
 
 
 def _swap_in(copies: Frame, shuffled: Frame, names: Sequence[str | None]) -> None:
-    """Gives each copy of the rows all that its own column holds: numbers, codes and the codes of texts."""
+    """In the n-th copy of the rows, replaces the n-th named column with its shuffled values."""
     count = shuffled.row_count
     for block, source, slots in (
         (copies.numbers, shuffled.numbers, shuffled.number_slots),

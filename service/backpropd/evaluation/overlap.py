@@ -20,7 +20,8 @@ from backpropd.model.heads.labels import labelled
 from backpropd.model.wording import finding
 from backpropd.tables import Batch
 
-_MOST_SAMPLED, _FEWEST_SAMPLED = 2**17, 1000  # hashes of rows and of their targets
+_MOST_SAMPLED = 2**17  # hashes of rows and of their targets
+_FEWEST_SAMPLED = 1000
 _SIGNIFICANCE = 1e-3
 _UNOBSERVED = 4  # repeats that a sample may lack by luck
 _RARE = 0.02  # leaving out so few chance matches biases no score to speak of
@@ -28,8 +29,8 @@ _COMMON_TARGETS = 16
 _WHOLE = 0.98  # of a table's rows. A record of fewer lacks some copies of each.
 
 
-class _Chance(NamedTuple):
-    """That a new row matches the record."""
+class _MatchRate(NamedTuple):
+    """The probability that a new row matches the record, and an upper bound on it."""
 
     estimate: float
     bound: float
@@ -73,28 +74,29 @@ class Overlap:
         if not self._matches:
             return 0
         keys, counts = self._sample()[:, :2].T
-        matches, chance = self._record.holds(keys), self._chance
+        matches = self._record.holds(keys)
+        rate = self._match_rate
         # Counting each distinct row once keeps a few common ones from drowning the rest.
-        is_beyond_chance = _exceeds(matches.sum(), len(keys), chance.bound)
-        if self._record.repeats:  # which give the chance for a row, however common
+        is_beyond_chance = _exceeds(matches.sum(), len(keys), rate.bound)
+        if self._record.repeats:  # these give a match rate for rows, not only for distinct ones
             weights = counts.astype(np.float64)
             effective_rows = weights.sum() ** 2 / (weights @ weights)  # Kish's
             hits = effective_rows * np.average(matches, weights=weights)
-            is_beyond_chance |= _exceeds(hits, effective_rows, chance.bound)
+            is_beyond_chance |= _exceeds(hits, effective_rows, rate.bound)
         excess = self._excess_by_repeats() if self._record.repeats else self._excess_of_singles()
         if not (is_beyond_chance or excess):
             return 0
-        if self._matches == self._rows or chance.estimate >= 1:
+        if self._matches == self._rows or rate.estimate >= 1:
             return self._matches
-        overall = (self._matches - chance.estimate * self._rows) / (1 - chance.estimate)
+        overall = (self._matches - rate.estimate * self._rows) / (1 - rate.estimate)
         return max(1, round(max(overall, excess)))
 
     def suspects(self, batch: Batch) -> Array:
         """Which rows to leave out, so that the rest were not trained on and are a fair pick."""
         inputs = self._keys.of_inputs(batch.inputs)
         found = self._record.holds(joined(inputs, self._keys.of_targets(batch.targets)))
-        # To leave out chance matches would keep just the rows whose target contradicts a learnt one's. So a
-        # row goes if its inputs were learnt with any common target.
+        # Dropping only exact matches would keep just the rows whose target contradicts a learnt row's. So a
+        # row is dropped if its inputs were learnt with any common target.
         for targets in self._common_targets:
             found |= self._record.holds(joined(inputs, iter(targets[:, None])))
         return found
@@ -117,9 +119,9 @@ class Overlap:
         if self.is_known:
             evaluation.trained_row_count = 0
         else:
-            evaluation.findings.extend(self._ignorance())
+            evaluation.findings.extend(self._unknown_findings())
 
-    def _ignorance(self) -> Iterator[pb.Finding]:
+    def _unknown_findings(self) -> Iterator[pb.Finding]:
         whose = "A version that this one started from" if self._record.filters else "The version"
         message = (
             f"{whose} has no record of its training rows, as it was imported, learnt live or made by release "
@@ -143,17 +145,20 @@ class Overlap:
         By Good-Turing, a new row equals one that was learnt n times as often as a training row occurred n + 1
         times. This finds learnt rows where common or oversampled ones make up most matches.
         """
-        record, sample = self._record, self._sample()
+        record = self._record
+        sample = self._sample()
         if not record.repeats or record.row_count < _WHOLE * sum(record.repeats):
             return 0
-        keys, rows, excess = sample[:, 0], int(sample[:, 1].sum()), 0.0
+        keys = sample[:, 0]
+        rows = int(sample[:, 1].sum())
+        excess = 0.0
         keys = keys[record.holds(keys)]
         for times, repeats in enumerate(record.repeats[1:-1], 1):
             again = record.holds(keys + np.uint64(times))
-            chance = self._chance_from(repeats, sum(record.repeats), self._ancestors_scale)
+            rate = self._match_rate_from(repeats, sum(record.repeats), self._ancestors_scale)
             hits = int(np.count_nonzero(~again))
-            if _exceeds(hits, rows, chance.bound):
-                excess += (hits / rows - chance.estimate) * self._rows
+            if _exceeds(hits, rows, rate.bound):
+                excess += (hits / rows - rate.estimate) * self._rows
             keys = keys[again]
         return excess
 
@@ -166,10 +171,10 @@ class Overlap:
         doubles = np.count_nonzero(second & ~third) - singles * self._false_positives
         unmatched = min(1, (len(keys) - len(matched) + _UNOBSERVED) / len(keys))
         scale = 2 * unmatched * len(self._record.filters)  # P1² ≤ 2 · P0 · P2, in any mixture of Poissons
-        chance = self._chance_from(max(0, doubles), max(1, singles), scale)
-        if not _exceeds(singles, len(keys), chance.bound):
+        rate = self._match_rate_from(max(0, doubles), max(1, singles), scale)
+        if not _exceeds(singles, len(keys), rate.bound):
             return 0
-        return singles - chance.estimate * len(keys)
+        return singles - rate.estimate * len(keys)
 
     @property
     def _ancestors_scale(self) -> float:
@@ -177,26 +182,27 @@ class Overlap:
         return max(1, self._record.row_count / sum(self._record.repeats or [1]))
 
     @cached_property
-    def _chance(self) -> _Chance:
+    def _match_rate(self) -> _MatchRate:
         """Of any match."""
-        record, keys = self._record, self._sample()[:, 0]
+        record = self._record
+        keys = self._sample()[:, 0]
         if record.repeats:
             # Good-Turing: a new row equals a training row as often as one of those equals another.
-            return self._chance_from(sum(record.repeats[1:]), sum(record.repeats), self._ancestors_scale)
-        # Chao's bound: the chance is at most twice the share of matches that were learnt twice.
+            return self._match_rate_from(sum(record.repeats[1:]), sum(record.repeats), self._ancestors_scale)
+        # Chao's bound: the rate is at most twice the share of matches that were learnt twice.
         matched = keys[record.holds(keys)]
         twice = record.holds(matched + np.uint64(1)).sum() - len(matched) * self._false_positives
-        return self._chance_from(max(0, twice), max(1, len(matched)), 2 * len(record.filters))
+        return self._match_rate_from(max(0, twice), max(1, len(matched)), 2 * len(record.filters))
 
-    def _chance_from(self, repeats: float, witnesses: int, scale: float) -> _Chance:
+    def _match_rate_from(self, repeats: float, sample_size: int, scale: float) -> _MatchRate:
         """`scale` times the share of repeats among the witnesses, and the filters' false positives."""
-        estimate = scale * repeats / witnesses + self._false_positives
-        margin = scale * 3 * math.sqrt(2 * repeats) / witnesses
-        # A table's repeats come in pairs, so it takes fewer strokes of luck to lack them.
-        unobserved = scale * (3 * _UNOBSERVED if self._record.repeats else _UNOBSERVED) / witnesses
-        if not self._has_repeats:  # then these rows show too how seldom two are equal
+        estimate = scale * repeats / sample_size + self._false_positives
+        margin = scale * 3 * math.sqrt(2 * repeats) / sample_size
+        # Repeats come in pairs, so a sample lacks them by chance more easily.
+        unobserved = scale * (3 * _UNOBSERVED if self._record.repeats else _UNOBSERVED) / sample_size
+        if not self._has_repeats:  # then these rows also bound how often two rows are equal
             unobserved = min(unobserved, _UNOBSERVED * self._record.row_count / self._held**2)
-        return _Chance(estimate, estimate + margin + unobserved)
+        return _MatchRate(estimate, estimate + margin + unobserved)
 
     @cached_property
     def _false_positives(self) -> float:
@@ -207,12 +213,12 @@ class Overlap:
         """[values, targets]: the hashes of those that new rows may match by chance."""
         sample = self._sample()
         values, counts = np.unique(sample[self._record.holds(sample[:, 0]), 2:], axis=0, return_counts=True)
-        wanted = _COMMON_TARGETS if self._chance.estimate > _RARE else 0
+        wanted = _COMMON_TARGETS if self._match_rate.estimate > _RARE else 0
         return np.asarray(values[np.argsort(-counts, kind="stable")[:wanted]])
 
 
-def _exceeds(hits: float, trials: float, chance: float) -> bool:
+def _exceeds(hits: float, trials: float, rate: float) -> bool:
     """A one-sided binomial test."""
     from scipy.special import betainc  # slow to import
 
-    return bool(hits > trials * chance and betainc(hits, trials - hits + 1, chance) < _SIGNIFICANCE)
+    return bool(hits > trials * rate and betainc(hits, trials - hits + 1, rate) < _SIGNIFICANCE)

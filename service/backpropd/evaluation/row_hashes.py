@@ -10,7 +10,7 @@ from backprop.wire import Array, Texts
 from backpropd.model.training_data.chunks import chunks
 from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
 
-_MOST_COLUMNS = 64  # of a wider table, evenly spaced ones tell rows apart as well
+_MOST_COLUMNS = 64  # of a wider table, so many evenly spaced ones are enough to identify a row
 
 
 def telling_fields(fields: Sequence[pb.Field]) -> Sequence[pb.Field]:
@@ -44,7 +44,8 @@ def text_hashes(texts: Sequence[str]) -> Array:
 
 class CellHasher:
     def __init__(self, fields: Sequence[pb.Field]) -> None:
-        self._fields, self._salts = fields, text_hashes([field.name for field in fields])[:-2]
+        self._fields = fields
+        self._salts = text_hashes([field.name for field in fields])[:-2]
         self._numbers = [index for index, field in enumerate(fields) if has_numbers(field)]
         self._others = [index for index, field in enumerate(fields) if not has_numbers(field)]
         self._levels = {i: text_hashes(coded_texts(fields[i])) for i in self._others if has_codes(fields[i])}

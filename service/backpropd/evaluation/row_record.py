@@ -22,7 +22,8 @@ from backpropd.tables.frame import Fields, Frame
 
 _PREFIX = "ancestry."
 _COUNTS, _REPEATS, _PARTIAL = (_PREFIX + name for name in ("rows", "repeats", "partial"))
-_PROBES, _MOST_BYTES = 4, 2**22
+_PROBES = 4
+_MOST_BYTES = 2**22
 _REPEAT_BINS = 6
 _BITS_SET = np.array([byte.bit_count() for byte in range(256)])
 
@@ -41,9 +42,9 @@ class RowKeys:
             hashes[rows] = self._cells(chunk).sum(axis=1)
         return hashes
 
-    def of_targets(self, truths: Sequence[Array]) -> Iterator[Array]:
-        for labels, truth in zip(self._labels, truths, strict=True):
-            yield number_hashes(truth) if labels is None else labels[truth]
+    def of_targets(self, targets: Sequence[Array]) -> Iterator[Array]:
+        for labels, y_true in zip(self._labels, targets, strict=True):
+            yield number_hashes(y_true) if labels is None else labels[y_true]
 
 
 def joined(inputs: Array, targets: Iterator[Array]) -> Array:
@@ -74,7 +75,7 @@ class RowRecord:
         if _REPEATS in extras:
             self.repeats = array(extras, _REPEATS, np.int64).tolist()
             require(
-                len(self.repeats) == _REPEAT_BINS and min(self.repeats) >= 0 < sum(self.repeats), _REPEATS
+                len(self.repeats) == _REPEAT_BINS and min(self.repeats) >= 0 and any(self.repeats), _REPEATS
             )
 
     def holds(self, keys: Array) -> Array:

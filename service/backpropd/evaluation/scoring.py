@@ -1,4 +1,4 @@
-"""Scores a model's answers against the truth, beside the trivial answer."""
+"""Scores a model's answers against the targets, beside the baseline's."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,7 +8,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
-from backpropd.evaluation.cautions import Excess, about_classes, worse_than_baseline
+from backpropd.evaluation.cautions import ExcessLoss, about_classes, worse_than_baseline
 from backpropd.evaluation.overlap import Overlap
 from backpropd.model import Model
 from backpropd.model.checks import set_options
@@ -29,17 +29,20 @@ def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
 
 
 def score_batches(
-    model: Model, batches: Iterable[Batch], onlooker: Callable[[Batch, Sequence[Array]], None]
+    model: Model, batches: Iterable[Batch], on_batch: Callable[[Batch, Sequence[Array]], None]
 ) -> pb.Evaluation:
-    """Shows each batch and its answers to `onlooker`."""
-    scorer, tally = Scorer(model, judged=False), FindingTally()
+    """Also passes each batch and its answers to `on_batch`."""
+    scorer = Scorer(model, judged=False)
+    read_findings = FindingTally()
     for batch in batches:
         if batch.inputs.row_count:
             scorer.add(batch.targets, answers := model.predict(batch.inputs))
-            onlooker(batch, answers)
-        tally.add(batch)
+            on_batch(batch, answers)
+        read_findings.add(batch)
     evaluation = scorer.evaluation(pb.SCORED_ON_GIVEN_ROWS, "given rows")
-    evaluation.findings.extend([*worse_than_baseline(model, evaluation, scorer.excess), *tally.findings])
+    evaluation.findings.extend(
+        [*worse_than_baseline(model, evaluation, scorer.excess), *read_findings.findings]
+    )
     return evaluation
 
 
@@ -47,10 +50,13 @@ class Scorer:
     """Takes rows a batch at a time, in bounded memory. Labels are chosen as the model chooses them."""
 
     def __init__(self, model: Model, *, judged: bool = True) -> None:
-        """`judged` says that the answers will be those of the fits that trained beside the model."""
-        self._fields, self._rows, self._unlabelled = model.signature.targets, 0, 0
+        """`judged` says that the answers will come from the fold models, and so need rescaling."""
+        self._fields = model.signature.targets
+        self._rows = 0
+        self._unlabelled = 0
         self._baselines = [model.head.baseline(index) for index in range(len(self._fields))]
-        self._model, self.excess = model, [Excess() for _ in self._fields]
+        self._model = model
+        self.excess = [ExcessLoss() for _ in self._fields]
         rescalings = rescalings_of(model) if judged else [None] * len(self._fields)
         self._scores = [
             (
@@ -61,19 +67,22 @@ class Scorer:
         ]
         self._unseen = np.zeros(len(self._fields), np.int64)
 
-    def add(self, truths: Sequence[Array], answers: Sequence[Array]) -> None:
-        present = list(map(given, truths))
+    def add(self, targets: Sequence[Array], answers: Sequence[Array]) -> None:
+        present = list(map(given, targets))
         scored = int(np.any(present, axis=0).sum())
-        self._rows, self._unlabelled = self._rows + scored, self._unlabelled + len(truths[0]) - scored
-        self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(present, truths, strict=True)]
-        for index, (truth, answer, rows) in enumerate(zip(truths, answers, present, strict=True)):
+        self._rows = self._rows + scored
+        self._unlabelled = self._unlabelled + len(targets[0]) - scored
+        self._unseen += [np.count_nonzero(rows & ~known(t)) for rows, t in zip(present, targets, strict=True)]
+        for index, (y_true, answer, rows) in enumerate(zip(targets, answers, present, strict=True)):
             if rows.any():
-                (own, trivial), baseline = self._scores[index], self._baselines[index]
+                own, trivial = self._scores[index]
+                baseline = self._baselines[index]
                 usual = np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:]))
-                truth, answer = truth[rows], answer[rows]
-                own.add(truth, answer)
-                trivial.add(truth, usual)
-                self.excess[index].add(self._model.head, index, truth, answer, usual)
+                y_true = y_true[rows]
+                answer = answer[rows]
+                own.add(y_true, answer)
+                trivial.add(y_true, usual)
+                self.excess[index].add(self._model.head, index, y_true, answer, usual)
 
     def evaluation(self, scored_on: pb.ScoredOn, rows: str) -> pb.Evaluation:
         if not self._rows:
@@ -101,14 +110,15 @@ class Scorer:
 
 
 def metrics_of(
-    model: Model, truths: Sequence[Array], answers: Sequence[Array], *, judged: bool
+    model: Model, targets: Sequence[Array], answers: Sequence[Array], *, judged: bool
 ) -> pb.Metrics:
-    """A `Scorer`'s mean metrics of these rows, without all else that it tells."""
-    each, rescalings = [], rescalings_of(model) if judged else [None] * len(truths)
-    for index, (truth, answer, rule) in enumerate(zip(truths, answers, rules_of(model), strict=True)):
-        if (rows := given(truth)).any():
+    """A `Scorer`'s mean metrics of these rows, without the baseline, findings or charts."""
+    each = []
+    rescalings = rescalings_of(model) if judged else [None] * len(targets)
+    for index, (y_true, answer, rule) in enumerate(zip(targets, answers, rules_of(model), strict=True)):
+        if (rows := given(y_true)).any():
             scores = model.head.scores(index).under(rule, rescalings[index])
-            scores.add(*((truth, answer) if rows.all() else (truth[rows], answer[rows])))
+            scores.add(*((y_true, answer) if rows.all() else (y_true[rows], answer[rows])))
             each.append(scores.metrics())
     return _mean(each)
 

@@ -63,16 +63,21 @@ def check_fields(message: Message) -> None:
         if descriptor.enum_type and value not in descriptor.enum_type.values_by_number:
             raise InvalidArgument(f"{name} has the unknown value {value}", name)
         if name in _RANGES:
-            low, high, ends = _RANGES[name]
-            if (
-                not (low <= value <= high)
-                or (value, ends[0]) == (low, "(")
-                or (value, ends[1]) == (high, ")")
-            ):
-                bounds = f"{'above' if ends[0] == '(' else 'at least'} {low:g}"
-                if high < _LARGE or value > high:
-                    bounds += f" and {'below' if ends[1] == ')' else 'at most'} {high:g}"
-                raise InvalidArgument(f"{name} must be {bounds}, not {value:g}", name)
+            _check_range(name, value)
+
+
+def _check_range(name: str, value: float) -> None:
+    low, high, ends = _RANGES[name]
+    is_low_open = ends[0] == "("
+    is_high_open = ends[1] == ")"
+    fits_low = value > low if is_low_open else value >= low
+    fits_high = value < high if is_high_open else value <= high
+    if fits_low and fits_high:
+        return
+    bounds = f"{'above' if is_low_open else 'at least'} {low:g}"
+    if high < _LARGE or value > high:
+        bounds += f" and {'below' if is_high_open else 'at most'} {high:g}"
+    raise InvalidArgument(f"{name} must be {bounds}, not {value:g}", name)
 
 
 def finite(values: Array, field: str, most: float = math.inf) -> Array:
@@ -97,7 +102,8 @@ def read_layers(layers: Sequence[pb.Layer], most: float = math.inf) -> list[Give
         if not layer.activation or layer.activation not in pb.Activation.values():
             raise InvalidArgument(f"{name} needs a known activation", f"{name}.activation")
         field = f"{name}.weights"
-        weights, biases = finite(decode_tensor(layer.weights, field), field, most), None
+        weights = finite(decode_tensor(layer.weights, field), field, most)
+        biases = None
         if weights.ndim != 2 or not weights.size:
             raise InvalidArgument(f"{field} must be [inputs, neurons], not {list(weights.shape)}", field)
         if read and len(weights) != read[-1].weights.shape[1]:

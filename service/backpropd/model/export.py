@@ -1,6 +1,6 @@
 """A model as an ONNX graph with its encoding inside: columns go in, and labels come out.
 
-Predictors, encoders and heads write their own parts. tests/e2e/test_export.py holds them to the engine.
+Predictors, encoders and heads write their own parts. tests/e2e/test_export.py compares them with the engine.
 """
 
 from collections.abc import Sequence

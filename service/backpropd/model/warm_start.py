@@ -1,5 +1,8 @@
-"""Makes room in a trained model for new categories, classes and ranges, and changes no answer to old rows
-but for the new classes' small share, and for statistics of too few rows, which are not inherited."""
+"""Prepares a trained model for a warm start, by adding new categories, classes and ranges of numbers.
+
+Its answers to old rows change only by the new classes' small share, and by the loss of any target statistics
+of too few rows.
+"""
 
 from itertools import pairwise
 
@@ -19,14 +22,15 @@ from backpropd.nn.network import MOST_DIRECT
 
 _FEWEST_FOR_KNOTS = 3
 _MOST_KNOTS = 512
-_UNLIKELY = 3.0  # a new class starts this far below the others, in log odds
+_NEW_CLASS_LOGIT_GAP = 3.0  # a new class starts this far below the others, in log odds
 
 
 def grown(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
     """`rows.signature` has the source's levels first. The result has as many members as the spec."""
     tensors = source.with_members(source.members[: rows.spec.members]).tensors()
     tensors |= {"signature": as_array(rows.signature), "spec": as_array(without_layers(rows.spec))}
-    channels, features = Channels(rows.signature.inputs, tensors), source.encoding.features
+    channels = Channels(rows.signature.inputs, tensors)
+    features = source.encoding.features
     counts = [np.zeros(count + 2, np.int64) for count in channels.level_counts]
     ends = features.knots[features.knot_starts[:-1]], features.knots[features.knot_starts[1:] - 1]
     outside: list[list[Array]] = [[np.zeros(0)] for _ in features.curved]
@@ -36,8 +40,8 @@ def grown(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
             count += np.bincount(codes[:, column] + 2, minlength=len(count))
         curved = numbers[:, features.curved]
         beyond = (curved < ends[0]) | (curved > ends[1])
-        for curve in np.flatnonzero(beyond.any(axis=0)).tolist():
-            outside[curve].append(curved[beyond[:, curve], curve])
+        for index in np.flatnonzero(beyond.any(axis=0)).tolist():
+            outside[index].append(curved[beyond[:, index], index])
     _add_categories(tensors, source, counts)
     _add_knots(tensors, source, [np.concatenate(values) for values in outside], int((rows.weights > 0).sum()))
     _add_classes(tensors, source, rows)
@@ -46,8 +50,10 @@ def grown(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
 
 def _add_categories(tensors: Tensors, source: NetworkPredictor, counts: list[Array]) -> None:
     """A category that is now common gets a row of its own, which starts as that of an unseen one."""
-    features, table = source.encoding.features, tensors["categories"]
-    lookups, copied = [], list[int]()
+    features = source.encoding.features
+    table = tensors["categories"]
+    lookups = []
+    copied = list[int]()
     for (start, end), count in zip(pairwise(features.lookup_starts), counts, strict=True):
         unseen = int(features.lookup[start])
         lookup = np.r_[features.lookup[start:end], np.full(len(count) - (end - start), unseen, np.int32)]
@@ -62,59 +68,64 @@ def _add_categories(tensors: Tensors, source: NetworkPredictor, counts: list[Arr
 
 
 def _add_knots(tensors: Tensors, source: NetworkPredictor, outside: list[Array], row_count: int) -> None:
-    """Each curve goes on level, through new knots. See `nn.embedding.draw_curves` for its rows."""
-    features, width = source.encoding.features, source.network.width
-    weights, biases = tensors["layer0.weights"], tensors["layer0.biases"].copy()
+    """Extends each piecewise-linear embedding flat through new knots. See `nn.embedding` for its rows."""
+    features = source.encoding.features
+    width = source.network.width
+    weights = tensors["layer0.weights"]
+    biases = tensors["layer0.biases"].copy()
     if not len(outside) or not biases.size:
         return
-    knots, rises, curves = [], [], []
-    for curve, (start, end) in enumerate(pairwise(features.knot_starts)):
-        own, span = features.knots[start:end], slice(start + curve, end + curve + 1)
-        below, above = (
-            _knots_among(values, source.spec.bins / row_count if len(own) < _MOST_KNOTS else 0)
-            for values in (outside[curve][outside[curve] < own[0]], outside[curve][outside[curve] > own[-1]])
-        )
-        rise, value, padding = (
-            tensors["rises"][:, span],
-            tensors["curves"][:, span],
-            ((0, 0), (len(below), len(above)), (0, 0)),
-        )
-        level = np.pad(value[:, 1:], padding, mode="edge")
-        # A curve is centred on its knots' mean, which moves. The first layer's biases make up for that.
-        shift = level.mean(axis=1, keepdims=True) * bool(len(below) + len(above))
-        first = weights.shape[1] - (len(outside) - curve) * width
+    knots = []
+    rises = []
+    curves = []
+    for index, (start, end) in enumerate(pairwise(features.knot_starts)):
+        own = features.knots[start:end]
+        span = slice(start + index, end + index + 1)
+        bins_per_row = source.spec.bins / row_count if len(own) < _MOST_KNOTS else 0
+        values = outside[index]
+        below = _knots_among(values[values < own[0]], bins_per_row)
+        above = _knots_among(values[values > own[-1]], bins_per_row)
+        rise = tensors["rises"][:, span]
+        value = tensors["curves"][:, span]
+        padding = ((0, 0), (len(below), len(above)), (0, 0))
+        extended = np.pad(value[:, 1:], padding, mode="edge")
+        # An embedding is centred on its knots' mean, which moves. The first layer's biases make up for that.
+        shift = extended.mean(axis=1, keepdims=True)
+        if not len(below) and not len(above):
+            shift[:] = 0
+        first = weights.shape[1] - (len(outside) - index) * width
         biases += shift @ weights[:, first : first + width]
         knots.append(np.concatenate([below, own, above]))
-        curves += [value[:, :1] - shift, level - shift]
+        curves += [value[:, :1] - shift, extended - shift]
         rises += [rise[:, :1] - shift, rise[:, 1:2], np.pad(rise[:, 2:], padding)]
-    tensors["rises"], tensors["curves"] = np.concatenate(rises, axis=1), np.concatenate(curves, axis=1)
-    tensors["inputs.knots"], tensors["layer0.biases"] = np.concatenate(knots), biases
+    tensors["rises"] = np.concatenate(rises, axis=1)
+    tensors["curves"] = np.concatenate(curves, axis=1)
+    tensors["inputs.knots"] = np.concatenate(knots)
+    tensors["layer0.biases"] = biases
     tensors["inputs.knot_starts"] = np.cumsum([0, *map(len, knots)], dtype=np.int32)
 
 
 def _knots_among(values: Array, bins_per_row: float) -> Array:
     bins = round(len(values) * bins_per_row) if len(values) >= _FEWEST_FOR_KNOTS else 0
-    return (
-        np.unique(np.quantile(values.clip(-1e150, 1e150), np.linspace(0, 1, bins + 1), method="nearest"))
-        if bins
-        else values[:0]
-    )
+    if not bins:
+        return values[:0]
+    return np.unique(np.quantile(values.clip(-1e150, 1e150), np.linspace(0, 1, bins + 1), method="nearest"))
 
 
 def _add_classes(tensors: Tensors, source: NetworkPredictor, rows: TrainingRows) -> None:
-    classes, last = len(rows.signature.targets[0].levels), f"layer{len(source.network.layers) - 1}"
+    classes = len(rows.signature.targets[0].levels)
+    last = f"layer{len(source.network.layers) - 1}"
     if not head_for(rows.spec).takes_new_classes or classes == len(source.head.scale):
         return
-    for name, start in ((f"{last}.weights", 0.0), (f"{last}.biases", -_UNLIKELY)):
+    for name, start in ((f"{last}.weights", 0.0), (f"{last}.biases", -_NEW_CLASS_LOGIT_GAP)):
         tensors[name] = _widened(tensors[name], classes, start)
     if source.network.text.direct:
         embedded, direct = np.split(tensors["terms"], [source.network.text.width], axis=2)
         direct = _widened(direct, classes, 0.0) if classes <= MOST_DIRECT else direct[..., :0]
         tensors["terms"] = np.concatenate([embedded, direct], axis=2)
     used = rows.weights > 0
-    prior = np.bincount(rows.targets[0][used], rows.weights[used], classes) / rows.weights.sum(
-        dtype=np.float64
-    )
+    class_weights = np.bincount(rows.targets[0][used], rows.weights[used], classes)
+    prior = class_weights / rows.weights.sum(dtype=np.float64)
     tensors["activations"] = np.r_[tensors["activations"][:-1], rows.spec.output_activation].astype(np.int32)
     tensors |= {
         "targets.offset": np.zeros(classes),

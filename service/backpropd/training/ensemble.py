@@ -22,7 +22,8 @@ from backpropd.nn.optimizer import Optimizer, Schedule
 
 def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, steps: int) -> Recipe:
     optimizer = Optimizer(spec.optimizer, spec.momentum, spec.beta2, spec.weight_decay, spec.clip_norm)
-    warmup, decay = round(spec.warmup * steps), spec.decay_epochs * steps_per_epoch
+    warmup = round(spec.warmup * steps)
+    decay = spec.decay_epochs * steps_per_epoch
     schedule = Schedule(spec.schedule, spec.learning_rate, warmup, steps, decay, spec.decay_factor)
     return Recipe(
         spec.loss,
@@ -41,17 +42,21 @@ def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, ste
 
 
 class Ensemble:
-    """Members share nothing, so no bit depends on which threads run them."""
+    """Members share no state, so results do not depend on which threads run them."""
 
     def __init__(self, start: NetworkPredictor, recipe: Recipe) -> None:
-        network, dtype, count = start.network, start.members.dtype, len(start.members)
-        self.recipe, self.parameters = recipe, copy_of(start.members)
+        network = start.network
+        dtype = start.members.dtype
+        count = len(start.members)
+        self.recipe = recipe
+        self.parameters = copy_of(start.members)
         self.moments = zeros((count, 2, network.size), dtype)
         average = copy_of(start.members) if recipe.averaging else zeros((count, 0), dtype)
         # All that the next step depends on.
         self.state = {"parameters": self.parameters, "moments": self.moments}
-        self.state |= {"average": average} if recipe.averaging else {}
-        # It follows the training: never hand it out.
+        if recipe.averaging:
+            self.state["average"] = average
+        # Training changes its weights in place, so give others only a `snapshot`.
         self.predictor = start.with_members(average if recipe.averaging else self.parameters)
         bfloat16 = start.spec.dtype == pb.DTYPE_BFLOAT16
         self._spaces = [
@@ -92,7 +97,7 @@ class Ensemble:
         return descent.measure[outputs.dtype](loss or self.recipe.loss, outputs, targets, rows, *room)
 
     def forget_gradients(self) -> None:
-        """Drops what a step that was broken off had added up."""
+        """Clears the gradients that an aborted step had accumulated."""
         for learner in self._learners:
             learner.gradient[:] = 0
 

@@ -56,7 +56,8 @@ class LiveNetwork:
         )
         # A step schedule counts each step as an epoch: there is no table to pass over.
         recipe = recipe_for(spec, spec.batch_size or 2**31, 1, spec.steps or 1)._replace(order=GIVEN)
-        self._ensemble, self._limits = Ensemble(model, recipe), limits
+        self._ensemble = Ensemble(model, recipe)
+        self._limits = limits
         self._is_code = np.array(
             [field.name not in model.fields.number_slots for field in model.signature.inputs]
         )
@@ -64,13 +65,16 @@ class LiveNetwork:
 
     def step(self, x: Array, y: Array) -> tuple[Array, float]:
         """Learns from each sample in turn. Returns outputs and the summed loss, from before each step."""
-        ensemble, inputs = self._ensemble, self._inputs(x)
-        targets, rows = self._targets(y, len(x)), np.arange(len(x), dtype=np.int32)
+        ensemble = self._ensemble
+        inputs = self._inputs(x)
+        targets = self._targets(y, len(x))
+        rows = np.arange(len(x), dtype=np.int32)
         answers = np.zeros((len(ensemble.parameters), len(x), len(targets.units)), ensemble.parameters.dtype)
         states = [new_epoch_state(rows, 1, own, self.steps) for own in answers]
         end = self.steps + -(-len(x) // ensemble.recipe.batch_size)
-        stateful = ensemble.recipe.optimizer.kind != pb.OPTIMIZER_SGD
-        saved = [(state, state.copy()) for state in (ensemble.parameters, ensemble.moments)[: 1 + stateful]]
+        saved = [(ensemble.parameters, ensemble.parameters.copy())]
+        if ensemble.recipe.optimizer.kind != pb.OPTIMIZER_SGD:
+            saved.append((ensemble.moments, ensemble.moments.copy()))
         reached = min(steps() for steps in ensemble.steps(inputs, targets, states, self.steps, end))
         if reached < end or not all(np.isfinite(state).all() for state, _ in saved):
             for state, before in saved:
@@ -93,7 +97,8 @@ class LiveNetwork:
         return Model(self._ensemble.snapshot())
 
     def _answer(self, outputs: Array, targets: Targets | None) -> tuple[Array, float]:
-        rows, head = np.arange(len(outputs), dtype=np.int32), self._ensemble.predictor.head
+        rows = np.arange(len(outputs), dtype=np.int32)
+        head = self._ensemble.predictor.head
         error = 0.0 if targets is None else self._ensemble.measure(outputs, targets, rows)[LOSS]
         return outputs * head.scale + head.offset, error
 
@@ -182,11 +187,11 @@ def _from_source(
             raise InvalidArgument(f"the starting model has {count} {field}, not {asked}", field)
     limits.check("live_parameters", source.parameter_count, "parameters in a live network")
     if not spec.preset and not spec.optimizer:
-        # It goes on as it was trained. A rate that had decayed, or that served whole batches, would undo it.
+        # Keep the source's optimizer. A rate that was decayed, or tuned for batches, is too high for one row.
         old = source.spec
-        gentle = old.batch_size != 1 or old.schedule != pb.SCHEDULE_CONSTANT
+        lower_rate = old.batch_size != 1 or old.schedule != pb.SCHEDULE_CONSTANT
         presets.default(
-            spec, optimizer=old.optimizer, learning_rate=old.learning_rate / (30 if gentle else 1)
+            spec, optimizer=old.optimizer, learning_rate=old.learning_rate / (30 if lower_rate else 1)
         )
         presets.default(
             spec, momentum=old.momentum, beta2=old.beta2, weight_decay=old.weight_decay, dropout=0

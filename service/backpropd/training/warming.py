@@ -42,7 +42,8 @@ def use_helpers_kernels() -> None:
 def use_kernels(dtype: pb.Dtype) -> None:
     """One step and one answer use every kernel, and no other call needs another form of one."""
     start = pb.StartLearning(inputs=1, outputs=1, spec=pb.TrainingSpec(dtype=dtype))
-    network, sample = LiveNetwork(start, None, Limits()), np.zeros((1, 1))
+    network = LiveNetwork(start, None, Limits())
+    sample = np.zeros((1, 1))
     network.step(sample, sample)
     network.output(sample, None)
 

@@ -1,4 +1,4 @@
-"""What a version offers beside its plain answer: thresholds, intervals, reasons, and a profile for drift.
+"""What a version offers beside its plain answer: thresholds, intervals, Shapley values and a drift profile.
 
 All of it is learnt after training and kept in `Model.extras`. A version that lacks a part says so when asked.
 """
@@ -25,14 +25,15 @@ class Decisions:
 
     def __init__(self, model: Model) -> None:
         """Raises InvalidArgument unless the extras suit the model."""
-        self.model, self.own_rules = model, rules_of(model)
-        profile, reasons, intervals = (
-            under(f"{part}.", model.extras) for part in ("profile", "reasons", "intervals")
-        )
+        self.model = model
+        self.own_rules = rules_of(model)
+        profile = under("profile.", model.extras)
+        background = under("reasons.", model.extras)
+        intervals = under("intervals.", model.extras)
         self.profile = Profile(model, self.own_rules, profile) if profile else None
-        self._reasons = ShapleyValues(model, self.own_rules, reasons) if reasons else None
+        self._shapley = ShapleyValues(model, self.own_rules, background) if background else None
         self._intervals = Intervals(model, intervals) if intervals else None
-        self.explain_passes = self._reasons.passes if self._reasons else 0  # through the model, for one row
+        self.explain_passes = self._shapley.passes if self._shapley else 0  # through the model, for one row
 
     def rules(self, threshold: float | None) -> list[Rule]:
         """One for each target, with a call's threshold in place of the version's own."""
@@ -43,13 +44,13 @@ class Decisions:
         return [Rule(rule.positive, float(threshold)) for rule in self.own_rules]
 
     def intervals(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
-        """For each target, the bounds that hold its truth with this chance. `outputs` are `predict`'s."""
+        """For each target, bounds that cover it with probability `level`. `outputs` are from `predict`."""
         if not self.model.head.is_regression:
             raise InvalidArgument("an interval is for a regression; classes have probabilities", "interval")
         if self._intervals:
             return self._intervals.around(frame, outputs, level)
         if not self.profile:
-            raise _untaught("intervals", "interval")
+            raise _needs_retrain("intervals", "interval")
         problem = (
             f"intervals are measured on {FEWEST_ROWS} or more held-out rows, and this version had too few: "
             "train it again, from scratch or with a validation table if it started from another version"
@@ -59,17 +60,17 @@ class Decisions:
 
     def explain(self, frame: Frame, outputs: Sequence[Array]) -> list[tuple[Array, Array]]:
         """For each target, [rows] bases and [rows, inputs] contributions, which add up to `outputs`."""
-        if not self._reasons:
+        if not self._shapley:
             check_width(self.model)
-            raise _untaught("reasons", "explain")
-        return self._reasons.explain(frame, outputs)
+            raise _needs_retrain("reasons", "explain")
+        return self._shapley.explain(frame, outputs)
 
     def needed_profile(self) -> Profile:
         if not self.profile:
-            raise _untaught("drift", "model")
+            raise _needs_retrain("drift", "model")
         return self.profile
 
 
-def _untaught(wanted: str, field: str) -> FailedPrecondition:
+def _needs_retrain(wanted: str, field: str) -> FailedPrecondition:
     problem = f"this version has no profile of its training table, so it needs a retrain for {wanted}"
     return FailedPrecondition(problem, field)

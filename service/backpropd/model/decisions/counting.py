@@ -24,7 +24,8 @@ def assign_bins(numbers: Array, edges: Array, codes: Array, common: Array, bins:
     """
     for row in range(len(numbers)):
         for j in range(len(edges)):
-            x, found = numbers[row, j], 1
+            x = numbers[row, j]
+            found = 1
             for k in range(BINS - 2):
                 found += edges[j, k] <= x
             bins[row, j] = 0 if np.isnan(x) else found
@@ -56,7 +57,8 @@ def count(
     into: Array,
 ) -> None:
     """`assign_bins` for the inputs and for the answers, and then `add_counts`."""
-    width, depth = numbers.shape[1], codes.shape[1]
+    width = numbers.shape[1]
+    depth = codes.shape[1]
     assign_bins(numbers, edges[:width], codes, common[:depth], bins)
     assign_bins(answers, edges[width:], labels, common[depth:], bins[:, width + depth :])
     add_counts(bins, into)
@@ -96,11 +98,11 @@ def kernels() -> Kernels:
     def readonly_matrix(dtype: Any) -> Any:
         return numba.types.Array(dtype, 2, "A", readonly=True)
 
-    floats, codes = (
-        (readonly_matrix(numba.float32), readonly_matrix(numba.float64)),
-        readonly_matrix(numba.int32),
-    )
-    table, indexes, bins = numba.float64[:, ::1], numba.int32[:, ::1], numba.uint8[:, :]
+    floats = (readonly_matrix(numba.float32), readonly_matrix(numba.float64))
+    codes = readonly_matrix(numba.int32)
+    table = numba.float64[:, ::1]
+    indexes = numba.int32[:, ::1]
+    bins = numba.uint8[:, :]
     counts = numba.int64[:]
     return Kernels(
         _compiled(assign_bins, [(numbers, table, codes, indexes, bins) for numbers in floats]),

@@ -4,10 +4,10 @@ Held-out residuals, each divided by its row's `ResidualScale`, are kept as quant
 have their own, since a residual has less room near a bound. An interval is the answer plus the scale times
 two of them.
 
-Each target has these under its index, beside its spread's:
+Each target has these tensors under its index, beside those of its residual scale:
 
 answers   float64 [groups]: ascending, the middle answer of each group of rows
-misses    float64 [groups, len(_LOGITS)]: ascending quantiles
+misses    float64 [groups, len(_LOGITS)]: ascending quantiles of the scaled residuals
 later     float64 [len(_LOGITS)]: those for dates after training
 
 `later` comes with `period`, float64: a number column, its last value in training, and the backtest's length.
@@ -26,15 +26,18 @@ from backpropd.model.stored import array, prefixed, require, under, within
 from backpropd.tables.frame import Frame
 
 FEWEST_ROWS = 20
-_LOGITS = np.linspace(-8, 8, 65)  # of the share of the misses that lies below each quantile
-_GROUP_ROWS, _MOST_GROUPS = 400, 6
+_LOGITS = np.linspace(-8, 8, 65)  # of the share of the residuals that lies below each quantile
+_GROUP_ROWS = 400
+_MOST_GROUPS = 6
 _CAUTION = 0.5  # in standard errors
 _TAIL_INDEX = 0.5  # few rows cannot rule out a heavy tail, so one is assumed
-_WANDERING = 2  # variance gained over one backtest's length: it gave the best interval score on dated tables
+_RANDOM_WALK_VARIANCE = (
+    2  # variance gained over one backtest's length: it gave the best interval score on dated tables
+)
 
 
 class Answered(NamedTuple):
-    """Rows, their truths, and the answers of models that never learnt from them."""
+    """Rows, their targets, and out-of-fold answers to them."""
 
     inputs: Frame
     targets: Sequence[Array]
@@ -49,81 +52,88 @@ class Period(NamedTuple):
 
 def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
     tensors = {"period": np.array(period, np.float64)} if later and period else {}
-    for target, (truths, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
-        misses = _misses(truths, answers)
-        spread, sizes = ResidualScale.learn(held_out.inputs, answers, misses)
+    for target, (targets, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
+        residuals = _residuals(targets, answers)
+        scale, sizes = ResidualScale.learn(held_out.inputs, answers, residuals)
         count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
-        groups, scaled = np.array_split(np.argsort(answers, kind="stable"), count), misses / sizes
-        own = spread._asdict() | {
+        groups = np.array_split(np.argsort(answers, kind="stable"), count)
+        scaled = residuals / sizes
+        own = scale._asdict() | {
             "answers": np.array([answers[group[len(group) // 2]] for group in groups], np.float64),
             "misses": np.array([_quantiles(scaled[group]) for group in groups]),
         }
         if later and period:
             forecasts = later.answers[target]
-            scaled = _misses(later.targets[target], forecasts) / spread.of(later.inputs, forecasts)
-            # That one period ran above its forecast says nothing of which way the next will go.
+            scaled = _residuals(later.targets[target], forecasts) / scale.of(later.inputs, forecasts)
+            # Symmetrize: the sign of one period's residuals does not predict the next one's.
             own["later"] = _quantiles(np.r_[scaled, -scaled])
         tensors |= prefixed(f"{target}.", own)
     return tensors
 
 
 class _Target(NamedTuple):
-    spread: ResidualScale
+    scale: ResidualScale
     answers: Array
-    misses: Array  # with `later` as a last row, if there is one
+    residuals: Array  # with `later` as a last row, if there is one
     bounds: tuple[float, float]
 
 
 class Intervals:
     def __init__(self, model: Model, tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the model."""
-        self._period, self._targets = None, []
+        self._period = None
+        self._targets = []
         if "period" in tensors:
-            stored, numbers = (
-                array(tensors, "period", np.float64),
-                len(model.fields.number_slots),
-            )
+            stored = array(tensors, "period", np.float64)
+            numbers = len(model.fields.number_slots)
             require(len(stored) == 3 and 0 <= stored[0] < numbers and stored[2] > 0, "intervals.period")
             self._period = Period(int(stored[0]), *stored[1:].tolist())
         for target in range(len(model.signature.targets)):
             own = under(f"{target}.", tensors)
-            answers, misses = array(own, "answers", np.float64).copy(), array(own, "misses", np.float64, 2)
+            answers = array(own, "answers", np.float64).copy()
+            residuals = array(own, "misses", np.float64, 2)
             require(model.head.is_regression and 0 < len(answers) <= _MOST_GROUPS, "intervals.answers")
             later = [array(own, "later", np.float64)] if self._period else []
             require(
-                len(misses) == len(answers) and {len(row) for row in (*misses, *later)} == {len(_LOGITS)},
+                len(residuals) == len(answers)
+                and {len(row) for row in (*residuals, *later)} == {len(_LOGITS)},
                 "intervals.misses",
             )
-            misses = np.vstack([misses, *later])
-            require(within(misses, -1e30, 1e30), "intervals.misses")
+            residuals = np.vstack([residuals, *later])
+            require(within(residuals, -1e30, 1e30), "intervals.misses")
             self._targets.append(
-                _Target(ResidualScale.load(model.fields, own), answers, misses, model.head.bounds(target))
+                _Target(ResidualScale.load(model.fields, own), answers, residuals, model.head.bounds(target))
             )
 
     def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
-        logit, found = math.log1p(level) - math.log1p(-level), []
+        logit = math.log1p(level) - math.log1p(-level)
+        found = []
         for own, answers in zip(self._targets, outputs, strict=True):
-            spread, ends = own.spread.of(frame, answers), []
+            scale = own.scale.of(frame, answers)
+            ends = []
             for side in (-1, 1):
                 # An interval always holds its own answer, even where most rows lie on one side of their mean.
-                reaches = np.maximum(side * _at(own.misses, side * logit), 0)
+                reaches = np.maximum(side * _at(own.residuals, side * logit), 0)
                 reach = np.interp(answers, own.answers, reaches[: len(own.answers)])
                 if self._period:
-                    reach = _beyond(frame, self._period, reach, reaches[-1])
-                ends.append((answers + side * spread * reach).clip(*own.bounds))
+                    reach = _widened_after_training(frame, self._period, reach, reaches[-1])
+                ends.append((answers + side * scale * reach).clip(*own.bounds))
             found.append((ends[0], ends[1]))
         return found
 
 
-def _misses(truths: Array, answers: Array) -> Array:
-    return np.asarray(truths.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
+def _residuals(targets: Array, answers: Array) -> Array:
+    return np.asarray(targets.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
 
 
-def _beyond(frame: Frame, period: Period, inside: Array, backtest: float) -> Array:
-    """A backtest is one period, and it chose the forecast's recipe. Later misses are larger, and they grow
-    with the distance as those of a random walk do."""
+def _widened_after_training(frame: Frame, period: Period, inside: Array, backtest: float) -> Array:
+    """Widens the intervals of dates after training.
+
+    The backtest is one period and also chose the recipes, so it understates later residuals. Those grow with
+    the distance, as a random walk's do.
+    """
     ahead = (frame.numbers[:, period.column].astype(np.float64) - period.end) / period.backtest
-    widened = np.maximum(inside, backtest) * np.sqrt(1 + _WANDERING * ahead.clip(0))
+    widened = np.maximum(inside, backtest) * np.sqrt(1 + _RANDOM_WALK_VARIANCE * ahead.clip(0))
     return np.where(ahead > 0, widened, inside)
 
 
@@ -134,14 +144,14 @@ def _at(quantiles: Array, logit: float) -> Array:
     return np.asarray(quantiles[:, left] + (place - left) * (quantiles[:, left + 1] - quantiles[:, left]))
 
 
-def _quantiles(misses: Array) -> Array:
-    """A new miss falls below the k-th of n with probability k / (n + 1).
+def _quantiles(residuals: Array) -> Array:
+    """A new residual falls below the k-th of n with probability k / (n + 1).
 
     That holds for a model that is independent of the held-out rows, but these rows also chose its epoch and
-    its spread. So each level moves outward by a part of its standard error, which fades as rows are added.
+    its residual scale. So each level moves outward by a part of its standard error.
     """
-    count = len(misses)
-    ascending = np.sort(misses).clip(-1e20, 1e20)
+    count = len(residuals)
+    ascending = np.sort(residuals).clip(-1e20, 1e20)
     ranks = np.arange(1, count + 1)
     logits = np.log(ranks / ranks[::-1])
 
@@ -150,7 +160,7 @@ def _quantiles(misses: Array) -> Array:
     wanted = _LOGITS + _CAUTION * standard_errors * np.tanh(_LOGITS)
     quantiles = np.interp(wanted, logits, ascending)
 
-    # Past the largest misses, a generalised Pareto tail goes on from the slope of the outer fifth.
+    # Past the largest residuals, a generalised Pareto tail continues from the slope of the outer fifth.
     tail_rows = max(count // 5, 1)
     for end, inner, side in ((0, tail_rows, -1), (-1, -1 - tail_rows, 1)):
         slope = (ascending[end] - ascending[inner]) / (logits[end] - logits[inner])

@@ -128,10 +128,12 @@ def _cuts(ascending: Array) -> list[float]:
 
 def _even_shares(ends: Array, count: int) -> Array:
     """Which ends cut the values into ranges of about equal counts."""
-    running, total = ends + 1, float(count)
+    running = ends + 1
+    total = float(count)
     if count - len(ends) > count / _RANGES:  # give a dominant value only one bin
         mass = capped(np.diff(ends, prepend=-1, append=count - 1).astype(np.float64), _RANGES)
-        running, total = mass.cumsum()[:-1], mass.sum()
+        running = mass.cumsum()[:-1]
+        total = mass.sum()
     return np.asarray(running[:-1].searchsorted(_SHARES * total))
 
 

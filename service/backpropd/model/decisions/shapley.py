@@ -20,45 +20,48 @@ from backpropd.model.stored import array, require, within
 from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts
 
 MOST_COLUMNS = 4096  # a row's work grows with their square
-_FEWEST_STARTS, _MOST_STARTS = 4, 32
-_PASSES = 8192  # for one row: wide tables get fewer starts
-_NEIGHBOURS, _CANDIDATE_CELLS = 8, 2**15
+_FEWEST_STARTS = 4
+_MOST_STARTS = 32
+_PASSES = 8192  # predictions for one row. Wide tables get fewer walks.
+_NEIGHBOURS = 8
+_CANDIDATE_CELLS = 2**15
 _CELLS_AT_ONCE = 2**17
 
 
 def learn_background(sample: Frame, answers: Array) -> Tensors:
-    """Made-up rows that stand for a shuffled sample of the training rows, given one answer for each of those.
+    """Synthetic rows that stand for a shuffled sample of the training rows, given one answer for each of those.
 
     Each column holds evenly spaced quantiles of its own values, in an order that lets the columns vary
     together as they do in the sample. No text is kept.
     """
-    width, split = len(sample.fields), sample.numbers.shape[1]
+    width = len(sample.fields)
+    split = sample.numbers.shape[1]
     if width > MOST_COLUMNS:
         return {}
     count = min(max(_PASSES // (2 * width), _FEWEST_STARTS), _MOST_STARTS)
-    cells, random = (
-        np.column_stack([sample.numbers, sample.codes]).astype(np.float64),
-        np.random.default_rng(0),
-    )
+    cells = np.column_stack([sample.numbers, sample.codes]).astype(np.float64)
+    random = np.random.default_rng(0)
     evenly = (2 * np.arange(count) + 1) * len(cells) // (2 * count)
     quantiles = np.sort(cells, axis=0)[evenly]
 
     some = cells[: max(_CANDIDATE_CELLS // max(1, cells.shape[1]), 4 * count)]
     seeds = np.argsort(answers[: len(some)], kind="stable")[evenly * len(some) // len(cells)]
     nearest = _nearest(some.T.copy(), quantiles, seeds, split)
-    # Each cell follows another of its seed's neighbours, so that no row's pattern is kept whole.
+    # Each cell is ranked by a different neighbour of its seed, so that no training row is reproduced.
     donors = np.take_along_axis(nearest, random.integers(nearest.shape[1], size=quantiles.shape), axis=1)
     pattern = np.take_along_axis(some, donors, axis=0)
     order = np.lexsort([random.random(pattern.shape), pattern], axis=0)
     background = np.empty_like(quantiles)
     np.put_along_axis(background, order, quantiles, axis=0)
-    numbers, codes = background[:, :split], background[:, split:]
+    numbers = background[:, :split]
+    codes = background[:, split:]
     return {"numbers": np.nan_to_num(numbers), "gaps": np.isnan(numbers), "codes": codes.astype(np.int32)}
 
 
 def _nearest(columns: Array, quantiles: Array, seeds: Array, split: int) -> Array:
     """For each seed, the rows most like it: by their numbers' places among the quantiles, and equal codes."""
-    count, rows = len(quantiles), columns.shape[1]
+    count = len(quantiles)
+    rows = columns.shape[1]
     places = (columns > quantiles[..., None]).sum(axis=0, dtype=np.int8) + np.int8(count) * np.isnan(columns)
     apart = abs(places.T[seeds, :, None] - places)
     distances = 2 * apart[:, :split].sum(axis=1, dtype=np.int32)
@@ -70,7 +73,8 @@ def _nearest(columns: Array, quantiles: Array, seeds: Array, split: int) -> Arra
 class ShapleyValues:
     def __init__(self, model: Model, rules: Sequence[Rule], tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the model."""
-        self._model, self._rules = model, rules
+        self._model = model
+        self._rules = rules
         self._fields = fields = model.fields
         # The column that each number, code and text of a frame belongs to.
         self._owners = [
@@ -79,24 +83,21 @@ class ShapleyValues:
         ]
         self._background = _stored_background(model, tensors)
         count = self._background.row_count
-        # Each order is walked backwards too, which makes up exactly for interactions of two columns.
+        # Antithetic sampling: each order is also walked backwards, which is exact for pairwise interactions.
         forwards = np.random.default_rng(0).permuted(np.tile(np.arange(len(fields)), (count, 1)), axis=1)
         self._orders = np.concatenate([forwards, forwards[:, ::-1]])
-        self._turns = self._orders.argsort(axis=1).astype(
-            np.int16
-        )  # [walks, columns]: the step of each column
+        self._steps = self._orders.argsort(axis=1).astype(np.int16)  # [walks, columns]: each column's step
         self._starts = np.tile(np.arange(count), 2)
         self.passes = self._orders.size
 
     def explain(self, frame: Frame, outputs: Sequence[Array]) -> list[tuple[Array, Array]]:
         """For each target, [rows] bases and [rows, columns] contributions."""
-        labels = [
-            None if output.ndim == 1 else output.argmax(axis=1) if rule.positive is None else rule.positive
-            for output, rule in zip(outputs, self._rules, strict=True)
-        ]
-        count, step = frame.row_count, max(1, _CELLS_AT_ONCE // (self.passes * len(outputs)))
+        labels = [_explained_class(*each) for each in zip(outputs, self._rules, strict=True)]
+        count = frame.row_count
+        step = max(1, _CELLS_AT_ONCE // (self.passes * len(outputs)))
         each = [None if label is None else np.broadcast_to(label, count) for label in labels]
-        bases, shares = np.empty((len(outputs), count)), np.empty((len(outputs), count, len(self._fields)))
+        bases = np.empty((len(outputs), count))
+        shares = np.empty((len(outputs), count, len(self._fields)))
         for start in range(0, count, step):
             rows = slice(start, start + step)
             bases[:, rows], shares[:, rows] = self._walk(
@@ -111,7 +112,9 @@ class ShapleyValues:
     def _walk(
         self, frame: Frame, labels: Sequence[Array | None], outputs: Sequence[Array]
     ) -> tuple[Array, Array]:
-        count, (walks, width), background = frame.row_count, self._orders.shape, self._background
+        count = frame.row_count
+        walks, width = self._orders.shape
+        background = self._background
         names = list(background.texts)
         joined = [_joined(frame.texts[name], background.texts[name]) for name in names]
         words = np.array([own.codes for own in joined], np.int32).reshape(-1, count + background.row_count).T
@@ -134,8 +137,9 @@ class ShapleyValues:
         at_once = max(1, _CELLS_AT_ONCE // (width + sum(output[0].size for output in outputs)))
         for passes in (needed[first : first + at_once] for first in range(0, len(needed), at_once)):
             pace()
-            rows, starts = row[passes], self._starts[walk[passes]]
-            taken = self._turns[walk[passes]] <= step[passes, None]
+            rows = row[passes]
+            starts = self._starts[walk[passes]]
+            taken = self._steps[walk[passes]] <= step[passes, None]
             numbers, codes, texts = (
                 np.where(taken.take(owners, axis=1), own[rows], other[starts])
                 for owners, (own, other) in zip(self._owners, blocks, strict=True)
@@ -146,15 +150,15 @@ class ShapleyValues:
             answers = self._model.predict(Frame(self._fields, numbers, codes, worded))
             after[:, passes] = _picked(answers, np.arange(len(rows)), _of(labels, rows))
 
-        everyone = np.arange(count)[:, None]
+        all_rows = np.arange(count)[:, None]
         origins = np.array(
-            _picked(self._start_outputs, self._starts[None], _of(labels, everyone)), np.float64
+            _picked(self._start_outputs, self._starts[None], _of(labels, all_rows)), np.float64
         )
         origins = np.broadcast_to(origins, (len(outputs), count, walks))
         changes = after - np.where(is_first, origins[:, row, walk], np.roll(after, 1, axis=1))
         cells = row * width + self._orders[walk, step]
-        credits = np.array([np.bincount(cells, change, count * width) for change in changes])
-        return origins.mean(axis=2), credits.reshape(-1, count, width) / walks
+        contributions = np.array([np.bincount(cells, change, count * width) for change in changes])
+        return origins.mean(axis=2), contributions.reshape(-1, count, width) / walks
 
 
 def check_width(model: Model) -> None:
@@ -162,10 +166,19 @@ def check_width(model: Model) -> None:
         raise InvalidArgument(f"reasons are for at most {MOST_COLUMNS:,} columns, not {width:,}", "explain")
 
 
+def _explained_class(output: Array, rule: Rule) -> Array | int | None:
+    """The positive class, or else each row's predicted one. A regression has none."""
+    if output.ndim == 1:
+        return None
+    return output.argmax(axis=1) if rule.positive is None else rule.positive
+
+
 def _stored_background(model: Model, tensors: Tensors) -> Frame:
     fields = model.fields
-    numbers, gaps = array(tensors, "numbers", np.float64, 2), array(tensors, "gaps", np.bool_, 2)
-    codes, count = array(tensors, "codes", np.int32, 2).copy(), len(numbers)
+    numbers = array(tensors, "numbers", np.float64, 2)
+    gaps = array(tensors, "gaps", np.bool_, 2)
+    codes = array(tensors, "codes", np.int32, 2).copy()
+    count = len(numbers)
     levels = [len(coded_texts(field)) for field in fields if field.name in fields.code_slots]
     require(numbers.shape == gaps.shape == (count, len(fields.number_slots)), "reasons.numbers")
     require(0 < count <= _MOST_STARTS and len(fields) <= MOST_COLUMNS, "reasons.numbers")
@@ -181,7 +194,7 @@ def _stored_background(model: Model, tensors: Tensors) -> Frame:
 
 
 def _joined(*columns: Texts) -> Texts:
-    """One below another, with just the texts that they use, each once."""
+    """Concatenates the columns, and keeps only the levels that they use."""
     levels: dict[str, int] = {}
     codes = [
         MISSING if code < 0 else levels.setdefault(column.levels[code], len(levels))

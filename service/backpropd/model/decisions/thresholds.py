@@ -1,4 +1,4 @@
-"""Which of two classes is the positive one, and from what probability on a row is called so."""
+"""Which of two classes is positive, and the probability threshold at which a row gets that label."""
 
 import math
 import re
@@ -24,7 +24,7 @@ RESCALINGS = "rescalings"  # float64 [targets, 2, knots]. Only the scoring of it
 _NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*"
 _GOAL = re.compile(rf"f1|(recall|precision|threshold)\s*={_NUMBER}|cost\s*={_NUMBER}:{_NUMBER}")
 _CANDIDATES = 512
-_FEWEST_FLAGGED = 10  # the precision of fewer rows is luck
+_FEWEST_FLAGGED = 10  # the precision of fewer rows is mostly noise
 
 
 class Goal(NamedTuple):
@@ -36,12 +36,12 @@ class Goal(NamedTuple):
 
 def goal_of(text: str) -> Goal:
     if match := _GOAL.fullmatch(text.strip().lower()):
-        name, share, miss, false_alarm = match.groups()
+        name, share, missed_positive, false_alarm = match.groups()
         if name and 0 < float(share) <= 1:
             return Goal(name, float(share))
-        if miss and all(0 < float(cost) < 1e100 for cost in (miss, false_alarm)):
-            return Goal("cost", float(false_alarm) / (float(miss) + float(false_alarm)))
-        if not name and not miss:
+        if missed_positive and all(0 < float(cost) < 1e100 for cost in (missed_positive, false_alarm)):
+            return Goal("cost", float(false_alarm) / (float(missed_positive) + float(false_alarm)))
+        if not name and not missed_positive:
             return Goal("f1", 0)
     raise InvalidArgument(
         "optimize must be f1; recall=X, precision=X or threshold=X, with X above 0 and at most 1; or "
@@ -91,16 +91,18 @@ def rescalings_of(model: Model) -> list[Rescaling | None]:
     return [Rescaling(*stored) for stored in model.extras[RESCALINGS]]
 
 
-def choose_threshold(goal: Goal, chances: Array, is_positive: Array) -> tuple[float, bool]:
+def choose_threshold(goal: Goal, probabilities: Array, is_positive: Array) -> tuple[float, bool]:
     """The best threshold for these rows, which have both classes, and whether it meets the goal."""
-    logits = logits_of(chances)
+    logits = logits_of(probabilities)
     steps, step = np.linspace(logits.min() - 0.05, logits.max() + 0.05, _CANDIDATES, retstep=True)
     candidates = np.array([_rounded(1 / (1 + math.exp(-logit))) for logit in steps])
-    candidates[0] *= chances.min() >= candidates[0]  # so that one of them flags every row
-    found, false_alarms = (reaching(chances[rows], candidates) for rows in (is_positive, ~is_positive))
-    count, met = int(is_positive.sum()), True
+    if probabilities.min() < candidates[0]:  # one candidate must flag every row
+        candidates[0] = 0
+    found, false_alarms = (reaching(probabilities[rows], candidates) for rows in (is_positive, ~is_positive))
+    count = int(is_positive.sum())
+    met = True
     if goal.name == "recall":
-        # One more than the rows at hand, for the new row: then the recall holds on average.
+        # The conformal correction, count + 1, makes the recall hold on average for new rows.
         merit = np.where(found >= min(count, math.ceil(goal.value * (count + 1))), -false_alarms, -np.inf)
     elif goal.name == "precision":
         flagged = found + false_alarms
@@ -108,9 +110,10 @@ def choose_threshold(goal: Goal, chances: Array, is_positive: Array) -> tuple[fl
         met = bool(precision.max() >= goal.value)
         merit = np.where(precision >= min(goal.value, precision.max()), found, -1)
     else:
-        # The best threshold of the raw counts sits on a lucky row, and does worse on new ones.
+        # Kernel smoothing: the best threshold of the raw counts overfits single rows.
         width = float(0.5 * logits.std() / count ** (1 / 3) / step)
-        found, false_alarms = _smoothed(found, width), _smoothed(false_alarms, width)
+        found = _smoothed(found, width)
+        false_alarms = _smoothed(false_alarms, width)
         if goal.name == "f1":
             merit = found / (count + found + false_alarms)
         else:
@@ -130,12 +133,12 @@ def _named(positive: str, field: pb.Field) -> int:
     raise InvalidArgument(problem, "positive")
 
 
-def _rounded(chance: float) -> float:
+def _rounded(probability: float) -> float:
     """To three digits of its distance from 0 or 1."""
-    return round(chance, 2 - math.floor(math.log10(min(chance, 1 - chance))))
+    return round(probability, 2 - math.floor(math.log10(min(probability, 1 - probability))))
 
 
 def _smoothed(counts: Array, width: float) -> Array:
     reach = math.ceil(3 * width)
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(width, 1e-3)) ** 2)
-    return np.convolve(np.pad(counts, reach, "edge"), bell / bell.sum(), "valid")
+    gaussian = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(width, 1e-3)) ** 2)
+    return np.convolve(np.pad(counts, reach, "edge"), gaussian / gaussian.sum(), "valid")

@@ -1,4 +1,4 @@
-"""A category, a boolean, or what stood beside a number, by its code."""
+"""A category, a boolean, or the remainder of a number, such as its unit, as a code."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -19,11 +19,12 @@ _BYTES_PER_TEXT = 200  # beside its terms
 Counted = tuple[Array, Array, Array]  # where each text's terms start, the terms, and their counts
 
 
-class _Remembering(Sequence[str]):
-    """A column's different texts, and the terms of those that were counted while there was room."""
+class _CachedTexts(Sequence[str]):
+    """A column's different texts, with a cache of their terms that fills up to `room` bytes."""
 
     def __init__(self, texts: Sequence[str], room: int) -> None:
-        self._texts, self._room = texts, room
+        self._texts = texts
+        self._room = room
         self._known: dict[bool, dict[int, tuple[bytes, bytes]]] = {False: {}, True: {}}
 
     def __len__(self) -> int:
@@ -32,10 +33,11 @@ class _Remembering(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         return self._texts[index]
 
-    def counted(self, codes: list[int], spelled: bool) -> Counted:
-        known, fresh = self._known[spelled], {}
+    def counted(self, codes: list[int], with_ngrams: bool) -> Counted:
+        known = self._known[with_ngrams]
+        fresh = {}
         if new := [code for code in codes if code not in known]:
-            starts, terms, counts = found = _count(new, self._texts, spelled)
+            starts, terms, counts = found = _count(new, self._texts, with_ngrams)
             if self._room <= 0 and new == codes:
                 return found
             spans = map(slice, starts[:-1].tolist(), starts[1:].tolist())
@@ -56,32 +58,34 @@ def remembering(frame: Frame, names: Sequence[str]) -> Frame:
     texts = dict(frame.texts)
     for name in names:
         texts[name] = Texts(
-            texts[name].codes, _Remembering(texts[name].levels, REMEMBERED_BYTES // len(names))
+            texts[name].codes, _CachedTexts(texts[name].levels, REMEMBERED_BYTES // len(names))
         )
     return Frame(frame.layout, frame.numbers, frame.codes, texts)
 
 
 def counted_runs(
-    codes: Array, levels: Sequence[str], spelled: bool
+    codes: Array, levels: Sequence[str], with_ngrams: bool
 ) -> Iterator[tuple[slice, Array, Array, Array]]:
     """Runs of the codes, each with what `count_terms` finds in their texts. A missing text is empty."""
     for first in range(0, len(codes), TEXTS_AT_ONCE):
         run = slice(first, first + TEXTS_AT_ONCE)
         own = codes[run].tolist()
-        yield (
-            run,
-            *(levels.counted(own, spelled) if type(levels) is _Remembering else _count(own, levels, spelled)),
-        )
+        if type(levels) is _CachedTexts:
+            yield run, *levels.counted(own, with_ngrams)
+        else:
+            yield run, *_count(own, levels, with_ngrams)
 
 
-def _count(codes: list[int], levels: Sequence[str], spelled: bool) -> Counted:
+def _count(codes: list[int], levels: Sequence[str], with_ngrams: bool) -> Counted:
     texts = [_folded(levels[code]) if code >= 0 else "" for code in codes]
     points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.int32)
     lengths = list(map(len, texts))
-    starts, room = np.cumsum([0, *lengths]), TERMS_PER_CHARACTER * len(points) + len(texts)
+    starts = np.cumsum([0, *lengths])
+    room = TERMS_PER_CHARACTER * len(points) + len(texts)
     slots = np.empty(2 * (TERMS_PER_CHARACTER * max(lengths) + 1), np.int32)
-    terms, counts = np.empty(room, np.uint32), np.empty(room, np.float32)
-    count_terms[DTYPES[0]](points, starts, spelled, slots, terms, counts)
+    terms = np.empty(room, np.uint32)
+    counts = np.empty(room, np.float32)
+    count_terms[DTYPES[0]](points, starts, with_ngrams, slots, terms, counts)
     return starts, terms, counts
 
 

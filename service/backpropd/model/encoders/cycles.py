@@ -32,7 +32,8 @@ class Cycles(Encoder):
         self._cycles = cycles = array(tensors, _NAME, np.int64, 2).copy()
         require(cycles.shape[1] == 2 and within(cycles[:, 0], 0, len(names)), _NAME)
         require(within(cycles[:, 1], 1, 2**53), _NAME)
-        self._columns, self._periods = cycles[:, 0], cycles[:, 1].astype(np.float64)
+        self._columns = cycles[:, 0]
+        self._periods = cycles[:, 1].astype(np.float64)
         words = {period: word for word, period in PERIODS.items()}
         self.number_channels = [
             Channel(f"{wave}({names[column]}, {words.get(period, period)})", flags_gaps=False)
@@ -75,7 +76,8 @@ class Cycles(Encoder):
         return lambda _, frame: self.numbers(frame).round(_DECIMALS)
 
     def onnx_numbers(self, columns: "Columns") -> "Value":
-        graph, x = columns.graph, columns.numbers.columns(self._columns)
+        graph = columns.graph
+        x = columns.numbers.columns(self._columns)
         angles = graph.Mod(x, self._periods, fmod=1) * (2 * np.pi / self._periods)
         # Runtimes have long had Sin in float64, but not Cos.
         return graph.side_by_side([graph.Sin(angles), graph.Sin(angles + np.pi / 2)])

@@ -66,7 +66,7 @@ class Encoder:
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
-        """All that it must remember, under names of its own that start with "inputs."."""
+        """Its fitted state, under names of its own that start with "inputs."."""
         return {}
 
     @classmethod
@@ -87,7 +87,7 @@ class Encoder:
         raise NotImplementedError
 
     def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
-        """`numbers` for each run of these rows, without what it has learnt from a row's own target."""
+        """`numbers` for each run of the training rows: out of fold, if they were learnt from the targets."""
         return lambda _, frame: self.numbers(frame)
 
     def codes(self, frame: Frame) -> Array:

@@ -1,4 +1,4 @@
-"""Whole numbers whose exact value tells what their size does not, such as a user's id: categories as well."""
+"""Integer columns whose exact value matters more than its size, such as a user id, become categories too."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
-_MOST_IDENTIFIERS, _GLANCE = 8, 32
+_MOST_IDENTIFIERS = 8
+_FIRST_ROWS = 32
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
 
@@ -34,13 +35,12 @@ class Identifiers(Encoder):
         if _COLUMNS not in tensors:
             return
         names = [field.name for field in fields if has_numbers(field)]
-        columns, values = (
-            array(tensors, _COLUMNS, np.int64, 2).copy(),
-            array(tensors, _VALUES, np.int64).copy(),
-        )
+        columns = array(tensors, _COLUMNS, np.int64, 2).copy()
+        values = array(tensors, _VALUES, np.int64).copy()
         require(len(columns) and columns.shape[1] == 2 and within(columns[:, 0], 0, len(names)), _COLUMNS)
         require(within(columns[:, 1], 1, 2**31) and columns[:, 1].sum() == len(values), _COLUMNS)
-        self._tensors, self._columns = {_COLUMNS: columns, _VALUES: values}, columns[:, 0].tolist()
+        self._tensors = {_COLUMNS: columns, _VALUES: values}
+        self._columns = columns[:, 0].tolist()
         self._values = np.split(values.astype(np.float64), columns[:-1, 1].cumsum())
         require(within(values, 1 - _EXACT, _EXACT), _VALUES)
         require(all((np.diff(own) > 0).all() for own in self._values), _VALUES)
@@ -63,31 +63,22 @@ class Identifiers(Encoder):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
-        fields, bins = list(filter(has_numbers, rows.signature.inputs)), rows.spec.bins
+        fields = list(filter(has_numbers, rows.signature.inputs))
+        bins = rows.spec.bins
         if not (fields and bins and rows.spec.embedding):
             return {}
         if not _may_be_whole(rows, fields):
             return {}
-        study, found, least = OutOfFoldSample(rows, fields), [], rows.options.least_identifier_gain
+        sample = OutOfFoldSample(rows, fields)
+        found = []
+        least = rows.options.least_identifier_gain
         for column, field in enumerate(fields):
-            values = study.frame.numbers[:, column].astype(np.float64)
-            given = values[~np.isnan(values)]
-            if (
-                field.kind != pb.COLUMN_KIND_NUMBER
-                or field.name in rows.options.stand_ins.values()
-                or (given % 1).any()
-                or not within(given, 1 - _EXACT, _EXACT)
-            ):
+            if field.kind != pb.COLUMN_KIND_NUMBER or field.name in rows.options.stand_ins.values():
                 continue
-            distinct, counts = np.unique(given, return_counts=True)
-            common = distinct[counts >= FEWEST_ROWS]  # a rare id is not even listed
-            # With fewer values, a curve has a knot at each.
-            if (
-                bins < len(distinct) <= len(given) / 2
-                and len(common)
-                and (told := _told(study, values, bins, least)) > _SIGNIFICANT
-            ):
-                found.append((-told, column, common))
+            values = sample.frame.numbers[:, column].astype(np.float64)
+            common = _common_integers(values, bins)
+            if len(common) and (chi_square := _chi_square(sample, values, bins, least)) > _SIGNIFICANT:
+                found.append((-chi_square, column, common))
         if not (chosen := sorted(found)[:_MOST_IDENTIFIERS]):
             return {}
         return {
@@ -108,7 +99,8 @@ class Identifiers(Encoder):
         return codes
 
     def onnx_codes(self, columns: "Columns") -> "Value":
-        graph, codes = columns.graph, []
+        graph = columns.graph
+        codes = []
         for column, known in zip(self._columns, self._values, strict=True):
             x = columns.numbers.columns([column])
             whole = graph.Equal(graph.Floor(x).apply("Clip", -_EXACT, _EXACT), x, dtype=bool)
@@ -125,22 +117,34 @@ class Identifiers(Encoder):
 
 
 def _may_be_whole(rows: TrainingRows, fields: Sequence[pb.Field]) -> bool:
-    """Whether some column has no fraction in its first rows. Most tables need no study."""
-    first = gather(rows.frame, fields, np.flatnonzero(rows.weights[:_GLANCE] > 0)).numbers
+    """Whether some column has no fraction in its first rows. If none, no sample needs to be drawn."""
+    first = gather(rows.frame, fields, np.flatnonzero(rows.weights[:_FIRST_ROWS] > 0)).numbers
     return not (first % 1 > 0).any(axis=0).all()
 
 
-def _told(study: OutOfFoldSample, values: Array, bins: int, least: float) -> float:
-    """As a χ²: how well other rows of the same value foretell what a curve through the values leaves over."""
+def _common_integers(values: Array, bins: int) -> Array:
+    """The values that would get a code. Empty unless the column has many integers, and they repeat."""
+    given = values[~np.isnan(values)]
+    if (given % 1).any() or not within(given, 1 - _EXACT, _EXACT):
+        return given[:0]
+    distinct, counts = np.unique(given, return_counts=True)
+    # With fewer values, the piecewise-linear embedding has a knot at each.
+    if not bins < len(distinct) <= len(given) / 2:
+        return given[:0]
+    return np.asarray(distinct[counts >= FEWEST_ROWS])  # listing a rare id would disclose it
+
+
+def _chi_square(sample: OutOfFoldSample, values: Array, bins: int, least: float) -> float:
+    """How well each value's out-of-fold mean predicts the residuals of a piecewise-linear fit."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = ((counts.cumsum() - counts / 2) / len(values))[places]
     pieces = np.unique((ranks * bins).astype(np.int64), return_inverse=True)[1]
-    sums = study.sums(pieces, np.column_stack([ranks, study.signal]))
+    sums = sample.sums(pieces, np.column_stack([ranks, sample.encoded_targets]))
     middles, *heights = (sums[:, 1:] / sums[:, :1]).T
-    left = study.signal - np.column_stack([np.interp(ranks, middles, own) for own in heights])
-    means = study.from_other_folds(places, left)[:, 1:]
-    products = np.einsum("i,ij,ij->i", study.weights, means, left)
-    if products.sum() < least * np.einsum("i,ij,ij->", study.weights, left, left):
+    residuals = sample.encoded_targets - np.column_stack([np.interp(ranks, middles, own) for own in heights])
+    means = sample.from_other_folds(places, residuals)[:, 1:]
+    products = np.einsum("i,ij,ij->i", sample.weights, means, residuals)
+    if products.sum() < least * np.einsum("i,ij,ij->", sample.weights, residuals, residuals):
         return 0
-    # Rows of one value are no independent witnesses, so a few common values cannot decide it alone.
+    # The variance is clustered by value, so that a few common values cannot decide the test alone.
     return float(max(products.sum(), 0) ** 2 / (np.square(np.bincount(places, products)).sum() or 1))

@@ -1,8 +1,8 @@
-"""Target statistics: how often a category or a combination of them occurred, and what its targets were.
+"""Target encoding: the count and the mean target of each category, and of combinations of categories.
 
-An embedding needs many rows to learn a category, and a network many more to learn a combination. These are
-known from the first. A training row gets them from other folds, or they would give its own target away.
-A value of too few rows has none, like one that never occurred: see `model.disclosure`.
+An embedding needs many rows to learn a category, and a network many more to learn a combination. These
+statistics need no training. A training row gets them out of fold, or they would leak its own target. A value
+of too few rows is treated as unseen: see `training_data.disclosure`.
 """
 
 import math
@@ -18,7 +18,7 @@ from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.estimates import EncoderMemory, TableSize
 from backpropd.model.encoders.identifiers import Identifiers
-from backpropd.model.encoders.out_of_fold import MOST_ROWS, OutOfFoldSample, Predictors, statistics
+from backpropd.model.encoders.out_of_fold import MOST_ROWS, LeastSquares, OutOfFoldSample, statistics
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.disclosure import FEWEST_ROWS, hides_a_row, without_differences
 from backpropd.model.training_data.encoded_target import MOST_ENCODED_COLUMNS
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 _PREFIX = "inputs.tallies."
 _FEWEST_LEVELS = 16
-_MOST_COLUMNS, _MOST_CHANNELS = 4, 24
+_MOST_COLUMNS = 4
+_MOST_CHANNELS = 24
 _SIGNIFICANT = 15  # a χ² for each statistic
 _MOST_KEYS = 2**56
 _SAMPLE_BYTES = 250  # for each sampled row and statistic: all combinations are held while some are chosen
@@ -59,7 +60,8 @@ class TargetEncoding(Encoder):
         require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MOST_CHANNELS, _PREFIX)
         require(all(math.prod(self._sizes[own].tolist()) < _MOST_KEYS for own in members), _PREFIX)
         require(values.size and len(keys) == len(values) and (keys[1:] > keys[:-1]).all(), _PREFIX)
-        self._steps, self._table = _steps(members, self._sizes), _Table(keys, values)
+        self._strides = _strides(members, self._sizes)
+        self._table = _KeyedValues(keys, values)
         joined = [", ".join(np.array(self._sources.names)[own]) for own in members]
         words = ["count", *(f"mean{index or ''}" for index in range(values.shape[1] - 1))]
         self.number_channels = [Channel(f"{word}({names})") for names in joined for word in words]
@@ -85,13 +87,13 @@ class TargetEncoding(Encoder):
         sources = _Sources(rows.signature.inputs, dict(rows.learnt))
         if sources.sizes.max(initial=0) < _FEWEST_LEVELS:
             return {}
-        study = OutOfFoldSample(rows, sources.fields)
-        digits = sources.codes(study.frame).astype(np.int64) - UNSEEN
-        members = _choose(study, digits, sources.sizes)
+        sample = OutOfFoldSample(rows, sources.fields)
+        digits = sources.codes(sample.frame).astype(np.int64) - UNSEEN
+        members = _choose(sample, digits, sources.sizes)
         if not len(members):
             return {}
-        keys = digits @ _steps(members, sources.sizes) + np.arange(len(members))
-        table = _summed(study, keys, members)
+        keys = digits @ _strides(members, sources.sizes) + np.arange(len(members))
+        table = _summed(sample, keys, members)
         if not len(table.keys):
             return {}
         values = statistics(table.values).astype(np.float32)
@@ -105,33 +107,35 @@ class TargetEncoding(Encoder):
         return self._table.look_up(self._keys(frame)).reshape(frame.row_count, len(self.number_channels))
 
     def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
-        study, width = OutOfFoldSample(rows, self._sources.fields), self._table.values.shape[1]
-        keys = self._keys(study.frame)
-        # Further training may have more classes, or fewer, than the statistics were made for.
-        study.signal = np.pad(study.signal, ((0, 0), (0, width)))[:, : width - 1]
-        apart = np.empty((*keys.shape, width), np.float32)
+        sample = OutOfFoldSample(rows, self._sources.fields)
+        width = self._table.values.shape[1]
+        keys = self._keys(sample.frame)
+        # A warm start may have more classes, or fewer, than the statistics were made for.
+        sample.encoded_targets = np.pad(sample.encoded_targets, ((0, 0), (0, width)))[:, : width - 1]
+        out_of_fold = np.empty((*keys.shape, width), np.float32)
         for index, own in enumerate(keys.T):
-            apart[:, index] = _out_of_fold(study, own) * np.isin(own, self._table.keys)[:, None]
+            out_of_fold[:, index] = _out_of_fold(sample, own) * np.isin(own, self._table.keys)[:, None]
 
         def read(run: slice, frame: Frame) -> Array:
             numbers = np.empty((frame.row_count, len(self.number_channels)), np.float32)
-            first, end = study.rows.searchsorted([run.start, run.stop])
-            studied = np.zeros(frame.row_count, np.bool_)
-            studied[study.rows[first:end] - run.start] = True
-            numbers[studied] = apart[first:end].reshape(-1, numbers.shape[1])
-            numbers[~studied] = self.numbers(frame.take(~studied))
+            first, end = sample.rows.searchsorted([run.start, run.stop])
+            is_sampled = np.zeros(frame.row_count, np.bool_)
+            is_sampled[sample.rows[first:end] - run.start] = True
+            numbers[is_sampled] = out_of_fold[first:end].reshape(-1, numbers.shape[1])
+            numbers[~is_sampled] = self.numbers(frame.take(~is_sampled))
             return numbers
 
         return read
 
     def onnx_numbers(self, columns: "Columns") -> "Value":
-        graph, table = columns.graph, self._table
+        graph = columns.graph
+        table = self._table
         digits = (
             graph.side_by_side([source.onnx_codes(columns) for source in self._sources.encoders]) - UNSEEN
         )
         digits *= graph.Less(digits, self._sizes, dtype=bool).cast(np.int64)
         places = graph.LabelEncoder(
-            graph.MatMul(digits, self._steps) + np.arange(self._steps.shape[1]),
+            graph.MatMul(digits, self._strides) + np.arange(self._strides.shape[1]),
             domain="ai.onnx.ml",
             keys_int64s=table.keys.tolist(),
             values_int64s=range(len(table.keys)),
@@ -141,8 +145,8 @@ class TargetEncoding(Encoder):
 
     def _keys(self, frame: Frame) -> Array:
         digits = self._sources.codes(frame) - UNSEEN
-        digits *= digits < self._sizes  # a level that further training added is unseen
-        keys: Array = digits @ self._steps + np.arange(self._steps.shape[1])
+        digits *= digits < self._sizes  # a level that a warm start added is unseen
+        keys: Array = digits @ self._strides + np.arange(self._strides.shape[1])
         return keys
 
 
@@ -161,9 +165,10 @@ class _Sources:
         return np.hstack([encoder.codes(frame) for encoder in self.encoders])
 
 
-class _Table:
+class _KeyedValues:
     def __init__(self, keys: Array, values: Array) -> None:
-        self.keys, self.values = keys, values
+        self.keys = keys
+        self.values = values
 
     def look_up(self, keys: Array) -> Array:
         """Zeros for a key that it lacks."""
@@ -172,7 +177,7 @@ class _Table:
         return found
 
 
-def _steps(members: Array, sizes: Array) -> Array:
+def _strides(members: Array, sizes: Array) -> Array:
     """[code channels, combinations]: what one more in a code adds to a key."""
     radixes = np.where(members, sizes, 1)
     steps: Array = (radixes.cumprod(axis=1) // radixes * members * len(members)).T.copy()
@@ -180,62 +185,68 @@ def _steps(members: Array, sizes: Array) -> Array:
 
 
 def without_rare_values(tensors: Tensors) -> Tensors:
-    """A model's tensors, less the statistics of too few rows that one of release 0.2.0 has."""
+    """A model's tensors, without the statistics of too few rows that release 0.2.0 stored."""
     if _PREFIX + "keys" not in tensors:
         return tensors
-    keys, values = tensors[_PREFIX + "keys"], tensors[_PREFIX + "values"]
+    keys = tensors[_PREFIX + "keys"]
+    values = tensors[_PREFIX + "values"]
     kept = values[:, 0] > np.log1p(FEWEST_ROWS - 0.5)
     if not kept.any():  # the network still has these inputs, and a table needs a key
         return tensors | {_PREFIX + "keys": np.zeros(1, np.int64), _PREFIX + "values": 0 * values[:1]}
     return tensors | {_PREFIX + "keys": keys[kept], _PREFIX + "values": values[kept]}
 
 
-def _out_of_fold(study: OutOfFoldSample, keys: Array) -> Array:
-    """What each row would be given if it were a new one."""
-    return np.asarray(study.from_other_folds(keys, study.signal) * study.enough_in_other_folds(keys)[:, None])
+def _out_of_fold(sample: OutOfFoldSample, keys: Array) -> Array:
+    """The statistics that each row would get if it were new."""
+    return np.asarray(
+        sample.from_other_folds(keys, sample.encoded_targets) * sample.enough_in_other_folds(keys)[:, None]
+    )
 
 
-def _summed(study: OutOfFoldSample, keys: Array, members: Array) -> _Table:
-    """The sums of the keys that hide their rows. `keys` is [rows, combinations]."""
+def _summed(sample: OutOfFoldSample, keys: Array, members: Array) -> _KeyedValues:
+    """The sums of the keys that have enough rows to disclose none. `keys` is [rows, combinations]."""
     distinct, cells = zip(*(np.unique(own, return_inverse=True) for own in keys.T), strict=True)
     whole_table = np.zeros(len(keys), np.int64)
-    kept_keys, sums = [], []
+    kept_keys = []
+    sums = []
     for own_keys, own_cells, columns in zip(distinct, cells, members, strict=True):
-        kept = hides_a_row(*study.sums(own_cells, study.weights[:, None]).T)
+        kept = hides_a_row(*sample.sums(own_cells, sample.weights[:, None]).T)
         coarser = [each for each, other in zip(cells, members, strict=True) if (other <= columns).all()]
         for parents in (*coarser, whole_table):
-            kept = without_differences(kept, own_cells, parents, study.weights)
+            kept = without_differences(kept, own_cells, parents, sample.weights)
         kept_keys.append(own_keys[kept])
-        sums.append(study.sums(own_cells, study.signal)[kept])
+        sums.append(sample.sums(own_cells, sample.encoded_targets)[kept])
     order = np.argsort(np.concatenate(kept_keys))
-    return _Table(np.concatenate(kept_keys)[order], np.concatenate(sums)[order])
+    return _KeyedValues(np.concatenate(kept_keys)[order], np.concatenate(sums)[order])
 
 
-def _choose(study: OutOfFoldSample, digits: Array, sizes: Array) -> Array:
-    """Combinations of the most telling large columns, each for what it adds to those chosen before it."""
+def _choose(sample: OutOfFoldSample, digits: Array, sizes: Array) -> Array:
+    """Greedy forward selection among combinations of the most predictive high-cardinality columns."""
 
-    def tallied(columns: Sequence[int]) -> Predictors:
+    def encoded(columns: Sequence[int]) -> LeastSquares:
         keys = np.ravel_multi_index(tuple(digits.T[list(columns)]), sizes[list(columns)].tolist())
-        return Predictors(_out_of_fold(study, keys).astype(np.float32), study.weights)
+        return LeastSquares(_out_of_fold(sample, keys).astype(np.float32), sample.weights)
 
     large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
-    large = sorted(large, key=lambda column: -tallied([column]).gain(study.signal))[:_MOST_COLUMNS]
+    large = sorted(large, key=lambda column: -encoded([column]).gain(sample.encoded_targets))[:_MOST_COLUMNS]
     candidates = {
-        columns: tallied(columns)
+        columns: encoded(columns)
         for count in range(1, len(large) + 1)
         for columns in combinations(large, count)
         if math.prod(sizes[list(columns)].tolist()) < _MOST_KEYS
     }
-    width, left, chosen = 1 + study.signal.shape[1], study.signal, list[tuple[int, ...]]()
+    width = 1 + sample.encoded_targets.shape[1]
+    residuals = sample.encoded_targets
+    chosen = list[tuple[int, ...]]()
     taken = np.zeros((len(digits), 0))
     while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
-        best = max(candidates, key=lambda columns: candidates[columns].gain(left))
+        best = max(candidates, key=lambda columns: candidates[columns].gain(residuals))
         taken = np.hstack([taken, candidates.pop(best).values])
-        before, left = (
-            study.power(left),
-            study.signal - Predictors(taken, study.weights).explained(study.signal),
+        before = sample.sum_of_squares(residuals)
+        residuals = sample.encoded_targets - LeastSquares(taken, sample.weights).explained(
+            sample.encoded_targets
         )
-        if (before - study.power(left)) * len(left) <= _SIGNIFICANT * width * before:
+        if (before - sample.sum_of_squares(residuals)) * len(residuals) <= _SIGNIFICANT * width * before:
             break
         chosen.append(best)
     return np.array([np.isin(range(len(sizes)), columns) for columns in chosen], np.bool_)

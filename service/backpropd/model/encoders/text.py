@@ -1,4 +1,4 @@
-"""Free text, and categories that are spelled out, as tf-idf bags of their terms."""
+"""Free text, and categories that are read as text, as tf-idf bags of words and character n-grams."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -20,14 +20,15 @@ from backpropd.nn.network import MOST_DIRECT, NO_BAGS, Bags
 from backpropd.nn.terms import index_of, weigh_terms
 from backpropd.tables.frame import Frame, has_texts
 
-_LONGEST_SPELLED = 200  # on average. In longer texts, runs of letters cost much and drown the words.
+_LONGEST_WITH_NGRAMS = 200  # mean length. In longer texts, n-grams are slow and outweigh the words.
 _TABLE_VALUES = 2**21
 _MOST_SAMPLED = 2**24  # terms from which a vocabulary is chosen
 
 
 def most_terms(width: int, outputs: int) -> int:
     """The size of all of a model's vocabularies together."""
-    return _TABLE_VALUES // max(16, width + outputs * (outputs <= MOST_DIRECT))
+    direct = outputs if outputs <= MOST_DIRECT else 0
+    return _TABLE_VALUES // max(16, width + direct)
 
 
 class Text(Encoder):
@@ -62,7 +63,8 @@ class Text(Encoder):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
-        fields, tensors = list(filter(has_texts, rows.signature.inputs)), Tensors()
+        fields = list(filter(has_texts, rows.signature.inputs))
+        tensors = Tensors()
         outputs = sum(
             len(target.levels) if len(target.levels) > 2 else 1 for target in rows.signature.targets
         )
@@ -91,7 +93,9 @@ class Text(Encoder):
         if not self.fields:
             return NO_BAGS
         of_rows = np.empty((sum(frame.row_count for frame in frames), len(self.fields)), np.int32)
-        starts, terms, weights = [NO_BAGS.starts], [NO_BAGS.terms], [NO_BAGS.weights]
+        starts = [NO_BAGS.starts]
+        terms = [NO_BAGS.terms]
+        weights = [NO_BAGS.weights]
         bags = first_term = 0
         for column, (field, vocabulary) in enumerate(zip(self.fields, self._vocabularies, strict=True)):
             row = 0
@@ -99,7 +103,8 @@ class Text(Encoder):
                 codes, levels = read_texts(frame, field)
                 used, which = np.unique(codes, return_inverse=True) if len(codes) > 1 else (codes, 0)
                 of_rows[row : row + len(codes), column] = bags + which
-                row, bags = row + len(codes), bags + len(used)
+                row = row + len(codes)
+                bags = bags + len(used)
                 for own_starts, own_terms, own_weights in vocabulary.weigh(used, levels):
                     starts.append(own_starts[1:] + starts[-1][-1])
                     terms.append(own_terms + np.uint32(first_term))
@@ -114,21 +119,21 @@ class _Vocabulary:
         self.tensors = {
             prefix + name: array(tensors, prefix + name, kind).copy() for name, kind in kinds.items()
         }
-        self.terms, self._rarities, spelled = self.tensors.values()
-        require((self.terms[1:] > self.terms[:-1]).all() and len(spelled) == 1, prefix + "terms")
-        require(
-            len(self._rarities) == len(self.terms) and within(self._rarities, 1, 100), prefix + "rarities"
-        )
-        self._spelled, self._index = bool(spelled[0]), index_of(self.terms)
+        self.terms, self._idf, with_ngrams = self.tensors.values()
+        require((self.terms[1:] > self.terms[:-1]).all() and len(with_ngrams) == 1, prefix + "terms")
+        require(len(self._idf) == len(self.terms) and within(self._idf, 1, 100), prefix + "rarities")
+        self._with_ngrams = bool(with_ngrams[0])
+        self._index = index_of(self.terms)
 
     def weigh(self, codes: Array, levels: Sequence[str]) -> Iterator[tuple[Array, Array, Array]]:
-        for _, starts, terms, weights in counted_runs(codes, levels, self._spelled):
-            weigh_terms[DTYPES[0]](self.terms, self._index, self._rarities, starts, terms, weights)
+        for _, starts, terms, weights in counted_runs(codes, levels, self._with_ngrams):
+            weigh_terms[DTYPES[0]](self.terms, self._index, self._idf, starts, terms, weights)
             yield starts, terms[: starts[-1]], weights[: starts[-1]]
 
 
 def use_text_kernels() -> None:
-    codes, levels = np.zeros(1, np.int32), ["a text"]
+    codes = np.zeros(1, np.int32)
+    levels = ["a text"]
     next(_Vocabulary(_learn_vocabulary(codes, levels, 1), "").weigh(codes, levels))
 
 
@@ -149,24 +154,28 @@ def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors
     """The terms that the most rows have, each with its inverse document frequency."""
     used, repeats = np.unique(codes, return_counts=True)
     order = np.random.default_rng(0).permutation(len(used))  # so that any first part is a fair sample
-    used, repeats = used[order], repeats[order].astype(np.uint64)
+    used = used[order]
+    repeats = repeats[order].astype(np.uint64)
     lengths = [len(levels[code]) for code in used[:TEXTS_AT_ONCE].tolist() if code >= 0]
-    spelled = sum(lengths) <= _LONGEST_SPELLED * len(lengths)
-    pairs, row_count, sampled = [], 0, 0
-    for run, starts, terms, _ in counted_runs(used, levels, spelled):
+    with_ngrams = sum(lengths) <= _LONGEST_WITH_NGRAMS * len(lengths)
+    pairs = []
+    row_count = 0
+    sampled = 0
+    for run, starts, terms, _ in counted_runs(used, levels, with_ngrams):
         pairs.append(terms[: starts[-1]].astype(np.uint64) << 32 | repeats[run].repeat(np.diff(starts)))
-        row_count, sampled = row_count + int(repeats[run].sum()), sampled + starts[-1]
+        row_count = row_count + int(repeats[run].sum())
+        sampled = sampled + starts[-1]
         if sampled > _MOST_SAMPLED:
             break
-    ordered = np.sort(np.concatenate(pairs))  # a term above, and its text's number of rows below
+    ordered = np.sort(np.concatenate(pairs))  # a term in the high half, its text's rows in the low
     terms = (ordered >> 32).astype(np.uint32)
     firsts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]])
     rows = np.add.reduceat(ordered & 0xFFFFFFFF, firsts).astype(np.int64)
     common = np.flatnonzero(rows >= min(FEWEST_ROWS, row_count // 20))
     kept = np.sort(common[np.argsort(-rows[common], kind="stable")[:size]])
-    rarities = 1 + np.log((1 + row_count) / (1 + rows[kept]))
+    idf = 1 + np.log((1 + row_count) / (1 + rows[kept]))
     return {
         "terms": terms[firsts[kept]],
-        "rarities": rarities.astype(np.float32),
-        "spelled": np.array([spelled]),
+        "rarities": idf.astype(np.float32),
+        "spelled": np.array([with_ngrams]),
     }

@@ -19,7 +19,7 @@ def reads_text(spec: pb.TrainingSpec) -> bool:
 
 
 def categories_as_text(columns: Sequence[pb.Column], rows: int) -> list[str]:
-    """Categories with many rare values in words. Character n-grams let similar values share weights."""
+    """The categories to read as character n-grams too: many rare values in words, such as job titles."""
     candidates = [
         column
         for column in columns
@@ -27,9 +27,8 @@ def categories_as_text(columns: Sequence[pb.Column], rows: int) -> list[str]:
         and column.distinct >= max(_FEWEST_LEVELS, (rows - column.missing) / _MOST_ROWS_A_LEVEL)
         and 2 * sum(bool(_WORD.search(level)) for level in column.levels) > len(column.levels)
     ]
-    return [
-        column.name for column in sorted(candidates, key=lambda column: -column.distinct)[:_MOST_CATEGORIES]
-    ]
+    candidates.sort(key=lambda column: -column.distinct)
+    return [column.name for column in candidates[:_MOST_CATEGORIES]]
 
 
 def mark_categories_as_text(spec: pb.TrainingSpec, fields: Sequence[pb.Field]) -> list[pb.Field]:

@@ -9,7 +9,7 @@ _NEARLY = 0.95
 
 
 def bounds_of(values: Array) -> tuple[float, float]:
-    """What is never negative stays so, and values that reach a full mark but never pass it are scores."""
+    """A target that is never negative stays so. One that tops out at a full mark is a bounded score."""
     low, high = values.min(), values.max()
     if low < 0 or low == high:
         return -math.inf, math.inf

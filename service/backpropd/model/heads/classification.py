@@ -56,7 +56,8 @@ class _ClassificationHead(Head):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self:
-        fields, used = list(rows.signature.targets), rows.weights > 0
+        fields = list(rows.signature.targets)
+        used = rows.weights > 0
         shares = rows.weights[used] / rows.weights.sum(dtype=np.float64)
         priors = [
             np.bincount(t[used], shares, len(f.levels)) for f, t in zip(fields, rows.targets, strict=True)
@@ -81,8 +82,8 @@ class _ClassificationHead(Head):
     def scores(self, target: int) -> Scores:
         return ClassScores(len(self.fields[target].levels), len(self.fields))
 
-    def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
-        return -np.log(answer[np.arange(len(truth)), truth].clip(1e-7), dtype=np.float64)  # type: ignore[no-any-return]
+    def row_losses(self, target: int, y_true: Array, answer: Array) -> Array:
+        return -np.log(answer[np.arange(len(y_true)), y_true].clip(1e-7), dtype=np.float64)  # type: ignore[no-any-return]
 
 
 class MulticlassHead(_ClassificationHead):
@@ -99,11 +100,11 @@ class MulticlassHead(_ClassificationHead):
     def is_sound(self) -> bool:
         return super().is_sound() and len(self.fields) == 1 and len(self.fields[0].levels) >= 2
 
-    def encode(self, truths: Sequence[Array]) -> Array:
-        return np.asarray(np.arange(len(self.scale)) == truths[0][:, None], np.float64)
+    def encode(self, targets: Sequence[Array]) -> Array:
+        return np.asarray(np.arange(len(self.scale)) == targets[0][:, None], np.float64)
 
-    def engine_targets(self, truths: Sequence[Array], weights: Array) -> Targets:
-        labels = truths[0].clip(0).astype(np.int32)
+    def engine_targets(self, targets: Sequence[Array], weights: Array) -> Targets:
+        labels = targets[0].clip(0).astype(np.int32)
         return Targets(np.zeros((0, 0), weights.dtype), labels, weights, self.score, self.scale)
 
     def decode(self, outputs: Array) -> list[Array]:

@@ -1,4 +1,4 @@
-"""What every head does: it turns truths into what a network should output, and outputs into answers."""
+"""What every head does: it turns targets into what a network should output, and outputs into answers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -35,8 +35,10 @@ class Defaults(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Head(ABC):
-    """A truth is a target's int32 labels, or its values in the user's units. An answer is its
-    [rows, classes] probabilities, or its [rows] values."""
+    """`y_true` is one target's int32 labels, or its values in the user's units.
+
+    An answer is its [rows, classes] probabilities, or its [rows] values.
+    """
 
     fields: Sequence[pb.Field]
     activation: int
@@ -93,17 +95,17 @@ class Head(ABC):
         """Whether stored fields and arrays suit this head."""
 
     def suited_to(self, rows: TrainingRows) -> Self:
-        """The head for further training on these rows. Raises InvalidArgument if it cannot answer them."""
+        """The head for a warm start on these rows. Raises InvalidArgument if it cannot answer them."""
         return self
 
-    def for_forecasts(self, truths: Sequence[Array], is_early: Array) -> Self:
+    def for_forecasts(self, targets: Sequence[Array], is_early: Array) -> Self:
         """The head for rows that are later than these."""
         return self
 
     def bias_corrected(
         self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
     ) -> Self:
-        """The head of a trained model, whose `outputs` for the training `rows` may add up wrongly."""
+        """The head rescaled so that the `outputs` for the training `rows` add up to their targets."""
         return self
 
     def default_positive(self, target: int) -> int | None:
@@ -123,14 +125,14 @@ class Head(ABC):
     def tensors(self) -> Tensors:
         return {f"targets.{name}": getattr(self, name) for name in _ARRAYS}
 
-    def encode(self, truths: Sequence[Array]) -> Array:
+    def encode(self, targets: Sequence[Array]) -> Array:
         """float64 [rows, outputs]: what the network should output."""
-        values: Array = (np.column_stack(truths) - self.offset) / self.scale
+        values: Array = (np.column_stack(targets) - self.offset) / self.scale
         return values
 
-    def engine_targets(self, truths: Sequence[Array], weights: Array) -> Targets:
+    def engine_targets(self, targets: Sequence[Array], weights: Array) -> Targets:
         """`weights` has the network's dtype, and may be empty."""
-        values = self.encode(truths).clip(-HARD_LIMIT, HARD_LIMIT).astype(weights.dtype, order="C")
+        values = self.encode(targets).clip(-HARD_LIMIT, HARD_LIMIT).astype(weights.dtype, order="C")
         return Targets(values, np.zeros(0, np.int32), weights, self.score, self.scale)
 
     @abstractmethod
@@ -157,8 +159,8 @@ class Head(ABC):
         """Empty sums for a target's metrics."""
 
     @abstractmethod
-    def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
-        """How wrong each row's answer is, on a scale that all targets share."""
+    def row_losses(self, target: int, y_true: Array, answer: Array) -> Array:
+        """Each row's loss, on a scale that all targets share."""
 
     def metric_of(self, score: Array) -> Array:
         """`metric`, from the engine's mean score."""

@@ -9,19 +9,19 @@ from backprop.wire import Array
 from backpropd.tables.frame import CODE_KINDS, MISSING
 
 
-def known(truth: Array) -> Array:
+def known(y_true: Array) -> Array:
     """Which rows have a value, or a label that the model knows."""
-    return truth >= 0 if truth.dtype.kind == "i" else ~np.isnan(truth)
+    return y_true >= 0 if y_true.dtype.kind == "i" else ~np.isnan(y_true)
 
 
-def given(truth: Array) -> Array:
+def given(y_true: Array) -> Array:
     """Which rows have a value or any label, even one that the model does not know."""
-    return truth != MISSING if truth.dtype.kind == "i" else known(truth)
+    return y_true != MISSING if y_true.dtype.kind == "i" else known(y_true)
 
 
-def labelled(truths: Sequence[Array]) -> Array:
+def labelled(targets: Sequence[Array]) -> Array:
     """Which rows have any target."""
-    return np.asarray(np.any([given(truth) for truth in truths], axis=0))
+    return np.asarray(np.any([given(y_true) for y_true in targets], axis=0))
 
 
 def label(field: pb.Field, values: Array, usable: Array) -> tuple[pb.Field, Array]:
@@ -33,8 +33,8 @@ def label(field: pb.Field, values: Array, usable: Array) -> tuple[pb.Field, Arra
     else:
         if np.isin(present, (0, 1)).all():
             present = np.array([0.0, 1.0])
-        spelled = {float(spelling.replace(",", ".")): spelling for spelling in field.spellings}
-        labels = [spelled.get(value) or _plainly(value) for value in present.tolist()]
+        spellings = {float(spelling.replace(",", ".")): spelling for spelling in field.spellings}
+        labels = [spellings.get(value) or _plainly(value) for value in present.tolist()]
     labelled = pb.Field()
     labelled.CopyFrom(field)
     labelled.levels[:] = labels

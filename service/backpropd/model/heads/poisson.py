@@ -30,7 +30,7 @@ class PoissonHead(RegressionHead):
 
     @classmethod
     def scaling(cls, values: Array, shares: Array, spec: pb.TrainingSpec) -> tuple[float, float]:
-        """In units of the mean, where an untrained network's answers lie."""
+        """Scales by the mean, since an untrained network outputs about exp(0) = 1."""
         return 0, 1 if spec.scaling == pb.SCALING_RAW else (values * shares).sum() or 1
 
     def is_sound(self) -> bool:
@@ -53,7 +53,7 @@ class PoissonHead(RegressionHead):
         wanted, given = (weights.astype(np.float64) @ values for values in (targets.values[rows], outputs()))
         return replace(self, scale=self.scale * np.where(wanted > 0, wanted / given, 1))
 
-    def encode(self, truths: Sequence[Array]) -> Array:
+    def encode(self, targets: Sequence[Array]) -> Array:
         """A validation table may hold a negative amount, for which the losses have no value."""
-        values: Array = np.maximum(super().encode(truths), 0)
+        values: Array = np.maximum(super().encode(targets), 0)
         return values

@@ -52,22 +52,25 @@ class RegressionHead(Head):
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Self:
-        spec, used = rows.spec, rows.weights > 0
+        spec = rows.spec
+        used = rows.weights > 0
         shares = rows.weights[used] / rows.weights.sum(dtype=np.float64)
-        truths = [values[used] for values in rows.targets]
+        targets = [values[used] for values in rows.targets]
         learnt = np.array(
-            [(*cls.scaling(values, shares, spec), (values * shares).sum()) for values in truths]
+            [(*cls.scaling(values, shares, spec), (values * shares).sum()) for values in targets]
         )
         head = cls(list(rows.signature.targets), output_activation(spec), *learnt.T.copy())
         # A network that is meant to match one on paper answers just what it computes.
         as_written = spec.layers or spec.preset == pb.PRESET_TEXTBOOK
-        limits = None if as_written else np.array([bounds_of(values) for values in truths], np.float64)
+        limits = None if as_written else np.array([bounds_of(values) for values in targets], np.float64)
         return replace(head, limits=limits).suited_to(rows)
 
     @classmethod
     def scaling(cls, values: Array, shares: Array, spec: pb.TrainingSpec) -> tuple[float, float]:
         """An offset and a scale that put the values where the activation can reach them."""
-        low, high, mean = values.min(), values.max(), (values * shares).sum()
+        low = values.min()
+        high = values.max()
+        mean = (values * shares).sum()
         activation = output_activation(spec)
         if activation in _RANGES:
             bottom, top = _RANGES[activation]
@@ -98,7 +101,7 @@ class RegressionHead(Head):
         return super().tensors() | ({} if self.limits is None else {_LIMITS: self.limits})
 
     def suited_to(self, rows: TrainingRows) -> Self:
-        """A bound that the rows pass is none."""
+        """Drops a clipping bound if the new targets exceed it."""
         if self.limits is None:
             return self
         limits = self.limits.copy()
@@ -110,12 +113,12 @@ class RegressionHead(Head):
                 own[1] = np.inf
         return replace(self, limits=limits)
 
-    def for_forecasts(self, truths: Sequence[Array], is_early: Array) -> Self:
-        """A series that was still setting records has only come near a full mark on its way past it."""
+    def for_forecasts(self, targets: Sequence[Array], is_early: Array) -> Self:
+        """Drops the upper bound of a series that was still rising: it may well pass the full mark."""
         if self.limits is None:
             return self
         limits = self.limits.copy()
-        for own, values in zip(limits, truths, strict=True):
+        for own, values in zip(limits, targets, strict=True):
             if values[is_early].max() < values.max() and own[1] < np.inf:
                 own[:] = 0, np.inf
         return replace(self, limits=limits)
@@ -146,7 +149,8 @@ class RegressionHead(Head):
 
     def decode(self, outputs: Array) -> list[Array]:
         if outputs.size == 1:  # the commonest call
-            (low, high), value = self.bounds(0), outputs.item() * self.scale.item() + self.offset.item()
+            low, high = self.bounds(0)
+            value = outputs.item() * self.scale.item() + self.offset.item()
             return [np.array([min(max(value, low), high)])]
         values = outputs.astype(np.float64) * self.scale + self.offset
         return self.bounded([values[:, target] for target in range(len(self.scale))])
@@ -167,8 +171,8 @@ class RegressionHead(Head):
     def scores(self, target: int) -> Scores:
         return NumberScores()
 
-    def row_losses(self, target: int, truth: Array, answer: Array) -> Array:
-        return np.square((answer - truth) / self.scale[target]) / 2  # type: ignore[no-any-return]
+    def row_losses(self, target: int, y_true: Array, answer: Array) -> Array:
+        return np.square((answer - y_true) / self.scale[target]) / 2  # type: ignore[no-any-return]
 
     def metric_of(self, score: Array) -> Array:
         return np.sqrt(score)

@@ -22,9 +22,9 @@ class Rule(NamedTuple):
 
 
 class Rescaling(NamedTuple):
-    """From the two-class probabilities of the fits that score a model to the model's own.
+    """Maps the two-class probabilities of fold models to the published model's scale.
 
-    They rank rows alike, but a lone network is surer of itself than an ensemble, so that one threshold would
+    They rank rows alike, but a single network is more confident than an ensemble, so one threshold would
     flag a different share of rows for each.
     """
 
@@ -39,12 +39,12 @@ class Rescaling(NamedTuple):
         return cls(before, after - before)
 
     def apply(self, probabilities: Array) -> Array:
-        chances = probabilities[:, 1].astype(np.float64)
-        gains = np.expm1(np.interp(logits_of(chances), self.logits, self.shifts))
+        second = probabilities[:, 1].astype(np.float64)
+        gains = np.expm1(np.interp(logits_of(second), self.logits, self.shifts))
         rescaled: Array = probabilities * np.column_stack([np.ones(len(gains)), 1 + gains])
-        return rescaled / (1 + chances * gains)[:, None]
+        return rescaled / (1 + second * gains)[:, None]
 
 
-def logits_of(chances: Array) -> Array:
-    clipped = chances.astype(np.float64).clip(1e-7, 1 - 1e-7)
+def logits_of(probabilities: Array) -> Array:
+    clipped = probabilities.astype(np.float64).clip(1e-7, 1 - 1e-7)
     return np.asarray(np.log(clipped / (1 - clipped)))

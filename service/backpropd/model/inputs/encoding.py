@@ -39,12 +39,16 @@ class Channels:
             raise ValueError("the frame does not have the model's columns")
         return self._joined(frame, [read(frame) for read in self._number_readers])
 
-    def runs(self, frame: Frame, taught: TrainingRows | None) -> Iterator[tuple[slice, Frame, Array, Array]]:
-        """The same for any frame, a run of rows at a time. `taught` has it, if it is to be trained on."""
+    def runs(
+        self, frame: Frame, training: TrainingRows | None
+    ) -> Iterator[tuple[slice, Frame, Array, Array]]:
+        """`read` for any frame, a run of rows at a time. `training` is given if it is trained on."""
         encoders = [encoder for encoder in self.encoders if encoder.number_channels]
-        readers = [encoder.numbers_in_training(taught) for encoder in encoders] if taught else []
+        readers = [encoder.numbers_in_training(training) for encoder in encoders] if training else []
         for run, chunk in chunks(frame, self.fields):
-            both = self._joined(chunk, [read(run, chunk) for read in readers]) if taught else self.read(chunk)
+            both = (
+                self._joined(chunk, [read(run, chunk) for read in readers]) if training else self.read(chunk)
+            )
             yield run, chunk, *both
 
     def _joined(self, frame: Frame, numbers: Sequence[Array]) -> tuple[Array, Array]:
@@ -54,7 +58,8 @@ class Channels:
 
 class Encoding:
     def __init__(self, channels: Channels, features: Features) -> None:
-        self.channels, self.features = channels, features
+        self.channels = channels
+        self.features = features
         self._widths = len(features.scaled) + len(features.flagged), len(channels.codes), len(features.curved)
 
     @classmethod
@@ -82,15 +87,16 @@ class Encoding:
         return own | prefixed("inputs.", self.features._asdict())
 
     def encode(
-        self, frames: Sequence[Frame], dtype: np.dtype[np.generic], taught: TrainingRows | None = None
+        self, frames: Sequence[Frame], dtype: np.dtype[np.generic], training: TrainingRows | None = None
     ) -> Inputs:
         """The rows of these frames in turn. Each has the model's inputs, and perhaps other columns.
 
-        `taught` says which rows of the first are to be trained on.
+        `training` says which rows of the first are to be trained on.
         """
-        inputs, start = self._room(sum(frame.row_count for frame in frames), dtype, frames), 0
+        inputs = self._allocate(sum(frame.row_count for frame in frames), dtype, frames)
+        start = 0
         for index, frame in enumerate(frames):
-            for _, chunk, numbers, codes in self.channels.runs(frame, None if index else taught):
+            for _, chunk, numbers, codes in self.channels.runs(frame, None if index else training):
                 run = slice(start, start + chunk.row_count)
                 out = Inputs(inputs.dense[run], inputs.codes[run], inputs.positions[run])
                 encode[dtype](self.features, numbers, codes, out)
@@ -99,13 +105,14 @@ class Encoding:
 
     def encode_at_once(self, frame: Frame, dtype: np.dtype[np.generic]) -> Inputs:
         """The same for a small frame of just the model's inputs."""
-        inputs = self._room(frame.row_count, dtype, [frame])
+        inputs = self._allocate(frame.row_count, dtype, [frame])
         encode[dtype](self.features, *self.channels.read(frame), inputs)
         return inputs
 
     def names(self, network: Network) -> list[str]:
         """What each of the first layer's inputs stands for."""
-        features, numbers = self.features, [channel.name for channel in self.channels.numbers]
+        features = self.features
+        numbers = [channel.name for channel in self.channels.numbers]
         dense = [numbers[column] for column in features.scaled]
         dense += [f"{numbers[column]} is missing" for column in features.flagged]
         texts = _indexed([" + ".join(field.name for field in self.channels.text.fields)], network.text.width)
@@ -120,8 +127,8 @@ class Encoding:
         by_row = dict(zip(features.lookup.tolist(), names, strict=True))
         return [by_row[row] for row in range(network.category_rows)] + dense + texts
 
-    def _room(self, rows: int, dtype: np.dtype[np.generic], frames: Sequence[Frame]) -> Inputs:
-        """With the frames' bags already in it."""
+    def _allocate(self, rows: int, dtype: np.dtype[np.generic], frames: Sequence[Frame]) -> Inputs:
+        """Uninitialized inputs, apart from the frames' bags of terms."""
         dense, codes, curves = self._widths
         return Inputs(
             np.empty((rows, dense), dtype),

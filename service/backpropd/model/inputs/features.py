@@ -6,7 +6,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.inputs.knots import apart, choose_knots
+from backpropd.model.inputs.knots import choose_knots, distinct_knots
 from backpropd.model.inputs.summary import HUGE, Summary
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.disclosure import FEWEST_ROWS, SMALL_TABLE
@@ -69,7 +69,8 @@ def load_features(tensors: Tensors, numbers: int, level_counts: Sequence[int]) -
 
 def _center_and_spread(summary: Summary, scaling: pb.Scaling) -> tuple[Array, Array]:
     if scaling != pb.SCALING_ROBUST:
-        return summary.mean * (scaling == pb.SCALING_STANDARD), summary.deviation
+        center = summary.mean if scaling == pb.SCALING_STANDARD else 0 * summary.mean
+        return center, summary.deviation
     quartiles = [summary.quartiles(column) for column in range(len(summary.mean))]
     first, median, third = np.reshape(quartiles, (-1, 3)).T
     # A column that is mostly one value, such as a pixel near the edge, has no interquartile range.
@@ -77,23 +78,22 @@ def _center_and_spread(summary: Summary, scaling: pb.Scaling) -> tuple[Array, Ar
 
 
 def _all_knots(summary: Summary, targets: Sequence[Array], bins: int) -> list[Array]:
-    signal, knots = (
-        encode_targets([values[summary.sampled] for values in targets], summary.sample_weights),
-        [],
-    )
+    encoded_targets = encode_targets([values[summary.sampled] for values in targets], summary.sample_weights)
+    knots = []
     for column in range(len(summary.mean)):
         values, order = summary.ascending(column)
-        inner = choose_knots(values, summary.sample_weights[order], signal[order], bins)
-        knots.append(apart([summary.low[column], *inner, summary.high[column]]))
+        inner = choose_knots(values, summary.sample_weights[order], encoded_targets[order], bins)
+        knots.append(distinct_knots([summary.low[column], *inner, summary.high[column]]))
     return knots
 
 
 def _lookups(counts: Sequence[Array], common: int) -> list[Array]:
     """A table row for each common category, and one for each column's rare and unseen ones together.
 
-    A row that was learnt from too few rows would show their targets, so those get none.
+    An embedding that was learnt from too few rows would disclose their targets, so those get none.
     """
-    lookups, rows = [], 0
+    lookups = []
+    rows = 0
     for count in counts:
         least = common if count.sum() > SMALL_TABLE or np.count_nonzero(count) > 32 else 1
         own = count >= least

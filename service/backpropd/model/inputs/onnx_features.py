@@ -27,8 +27,12 @@ class Encoded(NamedTuple):
 
 
 def encode(columns: Columns, encoding: Encoding, dtype: DTypeLike) -> Encoded:
-    graph, own, encoders = columns.graph, encoding.features, encoding.channels.encoders
-    dense, categories, curves = [], None, None
+    graph = columns.graph
+    own = encoding.features
+    encoders = encoding.channels.encoders
+    dense = []
+    categories = None
+    curves = None
     if numbers := [encoder.onnx_numbers(columns) for encoder in encoders if encoder.number_channels]:
         x = graph.side_by_side(numbers)
         if len(own.scaled):
@@ -65,10 +69,13 @@ def _places(graph: Graph, x: Value, knots: Array, starts: Array, dtype: DTypeLik
     """Bisects all columns at once, in a table that has a power of two slots for each."""
     steps = int(np.diff(starts).max() - 2).bit_length()
     shape = len(starts) - 1, 2**steps
-    lows, spans, rows = np.full(shape, np.inf), np.ones(shape), np.zeros(shape, np.int64)
+    lows = np.full(shape, np.inf)
+    spans = np.ones(shape)
+    rows = np.zeros(shape, np.int64)
     for column, (first, end) in enumerate(pairwise(starts)):
         pieces = end - first - 1
-        lows[column, :pieces], spans[column, :pieces] = knots[first : end - 1], np.diff(knots[first:end])
+        lows[column, :pieces] = knots[first : end - 1]
+        spans[column, :pieces] = np.diff(knots[first:end])
         rows[column, :pieces] = first + column + 1 + np.arange(pieces)  # after the row for a missing number
 
     missing = graph.IsNaN(x, dtype=bool)

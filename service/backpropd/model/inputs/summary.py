@@ -10,7 +10,8 @@ from backprop.wire import Array
 from backpropd.tables.row_major import down_columns
 
 HUGE = 1e150  # its square is finite
-_SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 2**14
+_SAMPLE_CELLS = 2**22
+_SAMPLE_ROWS = 2**14
 _QUARTERS = np.array([0.25, 0.5, 0.75])
 
 
@@ -34,12 +35,16 @@ class Summary:
 
         needs_quantiles = spec.scaling == pb.SCALING_ROBUST or (spec.embedding and spec.bins)
         wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)) if needs_quantiles else 0
-        share, random = wanted / np.count_nonzero(weights), np.random.default_rng(0)
-        sample, sampled = [], []
+        share = wanted / np.count_nonzero(weights)
+        random = np.random.default_rng(0)
+        sample = []
+        sampled = []
         for rows, values, codes in chunks:
             weight = weights[rows].astype(np.float64)
             if not weight.all():
-                values, codes, weight = values[weight > 0], codes[weight > 0], weight[weight > 0]
+                values = values[weight > 0]
+                codes = codes[weight > 0]
+                weight = weight[weight > 0]
             if not len(weight):
                 continue
             picked = random.random(len(weight)) < share
@@ -64,7 +69,8 @@ class Summary:
             low, high = down_columns(np.fmin, values), down_columns(np.fmax, values)
             missing = np.isnan(values)
             self.gaps |= down_columns(np.logical_or, missing)
-            values[missing], mass = 0, np.einsum("i,ij->j", weight, ~missing)
+            values[missing] = 0
+            mass = np.einsum("i,ij->j", weight, ~missing)
         else:
             missing = None
         self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)

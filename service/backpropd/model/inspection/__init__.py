@@ -1,1 +1,1 @@
-"""A model laid open for people: its layers, and every value of one backpropagation step."""
+"""Views of a model for people: its layers, and every value of one backpropagation step."""

@@ -19,7 +19,8 @@ from backpropd.nn import backprop, reference
 from backpropd.nn.network import bag_sums, before, new_workspace
 from backpropd.tables import Batch
 
-_DOUBLE, _ROW = np.dtype(np.float64), np.zeros(1, np.int32)
+_DOUBLE = np.dtype(np.float64)
+_ROW = np.zeros(1, np.int32)
 _TEXTBOOK_RATE = 0.8
 _MOST_CHECKED = 50_000  # each takes two forward passes
 _NUDGE = 1e-6
@@ -33,10 +34,8 @@ def trace_layers(request: pb.TraceStepRequest, limits: Limits) -> pb.Trace:
     limits.check("layers", len(request.layers), "layers")
     layers = read_layers(request.layers)
     limits.check("trace_parameters", sum(layer.weights.size for layer in layers), "weights to trace")
-    inputs, targets = (
-        finite(np.array(request.sample.inputs), "inputs"),
-        finite(np.array(request.sample.targets), "targets"),
-    )
+    inputs = finite(np.array(request.sample.inputs), "inputs")
+    targets = finite(np.array(request.sample.targets), "targets")
     for field, values, size in (
         ("inputs", inputs, len(layers[0].weights)),
         ("targets", targets, layers[-1].weights.shape[1]),
@@ -57,18 +56,16 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     check_member(model, request.member)
     if batch.inputs.row_count != 1:
         raise InvalidArgument(f"a trace follows one row, not {batch.inputs.row_count:,}", "row")
-    for field, truth in zip(model.signature.targets, batch.targets, strict=True):
-        if not known(truth)[0]:
+    for field, y_true in zip(model.signature.targets, batch.targets, strict=True):
+        if not known(y_true)[0]:
             raise InvalidArgument(
                 f"the row needs a value of {quoted(field.name)} that the model knows", "row"
             )
     limits.check("trace_parameters", layer_parameters(model), "weights to trace")
 
-    network, parameters, encoded = (
-        model.main.network,
-        model.main.members[request.member],
-        model.main.encode(batch.inputs),
-    )
+    network = model.main.network
+    parameters = model.main.members[request.member]
+    encoded = model.main.encode(batch.inputs)
     space = new_workspace(network, parameters.dtype, 1, learns=False)
     outputs = np.empty((1, len(model.head.scale)), parameters.dtype)
     backprop.predict[parameters.dtype](network, parameters[None], encoded, _ROW, space, outputs)
@@ -76,16 +73,16 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     inputs = np.concatenate([one_hot, before(network.layers[0], space.outputs, 1, 1)[0]], dtype=_DOUBLE)
     targets = model.head.encode(batch.targets)[0]
 
-    loss, rate = request.loss or model.spec.loss, request.learning_rate or model.spec.learning_rate
+    loss = request.loss or model.spec.loss
+    rate = request.learning_rate or model.spec.learning_rate
     layers = get_layers(network, parameters)
     if network.text.direct:  # for one row, what its terms add to the outputs is a bias
-        direct, biases = bag_sums(network, space, 1)[0, network.text.width :], layers[-1].biases
+        direct = bag_sums(network, space, 1)[0, network.text.width :]
+        biases = layers[-1].biases
         layers[-1] = layers[-1]._replace(biases=direct if biases is None else biases + direct)
     trace = _trace(layers, inputs, targets, loss, rate, request.check)
-    trace.input_names[:], trace.output_names[:] = (
-        model.main.encoding.names(network),
-        model.head.output_names(),
-    )
+    trace.input_names[:] = model.main.encoding.names(network)
+    trace.output_names[:] = model.head.output_names()
     return trace
 
 
@@ -97,7 +94,9 @@ def _trace(
         reference.Layer(w.astype(_DOUBLE), b if b is None else b.astype(_DOUBLE), word(pb.Activation, kind))
         for w, b, kind in given
     ]
-    name, x, t = word(pb.Loss, loss), inputs[None], targets[None].astype(_DOUBLE)
+    name = word(pb.Loss, loss)
+    x = inputs[None]
+    t = targets[None].astype(_DOUBLE)
     passes = reference.forward(layers, x)
     _check_range(passes[-1].y, targets, loss)
     count = sum(numbers.size for layer in layers for numbers in layer[:2] if numbers is not None)

@@ -50,20 +50,23 @@ def layer_plan(spec: pb.TrainingSpec, outputs: int) -> LayerPlan:
 
 
 def without_layers(spec: pb.TrainingSpec) -> pb.TrainingSpec:
-    """The spec that a model keeps: any starting layers give way to their shape."""
+    """The spec that a model keeps: given layers are replaced by the options that describe their shape."""
     kept = pb.TrainingSpec()
     kept.CopyFrom(spec)
     if spec.layers:
         layers = layer_plan(spec, 0)
         del kept.layers[:]
-        kept.hidden[:], kept.no_hidden = [layer[0] for layer in layers[:-1]], len(layers) == 1
-        kept.activation, kept.output_activation = spec.layers[0].activation, spec.layers[-1].activation
+        kept.hidden[:] = [layer[0] for layer in layers[:-1]]
+        kept.no_hidden = len(layers) == 1
+        kept.activation = spec.layers[0].activation
+        kept.output_activation = spec.layers[-1].activation
         kept.biases = layers[0][2]
     return kept
 
 
 def network_for(encoding: Encoding, layers: LayerPlan, spec: pb.TrainingSpec) -> Network:
-    features, text = encoding.features, encoding.channels.text
+    features = encoding.features
+    text = encoding.channels.text
     return build(
         len(features.scaled) + len(features.flagged),
         layers,
@@ -86,7 +89,8 @@ def multiplications(network: Network) -> int:
 
 
 def check_given_layers(layers: Sequence[GivenLayer], inputs: int, outputs: int) -> None:
-    taken, given = len(layers[0].weights), layers[-1].weights.shape[1]
+    taken = len(layers[0].weights)
+    given = layers[-1].weights.shape[1]
     if taken != inputs:
         raise InvalidArgument(f"the first layer takes {taken} inputs, but there are {inputs}", "layers")
     if given != outputs:
@@ -133,12 +137,13 @@ def starting_members(
         check_given_layers(given, network.layers[0].inputs + one_hot, network.layers[-1].neurons)
     for member, parameters in enumerate(members):
         random = np.random.default_rng(member_seed(spec, member))
-        # Of a category's one-hot inputs only one is ever on, so together they count as one.
-        extra = [(one_hot, category_columns * (one_hot > 0))] + [(0, 0)] * (len(network.layers) - 1)
-        drawn = (
-            _draw(spec.init, random, layer, *more) for layer, more in zip(network.layers, extra, strict=True)
-        )
-        set_layers(network, parameters, given or list(drawn))
+        first, *others = network.layers
+        if given:
+            set_layers(network, parameters, given)
+        else:
+            drawn = [_draw(spec.init, random, first, one_hot, category_columns if one_hot else 0)]
+            drawn += [_draw(spec.init, random, layer, 0, 0) for layer in others]
+            set_layers(network, parameters, drawn)
         if spec.init == pb.INIT_QUIET and not given:
             weights(network.layers[-1], parameters)[:] *= _QUIET
         if network.embedded:
@@ -149,6 +154,7 @@ def starting_members(
 
 
 def _draw(init: pb.Init, random: np.random.Generator, layer: Any, rows: int, columns: int) -> GivenLayer:
+    """`rows` one-hot inputs come first. Their fan-in is `columns`, since one input of each is on."""
     drawn = random.random((layer.inputs + rows, layer.neurons))
     if init == pb.INIT_UNIFORM:
         return GivenLayer(drawn, random.random(layer.neurons), layer.activation)
@@ -162,17 +168,17 @@ def _draw(init: pb.Init, random: np.random.Generator, layer: Any, rows: int, col
 def _start_embedding(
     network: Network, parameters: Array, knot_values: Array, random: np.random.Generator
 ) -> None:
-    """A curve's first value starts as the scaled number itself."""
+    """The first dimension of a piecewise-linear embedding starts as the scaled number itself."""
     table = category_table(network, parameters)
     table[:] = random.normal(0, 0.02, table.shape)
     values = knot_values.clip(-1e9, 1e9)
     values /= np.sqrt(1 + (values / SOFT_LIMIT) ** 2)
-    rises, curves, starts = (
-        rise_table(network, parameters),
-        curve_table(network, parameters),
-        network.curve_starts,
-    )
+    rises = rise_table(network, parameters)
+    curves = curve_table(network, parameters)
+    starts = network.curve_starts
     for curve in range(len(starts) - 1):
         first, end = starts[curve] + 1, starts[curve + 1]
         own = values[first - curve - 1 : end - curve - 1]
-        rises[first], rises[first + 1 : end, 0], curves[first:end, 0] = 1, np.diff(own), own - own.mean()
+        rises[first] = 1
+        rises[first + 1 : end, 0] = np.diff(own)
+        curves[first:end, 0] = own - own.mean()

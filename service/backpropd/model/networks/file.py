@@ -2,8 +2,8 @@
 
 signature, spec       uint8: the two messages
 activations           int32 [layers]
-categories, curves    [members, rows, width]: what inputs look up, see `nn.embedding`
-rises                 the same: what the curves were drawn from. Only further training needs them.
+categories, curves    [members, rows, width]: categorical and piecewise-linear embeddings: see `nn.embedding`
+rises                 the same: the parameters that `curves` are summed from. Only a warm start needs them.
 terms                 the same, in a model that reads text: see `nn.bags`
 layer0.weights, ...   [members, inputs, neurons]
 layer0.biases, ...    [members, 0 or 1, neurons]
@@ -30,7 +30,8 @@ from backpropd.nn.network import Network, biases, category_table, curve_table, r
 
 def read_signature(tensors: Tensors) -> pb.Signature:
     signature = message(tensors, "signature", pb.Signature)
-    inputs, targets = signature.inputs, signature.targets
+    inputs = signature.inputs
+    targets = signature.targets
     fields = [*inputs, *targets, *signature.unused]
     require(inputs and targets and len({field.name for field in fields}) == len(fields), "signature")
     require(all(encoders_of(field.kind) for field in (*inputs, *targets)), "signature")
@@ -60,7 +61,8 @@ def network_tensors(network: Network, members: Array) -> Tensors:
 def read_networks(tensors: Tensors, spec: pb.TrainingSpec, encoding: Encoding) -> tuple[Network, Array]:
     require(spec.embedding or not len(encoding.features.curved), "inputs.curved")
     require(spec.text_embedding or not encoding.channels.text.fields, "spec")
-    dtype, layers = dtype_of(spec), []
+    dtype = dtype_of(spec)
+    layers = []
     for index, activation in enumerate(array(tensors, "activations", np.int32).tolist()):
         _, count, neurons = array(tensors, f"layer{index}.biases", dtype, 3).shape
         weight_shape = array(tensors, f"layer{index}.weights", dtype, 3).shape

@@ -19,7 +19,8 @@ if TYPE_CHECKING:  # ONNX is slow to import
 
 def forward(graph: Graph, inputs: Encoded, arrays: Tensors, member: int, embedded: bool) -> Value:
     """One member's outputs."""
-    parts, one_hot = list(inputs.dense), []
+    parts = list(inputs.dense)
+    one_hot = []
     if inputs.categories:
         table = np.pad(arrays["categories"][member], ((0, 1), (0, 0)))  # row -1 is zeros
         found = graph.Gather(table, inputs.categories)
@@ -37,7 +38,8 @@ def forward(graph: Graph, inputs: Encoded, arrays: Tensors, member: int, embedde
         weights, biases = (arrays[f"layer{index}.{part}"][member] for part in ("weights", "biases"))
         terms = [graph.MatMul(graph.side_by_side(parts), weights)] if parts else []
         z = reduce(add, [*terms, *one_hot, *biases])
-        parts, one_hot = [_activated(graph, activation, z)], []
+        parts = [_activated(graph, activation, z)]
+        one_hot = []
     return parts[0]
 
 
@@ -45,9 +47,7 @@ def _activated(graph: Graph, activation: int, z: Value) -> Value:
     match activation:
         case pb.ACTIVATION_LINEAR:
             return z
-        case (
-            pb.ACTIVATION_SIGMOID
-        ):  # onnxruntime's own is coarse near 0, which shows once classes are shared out
+        case pb.ACTIVATION_SIGMOID:  # onnxruntime's own is coarse near 0, which shows after normalizing
             return graph.Reciprocal(graph.Exp(graph.Neg(z)) + 1)
         case pb.ACTIVATION_EXPONENTIAL:
             return graph.Exp(z.apply("Clip", -MAX_EXPONENT, MAX_EXPONENT))

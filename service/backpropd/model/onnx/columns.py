@@ -9,7 +9,7 @@ import numpy as np
 from backprop import v1 as pb
 from backpropd.model.onnx.graph import Graph, Value
 from backpropd.model.signature import MATRIX, matrix_columns
-from backpropd.tables.frame import MISSING, UNSEEN, coded_texts, has_codes, has_numbers
+from backpropd.tables.frame import MISSING, UNSEEN, Fields, coded_texts, has_codes, has_numbers
 
 
 class Columns:
@@ -17,8 +17,10 @@ class Columns:
     codes: Value  # int64 [rows, code fields], if there are any
 
     def __init__(self, graph: Graph, signature: pb.Signature) -> None:
-        self.graph, numbers, codes = graph, [], []
-        self._fields: Sequence[pb.Field] = signature.inputs
+        self.graph = graph
+        numbers = []
+        codes = []
+        self._fields = Fields(signature.inputs)
         places = {name: place for place, name in enumerate(matrix_columns(signature))}
         if places:
             matrix = graph.input(MATRIX, np.float64, len(places))
@@ -36,18 +38,20 @@ class Columns:
 
     def only(self, fields: Sequence[pb.Field]) -> "Columns":
         """The same inputs, as a model that takes just some of them sees them."""
-        fewer, names = copy(self), {field.name for field in fields}
-        for block, has in (("numbers", has_numbers), ("codes", has_codes)):
-            if places := [place for place, f in enumerate(filter(has, self._fields)) if f.name in names]:
-                setattr(fewer, block, getattr(self, block).columns(places))
-        fewer._fields = fields
+        fewer = copy(self)
+        names = {field.name for field in fields}
+        if slots := [slot for name, slot in self._fields.number_slots.items() if name in names]:
+            fewer.numbers = self.numbers.columns(slots)
+        if slots := [slot for name, slot in self._fields.code_slots.items() if name in names]:
+            fewer.codes = self.codes.columns(slots)
+        fewer._fields = Fields.of(fields)
         return fewer
 
     def with_number(self, column: Value, fields: Sequence[pb.Field]) -> "Columns":
         """With one more number column, [rows, 1], which is the last of `fields`."""
         more = copy(self)
         more.numbers = self.graph.side_by_side([self.numbers, column])
-        more._fields = fields
+        more._fields = Fields.of(fields)
         return more
 
     def _codes(self, field: pb.Field) -> Value:

@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 # Old enough for every runtime in use.
-_IR_VERSION, _OPSETS = 8, {"": 17, "ai.onnx.ml": 2}
+_IR_VERSION = 8
+_OPSETS = {"": 17, "ai.onnx.ml": 2}
 _ROWS = "rows"
 
 
@@ -84,12 +85,14 @@ class Graph:
             self._model.metadata_props.add(key=name.replace("probabilities", "classes", 1), value=classes)
 
     def serialize(self, version: str, findings: str) -> bytes:
-        self._graph.name, self._model.doc_string = version, findings
+        self._graph.name = version
+        self._model.doc_string = findings
         self._model.metadata_props.add(key="version", value=version)
         return bytes(self._model.SerializeToString())
 
     def _constant(self, value: Any) -> Value:
-        array, name = np.asarray(value), self._unused(f"constant_{len(self._names)}")
+        array = np.asarray(value)
+        name = self._unused(f"constant_{len(self._names)}")
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return Value(self, name, array.dtype)
 

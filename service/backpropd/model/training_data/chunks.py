@@ -16,7 +16,8 @@ _SCATTERED_ROWS = 512  # each may bring in 64 KiB of its neighbours
 
 def chunks(frame: Frame, fields: Sequence[pb.Field]) -> Iterator[tuple[slice, Frame]]:
     """Consecutive rows, each run of them as a frame of these fields alone."""
-    select, read = selector(frame, fields), 0
+    select = selector(frame, fields)
+    read = 0
     step = max(16, _CHUNK_CELLS // max(1, frame.numbers.shape[1] + frame.codes.shape[1]))
     for start in range(0, frame.row_count, step):
         rows = slice(start, min(start + step, frame.row_count))

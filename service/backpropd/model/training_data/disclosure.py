@@ -12,7 +12,7 @@ SMALL_TABLE = 100  # so few rows are meant to be fitted exactly
 
 
 def hides_a_row(weights: Array, squared_weights: Array) -> Array:
-    """Whether rows with these sums are enough, by Kish's effective size: light rows hide no heavy one."""
+    """Whether rows with these sums are enough. Kish's effective size keeps one heavy row from dominating."""
     return np.asarray(weights * weights > (FEWEST_ROWS - 0.5) * squared_weights + 1e-12)
 
 

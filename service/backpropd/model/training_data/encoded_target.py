@@ -1,4 +1,4 @@
-"""Any task's targets in one form, for those who only ask what goes with them."""
+"""Any task's targets as a numeric matrix, for finding which inputs are associated with them."""
 
 from collections.abc import Sequence
 
@@ -15,9 +15,11 @@ def encode_targets(targets: Sequence[Array], weights: Array) -> Array:
     for values in targets[:MOST_ENCODED_COLUMNS]:
         if values.dtype.kind == "f":
             shrunk = values / (abs(values).max(initial=0) or 1)
-            spread = np.average((shrunk - np.average(shrunk, weights=weights)) ** 2, weights=weights)
-            columns.append(shrunk / (np.sqrt(spread) or 1))
+            variance = np.average((shrunk - np.average(shrunk, weights=weights)) ** 2, weights=weights)
+            columns.append(shrunk / (np.sqrt(variance) or 1))
         else:
             groups = values % MOST_ENCODED_COLUMNS
-            columns += [groups == group for group in range(int(groups.max() < 2), max(2, groups.max() + 1))]
+            count = max(2, groups.max() + 1)
+            first = 1 if count == 2 else 0  # one indicator is enough for two classes
+            columns += [groups == group for group in range(first, count)]
     return np.column_stack(columns).astype(np.float64)

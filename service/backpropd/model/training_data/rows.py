@@ -29,5 +29,5 @@ class TrainingRows:
     targets: Sequence[Array]  # each one's labels, or its values in the user's units
     weights: Array
     options: EncoderOptions = field(default_factory=EncoderOptions)
-    groups: Array | None = None  # equal for rows that would give each other away: copies, an entity, a period
+    groups: Array | None = None  # equal for rows that would leak into each other: copies, entities, periods
     learnt: Mapping[str, Array] = field(default_factory=dict)  # by the encoders before this one

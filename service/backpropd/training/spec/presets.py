@@ -117,7 +117,8 @@ def _output(spec: pb.TrainingSpec) -> None:
 
 
 def _textbook(spec: pb.TrainingSpec, shape: Shape) -> None:
-    inputs, outputs = shape.features, output_count(spec, shape)
+    inputs = shape.features
+    outputs = output_count(spec, shape)
     hidden = 2 * inputs // 3 + outputs
     between = inputs == outputs or min(inputs, outputs) <= hidden <= max(inputs, outputs)
     default(spec, hidden=[hidden if hidden < 2 * inputs and between else inputs])

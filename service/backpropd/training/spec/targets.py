@@ -53,7 +53,7 @@ def fitting_loss(targets: Sequence[pb.Column]) -> pb.Loss:
 
 
 def _tails_off(counts: Array) -> bool:
-    """Whether values grow rarer away from the commonest, as a quantity's do. Class numbers have no order."""
+    """Whether the counts are unimodal with a thin tail, as a quantity's are and class numbers' are not."""
     if len(counts) < 4:
         return False
     peak = int(counts.argmax())
