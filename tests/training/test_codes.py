@@ -188,3 +188,36 @@ def test_a_retrain_inherits_no_statistic_of_a_rare_value(model):
     source = Model.from_tensors(tensors | {"inputs.tallies.values": values})
     heir = sales(1).fit(source=source, epochs=1, refit=False).model
     assert np.expm1(heir.tensors()["inputs.tallies.values"][:, 0]).min() > 2.5
+
+
+@pytest.mark.parametrize(("values", "is_identifier"), [(30, False), (100, True), (3000, False)])
+def test_an_identifier_has_more_values_than_bins_and_they_repeat(values, is_identifier):
+    random = np.random.default_rng(0)
+    ids = random.integers(0, values, 3000)
+    table = Table(user=ids, y=random.normal(size=values)[ids])
+    assert ("id(user)" in channels(rows_of(table))) == is_identifier
+
+
+@pytest.mark.parametrize(("levels", "is_encoded"), [(12, False), (20, True)])
+def test_target_encoding_is_for_many_levels_and_shrinks_their_means(levels, is_encoded):
+    codes = np.arange(levels).repeat(8)
+    table = Table(category=[f"c{code}" for code in codes], y=np.where(codes % 2, 1.5, -1.5))
+    tensors = Encoding.learn(rows_of(table))[0].tensors()
+    assert ("inputs.tallies.values" in tensors) == is_encoded
+    if is_encoded:  # 8 rows at a standardized ±1, and a prior of 2 rows at 0
+        assert abs(tensors["inputs.tallies.values"][:, 1]) == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(("rows", "levels", "embeddings"), [(60, 30, 30), (80, 40, 1), (150, 30, 2)])
+def test_only_a_small_table_of_few_levels_embeds_rare_ones(rows, levels, embeddings):
+    codes = np.r_[np.arange(levels).repeat(2), np.zeros(rows - 2 * levels, int)]
+    table = Table(category=[f"c{code}" for code in codes], y=np.linspace(0, 1, rows))
+    assert Encoding.learn(rows_of(table))[0].features.lookup.max() + 1 == embeddings
+
+
+@pytest.mark.parametrize(("days", "has_year"), [(300, False), (360, True)])
+def test_a_date_gets_the_cycles_that_it_nearly_covers(days, has_year):
+    dates = (np.datetime64("2024-01-01") + np.arange(days)).astype(str)
+    names = channels(rows_of(Table(day=dates, y=np.linspace(0, 1, days))))
+    assert "sin(day, week)" in names
+    assert ("sin(day, year)" in names) == has_year

@@ -96,3 +96,8 @@ def test_the_weekday_and_the_hour_of_a_date_are_learnt(preset):
 
     later = table(20_100)
     assert np.mean(later.labels(table(20_000).fit(preset=preset).model) == later.columns["y"]) > 0.95
+
+
+def test_a_target_of_noise_adds_no_knots():
+    noise = np.random.default_rng(0).normal(size=(1000, 1))
+    assert len(choose_knots(np.arange(1000.0), np.ones(1000), noise, bins=16)) == 17

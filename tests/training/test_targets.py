@@ -36,6 +36,10 @@ def planned(name, values):
         ("y", [900, 80, 20], CLASSES),
         ("class_number", [500, 200, 50, 20, 5], CLASSES),
         ("count", [0, 50, 50], pb.TASK_BINARY),
+        ("y", [10] * 21, NUMBERS),
+        ("y", [1, 2, 1, 1, 2], NUMBERS),
+        ("y", [40, 20, 3, 9, 2], NUMBERS),
+        ("y", [5000, 900, 20, 110, 10], NUMBERS),
     ],
 )
 def test_counts_are_quantities_and_class_numbers_are_classes(name, counts, task):
@@ -118,3 +122,13 @@ def test_a_log_link_is_refused_where_it_has_no_meaning(options, field):
     with pytest.raises(InvalidArgument) as refusal:
         Table(x=X, y=np.exp(X).round()).plan(**options)
     assert refusal.value.field == field
+
+
+def test_a_guess_among_very_many_integers_offers_no_classification():
+    (found,) = planned("y", np.arange(101).repeat(2)).findings
+    assert not found.remedies
+
+
+def test_measurements_are_refused_as_classes():
+    with pytest.raises(InvalidArgument, match="holds measurements"):
+        Table(x=X[:200], y=X[:200]).plan(task=pb.TASK_CLASSIFICATION)

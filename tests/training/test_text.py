@@ -5,9 +5,12 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument
 from backprop.wire import decode_tensor
 from backpropd.model import Model
+from backpropd.model.encoders.text import Text
+from backpropd.model.encoders.text_columns import categories_as_text
 from backpropd.model.export import to_onnx
 from backpropd.model.inspection.trace import trace_model
 from backpropd.nn.network import term_table
+from backpropd.training.examples import prepare
 from backpropd.training.live import LiveNetwork
 from tests.training.jobs import LIMITS, Table, codes, run
 
@@ -177,3 +180,33 @@ def test_an_averaged_job_resumes_to_the_same_bits(outcome):
         trainer.advance(0)
     resumed = run(table.trainer(checkpoint=trainer.checkpoint(), **options)).model
     assert resumed.fingerprint() == table.fit(**options).model.fingerprint() != outcome.model.fingerprint()
+
+
+def category(name, distinct, prefix="title"):
+    levels = [f"{prefix} {index}" for index in range(20)]
+    return pb.Column(name=name, kind=pb.COLUMN_KIND_CATEGORY, distinct=distinct, levels=levels)
+
+
+def test_only_categories_of_many_rare_values_in_words_are_read_as_text():
+    columns = [category("few", 99), category("many", 100), category("codes", 500, prefix="A")]
+    assert categories_as_text(columns, 1000) == ["many"]
+    assert categories_as_text(columns, 10_001) == []
+    assert len(categories_as_text([category(str(index), 100) for index in range(9)], 1000)) == 8
+
+
+def vocabulary_of(texts):
+    table = Table(category=texts, y=np.linspace(0, 1, len(texts)))
+    spec = table.plan(text_embedding=4).spec
+    spec.spelled[:] = ["category"]
+    examples = prepare(spec, table.frame, None, None)
+    return Text.learn(examples.training_rows(examples.usable, spec))
+
+
+@pytest.mark.parametrize(("words", "has_ngrams"), [(30, True), (50, False)])
+def test_long_texts_get_no_character_ngrams(words, has_ngrams):
+    vocabulary = vocabulary_of(["good " * words, "poor " * words] * 5)
+    assert vocabulary["inputs.text0.spelled"].item() == has_ngrams
+
+
+def test_a_tiny_table_keeps_the_terms_of_single_rows():
+    assert len(vocabulary_of(["good", "poor"])["inputs.text0.terms"]) > 2

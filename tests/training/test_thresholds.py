@@ -135,3 +135,10 @@ def test_balanced_weights_are_said_to_inflate_probabilities():
 def test_a_threshold_that_cannot_be_chosen_is_refused_before_training(options, message):
     with pytest.raises(InvalidArgument, match=message):
         loans(200, 0).trainer(**options)
+
+
+def test_a_few_lucky_rows_do_not_meet_a_goal_of_precision():
+    is_positive = np.arange(200) % 4 == 0
+    is_positive[-3:] = True
+    _, is_met = choose_threshold(Goal("precision", 0.9), np.linspace(0.1, 0.9, 200), is_positive)
+    assert not is_met

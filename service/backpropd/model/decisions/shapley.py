@@ -29,7 +29,7 @@ _CELLS_AT_ONCE = 2**17
 
 
 def learn_background(sample: Frame, answers: Array) -> Tensors:
-    """Synthetic rows that stand for a shuffled sample of the training rows, given one answer for each of those.
+    """Synthetic rows that stand for a shuffled sample of training rows, given one answer for each of those.
 
     Each column holds evenly spaced quantiles of its own values, in an order that lets the columns vary
     together as they do in the sample. No text is kept.
