@@ -109,6 +109,16 @@ def test_an_open_quote_in_a_lone_column_is_refused():
         read('review\ngood\n"bad\nfine\npoor\n')
 
 
+@pytest.mark.parametrize("between", [",", ", ", "\t", "\t ", " "])
+def test_quoted_cells_of_several_lines_are_read_in_any_dialect(between):
+    rows = [
+        ["x", "note", "y"],
+        *([f"{n}.5", '"one\nand ""two"""' if n % 2 else '"a b"', "7"] for n in range(8)),
+    ]
+    reading = read("".join(between.join(row) + "\n" for row in rows), separator=between[0])
+    assert cells_of(reading.frame)["note"] == ["a b", 'one\nand "two"'] * 4
+
+
 def test_skipping_a_row_of_several_lines_skips_them_all():
     content = 'x,note\n1,a\n2,"one, two\nthree"\n3,b\n'
     assert cells_of(read(content, skip_rows=[3]).frame)["x"] == [1, 3]

@@ -292,7 +292,7 @@ def _refuse_totals(table: RawTable, block: Block, row: int, options: pb.ReadOpti
         name = table.names[position] or str(position)
         if TOTAL.fullmatch(loose(label)) and categories.isdisjoint((loose(name), str(position))):
             codes = as_texts(piece).codes
-            if row > 1 and np.count_nonzero(codes == codes[-1]) == 1:
+            if np.count_nonzero(codes == codes[-1]) == 1:
                 keeping = pb.Remedy(
                     condition="if it is data", option="kinds", column=name, values=["category"]
                 )

@@ -100,9 +100,7 @@ def has_bare_quotes(lines: list[str]) -> bool:
 
 def _candidates(lines: list[str]) -> list[str]:
     """The possible separators. A space is one only if no likelier separator is on every line."""
-    has_likelier = any(all(separator in line for line in lines) for separator in _SEPARATORS) or any(
-        all(separator in line for line in lines[len(lines) // 2 :]) for separator in ";|"
-    )
+    has_likelier = any(all(separator in line for line in lines) for separator in _SEPARATORS)
     return _SEPARATORS if has_likelier or _is_prose(lines) else [*_SEPARATORS, " "]
 
 
@@ -113,8 +111,7 @@ def _is_prose(lines: list[str]) -> bool:
         return False
     body = rows[len(rows) // 2 :]
     values = Counter(column for row in body for column, cell in enumerate(row) if value_type(cell.strip('"')))
-    are_quoted = all(len(row) > 1 and row[0][0] == row[-1][0] == '"' for row in body)
-    return 2 * max(values.values(), default=0) <= len(body) and not are_quoted
+    return 2 * max(values.values(), default=0) <= len(body)
 
 
 def _quotes_with_apostrophes(head: list[str], separator: str) -> bool:

@@ -25,7 +25,7 @@ _MAX_METADATA_LINES = 8  # lines such as "Exported by,Ann" that are as wide as a
 # The sample that tells which columns hold numbers.
 _BODY_ROWS = 6
 _BODY_COLUMNS = 64
-_YEAR = re.compile(r"(19|20|25)\d\d")  # Thailand counts from 543 BC
+_YEAR = re.compile(r"(19|20)\d\d")
 
 NumberedRow = tuple[int, Sequence[object]]
 
@@ -169,10 +169,8 @@ def _read_header(head: "_Head", rows: list[Row], start: int) -> tuple[list[str],
 
 
 def _first_data_row(rows: list[Row], start: int) -> int:
-    """Without a header, short lines above `start` are broken rows, unless comments or lone words."""
-    while start and not _is_comment(rows[start - 1]):
-        if rows[start - 1].filled == 1 and not value_type(max(rows[start - 1].cells)):
-            break
+    """Without a header, short lines above `start` are broken rows, unless comments or lone cells."""
+    while start and not _is_comment(rows[start - 1]) and rows[start - 1].filled > 1:
         start -= 1
     return start
 
@@ -193,7 +191,9 @@ class _Head:
     def __init__(self, rows: list[Row], expected: set[str]) -> None:
         self._rows = rows
         self._expected = expected
-        widths = Counter(len(row.cells) for row in [r for r in rows if not _is_comment(r)] or rows)
+        uncommented = [row for row in rows if not _is_comment(row)] or rows
+        widths = Counter(len(row.cells) for row in uncommented)
+        # The commonest width. Lines of one cell count half, since titles and notes are such lines.
         self.width = max(widths, key=lambda width: (widths[width] * min(width, 2), width))
         whole = [row.cells for row in rows if len(row.cells) == self.width]
         self.used = [column for column in range(self.width) if any(cells[column] for cells in whole)]
@@ -236,13 +236,12 @@ class _Head:
         if index + 1 == len(self._rows) or (row.filled > 1 and self._names_expected(index)):
             return False
         below = self._rows[index + 1]
-        if (
-            self._is_mostly_words(index + 1) and below.filled > row.filled
-        ):  # group names, a title unless needed
+        # Names of column groups count as a title, unless the names below need them.
+        if self._is_mostly_words(index + 1) and below.filled > row.filled:
             return row.filled == 1 or self._are_names(below.cells)
         if self._fills_gaps_above(index + 1):
             return False
-        return 2 * row.filled <= len(self.used) and (len(self.used) > 2 or bool(row.cells[0]))
+        return 2 * row.filled <= len(self.used)
 
     def _is_commented_header(self, index: int) -> bool:
         """The last comment may hold the names. A lone # is the comment's mark, or else the first name."""
@@ -285,9 +284,8 @@ class _Head:
             return True
         has_names = self._are_names(self._rows[index - 1].cells)
         # A single word may be an odd cell of data, unless names are lacking or the row has nothing else.
-        is_enough = len(filled) >= max(2, len(self.typed) / 2) or len(filled) == len(nonblank) < len(
-            self.used
-        )
+        has_nothing_else = len(filled) == len(nonblank) < len(self.used)
+        is_enough = len(filled) >= max(2, len(self.typed) / 2) or has_nothing_else
         return (
             bool(filled)
             and (is_enough or not has_names)

@@ -83,8 +83,10 @@ class RowSplitter:
         if self._is_too_long:  # without separators it is one huge cell
             return 2 * sum(dialect.separator in line for line in lines) > len(lines)
         text = "".join(lines)
+        if dialect.separator == " ":
+            text = text.replace("\t", " ")
         if dialect.padded:
-            text = re.sub(rf"(?m)(^|{re.escape(dialect.separator)})[ \t]+", r"\1", text.replace("\t", " "))
+            text = re.sub(rf"(?m)(^|{re.escape(dialect.separator)}) +", r"\1", text)
         if not _well_quoted(dialect).fullmatch(text):
             return True
         if width is None:

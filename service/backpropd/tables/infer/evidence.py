@@ -85,7 +85,7 @@ class Evidence:
 
     @cached_property
     def measure(self) -> Measure:
-        return measure_of(self.name, self.numerals, self.present, self.plain_numbers)
+        return measure_of(self.numerals, self.present, self.plain_numbers)
 
     @cached_property
     def bare(self) -> dict[str, Numeral]:

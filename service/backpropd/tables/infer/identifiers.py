@@ -50,7 +50,7 @@ def kind_of_texts(name: str, texts: Collection[str], rows: int, all_rows: int) -
         return pb.COLUMN_KIND_TEXT if _word_breaks(sample) >= 4 else pb.COLUMN_KIND_CATEGORY
     if _have_words(sample):
         return pb.COLUMN_KIND_TEXT
-    is_filled = 2 * rows > all_rows or len(texts) > 1000  # few ids are mostly missing
+    is_filled = 2 * rows > all_rows  # ids are seldom mostly missing
     return pb.COLUMN_KIND_ID if is_filled else pb.COLUMN_KIND_CATEGORY
 
 
@@ -61,11 +61,9 @@ def _word_breaks(texts: list[str]) -> float:
 
 
 def _have_words(texts: list[str]) -> bool:
-    """True for names and titles. False for hashes, tickers and "Order 17", whose only word is constant."""
+    """True for names and titles. False for random letters and "Order 17", whose only word is constant."""
     if _word_breaks(texts) >= 2:
         return True
-    if all(len(text) <= 4 and text.isupper() for text in texts):
-        return False
     words = [" ".join(_LETTERS.findall(text[:200])).lower() for text in texts]
     if 2 * sum(map(bool, words)) < len(texts) or len(set(words)) < 5:
         return False

@@ -41,7 +41,7 @@ def _cover_column(evidence: Evidence, texts: Collection[str], plain: int = 0) ->
     """Whether these texts make up the column, except for stray cells or a few words such as "ongoing"."""
     rows = plain + evidence.rows(texts)
     total = evidence.total
-    if rows >= 0.9 * total or rows == total - 1 > 1:
+    if rows >= 0.9 * total:
         return True
     if not plain and len(texts) <= _FEW:
         return False
@@ -95,10 +95,8 @@ def _are_numbers(evidence: Evidence, is_target: bool) -> bool:
         return False  # 0, a, b
     if odd_rows <= max(1 if rows > 1 else 0, rows // 100):
         return True
-    # A target's rows without a number are not learnt from, so it stays a category for longer.
-    return distinct > _FEW * (2 if is_target else 1) and (
-        len(odd) <= max(_FEW_WORDS, distinct / 10) or odd_rows < rows / 10
-    )
+    has_few_words = len(odd) <= max(_FEW_WORDS, distinct / 10)
+    return distinct > _FEW and (has_few_words or odd_rows < rows / 10)
 
 
 def _number_texts(evidence: Evidence, is_target: bool) -> list[str]:
@@ -109,7 +107,7 @@ def _number_texts(evidence: Evidence, is_target: bool) -> list[str]:
     if _distinct(evidence, likely) > _FEW:
         return likely
     known = [text for text in likely if numerals[text].unit in measure.known]
-    if not is_target and _distinct(evidence, known) > _FEW_MEASURES and len(known) > 2 * len(evidence.bare):
+    if not is_target and _distinct(evidence, known) > _FEW_MEASURES:
         return known
     return [
         text for text in known if not (each := numerals[text]).bound and (not each.unit or is_sign(each.unit))
@@ -138,9 +136,9 @@ def are_codes(evidence: Evidence) -> bool:
     widths = Counter(map(len, [*digits, *(f"{number:.0f}" for number in evidence.plain_sample)]))
     if not odd or not widths:
         return False
-    ((width, count),) = widths.most_common(1)
+    width = widths.most_common(1)[0][0]
     lettered = (match and len(match[1]) == width for match in map(_LETTERED_CODE.fullmatch, odd))
-    return is_named_code(evidence.name) or (count >= 0.8 * widths.total() and any(lettered))
+    return is_named_code(evidence.name) or any(lettered)
 
 
 def _are_long_labels(evidence: Evidence) -> bool:

@@ -1,6 +1,5 @@
 """Infers the unit of a column's numbers, and whether suffixes such as K multiply them."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,7 +8,6 @@ from backpropd.tables.parse.numerals import Numeral, is_currency, is_sign
 from backpropd.tables.parse.units import SECONDS, conversion, is_measure, magnitude
 
 _MAX_UNITS = 3  # that do not convert into each other; more are the ends of codes or addresses
-_KELVIN = re.compile(r"temp|kelvin|\(K\)", re.IGNORECASE)
 
 
 class Measure(NamedTuple):
@@ -19,12 +17,12 @@ class Measure(NamedTuple):
     likely: frozenset[str]  # and those that do if the column has many numbers
 
 
-def measure_of(name: str, numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain: int) -> Measure:
+def measure_of(numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain: int) -> Measure:
     """`plain` counts the rows of bare numbers that are not among the `numerals`."""
     rows = Counter({"": plain})
     for text, numeral in numerals.items():
         rows[numeral.unit] += counts[text]
-    scaled = _is_scaled(name, numerals, rows)
+    scaled = _is_scaled(numerals, rows)
     known = {unit for unit in rows if not unit or (magnitude(unit) and scaled)}
     bare = sum(rows.pop(unit) for unit in known)
     total = plain + sum(map(counts.__getitem__, numerals))
@@ -46,12 +44,9 @@ def measure_of(name: str, numerals: Mapping[str, Numeral], counts: Mapping[str, 
     return Measure(unit, scaled, frozenset(known), frozenset(known.union(*map(groups.__getitem__, likely))))
 
 
-def _is_scaled(name: str, numerals: Mapping[str, Numeral], rows: Mapping[str, int]) -> bool:
+def _is_scaled(numerals: Mapping[str, Numeral], rows: Mapping[str, int]) -> bool:
     """Whether K, M and B are magnitudes. They are not in 5m (a distance), 12B (a seat) or 300 K."""
     magnitudes = {unit for unit in rows if magnitude(unit)}
-    letters = sum(
-        count for unit, count in rows.items() if len(unit) == 1 and unit.isalpha() and unit not in magnitudes
-    )
-    if magnitudes <= {"m", "b", "B"} or 10 * letters > sum(map(rows.__getitem__, magnitudes)):
+    if magnitudes <= {"m", "b", "B"}:
         return bool(magnitudes) and any(map(is_currency, rows))
-    return magnitudes != {"K"} or not (_KELVIN.search(name) or all(text.endswith(" K") for text in numerals))
+    return magnitudes != {"K"} or not all(text.endswith(" K") for text in numerals)
