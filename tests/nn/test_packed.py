@@ -51,7 +51,7 @@ def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
     (rows, depth) = a.shape
     columns = b.shape[1]
     guards = []
-    crew = new_crew()
+    pool = new_crew()
     batch, inputs, neurons = {
         packed.NEITHER: (rows, depth, columns),
         packed.LEFT: (depth, rows, columns),
@@ -64,8 +64,8 @@ def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
     b = guarded(b.T if transposed == packed.RIGHT else b, guards)
     out = guarded(plus if len(plus) == rows else np.full((rows, columns), np.nan), guards)
     plus = out if len(plus) == rows else guarded(plus, guards)
-    with ThreadPoolExecutor(2) as pool, helped(crew, pool, helpers):
-        packed_product(a, b, out, plus, scale, transposed, packing._replace(left=left, panels=panels), crew)
+    with ThreadPoolExecutor(2) as executor, helped(pool, executor, helpers):
+        packed_product(a, b, out, plus, scale, transposed, packing._replace(left=left, panels=panels), pool)
     assert np.isnan(guards).all()
     return out
 

@@ -92,10 +92,10 @@ def test_every_route_gives_a_model_the_words():
 
 def test_findings_count_the_rows_of_all_batches():
     conformer = Conformer(pb.Signature(inputs=[pb.Field(name="g", kind=pb.COLUMN_KIND_CATEGORY, levels="a")]))
-    tally = FindingTally()
+    totals = FindingTally()
     for batch in conform(conformer, "g\n" + "a\n" * 5 + "b\na\n" * 15_000 + "a\n" * 20_000 + "c\n"):
-        latest = tally.add(batch)
-    assert latest == tally.findings
+        latest = totals.add(batch)
+    assert latest == totals.findings
     assert "15,001 rows, such as 'b' in row 6" in latest[0].message
 
 

@@ -143,8 +143,8 @@ class ColumnBuilder:
             signed = [text for text in evidence.bare if text[0] == "+" and text[1:].isdigit()]
             field.spellings.extend(sorted(signed) if len(signed) < MAX_DISTINCT else [])
             if not self._is_trained:
-                field.unit = evidence.measure.unit
-                field.scaled = evidence.measure.scaled
+                field.unit = evidence.units.unit
+                field.scaled = evidence.units.scaled
         elif kind == pb.COLUMN_KIND_DATE:
             field.numbered |= has_day_numbers(evidence)
             field.farthest = field.farthest  # marks it as set; only fields of release 0.1.0 lack it

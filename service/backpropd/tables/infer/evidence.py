@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from backpropd.tables.formats.header import value_type
-from backpropd.tables.infer.measure import Measure, measure_of
+from backpropd.tables.infer.column_units import ColumnUnits, infer_units
 from backpropd.tables.parse.dates import NO_DATES, ParsedDate, parse_date, parse_time, proven_order
 from backpropd.tables.parse.numerals import INFINITY, Numeral, commonest_mark, parse_numeral, parse_suffixed
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, loose
@@ -84,8 +84,8 @@ class Evidence:
         return [text for text in self._non_numbers if parse_time(text) is not None]
 
     @cached_property
-    def measure(self) -> Measure:
-        return measure_of(self.numerals, self.present, self.plain_numbers)
+    def units(self) -> ColumnUnits:
+        return infer_units(self.numerals, self.present, self.plain_numbers)
 
     @cached_property
     def bare(self) -> dict[str, Numeral]:

@@ -101,12 +101,12 @@ def _are_numbers(evidence: Evidence, is_target: bool) -> bool:
 
 def _number_texts(evidence: Evidence, is_target: bool) -> list[str]:
     """The texts that count as evidence for a column of numbers."""
-    measure = evidence.measure
+    units = evidence.units
     numerals = evidence.numerals
-    likely = [text for text, numeral in numerals.items() if numeral.unit in measure.likely]
+    likely = [text for text, numeral in numerals.items() if numeral.unit in units.likely]
     if _distinct(evidence, likely) > _FEW:
         return likely
-    known = [text for text in likely if numerals[text].unit in measure.known]
+    known = [text for text in likely if numerals[text].unit in units.known]
     if not is_target and _distinct(evidence, known) > _FEW_MEASURES:
         return known
     return [
@@ -127,7 +127,7 @@ def are_codes(evidence: Evidence) -> bool:
         return _are_long_labels(evidence)
     if any(map(ZERO_PADDED.fullmatch, digits)) or _are_long_labels(evidence):
         return True
-    known = evidence.measure.known
+    known = evidence.units.known
     odd = [
         text
         for text in evidence.present

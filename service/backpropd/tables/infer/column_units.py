@@ -10,14 +10,14 @@ from backpropd.tables.parse.units import SECONDS, conversion, is_measure, magnit
 _MAX_UNITS = 3  # that do not convert into each other; more are the ends of codes or addresses
 
 
-class Measure(NamedTuple):
+class ColumnUnits(NamedTuple):
     unit: str
     scaled: bool
     known: frozenset[str]  # the units that surely make a quantity of a number
     likely: frozenset[str]  # and those that do if the column has many numbers
 
 
-def measure_of(numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain: int) -> Measure:
+def infer_units(numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain: int) -> ColumnUnits:
     """`plain` counts the rows of bare numbers that are not among the `numerals`."""
     rows = Counter({"": plain})
     for text, numeral in numerals.items():
@@ -41,7 +41,9 @@ def measure_of(numerals: Mapping[str, Numeral], counts: Mapping[str, int], plain
     if sum(map(sizes.__getitem__, leaders)) < 0.9 * rows.total():
         likely = []
     known |= {each for each in rows if is_sign(each)} | set(groups[unit] if is_measure(unit) else ())
-    return Measure(unit, scaled, frozenset(known), frozenset(known.union(*map(groups.__getitem__, likely))))
+    return ColumnUnits(
+        unit, scaled, frozenset(known), frozenset(known.union(*map(groups.__getitem__, likely)))
+    )
 
 
 def _is_scaled(numerals: Mapping[str, Numeral], rows: Mapping[str, int]) -> bool:
