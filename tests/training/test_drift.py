@@ -75,3 +75,14 @@ def test_a_reply_names_values_that_training_never_came_near():
     seen = Seen()
     *_, latest = (decisions.profile.findings(frame, seen) for _ in range(2))
     assert [f.columns[0] for f in latest if "80 rows" in f.message] == ["income", "age", "rate"]
+
+
+def test_a_significant_but_small_shift_is_not_drift():
+    report = drifted(loans(5000, 1, income=lambda income: income * 1.1))
+    assert report.columns[0].name == "income" and report.columns[0].score > 0.02
+    assert not report.columns[0].drifted
+
+
+@pytest.mark.parametrize(("rows", "is_drift"), [(19, False), (20, True)])
+def test_drift_needs_twenty_rows(rows, is_drift):
+    assert drifted(loans(rows, 1, rate=lambda rate: rate / 100)).columns[0].drifted == is_drift

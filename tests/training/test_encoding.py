@@ -101,3 +101,12 @@ def test_the_weekday_and_the_hour_of_a_date_are_learnt(preset):
 def test_a_target_of_noise_adds_no_knots():
     noise = np.random.default_rng(0).normal(size=(1000, 1))
     assert len(choose_knots(np.arange(1000.0), np.ones(1000), noise, bins=16)) == 17
+
+
+@pytest.mark.parametrize(("outside", "gains_knots"), [(2, False), (3, True)])
+def test_a_warm_start_adds_knots_only_for_three_rows_beyond_the_range(outside, gains_knots):
+    x = np.linspace(0, 1, 50)
+    source = Table(x=x, y=x).fit(epochs=1, members=1).model
+    more = np.r_[x, 2 + np.arange(outside)]
+    model = Table(x=more, y=more).fit(source=source, epochs=1, validation_fraction=0).model
+    assert (model.main.encoding.features.knots.max() > 1) == gains_knots

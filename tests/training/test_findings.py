@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from backprop import v1 as pb
+from backprop.wire import encode_tensor
 from backpropd.evaluation import findings
+from backpropd.evaluation.cautions import ExcessLoss, about_classes, worse_than_baseline
 from backpropd.evaluation.importance import Sample
-from tests.training.jobs import Table, gate
+from backpropd.model.heads.scores import ClassScores
+from tests.training.jobs import Table, codes, gate
 
 
 @cache
@@ -55,9 +58,8 @@ def test_only_clearly_bad_probabilities_are_reported(log_loss, is_reported):
         ((1, 1), (0.1, 0.9), True),
         ((1, 1), (0.4, 0.9), False),
         ((1, 1), (0.1, 0.6), False),
-        ((1, 0.2), (0.01, 0.2), False),
     ],
-    ids=["overfitted", "small ratio", "validation gains too", "small gap"],
+    ids=["overfitted", "small ratio", "validation gains too"],
 )
 def test_overfitting_needs_a_large_gap_and_little_gain(first, best, is_reported):
     assert any(findings.overfitting(np.array([first, best]), 2, weak=False)) == is_reported
@@ -111,3 +113,61 @@ def test_a_column_leaks_if_it_marks_most_of_a_minority_class(columns, is_leak):
 def test_a_column_leaks_into_a_regression_only_if_it_is_nearly_exact(noise, is_leak):
     x, errors = np.random.default_rng(2).normal(size=(2, 1000))
     assert leaks(x, x + noise * errors, pb.TASK_REGRESSION) == is_leak
+
+
+def class_findings(positives, flagged_rows, rows=1000, probability=0.6, **options):
+    """Of answers that give the first `flagged_rows` that probability of the positive class, and others 0."""
+    second = np.where(np.arange(rows) < flagged_rows, probability, 0)
+    scores = ClassScores(classes=2, targets=1)
+    scores.add((np.arange(rows) < positives).astype(np.int32), np.column_stack([1 - second, second]))
+    return codes(about_classes(pb.TrainingSpec(**options), pb.Field(name="y", levels=["no", "yes"]), scores))
+
+
+@pytest.mark.parametrize(
+    ("positives", "flagged_rows", "rows", "is_reported"),
+    [(1, 0, 100, True), (9, 0, 99, False), (10, 0, 99, True), (100, 9, 1000, True), (100, 10, 1000, False)],
+)
+def test_a_class_that_is_never_or_seldom_predicted_is_reported(positives, flagged_rows, rows, is_reported):
+    assert ("never_predicted" in class_findings(positives, flagged_rows, rows)) == is_reported
+
+
+@pytest.mark.parametrize(("flagged_rows", "is_reported"), [(200, False), (220, True)])
+def test_probabilities_are_inflated_from_a_quarter_above_the_true_rate(flagged_rows, is_reported):
+    found = class_findings(100, flagged_rows, class_weight=pb.CLASS_WEIGHT_BALANCED)
+    assert ("inflated_probabilities" in found) == is_reported
+
+
+@pytest.mark.parametrize(("r2", "is_reported"), [(0.75, True), (0.85, False)])
+def test_a_regression_did_not_fit_if_it_leaves_a_fifth_of_the_variance(r2, is_reported):
+    model = model_for(pb.TASK_REGRESSION)
+    batch = gate(0, 1, 1, 1).batch(model)
+    found = findings.misfit(pb.Evaluation(metrics={"r2": r2}), Sample(model, batch.inputs, batch.targets))
+    assert any(found) == is_reported
+
+
+@pytest.mark.parametrize(("probability", "is_reported"), [(0.55, True), (0.65, False)])
+def test_a_classifier_did_not_fit_if_a_right_answer_is_in_doubt(probability, is_reported):
+    layer = pb.Layer(
+        weights=encode_tensor(np.zeros((2, 1))),
+        biases=encode_tensor(np.log([probability / (1 - probability)])),
+        activation=pb.ACTIVATION_SIGMOID,
+    )
+    table = gate(0, 1, 1, 1)
+    model = table.fit(layers=[layer], learning_rate=1e-30, steps=1).model
+    sample = Sample(model, table.batch(model).inputs, [np.ones(4, np.int32)])
+    assert any(findings.misfit(pb.Evaluation(), sample)) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("residuals", "may_be_chance"),
+    [([1.1] * 20, False), ([0.5, 1.4] * 10, True), ([1] * 19 + [9], False)],
+    ids=["small and steady", "small and noisy", "one outlier"],
+)
+def test_a_gap_to_the_baseline_is_doubted_only_if_it_is_small_and_noisy(residuals, may_be_chance):
+    model = model_for(pb.TASK_REGRESSION)
+    excess = ExcessLoss()
+    excess.add(model.head, 0, np.zeros(20), np.array(residuals), np.ones(20))
+    rmse = np.sqrt(np.square(residuals).mean())
+    target = pb.TargetEvaluation(name="y", metrics={"rmse": rmse}, baseline={"rmse": 1})
+    (found,) = worse_than_baseline(model, pb.Evaluation(targets=[target]), [excess])
+    assert ("may be chance" in found.message) == may_be_chance

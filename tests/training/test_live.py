@@ -87,3 +87,9 @@ def test_a_bad_start_is_refused():
             live(**options)
     with pytest.raises(ResourceExhausted, match="--max-live-parameters"):
         live(hidden=[50], limits=Limits(live_parameters=100))
+
+
+def test_a_rate_that_was_tuned_for_batches_is_lowered_for_single_rows():
+    source = mixed().fit(epochs=1).model
+    network = LiveNetwork(pb.StartLearning(), source, LIMITS)
+    assert network.model().spec.learning_rate == pytest.approx(source.spec.learning_rate / 30)

@@ -79,12 +79,12 @@ def test_optimizers_use_momentum_beta2_and_weight_decay(optimizer):
     m = 0
     v = 0
     for step in (1, 2, 3):
-        g = slope(w) + 0.3 * w * (optimizer != pb.OPTIMIZER_ADAMW)
+        g = slope(w) + (0 if optimizer == pb.OPTIMIZER_ADAMW else 0.3 * w)
         if optimizer in (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW):
             m = 0.6 * m + 0.4 * g
             v = 0.7 * v + 0.3 * g * g
             change = m / (1 - 0.6**step) / np.sqrt(v / (1 - 0.7**step))
-            change += 0.3 * w * (optimizer == pb.OPTIMIZER_ADAMW)
+            change += 0.3 * w if optimizer == pb.OPTIMIZER_ADAMW else 0
         else:
             m = 0.6 * m + g
             change = {pb.OPTIMIZER_SGD: g, pb.OPTIMIZER_MOMENTUM: m, pb.OPTIMIZER_NESTEROV: g + 0.6 * m}[

@@ -8,6 +8,7 @@ import pytest
 from backprop import v1 as pb
 from backpropd.evaluation import evaluate
 from backpropd.evaluation.comparison import Contender, compare
+from backpropd.evaluation.overlap import Overlap
 from backpropd.tables import Conformer
 from tests.training.jobs import Table, cells
 
@@ -91,3 +92,19 @@ def test_a_record_of_0_2_0_finds_learnt_rows_beside_many_common_ones():
     model = as_stored_by_0_2_0(fitted(learnt))
     assert count(model, baskets(1)) == 0
     assert count(model, {name: np.r_[learnt[name][2500:], new[name]] for name in new}) >= 50
+
+
+def test_where_chance_matches_are_rare_only_exact_matches_are_left_out():
+    learnt = survey(1000, 500, seed=0)
+    model = fitted(learnt)
+    relabelled = learnt | {"y": np.where(learnt["y"] == "yes", "no", "yes")}
+    overlap = Overlap(model)
+    overlap.add(Table(**learnt).batch(model))
+    assert overlap.suspects(Table(**learnt).batch(model)).all()
+    assert overlap.suspects(Table(**relabelled).batch(model)).mean() < 0.05
+
+
+def test_copies_that_were_held_out_do_not_make_new_rows_look_learnt():
+    table = Table(**survey(5, 8000, seed=0))
+    model = table.fit(preset=pb.PRESET_PLAIN, epochs=1, validation_fraction=0.5).model
+    assert count(model, survey(5, 500, seed=1)) == 0

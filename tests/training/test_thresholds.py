@@ -142,3 +142,9 @@ def test_a_few_lucky_rows_do_not_meet_a_goal_of_precision():
     is_positive[-3:] = True
     _, is_met = choose_threshold(Goal("precision", 0.9), np.linspace(0.1, 0.9, 200), is_positive)
     assert not is_met
+
+
+@pytest.mark.parametrize(("cats", "positive"), [(39, 0), (45, 1)])
+def test_the_first_label_is_positive_only_if_it_is_clearly_rarer(cats, positive):
+    table = Table(x=np.linspace(0, 1, 100), y=["cat"] * cats + ["dog"] * (100 - cats))
+    assert Decisions(table.fit(preset=pb.PRESET_PLAIN, epochs=1).model).own_rules[0].positive == positive

@@ -79,7 +79,7 @@ def _compared(histogram: Histogram, trained: Array, current: Array) -> pb.Column
     terms = (observed - expected) * np.log((observed + noise / 2) / (expected + noise / 2))
     column.score = max(0, terms.sum() - freedom * noise)
     if column.score >= _LARGE_PSI and _g_test(np.array([trained, current])) >= _LEAST_Z_SCORE:
-        grown = int(np.argmax(terms * (observed > expected)))
+        grown = int(np.argmax(np.where(observed > expected, terms, 0)))
         column.drifted = True
         column.message = (
             f"{percent(observed[grown])} of these rows are {column.bins[grown]}, "

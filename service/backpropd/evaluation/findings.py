@@ -86,11 +86,11 @@ def overfitting(losses: Array, best_epoch: int, *, weak: bool) -> Iterator[pb.Fi
 
     Epochs after the best count only for a weak model. A gap is normal if the validation loss fell a lot too.
     """
-    first_train, first_held = losses[0]
+    first_held = losses[0, 1]
     train, held = losses[best_epoch - 1]
     if weak:
         train = losses[-1, 0]
-    if held > 3 * train and held > 0.7 * first_held and held - train > 0.3 * first_train:
+    if held > 3 * train and held > 0.7 * first_held:
         message = (
             f"The network learns its training rows by heart: their loss fell to {train:.3g}, but that of the "
             f"held-out rows only to {held:.3g}. More rows would help most; so may dropout, weight decay or a "

@@ -24,7 +24,7 @@ _MOST_SAMPLED = 2**17  # hashes of rows and of their targets
 _FEWEST_SAMPLED = 1000
 _SIGNIFICANCE = 1e-3
 _UNOBSERVED = 4  # repeats that a sample may lack by luck
-_RARE = 0.02  # leaving out so few chance matches biases no score to speak of
+_RARE = 0.02  # leaving out so small a share of chance matches hardly biases a score
 _COMMON_TARGETS = 16
 _WHOLE = 0.98  # of a table's rows. A record of fewer lacks some copies of each.
 

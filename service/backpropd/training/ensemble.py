@@ -86,7 +86,7 @@ class Ensemble:
         ]
 
     def helped(self, pool: Executor, helpers: int) -> AbstractContextManager[None]:
-        """Lets other threads share a lone member's steps."""
+        """Lets other threads share a single member's steps."""
         return helped(self._spaces[0].scratch.crew, pool, helpers)
 
     def measure(

@@ -31,9 +31,8 @@ _GROUP_ROWS = 400
 _MOST_GROUPS = 6
 _CAUTION = 0.5  # in standard errors
 _TAIL_INDEX = 0.5  # few rows cannot rule out a heavy tail, so one is assumed
-_RANDOM_WALK_VARIANCE = (
-    2  # variance gained over one backtest's length: it gave the best interval score on dated tables
-)
+# The variance gained over one backtest's length. This value gave the best interval score on dated tables.
+_RANDOM_WALK_VARIANCE = 2
 
 
 class Answered(NamedTuple):
@@ -52,8 +51,8 @@ class Period(NamedTuple):
 
 def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
     tensors = {"period": np.array(period, np.float64)} if later and period else {}
-    for target, (targets, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
-        residuals = _residuals(targets, answers)
+    for target, (y_true, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
+        residuals = _residuals(y_true, answers)
         scale, sizes = ResidualScale.learn(held_out.inputs, answers, residuals)
         count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
         groups = np.array_split(np.argsort(answers, kind="stable"), count)
@@ -122,8 +121,8 @@ class Intervals:
         return found
 
 
-def _residuals(targets: Array, answers: Array) -> Array:
-    return np.asarray(targets.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
+def _residuals(y_true: Array, answers: Array) -> Array:
+    return np.asarray(y_true.clip(-1e150, 1e150) - answers.clip(-1e150, 1e150))
 
 
 def _widened_after_training(frame: Frame, period: Period, inside: Array, backtest: float) -> Array:

@@ -128,17 +128,13 @@ def _cuts(ascending: Array) -> list[float]:
 
 def _even_shares(ends: Array, count: int) -> Array:
     """Which ends cut the values into ranges of about equal counts."""
-    running = ends + 1
-    total = float(count)
-    if count - len(ends) > count / _RANGES:  # give a dominant value only one bin
-        mass = capped(np.diff(ends, prepend=-1, append=count - 1).astype(np.float64), _RANGES)
-        running = mass.cumsum()[:-1]
-        total = mass.sum()
-    return np.asarray(running[:-1].searchsorted(_SHARES * total))
+    sizes = np.diff(ends, prepend=-1, append=count - 1).astype(np.float64)
+    running = capped(sizes, _RANGES).cumsum()
+    return np.asarray(running[:-2].searchsorted(_SHARES * running[-1]))
 
 
 def _edges(below: float, above: float, cuts: Sequence[float]) -> list[float]:
-    inner = [below if cut < below else above if cut > above else cut for cut in cuts]
+    inner = [min(max(cut, below), above) for cut in cuts]
     return [below, *inner] + [above] * (EDGES - 1 - len(cuts))
 
 

@@ -20,10 +20,10 @@ from backpropd.tables.frame import Fields, Frame
 _ANSWER_RAMPS = 16
 _COLUMN_RAMPS = 10
 _COLUMN_MARKS = 24
-_ENOUGH_TERMS = 128
-_FEWEST_MARKED = 10
+_ENOUGH_TERMS = 128  # no column is added beyond it
+_FEWEST_MARKED = 10  # rows that a code or a blank needs for a term of its own
 _PENALTIES = (1024, 256, 64, 16, 4)
-_ROUNDS = 4
+_ROUNDS = 4  # of Fisher scoring, for each penalty
 _GREATEST_GRADIENT = 3  # clips the gradient of an outlying residual
 _ROWS_AT_ONCE = 512
 

@@ -112,6 +112,7 @@ class ShapleyValues:
     def _walk(
         self, frame: Frame, labels: Sequence[Array | None], outputs: Sequence[Array]
     ) -> tuple[Array, Array]:
+        """[targets, rows] bases and [targets, rows, columns] contributions, from all walks of these rows."""
         count = frame.row_count
         walks, width = self._orders.shape
         background = self._background
@@ -131,6 +132,7 @@ class ShapleyValues:
         is_first = np.diff(row * walks + walk, prepend=-1) > 0
         is_last = np.roll(is_first, -1)
 
+        # The answer after each step. A walk's last step reaches the row itself, whose answer is known.
         after = np.empty((len(outputs), len(row)))
         after[:, is_last] = _picked(outputs, row[is_last], _of(labels, row[is_last]))
         needed = np.flatnonzero(~is_last)
@@ -150,6 +152,7 @@ class ShapleyValues:
             answers = self._model.predict(Frame(self._fields, numbers, codes, worded))
             after[:, passes] = _picked(answers, np.arange(len(rows)), _of(labels, rows))
 
+        # Each step is credited with the change from the step before it, or from the walk's start.
         all_rows = np.arange(count)[:, None]
         origins = np.array(
             _picked(self._start_outputs, self._starts[None], _of(labels, all_rows)), np.float64

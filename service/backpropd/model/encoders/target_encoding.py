@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from backpropd.model.onnx.graph import Value
 
 
-_PREFIX = "inputs.tallies."
+_PREFIX = "inputs.tallies."  # a stored name, which cannot change
 _FEWEST_LEVELS = 16
 _MOST_COLUMNS = 4
 _MOST_CHANNELS = 24

@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 
 MOST_INFERRED_CLASSES = 20
-_CLASS_WORDS = {"class", "label", "digit", "category", "type", "kind", "cluster", "code", "id", "status"}
+_CLASS_WORDS = {"class", "label", "digit", "type", "code"}
 _COUNT_WORDS = {
     "count",
     "counts",
