@@ -1,6 +1,7 @@
 """A trained model: what answers rows, and what else training learnt about them."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import xxhash
 
@@ -38,7 +39,7 @@ class Model:
         """For each target, its [rows, classes] probabilities or its [rows] values. All are finite."""
         return self.predictor.predict(frame)
 
-    @property
+    @cached_property
     def main(self) -> NetworkPredictor:
         """The networks that take every input. They are described, traced and used for a warm start."""
         return self.predictor.networks[0]

@@ -1,6 +1,6 @@
 """A model's encoders together: the one place that knows the order of a network's inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,6 +38,18 @@ class Channels:
         if (frame.numbers.shape[1], frame.codes.shape[1]) != self._widths:
             raise ValueError("the frame does not have the model's columns")
         return self._joined(frame, [read(frame) for read in self._number_readers])
+
+    def readers_into(self, numbers: Array, codes: Array) -> Sequence[tuple[Callable[[Frame], Array], Array]]:
+        """Each reader of channels, with its own columns of what `read` gives."""
+        pairs = []
+        for encoder in self.encoders:
+            if width := len(encoder.number_channels):
+                pairs.append((encoder.numbers, numbers[:, :width]))
+                numbers = numbers[:, width:]
+            if width := len(encoder.code_channels):
+                pairs.append((encoder.codes, codes[:, :width]))
+                codes = codes[:, width:]
+        return pairs
 
     def runs(
         self, frame: Frame, training: TrainingRows | None

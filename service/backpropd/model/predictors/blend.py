@@ -5,6 +5,7 @@ The main ensemble lies at the root of the file. Each other member lies under "pe
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Blend:
     def with_head(self, head: Head) -> "Blend":
         return replace(self, main=self.main.with_head(head))
 
-    @property
+    @cached_property
     def _members(self) -> list[BlendMember]:
         main_weight = 1 - sum(member.weight for member in self.others)
         return [BlendMember(main_weight, self.main), *self.others]

@@ -189,7 +189,7 @@ class Forecaster:
     def with_head(self, head: Head) -> "Forecaster":
         return replace(self, in_period=self.in_period.with_head(head))
 
-    @property
+    @cached_property
     def _main(self) -> NetworkPredictor:
         return self.in_period.networks[0]
 

@@ -18,6 +18,7 @@ from backpropd.model.inputs import onnx_features
 from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.networks import file, onnx_layers
 from backpropd.model.networks.architecture import layer_plan, network_for, starting_members, without_layers
+from backpropd.model.predictors.single_row import SingleRowPass
 from backpropd.model.stored import Tensors, as_array
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn import backprop
@@ -111,6 +112,8 @@ class NetworkPredictor:
         return sum(array.nbytes for array in arrays) + 4 * self.signature.ByteSize()
 
     def predict(self, frame: Frame) -> list[Array]:
+        if len(frame.numbers) == 1 and (outputs := self._single_row_pass(frame).outputs(frame)) is not None:
+            return self.head.decode(outputs)
         # Rows share their texts' bags, so a frame with texts is not cut up.
         if frame.numbers.size > _CELLS_AT_ONCE and not frame.texts:
             return self.head.decode(self._outputs_in_chunks(frame))
@@ -155,6 +158,13 @@ class NetworkPredictor:
             inputs = self.encoding.encode_at_once(frame.take(slice(start, end)), self.members.dtype)
             outputs.append(self.outputs(inputs))
         return np.concatenate(outputs)
+
+    def _single_row_pass(self, frame: Frame) -> SingleRowPass:
+        kept: SingleRowPass | None = getattr(self._thread_local, "single_row_pass", None)
+        if kept is None:
+            kept = SingleRowPass(self.encoding, self.network, self.members, self._workspace(1), frame)
+            self._thread_local.single_row_pass = kept
+        return kept
 
     def _workspace(self, rows: int) -> Workspace:
         """This thread's memory for a forward pass."""

@@ -77,6 +77,13 @@ def _cached(function: Callable[P, R], dtype: np.dtype[Any]) -> Callable[P, R]:
     return cast(Callable[P, R], dispatcher)
 
 
+def specialised(kernel: Any, *arguments: Any) -> Callable[..., Any]:
+    """An `entry` kernel for arguments of these very types. It saves microseconds by not checking them."""
+    if numba.config.DISABLE_JIT:
+        return cast(Callable[..., Any], kernel)
+    return cast(Callable[..., Any], kernel.compile(tuple(map(numba.typeof, arguments))))
+
+
 def short_loops() -> None:
     """Turns off vectorising and unrolling in the caller, where they slow short loops and the compile."""
 
