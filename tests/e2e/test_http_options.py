@@ -36,6 +36,7 @@ def http(server, bp):
         (INFER, {"inputs": [TENSOR], "paramters": {"threshold": 0.9}}, "did you mean 'parameters'?"),
         (INFER, {"inputs": [TENSOR], "threshold": 0.9}, "in the request's parameters"),
         (INFER, {"inputs": [TENSOR | {"parameters": {"threshold": 0.9}}]}, "in the request's parameters"),
+        (INFER, {"inputs": [TENSOR | {"parameters": {f"p{n}": 1}} for n in range(101)]}, "at most 100"),
         (INFER, {"inputs": [TENSOR], "outputs": [{"name": "prediction", "params": {}}]}, "'parameters'"),
     ],
 )

@@ -1,6 +1,7 @@
 """The Open Inference Protocol on gRPC."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -62,14 +63,13 @@ def inference_services(service: Service) -> dict[str, Methods]:
         call.limits.check("columns", len(inputs), "inputs")
 
         def read() -> "Inference[oip.ModelInferResponse]":
-            wanted = []
-            for output in request.outputs[:]:
-                if output.parameters:
-                    check_tensor_parameters(output.parameters, "outputs")
-                wanted.append(output.name)
+            input_tensors = inputs[:]
+            outputs = request.outputs[:]
+            _check_parameters(input_tensors, "inputs")
+            _check_parameters(outputs, "outputs")
             return Inference(
-                list(_arrays(inputs[:], raw)),
-                wanted,
+                list(_arrays(input_tensors, raw)),
+                [output.name for output in outputs],
                 _options(request.parameters),
                 lambda reply: _response(reply, request.id, as_raw=bool(raw)),
             )
@@ -86,6 +86,11 @@ def inference_services(service: Service) -> dict[str, Methods]:
         "ModelInfer": (Role.PREDICT, infer),
     }
     return {"inference.GRPCInferenceService": methods}
+
+
+def _check_parameters(of_tensors: list[Any], field: str) -> None:
+    if names := {name for tensor in of_tensors for name in tensor.parameters}:
+        check_tensor_parameters(names, field)
 
 
 def _options(parameters: Mapping[str, oip.InferParameter]) -> PredictionOptions:
@@ -116,8 +121,6 @@ def _arrays(
         name = tensor.name
         datatype = tensor.datatype
         tensors.check_datatype(name, datatype)
-        if tensor.parameters:
-            check_tensor_parameters(tensor.parameters, "inputs")
         elements = tensors.from_raw(name, datatype, next(blocks)) if has_block else _typed(tensor)
         yield name, tensors.shaped(name, elements, tensor.shape[:])
 

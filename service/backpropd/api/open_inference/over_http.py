@@ -111,13 +111,16 @@ def _read(request: Request, body: bytes, limits: Limits) -> Inference[Response]:
         check_request_parameters(request_parameters)
     all_binary = bool(request_parameters) and _member(request_parameters, "binary_data_output", bool, False)
     binary = {}
+    parameter_names: set[str] = set()
     for output in _member(content, "outputs", list, []):
         is_binary = all_binary
         if parameters := _member(output, "parameters", dict, {}):
-            check_tensor_parameters(parameters, "outputs")
+            parameter_names.update(parameters)
             is_binary = _member(parameters, "binary_data", bool, all_binary)
         binary[_member(output, "name", str)] = is_binary
         _check_members(output, _OUTPUT_MEMBERS, "an output")
+    if parameter_names:
+        check_tensor_parameters(parameter_names, "outputs")
     return Inference(
         _arrays(inputs, body, length),
         list(binary),
@@ -160,6 +163,7 @@ def _json_length(request: Request, size: int) -> int:
 def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str, Array]]:
     arrays = []
     end = json_length
+    parameter_names: set[str] = set()
     for tensor in inputs:
         name = _member(tensor, "name", str)
         datatype = _member(tensor, "datatype", str)
@@ -171,7 +175,7 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str,
         _check_members(tensor, _INPUT_MEMBERS, "an input")
         size = -1
         if parameters:
-            check_tensor_parameters(parameters, "inputs")
+            parameter_names.update(parameters)
             size = _member(parameters, "binary_data_size", int, -1)
         if size < 0 or "data" in tensor:
             elements = from_json(_member(tensor, "data", list))
@@ -183,6 +187,8 @@ def _arrays(inputs: list[Any], body: bytes, json_length: int) -> list[tuple[str,
             elements = tensors.from_raw(name, datatype, body[end : end + size])
             end += size
         arrays.append((name, tensors.shaped(name, elements, shape)))
+    if parameter_names:
+        check_tensor_parameters(parameter_names, "inputs")
     if end < len(body):
         raise InvalidArgument(f"the body has {len(body) - end:,} bytes that no input claims", "inputs")
     return arrays

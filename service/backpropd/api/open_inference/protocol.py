@@ -67,7 +67,7 @@ def check_request_parameters(names: Collection[str]) -> None:
 
 
 def check_tensor_parameters(names: Collection[str], field: str) -> None:
-    """`field` is "inputs" or "outputs"."""
+    """Takes the names of all the "inputs" or all the "outputs" at once, which bounds the work."""
     _check_count(names)
     for name in names:
         if name in _TENSOR_PARAMETERS:
