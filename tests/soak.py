@@ -201,17 +201,16 @@ def main():
         with (
             Server(Path(folder), **flags) as server,
             ThreadPoolExecutor(4) as pool,
-            server.client(timeout=300) as bp,  # closed first, so that after a fault no user waits on
+            server.client(timeout=300) as bp,  # closed first, so that no user hangs after a fault
         ):
             load = Load(bp, arguments.seed)
-            bp.jobs.list()  # a client retries only on a server that it has heard from
+            bp.jobs.list()  # a client waits long only for a server that it has heard from
             users = [
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
             ]
             try:
-                wait_until(
-                    lambda: load.predictions, 300
-                )  # or on a slow machine the kills might meet no model
+                # On a slow machine, the kills could otherwise be over before there is a model.
+                wait_until(lambda: load.predictions, 300)
                 killed, processes = kill_at_random(server, load, disk, arguments.kills, arguments.seed)
             finally:
                 load.done.set()

@@ -39,7 +39,7 @@ def test_a_full_disk_stops_new_work_and_lets_users_free_space(disk, tmp_path):
         # Whatever filled the disk takes all that is freed, and a restart is no worse off.
         for act in (
             unwanted.cancel,
-            lambda: os.truncate(disk.outside / "data" / RESERVE_FILE, RESERVE_BYTES // 2),  # as if snatched
+            lambda: os.truncate(disk.outside / "data" / RESERVE_FILE, RESERVE_BYTES // 2),  # as if used up
             lambda: bp.models.promote("kept@1"),
             lambda: bp.models.promote("kept@2"),
             lambda: bp.models.rollback("kept"),

@@ -139,7 +139,7 @@ def test_half_sent_requests_are_capped_and_timed_out(start_server):
         bodies = [half_sent(stack, server, head_for(MIB) + b" " * (MIB - 1)) for _ in range(6)]
         head = half_sent(stack, server, b"GET /healthz HTTP/1.1\r\nhost: ")
         endless_head = half_sent(stack, server, b"GET /healthz HTTP/1.1\r\nhost: " + b"x" * 2**16)
-        # The silent ones make room for it, so it gets as far as looking for its model.
+        # The silent requests are evicted for this one, so it gets as far as looking up its model.
         assert httpx.post(server.http_url + PATH, content=b" " * MIB, trust_env=False).status_code == 404
         statuses = [connection.recv(1000).split()[1] for connection in (*bodies, head, endless_head)]
     assert sorted(statuses[:6]) == [b"408"] * 3 + [b"503"] * 3

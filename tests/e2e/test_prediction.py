@@ -42,7 +42,7 @@ def stub(server):
 
 def test_each_row_matches_its_solo_answer_among_16_callers(bp, matrix):
     solo = np.concatenate([bp.predict("p-array", row).probabilities for row in matrix])
-    # Around the sizes at which the work changes hands: a tile, a pass, a thread, and a stream.
+    # Around the sizes at which the code takes another path: a tile, a pass, a thread, and a stream.
     sizes = [1, 6, 7, 32, 33, 96, 97, 1024, 1025, 16_384, 16_385]
 
     def call(seed):
@@ -262,7 +262,7 @@ def test_shared_calls_keep_their_deadline_behind_a_frozen_server(start_server):
             await bp.models.list()
             psutil.Process(server.process.pid).suspend()
             calls = [bp.predict("any", [1.0]) for _ in range(10_000)]
-            # In turns of 512 calls, they would take twenty deadlines.
+            # If they waited for each other 512 at a time, they would take twenty deadlines.
             return await asyncio.wait_for(asyncio.gather(*calls, return_exceptions=True), 8)
 
     assert {type(error) for error in asyncio.run(call_many())} == {backprop.DeadlineExceeded}

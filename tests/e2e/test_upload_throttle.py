@@ -1,4 +1,4 @@
-"""While predictions are being answered, a large file is read in a process of its own, to the same end."""
+"""While predictions are being answered, a large file is read in a separate process, with the same result."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor

@@ -20,7 +20,7 @@ _WORK_PER_NUMBER = 50
 _WORK_PER_TEXT = 30_000
 _WORK_PER_BYTE = 2_000
 _WORK_PER_EXPLAINED_CELL = 4_000  # to copy and encode it, in each pass
-_CHEAP_ROWS = 1_000  # if so many fit the limit, a stream's work keeps in proportion to what is sent
+_CHEAP_ROWS = 1_000  # if so many fit the limit, a stream may be of any length
 _LEAST_ROW_BYTES = 20  # for a guess at how many rows some text holds
 
 
@@ -34,7 +34,7 @@ class ExplainBudget:
         self._rows = 0
 
     def spend(self, rows: int, options: PredictionOptions) -> None:
-        """Before the work is done. Raises ResourceExhausted."""
+        """Call this before the work is done. Raises ResourceExhausted."""
         if not options.explain:
             return
         loaded = self._loaded
