@@ -34,7 +34,9 @@ CALLERS = max(usable_cores(), 2) + 1
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("expansion"), workers=1, max_upload_bytes=GIB) as server:
+    with Server(
+        tmp_path_factory.mktemp("expansion"), workers=1, max_upload_bytes=GIB, max_explain_work=10**18
+    ) as server:
         with server.client() as bp:
             train_on_array(bp, expanding.MODEL)
             for classes in (1000, 10_000):
