@@ -17,44 +17,57 @@ def resolve(spec: pb.TrainingSpec, dataset: pb.Dataset, *, validated: bool) -> N
     """Gives `time` and `group` their columns' real names, and turns on what they and `folds` need."""
     columns = {column.name: column for column in dataset.columns}
     for option in ("time", "group"):
-        if name := getattr(spec, option):
-            name = list(columns)[find_column(list(columns), name, option)]
-            setattr(spec, option, name)
-            if name in (*spec.targets, spec.weight) or columns[name].kind == pb.COLUMN_KIND_DROPPED:
-                raise InvalidArgument(
-                    f"{quoted(name)} is a target, the weight or dropped, so it cannot be the {option}", option
-                )
-            if spec.split == pb.SPLIT_RANDOM or (option, spec.split) == ("time", pb.SPLIT_GROUP):
-                raise InvalidArgument(
-                    f"a {word(pb.Split, spec.split)} split has no use for a {option} column", "split"
-                )
-    if spec.time and columns[spec.time].kind not in NUMBER_KINDS:
-        remedy = pb.Remedy(option="kinds", column=spec.time, values=["date"])
-        raise InvalidArgument(f"{quoted(spec.time)} holds neither dates nor numbers", "time", [remedy])
-    if spec.group and (column := columns[spec.group]).kind in _GROUP_KINDS and not column.texts_kept:
-        problem = (
-            f"the dataset has no values of {quoted(spec.group)}: none repeats, or an earlier release read it"
-        )
-        remedy = pb.Remedy(
-            condition="to keep them, upload it again", option="kinds", column=spec.group, values=["category"]
-        )
-        raise InvalidArgument(problem, "group", [remedy])
+        if getattr(spec, option):
+            _resolve_column(spec, option, columns)
+    if spec.time:
+        _check_time(columns[spec.time])
+    if spec.group:
+        _check_group(columns[spec.group])
     if spec.layers and (spec.time or spec.split == pb.SPLIT_TIME):
         raise InvalidArgument("a forecast takes other inputs than given layers do", "layers")
     for option in ("folds", "group"):
         if validated and getattr(spec, option):
             raise InvalidArgument(f"give a validation table or {option}, not both", option)
+    _hold_out_by_default(spec, dataset, validated)
+
+
+def _resolve_column(spec: pb.TrainingSpec, option: str, columns: dict[str, pb.Column]) -> None:
+    names = list(columns)
+    name = names[find_column(names, getattr(spec, option), option)]
+    setattr(spec, option, name)
+    if name in (*spec.targets, spec.weight) or columns[name].kind == pb.COLUMN_KIND_DROPPED:
+        problem = f"{quoted(name)} is a target, the weight or dropped, so it cannot be the {option}"
+        raise InvalidArgument(problem, option)
+    if spec.split == pb.SPLIT_RANDOM or (option, spec.split) == ("time", pb.SPLIT_GROUP):
+        raise InvalidArgument(
+            f"a {word(pb.Split, spec.split)} split has no use for a {option} column", "split"
+        )
+
+
+def _check_time(column: pb.Column) -> None:
+    if column.kind not in NUMBER_KINDS:
+        remedy = pb.Remedy(option="kinds", column=column.name, values=["date"])
+        raise InvalidArgument(f"{quoted(column.name)} holds neither dates nor numbers", "time", [remedy])
+
+
+def _check_group(column: pb.Column) -> None:
+    if column.kind in _GROUP_KINDS and not column.texts_kept:
+        name = quoted(column.name)
+        problem = f"the dataset has no values of {name}: none repeats, or an earlier release read it"
+        remedy = pb.Remedy(
+            condition="to keep them, upload it again", option="kinds", column=column.name, values=["category"]
+        )
+        raise InvalidArgument(problem, "group", [remedy])
+
+
+def _hold_out_by_default(spec: pb.TrainingSpec, dataset: pb.Dataset, validated: bool) -> None:
+    needs_held_out_rows = spec.group or spec.split or is_search(spec)
     if spec.folds:
         if spec.validation_fraction or (spec.HasField("refit") and not spec.refit):
-            raise InvalidArgument(
-                "folds hold out every row once, and the model then learns from all of them", "folds"
-            )
+            problem = "folds hold out every row once, and the model then learns from all of them"
+            raise InvalidArgument(problem, "folds")
         presets.default(spec, validation_fraction=0, refit=True)
-    elif (
-        (spec.group or spec.split or is_search(spec))
-        and not validated
-        and not _preset_holds_out(spec, dataset)
-    ):
+    elif needs_held_out_rows and not validated and not _preset_holds_out(spec, dataset):
         presets.default(spec, validation_fraction=0.2, refit=True)
 
 
