@@ -20,6 +20,7 @@ from backprop.wire import FEW_ROWS, fill_tensor
 _MOST_CELLS = 2**14
 _MOST_BYTES = 2**20
 _PLAIN = frozenset({float, int, str, bool, type(None)})
+_NUMPY_SCALARS = frozenset({np.float64, np.float32, np.int64, np.int32, np.bool_})
 _YEARS = range(1700, 2250)  # in which a float holds every microsecond
 
 Grid = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # the names, and each one's cells
@@ -89,7 +90,11 @@ def _from_dict(data: dict[Any, Any]) -> Grid:
 
 def _from_pandas(frame: Any) -> Grid:
     _check_shape(*frame.shape)
-    return list(map(str, frame.columns.tolist())), frame.to_numpy(object).T.tolist()
+    names = list(map(str, frame.columns.tolist()))
+    # `iloc` takes half the time of `to_numpy`, but only a row of mixed types keeps each cell's own type.
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype == object:
+        return names, [[cell.item() if type(cell) in _NUMPY_SCALARS else cell] for cell in row.tolist()]
+    return names, frame.to_numpy(object).T.tolist()
 
 
 def _from_polars(frame: Any) -> Grid:
