@@ -23,7 +23,7 @@ from backpropd.runner.pool import WorkerPool
 from backpropd.runner.serving_processes import ServingProcesses
 from backpropd.serving import Credentials, Serving, tune_for_calls
 from backpropd.store import Store
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin.data_folder import owned_store
 from backpropd.training import warm_up
 
 

@@ -24,7 +24,7 @@ from backpropd.config.flags import (
 from backpropd.config.settings import Location
 
 if TYPE_CHECKING:
-    from backpropd.store.copying import Copied
+    from backpropd.store.admin.copying import Copied
 
 
 class _Commands(click.Group):
@@ -82,8 +82,8 @@ def backup(destination: Path, **flags: Any) -> None:
 
     Each file is checked. One that is damaged or missing is named and left out, and the exit status is 1.
     """
-    from backpropd.store.copying import copy_store
-    from backpropd.store.data_folder import new_store, require_data, visited_store
+    from backpropd.store.admin.copying import copy_store
+    from backpropd.store.admin.data_folder import new_store, require_data, visited_store
 
     location = location_from(flags)
     if not location.database_url:
@@ -103,8 +103,8 @@ def backup(destination: Path, **flags: Any) -> None:
 def move(**flags: Any) -> None:
     """Copy a stopped server's data folder into an empty PostgreSQL database and S3 bucket."""
     from backpropd.store import Store
-    from backpropd.store.copying import copy_store
-    from backpropd.store.data_folder import owned_store, require_data
+    from backpropd.store.admin.copying import copy_store
+    from backpropd.store.admin.data_folder import owned_store, require_data
 
     cluster = location_from(flags)
     if not cluster.database_url:

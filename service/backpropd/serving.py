@@ -39,8 +39,8 @@ from backpropd.processes.reader import Readers
 from backpropd.processes.threads import Threads
 from backpropd.processes.throttle import UploadThrottle
 from backpropd.store import Store
-from backpropd.store.jobs import Ticket
-from backpropd.store.traffic import Traffic
+from backpropd.store.jobs.ticket import Ticket
+from backpropd.store.models.traffic import Traffic
 
 # While a thread is busy, a call waits this long for the GIL, several times over. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.00025

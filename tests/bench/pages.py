@@ -17,8 +17,9 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backpropd.config.names import new_name
 from backpropd.config.settings import Location
-from backpropd.store import job_rows, schema
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.database import schema
+from backpropd.store.jobs import job_rows
 from tests.bench.timing import print_table
 from tests.harness import Server
 

@@ -13,10 +13,13 @@ import sqlalchemy as sa
 import backprop
 from backprop.errors import FailedPrecondition, ResourceExhausted, Unavailable
 from backpropd.config.settings import Location
-from backpropd.store import Store, bucket, schema
-from backpropd.store.attempts import MOST_INTERRUPTIONS
-from backpropd.store.bucket import Bucket
-from backpropd.store.database import migrate, open_database
+from backpropd.store import Store
+from backpropd.store.blobs import bucket
+from backpropd.store.blobs.bucket import Bucket
+from backpropd.store.database import schema
+from backpropd.store.database.interface import open_database
+from backpropd.store.database.upgrade import migrate
+from backpropd.store.jobs.attempts import MOST_INTERRUPTIONS
 from tests.cluster.network import Link, s3_answering
 from tests.cluster.services import Standby
 from tests.e2e.tables import QUICK, blobs

@@ -15,7 +15,7 @@ from backpropd import cli
 from backpropd.config.flags import settings_from
 from backpropd.processes.pipe import encode
 from backpropd.runner.messages import Run, WorkerSetup
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import Server, has_ended, wait_until
 

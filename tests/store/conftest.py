@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from backpropd.config.settings import Location
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin.data_folder import owned_store
 
 
 @pytest.fixture

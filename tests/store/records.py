@@ -5,7 +5,7 @@ import numpy as np
 from backprop import v1 as pb
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 from backpropd.tables.frame import Frame
 
 WEIGHTS = {"weights": np.arange(6, dtype=np.float32).reshape(2, 3)}

@@ -5,8 +5,8 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
 from backpropd.config.limits import Limits
-from backpropd.store import schema
-from backpropd.store.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
+from backpropd.store.database import schema
+from backpropd.store.jobs.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
 
 

@@ -11,8 +11,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from backprop import v1 as pb
-from backpropd.store import Store, database, schema
-from backpropd.store.data_folder import owned_store
+from backpropd.store import Store
+from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.database import schema, upgrade
 from tests.store.records import add_job
 
 FIRST = Path(__file__).parents[1] / "fixtures/format-0001-1/data"
@@ -31,8 +32,8 @@ def old(new_location, tmp_path, monkeypatch):
             records.execute("UPDATE jobs SET record = ? WHERE model = 'kept'", [record + found])
     if location.database_url:
         with monkeypatch.context() as patch, closing(Store(location, tmp_path)) as store:
-            patch.setattr(database, "FORMAT", "0001")
-            database.migrate(store.database)
+            patch.setattr(upgrade, "FORMAT", "0001")
+            upgrade.migrate(store.database)
             copy_as_it_is(folder, store)
     return location
 

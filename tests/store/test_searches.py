@@ -5,8 +5,9 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import NotFound, ResourceExhausted
 from backpropd.config.limits import Limits
-from backpropd.store import copying, schema
-from backpropd.store.attempts import MOST_CRASHES, Cancelled, Superseded
+from backpropd.store.admin import copying
+from backpropd.store.database import schema
+from backpropd.store.jobs.attempts import MOST_CRASHES, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_job, begin
 
 BRACKETS = 8

@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, ResourceExhausted, Unavailable
 from backpropd.config.settings import Location
-from backpropd.store import schema, sqlite
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.database import schema, sqlite
 from backpropd.store.disk import PIECE_BYTES, RESERVE_BYTES, RESERVE_FILE, Reserve
 from tests.store.records import WEIGHTS, add_dataset, add_job, begin, succeed
 from tests.store.test_migrations import FIRST
@@ -81,7 +81,7 @@ def test_a_padded_log_is_recovered_after_a_crash(store, tmp_path, tmp_path_facto
 def test_no_other_process_writes_until_a_commit_and_its_checkpoint_are_over(store, tmp_path, monkeypatch):
     """The other process has committed, so it holds none of SQLite's locks, as during a checkpoint."""
     script = (
-        "import pathlib, sys; from backpropd.store.sqlite import Sqlite\n"
+        "import pathlib, sys; from backpropd.store.database.sqlite import Sqlite\n"
         "with Sqlite(pathlib.Path(sys.argv[1])).write() as connection:\n"
         "    connection.commit(); print(flush=True); sys.stdin.read()"
     )

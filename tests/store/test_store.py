@@ -6,8 +6,9 @@ from alembic.migration import MigrationContext
 
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, Unavailable
-from backpropd.store import copying, schema
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin import copying
+from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.database import schema
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, is_stored
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from backprop.errors import DataLoss, FailedPrecondition
-from backpropd.store import tensors
+from backpropd.store.blobs import tensors
 from tests.store.records import WEIGHTS
 
 ARRAYS = arrays.arrays(

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from backpropd.store.traffic import Counts, Traffic
+from backpropd.store.models.traffic import Counts, Traffic
 from tests.store.records import add_version
 
 

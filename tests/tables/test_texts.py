@@ -10,7 +10,7 @@ import pytest
 from backprop import v1 as pb
 from backprop.wire import Cells, Texts
 from backpropd.config.settings import Location
-from backpropd.store.data_folder import owned_store
+from backpropd.store.admin.data_folder import owned_store
 from backpropd.tables import Conformer, FindingTally, read_cells
 from backpropd.tables.frame import UNSEEN
 from tests.tables.helpers import LIMITS, column_of, conform, kinds_of, read, table_of

@@ -14,7 +14,7 @@ from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
-from backpropd.store.versions import Resolved
+from backpropd.store.models.versions import Resolved
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
 

@@ -20,7 +20,7 @@ from backpropd.evaluation import drift
 from backpropd.model.decisions import Profile
 from backpropd.processes.ipc import Ipc
 from backpropd.processes.threads import Threads
-from backpropd.store.traffic import Counts, Traffic
+from backpropd.store.models.traffic import Counts, Traffic
 from backpropd.tables.frame import Frame
 
 _SAVE_SECONDS = 5

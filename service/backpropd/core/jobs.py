@@ -16,8 +16,9 @@ from backpropd.core.job_changes import JobChanges
 from backpropd.model import Model
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
-from backpropd.store.jobs import Census, Ticket
-from backpropd.store.usage import UNFINISHED
+from backpropd.store.in_use import UNFINISHED
+from backpropd.store.jobs.jobs import Census
+from backpropd.store.jobs.ticket import Ticket
 
 _HEARTBEAT_SECONDS = 10
 _CANCEL_SECONDS = 3

@@ -16,7 +16,7 @@ from backprop.text import shorten
 from backpropd.processes.counters import SharedCounters
 
 if TYPE_CHECKING:
-    from backpropd.store.jobs import Census
+    from backpropd.store.jobs.jobs import Census
 
 STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
 

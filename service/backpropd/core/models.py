@@ -23,8 +23,8 @@ from backpropd.model.inspection.describe import describe
 from backpropd.model.stored import as_array
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
-from backpropd.store.migrations.scored_on import add_scored_on
-from backpropd.store.tensors import read_tensors, write_tensors
+from backpropd.store.blobs.tensors import read_tensors, write_tensors
+from backpropd.store.database.migrations.scored_on import add_scored_on
 
 _EVALUATION = "exported.evaluation"
 _FINDINGS = "exported.findings"

@@ -15,8 +15,8 @@ from backpropd.core.supervisor import Paused, Slices, Supervisor
 from backpropd.core.versions import publication
 from backpropd.model import Model
 from backpropd.store import Store
-from backpropd.store.attempts import Attempt, Cancelled, Superseded
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.attempts import Attempt, Cancelled, Superseded
+from backpropd.store.jobs.ticket import Ticket
 from backpropd.training import STARTED_AGAIN, Trainer, fallback_findings, is_search
 
 

@@ -11,8 +11,8 @@ from backpropd.config.limits import Limits
 from backpropd.core.supervisor import Learner, Slices
 from backpropd.core.versions import publication
 from backpropd.store import Store
-from backpropd.store.attempts import Attempt
-from backpropd.store.searches import BracketAttempt
+from backpropd.store.jobs.attempts import Attempt
+from backpropd.store.jobs.searches import BracketAttempt
 
 # Trials stop early enough for the blend, whose cost follows the default's, but never by much of the budget.
 _CLOSING_SECONDS = 0.3

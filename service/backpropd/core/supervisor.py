@@ -7,8 +7,8 @@ from typing import Protocol
 
 from backprop import v1 as pb
 from backprop.errors import ResourceExhausted
-from backpropd.store.attempts import Attempt, Cancelled
-from backpropd.store.tensors import Tensors
+from backpropd.store.blobs.tensors import Tensors
+from backpropd.store.jobs.attempts import Attempt, Cancelled
 
 _SLICE_SECONDS = 0.2  # between progress reports, which is also how soon a cancel is noticed
 _CHECKPOINT_SECONDS = 10

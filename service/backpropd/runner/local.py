@@ -10,7 +10,7 @@ from backpropd.config.logs import with_cause
 from backpropd.processes.threads import Threads
 from backpropd.runner.pool import WorkerPool
 from backpropd.store import Store
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 
 _SWEEP_SECONDS = 2
 _RETRY_SECONDS = 0.5

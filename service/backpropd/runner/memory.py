@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from backpropd.config.limits import GIB
 from backpropd.config.machine import private_memory, usable_memory
 from backpropd.processes.child import Child
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 
 _CEILING = 0.9  # the rest is for the kernel, for mapped files, and for what is allocated between two checks
 _WORTH_KILLING = 0.02  # of all memory: killing a worker that has grown by less would free nothing

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backpropd.config.settings import Settings
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 
 
 class WorkerSetup(NamedTuple):

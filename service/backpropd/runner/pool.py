@@ -18,7 +18,7 @@ from backpropd.processes.threads import Threads
 from backpropd.runner.memory import Worker, guard_memory
 from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Started, UseCores, WorkerSetup
 from backpropd.store import Store
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 
 _RESPAWN_SECONDS = 1
 _RECHECK_SECONDS = 1  # how often to ask whether a waiting job is still wanted, and the store healthy again

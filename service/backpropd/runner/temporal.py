@@ -26,7 +26,7 @@ from backpropd.processes.threads import Threads
 from backpropd.runner.pool import WorkerPool
 from backpropd.runner.workflow import HEARTBEAT_SECONDS, RUN_JOB, TrainJob
 from backpropd.store import Store
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 
 _SWEEP_SECONDS = 3
 # Temporal would serve a long queue in its own order. So it is given only the head of ours: this many jobs,

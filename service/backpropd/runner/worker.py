@@ -16,7 +16,7 @@ from backpropd.nn.fast.yielding import start_yielding
 from backpropd.processes.parent import BlockingParent
 from backpropd.runner.messages import READY, STOP, Checkpointed, Returned, Run, Started, UseCores, WorkerSetup
 from backpropd.store import Store
-from backpropd.store.jobs import Ticket
+from backpropd.store.jobs.ticket import Ticket
 from backpropd.training import warm_up
 
 _IDLE_SECONDS = 10  # after so long without work, the table of the last search is released

@@ -7,12 +7,12 @@ from backprop import v1 as pb
 from backprop.errors import DataLoss, NotFound
 from backprop.wire import Texts
 from backpropd.config.names import checked
-from backpropd.store.database import Database
-from backpropd.store.files import TensorFiles, delete_with_blobs
-from backpropd.store.pages import read_page
-from backpropd.store.requests import IdempotencyKeys
-from backpropd.store.schema import datasets, jobs
-from backpropd.store.usage import refuse_if_used
+from backpropd.store.blobs.tensor_files import TensorFiles, delete_with_blobs
+from backpropd.store.database.idempotency import IdempotencyKeys
+from backpropd.store.database.interface import Database
+from backpropd.store.database.pagination import read_page
+from backpropd.store.database.schema import datasets, jobs
+from backpropd.store.in_use import refuse_if_used
 from backpropd.tables.frame import Frame
 from backpropd.tables.packed_texts import PackedTexts, packed
 

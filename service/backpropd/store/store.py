@@ -7,16 +7,18 @@ import sqlalchemy as sa
 
 from backprop.errors import FailedPrecondition
 from backpropd.config.settings import Location
-from backpropd.store.attempts import Attempts
-from backpropd.store.blobs import BlobFolder, Blobs
-from backpropd.store.database import migrate, open_database
+from backpropd.store.blobs.folder import BlobFolder
+from backpropd.store.blobs.interface import Blobs
+from backpropd.store.blobs.tensor_files import TensorFiles
+from backpropd.store.database.idempotency import forget_old_requests
+from backpropd.store.database.interface import open_database
+from backpropd.store.database.schema import datasets, identity, versions
+from backpropd.store.database.upgrade import migrate
 from backpropd.store.datasets import Datasets
-from backpropd.store.files import TensorFiles
-from backpropd.store.jobs import Jobs
-from backpropd.store.models import Models
-from backpropd.store.requests import forget_old_requests
-from backpropd.store.schema import datasets, identity, versions
-from backpropd.store.searches import Searches
+from backpropd.store.jobs.attempts import Attempts
+from backpropd.store.jobs.jobs import Jobs
+from backpropd.store.jobs.searches import Searches
+from backpropd.store.models.models import Models
 
 DATABASE_FILE = "backprop.db"
 _ID_KEY = "store-id"
@@ -88,6 +90,6 @@ class Store:
 def _open_blobs(location: Location, scratch: Path) -> Blobs:
     if not location.blob_url:
         return BlobFolder(location.folder / "blobs")
-    from backpropd.store.bucket import Bucket  # needs the cluster extra
+    from backpropd.store.blobs.bucket import Bucket  # needs the cluster extra
 
     return Bucket(location.blob_url, scratch)

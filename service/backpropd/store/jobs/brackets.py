@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backpropd.store import history, job_rows, queue, trials
-from backpropd.store.files import delete_with_blobs, discard
-from backpropd.store.job_rows import Row
-from backpropd.store.schema import jobs
-from backpropd.store.schema import trials as trials_table
-from backpropd.store.usage import UNFINISHED
+from backpropd.store.blobs.tensor_files import delete_with_blobs, discard
+from backpropd.store.database.schema import jobs
+from backpropd.store.database.schema import trials as trials_table
+from backpropd.store.in_use import UNFINISHED
+from backpropd.store.jobs import history, job_rows, queue, trials
+from backpropd.store.jobs.job_rows import Row
 
 # Enough that a free worker always finds a child, and few enough not to delay other callers' jobs.
 _KEPT_QUEUED = 2

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backpropd.store.files import NewBlob, discard
-from backpropd.store.schema import trials
+from backpropd.store.blobs.tensor_files import NewBlob, discard
+from backpropd.store.database.schema import trials
 
 DEFAULT = 1  # the number of the trial with the job's own settings
 _TIERS = (pb.TRIAL_STATE_SUCCEEDED, pb.TRIAL_STATE_DROPPED, pb.TRIAL_STATE_RUNNING, pb.TRIAL_STATE_FAILED)

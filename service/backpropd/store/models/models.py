@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
 from backpropd.config.names import LATEST, Reference, checked, checked_alias, parse_reference
-from backpropd.store.database import Database
-from backpropd.store.files import TensorFiles, delete_with_blobs
-from backpropd.store.pages import read_page
-from backpropd.store.requests import IdempotencyKeys
-from backpropd.store.schema import jobs, models, promotions, traffic, versions
-from backpropd.store.tensors import Tensors
-from backpropd.store.usage import refuse_if_used
-from backpropd.store.versions import Resolved, lock_model, lookup_of, missing_model, publish, resolve
+from backpropd.store.blobs.tensor_files import TensorFiles, delete_with_blobs
+from backpropd.store.blobs.tensors import Tensors
+from backpropd.store.database.idempotency import IdempotencyKeys
+from backpropd.store.database.interface import Database
+from backpropd.store.database.pagination import read_page
+from backpropd.store.database.schema import jobs, models, promotions, traffic, versions
+from backpropd.store.in_use import refuse_if_used
+from backpropd.store.models.versions import Resolved, lock_model, lookup_of, missing_model, publish, resolve
 
 _newest = sa.select(sa.func.max(versions.c.number)).where(versions.c.model == models.c.name).scalar_subquery()
 _MODELS = sa.select(models, _newest.label("latest")).where(models.c.version_count > 0)

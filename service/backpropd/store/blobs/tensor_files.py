@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from backprop.errors import BackpropError, DataLoss, Unavailable
 from backprop.wire import Array
-from backpropd.store.blobs import Blobs
-from backpropd.store.database import Database
+from backpropd.store.blobs.interface import Blobs
+from backpropd.store.blobs.tensors import Tensors, read_tensors, write_tensors
+from backpropd.store.database.interface import Database
+from backpropd.store.database.schema import holds, loose_blobs
 from backpropd.store.disk import Disk
-from backpropd.store.schema import holds, loose_blobs
-from backpropd.store.tensors import Tensors, read_tensors, write_tensors
 
 _REMOVAL_BATCH = 100
 # A blob that is still pending after this many grace periods counts as abandoned.

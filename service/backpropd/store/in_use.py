@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
-from backpropd.store.schema import jobs
+from backpropd.store.database.schema import jobs
 
 UNFINISHED = (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING)
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from backprop import v1 as pb
-from backpropd.store.migrations.scored_on import add_scored_on
+from backpropd.store.database.migrations.scored_on import add_scored_on
 
 revision = "0003"
 down_revision = "0002"

@@ -11,13 +11,13 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, DataLoss, InvalidArgument, JobFailed
-from backpropd.store import brackets, history, job_rows
-from backpropd.store.database import Database
-from backpropd.store.files import NewBlob, TensorFiles, delete_with_blobs
-from backpropd.store.jobs import Ticket
-from backpropd.store.schema import checkpoints
-from backpropd.store.tensors import Tensors
-from backpropd.store.versions import publish, summary_of
+from backpropd.store.blobs.tensor_files import NewBlob, TensorFiles, delete_with_blobs
+from backpropd.store.blobs.tensors import Tensors
+from backpropd.store.database.interface import Database
+from backpropd.store.database.schema import checkpoints
+from backpropd.store.jobs import brackets, history, job_rows
+from backpropd.store.jobs.ticket import Ticket
+from backpropd.store.models.versions import publish, summary_of
 
 # A job fails when it reaches either count without saving a checkpoint. Interruptions get the higher limit,
 # because a restart of the whole server is seldom the job's fault.

@@ -11,30 +11,23 @@ from backprop.errors import FailedPrecondition, NotFound
 from backprop.wire import Array
 from backpropd.config.limits import Limits
 from backpropd.config.names import checked, is_checkpoint, parse_checkpoint, parse_reference
-from backpropd.store import brackets, history, job_rows, queue, trials
-from backpropd.store.database import Database
+from backpropd.store.blobs.tensor_files import TensorFiles
+from backpropd.store.blobs.tensors import Tensors
+from backpropd.store.database.idempotency import IdempotencyKeys
+from backpropd.store.database.interface import Database
+from backpropd.store.database.pagination import read_page
+from backpropd.store.database.schema import checkpoints, jobs, starting_layers
 from backpropd.store.datasets import pin_dataset
-from backpropd.store.files import TensorFiles
-from backpropd.store.pages import read_page
-from backpropd.store.requests import IdempotencyKeys
-from backpropd.store.schema import checkpoints, jobs, starting_layers
-from backpropd.store.tensors import Tensors
-from backpropd.store.usage import UNFINISHED
-from backpropd.store.versions import lock_model, resolve
+from backpropd.store.in_use import UNFINISHED
+from backpropd.store.jobs import brackets, history, job_rows, queue, trials
+from backpropd.store.jobs.ticket import Ticket
+from backpropd.store.models.versions import lock_model, resolve
 
 _LISTED_TRIALS = 10_000
 _VISIBLE = jobs.c.parent == ""
 # A search whose children are running has an `origin`, and needs no worker of its own.
 _ON_A_WORKER = (jobs.c.state == pb.JOB_STATE_RUNNING) & jobs.c.origin.is_(None)
 _TICKETS = sa.select(jobs.c.name, jobs.c.memory_bytes, jobs.c.resumes).order_by(*queue.ORDER)
-
-
-class Ticket(NamedTuple):
-    """What a runner needs to schedule a job. It is out of date once the job has been resumed again."""
-
-    name: str
-    memory_bytes: int
-    resumes: int
 
 
 class JobChange(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from backprop.wire import Array
-from backpropd.store.database import Database
-from backpropd.store.schema import traffic, versions
-from backpropd.store.versions import lock_model
+from backpropd.store.database.interface import Database
+from backpropd.store.database.schema import traffic, versions
+from backpropd.store.models.versions import lock_model
 
 # Counts are stored in slices of about this many rows, so that the oldest slice can be dropped.
 _SLICE_ROWS = 250

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from backprop.errors import BackpropError, DataLoss, FailedPrecondition
-from backpropd.store import schema
-from backpropd.store.files import kind_of
+from backpropd.store.blobs.tensor_files import kind_of
+from backpropd.store.blobs.tensors import read_tensors
+from backpropd.store.database import schema
 from backpropd.store.store import Store
-from backpropd.store.tensors import read_tensors
 
 _HOLD_SECONDS = 60
 _CONCURRENT_BLOBS = 4  # Most blobs are small, so latency matters more than bandwidth.

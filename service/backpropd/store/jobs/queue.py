@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backpropd.store.job_rows import Row
-from backpropd.store.schema import jobs
+from backpropd.store.database.schema import jobs
+from backpropd.store.jobs.job_rows import Row
 
 QUEUED = jobs.c.state == pb.JOB_STATE_QUEUED
 ORDER = (jobs.c.turn, jobs.c.seq)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from backpropd.store.database import Database
-from backpropd.store.schema import requests
+from backpropd.store.database.interface import Database
+from backpropd.store.database.schema import requests
 
 _REMEMBERED_SECONDS = 7 * 24 * 3600
 

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.errors import DataLoss
-from backpropd.store import brackets, history, job_rows, trials
-from backpropd.store.attempts import Attempt, Cancelled, publish_and_end
-from backpropd.store.database import Database
-from backpropd.store.files import TensorFiles, discard
-from backpropd.store.tensors import Tensors
+from backpropd.store.blobs.tensor_files import TensorFiles, discard
+from backpropd.store.blobs.tensors import Tensors
+from backpropd.store.database.interface import Database
+from backpropd.store.jobs import brackets, history, job_rows, trials
+from backpropd.store.jobs.attempts import Attempt, Cancelled, publish_and_end
 
 
 class Searches:

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import NotFound
 from backpropd.config.names import checked
-from backpropd.store.files import delete_with_blobs
-from backpropd.store.schema import checkpoints, epochs, jobs, starting_layers, trials
-from backpropd.store.usage import UNFINISHED
+from backpropd.store.blobs.tensor_files import delete_with_blobs
+from backpropd.store.database.schema import checkpoints, epochs, jobs, starting_layers, trials
+from backpropd.store.in_use import UNFINISHED
 
 Row = sa.Row[*tuple[Any, ...]]
 

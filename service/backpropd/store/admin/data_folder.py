@@ -13,8 +13,8 @@ from backprop.errors import FailedPrecondition
 from backprop.text import quoted
 from backpropd.config.settings import Location
 from backpropd.store import Store
-from backpropd.store.blobs import sync
-from backpropd.store.database import require_format
+from backpropd.store.blobs.folder import sync
+from backpropd.store.database.upgrade import require_format
 from backpropd.store.disk import Reserve
 from backpropd.store.store import DATABASE_FILE
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.store.schema import epochs
+from backpropd.store.database.schema import epochs
 
 # One SQL row holds a run of epochs, and a watcher gets about one full run in each message.
 _MAX_RUN = 10_000

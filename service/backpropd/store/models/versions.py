@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import NotFound
 from backpropd.config.names import LATEST, PROD, Reference
-from backpropd.store.files import NewBlob
-from backpropd.store.schema import models, promotions, versions
+from backpropd.store.blobs.tensor_files import NewBlob
+from backpropd.store.database.schema import models, promotions, versions
 
 
 class Resolved(NamedTuple):
