@@ -11,7 +11,7 @@ from backprop.calls.micro_batching import MicroBatcher, PendingPrediction
 from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, operation
 from backprop.calls.transport import AsyncTransport, BlockingTransport
 from backprop.data.few_rows import fill_few_rows
-from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
+from backprop.data.sources import Data, MemoryTable, OnProgress, Source, messages, source_of
 from backprop.datasets import Datasets
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.jobs import Job, Jobs
@@ -99,7 +99,7 @@ class BaseClient(Remote[Mode]):
         fits = not keep and (not options or options.keys() <= AnswerOptions.__annotations__.keys())
         if fits and not fill_few_rows(request.rows, rows):
             source = source_of(rows)
-            whole = source.whole() if isinstance(source, Table) else None
+            whole = source.whole() if isinstance(source, MemoryTable) else None
             if whole is None:
                 fits = False
             else:
@@ -204,7 +204,7 @@ class BaseClient(Remote[Mode]):
         """Put `target`, if any, under the names that the version expects. Returns the version to ask."""
         if target is None:
             return model
-        if not isinstance(source, Table) or isinstance(target, str):
+        if not isinstance(source, MemoryTable) or isinstance(target, str):
             raise InvalidArgument("the model knows its target's name; `target` is for an array", "target")
         version = await get_version(self._link, model)
         source.add_targets(target, [field.name for field in version.signature.targets])
@@ -250,7 +250,7 @@ class BaseClient(Remote[Mode]):
         is_stored = isinstance(layers, str | Resource)
         given: dict[str, Any] = {"model" if is_stored else "layers": layers}
         if is_stored and targets is None:
-            if (table := Table(inputs)).size != 1:
+            if (table := MemoryTable(inputs)).size != 1:
                 raise InvalidArgument(f"a trace takes one row, not {table.size}", "inputs")
             given["row"] = table.whole()
         else:

@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
-from backprop.data.sources import Data, OnProgress, Source, Table, messages, source_of
+from backprop.data.sources import Data, MemoryTable, OnProgress, Source, messages, source_of
 from backprop.keywords import ColumnName, UploadOptions
 from backprop.options import as_list, build, check_names, read_options
 from backprop.resource import Name, Resource, new_request_id
@@ -80,7 +80,7 @@ async def upload(
         read_like=read_like,
         request_id=new_request_id(),
     )
-    if isinstance(source, Table):
+    if isinstance(source, MemoryTable):
         for name in source.categorical:
             # Targets are skipped, so that labels keep their type, such as int.
             if name not in options.targets and name not in options.kinds:

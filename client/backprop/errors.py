@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from backprop.remedies import advised, as_keyword
+from backprop.remedies import as_keyword, with_remedies
 
 if TYPE_CHECKING:
     from backprop.v1 import Remedy
@@ -121,5 +121,5 @@ def from_status(code: int, message: str, field: str = "", remedies: Sequence["Re
 
 def with_keywords(error: BackpropError) -> BackpropError:
     """Add the remedies to `str(error)`, as keywords of the SDK. `error.message` is unchanged."""
-    error.args = (advised(error.message, error.remedies, as_keyword),)
+    error.args = (with_remedies(error.message, error.remedies, as_keyword),)
     return error

@@ -121,7 +121,7 @@ _WIDTHS = single("N,N", lambda text: [] if text == "none" else numbers(int, text
 _BATCH = single("N|full", lambda text: int(text) if text.isdecimal() else text)
 
 
-class About(NamedTuple):
+class OptionInfo(NamedTuple):
     """An option's syntax and help.
 
     Set `flag` only if it differs from the keyword with dashes, and `choices` only if no enum lists them.
@@ -138,22 +138,24 @@ class FileOptions(TypedDict, total=False):
 
     kinds: Annotated[
         Mapping[Any, str] | None,
-        About(_KINDS, "Read a column as number, category, boolean, date, time, id or text.", "--kind"),
+        OptionInfo(_KINDS, "Read a column as number, category, boolean, date, time, id or text.", "--kind"),
     ]
-    drop: Annotated[ColumnName | Sequence[ColumnName] | None, About(COLUMNS, "Leave a column out.")]
-    header: Annotated[bool | None, About(SWITCH, "Whether the first row names the columns.")]
-    separator: Annotated[str | None, About(_SEPARATOR, "The character between cells, or tab or space.")]
-    encoding: Annotated[str | None, About(NAME, "The text encoding, such as cp1252.")]
-    decimal: Annotated[str | None, About(single("CHAR"), "The decimal mark: . or ,")]
+    drop: Annotated[ColumnName | Sequence[ColumnName] | None, OptionInfo(COLUMNS, "Leave a column out.")]
+    header: Annotated[bool | None, OptionInfo(SWITCH, "Whether the first row names the columns.")]
+    separator: Annotated[str | None, OptionInfo(_SEPARATOR, "The character between cells, or tab or space.")]
+    encoding: Annotated[str | None, OptionInfo(NAME, "The text encoding, such as cp1252.")]
+    decimal: Annotated[str | None, OptionInfo(single("CHAR"), "The decimal mark: . or ,")]
     day_first: Annotated[
-        bool | None, About(SWITCH, "Whether 01/02/2024 is 1 February.", "--day-first/--month-first")
+        bool | None, OptionInfo(SWITCH, "Whether 01/02/2024 is 1 February.", "--day-first/--month-first")
     ]
     missing: Annotated[
         Word | WordsByColumn | Sequence[Word | WordsByColumn] | None,
-        About(_MISSING, "A text that means a missing value, in one column or in all."),
+        OptionInfo(_MISSING, "A text that means a missing value, in one column or in all."),
     ]
-    skip_rows: Annotated[Sequence[int] | None, About(_LINES, "Lines to leave out, from 1; -1 is the last.")]
-    sheet: Annotated[str | None, About(NAME, "The sheet of a workbook, or the array of an .npz file.")]
+    skip_rows: Annotated[
+        Sequence[int] | None, OptionInfo(_LINES, "Lines to leave out, from 1; -1 is the last.")
+    ]
+    sheet: Annotated[str | None, OptionInfo(NAME, "The sheet of a workbook, or the array of an .npz file.")]
 
 
 class NetworkOptions(TypedDict, total=False):
@@ -161,85 +163,116 @@ class NetworkOptions(TypedDict, total=False):
 
     task: Annotated[
         str | None,
-        About(
+        OptionInfo(
             NAME, "The task; inferred from the target by default.", choices=("classification", "regression")
         ),
     ]
-    preset: Annotated[str | None, About(NAME, "The defaults for options that are not set; auto by default.")]
-    time: Annotated[ColumnName | None, About(COLUMN, "Each row's event time. The latest rows are held out.")]
-    group: Annotated[
-        ColumnName | None, About(COLUMN, "An id, such as a customer's, whose rows are never split apart.")
+    preset: Annotated[
+        str | None, OptionInfo(NAME, "The defaults for options that are not set; auto by default.")
     ]
-    split: Annotated[str | None, About(NAME, "How rows are held out; chosen from the table by default.")]
-    folds: Annotated[int | None, About(INTEGER, "Cross-validate with this many folds.")]
-    refit: Annotated[bool | None, About(SWITCH, "Whether the published model also trains on held-out rows.")]
-    budget: Annotated[float | str | None, About(TIME, "Search hyperparameters for this long, such as 10m.")]
-    trials: Annotated[int | None, About(INTEGER, "Search hyperparameters for this many trials.")]
+    time: Annotated[
+        ColumnName | None, OptionInfo(COLUMN, "Each row's event time. The latest rows are held out.")
+    ]
+    group: Annotated[
+        ColumnName | None,
+        OptionInfo(COLUMN, "An id, such as a customer's, whose rows are never split apart."),
+    ]
+    split: Annotated[str | None, OptionInfo(NAME, "How rows are held out; chosen from the table by default.")]
+    folds: Annotated[int | None, OptionInfo(INTEGER, "Cross-validate with this many folds.")]
+    refit: Annotated[
+        bool | None, OptionInfo(SWITCH, "Whether the published model also trains on held-out rows.")
+    ]
+    budget: Annotated[
+        float | str | None, OptionInfo(TIME, "Search hyperparameters for this long, such as 10m.")
+    ]
+    trials: Annotated[int | None, OptionInfo(INTEGER, "Search hyperparameters for this many trials.")]
     ranges: Annotated[
         Mapping[str, Any] | None,
-        About(_RANGES, "What a search may try: dropout=0..0.3, bins=0,8 or hidden=64/128,64.", "--range"),
+        OptionInfo(
+            _RANGES, "What a search may try: dropout=0..0.3, bins=0,8 or hidden=64/128,64.", "--range"
+        ),
     ]
-    hidden: Annotated[int | Sequence[int] | None, About(_WIDTHS, "The width of each hidden layer, or none.")]
-    epochs: Annotated[int | None, About(INTEGER, "Passes over the training rows.")]
-    steps: Annotated[int | None, About(INTEGER, "The length of training in steps, in place of epochs.")]
+    hidden: Annotated[
+        int | Sequence[int] | None, OptionInfo(_WIDTHS, "The width of each hidden layer, or none.")
+    ]
+    epochs: Annotated[int | None, OptionInfo(INTEGER, "Passes over the training rows.")]
+    steps: Annotated[int | None, OptionInfo(INTEGER, "The length of training in steps, in place of epochs.")]
     time_limit: Annotated[
         float | str | None,
-        About(TIME, "Stop after this long, such as 5m, and publish the best model so far."),
+        OptionInfo(TIME, "Stop after this long, such as 5m, and publish the best model so far."),
     ]
-    seed: Annotated[int | None, About(INTEGER, "The random seed. The same seed gives the same model.")]
-    validation_fraction: Annotated[float | None, About(FLOAT, "The share of rows that are held out.")]
+    seed: Annotated[int | None, OptionInfo(INTEGER, "The random seed. The same seed gives the same model.")]
+    validation_fraction: Annotated[float | None, OptionInfo(FLOAT, "The share of rows that are held out.")]
     patience: Annotated[
-        int | None, About(INTEGER, "Stop early after this many epochs without improvement; 0 means never.")
+        int | None,
+        OptionInfo(INTEGER, "Stop early after this many epochs without improvement; 0 means never."),
     ]
-    class_weight: Annotated[str | None, About(NAME, "Weight rows so that each class counts the same.")]
-    positive: Annotated[Word | None, About(TEXT, "The positive class of a binary target.")]
+    class_weight: Annotated[str | None, OptionInfo(NAME, "Weight rows so that each class counts the same.")]
+    positive: Annotated[Word | None, OptionInfo(TEXT, "The positive class of a binary target.")]
     optimize: Annotated[
         str | None,
-        About(TEXT, "Tune the decision threshold for f1, recall=X, precision=X or cost=MISS:FALSE_ALARM."),
+        OptionInfo(
+            TEXT, "Tune the decision threshold for f1, recall=X, precision=X or cost=MISS:FALSE_ALARM."
+        ),
     ]
-    members: Annotated[int | None, About(INTEGER, "How many networks are trained and averaged.")]
-    activation: Annotated[str | None, About(NAME, "The hidden layers' activation.")]
-    output_activation: Annotated[str | None, About(NAME, "The last layer's activation.")]
-    biases: Annotated[bool | None, About(SWITCH, "Whether neurons have biases.")]
-    init: Annotated[str | None, About(NAME, "How weights are initialised.")]
+    members: Annotated[int | None, OptionInfo(INTEGER, "How many networks are trained and averaged.")]
+    activation: Annotated[str | None, OptionInfo(NAME, "The hidden layers' activation.")]
+    output_activation: Annotated[str | None, OptionInfo(NAME, "The last layer's activation.")]
+    biases: Annotated[bool | None, OptionInfo(SWITCH, "Whether neurons have biases.")]
+    init: Annotated[str | None, OptionInfo(NAME, "How weights are initialised.")]
     layers: Sequence[Any] | None  # Each a backprop.Layer. The command reads them from a file.
-    loss: Annotated[str | None, About(NAME, "The loss function.")]
-    optimizer: Annotated[str | None, About(NAME, "The optimizer.")]
-    learning_rate: Annotated[float | None, About(FLOAT, "The peak learning rate, reached after warm-up.")]
-    momentum: Annotated[float | None, About(FLOAT, "The decay of momentum, or of Adam's first moment.")]
-    beta2: Annotated[float | None, About(FLOAT, "The decay of Adam's second moment.")]
-    schedule: Annotated[str | None, About(NAME, "The learning rate schedule after warm-up.")]
-    warmup: Annotated[float | None, About(FLOAT, "The share of steps over which the rate rises from zero.")]
-    decay_epochs: Annotated[int | None, About(INTEGER, "Epochs between the drops of a step schedule.")]
-    decay_factor: Annotated[float | None, About(FLOAT, "What a step schedule multiplies the rate by.")]
-    dropout: Annotated[float | None, About(FLOAT, "The dropout probability of hidden neurons.")]
-    weight_decay: Annotated[float | None, About(FLOAT, "How strongly weights are pulled towards zero.")]
-    clip_norm: Annotated[float | None, About(FLOAT, "Clip gradients to this norm; 0 turns clipping off.")]
-    batch_size: Annotated[int | Literal["full"] | None, About(_BATCH, "Rows in each training step.")]
-    order: Annotated[str | None, About(NAME, "The order in which rows are trained on.")]
-    scaling: Annotated[str | None, About(NAME, "How numeric inputs are scaled.")]
-    embedding: Annotated[int | None, About(INTEGER, "Each column's embedding size; 0 means one-hot inputs.")]
+    loss: Annotated[str | None, OptionInfo(NAME, "The loss function.")]
+    optimizer: Annotated[str | None, OptionInfo(NAME, "The optimizer.")]
+    learning_rate: Annotated[
+        float | None, OptionInfo(FLOAT, "The peak learning rate, reached after warm-up.")
+    ]
+    momentum: Annotated[float | None, OptionInfo(FLOAT, "The decay of momentum, or of Adam's first moment.")]
+    beta2: Annotated[float | None, OptionInfo(FLOAT, "The decay of Adam's second moment.")]
+    schedule: Annotated[str | None, OptionInfo(NAME, "The learning rate schedule after warm-up.")]
+    warmup: Annotated[
+        float | None, OptionInfo(FLOAT, "The share of steps over which the rate rises from zero.")
+    ]
+    decay_epochs: Annotated[int | None, OptionInfo(INTEGER, "Epochs between the drops of a step schedule.")]
+    decay_factor: Annotated[float | None, OptionInfo(FLOAT, "What a step schedule multiplies the rate by.")]
+    dropout: Annotated[float | None, OptionInfo(FLOAT, "The dropout probability of hidden neurons.")]
+    weight_decay: Annotated[float | None, OptionInfo(FLOAT, "How strongly weights are pulled towards zero.")]
+    clip_norm: Annotated[
+        float | None, OptionInfo(FLOAT, "Clip gradients to this norm; 0 turns clipping off.")
+    ]
+    batch_size: Annotated[int | Literal["full"] | None, OptionInfo(_BATCH, "Rows in each training step.")]
+    order: Annotated[str | None, OptionInfo(NAME, "The order in which rows are trained on.")]
+    scaling: Annotated[str | None, OptionInfo(NAME, "How numeric inputs are scaled.")]
+    embedding: Annotated[
+        int | None, OptionInfo(INTEGER, "Each column's embedding size; 0 means one-hot inputs.")
+    ]
     bins: Annotated[
-        int | None, About(INTEGER, "Bins in each number's piecewise-linear embedding; 0 means no embedding.")
+        int | None,
+        OptionInfo(INTEGER, "Bins in each number's piecewise-linear embedding; 0 means no embedding."),
     ]
     embedding_rate: Annotated[
-        float | None, About(FLOAT, "The learning rate of embeddings, as a multiple of the network's.")
+        float | None, OptionInfo(FLOAT, "The learning rate of embeddings, as a multiple of the network's.")
     ]
-    text_embedding: Annotated[int | None, About(INTEGER, "The text embedding's size; 0 leaves text out.")]
-    text_dropout: Annotated[float | None, About(FLOAT, "The dropout probability of a text's terms.")]
-    text_rate: Annotated[float | None, About(FLOAT, "The learning rate of a text's terms.")]
-    label_smoothing: Annotated[float | None, About(FLOAT, "The share of a label spread over all classes.")]
-    averaging: Annotated[float | None, About(FLOAT, "The share of steps over which weights are averaged.")]
-    sparsity: Annotated[float | None, About(FLOAT, "The group lasso penalty on each column's weights.")]
+    text_embedding: Annotated[
+        int | None, OptionInfo(INTEGER, "The text embedding's size; 0 leaves text out.")
+    ]
+    text_dropout: Annotated[float | None, OptionInfo(FLOAT, "The dropout probability of a text's terms.")]
+    text_rate: Annotated[float | None, OptionInfo(FLOAT, "The learning rate of a text's terms.")]
+    label_smoothing: Annotated[
+        float | None, OptionInfo(FLOAT, "The share of a label spread over all classes.")
+    ]
+    averaging: Annotated[
+        float | None, OptionInfo(FLOAT, "The share of steps over which weights are averaged.")
+    ]
+    sparsity: Annotated[float | None, OptionInfo(FLOAT, "The group lasso penalty on each column's weights.")]
     dtype: Annotated[
         str | None,
-        About(
+        OptionInfo(
             NAME,
             "The floating-point type. bfloat16 speeds up wide layers.",
             choices=("float32", "float64", "bfloat16"),
         ),
     ]
-    threads: Annotated[int | None, About(INTEGER, "The maximum number of training threads.")]
+    threads: Annotated[int | None, OptionInfo(INTEGER, "The maximum number of training threads.")]
 
 
 class TrainOptions(NetworkOptions, FileOptions, total=False):
@@ -247,15 +280,15 @@ class TrainOptions(NetworkOptions, FileOptions, total=False):
 
 
 class UploadOptions(FileOptions, total=False):
-    read_like: Annotated[Any, About(NAME, "Read each column as this dataset or model read it.")]
+    read_like: Annotated[Any, OptionInfo(NAME, "Read each column as this dataset or model read it.")]
 
 
 class AnswerOptions(TypedDict, total=False):
     """The options of `predict` that shape its result."""
 
-    threshold: Annotated[float | None, About(FLOAT, "A row is positive at this probability or above.")]
+    threshold: Annotated[float | None, OptionInfo(FLOAT, "A row is positive at this probability or above.")]
     interval: Annotated[
-        float | None, About(FLOAT, "Add a prediction interval of this coverage, such as 0.9.")
+        float | None, OptionInfo(FLOAT, "Add a prediction interval of this coverage, such as 0.9.")
     ]
     explain: bool | None
 
@@ -266,7 +299,7 @@ class PredictOptions(AnswerOptions, FileOptions, total=False):
 
 class Option(NamedTuple):
     name: str
-    about: About
+    about: OptionInfo
 
     @property
     def flags(self) -> list[str]:
@@ -295,7 +328,7 @@ class Option(NamedTuple):
 def options_of(keywords: Any) -> dict[str, Option]:
     """The keywords of a TypedDict that can be written as text, by name."""
     described = {name: get_args(hint)[-1] for name, hint in keywords.__annotations__.items()}
-    return {name: Option(name, about) for name, about in described.items() if isinstance(about, About)}
+    return {name: Option(name, about) for name, about in described.items() if isinstance(about, OptionInfo)}
 
 
 OPTIONS = options_of(TrainOptions) | options_of(UploadOptions) | options_of(AnswerOptions)

@@ -1,6 +1,6 @@
 """The results of `describe` and `trace`."""
 
-from backprop.picture import draw_network, draw_trace
+from backprop.diagrams import draw_network, draw_trace
 from backprop.views import View
 from backprop.wire import Array
 

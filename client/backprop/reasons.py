@@ -38,7 +38,7 @@ class Reason(NamedTuple):
         return f"{self.fact}  {self.effect}"
 
 
-def strongest(
+def top_reasons(
     columns: Sequence[str],
     cells: Sequence[str],
     contributions: Sequence[float],

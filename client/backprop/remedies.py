@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Protocol
 
-from backprop.keywords import OPTIONS, SWITCH, TEXT, About, Option
+from backprop.keywords import OPTIONS, SWITCH, TEXT, Option, OptionInfo
 
 
 class Remedy(Protocol):
@@ -21,7 +21,7 @@ class Remedy(Protocol):
     def values(self) -> Sequence[str]: ...
 
 
-def advised(message: str, remedies: Sequence[Remedy], format_option: Callable[[Remedy], str]) -> str:
+def with_remedies(message: str, remedies: Sequence[Remedy], format_option: Callable[[Remedy], str]) -> str:
     """The message followed by its remedies, such as "...; pass --sheet NAME".
 
     No punctuation directly follows an option, because users would copy it along with the option.
@@ -109,4 +109,4 @@ def shell_word(text: str) -> str:
 
 
 def _option(name: str) -> Option:
-    return OPTIONS.get(name) or Option(name, About(TEXT, ""))
+    return OPTIONS.get(name) or Option(name, OptionInfo(TEXT, ""))

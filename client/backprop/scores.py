@@ -19,7 +19,7 @@ LABELS = {
     "mae": "MAE",
     "r2": "R²",
 }
-OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision")
+POSITIVE_CLASS_METRICS = ("precision", "recall", "f1", "average_precision")
 _IN_TARGET_UNITS = ("rmse", "mae")
 # Classes are imbalanced, and accuracy says little, when the largest one has more than this share of the rows.
 _IMBALANCED_SHARE = 0.8
@@ -55,7 +55,7 @@ def compared_metrics(evaluations: Sequence[Any]) -> list[str]:
     """The metrics that can be compared fairly. Empty if a version was trained on the scored rows."""
     if any(each.trained_row_count for each in evaluations):
         return []
-    excluded = () if have_same_positives(evaluations) else OF_THE_POSITIVE_CLASS
+    excluded = () if have_same_positives(evaluations) else POSITIVE_CLASS_METRICS
     return [name for name in shown_metrics(evaluations[0]) if name not in excluded]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from backprop.errors import InvalidArgument
-from backprop.reasons import explained, strongest
+from backprop.reasons import explained, top_reasons
 from backprop.text import counted, number, printable
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-class Sheet:
+class PredictionCsv:
     """Formats a stream of predictions as CSV, and collects its findings to report at the end."""
 
     def __init__(self, *, probabilities: bool = False, reasons: int = 0) -> None:
@@ -96,7 +96,7 @@ def _reasons(target: "TargetPrediction", cells: list[list[str]], limit: int) -> 
     limit = min(limit, len(names))
     is_probability = bool(target.class_names)
     rows = zip(zip(*cells, strict=True), explanation.contributions.tolist(), strict=True)
-    found = [strongest(names, row, contributions, limit, is_probability) for row, contributions in rows]
+    found = [top_reasons(names, row, contributions, limit, is_probability) for row, contributions in rows]
     return [[cell(str(row[rank])) if rank < len(row) else "" for row in found] for rank in range(limit)]
 
 

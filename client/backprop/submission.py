@@ -9,7 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from backprop import v1 as pb
 from backprop.calls.link import Link
-from backprop.data.sources import Data, OnProgress, Source, Table, source_of
+from backprop.data.sources import Data, MemoryTable, OnProgress, Source, source_of
 from backprop.datasets import Dataset, upload
 from backprop.errors import BackpropError, DeadlineExceeded, InvalidArgument, Unavailable
 from backprop.keywords import FileOptions
@@ -90,8 +90,8 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, str | Integral)
 
 
-def _in_memory(source: Source | Dataset[Any], field: str) -> Table:
-    if not isinstance(source, Table):
+def _in_memory(source: Source | Dataset[Any], field: str) -> MemoryTable:
+    if not isinstance(source, MemoryTable):
         raise InvalidArgument(
             f"with a file or a stored dataset, {field} must name columns, not hold values", field
         )
@@ -112,7 +112,7 @@ def _is_column_list(source: Source | Dataset[Any], target: Any) -> bool:
     names = {str(name) for name in target}
     if len(names) < len(target):
         return False
-    if isinstance(source, Table) and len(target) == source.size:
+    if isinstance(source, MemoryTable) and len(target) == source.size:
         # With one entry for each row, it holds labels unless every entry is one of the table's column names.
         return not target or (isinstance(target[0], str) and names <= set(source.names))
     return True

@@ -13,7 +13,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from backprop import v1 as pb
 from backprop.enums import enum_names
-from backprop.remedies import advised, as_keyword
+from backprop.remedies import as_keyword, with_remedies
 from backprop.wire import decode_tensor
 
 
@@ -128,7 +128,7 @@ class Finding(View):
 
     def __str__(self) -> str:
         """The message, followed by its remedies as keywords of the SDK."""
-        return advised(self.message, self.remedies, as_keyword)
+        return with_remedies(self.message, self.remedies, as_keyword)
 
 
 class Metrics(View):

@@ -23,14 +23,14 @@ from backpropd.runner.pool import WorkerPool
 from backpropd.runner.serving_processes import ServingProcesses
 from backpropd.serving import Credentials, Serving, tune_for_calls
 from backpropd.store import Store
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 from backpropd.training import warm_up
 
 
 async def serve(settings: Settings) -> None:
     """Run a server or, if the settings have no gRPC address, a cluster's worker. Returns after a drain."""
     credentials = Credentials(settings.listeners)
-    with owned_store(settings.location) as store:
+    with locked_store(settings.location) as store:
         remove_spare_folders(settings.location)
         await _serve_store(_with_fixed_ports(settings), credentials, store)
     structlog.get_logger().info("stopped")

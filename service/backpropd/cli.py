@@ -24,7 +24,7 @@ from backpropd.config.flags import (
 from backpropd.config.settings import Location
 
 if TYPE_CHECKING:
-    from backpropd.store.admin.copying import Copied
+    from backpropd.store.admin.copying import CopyReport
 
 
 class _Commands(click.Group):
@@ -83,12 +83,12 @@ def backup(destination: Path, **flags: Any) -> None:
     Each file is checked. One that is damaged or missing is named and left out, and the exit status is 1.
     """
     from backpropd.store.admin.copying import copy_store
-    from backpropd.store.admin.data_folder import new_store, require_data, visited_store
+    from backpropd.store.admin.data_folder import new_store, require_data, unlocked_store
 
     location = location_from(flags)
     if not location.database_url:
         require_data(location.folder)
-    with _stoppable(), new_store(destination) as copy, visited_store(location, copy.scratch) as source:
+    with _stoppable(), new_store(destination) as copy, unlocked_store(location, copy.scratch) as source:
         try:
             copied = copy_store(source, copy)
         except ResourceExhausted:
@@ -104,7 +104,7 @@ def move(**flags: Any) -> None:
     """Copy a stopped server's data folder into an empty PostgreSQL database and S3 bucket."""
     from backpropd.store import Store
     from backpropd.store.admin.copying import copy_store
-    from backpropd.store.admin.data_folder import owned_store, require_data
+    from backpropd.store.admin.data_folder import locked_store, require_data
 
     cluster = location_from(flags)
     if not cluster.database_url:
@@ -112,7 +112,7 @@ def move(**flags: Any) -> None:
     require_data(cluster.folder)
     with (
         _stoppable(),
-        owned_store(Location(cluster.folder)) as source,
+        locked_store(Location(cluster.folder)) as source,
         closing(Store(cluster, source.scratch)) as destination,
     ):
         destination.prepare()
@@ -142,7 +142,7 @@ def _stoppable() -> Iterator[None]:
             sys.exit(statuses[0])
 
 
-def _report(copied: "Copied", next_step: str) -> None:
+def _report(copied: "CopyReport", next_step: str) -> None:
     click.echo(f"Copied the records and {counted(copied.files, 'file')}. {next_step}")
     if copied.faults:
         faults = "".join(f"\n  {fault}" for fault in copied.faults)

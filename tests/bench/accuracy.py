@@ -22,7 +22,7 @@ import backprop
 from tests.bench.timing import cpu_seconds, print_table
 
 
-class Table:
+class SplitTable:
     def __init__(self, folder, entry):
         self.name = entry["name"]
         self.target = entry["target"]
@@ -78,7 +78,7 @@ def main():
     with backprop.local(workers=1) as bp:
         bp.train([[0.5], [1.5]], [0.5, 1.5], model="warm").wait()
         for entry in json.loads((arguments.folder / "index.json").read_text()):
-            table = Table(arguments.folder, entry)
+            table = SplitTable(arguments.folder, entry)
             error, seconds = np.mean([with_backprop(table, seed, bp) for seed in range(arguments.seeds)], 0)
             their_error, their_seconds = with_catboost(table, entry)
             ratio = (error + 0.01) / (their_error + 0.01)

@@ -34,7 +34,7 @@ from tests.training.jobs import LIMITS, run
 LEVEL = 0.9
 EXPLAINED_ROWS = 12
 DRIFT_ROWS = 500
-MOST_EXACT_COLUMNS = 12
+MAX_EXACT_COLUMNS = 12
 
 
 class Case:
@@ -121,7 +121,7 @@ def shapley_values(case):
 
     ours, seconds = timed(lambda some: case.decisions.explain(some, case.model.predict(some))[0][1])
     theirs, their_seconds = with_shap("auto")
-    exact = len(rows.fields) <= MOST_EXACT_COLUMNS
+    exact = len(rows.fields) <= MAX_EXACT_COLUMNS
     theirs = with_shap("exact")[0] if exact else theirs
     agreement = float(np.mean([spearmanr(own, other)[0] for own, other in zip(ours, theirs, strict=True)]))
     return [

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backpropd.config.names import new_name
 from backpropd.config.settings import Location
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema
 from backpropd.store.jobs import job_rows
 from tests.bench.timing import print_table
@@ -32,7 +32,7 @@ PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
 
 def multiply(folder, source, total):
     """Copies a job, without its epochs, until a stopped server's store holds so many."""
-    with owned_store(Location(folder)) as store, store.database.write() as connection:
+    with locked_store(Location(folder)) as store, store.database.write() as connection:
         row = job_rows.find(connection, source)
         job = job_rows.to_job(row)
         copies = []

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import backprop
-from tests.bench.accuracy import Table, with_catboost
+from tests.bench.accuracy import SplitTable, with_catboost
 from tests.bench.timing import print_table
 
 
@@ -52,7 +52,7 @@ def main():
         bp.train([[0.5], [1.5]], [0.5, 1.5], model="warm").wait()
         for entry in json.loads((arguments.folder / "index.json").read_text()):
             if not arguments.names or entry["name"] in arguments.names:
-                table = Table(arguments.folder, entry)
+                table = SplitTable(arguments.folder, entry)
                 theirs = [with_backprop(table, bp)[0], with_catboost(table, entry)[0]]
                 theirs += [with_flaml(table, arguments.budget * times) for times in (1, 2) if arguments.flaml]
                 error, *more = with_backprop(table, bp, budget=arguments.budget)

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backprop import InvalidArgument
-from backprop.data.sources import Table, source_of
+from backprop.data.sources import MemoryTable, source_of
 from backprop.wire import Texts, decode_rows
 
 
 def arriving(data):
     """Each column as the server decodes it, with None for a gap."""
     table = {}
-    for content, _ in (data if isinstance(data, Table) else Table(data)).parts():
+    for content, _ in (data if isinstance(data, MemoryTable) else MemoryTable(data)).parts():
         cells = decode_rows(content["rows"])
         named = [] if cells.matrix is None else [(str(n), column) for n, column in enumerate(cells.matrix.T)]
         for name, column in [*named, *cells.columns]:
@@ -92,7 +92,7 @@ def test_a_part_with_only_gaps_stays_text():
 def test_long_texts_are_split_into_small_messages(as_records):
     cells = [f"{n:0>100000}" for n in range(100)]
     data = [{"c": cell} for cell in cells] if as_records else {"c": cells}
-    assert max(content["rows"].ByteSize() for content, _ in Table(data).parts()) <= 4 * 2**20
+    assert max(content["rows"].ByteSize() for content, _ in MemoryTable(data).parts()) <= 4 * 2**20
     assert arriving(data) == {"c": cells}
 
 
@@ -107,7 +107,7 @@ def test_infinity_in_a_record_never_passes_for_a_gap():
 
 
 def test_targets_go_beside_the_data():
-    table = Table(np.array([[1.0], [2.0]]))
+    table = MemoryTable(np.array([[1.0], [2.0]]))
     assert table.add_targets([[3, "a"], [4, "b"]]) == ["target0", "target1"]
     assert arriving(table) == {"0": [1, 2], "target0": [3, 4], "target1": ["a", "b"]}
     with pytest.raises(InvalidArgument, match="has 3 rows, but the data has 2"):

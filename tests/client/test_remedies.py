@@ -11,7 +11,7 @@ from backprop import v1 as pb
 from backprop.cli import flags
 from backprop.errors import from_status
 from backprop.options import read_options
-from backprop.remedies import advised, as_flag, as_keyword
+from backprop.remedies import as_flag, as_keyword, with_remedies
 
 TEXTS = st.text("a=-' \"$!`\t\x1b;é", min_size=1, max_size=5)
 
@@ -67,6 +67,6 @@ def test_the_sdk_and_the_command_show_remedies_as_keywords_and_flags():
     ]
     error = from_status(3, "'?' is no number\nworded for anyone", "", remedies)
     assert str(error) == "'?' is no number; pass missing={'age': ['?']} if it means no value, or sheet=..."
-    assert advised(error.message, error.remedies, as_flag) == (
+    assert with_remedies(error.message, error.remedies, as_flag) == (
         "'?' is no number; pass --missing 'age=?' if it means no value, or --sheet NAME"
     )

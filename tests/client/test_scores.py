@@ -2,7 +2,7 @@ import pytest
 
 from backprop import v1 as pb
 from backprop.cli.results import headline_text
-from backprop.reasons import strongest
+from backprop.reasons import top_reasons
 from backprop.scores import score_text
 from backprop.text import number, percent
 from backprop.views import Evaluation
@@ -39,7 +39,7 @@ def test_a_list_names_the_rows_and_does_not_lead_with_accuracy_on_a_rare_class()
 
 
 def test_reasons_come_largest_first_in_a_caseworkers_words():
-    found = strongest(
+    found = top_reasons(
         ["Age", "Contract", "Note", "Town"], ["", "Monthly", "a\nb", "X"], [-0.04, 0.214, 0.003, 0], 9, True
     )
     assert list(map(str, found)) == [

@@ -19,7 +19,7 @@ from backpropd.store.blobs.bucket import Bucket
 from backpropd.store.database import schema
 from backpropd.store.database.interface import open_database
 from backpropd.store.database.upgrade import migrate
-from backpropd.store.jobs.attempts import MOST_INTERRUPTIONS
+from backpropd.store.jobs.attempts import MAX_INTERRUPTIONS
 from tests.cluster.network import Link, s3_answering
 from tests.cluster.services import Standby
 from tests.e2e.tables import QUICK, blobs
@@ -112,7 +112,7 @@ def test_another_applications_migrations_are_not_taken_for_ours(services, backen
 
 
 def test_a_download_that_breaks_off_is_never_taken_for_whole(services, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(bucket, "_RETRYING", timedelta(seconds=0.5))
+    monkeypatch.setattr(bucket, "_RETRY_TIMEOUT", timedelta(seconds=0.5))
     content = os.urandom(24 * 2**20)  # uploaded in parts
     (tmp_path / "large").write_bytes(content)
     with Link(services.s3.port) as link:
@@ -134,7 +134,7 @@ def test_a_missing_bucket_is_not_a_missing_blob(backend, tmp_path):
 
 
 def test_an_upload_may_take_longer_than_a_download_may_be_silent(services, backend, tmp_path, monkeypatch):
-    monkeypatch.setattr(bucket, "_SILENCE", timedelta(seconds=0.3))
+    monkeypatch.setattr(bucket, "_IDLE_TIMEOUT", timedelta(seconds=0.3))
     (tmp_path / "large").write_bytes(bytes(12 * 2**20))
     with Link(services.s3.port) as link:
         link.bytes_per_second = 5 * 2**20
@@ -172,7 +172,7 @@ def test_slow_down_is_waited_out(s3, backend, tmp_path):
     ],
 )
 def test_a_refused_write_keeps_its_cause(s3, backend, tmp_path, monkeypatch, megabytes, answer, kind, words):
-    monkeypatch.setattr(bucket, "_RETRYING", timedelta(seconds=0.1))
+    monkeypatch.setattr(bucket, "_RETRY_TIMEOUT", timedelta(seconds=0.1))
     (tmp_path / "file").write_bytes(bytes(megabytes * 2**20))
     s3.refusal = lambda method: answer if method == "PUT" else None
     with pytest.raises(kind, match=words):
@@ -196,7 +196,7 @@ def test_a_job_ends_with_the_cause_if_its_writes_never_get_through(s3, start, ba
 
             def skip_ahead():
                 with database.write() as connection:
-                    return connection.execute(counted.values(interruptions=MOST_INTERRUPTIONS - 1)).rowcount
+                    return connection.execute(counted.values(interruptions=MAX_INTERRUPTIONS - 1)).rowcount
 
             wait_until(skip_ahead)
         with pytest.raises(backprop.JobFailed, match=r"cut off 25 times.*400 KMS.DisabledException"):

@@ -15,7 +15,7 @@ from backpropd.nn import (
     reference,
 )
 from backpropd.nn.fast.jit import zeros
-from backpropd.nn.learner import INCREMENT_RATE, Recipe, new_learner
+from backpropd.nn.learner import INCREMENT_RATE, TrainConfig, new_learner
 
 
 class Toy:
@@ -83,7 +83,7 @@ class Toy:
         """Full-batch steps on a copy. Returns the new parameters, and the first step's mean loss."""
         rule = rule or optimizer.Optimizer(optimizer.SGD, 0.0, 0.0, 0.0, 0.0)
         schedule = optimizer.Schedule(optimizer.CONSTANT, rate, 0, steps, 1, 1.0)
-        recipe = Recipe(
+        recipe = TrainConfig(
             kind,
             len(self.rows),
             randomness.GIVEN,
@@ -101,9 +101,10 @@ class Toy:
             self.network, self.dtype, capacity or len(self.rows), blas_from=blas_from, learns=True, **packing
         )
         increments, knot_values = (
-            table(self.network, self.parameters) for table in (network.rise_table, network.curve_table)
+            table(self.network, self.parameters)
+            for table in (network.knot_increment_table, network.knot_value_table)
         )
-        embedding.accumulate_knot_values(increments, self.network.curve_starts, knot_values)
+        embedding.accumulate_knot_values(increments, self.network.knot_row_starts, knot_values)
         moments = zeros((2, self.network.size), self.dtype)
         learner = new_learner(self.network, 1, self.parameters.copy(), moments, self.parameters.copy(), space)
         state = descent.new_epoch_state(self.rows, steps, np.zeros((0, 0), self.dtype))
@@ -111,15 +112,15 @@ class Toy:
         assert (
             train(self.network, learner, recipe, self.inputs, self.targets, state, space, 0, steps) == steps
         )
-        return learner.average if averaging else learner.parameters, state.tallies[0, descent.LOSS] / len(
+        return learner.average if averaging else learner.parameters, state.epoch_sums[0, descent.LOSS] / len(
             self.rows
         )
 
     def gradient(self, **options):
         stepped, _ = self.train(**options)
         gradient = self.parameters - stepped
-        network.rise_table(self.network, gradient)[:] /= INCREMENT_RATE
-        network.curve_table(self.network, gradient)[:] = 0  # knot values follow from the increments
+        network.knot_increment_table(self.network, gradient)[:] /= INCREMENT_RATE
+        network.knot_value_table(self.network, gradient)[:] = 0  # knot values follow from the increments
         return gradient
 
     def numerical_gradient(self, **options):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from backpropd.nn import network, optimizer, reference
 from backpropd.nn.activation import LINEAR, TANH
 from backpropd.nn.fast import packed
-from backpropd.nn.fast.parallel import helped, new_crew
+from backpropd.nn.fast.parallel import new_thread_pool, with_helper_threads
 from backpropd.nn.fast.words import HAS_BFLOAT16, HAS_WORDS
 from tests.nn.networks import Toy, layers_of
 
@@ -51,7 +51,7 @@ def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
     (rows, depth) = a.shape
     columns = b.shape[1]
     guards = []
-    pool = new_crew()
+    pool = new_thread_pool()
     batch, inputs, neurons = {
         packed.NEITHER: (rows, depth, columns),
         packed.LEFT: (depth, rows, columns),
@@ -64,7 +64,7 @@ def multiply(a, b, plus, scale, transposed, bfloat16, helpers):
     b = guarded(b.T if transposed == packed.RIGHT else b, guards)
     out = guarded(plus if len(plus) == rows else np.full((rows, columns), np.nan), guards)
     plus = out if len(plus) == rows else guarded(plus, guards)
-    with ThreadPoolExecutor(2) as executor, helped(pool, executor, helpers):
+    with ThreadPoolExecutor(2) as executor, with_helper_threads(pool, executor, helpers):
         packed_product(a, b, out, plus, scale, transposed, packing._replace(left=left, panels=panels), pool)
     assert np.isnan(guards).all()
     return out

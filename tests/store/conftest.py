@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from backpropd.config.settings import Location
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def new_location(tmp_path_factory, new_backend):
 @pytest.fixture
 def new_store(new_location):
     with ExitStack() as stores:
-        yield lambda: stores.enter_context(owned_store(new_location()))
+        yield lambda: stores.enter_context(locked_store(new_location()))
 
 
 @pytest.fixture

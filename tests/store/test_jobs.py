@@ -6,7 +6,7 @@ from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
 from backpropd.config.limits import Limits
 from backpropd.store.database import schema
-from backpropd.store.jobs.attempts import MOST_CRASHES, MOST_INTERRUPTIONS, Cancelled, Superseded
+from backpropd.store.jobs.attempts import MAX_CRASHES, MAX_INTERRUPTIONS, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
 
 
@@ -130,26 +130,26 @@ def test_only_the_newest_checkpoints_are_kept(store):
 
 def test_crashes_fail_a_job_only_if_it_saves_no_checkpoint(store):
     job = add_job(store)
-    for _ in range(2 * MOST_CRASHES):
+    for _ in range(2 * MAX_CRASHES):
         attempt = begin(store, job)
         attempt.save_checkpoint(WEIGHTS, pb.Progress())
         store.attempts.record_crash(ticket(job), attempt.job.attempt, "boom")
     assert store.jobs.get(job.name).state == pb.JOB_STATE_QUEUED
-    for _ in range(MOST_CRASHES - 1):
+    for _ in range(MAX_CRASHES - 1):
         store.attempts.record_crash(ticket(job), begin(store, job).job.attempt, "boom")
     assert "boom" in store.jobs.get(job.name).error
 
 
 def test_a_job_that_takes_the_whole_server_down_is_not_retried_for_ever(store):
     job = add_job(store)
-    assert all(begin(store, job) for _ in range(MOST_INTERRUPTIONS))
+    assert all(begin(store, job) for _ in range(MAX_INTERRUPTIONS))
     assert begin(store, job) is None
     assert store.jobs.get(job.name).state == pb.JOB_STATE_FAILED
 
 
 def test_a_transient_fault_that_keeps_recurring_fails_the_job_with_its_cause(store):
     job = add_job(store)
-    for _ in range(MOST_INTERRUPTIONS):
+    for _ in range(MAX_INTERRUPTIONS):
         attempt = begin(store, job)
         attempt.release()
         store.attempts.record_interruption(ticket(job), attempt.job.attempt, "it answers 500")

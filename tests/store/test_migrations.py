@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 
 from backprop import v1 as pb
 from backpropd.store import Store
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema, upgrade
 from tests.store.records import add_job
 
@@ -52,7 +52,7 @@ def copy_as_it_is(folder, store):
 
 
 def test_the_first_format_is_migrated_whole(old):
-    with owned_store(old) as store:
+    with locked_store(old) as store:
         with store.database.read() as connection:
             assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
         interrupted, finished = store.jobs.list(pb.ListJobsRequest()).jobs

@@ -7,7 +7,7 @@ from backprop.errors import NotFound, ResourceExhausted
 from backpropd.config.limits import Limits
 from backpropd.store.admin import copying
 from backpropd.store.database import schema
-from backpropd.store.jobs.attempts import MOST_CRASHES, Cancelled, Superseded
+from backpropd.store.jobs.attempts import MAX_CRASHES, Cancelled, Superseded
 from tests.store.records import WEIGHTS, add_job, begin
 
 BRACKETS = 8
@@ -71,7 +71,7 @@ def test_of_children_that_end_together_just_one_stays_to_publish(store, search):
 def test_users_never_see_a_child_and_runners_never_the_search(store, search):
     attempt, _ = take(store)
     assert [job.name for job in store.jobs.list(pb.ListJobsRequest()).jobs] == [search.name]
-    assert store.jobs.census().by_state == {pb.JOB_STATE_RUNNING: 1}
+    assert store.jobs.count_by_state().by_state == {pb.JOB_STATE_RUNNING: 1}
     for act in (store.jobs.get, store.jobs.cancel, store.jobs.delete, store.jobs.trials):
         with pytest.raises(NotFound):
             act(attempt.job.name)
@@ -124,7 +124,7 @@ def test_a_bracket_that_keeps_killing_its_worker_fails_alone_unless_it_is_the_de
     store, search, bracket, state
 ):
     ticket = store.jobs.queued(2)[bracket]
-    for _ in range(MOST_CRASHES):
+    for _ in range(MAX_CRASHES):
         attempt, child = take(store, ticket)
         child.report(running(child), pb.Progress(), [])
         store.attempts.record_crash(ticket, attempt.job.attempt, "boom")

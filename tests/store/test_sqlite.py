@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import DataLoss, FailedPrecondition, ResourceExhausted, Unavailable
 from backpropd.config.settings import Location
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema, sqlite
 from backpropd.store.disk import PIECE_BYTES, RESERVE_BYTES, RESERVE_FILE, Reserve
 from tests.store.records import WEIGHTS, add_dataset, add_job, begin, succeed
@@ -24,7 +24,7 @@ HOLD = sa.insert(schema.holds).values(name="hold", until=0)
 
 @pytest.fixture
 def store(tmp_path):
-    with owned_store(Location(tmp_path)) as store:
+    with locked_store(Location(tmp_path)) as store:
         yield store
 
 
@@ -35,7 +35,7 @@ def test_a_deleted_history_gives_its_space_back_and_takes_none_meanwhile(tmp_pat
 
     if made_by == "the first":
         shutil.copytree(FIRST, tmp_path, dirs_exist_ok=True)
-    with owned_store(Location(tmp_path)) as store:
+    with locked_store(Location(tmp_path)) as store:
         jobs = [add_job(store) for _ in range(2)]
         for job, runs in zip(jobs, (100, 3), strict=True):  # a million epochs, and some to be moved
             for run in range(runs):
@@ -73,7 +73,7 @@ def test_a_padded_log_is_recovered_after_a_crash(store, tmp_path, tmp_path_facto
     job = add_job(store)
     assert (tmp_path / "backprop.db-wal").stat().st_size == sqlite._LOG_BYTES
     crashed = shutil.copytree(tmp_path, tmp_path_factory.mktemp("crashed"), dirs_exist_ok=True)
-    with owned_store(Location(crashed)) as recovered, recovered.database.read() as connection:
+    with locked_store(Location(crashed)) as recovered, recovered.database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
         assert recovered.jobs.get(job.name).create_time == job.create_time
 
@@ -116,7 +116,7 @@ def test_no_statement_needs_the_returning_clause_that_sqlite_lacks_before_3_35(s
 
 def test_a_sqlite_that_is_too_old_is_refused_by_its_version(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
-    with pytest.raises(FailedPrecondition, match=r"3\.24"), owned_store(Location(tmp_path)):
+    with pytest.raises(FailedPrecondition, match=r"3\.24"), locked_store(Location(tmp_path)):
         pass
 
 
@@ -125,12 +125,12 @@ def test_a_permanent_fault_is_not_reported_as_unavailable(store, tmp_path_factor
         connection.exec_driver_sql("NO SUCH STATEMENT")
     folder = tmp_path_factory.mktemp("damaged")
     (folder / "backprop.db").write_text("not a database" * 100)
-    with pytest.raises(DataLoss, match="damaged"), owned_store(Location(folder)):
+    with pytest.raises(DataLoss, match="damaged"), locked_store(Location(folder)):
         pass
 
 
 def test_another_applications_file_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "backprop.db")) as other:
         other.execute("CREATE TABLE alembic_version AS SELECT 'f00d' AS version_num")
-    with pytest.raises(FailedPrecondition, match="another application"), owned_store(Location(tmp_path)):
+    with pytest.raises(FailedPrecondition, match="another application"), locked_store(Location(tmp_path)):
         pass

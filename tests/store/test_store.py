@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition, Unavailable
 from backpropd.store.admin import copying
-from backpropd.store.admin.data_folder import owned_store
+from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema
 from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, is_stored
 
@@ -19,17 +19,17 @@ def test_the_migrations_build_the_schema(store):
 
 def test_a_newer_format_is_refused(new_location):
     location = new_location()
-    with owned_store(location) as store, store.database.write() as connection:
+    with locked_store(location) as store, store.database.write() as connection:
         connection.execute(sa.text("UPDATE alembic_version SET version_num = '9000'"))
-    with pytest.raises(FailedPrecondition, match=r"format 9000.*upgrade"), owned_store(location):
+    with pytest.raises(FailedPrecondition, match=r"format 9000.*upgrade"), locked_store(location):
         pass
 
 
 def test_another_stores_blobs_are_refused(new_location):
     location = new_location()
-    with owned_store(location) as store, store.database.write() as connection:
+    with locked_store(location) as store, store.database.write() as connection:
         connection.execute(sa.update(schema.identity).values(store_id="other"))
-    with pytest.raises(FailedPrecondition, match="belongs to store other"), owned_store(location):
+    with pytest.raises(FailedPrecondition, match="belongs to store other"), locked_store(location):
         pass
 
 

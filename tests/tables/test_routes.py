@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from backprop import v1 as pb
 from backprop.data.few_rows import fill_few_rows
-from backprop.data.sources import Table
+from backprop.data.sources import MemoryTable
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells, Texts, decode_rows
 from backpropd.tables import Conformer
@@ -149,7 +149,7 @@ def test_few_rows_are_read_as_their_columns_would_be(conformer, library, name, c
     with suppress(Exception):  # each library refuses some mixtures
         table = library(table)
     if fill_few_rows(rows := pb.Rows(), table):
-        assert all_that_is_told(conformer, rows) == all_that_is_told(conformer, Table(table).whole())
+        assert all_that_is_told(conformer, rows) == all_that_is_told(conformer, MemoryTable(table).whole())
 
 
 @pytest.mark.parametrize("library", [dict, pd.DataFrame, pl.DataFrame, pa.table])

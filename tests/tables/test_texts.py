@@ -10,8 +10,8 @@ import pytest
 from backprop import v1 as pb
 from backprop.wire import Cells, Texts
 from backpropd.config.settings import Location
-from backpropd.store.admin.data_folder import owned_store
-from backpropd.tables import Conformer, FindingTally, read_cells
+from backpropd.store.admin.data_folder import locked_store
+from backpropd.tables import Conformer, FindingTotals, read_cells
 from backpropd.tables.frame import UNSEEN
 from tests.tables.helpers import LIMITS, column_of, conform, kinds_of, read, table_of
 
@@ -92,7 +92,7 @@ def test_every_route_gives_a_model_the_words():
 
 def test_findings_count_the_rows_of_all_batches():
     conformer = Conformer(pb.Signature(inputs=[pb.Field(name="g", kind=pb.COLUMN_KIND_CATEGORY, levels="a")]))
-    totals = FindingTally()
+    totals = FindingTotals()
     for batch in conform(conformer, "g\n" + "a\n" * 5 + "b\na\n" * 15_000 + "a\n" * 20_000 + "c\n"):
         latest = totals.add(batch)
     assert latest == totals.findings
@@ -104,7 +104,7 @@ def test_texts_come_back_from_the_store(tmp_path):
     frame = read(
         table_of(note=[*notes, ""], user_id=[f"u{row % 35}" for row in range(40)], y="ab" * 20)
     ).frame
-    with owned_store(Location(tmp_path, "", "")) as store:
+    with locked_store(Location(tmp_path, "", "")) as store:
         store.datasets.add(pb.Dataset(name="ds-texts"), frame)
         loaded = store.datasets.load("ds-texts")
     assert texts_of(loaded, "note") == [*notes, None]

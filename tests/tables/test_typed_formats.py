@@ -22,10 +22,10 @@ import scipy.sparse
 import xlwt
 
 from backprop import v1 as pb
-from backprop.data.sources import Table, source_of
+from backprop.data.sources import MemoryTable, source_of
 from backprop.errors import DeadlineExceeded, InvalidArgument
 from backprop.wire import Cells, decode_rows
-from backpropd.config.pace import watcher
+from backpropd.config.cancellation import cancellation_check
 from backpropd.tables import read_cells
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.periods import period_texts
@@ -58,7 +58,7 @@ def zipped(members):
 
 def in_memory(data):
     return read_cells(
-        (decode_rows(part["rows"]) for part, _ in Table(data).parts()), pb.ReadOptions(), LIMITS
+        (decode_rows(part["rows"]) for part, _ in MemoryTable(data).parts()), pb.ReadOptions(), LIMITS
     )
 
 
@@ -221,7 +221,7 @@ def test_integers_that_a_float_would_round_keep_their_digits(route, tmp_path):
         table = open_file(path, pb.ReadOptions(), LIMITS, scratch, [])
     else:
         table = join_cells(
-            (decode_rows(part["rows"]) for part, _ in Table(LONG_TABLES[route]()).parts()), LIMITS
+            (decode_rows(part["rows"]) for part, _ in MemoryTable(LONG_TABLES[route]()).parts()), LIMITS
         )
     piece = table.columns[-1][1] if isinstance(table, Cells) else next(table.blocks)[-1]
     assert not isinstance(piece, np.ndarray)
@@ -255,7 +255,7 @@ def test_a_column_of_vectors_becomes_a_column_for_each_place(route):
 
 def test_a_record_to_predict_may_hold_a_vector():
     conformer = conformer_of(in_memory(VECTORS), "y")
-    batch = conformer.cells(decode_rows(Table({"v": np.array([3.0, 4.0]), "y": 1}).whole()))
+    batch = conformer.cells(decode_rows(MemoryTable({"v": np.array([3.0, 4.0]), "y": 1}).whole()))
     assert batch.inputs.numbers.tolist() == [[3, 4]]
     with pytest.raises(InvalidArgument, match=r"'v'.*list of 2 numbers"):
         conformer.cells(Cells(records=[{"v": [1, 2, 3]}]))
@@ -305,7 +305,7 @@ def test_a_converter_is_ended_when_its_caller_has_gone():
     before = psutil.Process().children()
     started = []
     context = contextvars.copy_context()
-    context.run(watcher.set, watch)
+    context.run(cancellation_check.set, watch)
     with pytest.raises(DeadlineExceeded):
         context.run(read, ods(repeated=200_000))
     assert not any(child.is_running() for child in started)

@@ -3,7 +3,7 @@ import pytest
 
 from backpropd.evaluation import drift
 from backpropd.model.decisions import Decisions
-from backpropd.model.decisions.profile import Seen
+from backpropd.model.decisions.profile import OutlierCounts
 from backpropd.model.stored import prefixed
 from tests.training.jobs import codes
 from tests.training.lending import asked, lender, loans
@@ -72,7 +72,7 @@ def test_a_reply_names_values_that_training_never_came_near():
         ("outside_training", "rate"),
     ]
     assert "in 1 row, such as 0.14: it ran from 5" in one[1].message
-    seen = Seen()
+    seen = OutlierCounts()
     *_, latest = (decisions.profile.findings(frame, seen) for _ in range(2))
     assert [f.columns[0] for f in latest if "80 rows" in f.message] == ["income", "age", "rate"]
 

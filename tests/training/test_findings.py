@@ -141,7 +141,9 @@ def test_probabilities_are_inflated_from_a_quarter_above_the_true_rate(flagged_r
 def test_a_regression_did_not_fit_if_it_leaves_a_fifth_of_the_variance(r2, is_reported):
     model = model_for(pb.TASK_REGRESSION)
     batch = gate(0, 1, 1, 1).batch(model)
-    found = findings.misfit(pb.Evaluation(metrics={"r2": r2}), Sample(model, batch.inputs, batch.targets))
+    found = findings.underfitting(
+        pb.Evaluation(metrics={"r2": r2}), Sample(model, batch.inputs, batch.targets)
+    )
     assert any(found) == is_reported
 
 
@@ -155,7 +157,7 @@ def test_a_classifier_did_not_fit_if_a_right_answer_is_in_doubt(probability, is_
     table = gate(0, 1, 1, 1)
     model = table.fit(layers=[layer], learning_rate=1e-30, steps=1).model
     sample = Sample(model, table.batch(model).inputs, [np.ones(4, np.int32)])
-    assert any(findings.misfit(pb.Evaluation(), sample)) == is_reported
+    assert any(findings.underfitting(pb.Evaluation(), sample)) == is_reported
 
 
 @pytest.mark.parametrize(

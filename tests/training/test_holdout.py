@@ -7,7 +7,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backpropd.evaluation import evaluate
 from backpropd.model import Model
-from backpropd.model.warm_start import grown
+from backpropd.model.warm_start import warm_started
 from backpropd.training.examples import prepare
 from tests.training.jobs import Table, codes, mixed
 
@@ -172,7 +172,7 @@ def test_making_room_changes_no_old_answer():
     source = old.fit(**QUICK).model
     spec = new.plan(source=source).spec
     examples = prepare(spec, new.frame, None, source)
-    larger = Model(grown(source.main, examples.training_rows(examples.usable, spec)))
+    larger = Model(warm_started(source.main, examples.training_rows(examples.usable, spec)))
     assert larger.parameter_count > source.parameter_count + 100
     np.testing.assert_allclose(old.predict(larger), old.predict(source), rtol=1e-4)
 

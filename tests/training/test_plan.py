@@ -40,7 +40,7 @@ def reviews():
 def change_every_heuristic(monkeypatch):
     monkeypatch.setattr(choice, "find_timeline", lambda *_: None)
     monkeypatch.setattr(choice, "find_groups", lambda *_, **__: None)
-    monkeypatch.setattr(splits, "MOST_FOLDS", 2)
+    monkeypatch.setattr(splits, "MAX_FOLDS", 2)
     monkeypatch.setattr(forecast, "_RECIPES", ())
 
 

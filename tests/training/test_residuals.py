@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from backpropd.model.decisions.intervals import Answered, learn_intervals
+from backpropd.model.decisions.intervals import AnsweredRows, learn_intervals
 from backpropd.model.decisions.residual_scale import ResidualScale
 from backpropd.model.training_data.chunks import selector
 from tests.training.jobs import Table
@@ -39,7 +39,7 @@ def test_one_outlier_hardly_moves_the_scale_of_its_neighbours():
 def quantiles():
     """Of residuals that are negative for low answers and positive for high ones."""
     residuals = abs(NOISE) * np.sign(ANSWERS - 0.5)
-    return learn_intervals(Answered(inputs(x=ANSWERS), [ANSWERS + residuals], [ANSWERS]), None, None)[
+    return learn_intervals(AnsweredRows(inputs(x=ANSWERS), [ANSWERS + residuals], [ANSWERS]), None, None)[
         "0.misses"
     ]
 

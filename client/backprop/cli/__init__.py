@@ -12,7 +12,7 @@ from backprop.cli import datasets, evaluate, jobs, models, networks, predict, tr
 from backprop.cli.context import INTERRUPTED, shared_flags
 from backprop.cli.output import print_stderr
 from backprop.errors import BackpropError
-from backprop.remedies import advised, as_flag
+from backprop.remedies import as_flag, with_remedies
 from backprop.text import printable
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     except click.ClickException as error:
         _fail(error.format_message(), error.exit_code)
     except BackpropError as error:
-        _fail(advised(error.message, error.remedies, as_flag), 1)
+        _fail(with_remedies(error.message, error.remedies, as_flag), 1)
     except OSError as error:
         _fail(str(error), 1)
     except click.Abort:

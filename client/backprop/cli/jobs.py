@@ -10,7 +10,7 @@ from backprop.cli.context import INTERRUPTED, command_line, connect, print_resul
 from backprop.cli.output import bold, findings, key_values, local_time, paragraphs, print_stderr, table
 from backprop.cli.progress import follow, status
 from backprop.cli.results import headline_text, leaderboard, loss_curve, scores
-from backprop.remedies import advised, as_flag
+from backprop.remedies import as_flag, with_remedies
 from backprop.specs import settings
 from backprop.text import counted, duration, number, printable, size
 
@@ -59,7 +59,7 @@ def get(name: str) -> None:
     job = connect().jobs.get(name)
     about: dict[str, object] = {
         "state": job.state,
-        "error": advised(job.error, job.remedies, as_flag),
+        "error": with_remedies(job.error, job.remedies, as_flag),
         "model": job.version or job.model,
         "score": headline_text(job.evaluation),
         "dataset": job.dataset,

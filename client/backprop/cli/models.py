@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from backprop import succession
+from backprop import compatibility
 from backprop.cli import flags
 from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
 from backprop.cli.output import (
@@ -113,9 +113,9 @@ def promote(version: str, alias: str) -> None:
     with suppress(NotFound, InvalidArgument):  # If the alias is invalid, `promote` gives the clearer error.
         replaced = bp.models.version(promoted.model if alias in ("", "prod") else f"{promoted.model}@{alias}")
     model = bp.models.promote(promoted, alias)
-    columns = succession.of_version(promoted)
-    if replaced and (differences := succession.differences(replaced, columns)):
-        print_stderr(format_notice(differences, serious=succession.breaks_callers(replaced, columns)))
+    columns = compatibility.of_version(promoted)
+    if replaced and (differences := compatibility.differences(replaced, columns)):
+        print_stderr(format_notice(differences, serious=compatibility.breaks_callers(replaced, columns)))
     if promoted.findings:
         print_stderr(findings(promoted.findings))
     _report_alias(model, alias)

@@ -90,7 +90,7 @@ def _draw(subject: "Description | Trace", path: Path | None) -> None:
 
 
 def _network_summary(network: "Description") -> str:
-    from backprop.picture import layer_name
+    from backprop.diagrams import layer_name
 
     about: dict[str, object] = {
         "inputs": shorten(", ".join(network.inputs), 400),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from backprop.remedies import advised, as_flag
+from backprop.remedies import as_flag, with_remedies
 from backprop.text import printable
 
 
@@ -65,7 +65,7 @@ def paragraphs(*parts: str) -> str:
 def findings(found: Iterable[Any]) -> str:
     """One line for each finding. Warnings come last, so that they do not scroll out of sight."""
     lines = [
-        format_notice(advised(finding.message, finding.remedies, as_flag), serious=finding.serious)
+        format_notice(with_remedies(finding.message, finding.remedies, as_flag), serious=finding.serious)
         for finding in sorted(found, key=lambda finding: finding.serious)
     ]
     return "\n".join(dict.fromkeys(lines))

@@ -10,7 +10,7 @@ from backprop.cli.context import connect, file_or_stdin, shared_flags, wants_jso
 from backprop.cli.output import dim, findings, print_json, print_stderr
 from backprop.cli.progress import upload_progress
 from backprop.keywords import AnswerOptions
-from backprop.spreadsheet import Sheet
+from backprop.spreadsheet import PredictionCsv
 
 
 @click.command()
@@ -39,7 +39,7 @@ def predict(model: str, file: str, probabilities: bool, reasons: int | None, **o
     if wants_json():
         print_json(bp.predict(model, data, **options))
         return
-    sheet = Sheet(probabilities=probabilities, reasons=reasons or 0)
+    sheet = PredictionCsv(probabilities=probabilities, reasons=reasons or 0)
     with ExitStack() as upload:
         on_progress = upload.enter_context(upload_progress())
         for part in bp.predict_stream(model, data, on_progress=on_progress, **options):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from backprop import succession
+from backprop import compatibility
 from backprop.cli import flags
 from backprop.cli.context import command_line, connect, file_or_stdin, print_result, shared_flags
 from backprop.cli.jobs import follow_and_report
@@ -80,11 +80,11 @@ def _compatibility_notice(bp: "Client", job: "Job") -> str:
         model = bp.models.get(job.model)
     except NotFound:
         return ""
-    columns = succession.of_job(bp.datasets.get(job.dataset), job.spec, served)
-    differences = succession.differences(served, columns)
+    columns = compatibility.of_job(bp.datasets.get(job.dataset), job.spec, served)
+    differences = compatibility.differences(served, columns)
     if served.job == job.name or not differences:
         return ""
-    if "prod" in model.aliases or not succession.breaks_callers(served, columns):
+    if "prod" in model.aliases or not compatibility.breaks_callers(served, columns):
         return format_notice(f"this will be the next version of {job.model}, but {differences}")
     change = format_notice(f"this will answer the calls to {job.model}, but {differences}", serious=True)
     return f"{change}\n  To keep callers on {served.name}: {command_line('models', 'promote', served.name)}"

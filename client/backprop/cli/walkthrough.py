@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from backprop.cli.output import bold, dim, paragraphs, table
+from backprop.diagrams import layer_name
 from backprop.networks import LayerTrace, Trace
-from backprop.picture import layer_name
 from backprop.text import counted, number, printable, shorten
 from backprop.wire import Array
 

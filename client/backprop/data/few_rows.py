@@ -17,8 +17,8 @@ from backprop.data.columns import is_missing, without_zone
 from backprop.data.records import encode
 from backprop.wire import FEW_ROWS, fill_tensor
 
-_MOST_CELLS = 2**14
-_MOST_BYTES = 2**20
+_MAX_CELLS = 2**14
+_MAX_BYTES = 2**20
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 _NUMPY_SCALARS = frozenset({np.float64, np.float32, np.int64, np.int32, np.bool_})
 _YEARS = range(1700, 2250)  # in which a float holds every microsecond
@@ -34,7 +34,7 @@ def fill_few_rows(rows: pb.Rows, data: Any) -> bool:
     """Returns whether the data went into the message, which is otherwise left as it was."""
     kind: type = type(data)
     if kind is np.ndarray:
-        if data.ndim != 2 or data.dtype.kind != "f" or data.size > _MOST_CELLS:
+        if data.ndim != 2 or data.dtype.kind != "f" or data.size > _MAX_CELLS:
             return False
         fill_tensor(rows.matrix, data)
         return True
@@ -44,7 +44,7 @@ def fill_few_rows(rows: pb.Rows, data: Any) -> bool:
             text = encode(data)
     elif read := _reader(kind):
         text = _table_as_records(read, data)
-    if not text or len(text) > _MOST_BYTES:
+    if not text or len(text) > _MAX_BYTES:
         return False
     rows.records_json = text
     rows.ordered = kind is not list
@@ -77,7 +77,7 @@ def _reader(kind: type) -> Any:
 
 
 def _check_shape(rows: int, columns: int) -> None:
-    if rows > FEW_ROWS or not 0 < rows * columns <= _MOST_CELLS:
+    if rows > FEW_ROWS or not 0 < rows * columns <= _MAX_CELLS:
         raise _NotPlain
 
 

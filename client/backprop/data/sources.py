@@ -73,7 +73,7 @@ class File:
             raise InvalidArgument(f"cannot read {self.name or 'the file'!r}: {error}", "data") from None
 
 
-class Table:
+class MemoryTable:
     """Rows in memory: records, or a matrix and named columns side by side. Progress counts rows."""
 
     name = ""
@@ -192,14 +192,14 @@ class Table:
             start = stop
 
 
-Source = File | Table
+Source = File | MemoryTable
 
 
 def source_of(data: Data) -> Source:
     is_file = type(data) is not np.ndarray and (
         isinstance(data, str | os.PathLike) or hasattr(type(data), "read")
     )
-    return File(data) if is_file else Table(data)
+    return File(data) if is_file else MemoryTable(data)
 
 
 def messages(first: Any, source: Source, on_progress: OnProgress | None = None) -> Iterator[Any]:

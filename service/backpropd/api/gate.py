@@ -9,7 +9,7 @@ import structlog
 
 from backprop.errors import BackpropError
 from backpropd.config import logs
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.core.access import STRANGER, Caller, Role
 from backpropd.core.context import RequestContext
 from backpropd.core.metrics import STATUS_BY_CODE
@@ -72,7 +72,7 @@ class Gate:
 
     def failed(self, call: RequestContext, raised: Exception) -> BackpropError:
         """Returns the error that the caller is to get."""
-        error = explain(raised)
+        error = public_error(raised)
         self._close(call, error.code)
         code = STATUS_BY_CODE[error.code].name
         self._log.warning("call refused", code=code, error=logs.with_cause(error)[:1000])

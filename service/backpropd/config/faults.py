@@ -17,7 +17,7 @@ def disk_full() -> ResourceExhausted:
     return ResourceExhausted("the server's disk is full, so nothing was saved; free some space and try again")
 
 
-def explain(error: Exception) -> BackpropError:
+def public_error(error: Exception) -> BackpropError:
     """The error as a caller may see it. An unexpected one is logged, and replaced by its id in the log."""
     if isinstance(error, BackpropError):
         return error

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from backprop.errors import InvalidArgument, ResourceExhausted, Unavailable
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 
 MIB = 2**20
 GIB = 2**30
@@ -51,7 +51,7 @@ class Limits:
                 f"too many {what}: {amount:,.0f}, and the limit is {allowed:,} ({flag_of(limit)})", limit
             )
         if limit == "upload_bytes":  # readers check this whenever they learn what their input unpacks to
-            pace(amount)
+            check_cancelled(amount)
 
 
 def too_much_under_way() -> Unavailable:

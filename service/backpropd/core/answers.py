@@ -8,7 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 from backpropd.core.cache import LoadedVersion
 from backpropd.model.decisions import Rule
 from backpropd.tables.frame import Frame
@@ -100,7 +100,7 @@ def compute_answer(
     else:
         chunks = []
         for start in range(0, inputs.row_count, chunk_rows):
-            pace()
+            check_cancelled()
             chunks.append(compute_answer(loaded, inputs.take(slice(start, start + chunk_rows)), options))
         outputs = _joined([chunk.outputs for chunk in chunks])
         intervals = _joined_pairs([chunk.intervals for chunk in chunks])

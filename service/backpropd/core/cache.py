@@ -14,11 +14,11 @@ from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
-from backpropd.store.models.versions import Resolved
+from backpropd.store.models.versions import ResolvedVersion
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
 
-_MOST_NAMES = 10_000
+_MAX_NAMES = 10_000
 _LOOKUP_TIMEOUT_SECONDS = 2
 _OVERHEAD_BYTES = 64 * 1024  # a loaded model's Python objects
 _BYTES_PER_SIGNATURE_BYTE = 20  # categories become dictionaries of Python strings
@@ -42,19 +42,19 @@ class Resolver:
     def __init__(self, store: Store, threads: Threads) -> None:
         self._store = store
         self._threads = threads
-        self._known: dict[str, tuple[int | None, Resolved]] = {}
+        self._known: dict[str, tuple[int | None, ResolvedVersion]] = {}
         self._marker: int | None = None
         self._marker_read_at = -math.inf
-        self._next_lookups: dict[str, asyncio.Task[Resolved]] = {}
-        self._running_lookups: dict[str, asyncio.Task[Resolved]] = {}
+        self._next_lookups: dict[str, asyncio.Task[ResolvedVersion]] = {}
+        self._running_lookups: dict[str, asyncio.Task[ResolvedVersion]] = {}
 
-    async def resolve(self, call: RequestContext, reference: str) -> Resolved:
+    async def resolve(self, call: RequestContext, reference: str) -> ResolvedVersion:
         known = self._known.get(reference)
         if known and (marker := self._change_marker(call.began)) is not None:
             if marker == known[0]:
                 return known[1]
             # Running jobs commit several times a second. A hop to a thread after each would raise the p99.
-            if resolved := self._store.models.resolve_at_once(reference):
+            if resolved := self._store.models.resolve_nonblocking(reference):
                 self._known[reference] = marker, resolved
                 return resolved
         # A query that is already under way may be too old for this caller, so callers share the next one.
@@ -72,7 +72,7 @@ class Resolver:
             self._marker = self._store.database.change_marker()
         return self._marker
 
-    async def _look_up(self, reference: str) -> Resolved:
+    async def _look_up(self, reference: str) -> ResolvedVersion:
         if earlier := self._running_lookups.get(reference):
             await asyncio.wait([earlier])
         self._running_lookups[reference] = self._next_lookups.pop(reference)
@@ -89,7 +89,7 @@ class Resolver:
             raise
         finally:
             del self._running_lookups[reference]
-        if len(self._known) >= _MOST_NAMES:
+        if len(self._known) >= _MAX_NAMES:
             self._known.clear()
         self._known[reference] = marker, resolved
         return resolved
@@ -115,7 +115,7 @@ class ModelCache:
             self._loading[version.blob] = asyncio.create_task(self._load_and_keep(version))
         return await asyncio.shield(self._loading[version.blob])
 
-    async def _load_and_keep(self, version: Resolved) -> LoadedVersion:
+    async def _load_and_keep(self, version: ResolvedVersion) -> LoadedVersion:
         try:
             loaded = await self._threads.compute(self._load, version)
         finally:
@@ -126,7 +126,7 @@ class ModelCache:
         self._loaded[version.blob] = loaded
         return loaded
 
-    def _load(self, version: Resolved) -> LoadedVersion:
+    def _load(self, version: ResolvedVersion) -> LoadedVersion:
         model = Model.from_tensors(self._models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()

@@ -9,9 +9,9 @@ import structlog
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, NotFound
 from backprop.text import quoted
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
 from backpropd.config.names import new_name
-from backpropd.config.pace import pace
 from backpropd.core.context import RequestContext
 from backpropd.core.uploads import Upload, UploadPart, Uploads
 from backpropd.processes.reader import Readers
@@ -110,5 +110,5 @@ def _read_and_add(
     dataset.column_count = len(reading.columns)
     dataset.columns.extend(reading.columns)
     dataset.findings.extend(reading.findings)
-    pace()  # so that a caller who left during the reading leaves nothing behind
+    check_cancelled()  # so that a caller who left during the reading leaves nothing behind
     return store.datasets.add(dataset, reading.frame, request_id)

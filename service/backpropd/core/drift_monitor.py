@@ -12,7 +12,7 @@ import structlog
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.core.answers import Answer
 from backpropd.core.cache import LoadedVersion
 from backpropd.core.metrics import ServerMetrics
@@ -24,7 +24,7 @@ from backpropd.store.models.traffic import Counts, Traffic
 from backpropd.tables.frame import Frame
 
 _SAVE_SECONDS = 5
-_MOST_VERSIONS = 100  # between two saves, which bounds memory
+_MAX_VERSIONS = 100  # between two saves, which bounds memory
 _SAMPLE_ROWS = 2048
 _SAMPLED_CALLS = 1000  # of one version between two saves: if it gets more, about so many are counted
 _BLOCK_ROWS = 128  # it is cheaper to count so many rows of some calls than a few rows of every call
@@ -125,14 +125,14 @@ class DriftMonitor:
                     if report := await self._threads.store(self._save, sample):
                         await self._show(sample.version, report)
             except Exception as error:
-                structlog.get_logger().debug("counts of calls not saved", error=explain(error).message)
+                structlog.get_logger().debug("counts of calls not saved", error=public_error(error).message)
 
     def _shared_sample(self, loaded: LoadedVersion) -> DriftSample | None:
         """The sample that all calls add to until the next save."""
         if sample := self._samples.get(loaded.version):
             return sample
         profile = loaded.decisions.profile
-        if profile is None or len(self._samples) >= _MOST_VERSIONS:
+        if profile is None or len(self._samples) >= _MAX_VERSIONS:
             return None
         rate = _SAMPLED_CALLS / max(self._calls_before_save.get(loaded.version, 0), _SAMPLED_CALLS)
         return self._samples.setdefault(loaded.version, DriftSample(loaded, profile, rate))

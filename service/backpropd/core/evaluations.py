@@ -16,7 +16,7 @@ from backpropd.evaluation.comparison import Contender, compare
 from backpropd.processes.threads import Threads
 from backpropd.tables import Batch, Conformer
 
-_MOST_COMPARED = 8
+_MAX_COMPARED = 8
 
 
 class EvaluationService:
@@ -43,10 +43,8 @@ class EvaluationService:
         parts: AsyncIterator[UploadPart],
         options: pb.ReadOptions,
     ) -> pb.Comparison:
-        if not 2 <= len(references) <= _MOST_COMPARED:
-            raise InvalidArgument(
-                f"compare 2 to {_MOST_COMPARED} versions, not {len(references):,}", "models"
-            )
+        if not 2 <= len(references) <= _MAX_COMPARED:
+            raise InvalidArgument(f"compare 2 to {_MAX_COMPARED} versions, not {len(references):,}", "models")
         versions = [await self._cache.get(call, reference) for reference in references]
         contenders = [Contender(loaded.version, loaded.model, loaded.conformer) for loaded in versions]
         widest = max(versions, key=lambda loaded: loaded.row_numbers)

@@ -8,7 +8,7 @@ import structlog
 
 from backprop.calls.status import Starting
 from backprop.errors import BackpropError
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.logs import with_cause
 from backpropd.core.metrics import ServerMetrics
 from backpropd.processes.ipc import Ipc
@@ -69,7 +69,7 @@ class Health:
             except (BackpropError, OSError) as error:
                 problem = with_cause(error) or "it does not answer"
             except Exception as error:  # the server must survive a store that is being restored under it
-                problem = explain(error).message
+                problem = public_error(error).message
             if self._store_is_reachable and problem:
                 structlog.get_logger().error("store unreachable", error=problem)
             elif not self._store_is_reachable and not problem:
@@ -88,7 +88,7 @@ class Health:
                 if count := await self._threads.store(self._store.collect, grace_seconds):
                     structlog.get_logger().debug("blobs collected", count=count)
             except Exception as error:
-                structlog.get_logger().warning("collection failed", error=with_cause(explain(error)))
+                structlog.get_logger().warning("collection failed", error=with_cause(public_error(error)))
 
     def _check(self) -> None:
         was_full = self._disk_is_full
@@ -101,10 +101,10 @@ class Health:
 
     async def _metrics_text(self) -> bytes:
         """While the store cannot be reached, the counts of jobs are left out, and not repeated stale."""
-        census = None
+        job_counts = None
         if self._store_is_reachable:
             with suppress(BackpropError, TimeoutError):
                 async with asyncio.timeout(_CHECK_TIMEOUT_SECONDS):
-                    census = await self._threads.store(self._store.jobs.census)
-        self._metrics.count_jobs(census)
+                    job_counts = await self._threads.store(self._store.jobs.count_by_state)
+        self._metrics.count_jobs(job_counts)
         return self._metrics.render()

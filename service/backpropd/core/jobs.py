@@ -17,7 +17,7 @@ from backpropd.model import Model
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.in_use import UNFINISHED
-from backpropd.store.jobs.jobs import Census
+from backpropd.store.jobs.jobs import JobCounts
 from backpropd.store.jobs.ticket import Ticket
 
 _HEARTBEAT_SECONDS = 10
@@ -73,8 +73,8 @@ class JobService:
     async def trials(self, call: RequestContext, name: str) -> Sequence[pb.Trial]:
         return await self._threads.store(self._store.jobs.trials, name)
 
-    async def census(self, call: RequestContext) -> Census:
-        return await self._threads.store(self._store.jobs.census)
+    async def count_by_state(self, call: RequestContext) -> JobCounts:
+        return await self._threads.store(self._store.jobs.count_by_state)
 
     async def watch(
         self, call: RequestContext, name: str, after_epoch: int | None

@@ -16,15 +16,15 @@ from backprop.text import shorten
 from backpropd.processes.counters import SharedCounters
 
 if TYPE_CHECKING:
-    from backpropd.store.jobs.jobs import Census
+    from backpropd.store.jobs.jobs import JobCounts
 
 STATUS_BY_CODE = {status.value[0]: status for status in grpc.StatusCode}
 
 _FIRST_BUCKET = len(STATUS_BY_CODE)
 _CALL_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _CHECKPOINT_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10, 30, 120)
-_MOST_DRIFT_SCORES = 10  # of a version's columns, and of its targets
-_MOST_DRIFT_VERSIONS = 100
+_MAX_DRIFT_SCORES = 10  # of a version's columns, and of its targets
+_MAX_DRIFT_VERSIONS = 100
 _DRIFT_SHOWN_SECONDS = 3600  # how long a version's gauges outlast its last call
 _LONGEST_LABEL = 200
 _WAIT_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600)
@@ -105,27 +105,29 @@ class ServerMetrics:
     def of_method(self, method: str) -> CallCounts:
         return self._calls.by_method.setdefault(method, CallCounts(self._counters, method))
 
-    def count_jobs(self, census: "Census | None") -> None:
-        if census is None:
+    def count_jobs(self, job_counts: "JobCounts | None") -> None:
+        if job_counts is None:
             self._jobs.clear()
             self._queue_age.set(0)
             self._training_rate.set(0)
             return
         for name, state in pb.JobState.items():
             if state:
-                self._jobs.labels(name.removeprefix("JOB_STATE_").lower()).set(census.by_state.get(state, 0))
-        oldest = census.oldest_queued
+                self._jobs.labels(name.removeprefix("JOB_STATE_").lower()).set(
+                    job_counts.by_state.get(state, 0)
+                )
+        oldest = job_counts.oldest_queued
         self._queue_age.set(time.time() - oldest.create_time.ToMicroseconds() / 1e6 if oldest else 0)
-        self._training_rate.set(sum(progress.rows_per_second for progress in census.running))
+        self._training_rate.set(sum(progress.rows_per_second for progress in job_counts.running))
 
     def show_drift(self, version: str, report: pb.Drift) -> None:
         self._hide_drift(version)
         self._drift_shown[version] = time.monotonic()
-        if len(self._drift_shown) > _MOST_DRIFT_VERSIONS:
+        if len(self._drift_shown) > _MAX_DRIFT_VERSIONS:
             self._hide_drift(next(iter(self._drift_shown)))
         self._drifted.labels(version).set(sum(column.drifted for column in report.columns))
         for gauge, columns in ((self._drift, report.columns), (self._prediction_drift, report.predictions)):
-            for column in columns[:_MOST_DRIFT_SCORES]:
+            for column in columns[:_MAX_DRIFT_SCORES]:
                 gauge.labels(version, shorten(column.name, _LONGEST_LABEL)).set(column.score)
 
     def _hide_drift(self, version: str) -> None:

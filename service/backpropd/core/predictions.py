@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
 from backprop.wire import Cells
-from backpropd.config.faults import explain
+from backpropd.config.cancellation import check_cancelled
+from backpropd.config.faults import public_error
 from backpropd.config.limits import MIB
-from backpropd.config.pace import pace
 from backpropd.core.answers import NO_OPTIONS, Answer, PredictionOptions, compute_answer, row_bytes
 from backpropd.core.batches import conform, upload_batches
 from backpropd.core.cache import LoadedVersion, ModelCache
@@ -21,10 +21,10 @@ from backpropd.core.drift_monitor import DriftMonitor, DriftSample
 from backpropd.core.exit import AnswerExit
 from backpropd.core.sizing import HELD_OUTPUT_BYTES, ExplainBudget, guessed_work, split_to_fit, work_of
 from backpropd.core.uploads import UploadPart, Uploads, mixed_forms
-from backpropd.model.decisions.profile import Seen
+from backpropd.model.decisions.profile import OutlierCounts
 from backpropd.processes.threads import ThreadPool, Threads
 from backpropd.processes.throttle import UploadThrottle
-from backpropd.tables import Batch, FindingTally
+from backpropd.tables import Batch, FindingTotals
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
 
@@ -218,13 +218,13 @@ class PredictionService:
         held_bytes = 0
         budget = ExplainBudget(loaded, call.limits)
         for index, (rows, options) in enumerate(requests):
-            pace()
+            check_cancelled()
             try:
                 cells = cells_of(rows, call.limits)
                 budget.spend(row_count(cells), options)
                 batch = self._conform_request(call, loaded, cells, options)
             except (BackpropError, RecursionError) as error:
-                yield index, explain(error)
+                yield index, public_error(error)
             else:
                 inputs = batch.inputs
                 groups[options, inputs.numbers.dtype][index] = batch
@@ -253,8 +253,8 @@ class _AnswerStream(Generic[T]):
         self.options = options
         self._exit = exit
         self._encode = encode
-        self._findings = FindingTally()
-        self._outliers = Seen()
+        self._findings = FindingTotals()
+        self._outliers = OutlierCounts()
         self._budget = ExplainBudget(loaded, call.limits, streamed=True)
         self._rows = 0
 
@@ -286,7 +286,7 @@ def _answer_stacked(
         first_row += batch.inputs.row_count
 
 
-def _with_outlier_findings(loaded: LoadedVersion, batch: Batch, seen: Seen | None = None) -> Batch:
+def _with_outlier_findings(loaded: LoadedVersion, batch: Batch, seen: OutlierCounts | None = None) -> Batch:
     """Adds a finding for each column whose values lie far outside those of training."""
     profile = loaded.decisions.profile
     if profile is not None and (found := profile.findings(batch.inputs, seen)):

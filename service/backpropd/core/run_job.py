@@ -8,10 +8,10 @@ import structlog
 
 from backprop import v1 as pb
 from backprop.errors import Unavailable
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.limits import Limits
 from backpropd.core.run_search import SearchRunner
-from backpropd.core.supervisor import Paused, Slices, Supervisor
+from backpropd.core.supervisor import Paused, Supervisor, TrainingSlices
 from backpropd.core.versions import publication
 from backpropd.model import Model
 from backpropd.store import Store
@@ -29,7 +29,7 @@ class JobRunner:
         self._store = store
         self._supervisor = supervisor
         self._limits = limits
-        self._slices = partial(Slices, supervisor=supervisor, checkpoint_seconds=checkpoint_seconds)
+        self._slices = partial(TrainingSlices, supervisor=supervisor, checkpoint_seconds=checkpoint_seconds)
         self._searches = SearchRunner(store, limits, self._slices)
 
     def run_job(self, ticket: Ticket) -> bool:
@@ -64,7 +64,7 @@ class JobRunner:
         except Superseded:
             raise
         except Exception as error:
-            cause = explain(error)
+            cause = public_error(error)
             log.warning("job failed", error=cause.message)
             attempt.fail(cause)
         return True
@@ -103,11 +103,11 @@ class JobRunner:
             checkpoint=checkpoint,
         )
         if fallback := fallback_findings(job):
-            attempt.note(fallback, None)
+            attempt.add_findings(fallback, None)
         if trainer.started_again:
             attempt.start_again(STARTED_AGAIN)
         if job.attempt > 1:
-            attempt.note([_damaged(name) for name in damaged], trainer.progress().epoch)
+            attempt.add_findings([_damaged(name) for name in damaged], trainer.progress().epoch)
         return trainer
 
     def _train(self, attempt: Attempt, trainer: Trainer) -> None:

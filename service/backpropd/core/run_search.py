@@ -8,7 +8,7 @@ import structlog
 from backprop import v1 as pb
 from backpropd import training
 from backpropd.config.limits import Limits
-from backpropd.core.supervisor import Learner, Slices
+from backpropd.core.supervisor import Trainable, TrainingSlices
 from backpropd.core.versions import publication
 from backpropd.store import Store
 from backpropd.store.jobs.attempts import Attempt
@@ -22,7 +22,9 @@ _OWED_TO_DEFAULT = 0.5  # of the budget, even if the rest went by in the queue o
 
 
 class SearchRunner:
-    def __init__(self, store: Store, limits: Limits, slices: Callable[[Attempt, Learner], Slices]) -> None:
+    def __init__(
+        self, store: Store, limits: Limits, slices: Callable[[Attempt, Trainable], TrainingSlices]
+    ) -> None:
         self._store = store
         self._limits = limits
         self._slices = slices
@@ -53,7 +55,7 @@ class SearchRunner:
     def _run_trials(self, attempt: Attempt, own: BracketAttempt, number: int) -> None:
         checkpoint, _ = attempt.last_checkpoint() if attempt.job.attempt > 1 else (None, [])
         if fallback := training.fallback_findings(own.search):
-            own.note(fallback)
+            own.add_findings(fallback)
         bracket = self._open(own).bracket(number, own.recorded(), checkpoint)
         slices = self._slices(attempt, bracket)
         owed_seconds = _OWED_TO_DEFAULT * self._budget(own) if number == 0 else 0

@@ -6,8 +6,8 @@ from backprop import v1 as pb
 from backprop.errors import ResourceExhausted
 from backprop.text import counted
 from backprop.wire import Cells, Texts
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits, flag_of
-from backpropd.config.pace import pace
 from backpropd.core.answers import PredictionOptions, row_work
 from backpropd.core.cache import LoadedVersion
 from backpropd.tables import Batch
@@ -58,7 +58,7 @@ def split_to_fit(batch: Batch, bytes_per_row: int, most_bytes: int) -> Iterator[
     """Halves the batch until each part fits. An average row size would not do, as long texts may cluster."""
     count = batch.inputs.row_count
     if count <= 1 or count * bytes_per_row + sum(series.ByteSize() for series in batch.kept) <= most_bytes:
-        pace()
+        check_cancelled()
         yield batch
         return
     for rows in (slice(0, count // 2), slice(count // 2, count)):

@@ -32,7 +32,7 @@ class Supervisor(Protocol):
     def checkpointed(self, seconds: float) -> None: ...
 
 
-class Learner(Protocol):
+class Trainable(Protocol):
     @property
     def done(self) -> bool: ...
 
@@ -45,11 +45,11 @@ class Learner(Protocol):
     def checkpoint(self) -> Tensors | None: ...
 
 
-class Slices:
+class TrainingSlices:
     """Trains a slice at a time, with checkpoints in between."""
 
     def __init__(
-        self, attempt: Attempt, learner: Learner, supervisor: Supervisor, checkpoint_seconds: float | None
+        self, attempt: Attempt, learner: Trainable, supervisor: Supervisor, checkpoint_seconds: float | None
     ) -> None:
         self._attempt = attempt
         self._learner = learner

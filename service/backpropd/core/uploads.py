@@ -11,9 +11,9 @@ from pathlib import Path
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB, Limits, flag_of
-from backpropd.config.pace import pace
 from backpropd.config.settings import Settings
 from backpropd.core.context import RequestContext
 from backpropd.core.decoding import cells_of
@@ -27,7 +27,7 @@ UploadPart = bytes | pb.Rows
 
 _INLINE_BYTES = MIB // 4  # a smaller upload is written and removed on the event loop
 _FULL_UPLOADS_AT_ONCE = 4
-_MOST_GROWTH = 8  # how many times larger ordinary rows are once decoded
+_MAX_GROWTH = 8  # how many times larger ordinary rows are once decoded
 
 
 def mixed_forms() -> InvalidArgument:
@@ -82,7 +82,7 @@ class Upload:
         while parts:
             part = parts.pop()
             content = part if isinstance(part, bytes) else (self.folder / part).read_bytes()
-            pace(len(content) * _MOST_GROWTH)
+            check_cancelled(len(content) * _MAX_GROWTH)
             yield cells_of(pb.Rows.FromString(content), self.limits)
 
     def remove(self) -> None:

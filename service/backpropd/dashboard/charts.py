@@ -15,7 +15,7 @@ Chart = dict[str, Any]
 # The columns of a job's history.
 _EPOCH, _TRAINING, _VALIDATION, _METRIC = range(4)
 _SPANS = 400
-_MOST_RESUMES = 20
+_MAX_RESUMES = 20
 _LOGARITHMIC_RANGE = 20
 
 
@@ -29,7 +29,7 @@ class BestScores(NamedTuple):
 def job_charts(job: pb.Job, history: Array) -> dict[str, Chart]:
     """A job's losses and its metric, by epoch. Either is left out while it has no point."""
     best = job.progress.best_epoch
-    marks = [{"x": epoch, "label": "resumed"} for epoch in job.resumed_epochs[-_MOST_RESUMES:]]
+    marks = [{"x": epoch, "label": "resumed"} for epoch in job.resumed_epochs[-_MAX_RESUMES:]]
     if best:
         marks.append({"x": best, "label": "best"})
     losses = [

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from backprop import succession
+from backprop import compatibility
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.options import training_spec
@@ -104,8 +104,8 @@ async def _breaking_change(visit: Visit, job: pb.Job, dataset: pb.Dataset) -> st
     ):
         return ""
     old = View(served)
-    new = succession.of_job(View(dataset), job.spec, old)
-    return succession.differences(old, new) if succession.breaks_callers(old, new) else ""
+    new = compatibility.of_job(View(dataset), job.spec, old)
+    return compatibility.differences(old, new) if compatibility.breaks_callers(old, new) else ""
 
 
 def _column_at(dataset: pb.Dataset, place: str, field: str) -> str:

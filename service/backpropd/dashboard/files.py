@@ -10,12 +10,12 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, FailedPrecondition, InvalidArgument
 from backprop.prediction import Prediction
 from backprop.specs import settings
-from backprop.spreadsheet import Sheet
+from backprop.spreadsheet import PredictionCsv
 from backprop.views import View
 from backpropd.api.answers import encode_answer
 from backpropd.core.answers import Answer, checked_options
 from backpropd.dashboard import options
-from backpropd.dashboard.models import MOST_COMPARED, version_of, version_page
+from backpropd.dashboard.models import MAX_COMPARED, version_of, version_page
 from backpropd.dashboard.page import HEADERS, Visit
 from backpropd.dashboard.uploads import dropped_file, whole_number
 
@@ -33,7 +33,7 @@ async def download(visit: Visit) -> Response:
     version = await version_of(visit)
     page = await _file_page(visit, version)
     form = visit.request.query_params
-    sheet = Sheet(probabilities=True, reasons=whole_number(form.get("reasons", "")))
+    sheet = PredictionCsv(probabilities=True, reasons=whole_number(form.get("reasons", "")))
 
     def lines(answer: Answer) -> bytes:
         return sheet.lines(Prediction([encode_answer(answer)])).encode()
@@ -98,9 +98,9 @@ async def _file_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
 
 async def _versions_page(visit: Visit) -> dict[str, Any]:
     names = list(dict.fromkeys(visit.request.query_params.getlist("version")))
-    if not 2 <= len(names) <= MOST_COMPARED:
+    if not 2 <= len(names) <= MAX_COMPARED:
         raise InvalidArgument(
-            f"choose 2 to {MOST_COMPARED} versions to compare, not {len(names):,}", "version"
+            f"choose 2 to {MAX_COMPARED} versions to compare, not {len(names):,}", "version"
         )
     found = [await visit.service.models.get_version(visit.call, name) for name in names]
     versions = [

@@ -13,7 +13,7 @@ from backprop.views import View
 from backpropd.dashboard import charts, options
 from backpropd.dashboard.page import Visit, go_to, if_present
 
-MOST_COMPARED = 8  # colours that can be told apart
+MAX_COMPARED = 8  # colours that can be told apart
 
 
 async def list_jobs(visit: Visit) -> Response:
@@ -21,11 +21,11 @@ async def list_jobs(visit: Visit) -> Response:
     jobs = visit.service.jobs
     filters = {name: query[name] for name in ("state", "model") if query.get(name)}
     page = await jobs.list(visit.call, build(pb.ListJobsRequest, **filters, page_token=query.get("page")))
-    census = (await jobs.census(visit.call)).by_state
-    if not census:
+    job_counts = (await jobs.count_by_state(visit.call)).by_state
+    if not job_counts:
         return await visit.show("welcome.html")
-    counts = {name: census.get(state, 0) for state, name in enum_names(pb.JobState.DESCRIPTOR).items()}
-    return await visit.show("jobs.html", page=View(page), filters=filters, counts=counts, most=MOST_COMPARED)
+    counts = {name: job_counts.get(state, 0) for state, name in enum_names(pb.JobState.DESCRIPTOR).items()}
+    return await visit.show("jobs.html", page=View(page), filters=filters, counts=counts, most=MAX_COMPARED)
 
 
 async def show_job(visit: Visit) -> Response:
@@ -51,8 +51,8 @@ async def show_job(visit: Visit) -> Response:
 
 async def compare(visit: Visit) -> Response:
     names = list(dict.fromkeys(visit.request.query_params.getlist("job")))
-    if not 2 <= len(names) <= MOST_COMPARED:
-        raise InvalidArgument(f"choose 2 to {MOST_COMPARED} jobs to compare, not {len(names):,}", "job")
+    if not 2 <= len(names) <= MAX_COMPARED:
+        raise InvalidArgument(f"choose 2 to {MAX_COMPARED} jobs to compare, not {len(names):,}", "job")
     jobs = [await visit.service.jobs.get(visit.call, name) for name in names]
     histories = [await visit.service.jobs.history(visit.call, name) for name in names]
     views = [View(job) for job in jobs]

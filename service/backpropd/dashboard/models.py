@@ -5,16 +5,16 @@ from typing import Any
 
 from starlette.responses import Response
 
-from backprop import succession
+from backprop import compatibility
 from backprop import v1 as pb
+from backprop.diagrams import MAX_TRACED_LAYERS, MAX_TRACED_NEURONS, draw_network
 from backprop.errors import DataLoss, InvalidArgument, NotFound, ResourceExhausted
-from backprop.picture import MOST_TRACED_LAYERS, MOST_TRACED_NEURONS, draw_network
 from backprop.views import View
 from backpropd.core.access import Role
 from backpropd.dashboard import options, outcomes, row
 from backpropd.dashboard.page import Visit, go_to, if_present
 
-MOST_COMPARED = 8
+MAX_COMPARED = 8
 
 
 async def list_models(visit: Visit) -> Response:
@@ -36,7 +36,7 @@ async def show_model(visit: Visit) -> Response:
     model = await visit.service.models.get(visit.call, visit.request.path_params["model"])
     request = pb.ListVersionsRequest(model=model.name, page_token=visit.request.query_params.get("page", ""))
     page = await visit.service.models.list_versions(visit.call, request)
-    return await visit.show("model.html", model=View(model), page=View(page), most=MOST_COMPARED)
+    return await visit.show("model.html", model=View(model), page=View(page), most=MAX_COMPARED)
 
 
 async def show_version(visit: Visit) -> Response:
@@ -93,7 +93,7 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
         except DataLoss as error:  # its scores are still worth seeing
             return page | {"damage": error}
         widths = [network.layers[0].inputs, *(layer.neurons for layer in network.layers)]
-        is_small = max(widths) <= MOST_TRACED_NEURONS and len(network.layers) <= MOST_TRACED_LAYERS
+        is_small = max(widths) <= MAX_TRACED_NEURONS and len(network.layers) <= MAX_TRACED_LAYERS
         if is_small:
             with suppress(ResourceExhausted):
                 network = await visit.service.models.describe(visit.call, version.name, neurons=True)
@@ -106,7 +106,7 @@ async def _promotion_warnings(visit: Visit, version: pb.Version, alias: str) -> 
     doubts = [finding.message for finding in version.findings if finding.serious]
     name = version.model if alias == "prod" else f"{version.model}@{alias}"
     replaced = await if_present(visit.service.models.get_version(visit.call, name))
-    columns = succession.of_version(version)
-    if replaced and succession.breaks_callers(replaced, columns):
-        doubts.append(succession.differences(replaced, columns))
+    columns = compatibility.of_version(version)
+    if replaced and compatibility.breaks_callers(replaced, columns):
+        doubts.append(compatibility.differences(replaced, columns))
     return doubts

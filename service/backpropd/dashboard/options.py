@@ -13,11 +13,11 @@ from backprop.keywords import (
     NAME,
     OPTIONS,
     SWITCH,
-    About,
     AnswerOptions,
     FileOptions,
     NetworkOptions,
     Option,
+    OptionInfo,
     options_of,
 )
 from backprop.remedies import Remedy, as_texts
@@ -25,9 +25,9 @@ from backprop.remedies import Remedy, as_texts
 FIELDS = OPTIONS | {
     name: Option(name, about)
     for name, about in {
-        "weight": About(COLUMN, "The column that holds each row's weight."),
-        "start_from": About(NAME, "A version or checkpoint to train on from."),
-        "validation_dataset": About(NAME, "A stored dataset to score on, in place of held-out rows."),
+        "weight": OptionInfo(COLUMN, "The column that holds each row's weight."),
+        "start_from": OptionInfo(NAME, "A version or checkpoint to train on from."),
+        "validation_dataset": OptionInfo(NAME, "A stored dataset to score on, in place of held-out rows."),
     }.items()
 }
 READING = tuple(options_of(FileOptions))

@@ -8,7 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
 from backprop.prediction import Prediction, TargetPrediction
-from backprop.reasons import Reason, strongest
+from backprop.reasons import Reason, top_reasons
 from backprop.views import Finding
 from backprop.wire import Cells
 from backpropd.api.answers import encode_answer
@@ -16,8 +16,8 @@ from backpropd.core.answers import checked_options
 from backpropd.dashboard import options, row
 from backpropd.dashboard.page import Visit
 
-_MOST_LABELS = 6
-_MOST_REASONS = 5
+_MAX_LABELS = 6
+_MAX_REASONS = 5
 
 
 class TargetOutcome(NamedTuple):
@@ -63,11 +63,11 @@ def _outcome(target: TargetPrediction, typed: dict[str, str]) -> TargetOutcome:
     reasons = []
     if target.probabilities is not None:
         [probabilities] = target.probabilities
-        likeliest = np.argsort(-probabilities, kind="stable")[:_MOST_LABELS]
+        likeliest = np.argsort(-probabilities, kind="stable")[:_MAX_LABELS]
         labels = [(target.class_names[place], float(probabilities[place])) for place in likeliest]
     if explanation := target.explanation:
         cells = [typed[name] for name in explanation.columns]
-        reasons = strongest(
-            explanation.columns, cells, explanation.contributions[0].tolist(), _MOST_REASONS, bool(labels)
+        reasons = top_reasons(
+            explanation.columns, cells, explanation.contributions[0].tolist(), _MAX_REASONS, bool(labels)
         )
     return TargetOutcome(target, labels, reasons)

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from backprop import reasons, scores, specs, text
-from backprop.picture import MOST_TRACED_NEURONS
+from backprop.diagrams import MAX_TRACED_NEURONS
 from backprop.views import View
 from backpropd.core.access import Role
 from backpropd.dashboard import assets, charts, options, row
@@ -71,7 +71,7 @@ _environment.filters |= {
 }
 _environment.globals |= {
     "METRICS": scores.LABELS,
-    "MOST_TRACED_NEURONS": MOST_TRACED_NEURONS,
+    "MAX_TRACED_NEURONS": MAX_TRACED_NEURONS,
     "Role": Role,
     "View": View,
     "asset": assets.address,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SECONDS = 7 * 24 * 3600
 
 _NAME = re.compile(r"backprop_session_[0-9a-f]{8}")
-_MOST_COOKIES = 16
+_MAX_COOKIES = 16
 
 
 def seal(token: str, expiry: int) -> str:
@@ -54,7 +54,7 @@ def end(request: Request, response: Response, access: Access) -> None:
 def _sessions(request: Request, access: Access) -> dict[str, str]:
     """The token in each cookie that this server can open."""
     ours = [(name, value) for name, value in request.cookies.items() if _NAME.fullmatch(name)]
-    return {name: token for name, value in ours[-_MOST_COOKIES:] if (token := _open(value, access))}
+    return {name: token for name, value in ours[-_MAX_COOKIES:] if (token := _open(value, access))}
 
 
 def _open(value: str, access: Access) -> str:

@@ -11,7 +11,7 @@ from backpropd.core.service import Service
 
 _TOKEN = '-H "authorization: Bearer $BACKPROP_TOKEN"'
 _CERTIFICATE = '{0}cert "$BACKPROP_TLS_CERT" {0}key "$BACKPROP_TLS_KEY"'
-_MOST_LINES = 40
+_MAX_LINES = 40
 
 
 class Snippets:
@@ -37,7 +37,7 @@ class Snippets:
         grpcurl.append(f"-d {_json_word({'model': version, 'rows': rows} | asked)}")
         grpcurl.append(f"{shlex.quote(str(self._grpc))} backprop.v1.PredictionService/Predict")
         cells = "".join(f"    {name!r}: {value!r},\n" for name, value in record.items())
-        row = f"row = {{\n{cells}}}" if len(record) <= _MOST_LINES else f"row = {record!r}"
+        row = f"row = {{\n{cells}}}" if len(record) <= _MAX_LINES else f"row = {record!r}"
         keywords = "".join(f", {name}={value!r}" for name, value in asked.items())
         shown = "answer.values, answer.lower, answer.upper" if "interval" in asked else "answer.values"
         call = f"answer = bp.predict({version!r}, [row]{keywords})\n    print({shown})"

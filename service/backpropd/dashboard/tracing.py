@@ -8,7 +8,7 @@ import orjson
 from starlette.responses import Response
 
 from backprop import v1 as pb
-from backprop.picture import draw_trace, layer_name, stages
+from backprop.diagrams import draw_trace, layer_name, stages
 from backprop.prediction import Prediction, TargetPrediction
 from backprop.views import View
 from backprop.wire import Cells
@@ -20,7 +20,7 @@ from backpropd.dashboard.uploads import whole_number
 from backpropd.tables.frame import Frame
 
 _SAMPLED_ROWS = 200
-_MOST_CHANGES = 10
+_MAX_CHANGES = 10
 
 
 class StageTable(NamedTuple):
@@ -123,4 +123,4 @@ def _stage_table(step: View, stage: int) -> StageTable:
         for (i, j), weight in np.ndenumerate(layer.weights):
             moves.append((f"{names[n][i]} → {names[n + 1][j]}", weight, gradient[i, j], change[i, j]))
     moves.sort(key=lambda move: -abs(move[-1]))
-    return StageTable(["Largest changes", "weight", "gradient", "change"], moves[:_MOST_CHANGES])
+    return StageTable(["Largest changes", "weight", "gradient", "change"], moves[:_MAX_CHANGES])

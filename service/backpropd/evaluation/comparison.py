@@ -12,10 +12,10 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.scores import OF_THE_POSITIVE_CLASS, have_same_positives
+from backprop.scores import POSITIVE_CLASS_METRICS, have_same_positives
 from backprop.text import counted, number, quoted
 from backprop.wire import Array
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 from backpropd.evaluation.entities import Entities, Reader, find_entities
 from backpropd.evaluation.overlap import Overlap
 from backpropd.evaluation.scoring import metrics_of, score_batches
@@ -31,9 +31,9 @@ _CONFIDENCE = 0.95
 _FEWEST_ROWS = 10  # for an interval
 _FEWEST_GROUPS = 3  # for an interval
 _FEWEST_NEW_ROWS = 20  # for a verdict, once rows have been left out
-_MOST_ROWS = 2**25  # a few bytes of each are held
+_MAX_ROWS = 2**25  # a few bytes of each are held
 _SURVEYED_ROWS = 2**15  # the first ones, on which entities are sought
-_MOST_KEPT = 2**20  # numbers of one version's answers; of more rows, a sample estimates the noise
+_MAX_KEPT = 2**20  # numbers of one version's answers; of more rows, a sample estimates the noise
 _DECIDING = {"log_loss": "log loss", "rmse": "RMSE"}  # proper scores, which use the whole answer
 _LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 
@@ -80,7 +80,7 @@ def compare(contenders: Sequence[Contender], read: Reader) -> pb.Comparison:
     gaps = np.column_stack([each.losses - surveys[0].losses for each in surveys[1:]])
     entities = find_entities([each.model for each in contenders], read, gaps, len(scored))
     widest = max(len(each.model.head.prior) for each in contenders)  # numbers in the answers to one row
-    sample = _sample(entities.hashes[scored], has_target[scored], max(_MOST_KEPT // widest, 10 * _GROUPS))
+    sample = _sample(entities.hashes[scored], has_target[scored], max(_MAX_KEPT // widest, 10 * _GROUPS))
     if not is_fair:
         sample = _Sample(np.zeros(len(scored), np.bool_), sample.groups[:0], 0)
     results = [_scored(each, _only(read(each.conformer), scored), sample) for each in contenders]
@@ -153,8 +153,8 @@ def _survey(contender: Contender, read: Reader, head: Head) -> _Survey:
         if rows < _SURVEYED_ROWS:
             losses.append(_losses(head, batch.targets, contender.model.predict(batch.inputs)))
         rows += batch.inputs.row_count
-        if rows > _MOST_ROWS:
-            raise InvalidArgument(f"compare versions on at most {_MOST_ROWS:,} rows; send a sample", "data")
+        if rows > _MAX_ROWS:
+            raise InvalidArgument(f"compare versions on at most {_MAX_ROWS:,} rows; send a sample", "data")
     return _Survey(overlap, np.concatenate(has_target), np.concatenate(losses)[:_SURVEYED_ROWS])
 
 
@@ -252,10 +252,10 @@ def _scored(contender: Contender, batches: Iterator[Batch], sample: _Sample) -> 
 
 def _metrics(model: Model, targets: Sequence[tuple[Array, Array]], rows: Array) -> dict[str, float]:
     """Of those rows, averaged over the targets."""
-    pace()
+    check_cancelled()
     y_true = [values.compress(rows, axis=0) for values, _ in targets]
     answers = [answer.compress(rows, axis=0) for _, answer in targets]
-    return set_options(metrics_of(model, y_true, answers, judged=False))
+    return set_options(metrics_of(model, y_true, answers, out_of_fold=False))
 
 
 def _differences(first: _Scored, other: _Scored, share: float) -> list[pb.Difference]:
@@ -267,7 +267,7 @@ def _differences(first: _Scored, other: _Scored, share: float) -> list[pb.Differ
     groups = len(first.left_out)
     names = [name for name in before if name in after]
     if not have_same_positives([ours, theirs]):
-        names = [name for name in names if name not in OF_THE_POSITIVE_CLASS]
+        names = [name for name in names if name not in POSITIVE_CLASS_METRICS]
     is_enough = ours.row_count >= _FEWEST_ROWS and groups >= _FEWEST_GROUPS
     differences = []
     for name in sorted(names, key=lambda name: name not in _DECIDING):

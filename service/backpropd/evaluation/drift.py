@@ -12,7 +12,7 @@ from backprop.wire import Array
 from backpropd.model.decisions import Decisions
 from backpropd.model.decisions.profile import Histogram
 from backpropd.model.wording import finding
-from backpropd.tables import Batch, FindingTally
+from backpropd.tables import Batch, FindingTotals
 
 _LARGE_PSI = 0.1  # a population stability index from which a shift is usually thought worth a look
 _LEAST_Z_SCORE = 4.0  # standard deviations: high, because many columns are tested repeatedly
@@ -23,7 +23,7 @@ _ENOUGH_ROWS = 200
 def measure(decisions: Decisions, batches: Iterable[Batch]) -> pb.Drift:
     """Raises FailedPrecondition if the version has no profile."""
     profile = decisions.needed_profile()
-    read_findings = FindingTally()
+    read_findings = FindingTotals()
     counts = np.zeros(profile.size, np.int64)
     for batch in batches:
         profile.count(batch.inputs, decisions.model.predict(batch.inputs), counts)

@@ -9,7 +9,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array
 from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, entity_columns
-from backpropd.evaluation.row_hashes import CellHasher, mixed, telling_fields
+from backpropd.evaluation.row_hashes import CellHasher, hashed_fields, mixed
 from backpropd.model import Model
 from backpropd.model.encoders.identifiers import Identifiers
 from backpropd.model.training_data.chunks import selector
@@ -17,7 +17,7 @@ from backpropd.tables import Batch, Conformer
 
 Reader = Callable[[Conformer], Iterator[Batch]]  # the table's labelled rows, from the first
 
-_MOST_IDS = 6  # of the unused columns, and again of the inputs
+_MAX_IDS = 6  # of the unused columns, and again of the inputs
 _ID_LEVELS = 100  # a category of fewer is a fixed set, which new rows will have too
 _CRITICAL_Z = 2.5  # standard deviations
 
@@ -42,7 +42,7 @@ def find_entities(models: Sequence[Model], read: Reader, gaps: Array, row_count:
         columns = [model.spec.group]
     else:
         id_fields = [fields[name] for name in ids]
-        inputs = telling_fields(signature.inputs)
+        inputs = hashed_fields(signature.inputs)
         inputs = [
             field for field in inputs if field.name in model.fields.number_slots | model.fields.code_slots
         ]
@@ -75,7 +75,7 @@ def _ids(model: Model, read: Reader) -> list[str]:
     ranked = sorted(
         signature.unused, key=lambda field: (field.name != group, field.kind != pb.COLUMN_KIND_ID)
     )
-    unused = [field.name for field in ranked[:_MOST_IDS]]
+    unused = [field.name for field in ranked[:_MAX_IDS]]
 
     def are_given(names: Sequence[str]) -> bool:
         try:
@@ -86,7 +86,7 @@ def _ids(model: Model, read: Reader) -> list[str]:
 
     if unused and not are_given(unused):
         unused = [name for name in unused if len(unused) > 1 and are_given([name])]
-    return unused + inputs[:_MOST_IDS]
+    return unused + inputs[:_MAX_IDS]
 
 
 def _as_texts(signature: pb.Signature, names: Sequence[str]) -> pb.Signature:

@@ -8,7 +8,7 @@ import numpy as np
 from backprop.wire import Array
 
 FEWEST_ENTITIES = 20
-_MOST_ROWS_EACH = 30
+_MAX_ROWS_EACH = 30
 _LONGEST_KEY = 3
 _FIRST_COLUMNS = 3  # those with the most values, from which keys are grown
 
@@ -84,7 +84,7 @@ def _try_key(key: list[int], cells: Array, varying: Sequence[int]) -> _KeyTrial 
     """None if too few rows share it."""
     keys = cells[:, key].sum(axis=1)
     sizes = _own_sizes(keys)
-    in_small_groups = np.flatnonzero((sizes > 1) & (sizes <= _MOST_ROWS_EACH))
+    in_small_groups = np.flatnonzero((sizes > 1) & (sizes <= _MAX_ROWS_EACH))
     # A long key brings some rows together by chance, so it must do so for nearly all.
     makes_small_groups = len(in_small_groups) >= len(cells) * (0.5 if len(key) == 1 else 0.8)
     rows = in_small_groups if makes_small_groups else np.arange(len(cells))
@@ -93,7 +93,7 @@ def _try_key(key: list[int], cells: Array, varying: Sequence[int]) -> _KeyTrial 
         return None
     mates = rows[first], rows[second]
     kappas = {index: agreement(cells[:, index], mates) for index in varying if index not in key}
-    return _KeyTrial(makes_small_groups, sizes.max() > _MOST_ROWS_EACH, kappas)
+    return _KeyTrial(makes_small_groups, sizes.max() > _MAX_ROWS_EACH, kappas)
 
 
 def _own_sizes(keys: Array) -> Array:

@@ -12,9 +12,9 @@ from backpropd.model import Model
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
 
-_MOST_MARKED_CLASSES = 5
+_MAX_MARKED_CLASSES = 5
 _FEWEST_MARKED = 20
-_MOST_LEAK_CHECKS = 2**15  # pairs of a column and a target
+_MAX_LEAK_CHECKS = 2**15  # pairs of a column and a target
 
 
 def weakness(evaluation: pb.Evaluation, model: Model) -> Iterator[pb.Finding]:
@@ -60,7 +60,7 @@ def _auc_noise(target: pb.TargetEvaluation, rows: int) -> float:
     return float(2.5 * np.sqrt((1 / commonest + 1 / max(rows - commonest, 1)) / 12))
 
 
-def misfit(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
+def underfitting(evaluation: pb.Evaluation, sample: Sample) -> Iterator[pb.Finding]:
     targets = sample.targets
     answers = sample.model.predict(sample.inputs)
     if not sample.model.head.is_regression:
@@ -105,7 +105,7 @@ def leaks(sample: Sample, evaluation: pb.Evaluation) -> Iterator[pb.Finding]:
         return
     targets = sample.model.signature.targets
     found = []
-    for importance in evaluation.importances[: max(_MOST_LEAK_CHECKS // len(targets), 3)]:
+    for importance in evaluation.importances[: max(_MAX_LEAK_CHECKS // len(targets), 3)]:
         name = importance.column
         for field, y_true in zip(targets, sample.targets, strict=True):
             if what := _leak(sample.inputs, name, field, y_true):
@@ -124,7 +124,7 @@ def _leak(inputs: Frame, name: str, target: pb.Field, y_true: Array) -> str:
     for values in views:
         if _gives_away(values[:2000], y_true[:2000]):
             return f"alone nearly gives {quoted(target.name)} away"
-        if 0 < len(target.levels) <= _MOST_MARKED_CLASSES and (marked := _marked_class(values, y_true)):
+        if 0 < len(target.levels) <= _MAX_MARKED_CLASSES and (marked := _marked_class(values, y_true)):
             label, share = marked
             return f"marks {share:.0%} of the rows of {quoted(target.levels[label])}, and next to no others"
     return ""

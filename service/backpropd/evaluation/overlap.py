@@ -20,7 +20,7 @@ from backpropd.model.heads.labels import labelled
 from backpropd.model.wording import finding
 from backpropd.tables import Batch
 
-_MOST_SAMPLED = 2**17  # hashes of rows and of their targets
+_MAX_SAMPLED = 2**17  # hashes of rows and of their targets
 _FEWEST_SAMPLED = 1000
 _SIGNIFICANCE = 1e-3
 _UNOBSERVED = 4  # repeats that a sample may lack by luck
@@ -47,7 +47,7 @@ class Overlap:
         self._has_repeats = False
         # Each distinct row's key, its count and its targets' hashes. The lowest keys are a fair sample.
         width = 2 + len(model.signature.targets)
-        self._most = max(_MOST_SAMPLED // width, _FEWEST_SAMPLED)
+        self._most = max(_MAX_SAMPLED // width, _FEWEST_SAMPLED)
         self._parts = [np.empty((0, width), np.uint64)]
         self._held = 0
 

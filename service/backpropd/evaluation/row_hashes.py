@@ -10,11 +10,11 @@ from backprop.wire import Array, Texts
 from backpropd.model.training_data.chunks import chunks
 from backpropd.tables.frame import Frame, coded_texts, has_codes, has_numbers
 
-_MOST_COLUMNS = 64  # of a wider table, so many evenly spaced ones are enough to identify a row
+_MAX_COLUMNS = 64  # of a wider table, so many evenly spaced ones are enough to identify a row
 
 
-def telling_fields(fields: Sequence[pb.Field]) -> Sequence[pb.Field]:
-    return fields[:: -(-len(fields) // _MOST_COLUMNS)]
+def hashed_fields(fields: Sequence[pb.Field]) -> Sequence[pb.Field]:
+    return fields[:: -(-len(fields) // _MAX_COLUMNS)]
 
 
 def mixed(values: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.evaluation.row_hashes import CellHasher, mixed, number_hashes, telling_fields, text_hashes
+from backpropd.evaluation.row_hashes import CellHasher, hashed_fields, mixed, number_hashes, text_hashes
 from backpropd.model import Tensors
 from backpropd.model.stored import array, require
 from backpropd.model.training_data.chunks import chunks
@@ -23,7 +23,7 @@ from backpropd.tables.frame import Fields, Frame
 _PREFIX = "ancestry."
 _COUNTS, _REPEATS, _PARTIAL = (_PREFIX + name for name in ("rows", "repeats", "partial"))
 _PROBES = 4
-_MOST_BYTES = 2**22
+_MAX_BYTES = 2**22
 _REPEAT_BINS = 6
 _BITS_SET = np.array([byte.bit_count() for byte in range(256)])
 
@@ -32,7 +32,7 @@ class RowKeys:
     """A row's key is a hash of its inputs and targets. In a record, the n-th copy of a row adds n to it."""
 
     def __init__(self, signature: pb.Signature) -> None:
-        self._fields = Fields(telling_fields(signature.inputs))
+        self._fields = Fields(hashed_fields(signature.inputs))
         self._cells = CellHasher(self._fields)
         self._labels = [text_hashes(field.levels) if field.levels else None for field in signature.targets]
 
@@ -96,7 +96,7 @@ class RowRecord:
     def with_rows(self, keys: Array, repeats: Array) -> Tensors:
         """The extras of a model that has learnt from these rows too."""
         new = keys[~self.holds(keys)]
-        flags = np.zeros(8 * min(2 * len(new) + 8, _MOST_BYTES), np.bool_)
+        flags = np.zeros(8 * min(2 * len(new) + 8, _MAX_BYTES), np.bool_)
         for places in _probes(new, len(flags)):
             flags[places] = True
         filters = [*self.filters, np.packbits(flags, bitorder="little")]

@@ -17,7 +17,7 @@ from backpropd.model.heads.labels import given, known
 from backpropd.model.heads.rule import Rule
 from backpropd.model.heads.scores import ClassScores
 from backpropd.model.wording import finding
-from backpropd.tables import Batch, FindingTally
+from backpropd.tables import Batch, FindingTotals
 
 
 def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
@@ -32,8 +32,8 @@ def score_batches(
     model: Model, batches: Iterable[Batch], on_batch: Callable[[Batch, Sequence[Array]], None]
 ) -> pb.Evaluation:
     """Also passes each batch and its answers to `on_batch`."""
-    scorer = Scorer(model, judged=False)
-    read_findings = FindingTally()
+    scorer = Scorer(model, out_of_fold=False)
+    read_findings = FindingTotals()
     for batch in batches:
         if batch.inputs.row_count:
             scorer.add(batch.targets, answers := model.predict(batch.inputs))
@@ -49,15 +49,15 @@ def score_batches(
 class Scorer:
     """Takes rows a batch at a time, in bounded memory. Labels are chosen as the model chooses them."""
 
-    def __init__(self, model: Model, *, judged: bool = True) -> None:
-        """`judged` says that the answers will come from the fold models, and so need rescaling."""
+    def __init__(self, model: Model, *, out_of_fold: bool = True) -> None:
+        """`out_of_fold` says that the answers will come from the fold models, and so need rescaling."""
         self._fields = model.signature.targets
         self._rows = 0
         self._unlabelled = 0
         self._baselines = [model.head.baseline(index) for index in range(len(self._fields))]
         self._model = model
         self.excess = [ExcessLoss() for _ in self._fields]
-        rescalings = rescalings_of(model) if judged else [None] * len(self._fields)
+        rescalings = rescalings_of(model) if out_of_fold else [None] * len(self._fields)
         self._scores = [
             (
                 model.head.scores(index).under(rule, rescalings[index]),
@@ -110,11 +110,11 @@ class Scorer:
 
 
 def metrics_of(
-    model: Model, targets: Sequence[Array], answers: Sequence[Array], *, judged: bool
+    model: Model, targets: Sequence[Array], answers: Sequence[Array], *, out_of_fold: bool
 ) -> pb.Metrics:
     """A `Scorer`'s mean metrics of these rows, without the baseline, findings or charts."""
     each = []
-    rescalings = rescalings_of(model) if judged else [None] * len(targets)
+    rescalings = rescalings_of(model) if out_of_fold else [None] * len(targets)
     for index, (y_true, answer, rule) in enumerate(zip(targets, answers, rules_of(model), strict=True)):
         if (rows := given(y_true)).any():
             scores = model.head.scores(index).under(rule, rescalings[index])

@@ -18,14 +18,14 @@ from backpropd.model.stored import Tensors, as_array
 from backpropd.model.training_data.chunks import chunks
 from backpropd.model.training_data.disclosure import FEWEST_ROWS
 from backpropd.model.training_data.rows import TrainingRows
-from backpropd.nn.network import MOST_DIRECT
+from backpropd.nn.network import MAX_DIRECT_OUTPUTS
 
 _FEWEST_FOR_KNOTS = 3
-_MOST_KNOTS = 512
+_MAX_KNOTS = 512
 _NEW_CLASS_LOGIT_GAP = 3.0  # a new class starts this far below the others, in log odds
 
 
-def grown(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
+def warm_started(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredictor:
     """`rows.signature` has the source's levels first. The result has as many members as the spec."""
     tensors = source.with_members(source.members[: rows.spec.members]).tensors()
     tensors |= {"signature": as_array(rows.signature), "spec": as_array(without_layers(rows.spec))}
@@ -81,7 +81,7 @@ def _add_knots(tensors: Tensors, source: NetworkPredictor, outside: list[Array],
     for index, (start, end) in enumerate(pairwise(features.knot_starts)):
         own = features.knots[start:end]
         span = slice(start + index, end + index + 1)
-        bins_per_row = source.spec.bins / row_count if len(own) < _MOST_KNOTS else 0
+        bins_per_row = source.spec.bins / row_count if len(own) < _MAX_KNOTS else 0
         values = outside[index]
         below = _knots_among(values[values < own[0]], bins_per_row)
         above = _knots_among(values[values > own[-1]], bins_per_row)
@@ -121,7 +121,7 @@ def _add_classes(tensors: Tensors, source: NetworkPredictor, rows: TrainingRows)
         tensors[name] = _widened(tensors[name], classes, start)
     if source.network.text.direct:
         embedded, direct = np.split(tensors["terms"], [source.network.text.width], axis=2)
-        direct = _widened(direct, classes, 0.0) if classes <= MOST_DIRECT else direct[..., :0]
+        direct = _widened(direct, classes, 0.0) if classes <= MAX_DIRECT_OUTPUTS else direct[..., :0]
         tensors["terms"] = np.concatenate([embedded, direct], axis=2)
     used = rows.weights > 0
     class_weights = np.bincount(rows.targets[0][used], rows.weights[used], classes)

@@ -29,7 +29,7 @@ from backpropd.nn.network import (
     before,
     biases,
     category_table,
-    curve_table,
+    knot_value_table,
     term_table,
     weights,
 )
@@ -46,7 +46,7 @@ def forward(
     count = len(rows)
     last = len(network.layers) - 1
     table = category_table(network, parameters)
-    knot_values = curve_table(network, parameters)
+    knot_values = knot_value_table(network, parameters)
     x = before(network.layers[0], workspace.outputs, workspace.capacity, count)
     text = network.text
     sums = bag_sums(network, workspace, count)
@@ -57,7 +57,7 @@ def forward(
         add_columns(sums, 0, x, text.first_input, text.width)
     if network.embedded:
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
-        embedding.interpolate(knot_values, network.curve_starts, inputs.positions, rows, x)
+        embedding.interpolate(knot_values, network.knot_row_starts, inputs.positions, rows, x)
     for i in range(count):
         if inputs.dense.shape[1] >= _WIDE_ROW and i + 1 < count:
             prefetch(inputs.dense[rows[i + 1]])
@@ -112,9 +112,11 @@ def backward(
             activate_backward(network.layers[index - 1].activation, x, error)
         elif network.embedded:
             table = category_table(network, gradient)
-            knot_values = curve_table(network, gradient)
+            knot_values = knot_value_table(network, gradient)
             embedding.look_up_backward(table, inputs.codes, rows, error, inputs.dense.shape[1], network.width)
-            embedding.interpolate_backward(knot_values, network.curve_starts, inputs.positions, rows, error)
+            embedding.interpolate_backward(
+                knot_values, network.knot_row_starts, inputs.positions, rows, error
+            )
         elif network.category_rows:
             embedding.look_up_backward(category_table(network, gradient), inputs.codes, rows, delta, 0, 0)
 
@@ -139,7 +141,7 @@ def predict(
             forward(network, members[member], inputs, chunk, workspace, Dropout(0.0, 0.0, np.uint64(0)))
             y = flat(after(network.layers[-1], workspace.outputs, workspace.capacity, len(chunk)))
             total += _add(y, 1 / len(members), view(out, start * out.shape[1], y.shape))
-            offer_core(workspace.scratch.crew)
+            offer_core(workspace.scratch.thread_pool)
     return bool(abs(total) < np.inf)
 
 

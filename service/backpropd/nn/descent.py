@@ -11,7 +11,7 @@ from backpropd.nn.fast.matmul import GradientSink
 from backpropd.nn.fast.parallel import offer_core
 from backpropd.nn.learner import (
     Learner,
-    Recipe,
+    TrainConfig,
     apply_gradient,
     complete_average,
     prefetch_tables,
@@ -52,7 +52,7 @@ class EpochState(NamedTuple):
     order: Vector  # `rows`, as arranged for epoch `ordered_epoch[0]`
     ordered_epoch: Vector
     origin: int  # the step at which the first epoch began
-    tallies: Matrix  # sums for each epoch of one call, added to what is there
+    epoch_sums: Matrix  # sums for each epoch of one call, added to what is there
     answers: Matrix  # each row's outputs before its step. May be empty.
 
 
@@ -65,7 +65,7 @@ def new_epoch_state(rows: Vector, epochs: int, answers: Matrix, origin: int = 0)
 def train(
     network: Network,
     learner: Learner,
-    config: Recipe,
+    config: TrainConfig,
     inputs: Inputs,
     targets: Targets,
     state: EpochState,
@@ -87,7 +87,7 @@ def train(
     for step in range(first_step, end_step):
         _order_epoch(state, config.order, learner.seed, epoch)
         end = min(start + config.batch_size, count)
-        sums = state.tallies[epoch - first_epoch]
+        sums = state.epoch_sums[epoch - first_epoch]
         rate = rate_at(config.schedule, step)
         mean = 1 / (end - start)
 
@@ -124,12 +124,12 @@ def train(
         if not in_place:
             batch_rows = view(state.order, start, (end - start,))
             apply_gradient(
-                network, learner, config, inputs.codes, batch_rows, rate, step, workspace.scratch.crew
+                network, learner, config, inputs.codes, batch_rows, rate, step, workspace.scratch.thread_pool
             )
         if config.averaging:
             update_average(network, learner, config, step)
         if not is_tiny or step % 16 == 0:
-            offer_core(workspace.scratch.crew)
+            offer_core(workspace.scratch.thread_pool)
         start = end
         if start == count:
             epoch += 1
@@ -154,7 +154,13 @@ def _record_outputs(y: Matrix, outputs: Matrix, first_row: int) -> None:
 
 @spliced
 def _output_delta(
-    config: Recipe, activation: int, targets: Targets, y: Matrix, t: Matrix, weights: Vector, delta: Matrix
+    config: TrainConfig,
+    activation: int,
+    targets: Targets,
+    y: Matrix,
+    t: Matrix,
+    weights: Vector,
+    delta: Matrix,
 ) -> None:
     """dL/dz of the output layer."""
     if config.label_smoothing:  # the outputs are one multiclass choice, or each is binary

@@ -26,8 +26,8 @@ from backpropd.nn.network import (
     bag_sums,
     before,
     category_table,
-    curve_table,
-    rise_table,
+    knot_increment_table,
+    knot_value_table,
     term_table,
 )
 from backpropd.nn.optimizer import (
@@ -51,7 +51,7 @@ INCREMENT_RATE = 1 / 8  # of the embedding rate, since one increment moves many 
 TERM_EMBEDDING_RATE = 1 / 3  # of the text rate, since the layers amplify these values
 
 
-class Recipe(NamedTuple):
+class TrainConfig(NamedTuple):
     loss: int
     batch_size: int
     order: int
@@ -101,7 +101,7 @@ def new_learner(
 
 
 @spliced
-def steps_in_place(network: Network, config: Recipe, workspace: Workspace) -> bool:
+def steps_in_place(network: Network, config: TrainConfig, workspace: Workspace) -> bool:
     """Plain descent needs no gradient of its own: the backward pass can add -rate·gradient to the weights."""
     plain = (
         config.optimizer.kind == SGD and not config.optimizer.weight_decay and not config.optimizer.clip_norm
@@ -160,7 +160,7 @@ def update_terms(
 def apply_gradient(
     network: Network,
     learner: Learner,
-    config: Recipe,
+    config: TrainConfig,
     codes: Matrix,
     rows: Vector,
     rate: float,
@@ -171,11 +171,11 @@ def apply_gradient(
     optimizer = config.optimizer
     gradient = learner.gradient
     width = network.width
-    increments = rise_table(network, learner.parameters)
-    errors = curve_table(network, gradient)
+    increments = knot_increment_table(network, learner.parameters)
+    errors = knot_value_table(network, gradient)
     if len(increments):
         accumulate_knot_values_backward(
-            increments, network.curve_starts, errors, rise_table(network, gradient)
+            increments, network.knot_row_starts, errors, knot_increment_table(network, gradient)
         )
         clear(flat(errors))
     lazy = list_touched(codes, rows, learner.touched, learner.is_touched) if len(learner.is_touched) else 0
@@ -220,7 +220,9 @@ def apply_gradient(
     if config.sparsity:
         _shrink_columns(network, learner.parameters, codes.shape[1], rate * config.sparsity)
     if len(increments):
-        accumulate_knot_values(increments, network.curve_starts, curve_table(network, learner.parameters))
+        accumulate_knot_values(
+            increments, network.knot_row_starts, knot_value_table(network, learner.parameters)
+        )
 
 
 @spliced
@@ -252,7 +254,7 @@ def _shrink_columns(network: Network, parameters: Vector, categories: int, pull:
 
 
 @spliced
-def update_average(network: Network, learner: Learner, config: Recipe, step: int) -> None:
+def update_average(network: Network, learner: Learner, config: TrainConfig, step: int) -> None:
     """Polyak averaging, which evens out the noise of single steps. `averaging` lengthens its memory."""
     if step % _AVERAGE_EVERY == _AVERAGE_EVERY - 1 or step == config.schedule.steps - 1:
         start, end = _averaged(network)

@@ -14,13 +14,13 @@ from numpy.typing import DTypeLike
 from backpropd.nn.fast.jit import Array, Matrix, Vector, view, viewer, zeros
 from backpropd.nn.fast.matmul import BLAS_FROM, Scratch
 from backpropd.nn.fast.packed import new_packing
-from backpropd.nn.fast.parallel import new_crew
+from backpropd.nn.fast.parallel import new_thread_pool
 
 Layer = Any  # one record of `Network.layers`
 _LAYER_FIELDS = ("inputs", "neurons", "activation", "biases", "start", "first_input", "first_neuron")
 _LAYER = np.dtype((np.record, [(name, np.int64) for name in _LAYER_FIELDS]))
 _ALIGNMENT = 16
-MOST_DIRECT = 256  # outputs to which each term has weights of its own
+MAX_DIRECT_OUTPUTS = 256  # outputs to which each term has weights of its own
 
 
 class TextShape(NamedTuple):
@@ -41,7 +41,7 @@ class Network(NamedTuple):
     embedded: bool  # whether looked-up rows are inputs of the first layer, side by side
     width: int  # of the table
     category_rows: int  # the table's first rows
-    curve_starts: Vector  # each embedded number's first row of increments or knot values, and the end
+    knot_row_starts: Vector  # each embedded number's first row of increments or knot values, and the end
     text: TextShape
 
 
@@ -91,9 +91,9 @@ def build(
     text_width: int = 0,
 ) -> Network:
     """Lay out `layers`, each (neurons, activation, biases). `knots` counts each embedded number's."""
-    curve_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
+    knot_row_starts = np.cumsum([0, *(count + 1 for count in knots)], dtype=np.int64)
     width = embedding or layers[0][0]
-    start = (category_rows + 2 * int(curve_starts[-1])) * width
+    start = (category_rows + 2 * int(knot_row_starts[-1])) * width
     text_input = dense + embedding * category_columns
     inputs = text_input + text_width + embedding * len(knots)
     first_input = 0
@@ -104,15 +104,17 @@ def build(
         start += (inputs + biases) * neurons
         first_input += inputs
         inputs = neurons
-    direct = layers[-1][0] if text_width and layers[-1][0] <= MOST_DIRECT else 0
+    direct = layers[-1][0] if text_width and layers[-1][0] <= MAX_DIRECT_OUTPUTS else 0
     text = TextShape(start + -start % _ALIGNMENT, terms, text_width, direct, text_input)
     end = text.start + terms * (text_width + direct)
-    return Network(records, end + -end % _ALIGNMENT, embedding > 0, width, category_rows, curve_starts, text)
+    return Network(
+        records, end + -end % _ALIGNMENT, embedding > 0, width, category_rows, knot_row_starts, text
+    )
 
 
 def parameter_count(network: Network) -> int:
     layers = network.layers
-    rows = network.category_rows + int(network.curve_starts[-1])
+    rows = network.category_rows + int(network.knot_row_starts[-1])
     looked_up = rows * network.width + network.text.terms * (network.text.width + network.text.direct)
     return looked_up + int((layers["inputs"] + layers["biases"]) @ layers["neurons"])
 
@@ -142,7 +144,7 @@ def new_workspace(
     # Predictions never use bfloat16. Those of float32 networks are not packed, which would change rounding.
     packed_rows = capacity if learns or bfloat16 else 0
     packing = new_packing(network.layers, packed_rows, dtype, bfloat16 and learns, packed_from)
-    scratch = Scratch(blas_from, new_crew(), spare, np.ones(capacity, dtype), packing)
+    scratch = Scratch(blas_from, new_thread_pool(), spare, np.ones(capacity, dtype), packing)
     sizes = units, units if learns else 0, network.text.width + network.text.direct
     outputs, deltas, sums = (zeros(capacity * size, dtype) for size in sizes)
     return Workspace(capacity, outputs, deltas, sums, np.zeros(256, np.int64), scratch)
@@ -166,13 +168,13 @@ def category_table(network: Network, numbers: Vector) -> Matrix:
 
 
 @viewer
-def rise_table(network: Network, numbers: Vector) -> Matrix:
-    return view(numbers, network.category_rows * network.width, (network.curve_starts[-1], network.width))
+def knot_increment_table(network: Network, numbers: Vector) -> Matrix:
+    return view(numbers, network.category_rows * network.width, (network.knot_row_starts[-1], network.width))
 
 
 @viewer
-def curve_table(network: Network, numbers: Vector) -> Matrix:
-    rows = network.curve_starts[-1]
+def knot_value_table(network: Network, numbers: Vector) -> Matrix:
+    rows = network.knot_row_starts[-1]
     return view(numbers, (network.category_rows + rows) * network.width, (rows, network.width))
 
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NamedTuple, ParamSpec
 
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.processes.pipe import Peer
 
 P = ParamSpec("P")
@@ -96,7 +96,7 @@ class Ipc:
             if inspect.isawaitable(result):
                 result = await result
         except Exception as error:
-            explain(error)  # this logs it
+            public_error(error)  # this logs it
             return None
         await asyncio.gather(*others)
         return result

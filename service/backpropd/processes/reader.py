@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from backprop.errors import BackpropError, ResourceExhausted
 from backpropd.config import logs
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.machine import BACKGROUND_NICENESS
 from backpropd.config.settings import Settings
 from backpropd.processes.child import Child, spawn
@@ -75,7 +75,7 @@ def main() -> None:
     try:
         outcome = task.work(Store(task.settings.location, task.scratch), *task.arguments)
     except Exception as error:
-        outcome = explain(error)
+        outcome = public_error(error)
     parent.send(outcome)
     os._exit(0)
 

@@ -10,8 +10,8 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from backprop.errors import DeadlineExceeded
+from backpropd.config.cancellation import cancellation_check
 from backpropd.config.limits import MIB
-from backpropd.config.pace import watcher
 from backpropd.processes.counters import SharedCounters, SharedSemaphore
 
 P = ParamSpec("P")
@@ -50,7 +50,7 @@ class ThreadPool:
 
     def start(self, work: Callable[[], T], check: Callable[[float], None]) -> asyncio.Future[T]:
         context = contextvars.copy_context()
-        context.run(watcher.set, check)
+        context.run(cancellation_check.set, check)
         return asyncio.get_running_loop().run_in_executor(self._executor, context.run, work)
 
 

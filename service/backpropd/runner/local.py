@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import structlog
 
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.logs import with_cause
 from backpropd.processes.threads import Threads
 from backpropd.runner.pool import WorkerPool
@@ -51,7 +51,7 @@ class LocalRunner:
         try:
             tickets = await self._threads.store(self._unfinished)
         except Exception as error:
-            structlog.get_logger().warning("the queue cannot be read", error=with_cause(explain(error)))
+            structlog.get_logger().warning("the queue cannot be read", error=with_cause(public_error(error)))
             return []
         untaken = {ticket.name: ticket for ticket in tickets if ticket.name not in self._taken}
         return list(untaken.values())[: self._workers.size - len(self._taken)]

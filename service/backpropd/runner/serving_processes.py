@@ -20,7 +20,7 @@ READY = "ready"
 
 _RESPAWN_SECONDS = 1
 # An event loop that computes for this long without a pause is of no more use to callers than a stopped one.
-_MOST_MISSED_HEARTBEATS = 60
+_MAX_MISSED_HEARTBEATS = 60
 
 
 class ServingSetup(NamedTuple):
@@ -98,7 +98,7 @@ class ServingProcesses:
             child.send(setup)
             if await child.receive() == READY:
                 self._starting.remove(child)
-                child.most_missed_heartbeats = _MOST_MISSED_HEARTBEATS
+                child.most_missed_heartbeats = _MAX_MISSED_HEARTBEATS
                 structlog.get_logger().debug("serving process ready", pid=child.pid)
                 await self._ipc.serve(child)
             return await child.cause_of_death()

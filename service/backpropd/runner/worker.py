@@ -9,7 +9,7 @@ import structlog
 
 from backprop.errors import BackpropError
 from backpropd.config import logs
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.machine import BACKGROUND_NICENESS
 from backpropd.core.run_job import JobRunner
 from backpropd.nn.fast.yielding import start_yielding
@@ -73,7 +73,7 @@ def main() -> None:
         try:
             has_ended = runner.run_job(ticket)
         except Exception as error:
-            _record_interruption(store, ticket, server.attempt, explain(error))
+            _record_interruption(store, ticket, server.attempt, public_error(error))
             parent.send(Returned(job_has_ended=False, store_failed=True))
         else:
             parent.send(Returned(job_has_ended=has_ended, store_failed=False))

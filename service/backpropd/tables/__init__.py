@@ -5,10 +5,19 @@ option that settles it. No row is dropped and no column retyped in silence. New 
 schema. Parsers are imported when a file first needs them.
 """
 
-from backpropd.tables.batch import Batch, FindingTally
+from backpropd.tables.batch import Batch, FindingTotals
 from backpropd.tables.column_names import find_column
 from backpropd.tables.conform import Conformer
 from backpropd.tables.frame import Frame
 from backpropd.tables.read import Reading, read_cells, read_file
 
-__all__ = ["Batch", "Conformer", "FindingTally", "Frame", "Reading", "find_column", "read_cells", "read_file"]
+__all__ = [
+    "Batch",
+    "Conformer",
+    "FindingTotals",
+    "Frame",
+    "Reading",
+    "find_column",
+    "read_cells",
+    "read_file",
+]

@@ -67,7 +67,7 @@ def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_ro
     return Batch(inputs, targets, [], [each.finding() for each in unseen], unseen)
 
 
-class FindingTally:
+class FindingTotals:
     """Running totals over a call's batches. A finding replaces one with the same code and columns."""
 
     def __init__(self) -> None:

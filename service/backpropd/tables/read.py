@@ -13,8 +13,8 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
-from backpropd.config.pace import pace
 from backpropd.tables.column_names import positions
 from backpropd.tables.column_threads import ColumnThreads
 from backpropd.tables.day_numbers import with_dates_from_1904
@@ -150,7 +150,7 @@ class _Upload:
             raise InvalidArgument(f"the table has no data {'rows' if self._fields else 'at all'}", "data")
         styles = self._styles()
         for builder in self._builders:
-            pace()
+            check_cancelled()
             if builder.is_undecided:
                 builder.decide_kind(styles)
         rows = sum(self._block_rows)
@@ -180,7 +180,7 @@ class _Upload:
         return Reading(frame, columns, self._table.findings + column_findings(self._builders, self._options))
 
     def _add(self, block: Block) -> Iterable[None]:
-        pace()
+        check_cancelled()
         if large := [builder for builder in self._builders if builder.has_many_texts]:
             styles = self._styles()
             for builder in large:

@@ -39,7 +39,7 @@ def _as_one_block(vectors: Sequence[Array], dtype: Any) -> Array | None:
     return None
 
 
-def down_columns(reduction: np.ufunc, matrix: Array) -> Array:
+def reduce_columns(reduction: np.ufunc, matrix: Array) -> Array:
     """`reduction.reduce(matrix)`. Short rows are joined first, as NumPy is slow on many short loops."""
     (rows, width) = matrix.shape
     together = _LONG_ROW // max(1, matrix.shape[1])

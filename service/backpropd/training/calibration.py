@@ -10,7 +10,7 @@ from backprop.text import percent, quoted
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions import intervals, thresholds
-from backpropd.model.decisions.intervals import Answered, Period
+from backpropd.model.decisions.intervals import AnsweredRows, Period
 from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.decisions.shapley import learn_background
 from backpropd.model.heads.rule import Rescaling
@@ -24,9 +24,9 @@ from backpropd.training.holdout.splits import subsample
 from backpropd.training.plan.plan import ForecastPlan
 
 # Of a sample.
-_MOST_ROWS = 10_000
+_MAX_ROWS = 10_000
 _FEWEST_ROWS = 500
-_MOST_CELLS = 2**20
+_MAX_CELLS = 2**20
 _PREDICTED_ROWS = 2048
 _MORE_FOR_THRESHOLD = 20  # times as many rows, since few of them may be positive
 
@@ -47,7 +47,7 @@ def calibrate(
 ) -> tuple[Model, list[pb.Finding]]:
     """`held_out` has the fold models of rows within the training period, if there are any."""
     width = len(model.signature.inputs) + len(model.head.scale)
-    most = min(max(_MOST_CELLS // width, _FEWEST_ROWS), _MOST_ROWS)
+    most = min(max(_MAX_CELLS // width, _FEWEST_ROWS), _MAX_ROWS)
     random = np.random.default_rng(model.spec.seed)
     later = backtests.fold_models if backtests else ()
     answered = _answered(held_out or later, examples, most, random) if held_out or later else None
@@ -126,7 +126,7 @@ def _knew_every_class(backtest: FoldModel, model: Model, examples: Examples) -> 
     return True
 
 
-def _thresholds(model: Model, rows: Answered, found: list[pb.Finding]) -> Tensors:
+def _thresholds(model: Model, rows: AnsweredRows, found: list[pb.Finding]) -> Tensors:
     goal = thresholds.goal_of(model.spec.optimize)
     rules = thresholds.rules_of(model)
     rescalings = thresholds.rescalings_of(model)
@@ -166,13 +166,13 @@ def _threshold(
 
 def _answered(
     fold_models: Sequence[FoldModel], examples: Examples, most: int, random: np.random.Generator
-) -> Answered:
+) -> AnsweredRows:
     """About `most` of their rows, with the answers that each gives to its own."""
     total = sum(len(rows) for _, rows in fold_models)
     picks = [subsample(random, rows, -(-most * len(rows) // total)) for _, rows in fold_models]
     frames = [examples.inputs(rows) for rows in picks]
     by_fold = [model.predict(frame) for (model, _), frame in zip(fold_models, frames, strict=True)]
-    return Answered(stacked(frames), examples.targets_of(np.concatenate(picks)), _joined(by_fold))
+    return AnsweredRows(stacked(frames), examples.targets_of(np.concatenate(picks)), _joined(by_fold))
 
 
 def _joined(by_fold: Sequence[list[Array]]) -> list[Array]:

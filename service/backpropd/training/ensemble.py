@@ -14,18 +14,18 @@ from backpropd.model.predictors import NetworkPredictor
 from backpropd.nn import descent
 from backpropd.nn.descent import EpochState, Targets
 from backpropd.nn.fast.jit import zeros
-from backpropd.nn.fast.parallel import helped
-from backpropd.nn.learner import Recipe, new_learner
+from backpropd.nn.fast.parallel import with_helper_threads
+from backpropd.nn.learner import TrainConfig, new_learner
 from backpropd.nn.network import Inputs, new_workspace
 from backpropd.nn.optimizer import Optimizer, Schedule
 
 
-def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, steps: int) -> Recipe:
+def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, steps: int) -> TrainConfig:
     optimizer = Optimizer(spec.optimizer, spec.momentum, spec.beta2, spec.weight_decay, spec.clip_norm)
     warmup = round(spec.warmup * steps)
     decay = spec.decay_epochs * steps_per_epoch
     schedule = Schedule(spec.schedule, spec.learning_rate, warmup, steps, decay, spec.decay_factor)
-    return Recipe(
+    return TrainConfig(
         spec.loss,
         batch_size,
         spec.order,
@@ -44,7 +44,7 @@ def recipe_for(spec: pb.TrainingSpec, batch_size: int, steps_per_epoch: int, ste
 class Ensemble:
     """Members share no state, so results do not depend on which threads run them."""
 
-    def __init__(self, start: NetworkPredictor, recipe: Recipe) -> None:
+    def __init__(self, start: NetworkPredictor, recipe: TrainConfig) -> None:
         network = start.network
         dtype = start.members.dtype
         count = len(start.members)
@@ -85,9 +85,9 @@ class Ensemble:
             for learner, state, space in zip(self._learners, states, self._spaces, strict=True)
         ]
 
-    def helped(self, pool: Executor, helpers: int) -> AbstractContextManager[None]:
+    def with_helper_threads(self, pool: Executor, helpers: int) -> AbstractContextManager[None]:
         """Lets other threads share a single member's steps."""
-        return helped(self._spaces[0].scratch.crew, pool, helpers)
+        return with_helper_threads(self._spaces[0].scratch.thread_pool, pool, helpers)
 
     def measure(
         self, outputs: Array, targets: Targets, rows: Array, loss: int = 0

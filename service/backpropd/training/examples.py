@@ -13,7 +13,7 @@ from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.decisions.thresholds import positives
-from backpropd.model.encoders.counted_terms import remembering
+from backpropd.model.encoders.counted_terms import with_term_cache
 from backpropd.model.heads import head_for
 from backpropd.model.heads.labels import known, label
 from backpropd.model.training_data.chunks import gather, read_column
@@ -111,7 +111,7 @@ def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, sourc
         frame = batch.inputs
         targets = list(batch.targets)
         findings += batch.findings
-    frame = remembering(frame, [name for name in Fields(signature.inputs).worded if name in frame.texts])
+    frame = with_term_cache(frame, [name for name in Fields(signature.inputs).worded if name in frame.texts])
     positives(spec, signature.targets)  # refuses an unknown one before any training
     examples = Examples(
         signature, [frame], targets, weights, _usable(targets, weights, "dataset"), None, findings

@@ -14,7 +14,7 @@ from backpropd.model.heads.head import Head
 from backpropd.model.networks.architecture import multiplications
 from backpropd.model.predictors import NetworkPredictor
 from backpropd.model.stored import prefixed, under
-from backpropd.model.warm_start import grown
+from backpropd.model.warm_start import warm_started
 from backpropd.nn.descent import new_epoch_state
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
@@ -31,7 +31,7 @@ class FitPlan(NamedTuple):
 
     def start(self, examples: Examples) -> Model:
         rows = examples.training_rows(self.split.training, self.spec)
-        network = grown(self.source.main, rows) if self.source else NetworkPredictor.untrained(rows)
+        network = warm_started(self.source.main, rows) if self.source else NetworkPredictor.untrained(rows)
         return Model(network.with_head(network.head.suited_to(rows)), self.extras or {})
 
 
@@ -95,7 +95,7 @@ class Fit:
     def make_room(self, epochs: int) -> None:
         """Lets one call's steps end so many epochs."""
         self._epoch_states = [
-            state._replace(tallies=np.zeros((epochs + 1, 3))) for state in self._epoch_states
+            state._replace(epoch_sums=np.zeros((epochs + 1, 3))) for state in self._epoch_states
         ]
 
     def training_calls(self, first: int, end: int) -> list[Callable[[], int]]:
@@ -105,9 +105,9 @@ class Fit:
         """[epochs, 3]: the loss, score and weight of the epochs that have ended, summed over all members."""
         totals = np.zeros((epochs, 3))
         for state in self._epoch_states:
-            totals += state.tallies[:epochs]
-            state.tallies[0] = state.tallies[epochs]
-            state.tallies[1 : epochs + 1] = 0
+            totals += state.epoch_sums[:epochs]
+            state.epoch_sums[0] = state.epoch_sums[epochs]
+            state.epoch_sums[1 : epochs + 1] = 0
         return totals
 
     def validate(self, losses: Sequence[int], of_baseline: bool) -> Array:
@@ -146,7 +146,7 @@ class Fit:
 
     def checkpoint(self) -> Tensors:
         state = {name: values.copy() for name, values in self.ensemble.state.items()}
-        state["totals"] = np.array([own.tallies[0] for own in self._epoch_states])
+        state["totals"] = np.array([own.epoch_sums[0] for own in self._epoch_states])
         return Model(self.best, self._extras).tensors() | prefixed("state.", state)
 
     def restore(self, saved: Tensors) -> None:
@@ -154,7 +154,7 @@ class Fit:
             values[:] = saved_state(saved, name, values)
         totals = saved_state(saved, "totals", np.empty((len(self._epoch_states), 3)))
         for state, own in zip(self._epoch_states, totals, strict=True):
-            state.tallies[0] = own
+            state.epoch_sums[0] = own
 
 
 def row_chunks(rows: Array, head: Head) -> list[Array]:

@@ -29,7 +29,7 @@ from backpropd.training.stage import StagePlan, Stages
 _SHARPNESS = 2.5  # a recipe's weight is its loss to this negative power
 _LEAST_WEIGHT = 0.1  # beside the best recipe's
 _MEMBERS = 4  # networks of all recipes together, shared out by weight
-_MOST_WEIGHING_ROWS = 20_000
+_MAX_WEIGHING_ROWS = 20_000
 _NEWEST_SHARE = 0.01
 _FEWEST_NEWEST_ROWS = 5
 _OUTDATED = 25  # times the least loss on the newest rows, which is five times the error
@@ -189,7 +189,7 @@ class ForecastTraining:
         self, in_period: Model, tried: Sequence[ForecastMember], window: Window
     ) -> tuple[list[float], float, Head]:
         """Each recipe's weight, the least loss, and the head on whose scale the losses are."""
-        rows = subsample(np.random.default_rng(0), window.split.held_out, _MOST_WEIGHING_ROWS)
+        rows = subsample(np.random.default_rng(0), window.split.held_out, _MAX_WEIGHING_ROWS)
         alone = [self._backtest(in_period, [replace(member, weight=1)], window).model for member in tried]
         losses = np.array([row_losses(model, self._examples, rows).mean() for model in alone])
         head = alone[0].head
@@ -209,7 +209,7 @@ class ForecastTraining:
         rows = self._plan.final.split.training
         times = self._times[rows]
         count = max(_FEWEST_NEWEST_ROWS, round(_NEWEST_SHARE * len(times)))
-        newest = rows[times >= np.sort(times)[-count:][0]][-_MOST_WEIGHING_ROWS:]
+        newest = rows[times >= np.sort(times)[-count:][0]][-_MAX_WEIGHING_ROWS:]
         frame = self._examples.inputs(newest)
         targets = self._examples.targets_of(newest)
         losses = [_mean_loss(head, targets, member.level(frame)) for member in members]

@@ -50,7 +50,7 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
     evaluation = _evaluation(setup, model, scored)
     found = [*setup.plan.findings, *setup.candidate.findings]
     if not held_out and len(examples.usable) <= SMALL_TABLE:
-        found += findings.misfit(evaluation, _sample(model, examples, examples.usable))
+        found += findings.underfitting(evaluation, _sample(model, examples, examples.usable))
     if forecast_plan and held_out and examples.validation is None:
         evaluation.rows += _INSIDE
     if backtests:

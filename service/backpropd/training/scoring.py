@@ -16,8 +16,8 @@ from backpropd.training.fit import FoldModel, row_chunks
 _BLOCKS = 24
 _BLOCKS_OF_TIME = 10
 _FEWEST_IN_BLOCK = 20
-_MOST_KEPT_OUTPUTS = 2**22
-_MOST_POINTS = 500  # in a forecast's chart
+_MAX_KEPT_OUTPUTS = 2**22
+_MAX_POINTS = 500  # in a forecast's chart
 _HEADLINES = {"rmse": "RMSE", "roc_auc": "ROC AUC", "accuracy": "Accuracy"}
 
 
@@ -33,7 +33,7 @@ def score(
     scorer = Scorer(model)
     folds = []
     kept = []
-    most_kept = _MOST_KEPT_OUTPUTS // len(model.head.scale) // len(fold_models)
+    most_kept = _MAX_KEPT_OUTPUTS // len(model.head.scale) // len(fold_models)
     for fold_model, held_out in fold_models:
         fold_scorer = Scorer(model) if model.spec.folds else None
         kept_count = 0
@@ -81,7 +81,7 @@ def _add_standard_error(
     times: Array | None,
 ) -> None:
     blocks = [
-        metrics_of(model, examples.targets_of(rows[block]), [own[block] for own in answers], judged=True)
+        metrics_of(model, examples.targets_of(rows[block]), [own[block] for own in answers], out_of_fold=True)
         for block in _blocks(rows, examples, times)
     ]
     if len(blocks) > 1:
@@ -92,7 +92,7 @@ def _add_standard_error(
 def _add_points(
     evaluation: pb.Evaluation, examples: Examples, rows: Array, answers: Sequence[Array], times: Array
 ) -> None:
-    shown = np.argsort(times[rows], kind="stable")[:: -(-len(rows) // _MOST_POINTS)]
+    shown = np.argsort(times[rows], kind="stable")[:: -(-len(rows) // _MAX_POINTS)]
     for target, actual, answer in zip(evaluation.targets, examples.targets, answers, strict=True):
         target.actual[:] = actual[rows[shown]].tolist()
         target.predicted[:] = answer[shown].tolist()

@@ -169,7 +169,7 @@ class Stage:
             calls += own_calls
             expected += [own_end] * len(own_calls)
         if self._pool and len(calls) == 1:
-            with lead.ensemble.helped(self._pool, self._threads - 1):
+            with lead.ensemble.with_helper_threads(self._pool, self._threads - 1):
                 reached = [calls[0]()]
         else:
             reached = self._run_all(calls)

@@ -14,7 +14,7 @@ from backpropd.config.machine import usable_cores
 from backpropd.model.decisions.counting import kernels
 from backpropd.model.encoders.text import use_text_kernels
 from backpropd.nn.fast.packed import load_products
-from backpropd.nn.fast.parallel import helped, new_crew
+from backpropd.nn.fast.parallel import new_thread_pool, with_helper_threads
 from backpropd.training.live import LiveNetwork
 
 HELPER_CODE = f"import gc; gc.disable(); import {__name__} as this; this.use_helpers_kernels()"
@@ -24,7 +24,7 @@ def warm_up() -> None:
     """Numba compiles on one core, so if the cache is empty, a second process fills half of it meanwhile."""
     helper = _Helper()
     with event.install_listener("numba:compile", helper):
-        with ThreadPoolExecutor(1) as pool, helped(new_crew(), pool, 1):
+        with ThreadPoolExecutor(1) as pool, with_helper_threads(new_thread_pool(), pool, 1):
             pass
         use_kernels(pb.DTYPE_FLOAT32)
         use_text_kernels()

@@ -18,7 +18,7 @@ from backpropd.core.cache import LoadedVersion
 from backpropd.core.context import RequestContext
 from backpropd.core.predictions import BRIEF_BYTES, PredictionService
 
-_MOST_REQUESTS = 4096
+_MAX_REQUESTS = 4096
 _RESULT_BYTES = 256  # for each target, beside its numbers and classes
 
 _Group = dict[int, Any]  # similar requests: for each one's index, its matrix's bytes or its one record
@@ -44,8 +44,8 @@ class BatchCall:
         self, call: RequestContext, predictions: PredictionService, requests: Sequence[pb.PredictRequest]
     ) -> None:
         count = len(requests)
-        if count > _MOST_REQUESTS:
-            raise InvalidArgument(f"a batch takes {_MOST_REQUESTS:,} requests, not {count:,}", "requests")
+        if count > _MAX_REQUESTS:
+            raise InvalidArgument(f"a batch takes {_MAX_REQUESTS:,} requests, not {count:,}", "requests")
         self._call = call
         self._predictions = predictions
         self._requests = requests[:]

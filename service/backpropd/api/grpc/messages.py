@@ -8,8 +8,8 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from backprop.errors import InvalidArgument
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import FULL_MESSAGES_AT_ONCE, MIB, Limits, too_much_under_way
-from backpropd.config.pace import pace
 from backpropd.core.decoding import SCANNED_BYTES, VALUES_PER_CONTAINER, most_values, too_many_values
 from backpropd.processes.counters import SharedCounters
 from backpropd.processes.threads import Threads
@@ -82,7 +82,7 @@ def _values_left(left: int, kind: Descriptor, payload: bytes, at: int, end: int)
     while at < end and left >= 0:
         left -= 1
         if left % _VALUES_BETWEEN_CHECKS == 0:
-            pace()
+            check_cancelled()
         tag, at = _varint(payload, at)
         if tag & 7 == _VARINT:
             _, at = _varint(payload, at)

@@ -20,11 +20,11 @@ from starlette.types import ASGIApp, Scope
 
 from backpropd.api.http.exchange import HttpExchange
 from backpropd.api.http.held_bodies import HeldBodies
-from backpropd.config.faults import explain
+from backpropd.config.faults import public_error
 from backpropd.config.limits import flag_of, too_much_under_way
 
 _LONGEST_HEAD = 2**16
-_MOST_UNREAD_BYTES = 2**16
+_MAX_UNREAD_BYTES = 2**16
 _KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, or it would reuse a closed connection
 _ASGI = {"version": "3.0", "spec_version": "2.4"}
 
@@ -153,7 +153,7 @@ class Connection(asyncio.Protocol):
     def update_reading(self) -> None:
         """Stop reading while the application is behind, so that a caller cannot fill our memory."""
         waiting = self._unanswered
-        is_behind = len(waiting) > 1 or (len(waiting) == 1 and waiting[0].unread_bytes > _MOST_UNREAD_BYTES)
+        is_behind = len(waiting) > 1 or (len(waiting) == 1 and waiting[0].unread_bytes > _MAX_UNREAD_BYTES)
         if is_behind != self._is_reading or self._transport.is_closing():
             return
         self._is_reading = not is_behind
@@ -245,7 +245,7 @@ class Connection(asyncio.Protocol):
         try:
             await self._listener.app(exchange.scope, exchange.receive, exchange.send)
         except Exception as error:
-            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, explain(error).message)
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, public_error(error).message)
             return
         if not (exchange.response_is_complete and exchange.keep_alive) or self._transport.is_closing():
             self._task = None

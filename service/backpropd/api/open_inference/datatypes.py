@@ -20,9 +20,9 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")
-_MOST_DIMENSIONS = 8
+_MAX_DIMENSIONS = 8
 _WIDEST_ROW = 2**20
-_MOST_TEXTS = 2**22
+_MAX_TEXTS = 2**22
 
 
 def fault(name: str, problem: str) -> InvalidArgument:
@@ -60,7 +60,7 @@ def from_texts(name: str, texts: Iterable[bytes]) -> Array:
 
 
 def shaped(name: str, elements: Array, shape: Sequence[int]) -> Array:
-    if len(shape) > _MOST_DIMENSIONS or math.prod(shape) != elements.size or min(shape, default=0) < 0:
+    if len(shape) > _MAX_DIMENSIONS or math.prod(shape) != elements.size or min(shape, default=0) < 0:
         raise fault(name, f"has {elements.size:,} elements, which is not shape {reprlib.repr(list(shape))}")
     if not (elements.size or shape[0] == 0) or not 0 < math.prod(shape[1:]) <= _WIDEST_ROW:
         raise fault(name, f"has shape {list(shape)}, whose rows no model takes")
@@ -69,11 +69,11 @@ def shaped(name: str, elements: Array, shape: Sequence[int]) -> Array:
 
 def _split(name: str, raw: bytes) -> Iterator[bytes]:
     end = 0
-    for _ in range(_MOST_TEXTS + 1):
+    for _ in range(_MAX_TEXTS + 1):
         if end == len(raw):
             return
         start = end + _LENGTH.size
         if start > len(raw) or (end := start + _LENGTH.unpack_from(raw, end)[0]) > len(raw):
             raise fault(name, "is cut short: each text must follow its length in 4 bytes")
         yield raw[start:end]
-    raise fault(name, f"has more than {_MOST_TEXTS:,} texts; send fewer rows at a time")
+    raise fault(name, f"has more than {_MAX_TEXTS:,} texts; send fewer rows at a time")

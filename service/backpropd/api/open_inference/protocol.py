@@ -27,7 +27,7 @@ Inputs = Sequence[tuple[str, Array]]
 _UNSUPPORTED = ("classification", "shared_memory_region")
 _REQUEST_PARAMETERS = (*OPTION_NAMES, "binary_data_output")
 _TENSOR_PARAMETERS = ("binary_data", "binary_data_size")
-_MOST_PARAMETERS = 100
+_MAX_PARAMETERS = 100
 _FEW_ROWS = 16  # so few are read more quickly as records than as columns
 
 
@@ -81,8 +81,8 @@ def check_tensor_parameters(names: Collection[str], field: str) -> None:
 
 def _check_count(names: Collection[str]) -> None:
     """Each unknown name is compared with ours, which takes time."""
-    if len(names) > _MOST_PARAMETERS:
-        raise InvalidArgument(f"give at most {_MOST_PARAMETERS} parameters, not {len(names):,}", "parameters")
+    if len(names) > _MAX_PARAMETERS:
+        raise InvalidArgument(f"give at most {_MAX_PARAMETERS} parameters, not {len(names):,}", "parameters")
 
 
 class OpenInference:

@@ -28,14 +28,14 @@ from backpropd.tables.frame import Frame
 FEWEST_ROWS = 20
 _LOGITS = np.linspace(-8, 8, 65)  # of the share of the residuals that lies below each quantile
 _GROUP_ROWS = 400
-_MOST_GROUPS = 6
+_MAX_GROUPS = 6
 _CAUTION = 0.5  # in standard errors
 _TAIL_INDEX = 0.5  # few rows cannot rule out a heavy tail, so one is assumed
 # The variance gained over one backtest's length. This value gave the best interval score on dated tables.
 _RANDOM_WALK_VARIANCE = 2
 
 
-class Answered(NamedTuple):
+class AnsweredRows(NamedTuple):
     """Rows, their targets, and out-of-fold answers to them."""
 
     inputs: Frame
@@ -49,12 +49,12 @@ class Period(NamedTuple):
     backtest: float
 
 
-def learn_intervals(held_out: Answered, later: Answered | None, period: Period | None) -> Tensors:
+def learn_intervals(held_out: AnsweredRows, later: AnsweredRows | None, period: Period | None) -> Tensors:
     tensors = {"period": np.array(period, np.float64)} if later and period else {}
     for target, (y_true, answers) in enumerate(zip(held_out.targets, held_out.answers, strict=True)):
         residuals = _residuals(y_true, answers)
         scale, sizes = ResidualScale.learn(held_out.inputs, answers, residuals)
-        count = min(max(len(answers) // _GROUP_ROWS, 1), _MOST_GROUPS)
+        count = min(max(len(answers) // _GROUP_ROWS, 1), _MAX_GROUPS)
         groups = np.array_split(np.argsort(answers, kind="stable"), count)
         scaled = residuals / sizes
         own = scale._asdict() | {
@@ -91,7 +91,7 @@ class Intervals:
             own = under(f"{target}.", tensors)
             answers = array(own, "answers", np.float64).copy()
             residuals = array(own, "misses", np.float64, 2)
-            require(model.head.is_regression and 0 < len(answers) <= _MOST_GROUPS, "intervals.answers")
+            require(model.head.is_regression and 0 < len(answers) <= _MAX_GROUPS, "intervals.answers")
             later = [array(own, "later", np.float64)] if self._period else []
             require(
                 len(residuals) == len(answers)

@@ -33,11 +33,11 @@ from backpropd.tables.frame import MISSING, Fields, Frame, coded_texts
 
 EDGES = BINS - 2  # of a histogram of numbers. One of codes has as many common codes.
 _BLANKS_SIGNIFICANCE = 1e-6
-_MOST_FINDINGS = 20
-_MOST_COUNTED = 2**40
+_MAX_FINDINGS = 20
+_MAX_COUNTED = 2**40
 _NO_LABELS = np.empty((0, 0), np.int32)
 
-Seen = Counter[tuple[int, int]]  # outliers so far, by histogram and by BLANK, BELOW or ABOVE
+OutlierCounts = Counter[tuple[int, int]]  # outliers so far, by histogram and by BLANK, BELOW or ABOVE
 
 
 class Histogram(NamedTuple):
@@ -96,18 +96,18 @@ class Profile:
         bins = np.empty((len(frame.codes), len(self.expected)), np.uint8)
         self._kernels.count_rows(numbers, frame.codes, answers, labels, self._edges, self._common, bins, into)
 
-    def findings(self, frame: Frame, seen: Seen | None = None) -> list[pb.Finding]:
+    def findings(self, frame: Frame, seen: OutlierCounts | None = None) -> list[pb.Finding]:
         """Reports values far from those of training. Pass one `seen` to sum the parts of a stream."""
         numbers = self._inputs.read_numbers(frame)
         if not self._kernels.may_have_outliers(numbers, frame.codes, self._limits):
             return []
         outliers = self._count_outliers(numbers, frame.codes)
         if seen is None:
-            seen = Seen()
+            seen = OutlierCounts()
         for index, side in np.argwhere(outliers).tolist():
             seen[index, side] += int(outliers[index, side])
-        blank = np.flatnonzero(outliers[:, BLANK])[:_MOST_FINDINGS].tolist()
-        far = np.flatnonzero(outliers[:, BELOW] + outliers[:, ABOVE])[:_MOST_FINDINGS].tolist()
+        blank = np.flatnonzero(outliers[:, BLANK])[:_MAX_FINDINGS].tolist()
+        far = np.flatnonzero(outliers[:, BELOW] + outliers[:, ABOVE])[:_MAX_FINDINGS].tolist()
         return [
             *(self._blank(j, seen[j, BLANK]) for j in blank),
             *(self._far(j, seen[j, BELOW] + seen[j, ABOVE], frame.numbers[:, j]) for j in far),
@@ -206,4 +206,4 @@ def answer_columns(outputs: Sequence[Array], rules: Sequence[Rule]) -> tuple[Arr
 
 def _check_counts(counts: Array, histograms: int, name: str) -> None:
     require(counts.shape == (histograms, BINS), name)
-    require(within(counts, 0, _MOST_COUNTED) and counts.any(axis=1).all(), name)
+    require(within(counts, 0, _MAX_COUNTED) and counts.any(axis=1).all(), name)

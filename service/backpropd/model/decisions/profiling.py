@@ -13,7 +13,7 @@ from backpropd.model.encoders import ENCODERS
 from backpropd.model.heads.rule import Rule
 from backpropd.model.inputs.knots import capped
 from backpropd.tables.frame import MISSING, Frame
-from backpropd.tables.row_major import down_columns
+from backpropd.tables.row_major import reduce_columns
 
 _RANGES = 10  # a number's ordinary values are cut into so many bins
 _SHARES = np.arange(1, _RANGES) / _RANGES * (1 - 1e-9)
@@ -71,14 +71,14 @@ def _extremes(table: Iterable[Frame], inputs: ProfiledInputs) -> tuple[Array, Ar
     low, high = np.full((2, len(inputs.numbers)), np.nan)
     has_blanks = np.zeros(len(inputs.fields), np.bool_)
     for part in table:
-        least = down_columns(np.minimum, part.numbers)
+        least = reduce_columns(np.minimum, part.numbers)
         blank_numbers = np.isnan(least)
         if blank_numbers.any():
-            least = down_columns(np.fmin, part.numbers)
+            least = reduce_columns(np.fmin, part.numbers)
         low = np.fmin(low, least)
-        high = np.fmax(high, down_columns(np.fmax, part.numbers))
+        high = np.fmax(high, reduce_columns(np.fmax, part.numbers))
         blank_measures = np.array([measure.has_blanks(part) for measure in inputs.measures], np.bool_)
-        blank_codes = down_columns(np.logical_or, part.codes == MISSING)
+        blank_codes = reduce_columns(np.logical_or, part.codes == MISSING)
         has_blanks |= np.concatenate([blank_numbers, blank_measures, blank_codes])
     return np.nan_to_num(np.column_stack([low, high])).clip(-_FAR / 8, _FAR / 8), ~has_blanks
 

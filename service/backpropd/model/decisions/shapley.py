@@ -13,15 +13,15 @@ import numpy as np
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Texts
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 from backpropd.model import Model, Tensors
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
 from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts
 
-MOST_COLUMNS = 4096  # a row's work grows with their square
+MAX_COLUMNS = 4096  # a row's work grows with their square
 _FEWEST_STARTS = 4
-_MOST_STARTS = 32
+_MAX_STARTS = 32
 _PASSES = 8192  # predictions for one row. Wide tables get fewer walks.
 _NEIGHBOURS = 8
 _CANDIDATE_CELLS = 2**15
@@ -36,9 +36,9 @@ def learn_background(sample: Frame, answers: Array) -> Tensors:
     """
     width = len(sample.fields)
     split = sample.numbers.shape[1]
-    if width > MOST_COLUMNS:
+    if width > MAX_COLUMNS:
         return {}
-    count = min(max(_PASSES // (2 * width), _FEWEST_STARTS), _MOST_STARTS)
+    count = min(max(_PASSES // (2 * width), _FEWEST_STARTS), _MAX_STARTS)
     cells = np.column_stack([sample.numbers, sample.codes]).astype(np.float64)
     random = np.random.default_rng(0)
     evenly = (2 * np.arange(count) + 1) * len(cells) // (2 * count)
@@ -138,7 +138,7 @@ class ShapleyValues:
         needed = np.flatnonzero(~is_last)
         at_once = max(1, _CELLS_AT_ONCE // (width + sum(output[0].size for output in outputs)))
         for passes in (needed[first : first + at_once] for first in range(0, len(needed), at_once)):
-            pace()
+            check_cancelled()
             rows = row[passes]
             starts = self._starts[walk[passes]]
             taken = self._steps[walk[passes]] <= step[passes, None]
@@ -165,8 +165,8 @@ class ShapleyValues:
 
 
 def check_width(model: Model) -> None:
-    if (width := len(model.signature.inputs)) > MOST_COLUMNS:
-        raise InvalidArgument(f"reasons are for at most {MOST_COLUMNS:,} columns, not {width:,}", "explain")
+    if (width := len(model.signature.inputs)) > MAX_COLUMNS:
+        raise InvalidArgument(f"reasons are for at most {MAX_COLUMNS:,} columns, not {width:,}", "explain")
 
 
 def _explained_class(output: Array, rule: Rule) -> Array | int | None:
@@ -184,7 +184,7 @@ def _stored_background(model: Model, tensors: Tensors) -> Frame:
     count = len(numbers)
     levels = [len(coded_texts(field)) for field in fields if field.name in fields.code_slots]
     require(numbers.shape == gaps.shape == (count, len(fields.number_slots)), "reasons.numbers")
-    require(0 < count <= _MOST_STARTS and len(fields) <= MOST_COLUMNS, "reasons.numbers")
+    require(0 < count <= _MAX_STARTS and len(fields) <= MAX_COLUMNS, "reasons.numbers")
     require(codes.shape == (count, len(levels)) and within(codes - UNSEEN, 0, np.inf), "reasons.codes")
     require((codes < levels).all(), "reasons.codes")
     frame = Frame(fields, np.where(gaps, np.nan, numbers), codes)

@@ -11,9 +11,9 @@ from backpropd.nn.fast.jit import DTYPES
 from backpropd.nn.terms import TERMS_PER_CHARACTER, count_terms
 from backpropd.tables.frame import Frame
 
-MOST_CHARACTERS = 10_000  # of a text; the rest is not read
+MAX_CHARACTERS = 10_000  # of a text; the rest is not read
 TEXTS_AT_ONCE = 512
-REMEMBERED_BYTES = 2**26  # of one table
+TERM_CACHE_BYTES = 2**26  # of one table
 _BYTES_PER_TEXT = 200  # beside its terms
 
 Counted = tuple[Array, Array, Array]  # where each text's terms start, the terms, and their counts
@@ -53,12 +53,12 @@ class _CachedTexts(Sequence[str]):
         )
 
 
-def remembering(frame: Frame, names: Sequence[str]) -> Frame:
+def with_term_cache(frame: Frame, names: Sequence[str]) -> Frame:
     """The same table, in which the texts of these columns are counted only once."""
     texts = dict(frame.texts)
     for name in names:
         texts[name] = Texts(
-            texts[name].codes, _CachedTexts(texts[name].levels, REMEMBERED_BYTES // len(names))
+            texts[name].codes, _CachedTexts(texts[name].levels, TERM_CACHE_BYTES // len(names))
         )
     return Frame(frame.layout, frame.numbers, frame.codes, texts)
 
@@ -91,4 +91,4 @@ def _count(codes: list[int], levels: Sequence[str], with_ngrams: bool) -> Counte
 
 def _folded(text: str) -> str:
     """Unicode promises never to change either step for a character that it has assigned."""
-    return unicodedata.normalize("NFKC", text[:MOST_CHARACTERS]).casefold()[:MOST_CHARACTERS]
+    return unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold()[:MAX_CHARACTERS]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _COLUMNS = "inputs.identifiers.columns"  # int64 [identifiers, 2]: a number column, and how many values it has
 _VALUES = "inputs.identifiers.values"  # int64: each one's ascending values in turn
 _EXACT = 2**53
-_MOST_IDENTIFIERS = 8
+_MAX_IDENTIFIERS = 8
 _FIRST_ROWS = 32
 _SIGNIFICANT = 12  # a χ² that noise does not reach
 
@@ -59,7 +59,7 @@ class Identifiers(Encoder):
 
     @classmethod
     def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
-        return EncoderMemory(codes=min(cls.candidate_count(spec, table.columns), _MOST_IDENTIFIERS))
+        return EncoderMemory(codes=min(cls.candidate_count(spec, table.columns), _MAX_IDENTIFIERS))
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
@@ -79,7 +79,7 @@ class Identifiers(Encoder):
             common = _common_integers(values, bins)
             if len(common) and (chi_square := _chi_square(sample, values, bins, least)) > _SIGNIFICANT:
                 found.append((-chi_square, column, common))
-        if not (chosen := sorted(found)[:_MOST_IDENTIFIERS]):
+        if not (chosen := sorted(found)[:_MAX_IDENTIFIERS]):
             return {}
         return {
             _COLUMNS: np.array([(column, len(distinct)) for _, column, distinct in chosen], np.int64),

@@ -12,8 +12,8 @@ from backpropd.model.training_data.encoded_target import encode_targets
 from backpropd.model.training_data.rows import TrainingRows
 
 FOLDS = 10
-MOST_ROWS = 2**18
-_MOST_CELLS = 2**23
+MAX_ROWS = 2**18
+_MAX_CELLS = 2**23
 _PRIOR_ROWS = 2  # shrinks a mean towards the whole table's, with the weight of so many rows
 
 
@@ -21,7 +21,7 @@ class OutOfFoldSample:
     def __init__(self, rows: TrainingRows, fields: Sequence[pb.Field]) -> None:
         used = np.flatnonzero(rows.weights > 0)
         random = np.random.default_rng(0)
-        most = min(MOST_ROWS, _MOST_CELLS // max(1, len(rows.signature.inputs)))
+        most = min(MAX_ROWS, _MAX_CELLS // max(1, len(rows.signature.inputs)))
         if len(used) > most:
             used = np.sort(random.choice(used, most, replace=False))
         self.rows = used

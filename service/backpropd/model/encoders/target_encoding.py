@@ -18,10 +18,10 @@ from backpropd.model.encoders.categories import Categories
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.estimates import EncoderMemory, TableSize
 from backpropd.model.encoders.identifiers import Identifiers
-from backpropd.model.encoders.out_of_fold import MOST_ROWS, LeastSquares, OutOfFoldSample, statistics
+from backpropd.model.encoders.out_of_fold import MAX_ROWS, LeastSquares, OutOfFoldSample, statistics
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.disclosure import FEWEST_ROWS, hides_a_row, without_differences
-from backpropd.model.training_data.encoded_target import MOST_ENCODED_COLUMNS
+from backpropd.model.training_data.encoded_target import MAX_ENCODED_COLUMNS
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import UNSEEN, Frame, has_codes, has_numbers
 
@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 
 _PREFIX = "inputs.tallies."  # a stored name, which cannot change
 _FEWEST_LEVELS = 16
-_MOST_COLUMNS = 4
-_MOST_CHANNELS = 24
+_MAX_COLUMNS = 4
+_MAX_CHANNELS = 24
 _SIGNIFICANT = 15  # a χ² for each statistic
-_MOST_KEYS = 2**56
+_MAX_KEYS = 2**56
 _SAMPLE_BYTES = 250  # for each sampled row and statistic: all combinations are held while some are chosen
 
 
@@ -57,8 +57,8 @@ class TargetEncoding(Encoder):
         self._tensors = {_PREFIX + n: array(tensors, _PREFIX + n, *kind).copy() for n, kind in kinds.items()}
         members, self._sizes, keys, values = self._tensors.values()
         require(len(members) and members.shape[1] == len(self._sizes) == len(self._sources.names), _PREFIX)
-        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MOST_CHANNELS, _PREFIX)
-        require(all(math.prod(self._sizes[own].tolist()) < _MOST_KEYS for own in members), _PREFIX)
+        require(within(self._sizes, 2, 2**31) and len(members) * values.shape[1] <= _MAX_CHANNELS, _PREFIX)
+        require(all(math.prod(self._sizes[own].tolist()) < _MAX_KEYS for own in members), _PREFIX)
         require(values.size and len(keys) == len(values) and (keys[1:] > keys[:-1]).all(), _PREFIX)
         self._strides = _strides(members, self._sizes)
         self._table = _KeyedValues(keys, values)
@@ -74,10 +74,10 @@ class TargetEncoding(Encoder):
         sources = categories + Identifiers.candidate_count(spec, table.columns)
         if not sources:
             return EncoderMemory()
-        width = 1 + min(table.encoded_targets, MOST_ENCODED_COLUMNS)
+        width = 1 + min(table.encoded_targets, MAX_ENCODED_COLUMNS)
         return EncoderMemory(
-            numbers=min(_MOST_CHANNELS, (2**sources - 1) * width),
-            job_bytes=_SAMPLE_BYTES * width * min(table.labelled_rows, MOST_ROWS),
+            numbers=min(_MAX_CHANNELS, (2**sources - 1) * width),
+            job_bytes=_SAMPLE_BYTES * width * min(table.labelled_rows, MAX_ROWS),
         )
 
     @classmethod
@@ -228,18 +228,18 @@ def _choose(sample: OutOfFoldSample, digits: Array, sizes: Array) -> Array:
         return LeastSquares(_out_of_fold(sample, keys).astype(np.float32), sample.weights)
 
     large = [c for c, own in enumerate(digits.T) if np.count_nonzero(np.bincount(own)) >= _FEWEST_LEVELS]
-    large = sorted(large, key=lambda column: -encoded([column]).gain(sample.encoded_targets))[:_MOST_COLUMNS]
+    large = sorted(large, key=lambda column: -encoded([column]).gain(sample.encoded_targets))[:_MAX_COLUMNS]
     candidates = {
         columns: encoded(columns)
         for count in range(1, len(large) + 1)
         for columns in combinations(large, count)
-        if math.prod(sizes[list(columns)].tolist()) < _MOST_KEYS
+        if math.prod(sizes[list(columns)].tolist()) < _MAX_KEYS
     }
     width = 1 + sample.encoded_targets.shape[1]
     residuals = sample.encoded_targets
     chosen = list[tuple[int, ...]]()
     taken = np.zeros((len(digits), 0))
-    while candidates and (len(chosen) + 1) * width <= _MOST_CHANNELS:
+    while candidates and (len(chosen) + 1) * width <= _MAX_CHANNELS:
         best = max(candidates, key=lambda columns: candidates[columns].gain(residuals))
         taken = np.hstack([taken, candidates.pop(best).values])
         before = sample.sum_of_squares(residuals)

@@ -7,7 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.encoders.counted_terms import REMEMBERED_BYTES, TEXTS_AT_ONCE, counted_runs
+from backpropd.model.encoders.counted_terms import TERM_CACHE_BYTES, TEXTS_AT_ONCE, counted_runs
 from backpropd.model.encoders.encoder import Encoder, Measure
 from backpropd.model.encoders.estimates import EncoderMemory, InputCounts, TableSize
 from backpropd.model.encoders.text_columns import NOT_KEPT, reads_text
@@ -16,18 +16,18 @@ from backpropd.model.training_data.chunks import read_texts
 from backpropd.model.training_data.disclosure import FEWEST_ROWS
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.fast.jit import DTYPES
-from backpropd.nn.network import MOST_DIRECT, NO_BAGS, Bags
+from backpropd.nn.network import MAX_DIRECT_OUTPUTS, NO_BAGS, Bags
 from backpropd.nn.terms import index_of, weigh_terms
 from backpropd.tables.frame import Frame, has_texts
 
 _LONGEST_WITH_NGRAMS = 200  # mean length. In longer texts, n-grams are slow and outweigh the words.
 _TABLE_VALUES = 2**21
-_MOST_SAMPLED = 2**24  # terms from which a vocabulary is chosen
+_MAX_SAMPLED = 2**24  # terms from which a vocabulary is chosen
 
 
 def most_terms(width: int, outputs: int) -> int:
     """The size of all of a model's vocabularies together."""
-    direct = outputs if outputs <= MOST_DIRECT else 0
+    direct = outputs if outputs <= MAX_DIRECT_OUTPUTS else 0
     return _TABLE_VALUES // max(16, width + direct)
 
 
@@ -59,7 +59,7 @@ class Text(Encoder):
     def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
         # A character of a stored text makes up to two terms, of eight bytes each.
         bags = min(16 * table.stored_bytes, 2**14 * table.texts * table.all_rows)
-        return EncoderMemory(fit_bytes=bags, job_bytes=bags + min(bags, REMEMBERED_BYTES))
+        return EncoderMemory(fit_bytes=bags, job_bytes=bags + min(bags, TERM_CACHE_BYTES))
 
     @classmethod
     def learn(cls, rows: TrainingRows) -> Tensors:
@@ -165,7 +165,7 @@ def _learn_vocabulary(codes: Array, levels: Sequence[str], size: int) -> Tensors
         pairs.append(terms[: starts[-1]].astype(np.uint64) << 32 | repeats[run].repeat(np.diff(starts)))
         row_count = row_count + int(repeats[run].sum())
         sampled = sampled + starts[-1]
-        if sampled > _MOST_SAMPLED:
+        if sampled > _MAX_SAMPLED:
             break
     ordered = np.sort(np.concatenate(pairs))  # a term in the high half, its text's rows in the low
     terms = (ordered >> 32).astype(np.uint32)

@@ -7,8 +7,8 @@ from backprop import v1 as pb
 
 NOT_KEPT = "free text that was not stored; upload the table again to learn from it"
 _FEWEST_LEVELS = 100
-_MOST_ROWS_A_LEVEL = 100  # on average. With more, a category's own embedding is enough.
-_MOST_CATEGORIES = 8
+_MAX_ROWS_A_LEVEL = 100  # on average. With more, a category's own embedding is enough.
+_MAX_CATEGORIES = 8
 _WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\u2fff]")  # three letters, or one character of an East Asian script
 
 
@@ -24,11 +24,11 @@ def categories_as_text(columns: Sequence[pb.Column], rows: int) -> list[str]:
         column
         for column in columns
         if column.kind == pb.COLUMN_KIND_CATEGORY
-        and column.distinct >= max(_FEWEST_LEVELS, (rows - column.missing) / _MOST_ROWS_A_LEVEL)
+        and column.distinct >= max(_FEWEST_LEVELS, (rows - column.missing) / _MAX_ROWS_A_LEVEL)
         and 2 * sum(bool(_WORD.search(level)) for level in column.levels) > len(column.levels)
     ]
     candidates.sort(key=lambda column: -column.distinct)
-    return [column.name for column in candidates[:_MOST_CATEGORIES]]
+    return [column.name for column in candidates[:_MAX_CATEGORIES]]
 
 
 def mark_categories_as_text(spec: pb.TrainingSpec, fields: Sequence[pb.Field]) -> list[pb.Field]:

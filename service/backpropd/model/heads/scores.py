@@ -9,11 +9,11 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.heads.rule import Rescaling, Rule
 
-_MOST_CONFUSION_CLASSES = 100
-_MOST_POINTS = 500
-_MOST_KEPT = 2**24  # numbers kept for all targets' ROC curves; beyond it, every second row is dropped
+_MAX_CONFUSION_CLASSES = 100
+_MAX_POINTS = 500
+_MAX_KEPT = 2**24  # numbers kept for all targets' ROC curves; beyond it, every second row is dropped
 _THRESHOLDS = np.array([1, 2, 5, 10, 20, 30, 50, 100, 150, 200, 250, *range(300, 901, 100), 950, 990]) / 1000
-_MOST_GROUPS = 10
+_MAX_GROUPS = 10
 _FEWEST_IN_GROUP = 20
 
 
@@ -47,7 +47,7 @@ class _RowSample:
 class NumberScores:
     def __init__(self) -> None:
         self.count = 0
-        self._kept = _RowSample(_MOST_POINTS)
+        self._kept = _RowSample(_MAX_POINTS)
         self._squared = self._absolute = self._mean = self._total_squares = 0.0
 
     def under(self, rule: Rule, rescaling: Rescaling | None = None) -> Self:
@@ -78,10 +78,10 @@ class ClassScores:
         self.count = 0
         self._classes = classes
         self._log_loss = 0.0
-        self._kept = _RowSample(_MOST_KEPT // targets)
+        self._kept = _RowSample(_MAX_KEPT // targets)
         self.actual, self.chosen, self.right = np.zeros((3, classes), np.int64)
         self.expected = np.zeros(classes)  # the rows that each class would have by its probabilities
-        self._confusion = np.zeros(classes**2 if classes <= _MOST_CONFUSION_CLASSES else 0, np.int64)
+        self._confusion = np.zeros(classes**2 if classes <= _MAX_CONFUSION_CLASSES else 0, np.int64)
         self._constant = False
         self.rule = Rule(1 if classes == 2 else None)
         self._rescaling: Rescaling | None = None
@@ -195,7 +195,7 @@ def _by_threshold(probabilities: Array, is_positive: Array, own: float | None) -
 
 def _calibration(probabilities: Array, is_right: Array) -> Iterator[pb.CalibrationBin]:
     """Groups of about equal size, since equal steps would put all the rows of a rare class in the first."""
-    count = min(_MOST_GROUPS, max(1, len(probabilities) // _FEWEST_IN_GROUP))
+    count = min(_MAX_GROUPS, max(1, len(probabilities) // _FEWEST_IN_GROUP))
     groups = np.sort(probabilities)[np.arange(1, count) * len(probabilities) // count].searchsorted(
         probabilities, "right"
     )

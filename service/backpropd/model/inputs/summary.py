@@ -7,7 +7,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.tables.row_major import down_columns
+from backpropd.tables.row_major import reduce_columns
 
 HUGE = 1e150  # its square is finite
 _SAMPLE_CELLS = 2**22
@@ -62,13 +62,13 @@ class Summary:
         self.sample_weights = in_sample / max(in_sample.min(initial=np.inf), 1e-6 * in_sample.max(initial=0))
 
     def _add(self, values: Array, weight: Array) -> None:
-        low, high = down_columns(np.minimum, values), down_columns(np.maximum, values)
+        low, high = reduce_columns(np.minimum, values), reduce_columns(np.maximum, values)
         mass = np.full(values.shape[1], weight.sum())
         if not np.all((low > -HUGE) & (high < HUGE)):
             values.clip(-HUGE, HUGE, out=values)
-            low, high = down_columns(np.fmin, values), down_columns(np.fmax, values)
+            low, high = reduce_columns(np.fmin, values), reduce_columns(np.fmax, values)
             missing = np.isnan(values)
-            self.gaps |= down_columns(np.logical_or, missing)
+            self.gaps |= reduce_columns(np.logical_or, missing)
             values[missing] = 0
             mass = np.einsum("i,ij->j", weight, ~missing)
         else:

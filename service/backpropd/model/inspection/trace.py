@@ -22,7 +22,7 @@ from backpropd.tables import Batch
 _DOUBLE = np.dtype(np.float64)
 _ROW = np.zeros(1, np.int32)
 _TEXTBOOK_RATE = 0.8
-_MOST_CHECKED = 50_000  # each takes two forward passes
+_MAX_CHECKED = 50_000  # each takes two forward passes
 _NUDGE = 1e-6
 
 
@@ -100,9 +100,9 @@ def _trace(
     passes = reference.forward(layers, x)
     _check_range(passes[-1].y, targets, loss)
     count = sum(numbers.size for layer in layers for numbers in layer[:2] if numbers is not None)
-    if check and count > _MOST_CHECKED:
+    if check and count > _MAX_CHECKED:
         raise InvalidArgument(
-            f"a check covers at most {_MOST_CHECKED:,} weights, and there are {count:,}", "check"
+            f"a check covers at most {_MAX_CHECKED:,} weights, and there are {count:,}", "check"
         )
     gradients = reference.backward(layers, passes, name, t)
     updated = reference.update(layers, gradients, rate)

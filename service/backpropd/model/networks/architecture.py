@@ -17,8 +17,8 @@ from backpropd.nn.network import (
     biases,
     build,
     category_table,
-    curve_table,
-    rise_table,
+    knot_increment_table,
+    knot_value_table,
     term_table,
     weights,
 )
@@ -173,9 +173,9 @@ def _start_embedding(
     table[:] = random.normal(0, 0.02, table.shape)
     values = knot_values.clip(-1e9, 1e9)
     values /= np.sqrt(1 + (values / SOFT_LIMIT) ** 2)
-    rises = rise_table(network, parameters)
-    curves = curve_table(network, parameters)
-    starts = network.curve_starts
+    rises = knot_increment_table(network, parameters)
+    curves = knot_value_table(network, parameters)
+    starts = network.knot_row_starts
     for curve in range(len(starts) - 1):
         first, end = starts[curve] + 1, starts[curve + 1]
         own = values[first - curve - 1 : end - curve - 1]

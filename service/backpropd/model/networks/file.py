@@ -25,7 +25,15 @@ from backpropd.model.inputs.encoding import Encoding
 from backpropd.model.networks.architecture import STORED_AS, dtype_of, network_for
 from backpropd.model.stored import Tensors, array, message, require
 from backpropd.nn.fast.jit import zeros
-from backpropd.nn.network import Network, biases, category_table, curve_table, rise_table, term_table, weights
+from backpropd.nn.network import (
+    Network,
+    biases,
+    category_table,
+    knot_increment_table,
+    knot_value_table,
+    term_table,
+    weights,
+)
 
 
 def read_signature(tensors: Tensors) -> pb.Signature:
@@ -85,8 +93,8 @@ def read_networks(tensors: Tensors, spec: pb.TrainingSpec, encoding: Encoding) -
 
 def _parts(network: Network) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     yield "categories", partial(category_table, network)
-    yield "rises", partial(rise_table, network)
-    yield "curves", partial(curve_table, network)
+    yield "rises", partial(knot_increment_table, network)
+    yield "curves", partial(knot_value_table, network)
     if network.text.width:
         yield "terms", partial(term_table, network)
     for index, layer in enumerate(network.layers):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer", Array, "Value")
 
-_MOST_MEMBERS = 64
+_MAX_MEMBERS = 64
 
 
 class Predictor(Protocol):
@@ -66,7 +66,7 @@ def stored_members(tensors: Tensors, kind: str) -> Iterator[tuple[float, Tensors
         name = f"{kind}{index}"
         own = under(f"{name}.", tensors)
         weight = array(own, "weight", np.float64)
-        require(index < _MOST_MEMBERS and weight.shape == (1,) and 0 < weight[0] <= 1, name)
+        require(index < _MAX_MEMBERS and weight.shape == (1,) and 0 < weight[0] <= 1, name)
         yield float(weight[0]), own
         index += 1
 

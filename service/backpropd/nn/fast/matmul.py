@@ -21,7 +21,7 @@ from backpropd.nn.fast.simd import (
 
 class Scratch(NamedTuple):
     blas_from: int  # products of at least this many multiplications go to BLAS
-    crew: Vector  # the thread pool for large products
+    thread_pool: Vector  # the thread pool for large products
     spare: Vector  # space for a transposed matrix
     ones: Vector
     packing: Packing
@@ -39,9 +39,9 @@ class GradientSink(NamedTuple):
 def affine(x: Matrix, weights: Matrix, biases: Matrix, z: Matrix, scratch: Scratch) -> None:
     """z = x @ weights + biases."""
     if is_packed(len(x), weights.shape, scratch.packing):
-        packed_product(x, weights, z, biases, 1.0, NEITHER, scratch.packing, scratch.crew)
+        packed_product(x, weights, z, biases, 1.0, NEITHER, scratch.packing, scratch.thread_pool)
     else:
-        product(x, weights, z, biases, 1.0, scratch.blas_from, scratch.crew)
+        product(x, weights, z, biases, 1.0, scratch.blas_from, scratch.thread_pool)
 
 
 @spliced
@@ -49,9 +49,9 @@ def affine_backward(delta: Matrix, weights: Matrix, error: Matrix, scratch: Scra
     """error = delta @ weights.T."""
     if is_packed(len(delta), weights.shape, scratch.packing):
         nothing = view(error, 0, (0, 0))
-        packed_product(delta, weights, error, nothing, 1.0, RIGHT, scratch.packing, scratch.crew)
+        packed_product(delta, weights, error, nothing, 1.0, RIGHT, scratch.packing, scratch.thread_pool)
     else:
-        product_transposed(delta, weights, error, scratch.spare, scratch.blas_from, scratch.crew)
+        product_transposed(delta, weights, error, scratch.spare, scratch.blas_from, scratch.thread_pool)
 
 
 @spliced
@@ -63,13 +63,13 @@ def affine_gradient(
     if is_packed(len(x), d_weights.shape, scratch.packing):  # the biases follow the weights, as one more row
         both = view(d_weights, 0, (len(d_weights) + len(d_biases), delta.shape[1]))
         kept = view(both, 0, (len(both) * sink.adds, delta.shape[1]))
-        packed_product(x, delta, both, kept, sink.scale, LEFT, scratch.packing, scratch.crew)
+        packed_product(x, delta, both, kept, sink.scale, LEFT, scratch.packing, scratch.thread_pool)
     else:
         kept = view(d_weights, 0, (len(d_weights) * sink.adds, delta.shape[1]))
-        product(x.T, delta, d_weights, kept, sink.scale, scratch.blas_from, scratch.crew)
+        product(x.T, delta, d_weights, kept, sink.scale, scratch.blas_from, scratch.thread_pool)
         kept = view(d_biases, 0, (len(d_biases) * sink.adds, delta.shape[1]))
         ones = view(scratch.ones, 0, (len(d_biases), len(delta)))
-        product(ones, delta, d_biases, kept, sink.scale, 2**62, scratch.crew)
+        product(ones, delta, d_biases, kept, sink.scale, 2**62, scratch.thread_pool)
 
 
 def product(

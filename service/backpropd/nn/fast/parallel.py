@@ -30,7 +30,7 @@ _DUE = 24
 _SPINS = 4096  # a waiting thread then offers its core to others
 
 
-def new_crew() -> Vector:
+def new_thread_pool() -> Vector:
     pool = zeros(32, np.int64)
     pool[_ACCOUNT] = yielding_account()
     return pool
@@ -44,7 +44,7 @@ def offer_core(pool: Vector) -> None:
 
 
 @contextmanager
-def helped(pool: Vector, executor: Executor, helpers: int) -> Iterator[None]:
+def with_helper_threads(pool: Vector, executor: Executor, helpers: int) -> Iterator[None]:
     """Keeps `helpers` of the executor's threads spinning for blocks. Each uses a core while it waits."""
     pool[HELPERS] = 0 if numba.config.DISABLE_JIT else helpers
     pool[_DISMISSED] = False

@@ -28,12 +28,12 @@ _LOCAL_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
 _COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _LOCAL_TABLES]
 
 
-class Copied(NamedTuple):
+class CopyReport(NamedTuple):
     files: int
     faults: list[str]  # one for each file that was left out
 
 
-def copy_store(source: Store, destination: Store) -> Copied:
+def copy_store(source: Store, destination: Store) -> CopyReport:
     """Copy all records and intact files. Rows are written last, so a failed copy leaves an empty store."""
     with destination.database.read() as connection:
         if any(connection.scalar(sa.select(sa.exists(table))) for table in _COPIED_TABLES):
@@ -50,7 +50,7 @@ def copy_store(source: Store, destination: Store) -> Copied:
             for table in _COPIED_TABLES:
                 _copy_rows(snapshot, connection, table)
     faults = [f"{owners[key]}: {problem} ({key})" for key, problem in problems.items() if problem]
-    return Copied(len(owners) - len(faults), faults)
+    return CopyReport(len(owners) - len(faults), faults)
 
 
 def _blobs_and_owners(snapshot: sa.Connection) -> Iterator[tuple[str, str]]:

@@ -24,7 +24,7 @@ _SCRATCH = "backprop-scratch"
 
 
 @contextmanager
-def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]:
+def locked_store(location: Location, *, reserved: bool = True) -> Iterator[Store]:
     """Lock the folder, and create or migrate its store. Raises FailedPrecondition if it is already locked."""
     folder = location.folder
     folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def owned_store(location: Location, *, reserved: bool = True) -> Iterator[Store]
 
 
 @contextmanager
-def visited_store(location: Location, scratch: Path) -> Iterator[Store]:
+def unlocked_store(location: Location, scratch: Path) -> Iterator[Store]:
     """Open a store without locking or migrating it, since a server may be using it."""
     with closing(Store(location, scratch)) as store:
         require_format(store.database)
@@ -75,7 +75,7 @@ def new_store(folder: Path) -> Iterator[Store]:
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home, prefix=f"{folder.name}.partial-") as partial:
         made = Path(partial, "data")
-        with owned_store(Location(made), reserved=False) as store:
+        with locked_store(Location(made), reserved=False) as store:
             yield store
         if in_place:
             for entry in sorted(made.iterdir(), key=lambda entry: entry.name == DATABASE_FILE):

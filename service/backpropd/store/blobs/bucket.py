@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig
 
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-_SILENCE = timedelta(seconds=30)
+_IDLE_TIMEOUT = timedelta(seconds=30)
 # Long enough to outlast S3's SlowDown. obstore's default of three minutes is longer than callers wait.
-_RETRYING = timedelta(seconds=20)
+_RETRY_TIMEOUT = timedelta(seconds=20)
 # With these three, an upload succeeds on a link as slow as 0.6 Mbit/s.
 _PART_BYTES = 5 * MIB
 _CONCURRENT_PARTS = 4
@@ -38,9 +38,11 @@ class Bucket:
         if not re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", url):
             raise InvalidArgument("--blob-url must be s3://BUCKET/PREFIX; AWS_* variables give the rest")
         # `timeout` covers a whole request. `read_timeout` runs until the reply, even while a body is sent.
-        self._reader = _client(url, _RETRYING, {"timeout": timedelta(hours=1), "read_timeout": _SILENCE})
-        self._writer = _client(url, _RETRYING, {"timeout": _PART_TIMEOUT})
-        self._fail_fast = _client(url, timedelta(seconds=1), {"timeout": _SILENCE})
+        self._reader = _client(
+            url, _RETRY_TIMEOUT, {"timeout": timedelta(hours=1), "read_timeout": _IDLE_TIMEOUT}
+        )
+        self._writer = _client(url, _RETRY_TIMEOUT, {"timeout": _PART_TIMEOUT})
+        self._fail_fast = _client(url, timedelta(seconds=1), {"timeout": _IDLE_TIMEOUT})
 
     def add(self, key: str, file: Path) -> None:
         part_bytes = max(_PART_BYTES, file.stat().st_size // _MAX_PARTS + 1)

@@ -21,8 +21,8 @@ from backpropd.store.models.versions import publish, summary_of
 
 # A job fails when it reaches either count without saving a checkpoint. Interruptions get the higher limit,
 # because a restart of the whole server is seldom the job's fault.
-MOST_CRASHES = 5
-MOST_INTERRUPTIONS = 25
+MAX_CRASHES = 5
+MAX_INTERRUPTIONS = 25
 _PERMANENT_ERRORS = (InvalidArgument, JobFailed, DataLoss)
 # Each checkpoint includes the best weights so far. The older one is a fallback in case the newer is damaged.
 _KEPT_CHECKPOINTS = 2
@@ -63,7 +63,7 @@ class Attempt:
                 damaged.append(f"{self.job.name}/{number}")
         return None, damaged
 
-    def note(self, findings: Sequence[pb.Finding], resumed_epoch: int | None) -> None:
+    def add_findings(self, findings: Sequence[pb.Finding], resumed_epoch: int | None) -> None:
         """Add findings to the job, and record the epoch that it resumed from, if any."""
         with self.writing() as (connection, job):
             job.findings.extend(findings)
@@ -191,7 +191,7 @@ class Attempts:
                 return
             crashes = row.crashes + 1
             error = ""
-            if crashes >= MOST_CRASHES:
+            if crashes >= MAX_CRASHES:
                 error = f"its worker died {crashes} times in a row: {cause}"
             # A search can do without a bracket, unless that trains the default (0) or the blend (None).
             if error and row.parent and row.bracket:
@@ -224,7 +224,7 @@ def publish_and_end(
 
 def _interruption_error(interruptions: int, cause: str) -> str:
     """The error to fail the job with. Empty while it is below the limit."""
-    if interruptions < MOST_INTERRUPTIONS:
+    if interruptions < MAX_INTERRUPTIONS:
         return ""
     return f"it was cut off {interruptions} times without reaching a checkpoint; {cause}"
 

@@ -40,7 +40,7 @@ class JobChange(NamedTuple):
     more_epochs: bool
 
 
-class Census(NamedTuple):
+class JobCounts(NamedTuple):
     """The job counts and progress that metrics and the dashboard show."""
 
     by_state: dict[int, int]
@@ -216,7 +216,7 @@ class Jobs:
             row = job_rows.find_unfinished(connection, ticket.name, ticket.resumes)
         return ticket._replace(memory_bytes=row.memory_bytes) if row else None
 
-    def census(self) -> Census:
+    def count_by_state(self) -> JobCounts:
         with self._database.read() as connection:
             by_state = sa.select(jobs.c.state, sa.func.count()).where(_VISIBLE).group_by(jobs.c.state)
             counts = connection.execute(by_state).all()
@@ -224,7 +224,7 @@ class Jobs:
             progress = [pb.Progress.FromString(record) for record in running]
             queued = sa.select(jobs).where(queue.QUEUED).order_by(jobs.c.seq)
             oldest = connection.execute(queued.limit(1)).first()
-        return Census(dict(counts), progress, job_rows.to_job(oldest) if oldest else None)
+        return JobCounts(dict(counts), progress, job_rows.to_job(oldest) if oldest else None)
 
     def _tickets(self, query: sa.Select[str, int, int]) -> Sequence[Ticket]:
         with self._database.read() as connection:

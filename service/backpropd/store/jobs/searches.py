@@ -85,7 +85,7 @@ class BracketAttempt:
             if self._is_running:
                 brackets.top_up(connection, self._row, exists)
 
-    def note(self, findings: Sequence[pb.Finding]) -> None:
+    def add_findings(self, findings: Sequence[pb.Finding]) -> None:
         """Add findings to the search, skipping any that another bracket has added."""
         with self._writing() as connection:
             self.search.findings.extend([found for found in findings if found not in self.search.findings])

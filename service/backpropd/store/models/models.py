@@ -15,7 +15,14 @@ from backpropd.store.database.interface import Database
 from backpropd.store.database.pagination import read_page
 from backpropd.store.database.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.in_use import refuse_if_used
-from backpropd.store.models.versions import Resolved, lock_model, lookup_of, missing_model, publish, resolve
+from backpropd.store.models.versions import (
+    ResolvedVersion,
+    lock_model,
+    lookup_of,
+    missing_model,
+    publish,
+    resolve,
+)
 
 _newest = sa.select(sa.func.max(versions.c.number)).where(versions.c.model == models.c.name).scalar_subquery()
 _MODELS = sa.select(models, _newest.label("latest")).where(models.c.version_count > 0)
@@ -35,17 +42,17 @@ class Models:
             name = self._publications.once(request_id, lambda connection: publish(connection, version, blob))
         return version if name == version.name else self.get_version(name)
 
-    def resolve(self, reference: str, field: str = "name") -> Resolved:
+    def resolve(self, reference: str, field: str = "name") -> ResolvedVersion:
         with self._database.read() as connection:
             return resolve(connection, parse_reference(reference, field), field)
 
-    def resolve_at_once(self, reference: str) -> Resolved | None:
+    def resolve_nonblocking(self, reference: str) -> ResolvedVersion | None:
         """A non-blocking `resolve`, for the event loop. None if `resolve` would fail or would block."""
         parsed = parse_reference(reference, "model")
         row = self._database.peek(*lookup_of(parsed))
-        return Resolved(parsed.model, *row) if row else None
+        return ResolvedVersion(parsed.model, *row) if row else None
 
-    def load(self, version: Resolved) -> Tensors:
+    def load(self, version: ResolvedVersion) -> Tensors:
         """Raises DataLoss."""
         try:
             return self._files.read(version.blob, "model")

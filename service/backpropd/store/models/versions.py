@@ -13,7 +13,7 @@ from backpropd.store.blobs.tensor_files import NewBlob
 from backpropd.store.database.schema import models, promotions, versions
 
 
-class Resolved(NamedTuple):
+class ResolvedVersion(NamedTuple):
     """The version that a reference such as "churn@prod" points at, and the key of its blob."""
 
     model: str
@@ -55,12 +55,12 @@ def lookup_of(reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
     return {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS), values
 
 
-def resolve(connection: sa.Connection, reference: Reference, field: str) -> Resolved:
+def resolve(connection: sa.Connection, reference: Reference, field: str) -> ResolvedVersion:
     """Raises NotFound."""
     model, number, alias = reference
     query, values = lookup_of(reference)
     if row := connection.execute(query, values).first():
-        return Resolved(model, row.number, row.blob)
+        return ResolvedVersion(model, row.number, row.blob)
     newest = connection.execute(_BY_LATEST, values).scalar()
     if newest is None:
         raise missing_model(connection, model, field)

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from backprop.data.folders import is_table_file
 from backprop.errors import InvalidArgument
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits
-from backpropd.config.pace import pace
 from backpropd.tables.formats.raw_table import parsing
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -84,7 +84,7 @@ def _check_member_count(path: Path) -> None:
 def _unpack(packed: IO[bytes] | gzip.GzipFile, path: Path, limits: Limits) -> Path:
     with path.open("wb") as file:
         while chunk := packed.read(MIB):
-            pace()
+            check_cancelled()
             limits.check("upload_bytes", file.tell() + len(chunk), "bytes once unpacked")
             file.write(chunk)
     return path

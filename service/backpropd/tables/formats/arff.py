@@ -7,8 +7,8 @@ from pathlib import Path
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
-from backpropd.config.pace import pace
 from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.decoding import TextFile
@@ -50,7 +50,7 @@ def _read_header(path: Path, limits: Limits) -> tuple[list[str], list[int], int]
     names: list[str] = []
     categories = []
     for number, line in _numbered_lines(path):
-        pace()
+        check_cancelled()
         if attribute := _ATTRIBUTE.match(line):
             declared = line[attribute.end() :]
             if declared.lower().startswith("relational"):

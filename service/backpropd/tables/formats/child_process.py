@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from backprop.errors import ResourceExhausted
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits, flag_of
 from backpropd.config.machine import usable_memory
-from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.raw_table import unreadable
 
@@ -43,7 +43,7 @@ def convert(
     """The converter's result. `size` is the source's bytes once unpacked, where that is known."""
     extra = min(limits.upload_bytes // 2, usable_memory() // 4)
     memory = _MIN_MEMORY + (extra if size is None else min(extra, _MEMORY_PER_BYTE * size))
-    pace(memory - _MIN_MEMORY)
+    check_cancelled(memory - _MIN_MEMORY)
     arguments = [converter.__name__, str(source), str(target), memory, limits.upload_bytes, *details]
     command = [sys.executable, "-P", converters.__file__, json.dumps(arguments)]
     pipe = subprocess.PIPE
@@ -82,7 +82,7 @@ def convert(
 
 def _outputs(child: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
     while True:
-        pace()
+        check_cancelled()
         try:
             return child.communicate(timeout=0.05)
         except subprocess.TimeoutExpired:

@@ -15,8 +15,8 @@ import pyarrow.parquet
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Texts, vector_names
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits
-from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.arrow_columns import list_lengths, typed_piece, vector_pieces
 from backpropd.tables.formats.child_process import convert
@@ -54,7 +54,7 @@ def open_parquet(
     converted = 0
     with parsing("Parquet"):
         for number, (path, constants) in enumerate(paths.items()):
-            pace()
+            check_cancelled()
             metadata = pyarrow.parquet.read_metadata(path)
             schema = metadata.schema.to_arrow_schema()
             limits.check("columns", len(schema), "columns")
@@ -195,7 +195,7 @@ def _vector_widths(files: Sequence[_File], whole: Collection[str]) -> dict[_Key,
             if is_number_list(field.type) and key[0] not in whole
         }
         for batch in file.batches() if lists else ():
-            pace()
+            check_cancelled()
             for index, key in lists.items():
                 lengths.setdefault(key, set()).update(list_lengths(batch.column(index)))
     return {key: max(found) for key, found in lengths.items() if len(found) == 1 and max(found)}

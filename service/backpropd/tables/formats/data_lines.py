@@ -11,7 +11,7 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
 from backprop.wire import Array
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, OpenQuoteLine, value_type
 from backpropd.tables.formats.raw_table import RawTable, skip_remedy
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
@@ -133,7 +133,7 @@ class _Body:
         last_block: Block = ()  # held back, since it may end in notes or totals
         batches = iter(read())
         for lines in batches:
-            pace()
+            check_cancelled()
             titles = _section_titles(lines, self._layout)
             self._count_irregular(lines.irregular, titles)
             left_out = self._skipped.union(titles)
@@ -204,7 +204,7 @@ class _Body:
 
 
 def _ragged_rows(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
-    pace()
+    check_cancelled()
     return [row for row in lines.irregular.ragged if row[0] not in left_out]
 
 
@@ -277,7 +277,7 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
     if from_end := [number for number in options.skip_rows if number < 0]:
         last: list[int] = []
         for lines in read():
-            pace()
+            check_cancelled()
             others = [*lines.irregular.comments, *(number for number, _ in lines.irregular.ragged)]
             last = sorted([*last, *lines.numbers.tolist(), *others])
             last = last[max(len(last) + min(from_end), 0) :]

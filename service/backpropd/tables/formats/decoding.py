@@ -13,8 +13,8 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits
-from backpropd.config.pace import pace
 
 _WORD = re.compile(rb"[A-Za-z\x80-\xff][@-\xff]*")
 _BROKEN = re.compile("[\udc80-\udcff]")  # as surrogateescape marks them
@@ -120,7 +120,7 @@ def _survey(path: Path) -> tuple[int, float, bytes]:
     sample = b""
     with path.open("rb") as file:
         while chunk := file.read(MIB):
-            pace()
+            check_cancelled()
             codes = np.frombuffer(chunk, np.uint8)
             breaks = int(np.count_nonzero(codes == 10))
             if b"\r" in chunk:
@@ -137,7 +137,7 @@ def _texts(path: Path, encoding: str, errors: str) -> Iterator[str]:
     try:
         with path.open(encoding=encoding, errors=errors, newline="") as file:
             while text := file.read(MIB):
-                pace()
+                check_cancelled()
                 yield text
     except UnicodeError as error:  # such as UTF-16 without its byte order mark
         raise InvalidArgument(f"the file is not in {quoted(encoding)}: {error}", "options.encoding") from None

@@ -11,8 +11,8 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Cells
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
-from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.archives import Archive, gunzip
 from backpropd.tables.formats.decoding import TextFile, text_file
@@ -201,7 +201,7 @@ def _bounded(blocks: Generator[Block, None, None], limits: Limits) -> Generator[
     rows = 0
     with closing(blocks):
         for block in blocks:
-            pace()
+            check_cancelled()
             rows += length(block[0])
             check_size(limits, rows, len(block))
             yield block

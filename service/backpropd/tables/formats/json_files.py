@@ -12,8 +12,8 @@ import orjson
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import vector_names
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
-from backpropd.config.pace import pace
 from backpropd.tables.formats import converters
 from backpropd.tables.formats.child_process import convert
 from backpropd.tables.formats.converters import MAX_ROW_LENGTH
@@ -105,7 +105,7 @@ def _line_batches(path: Path, max_rows: int) -> Iterator[list[dict[str, Any]]]:
                     f"line {first + len(lines) - 1} has over {MAX_ROW_LENGTH:,} characters", "data"
                 )
             for start in range(0, len(lines), max_rows):
-                pace()
+                check_cancelled()
                 if batch := _records(lines[start : start + max_rows], first + start):
                     yield batch
             first += len(lines)

@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from backprop.errors import InvalidArgument
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB
-from backpropd.config.pace import pace
 from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.dialect import Dialect
 from backpropd.tables.formats.header import NumberedRow, OpenQuoteLine
@@ -117,7 +117,7 @@ def is_well_quoted(path: Path, dialect: Dialect) -> bool:
     unmatched = ""
     with path.open(encoding="utf-8-sig") as file:
         while len(unmatched) <= MAX_ROW_LENGTH and (chunk := file.read(MIB) + file.readline(MAX_ROW_LENGTH)):
-            pace()
+            check_cancelled()
             text = unmatched + chunk
             match = pattern.match(text)
             assert match  # it may be empty

@@ -7,8 +7,8 @@ import numpy as np
 
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Cells, Texts, has_long_integers, vector_names
+from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
-from backpropd.config.pace import pace
 from backpropd.tables.column_names import positions
 from backpropd.tables.formats.raw_table import check_size
 from backpropd.tables.formats.records import Records, record_names, vector_columns, vector_width
@@ -46,7 +46,7 @@ def join_cells(batches: Iterable[Cells], limits: Limits) -> Cells:
     rows = 0
     size = 0
     for cells in batches:
-        pace()
+        check_cancelled()
         if not row_count(cells):
             continue
         form = form or _schema(cells)

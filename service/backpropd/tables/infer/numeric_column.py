@@ -9,7 +9,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.config.pace import pace
+from backpropd.config.cancellation import check_cancelled
 from backpropd.tables.frame import MISSING
 from backpropd.tables.infer.held_cells import StoredBlock
 from backpropd.tables.infer.levels import commonest, grouped
@@ -104,7 +104,7 @@ class NumericColumn:
         """Also completes the field. `values` and `codes` work from then on."""
         ordered = np.empty(rows)
         for block, part in enumerate(self.parts):
-            pace()
+            check_cancelled()
             values = self._finish(block)
             ordered[part.first_row : part.first_row + len(values)] = values
             self.fits_float32 = self.fits_float32 and fits_float32(values)

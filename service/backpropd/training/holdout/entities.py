@@ -9,7 +9,7 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, agreement, entity_columns, group_sizes, mates_of
-from backpropd.evaluation.row_hashes import CellHasher, row_hashes, telling_fields
+from backpropd.evaluation.row_hashes import CellHasher, hashed_fields, row_hashes
 from backpropd.model.heads.labels import known
 from backpropd.model.training_data.chunks import gather, read_column
 from backpropd.tables.column_names import name_words
@@ -67,7 +67,7 @@ def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, enti
             ):
                 return _by_column(numbers, field.name)
 
-    fields = telling_fields(examples.signature.inputs)
+    fields = hashed_fields(examples.signature.inputs)
     random, usable = np.random.default_rng(0), examples.usable
     rows = usable[: _SAMPLE_CELLS // len(fields)]  # rows of one entity often lie together
     cells = CellHasher(fields)(gather(examples.frames[0], fields, rows))

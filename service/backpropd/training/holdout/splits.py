@@ -10,7 +10,7 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted
 from backprop.wire import Array
 from backpropd.training.examples import Examples
-from backpropd.training.spec.presets import MOST_FOLDS
+from backpropd.training.spec.presets import MAX_FOLDS
 
 # So many held-out rows give a steady score, if enough of them are outside the commonest class.
 _ENOUGH_ROWS = 5000
@@ -55,7 +55,7 @@ def _folds_needed(examples: Examples, spec: pb.TrainingSpec, candidates: Array) 
         for labels in examples.targets:
             minority = rows - np.bincount(labels[candidates]).max()
             wanted = max(wanted, _ENOUGH_MINORITY_ROWS * rows / max(minority, 1))
-    return min(MOST_FOLDS, math.ceil(wanted / max(1, rows * spec.validation_fraction)))
+    return min(MAX_FOLDS, math.ceil(wanted / max(1, rows * spec.validation_fraction)))
 
 
 def _partial_folds(examples: Examples, spec: pb.TrainingSpec, candidates: Array, most: int) -> list[Split]:

@@ -14,9 +14,9 @@ from backpropd.training.plan.plan import ForecastPlan, Recipe, Window
 
 TREND_STEPS = 5  # the trend is that of the latest so many
 _BACKTEST_SHARE = 0.25
-_MOST_BACKTEST_ROWS = 100_000
+_MAX_BACKTEST_ROWS = 100_000
 _FEWEST_NEW_ENTITY_ROWS = 20
-_MOST_SEEN = 0.02  # of a backtest's rows, by the starting model: its Bloom filter has false positives
+_MAX_SEEN = 0.02  # of a backtest's rows, by the starting model: its Bloom filter has false positives
 
 _RECIPES = (
     Recipe("seasons", levels=0, trend=False, thorough=False),
@@ -37,7 +37,7 @@ def resolve_forecast(spec: pb.TrainingSpec, hold_out: HoldOut, is_seen: Array | 
     splits = _backtest_splits(spec, examples, timeline)
     recipes = [recipe for recipe in _RECIPES if not (recipe.trend and examples.has_classes)]
     held_out = np.concatenate([split.held_out for split in splits])
-    if is_seen is not None and is_seen[held_out].mean() <= _MOST_SEEN:
+    if is_seen is not None and is_seen[held_out].mean() <= _MAX_SEEN:
         recipes.append(_WARM_START)
     return ForecastPlan(
         column=timeline.field.name,
@@ -66,8 +66,8 @@ def _backtest_splits(spec: pb.TrainingSpec, examples: Examples, timeline: Timeli
             new = held_out[~np.isin(examples.groups[held_out], examples.groups[before])]
             if len(new) >= _FEWEST_NEW_ENTITY_ROWS:
                 held_out = new
-        before = subsample(random, before, _MOST_BACKTEST_ROWS)
-        splits.append(Split(before, subsample(random, held_out, _MOST_BACKTEST_ROWS)))
+        before = subsample(random, before, _MAX_BACKTEST_ROWS)
+        splits.append(Split(before, subsample(random, held_out, _MAX_BACKTEST_ROWS)))
     return splits
 
 

@@ -16,7 +16,7 @@ from backpropd.training.holdout.choice import HoldOut, choose_hold_out
 from backpropd.training.holdout.splits import Split, folds_of
 from backpropd.training.plan.forecast import resolve_forecast
 from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
-from backpropd.training.spec.text import SHORTER
+from backpropd.training.spec.text import TEXT_EPOCH_DIVISOR
 
 _FEWEST_NEW_ROWS = 20  # to score a retrain on
 
@@ -137,7 +137,7 @@ def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) ->
     signature = examples.without(free_texts).signature
     for field in signature.inputs:
         field.spelled = False
-    epochs = spec.epochs * SHORTER
+    epochs = spec.epochs * TEXT_EPOCH_DIVISOR
     patience = max(spec.patience, epochs // 2)
     names = quoted(*with_words)
     message = f"Left out the words of {names}: on held-out rows, a model without them did as well."

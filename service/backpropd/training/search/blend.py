@@ -21,8 +21,8 @@ _PICKS = 20
 # The default starts with so many. One period of a backtest says less than its number of rows suggests.
 _DEFAULT_PICKS = 2
 _DEFAULT_PICKS_IN_BACKTEST = 8
-_MOST_MEMBERS = 5
-_MOST_COST = 4.5  # times the default's, so that a prediction takes at most about five times as long
+_MAX_MEMBERS = 5
+_MAX_COST = 4.5  # times the default's, so that a prediction takes at most about five times as long
 # Encoding and look-ups, in multiplications.
 _COST_OF_INPUT = 30
 _COST_OF_PASS = 1000
@@ -129,7 +129,7 @@ def _greedy(gram: Array, costs: Array, head_start: int) -> Array:
     picks[0] = head_start
     for _ in range(_PICKS - head_start):
         chosen = picks > 0
-        affordable = (chosen.sum() < _MOST_MEMBERS) & (costs + costs[chosen].sum() <= _MOST_COST * costs[0])
+        affordable = (chosen.sum() < _MAX_MEMBERS) & (costs + costs[chosen].sum() <= _MAX_COST * costs[0])
         picks[np.where(chosen | affordable, 2 * gram @ picks + gram.diagonal(), np.inf).argmin()] += 1
     return picks / _PICKS
 

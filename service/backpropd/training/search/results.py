@@ -17,7 +17,7 @@ from backpropd.training.plan.plan import Setup
 from backpropd.training.stage import StageResult
 
 KEPT_RESULTS = 24  # beside the default's: a blend has no use for worse ones
-_MOST_ANSWERS = 2**19
+_MAX_ANSWERS = 2**19
 _FEWEST_ROWS = 100
 
 
@@ -55,7 +55,7 @@ class Trained(NamedTuple):
 def compared_rows(fold_models: Sequence[FoldModel]) -> list[Array]:
     """Of each fold model. They are the same for every trial."""
     answers = sum(len(field.levels) or 1 for field in fold_models[0].model.signature.targets)
-    count = max(_FEWEST_ROWS, _MOST_ANSWERS // answers // len(fold_models))
+    count = max(_FEWEST_ROWS, _MAX_ANSWERS // answers // len(fold_models))
     return [subsample(np.random.default_rng(0), rows, count) for _, rows in fold_models]
 
 

@@ -34,17 +34,17 @@ class Shape(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        return self.inputs.numbers > _MOST_EMBEDDED_NUMBERS
+        return self.inputs.numbers > _MAX_EMBEDDED_NUMBERS
 
     @property
     def is_tiny(self) -> bool:
         return self.rows < _FEWEST_TO_VALIDATE
 
 
-_MOST_EMBEDDED_NUMBERS = 512  # more are taken for raw measurements, such as pixels, and are only scaled
-MOST_FOLDS = 5  # that score a refitted model
+_MAX_EMBEDDED_NUMBERS = 512  # more are taken for raw measurements, such as pixels, and are only scaled
+MAX_FOLDS = 5  # that score a refitted model
 _FEWEST_TO_VALIDATE = 40
-_MOST_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
+_MAX_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
 
@@ -188,7 +188,7 @@ def _auto_hold_out(spec: pb.TrainingSpec, shape: Shape) -> None:
     if shape.validated or shape.is_tiny:
         default(spec, validation_fraction=0)
     default(spec, validation_fraction=0.2 if shape.rows < 10_000 else min(0.1, 10_000 / shape.rows))
-    default(spec, refit=spec.validation_fraction > 0 and shape.rows < _MOST_TO_REFIT and not shape.is_wide)
+    default(spec, refit=spec.validation_fraction > 0 and shape.rows < _MAX_TO_REFIT and not shape.is_wide)
 
 
 def _auto_length(spec: pb.TrainingSpec, shape: Shape) -> None:

@@ -9,7 +9,7 @@ from backpropd.nn.network import Network, unit_count
 from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.training.spec import presets, searching
-from backpropd.training.spec.presets import MOST_FOLDS, Shape
+from backpropd.training.spec.presets import MAX_FOLDS, Shape
 
 _WORKER_BYTES = 350 * MIB
 _ROW_OVERHEAD = 64  # bytes: a row's places in splits, its weight, and its hash in the record of rows
@@ -20,8 +20,8 @@ def memory_bytes(spec: pb.TrainingSpec, shape: Shape, network: Network, table: T
     fits = 1  # each encodes the table in its own way
     members = spec.members
     if spec.refit:
-        fits += spec.folds or MOST_FOLDS
-        members += spec.folds * spec.members or max(MOST_FOLDS, spec.members // 2)
+        fits += spec.folds or MAX_FOLDS
+        members += spec.folds * spec.members or max(MAX_FOLDS, spec.members // 2)
     added = encoder_memory(spec, table)
     numbers = shape.inputs.numbers + added.numbers + shape.inputs.flags + shape.targets
     codes = shape.inputs.categories + added.codes

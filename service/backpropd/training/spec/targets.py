@@ -8,7 +8,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 
-MOST_INFERRED_CLASSES = 20
+MAX_INFERRED_CLASSES = 20
 _CLASS_WORDS = {"class", "label", "digit", "type", "code"}
 _COUNT_WORDS = {
     "count",
@@ -37,7 +37,7 @@ def look_like_labels(targets: Sequence[pb.Column], rows: int) -> bool:
     if all(map(is_zero_or_one, targets)):
         return any(column.distinct == 2 for column in targets)
     column, *others = targets
-    if others or not column.whole or not 2 <= column.distinct <= min(MOST_INFERRED_CLASSES, rows // 2):
+    if others or not column.whole or not 2 <= column.distinct <= min(MAX_INFERRED_CLASSES, rows // 2):
         return False
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)}
     if column.distinct == 2 or words & _CLASS_WORDS:

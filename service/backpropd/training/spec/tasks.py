@@ -9,7 +9,7 @@ from backpropd.config.limits import Limits
 from backpropd.model.wording import finding, word
 from backpropd.tables.frame import CODE_KINDS
 from backpropd.training.spec.targets import (
-    MOST_INFERRED_CLASSES,
+    MAX_INFERRED_CLASSES,
     fitting_loss,
     is_zero_or_one,
     look_like_labels,
@@ -94,7 +94,7 @@ def _classification(asked: pb.Task, targets: Sequence[pb.Column], counts: Sequen
             raise InvalidArgument(f"{problem}; train a model for each", "targets")
         if count > 2 and asked in (pb.TASK_BINARY, pb.TASK_MULTILABEL):
             raise InvalidArgument(f"{name} has {count:,} values, and that task needs 2", "task")
-        if column.kind == pb.COLUMN_KIND_NUMBER and not column.whole and count > 5 * MOST_INFERRED_CLASSES:
+        if column.kind == pb.COLUMN_KIND_NUMBER and not column.whole and count > 5 * MAX_INFERRED_CLASSES:
             raise InvalidArgument(f"{name} holds measurements, not labels", "task", [_task("regression")])
     if len(targets) > 1:
         return pb.TASK_MULTILABEL

@@ -6,7 +6,7 @@ import pytest
 
 from backprop import InvalidArgument
 from backprop import v1 as pb
-from backprop.picture import draw_network, draw_trace, stages
+from backprop.diagrams import draw_network, draw_trace, stages
 from backprop.wire import encode_tensor
 
 

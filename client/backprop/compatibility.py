@@ -6,33 +6,35 @@ from typing import Any, NamedTuple
 from backprop.text import quoted
 
 
-class Columns(NamedTuple):
+class ColumnNames(NamedTuple):
     targets: Sequence[str]
     inputs: Sequence[str]
 
 
-def of_version(version: Any) -> Columns:
+def of_version(version: Any) -> ColumnNames:
     signature = version.signature
-    return Columns([field.name for field in signature.targets], [field.name for field in signature.inputs])
+    return ColumnNames(
+        [field.name for field in signature.targets], [field.name for field in signature.inputs]
+    )
 
 
-def of_job(dataset: Any, spec: Any, served: Any) -> Columns:
+def of_job(dataset: Any, spec: Any, served: Any) -> ColumnNames:
     """The columns that a job's version will have, as far as they are known before training."""
     left_out = {*spec.targets, *spec.drop, *spec.unused, spec.weight}
     # Assume that columns which the last job left out by itself will be left out again.
     unused = {field.name for field in served.signature.unused if field.kind not in ("text", "dropped")}
     left_out |= unused - set(served.spec.drop if served.spec else ())
     inputs = [column.name for column in dataset.columns if column.is_used and column.name not in left_out]
-    return Columns(spec.targets, inputs)
+    return ColumnNames(spec.targets, inputs)
 
 
-def breaks_callers(served: Any, new: Columns) -> bool:
+def breaks_callers(served: Any, new: ColumnNames) -> bool:
     """Whether the targets change or a new input is needed. Fewer inputs are fine: extra ones are ignored."""
     old = of_version(served)
     return list(new.targets) != old.targets or not set(new.inputs) <= set(old.inputs)
 
 
-def differences(served: Any, new: Columns) -> str:
+def differences(served: Any, new: ColumnNames) -> str:
     """Such as "unlike churn@2, it needs 'age'". Empty if callers would notice none."""
     old = of_version(served)
     if list(new.targets) != old.targets:

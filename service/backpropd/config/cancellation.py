@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 
-watcher: ContextVar[Callable[[float], None] | None] = ContextVar("watcher", default=None)
+cancellation_check: ContextVar[Callable[[float], None] | None] = ContextVar(
+    "cancellation_check", default=None
+)
 
 
-def pace(unpacked_bytes: float = 0) -> None:
+def check_cancelled(unpacked_bytes: float = 0) -> None:
     """Call this between steps. Give the size that the input unpacks to, whenever more of that is known.
 
     Raises if the caller has gone, and may block while other large inputs are read.
     """
-    if check := watcher.get():
+    if check := cancellation_check.get():
         check(unpacked_bytes)

@@ -16,8 +16,8 @@ from backprop.views import View
 
 Point = tuple[float, float]
 
-MOST_TRACED_NEURONS = 32
-MOST_TRACED_LAYERS = 8
+MAX_TRACED_NEURONS = 32
+MAX_TRACED_LAYERS = 8
 _MAX_DRAWN_NEURONS = 10
 # A trace with no wider layer has room to label each weight and bias.
 _MAX_LABELLED_NEURONS = 4
@@ -121,10 +121,10 @@ class _TraceDiagram:
         self.depth = len(self.layers)
         self.values = [trace.inputs.ravel(), *(layer.output.ravel() for layer in self.layers)]
         widest = max(map(len, self.values))
-        if widest > MOST_TRACED_NEURONS or self.depth > MOST_TRACED_LAYERS:
+        if widest > MAX_TRACED_NEURONS or self.depth > MAX_TRACED_LAYERS:
             raise InvalidArgument(
                 f"{counted(self.depth, 'layer')} up to {widest:,} wide would not be readable in a diagram of "
-                f"a trace; the limit is {MOST_TRACED_LAYERS} layers, each {MOST_TRACED_NEURONS} wide",
+                f"a trace; the limit is {MAX_TRACED_LAYERS} layers, each {MAX_TRACED_NEURONS} wide",
                 "layers",
             )
         # The stages are the input, each layer forward, the loss, each layer backward and the update.
