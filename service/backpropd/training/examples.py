@@ -178,7 +178,7 @@ def _with_new_levels(spec: pb.TrainingSpec, old: pb.Signature, frame: Frame) -> 
     stored = {field.name: field for field in frame.fields}
     for field, name, labels in zip(signature.targets, spec.targets, batch.targets, strict=True):
         if field.levels and len(new := np.flatnonzero(labels == UNSEEN)):
-            if spec.task != pb.TASK_MULTICLASS:
+            if not head_for(spec).takes_new_classes:
                 problem = f"row {new[0] + 1:,} has a class of {quoted(name)} that the starting model lacks"
                 raise InvalidArgument(
                     f"{problem}, and that model tells only two apart; train a new one", "targets"

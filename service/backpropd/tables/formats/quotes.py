@@ -17,7 +17,7 @@ from backpropd.tables.formats.converters import MAX_ROW_LENGTH
 from backpropd.tables.formats.dialect import Dialect
 from backpropd.tables.formats.header import NumberedRow, OpenQuoteLine
 
-_MAX_STRAY_QUOTES = 1000  # each may cost a scan of LONGEST_ROW characters
+_MAX_STRAY_QUOTES = 1000  # each may cost a scan of MAX_ROW_LENGTH characters
 
 
 def too_long(line: int) -> InvalidArgument:
