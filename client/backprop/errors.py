@@ -18,6 +18,7 @@ class BackpropError(Exception):
 
     code: ClassVar[int] = 2  # gRPC's status code
     http_status: ClassVar[int] = 500
+    column = ""  # the first column at fault, known only in the process that raised the error
 
     def __init__(self, message: str, field: str = "", remedies: Sequence["Remedy"] = ()) -> None:
         super().__init__(message)

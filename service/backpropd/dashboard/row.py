@@ -10,7 +10,7 @@ from starlette.datastructures import QueryParams
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError
-from backprop.text import quoted, value_text
+from backprop.text import value_text
 from backpropd.tables.frame import NUMBER_KINDS, Frame, coded_texts, has_codes, has_numbers
 
 
@@ -64,10 +64,10 @@ def record(entries: Sequence[ColumnInput]) -> dict[str, Any]:
 
 
 def at_fault(entries: Sequence[ColumnInput], error: BackpropError | None) -> ColumnInput | None:
-    """The entry whose column the error names first."""
-    message = error.message if error else ""
-    named = [entry for entry in entries if quoted(entry.field.name) in message]
-    return min(named, key=lambda entry: message.index(quoted(entry.field.name)), default=None)
+    """The entry of the first column that the error is about."""
+    if error is None:
+        return None
+    return next((entry for entry in entries if entry.field.name == error.column), None)
 
 
 def _typical(field: pb.Field, column: pb.Column) -> str:

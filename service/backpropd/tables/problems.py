@@ -49,7 +49,9 @@ def refusal(problems: Sequence[Problem], field: str, *, with_options: bool = Tru
         message = f"there are {len(problems):,} things to settle: {message}"
     if unlisted:
         message += f"; and others in {quoted(*unlisted)}"
-    return InvalidArgument(message, field, _remedies(problems) if with_options else ())
+    error = InvalidArgument(message, field, _remedies(problems) if with_options else ())
+    error.column = problems[0].column
+    return error
 
 
 def _remedies(problems: Sequence[Problem]) -> list[pb.Remedy]:
