@@ -65,7 +65,7 @@ def record(entries: Sequence[ColumnInput]) -> dict[str, Any]:
 
 def at_fault(entries: Sequence[ColumnInput], error: BackpropError | None) -> ColumnInput | None:
     """The entry of the first column that the error is about."""
-    if error is None:
+    if not error:
         return None
     return next((entry for entry in entries if entry.field.name == error.column), None)
 
