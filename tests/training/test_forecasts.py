@@ -112,22 +112,6 @@ def test_no_curve_jumps_between_weekdays_whose_cosines_are_equal():
     assert min(np.diff(knots).min() for knots in curves) > 1e-9
 
 
-def test_a_date_of_birth_is_no_timeline_and_an_unclear_date_gets_both_scores():
-    days = np.random.default_rng(0).permutation(400)
-    born = sales(days, name="date_of_birth").fit(**QUICK)
-    assert (
-        born.evaluation.rows == "validation rows"
-        and not born.evaluation.others
-        and isinstance(born.model.predictor, NetworkPredictor)
-    )
-    unclear = sales(days, name="renewal").fit(**QUICK).evaluation
-    assert {unclear.rows, unclear.others[0].rows} == {
-        "the latest period",
-        "validation rows inside the period",
-    }
-    assert unclear.metrics.rmse > unclear.others[0].metrics.rmse
-
-
 def test_hours_whose_cosines_differ_only_by_rounding_are_exported_with_the_servers_answers():
     moments = np.datetime64("2020-01-01T06:00:00") + np.arange(300) * np.timedelta64(12, "h")
     table = Table(shift=moments.astype(str), y=np.resize([3.5, 9.5], 300))

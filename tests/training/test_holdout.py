@@ -56,8 +56,8 @@ def test_a_column_that_changes_now_and_then_does_not_cut_an_entity_in_parts():
     fixed = {f"trait{index}": random.integers(0, 6, 150)[who] for index in range(3)}
     varying = {f"x{index}": random.integers(0, 6, len(who)) for index in range(6)}
     union = random.random(len(who)) < random.choice([0.15, 0.85], 150)[who]
-    table = Table(nr=who, **fixed, **varying, union=union, y=random.normal(size=len(who)))
-    assert "share their 'nr' are" in table.fit(epochs=1, **QUICK).evaluation.method
+    table = Table(nr=who, **fixed, **varying, union=union, y=random.normal(size=150)[who])
+    assert "The rows of each 'nr' stay" in table.fit(epochs=1, **QUICK).evaluation.method
 
 
 def test_a_random_split_can_be_asked_for_and_flatters_such_a_table():

@@ -7,8 +7,8 @@ from safetensors.numpy import load, save
 from backprop import v1 as pb
 from backpropd.model import Model
 from backpropd.training import read_plan
-from backpropd.training.holdout import choice, splits
-from backpropd.training.plan import file, forecast
+from backpropd.training.holdout import order, splits
+from backpropd.training.plan import file, forecast, hold_out
 from tests.training.jobs import Table, mixed, run
 
 QUICK = {"hidden": [8], "members": 2, "epochs": 3}
@@ -38,8 +38,9 @@ def reviews():
 
 
 def change_every_heuristic(monkeypatch):
-    monkeypatch.setattr(choice, "find_timeline", lambda *_: None)
-    monkeypatch.setattr(choice, "find_groups", lambda *_, **__: None)
+    monkeypatch.setattr(order, "possible_timelines", lambda *_: [])
+    monkeypatch.setattr(hold_out, "possible_entities", lambda *_: [])
+    monkeypatch.setattr(hold_out, "exact_copies", lambda *_: None)
     monkeypatch.setattr(splits, "MAX_FOLDS", 2)
     monkeypatch.setattr(forecast, "_RECIPES", ())
 

@@ -96,9 +96,9 @@ def fraud(days, first_positive_day):
     return Table(date=dates, x=x, y=(x > 0.5) & (days >= first_positive_day))
 
 
-@pytest.mark.parametrize("first_positive_day", [320, 290])
-def test_a_backtest_that_hardly_met_a_class_does_not_choose_the_threshold(first_positive_day):
-    outcome = fraud(np.arange(400), first_positive_day).fit(optimize="f1")
+@pytest.mark.parametrize(("first_positive_day", "options"), [(320, {"time": "date"}), (290, {})])
+def test_a_backtest_that_hardly_met_a_class_does_not_choose_the_threshold(first_positive_day, options):
+    outcome = fraud(np.arange(400), first_positive_day).fit(optimize="f1", **options)
     assert "threshold_without_backtest" in codes(outcome.findings)
     assert "never_predicted" not in codes(outcome.findings)
     assert scored(outcome.model, fraud(np.arange(400, 900), 0)).metrics.f1 > 0.65  # all rows: 0.46

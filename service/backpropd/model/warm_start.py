@@ -9,16 +9,18 @@ from itertools import pairwise
 import numpy as np
 
 from backprop.wire import Array
+from backpropd.model.encoders.numbered_categories import NumberedCategories, with_new_values
 from backpropd.model.encoders.target_encoding import without_rare_values
 from backpropd.model.heads import head_for
 from backpropd.model.inputs.encoding import Channels
 from backpropd.model.networks.architecture import without_layers
 from backpropd.model.predictors import NetworkPredictor
 from backpropd.model.stored import Tensors, as_array
-from backpropd.model.training_data.chunks import chunks
+from backpropd.model.training_data.chunks import chunks, read_column
 from backpropd.model.training_data.disclosure import FEWEST_ROWS
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn.network import MAX_DIRECT_OUTPUTS
+from backpropd.tables.frame import has_numbers
 
 _FEWEST_FOR_KNOTS = 3
 _MAX_KNOTS = 512
@@ -29,6 +31,7 @@ def warm_started(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredict
     """`rows.signature` has the source's levels first. The result has as many members as the spec."""
     tensors = source.with_members(source.members[: rows.spec.members]).tensors()
     tensors |= {"signature": as_array(rows.signature), "spec": as_array(without_layers(rows.spec))}
+    tensors = _with_new_numbered_categories(tensors, rows)
     channels = Channels(rows.signature.inputs, tensors)
     features = source.encoding.features
     counts = [np.zeros(count + 2, np.int64) for count in channels.level_counts]
@@ -46,6 +49,15 @@ def warm_started(source: NetworkPredictor, rows: TrainingRows) -> NetworkPredict
     _add_knots(tensors, source, [np.concatenate(values) for values in outside], int((rows.weights > 0).sum()))
     _add_classes(tensors, source, rows)
     return NetworkPredictor.from_tensors(without_rare_values(tensors))
+
+
+def _with_new_numbered_categories(tensors: Tensors, rows: TrainingRows) -> Tensors:
+    fields = list(filter(has_numbers, rows.signature.inputs))
+    seen = {}
+    for column, known in NumberedCategories(len(fields), tensors).values.items():
+        values = read_column(rows.frame, fields[column])[rows.weights > 0]
+        seen[column] = np.union1d(known, values[~np.isnan(values)])
+    return with_new_values(tensors, seen)
 
 
 def _add_categories(tensors: Tensors, source: NetworkPredictor, counts: list[Array]) -> None:

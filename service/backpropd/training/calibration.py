@@ -106,6 +106,8 @@ def _threshold_choosers(
     later: Sequence[FoldModel],
     found: list[pb.Finding],
 ) -> Sequence[FoldModel]:
+    if examples.validation is not None:
+        return held_out
     if able := [backtest for backtest in later if _knew_every_class(backtest, model, examples)]:
         return able
     if later and held_out:

@@ -72,6 +72,18 @@ class Examples:
         signature = pb.Signature(task=old.task, inputs=inputs, targets=old.targets, unused=unused)
         return replace(self, signature=signature)
 
+    def take(self, rows: Array) -> "Examples":
+        """A small table of just these rows of the training table."""
+        return replace(
+            self,
+            frames=[self.inputs(rows)],
+            targets=self.targets_of(rows),
+            weights=self.weights[rows],
+            usable=np.arange(len(rows), dtype=np.int32),
+            validation=None,
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
     def without_validation(self) -> "Examples":
         count = self.frames[0].row_count
         targets = [values[:count] for values in self.targets]
@@ -157,7 +169,7 @@ def _signature_and_targets(
 
 
 def _unused(field: pb.Field) -> pb.Field:
-    return pb.Field(name=field.name, kind=field.kind, position=field.position)
+    return pb.Field(name=field.name, kind=field.kind, position=field.position, order=field.order)
 
 
 def _usable(targets: Sequence[Array], weights: Array, field: str) -> Array:

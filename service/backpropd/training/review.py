@@ -17,7 +17,7 @@ from backpropd.training.calibration import Backtests, calibrate
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FoldModel
 from backpropd.training.forecasting import Forecast
-from backpropd.training.holdout.dates import time_text
+from backpropd.training.holdout.order import time_text
 from backpropd.training.holdout.splits import subsample
 from backpropd.training.plan.plan import ForecastPlan, Setup
 from backpropd.training.scoring import margin_sentence, score
@@ -58,6 +58,7 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
         found += [_forecast_finding(backtests, examples), *backtests.plan.findings]
     elif forecast_plan and examples.validation is None:
         found.append(_no_backtest(forecast_plan))
+    evaluation.others.extend(setup.candidate.scoring.others)
 
     rows_each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(scored))
     samples = [_sample(own, examples, subsample(random, rows, rows_each)) for own, rows in scored]
@@ -89,7 +90,7 @@ def _training_sample(model: Model, examples: Examples, budget: int, random: np.r
 
 
 def _evaluation(setup: Setup, model: Model, scored: list[FoldModel]) -> pb.Evaluation:
-    scored_on, rows, method = setup.candidate.scoring
+    scored_on, rows, method, _ = setup.candidate.scoring
     if scored_on == pb.SCORED_ON_TRAINING_ROWS and len(scored[0].rows) < len(setup.examples.usable):
         rows = "a sample of the training rows"
     evaluation = score(model, scored, setup.examples, scored_on, rows)
@@ -100,7 +101,7 @@ def _evaluation(setup: Setup, model: Model, scored: list[FoldModel]) -> pb.Evalu
 def _with_backtests(
     in_period: pb.Evaluation, model: Model, backtests: Backtests, examples: Examples
 ) -> pb.Evaluation:
-    """Both scores, led by the one that is true of new rows or, where that is in doubt, by the worse."""
+    """Both scores. The backtest's leads, unless the user gave a validation table."""
     fold_models, plan, times = backtests
     rows = "later periods" if model.spec.folds else "the latest period"
     # The baseline must know none of the rows that it is scored on.
@@ -112,16 +113,11 @@ def _with_backtests(
         f"Scored by {quoted(plan.column)} from {first} to {time_text(field, backtests.end)}, on forecasts "
         f"from earlier rows alone. The published model learnt from all rows.{margin_sentence(later)}"
     )
-    is_worse = _loss(later) > _loss(in_period)
-    if examples.validation is None and (plan.leads or is_worse):
+    if examples.validation is None:
         later.others.append(in_period)
         return later
     in_period.others.append(later)
     return in_period
-
-
-def _loss(evaluation: pb.Evaluation) -> float:
-    return evaluation.metrics.rmse or evaluation.metrics.log_loss
 
 
 def _forecast_finding(backtests: Backtests, examples: Examples) -> pb.Finding:

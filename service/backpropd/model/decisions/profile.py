@@ -26,6 +26,7 @@ from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions.counting import ABOVE, BELOW, BINS, BLANK, kernels
 from backpropd.model.encoders import ENCODERS
+from backpropd.model.encoders.numbered_categories import NumberedCategories
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
 from backpropd.model.wording import finding, word
@@ -34,10 +35,13 @@ from backpropd.tables.frame import MISSING, Fields, Frame, coded_texts
 EDGES = BINS - 2  # of a histogram of numbers. One of codes has as many common codes.
 _BLANKS_SIGNIFICANCE = 1e-6
 _MAX_FINDINGS = 20
+_UNSEEN = -1
 _MAX_COUNTED = 2**40
 _NO_LABELS = np.empty((0, 0), np.int32)
 
-OutlierCounts = Counter[tuple[int, int]]  # outliers so far, by histogram and by BLANK, BELOW or ABOVE
+OutlierCounts = Counter[
+    tuple[int, int]
+]  # outliers so far, by histogram and by BLANK, BELOW, ABOVE or _UNSEEN
 
 
 class Histogram(NamedTuple):
@@ -74,6 +78,7 @@ class Profile:
         self._targets = list(model.signature.targets)
         self._rules = rules
         self._kernels = kernels()
+        self._categories = NumberedCategories(len(self._inputs.numbers), model.main.encoding.tensors())
         self._counts_labels = not model.head.is_regression and rules[0].positive is None
         self._numeric = len(self._inputs.numbers) + len(self._inputs.measures)  # input histograms with edges
         self._edges = array(tensors, "edges", np.float64, 2).copy()
@@ -98,6 +103,27 @@ class Profile:
 
     def findings(self, frame: Frame, seen: OutlierCounts | None = None) -> list[pb.Finding]:
         """Reports values far from those of training. Pass one `seen` to sum the parts of a stream."""
+        if not self._categories.values:
+            return self._outlier_findings(frame, seen)
+        return self._unseen_findings(
+            frame, OutlierCounts() if seen is None else seen
+        ) + self._outlier_findings(frame, seen)
+
+    def _unseen_findings(self, frame: Frame, seen: OutlierCounts) -> list[pb.Finding]:
+        found = []
+        for column in self._categories.values:
+            unseen = frame.numbers[self._categories.is_unseen(frame.numbers, column), column]
+            if len(unseen):
+                seen[column, _UNSEEN] += len(unseen)
+                name = self._inputs.numbers[column].name
+                message = (
+                    f"column {quoted(name)} has a category that training never saw in "
+                    f"{counted(seen[column, _UNSEEN], 'row')}, such as {unseen[0]:.15g}"
+                )
+                found.append(finding("unseen_category", message, [name]))
+        return found
+
+    def _outlier_findings(self, frame: Frame, seen: OutlierCounts | None) -> list[pb.Finding]:
         numbers = self._inputs.read_numbers(frame)
         if not self._kernels.may_have_outliers(numbers, frame.codes, self._limits):
             return []

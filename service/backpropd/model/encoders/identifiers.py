@@ -9,6 +9,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.estimates import EncoderMemory, TableSize
+from backpropd.model.encoders.numbered_categories import category_tensors, category_values
 from backpropd.model.encoders.out_of_fold import OutOfFoldSample
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.chunks import gather
@@ -71,17 +72,20 @@ class Identifiers(Encoder):
             return {}
         sample = OutOfFoldSample(rows, fields)
         found = []
+        categories = {}
         least = rows.options.least_identifier_gain
         for column, field in enumerate(fields):
             if field.kind != pb.COLUMN_KIND_NUMBER or field.name in rows.options.stand_ins.values():
                 continue
             values = sample.frame.numbers[:, column].astype(np.float64)
+            if (known := category_values(sample, values)) is not None:
+                categories[column] = known
             common = _common_integers(values, bins)
             if len(common) and (chi_square := _chi_square(sample, values, bins, least)) > _SIGNIFICANT:
                 found.append((-chi_square, column, common))
         if not (chosen := sorted(found)[:_MAX_IDENTIFIERS]):
-            return {}
-        return {
+            return category_tensors(categories)
+        return category_tensors(categories) | {
             _COLUMNS: np.array([(column, len(distinct)) for _, column, distinct in chosen], np.int64),
             _VALUES: np.concatenate([distinct for *_, distinct in chosen]).astype(np.int64),
         }

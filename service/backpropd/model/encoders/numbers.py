@@ -9,6 +9,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.estimates import InputCounts
+from backpropd.model.encoders.numbered_categories import NumberedCategories
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import NUMBER_KINDS, Fields, Frame
@@ -25,6 +26,8 @@ class Numbers(Encoder):
 
     def __init__(self, fields: Sequence[pb.Field], tensors: Tensors) -> None:
         names = list(Fields.of(fields).number_slots)
+        self._width = len(names)
+        self._categories = NumberedCategories(len(names), tensors)  # `Identifiers` finds them
         self._columns = None
         if _COLUMNS in tensors:
             self._columns = array(tensors, _COLUMNS, np.int64).copy()
@@ -47,13 +50,15 @@ class Numbers(Encoder):
         )
 
     def tensors(self) -> Tensors:
-        return {} if self._columns is None else {_COLUMNS: self._columns}
+        return self._categories.tensors() | ({} if self._columns is None else {_COLUMNS: self._columns})
 
     def numbers(self, frame: Frame) -> Array:
-        return frame.numbers if self._columns is None else frame.numbers[:, self._columns]
+        numbers = self._categories.blanked(frame.numbers)
+        return numbers if self._columns is None else numbers[:, self._columns]
 
     def onnx_numbers(self, columns: "Columns") -> "Value":
-        return columns.numbers if self._columns is None else columns.numbers.columns(self._columns)
+        numbers = self._categories.onnx_blanked(columns.numbers, self._width)
+        return numbers if self._columns is None else numbers.columns(self._columns)
 
 
 def stand_in_tensors(count: int, stand_ins: Mapping[int, int]) -> Tensors:

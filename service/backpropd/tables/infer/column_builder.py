@@ -199,12 +199,12 @@ class ColumnBuilder:
             or self.fault
         ):
             return column
-        if may_be_dates(self.title, column.minimum, column.maximum):
+        if may_be_dates(self.title, column.minimum, column.maximum, numeric.distinct):
             with suppress(BadCell):
                 return self._describe_as_dates(numeric)
         if column.whole and not column.missing:
             self.looks_like_id = is_numbered_id(
-                self.title, column, self._rows, numeric.distinct, numeric.steps
+                self.title, column, self._rows, numeric.distinct, numeric.steps, numeric.order
             )
         return column
 
@@ -253,6 +253,7 @@ class ColumnBuilder:
             self.texts = Texts(codes.astype(np.int32), packed([cell_text(each) for each in ids.tolist()]))
         self.field.kind = pb.COLUMN_KIND_ID
         self.field.name = self.title
+        self.field.order = self.numeric.order
         self.numeric = None
         self.field.ClearField("remainders")
 

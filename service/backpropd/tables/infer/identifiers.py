@@ -71,7 +71,7 @@ def _have_words(texts: list[str]) -> bool:
     return sum(letter in "aeiouy" or not letter.isascii() for letter in letters) > 0.3 * len(letters)
 
 
-def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int) -> bool:
+def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps: int, order: int) -> bool:
     """Whether whole numbers, none missing, are ids. `steps` of them are one more than the number above."""
     words = name_words(name)
     if _is_named_id(name, distinct, rows):
@@ -82,6 +82,18 @@ def is_numbered_id(name: str, column: pb.Column, rows: int, distinct: int, steps
         or any(_QUANTITY.fullmatch(word.removesuffix("s")) for word in words)
     ):
         return False
+    if distinct == rows and not order and _are_handed_out(column, rows):
+        return True
     if words and words[-1] in _COUNTER_WORDS:
         return steps > 0.9 * rows or distinct == rows == column.maximum - column.minimum + 1
     return steps == rows - 1 and column.minimum in (0, 1)
+
+
+def _are_handed_out(column: pb.Column, rows: int) -> bool:
+    """Whether whole numbers that all differ were given to the rows, and not measured."""
+    span = column.maximum - column.minimum + 1
+    # Measurements would repeat by chance, as birthdays do. A full range may be an experiment's grid.
+    if span > 1.5 * rows and rows**2 / (2 * span) > 10:
+        return True
+    is_unix_time = any(1e9 * unit < column.minimum < 2.2e9 * unit for unit in (1, 1e3, 1e6))
+    return column.minimum >= 1e8 and column.maximum < 1.5 * column.minimum and not is_unix_time

@@ -17,6 +17,7 @@ _DATE_WORDS = {
 }
 _STAMP_WORDS = {"time", "ts", "at", "created", "updated", "epoch"}  # which may also name a length of time
 _LATEST_DAYS = (20_000, 73_051)  # a column's last date lies between 1954 and 2099
+_TOO_MANY_FOR_CHANCE = 12  # numbers of eight digits that all spell a date
 _SECONDS = (3e8, 4.2e9)  # 1979 to 2103
 
 
@@ -30,9 +31,11 @@ def are_day_numbers(low: float, high: float) -> bool:
     return DAY_NUMBERS[0] <= low and _LATEST_DAYS[0] <= high < _LATEST_DAYS[1]
 
 
-def may_be_dates(name: str, low: float, high: float) -> bool:
-    """Whether a column of numbers may hold dates, by its name and its range."""
+def may_be_dates(name: str, low: float, high: float, distinct: int) -> bool:
+    """Whether a column of numbers holds dates, if each of them is a valid one."""
     if any(_SECONDS[0] * unit <= low and high < _SECONDS[1] * unit for unit in (1, 1e3)):
         return is_named_date(name) or not _STAMP_WORDS.isdisjoint(name_words(name)[-1:])
     is_compact = COMPACT_DATES[0] <= low and high <= COMPACT_DATES[1]
+    if is_compact and distinct >= _TOO_MANY_FOR_CHANCE:
+        return True
     return (is_compact or are_day_numbers(low, high)) and is_named_date(name)

@@ -45,6 +45,7 @@ class NumericColumn:
         self._spool = spool
         self.fits_float32 = True  # whether float32 holds every value exactly
         self.distinct = self.steps = 0  # steps are values that are one more than the value above
+        self._rises = self._falls = 0
         self.blanked = 0  # cells that were declared missing
         self.odd_cells: list[OddCells] = []
         self._reader = numeric_reader(field, lenient=lenient)
@@ -110,6 +111,8 @@ class NumericColumn:
             self.fits_float32 = self.fits_float32 and fits_float32(values)
             joined = ordered[max(part.first_row - 1, 0) : part.first_row + len(values)]
             self.steps += int(np.count_nonzero(joined[1:] == joined[:-1] + 1))
+            self._rises += int(np.count_nonzero(joined[1:] > joined[:-1]))
+            self._falls += int(np.count_nonzero(joined[1:] < joined[:-1]))
         ordered.sort()
         column, self.distinct = describe_numbers(self.field.name, self.field.kind, ordered)
         self._allow_malformed(_MAX_MALFORMED_SHARE * (rows - column.missing))
@@ -118,6 +121,13 @@ class NumericColumn:
         if self.field.kind == pb.COLUMN_KIND_DATE:
             self.field.farthest = max(-column.minimum, column.maximum)
         return column
+
+    @property
+    def order(self) -> int:
+        """Once described: 1 if nearly every change from row to row is a rise, -1 if a fall, or else 0."""
+        if min(self._rises, self._falls) > 0.02 * max(self._rises, self._falls):
+            return 0
+        return 1 if self._rises >= self._falls else -1
 
     def _finish(self, block: int) -> Array:
         first_row, form, load = self.parts[block]

@@ -1,5 +1,6 @@
-"""Finds the rows that must stay on one side of a split: those of one entity, and copies of one row."""
+"""Rows that may belong together, because they are one entity's: a customer's, a patient's or a machine's."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,142 +9,144 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backprop.wire import Array
-from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, agreement, entity_columns, group_sizes, mates_of
+from backpropd.evaluation.entity_keys import FEWEST_ENTITIES, entity_columns
 from backpropd.evaluation.row_hashes import CellHasher, hashed_fields, row_hashes
 from backpropd.model.heads.labels import known
 from backpropd.model.training_data.chunks import gather, read_column
-from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import Examples
+from backpropd.training.holdout.order import Timeline
+from backpropd.training.holdout.residuals import Residuals
 
-# Those who are studied are never met again. Those who buy and rate come back, and so does what they choose.
-_SUBJECTS = frozenset(
-    [
-        "patient",
-        "subject",
-        "participant",
-        "person",
-        "respondent",
-        "speaker",
-        "individual",
-        "household",
-        "student",
-    ]
-)
-_RETURNING = frozenset(
-    ["customer", "cust", "client", "user", "member", "account", "borrower", "employee", "player", "driver"]
-)
-_ITEMS = frozenset(["item", "product", "movie", "film", "book", "song", "track", "game", "article", "sku"])
-_ID_WORDS = frozenset(["id", "uuid", "no", "nr", "num", "nbr", "number", "key", "code", "name", "#"])
+_FEW_ROWS = 30  # for each entity, on average
 _SAMPLE_CELLS = 2**21
+_GLANCED_ROWS = 64
 
 
 class Groups(NamedTuple):
     numbers: Array  # for each row of the training table: equal within a group
-    sentence: str  # for the evaluation, on which rows stay together
-    column: str = ""  # that names the entity, and so says nothing of a new one
+    rows: str  # that stay together, as a sentence's subject
+    columns: Sequence[str] = ()  # that tell the entity
     copies: bool = False
 
 
-def find_groups(examples: Examples, table: Frame, spec: pb.TrainingSpec, *, entities: bool) -> Groups | None:
-    """`table` has every column. Without `entities`, only a spec's group and copies count."""
-    if spec.group:
-        return _asked(examples, table, spec.group)
-    if spec.split == pb.SPLIT_RANDOM:
-        return None
-    taken = {*spec.targets, spec.weight}
-    ids = [f for f in table.fields if f.name not in taken and _has_values(table, f)] if entities else []
-    named = {field.name: _role(field.name) for field in ids}
-    crossed = sum(role in ("item", "other") for role in named.values()) > 0 and "returning" in named.values()
-    for field in ids:
-        role = named[field.name]
-        if role == "subject" or (role in ("returning", "bare") and not crossed):
-            numbers = _numbered(read_column(table, field))
-            count, typical = group_sizes(numbers[examples.usable])
-            if (
-                count >= FEWEST_ENTITIES / (1 + (role == "subject"))
-                and typical > 1.05
-                and _is_id(table, field, count)
-            ):
-                return _by_column(numbers, field.name)
-
-    fields = hashed_fields(examples.signature.inputs)
-    random, usable = np.random.default_rng(0), examples.usable
-    rows = usable[: _SAMPLE_CELLS // len(fields)]  # rows of one entity often lie together
-    cells = CellHasher(fields)(gather(examples.frames[0], fields, rows))
-    order = random.permutation(len(rows))
-    cells, truth = np.asfortranarray(cells[order]), examples.targets[0][rows[order]]
-    copied = _has_copies(cells, truth)
-    shared = entity_columns(cells) if entities and not crossed else []
-    if not shared and not copied:
-        return None
-    keys = [fields[index] for index in shared] or fields
-    numbers = np.unique(row_hashes(examples.frames[0], keys), return_inverse=True)[1]
-    if shared:
-        which = f"Rows that share their {quoted(*(field.name for field in keys))} are taken for one entity's"
-        return Groups(numbers, f"{which}, and stay together.")
-    sizes = np.bincount(numbers)  # a row that is far more common than the copies is so by nature
-    common = sizes[numbers] > 10 * np.median(sizes[sizes > 1])
-    numbers = np.where(common, len(sizes) + np.arange(len(numbers)), numbers)
-    return Groups(numbers, "Copies of a row stay together, as its weight.", copies=True)
+class Entities(NamedTuple):
+    groups: Groups
+    correlation: float  # of the target within an entity, times the share of rows that have company
+    has_few_rows: bool
+    comes_back: bool  # whether the table shows that new rows will be of the same entities
 
 
-def _asked(examples: Examples, table: Frame, name: str) -> Groups:
-    field = next(field for field in table.fields if field.name == name)
-    numbers = _numbered(read_column(table, field))
-    if group_sizes(numbers[examples.usable])[0] < 2:
+def named_groups(examples: Examples, table: Frame, name: str) -> Groups:
+    """`table` has every column. Raises InvalidArgument."""
+    groups = _by_column(read_column(table, next(f for f in table.fields if f.name == name)), name)
+    if np.ptp(groups.numbers[examples.usable]) == 0:
         raise InvalidArgument(f"every row has the same {quoted(name)}, so none can be held out", "group")
-    return _by_column(numbers, name)
+    return groups
 
 
-def _by_column(numbers: Array, name: str) -> Groups:
-    return Groups(numbers, f"The rows of each {quoted(name)} stay together.", name)
+def possible_entities(
+    examples: Examples,
+    table: Frame,
+    spec: pb.TrainingSpec,
+    timelines: Sequence[Timeline],
+    residuals: Residuals,
+) -> list[Entities]:
+    """Columns of many values, on whose exact value the target depends. The likeliest come first."""
+    telling = []
+    for field in _code_like_fields(examples, table, spec):
+        groups = _by_column(read_column(table, field), field.name)
+        counts = _counts(groups.numbers[examples.usable])
+        repeats = FEWEST_ENTITIES <= len(counts) <= 0.95 * len(examples.usable)
+        # A value that fills much of the table is a default, such as 0, and names no one.
+        if not repeats or counts.max() > counts.sum() / 8:
+            continue
+        if correlation := residuals.correlation_within(groups.numbers):
+            telling.append((groups, counts, correlation))
+
+    inputs = [field.name for field in examples.signature.inputs]
+    found = []
+    for groups, counts, correlation in telling:
+        numbers = groups.numbers[examples.usable]
+        has_few_rows = bool(counts.mean() <= _FEW_ROWS)
+        if not _lie_together(numbers, counts) and (not has_few_rows or _are_drawn_from_few(counts)):
+            continue  # a fixed set, such as the states of a country
+        others = [each.numbers[examples.usable] for each, _, _ in telling if each is not groups]
+        comes_back = (
+            not has_few_rows
+            or list(groups.columns) == inputs  # a model of new ones would have nothing to go by
+            or _has_favourites(counts)
+            or any(_are_crossed(numbers, other) for other in others)
+            or any(_return_later(groups.numbers, timeline) for timeline in timelines)
+        )
+        found.append(Entities(groups, correlation, has_few_rows, comes_back))
+    return sorted(found, key=lambda entities: -entities.correlation)
 
 
-def _has_values(table: Frame, field: pb.Field) -> bool:
-    return field.name in table.slots or field.name in table.texts
+def entities_without_id(
+    examples: Examples, timelines: Sequence[Timeline], residuals: Residuals
+) -> Entities | None:
+    """Those that only their own attributes tell apart."""
+    fields = hashed_fields(examples.signature.inputs)
+    rows = examples.usable[: _SAMPLE_CELLS // len(fields)]  # rows of one entity often lie together
+    cells = CellHasher(fields)(gather(examples.frames[0], fields, rows))
+    keys = [fields[index] for index in entity_columns(np.random.default_rng(0).permutation(cells))]
+    if not keys:
+        return None
+    numbers = np.unique(row_hashes(examples.frames[0], keys), return_inverse=True)[1]
+    correlation = residuals.correlation_within(numbers)
+    if not correlation:
+        return None
+    names = [field.name for field in keys]
+    groups = Groups(numbers, f"Rows that share their {quoted(*names)}", names)
+    returns_later = any(_return_later(numbers, timeline) for timeline in timelines)
+    comes_back = returns_later or _has_favourites(_counts(numbers[examples.usable]))
+    return Entities(groups, correlation, True, comes_back)
 
 
-def _role(name: str) -> str:
-    """What kind of thing a column of that name would identify, if any."""
-    parts = [
-        part
-        for word in name_words(name)
-        for part in (word.removesuffix("id"), "id" * word.endswith("id"))
-        if part
-    ]
-    nouns = [part for part in parts if part not in _ID_WORDS]
-    if not nouns:
-        return "bare" if "id" in parts else ""
-    for role, known_nouns in (("subject", _SUBJECTS), ("returning", _RETURNING), ("item", _ITEMS)):
-        if len(nouns) == 1 and nouns[0] in known_nouns:
-            return role
-    return "other" if name_words(name)[-1] == "id" else ""
+def _code_like_fields(examples: Examples, table: Frame, spec: pb.TrainingSpec) -> list[pb.Field]:
+    """Categories, ids, texts and whole numbers, also those that are not inputs."""
+    numbers = [field for field in table.fields if field.kind == pb.COLUMN_KIND_NUMBER]
+    first_rows = gather(table, numbers, examples.usable[:_GLANCED_ROWS]).numbers
+    whole = [field for field, values in zip(numbers, first_rows.T, strict=True) if not (values % 1 > 0).any()]
+    worded = [f for f in table.fields if f.name in table.texts or len(f.levels) >= FEWEST_ENTITIES]
+    candidates = [*worded, *hashed_fields(whole)] if whole else worded
+    return [field for field in candidates if field.name not in (*spec.targets, spec.weight)]
 
 
-def _is_id(table: Frame, field: pb.Field, count: int) -> bool:
-    """A measurement, or a school subject, may bear such a name too."""
-    if field.name not in table.number_slots:
-        return len(name_words(field.name)) > 1 or count >= FEWEST_ENTITIES
-    values = read_column(table, field)
-    return field.kind == pb.COLUMN_KIND_NUMBER and not (np.nan_to_num(values) % 1).any()
-
-
-def _numbered(values: Array) -> Array:
-    """A row without a value is a group of its own."""
+def _by_column(values: Array, name: str) -> Groups:
+    """Groups are numbered in the order of the values. A row without a value is a group of its own."""
     numbers = np.unique(values, return_inverse=True)[1]
-    return np.where(known(values), numbers, len(values) + np.arange(len(values)))
+    numbers = np.where(known(values), numbers, len(values) + np.arange(len(values)))
+    return Groups(numbers, f"The rows of each {quoted(name)}", [name])
 
 
-def _has_copies(cells: Array, truth: Array) -> bool:
-    """Where rows are equal by nature, new ones will be too. But then their targets differ at times, and
-    many more rows are equal in all columns but one."""
-    keys = cells.sum(axis=1)
-    mates = mates_of(keys)
-    if len(mates[0]) < max(2, len(keys) / 200) or agreement(truth, mates) < 0.7:
-        return False
-    distinct = len(keys) - len(mates[0])
-    if cells.shape[1] == 1:
-        return distinct > len(keys) / 6
-    near = [1 - len(np.unique(keys - column)) / distinct for column in cells.T[:: -(-cells.shape[1] // 8)]]
-    return sorted(near)[(len(near) - 1) // 2] < 0.05
+def _counts(numbers: Array) -> Array:
+    counts = np.bincount(numbers)
+    return counts[counts > 0]
+
+
+def _lie_together(numbers: Array, counts: Array) -> bool:
+    """Whether an entity's rows mostly follow one another."""
+    return bool(np.count_nonzero(np.diff(numbers) == 0) > (len(numbers) - len(counts)) / 2)
+
+
+def _are_drawn_from_few(counts: Array) -> bool:
+    """Rows that are drawn at random give counts that vary at least as Poisson's do."""
+    return bool(counts.var() > counts.mean() / 2 and (len(counts) < 100 or counts.mean() > 12))
+
+
+def _has_favourites(counts: Array) -> bool:
+    """Whether a few values have many of the rows, as popular products do."""
+    return bool(counts @ counts / counts.sum() > 3 * counts.mean())
+
+
+def _are_crossed(numbers: Array, other: Array) -> bool:
+    """Whether each meets many of the other's values, and seldom one twice, as users meet items."""
+    pairs = len(np.unique(numbers * (other.max() + 1) + other))
+    return bool(pairs > 0.8 * len(numbers) and pairs > 2 * max(len(_counts(numbers)), len(_counts(other))))
+
+
+def _return_later(numbers: Array, timeline: Timeline) -> bool:
+    earlier, latest = timeline.latest_quarter()
+    return bool(np.isin(numbers[latest], numbers[earlier]).mean() > 0.8)

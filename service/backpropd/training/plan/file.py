@@ -17,7 +17,9 @@ FORMAT = 1
 
 _OUTLINE = "plan.outline"
 _RECORDS = {kind.__name__: kind for kind in (Candidate, ForecastPlan, Recipe, Scoring, Split, Trend, Window)}
-_MESSAGES: dict[str, type[Message]] = {kind.__name__: kind for kind in (pb.Finding, pb.Signature)}
+_MESSAGES: dict[str, type[Message]] = {
+    kind.__name__: kind for kind in (pb.Evaluation, pb.Finding, pb.Signature)
+}
 
 
 def plan_tensors(plan: TrainingPlan) -> Tensors:

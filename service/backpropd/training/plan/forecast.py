@@ -7,13 +7,12 @@ from backprop.wire import Array
 from backpropd.model.encoders.cycles import PERIODS
 from backpropd.model.predictors.forecaster import Trend
 from backpropd.training.examples import Examples
-from backpropd.training.holdout.choice import HoldOut
-from backpropd.training.holdout.dates import Timeline
+from backpropd.training.holdout.order import BACKTEST_SHARE, Timeline, time_proxies
 from backpropd.training.holdout.splits import Split, subsample
+from backpropd.training.plan.hold_out import HoldOut
 from backpropd.training.plan.plan import ForecastPlan, Recipe, Window
 
 TREND_STEPS = 5  # the trend is that of the latest so many
-_BACKTEST_SHARE = 0.25
 _MAX_BACKTEST_ROWS = 100_000
 _FEWEST_NEW_ENTITY_ROWS = 20
 _MAX_SEEN = 0.02  # of a backtest's rows, by the starting model: its Bloom filter has false positives
@@ -32,7 +31,7 @@ def resolve_forecast(spec: pb.TrainingSpec, hold_out: HoldOut, is_seen: Array | 
     """`is_seen` marks the rows that the starting model learnt from, if a warm start may join the blend."""
     examples = hold_out.examples
     timeline = hold_out.timeline
-    if not timeline:
+    if not timeline or not timeline.can_forecast:
         return None
     splits = _backtest_splits(spec, examples, timeline)
     recipes = [recipe for recipe in _RECIPES if not (recipe.trend and examples.has_classes)]
@@ -41,8 +40,7 @@ def resolve_forecast(spec: pb.TrainingSpec, hold_out: HoldOut, is_seen: Array | 
         recipes.append(_WARM_START)
     return ForecastPlan(
         column=timeline.field.name,
-        leads=timeline.certain,
-        time_proxies=_time_proxies(examples, timeline),
+        time_proxies=time_proxies(examples, timeline),
         recipes=recipes,
         backtests=[_window(f"backtest{i}", split, examples, timeline) for i, split in enumerate(splits)],
         final=_window("final", Split(timeline.rows, timeline.rows[:0]), examples, timeline),
@@ -55,8 +53,8 @@ def _backtest_splits(spec: pb.TrainingSpec, examples: Examples, timeline: Timeli
     rows = timeline.rows
     times = timeline.times[rows]
     random = np.random.default_rng(spec.seed)
-    shares = np.arange(1, spec.folds + 1) / (spec.folds + 1) if spec.folds else [1 - _BACKTEST_SHARE]
-    earliest_cut = np.unique(times)[2]  # a fit needs two dates to learn from
+    shares = np.arange(1, spec.folds + 1) / (spec.folds + 1) if spec.folds else [1 - BACKTEST_SHARE]
+    earliest_cut = np.unique(times)[1]
     cuts = np.unique(np.maximum(np.quantile(times, shares, method="higher"), earliest_cut))
     splits = []
     for start, end in zip(cuts, [*cuts[1:], np.inf], strict=True):
@@ -111,34 +109,3 @@ def _trend_line(values: Array, ages: Array, step: float) -> tuple[float, float]:
     if values.min() < 0:
         return 0, slope / step
     return slope / step / (max(level, means[0] / 2) or 1), 0
-
-
-def _time_proxies(examples: Examples, timeline: Timeline) -> list[str]:
-    """Other inputs that only tell the time, such as a year or a running number."""
-    rows = timeline.rows[:: max(1, len(timeline.rows) // 20_000)]
-    rows = rows[np.argsort(timeline.times[rows], kind="stable")]
-    date_starts = np.flatnonzero(np.diff(timeline.times[rows], prepend=-np.inf))
-    frame = examples.inputs(rows)
-    names = []
-    for field in frame.fields:
-        if field.name == timeline.field.name or field.name not in frame.number_slots:
-            continue
-        values = frame.numbers[:, frame.number_slots[field.name]]
-        if np.isnan(values).all():
-            continue
-        is_date = field.kind == pb.COLUMN_KIND_DATE
-        if _never_falls(values, date_starts) or (is_date and _is_nearly_sorted(values)):
-            names.append(field.name)
-    return names
-
-
-def _never_falls(values: Array, date_starts: Array) -> bool:
-    """From one date to the next. `values` are in order of time."""
-    lows = np.fmin.reduceat(values, date_starts)
-    highs = np.fmax.reduceat(values, date_starts)
-    return bool(not (lows[1:] < highs[:-1]).any() and np.isnan(lows).mean() < 0.5)
-
-
-def _is_nearly_sorted(values: Array) -> bool:
-    ranks = np.argsort(np.argsort(values[~np.isnan(values)], kind="stable"))
-    return bool(abs(ranks - np.arange(len(ranks))).mean() < 0.1 * len(ranks))

@@ -19,6 +19,7 @@ class Scoring(NamedTuple):
     scored_on: pb.ScoredOn
     rows: str
     method: str
+    others: list[pb.Evaluation]  # by hold-outs that do not lead
 
 
 class Candidate(NamedTuple):
@@ -56,7 +57,6 @@ class Window(NamedTuple):
 
 class ForecastPlan(NamedTuple):
     column: str
-    leads: bool  # whether new rows will surely be later ones. If not, the worse score leads.
     time_proxies: list[str]  # other inputs that only tell the time
     recipes: list[Recipe]
     backtests: list[Window]  # in order of time. The last weighs the recipes.
@@ -96,5 +96,4 @@ class Setup(NamedTuple):
     @property
     def backtest_leads(self) -> bool:
         """Whether later periods, and not the folds, are known to show how new rows will be answered."""
-        forecast = self.plan.forecast
-        return bool(forecast and forecast.leads and self.examples.validation is None)
+        return bool(self.plan.forecast and self.examples.validation is None)

@@ -12,9 +12,9 @@ from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame, has_texts
 from backpropd.training.examples import Examples
 from backpropd.training.holdout.ancestry import Ancestry
-from backpropd.training.holdout.choice import HoldOut, choose_hold_out
 from backpropd.training.holdout.splits import Split, folds_of
 from backpropd.training.plan.forecast import resolve_forecast
+from backpropd.training.plan.hold_out import HoldOut, choose_hold_out
 from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
 from backpropd.training.spec.text import TEXT_EPOCH_DIVISOR
 
@@ -47,7 +47,7 @@ def _retraining(
     ancestry = Ancestry(hold_out.examples, source)
     if hold_out.groups and not hold_out.groups.copies and ancestry.ambiguous:
         # These inputs cannot tell entities apart, so whole groups of new rows would be a biased sample.
-        hold_out = hold_out._replace(groups=None, examples=replace(hold_out.examples, groups=None))
+        hold_out = replace(hold_out, groups=None, examples=replace(hold_out.examples, groups=None))
     warm = _warm_start(spec, hold_out, ancestry)
     candidates = [warm]
 
@@ -55,7 +55,7 @@ def _retraining(
     is_scored = warm.scoring.scored_on != pb.SCORED_ON_TRAINING_ROWS
     may_restart = spec.refit and ancestry.covered and is_scored
     # Most forecasting networks start afresh, and only a fresh start shows how long they should train.
-    if may_restart or hold_out.timeline:
+    if may_restart or (hold_out.timeline and hold_out.timeline.can_forecast):
         message = (
             "The table has the starting model's rows too. A fresh start did as well on the new ones, "
             "and is the model that was published."
@@ -80,7 +80,7 @@ def _retraining(
 
 def _from_scratch(spec: pb.TrainingSpec, hold_out: HoldOut) -> Candidate:
     examples = hold_out.examples
-    folds = folds_of(examples, spec, examples.usable)
+    folds = _folds(spec, hold_out, examples.usable)
     return Candidate(
         name=MAIN,
         label="",
@@ -99,7 +99,7 @@ def _warm_start(spec: pb.TrainingSpec, hold_out: HoldOut, ancestry: Ancestry) ->
     examples = hold_out.examples
     new_rows = _new_rows(examples, ancestry.seen)
     if len(new_rows) >= _FEWEST_NEW_ROWS or examples.validation is not None:
-        folds = folds_of(examples, spec, new_rows)
+        folds = _folds(spec, hold_out, new_rows)
         scoring = _scoring(spec, hold_out, folds, "rows that no earlier version learnt from,")
     else:
         folds = folds_of(examples, spec, examples.usable)  # they still choose the epoch
@@ -118,6 +118,17 @@ def _warm_start(spec: pb.TrainingSpec, hold_out: HoldOut, ancestry: Ancestry) ->
         scoring=scoring,
         findings=[],
     )
+
+
+def _folds(spec: pb.TrainingSpec, hold_out: HoldOut, candidates: Array) -> list[Split]:
+    """Where no forecaster can go by the time, the latest rows are the only fold."""
+    timeline = hold_out.timeline
+    if not timeline or timeline.can_forecast or hold_out.examples.validation is not None:
+        return folds_of(hold_out.examples, spec, candidates)
+    latest = np.intersect1d(timeline.latest_quarter().held_out, candidates)
+    if not len(latest):
+        return folds_of(hold_out.examples, spec, candidates)
+    return [Split(np.setdiff1d(hold_out.examples.usable, latest), latest)]
 
 
 def _new_rows(examples: Examples, is_seen: Array) -> Array:
@@ -153,24 +164,30 @@ def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) ->
 def _scoring(spec: pb.TrainingSpec, hold_out: HoldOut, folds: list[Split], which_rows: str) -> Scoring:
     if hold_out.examples.validation is not None:
         method = "Scored on the validation table, which also chose the epoch."
-        return Scoring(pb.SCORED_ON_VALIDATION_TABLE, "validation table", method)
+        return Scoring(pb.SCORED_ON_VALIDATION_TABLE, "validation table", method, [])
     if not folds:
         return _on_training_rows("No rows were held out")
 
+    groups = hold_out.groups
+    timeline = hold_out.timeline
     how_often = f"in {len(folds)} folds" if len(folds) > 1 else "once"
     sentences = [f"Scored on {which_rows} held out at random {how_often}."]
-    groups = hold_out.groups
-    if groups:
-        sentences.append(groups.sentence)
+    scored_on, rows = pb.SCORED_ON_VALIDATION_ROWS, "validation rows"
+    if timeline and not timeline.can_forecast:
+        sentences = [f"Scored on the latest rows by {quoted(timeline.field.name)}."]
+        scored_on, rows = pb.SCORED_ON_LATER_ROWS, "the latest period"
+    elif groups and groups.copies:
+        sentences.append(f"{groups.rows} stay together, as its weight.")
+    elif groups:
+        sentences.append(f"{groups.rows} stay together.")
+        scored_on, rows = pb.SCORED_ON_NEW_ENTITIES, "rows of new entities"
     if spec.refit:
         sentences.append("The published model learnt from all rows.")
         if not spec.folds and spec.members > 1:
             sentences.append("It has more networks than those that were scored.")
-    if groups and not groups.copies:
-        return Scoring(pb.SCORED_ON_NEW_ENTITIES, "rows of new entities", " ".join(sentences))
-    return Scoring(pb.SCORED_ON_VALIDATION_ROWS, "validation rows", " ".join(sentences))
+    return Scoring(scored_on, rows, " ".join(sentences), hold_out.others)
 
 
 def _on_training_rows(why: str) -> Scoring:
     method = f"{why}, so this score flatters the model. Evaluate it on rows that it has not met."
-    return Scoring(pb.SCORED_ON_TRAINING_ROWS, "training rows", method)
+    return Scoring(pb.SCORED_ON_TRAINING_ROWS, "training rows", method, [])

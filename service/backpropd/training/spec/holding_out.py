@@ -5,7 +5,6 @@ from backprop.errors import InvalidArgument
 from backprop.text import quoted
 from backpropd.model.wording import word
 from backpropd.tables import find_column
-from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.training.spec import presets
 from backpropd.training.spec.searching import is_search
 
@@ -45,7 +44,7 @@ def _resolve_column(spec: pb.TrainingSpec, option: str, columns: dict[str, pb.Co
 
 
 def _check_time(column: pb.Column) -> None:
-    if column.kind not in NUMBER_KINDS:
+    if column.kind == pb.COLUMN_KIND_TEXT:
         remedy = pb.Remedy(option="kinds", column=column.name, values=["date"])
         raise InvalidArgument(f"{quoted(column.name)} holds neither dates nor numbers", "time", [remedy])
 

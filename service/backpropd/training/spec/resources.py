@@ -6,7 +6,6 @@ from backpropd.model.encoders import encoder_memory
 from backpropd.model.encoders.estimates import TableSize
 from backpropd.model.networks.architecture import dtype_of, multiplications
 from backpropd.nn.network import Network, unit_count
-from backpropd.tables.column_names import name_words
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.training.spec import presets, searching
 from backpropd.training.spec.presets import MAX_FOLDS, Shape
@@ -62,11 +61,9 @@ def _forecast_row_bytes(spec: pb.TrainingSpec, table: TableSize) -> int:
 
 
 def _may_forecast(spec: pb.TrainingSpec, table: TableSize) -> bool:
-    """Only the rows can tell whether it will. This covers all that `holdout.dates` may choose."""
+    """Only the rows can tell whether it will. A sorted number seldom is a time, so it is not provided for."""
     if spec.time or spec.split == pb.SPLIT_TIME:
         return True
     if spec.split or spec.layers:
         return False
-    return any(
-        column.kind == pb.COLUMN_KIND_DATE or name_words(column.name) == ["year"] for column in table.columns
-    )
+    return any(column.kind == pb.COLUMN_KIND_DATE for column in table.columns)
