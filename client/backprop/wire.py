@@ -28,6 +28,11 @@ _MAX_ELEMENTS = 2**31
 EXACT_INTEGERS = 2**53  # A float64 holds every integer below this exactly.
 FEW_ROWS = 64  # Up to this many rows, working row by row is faster than column by column.
 
+# A column of zoned times: each one's instant, and the seconds by which its clock was ahead of UTC.
+ZONED = np.dtype([("utc", "<M8[us]"), ("offset", "<i4")])
+NO_ZONE = -(2**31)  # the offset of a time that has none
+_MAX_OFFSET = 86_400
+
 
 class Texts(NamedTuple):
     """A text column: each row's index into `levels`, or -1 where it is missing."""
@@ -43,6 +48,23 @@ class Cells(NamedTuple):
     columns: Sequence[tuple[str, Array | Texts]] = ()
     records: Sequence[dict[str, Any]] = ()
     ordered: bool = False  # whether the records' keys are a table's columns, in order
+
+
+def zoned(utc: Array, offsets: Array | int) -> Array:
+    times = np.empty(len(utc), ZONED)
+    times["utc"] = utc
+    times["offset"] = offsets
+    return times
+
+
+def zoned_from_clock(utc: Array, local: Array) -> Array:
+    """From the same times in UTC and on their own clock."""
+    return zoned(utc, (local.view(np.int64) - utc.view(np.int64)) // 1_000_000)
+
+
+def without_zones(array: Array) -> Array:
+    """Zoned times in UTC. Any other array stays as it is."""
+    return array["utc"] if array.dtype == ZONED else array
 
 
 def encode_tensor(array: Array, *, readable: bool = False) -> pb.Tensor:
@@ -104,6 +126,8 @@ def decode_series(series: pb.Series) -> Array | Texts:
     values = decode_tensor(series.values, field)
     if values.ndim != 1:
         raise InvalidArgument(f"{field} must be a vector, not shape {list(values.shape)}", "rows.columns")
+    if series.HasField("utc_offsets"):
+        return _decode_zoned(values, decode_tensor(series.utc_offsets, field), field)
     if not series.texts:
         return values
     if values.dtype.kind != "i" or (
@@ -111,6 +135,15 @@ def decode_series(series: pb.Series) -> Array | Texts:
     ):
         raise InvalidArgument(f"{field} has values that are not indexes into its texts", "rows.columns")
     return Texts(values, series.texts[:])
+
+
+def _decode_zoned(values: Array, offsets: Array, field: str) -> Array:
+    if values.dtype.kind != "M" or offsets.dtype != np.int32 or offsets.shape != values.shape:
+        problem = f"{field} has utc_offsets, so it must have a timestamp and an int32 offset for each row"
+        raise InvalidArgument(problem, "rows.columns")
+    if (abs(offsets[offsets != NO_ZONE]) >= _MAX_OFFSET).any():
+        raise InvalidArgument(f"{field} has utc_offsets of a day or more; give seconds", "rows.columns")
+    return zoned(values, offsets)
 
 
 def decode_records(text: bytes) -> list[dict[str, Any]]:

@@ -85,7 +85,7 @@ def seconds(*parts):
         (["2024-W01", "2020 W53"], [seconds(2024, 1, 1), seconds(2020, 12, 28)]),
         (["01/02/1980", "01/03/1981", "01/04/1982"], [seconds(1978 + n, n, 1) for n in (2, 3, 4)]),
         (["Jan-01", "Jan-31", "Feb-14"], ["Jan-01", "Jan-31", "Feb-14"]),
-        (STAMPS, [seconds(2021, 10, 13, 15, 0, 40)] * len(STAMPS)),
+        (STAMPS, [seconds(2021, 10, 13, hour, 0, 40) for hour in (15, 15, 17, 16, 15, 7, 17, 15)]),
         (
             ["2024-01-31", "45323", "2024-02-02"],
             [seconds(2024, 1, 31), seconds(2024, 2, 1), seconds(2024, 2, 2)],
@@ -97,7 +97,10 @@ def seconds(*parts):
         (["01/02/2024", "13/02/2024 9:30"], [seconds(2024, 2, 1), seconds(2024, 2, 13, 9, 30)]),
         (["01/02/2024", "02/13/2024"], [seconds(2024, 1, 2), seconds(2024, 2, 13)]),
         (["01.02.2024", "5 March 2024"], [seconds(2024, 2, 1), seconds(2024, 3, 5)]),
-        (["2024-02-01T10:00:00+02:00", "2024-02-01 08:00Z"], [seconds(2024, 2, 1, 8)] * 2),
+        (
+            ["2024-02-01T10:00:00+02:00", "2024-02-01 08:00Z"],
+            [seconds(2024, 2, 1, 10), seconds(2024, 2, 1, 8)],
+        ),
     ],
 )
 def test_cells_have_the_value_that_a_person_reads(cells, values):
@@ -223,6 +226,10 @@ def test_a_matrix_keeps_its_type_and_refuses_infinity():
         read_cells([Cells(matrix)], pb.ReadOptions(), LIMITS)
 
 
+def test_a_stamp_names_one_instant_in_any_zone():
+    assert {parse_date(text).day_first for text in STAMPS} == {seconds(2021, 10, 13, 15, 0, 40)}
+
+
 def test_a_column_is_found_exactly_then_loosely_then_by_position():
     names = ["Size", "size", "Café", "0"]
     assert [find_column(names, wanted, "f") for wanted in ("size", " CAFE\u0301", "0", "2")] == [1, 2, 3, 2]
@@ -241,6 +248,6 @@ def test_any_number_survives_being_written_in_either_style(number):
 @given(st.datetimes(datetime.datetime(1000, 1, 1)))
 def test_any_moment_survives_being_written_in_any_order(moment):
     expected = moment.replace(tzinfo=datetime.UTC).timestamp()
-    assert parse_date(moment.isoformat()) == (expected, expected)
+    assert parse_date(moment.isoformat()) == (expected, expected, None)
     assert parse_date(f"{moment:%d/%m/%Y %H:%M:%S.%f}").day_first == expected
     assert parse_date(f"{moment:%m/%d/%Y %I:%M:%S.%f %p}").month_first == expected

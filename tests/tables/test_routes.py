@@ -123,7 +123,8 @@ TENTHS = Conformer(pb.Signature(inputs=[pb.Field(name="x", kind=pb.COLUMN_KIND_C
 
 
 def unrounded(message):
-    """A record quotes a float32 with the digits of a float64."""
+    """A record quotes a float32 with the digits of a float64, and a zoned time with its offset."""
+    message = message.replace("+00:00'", "'")
     return re.sub(r"'(-?\d+\.?\d*(e[-+]\d+)?)'", lambda number: str(np.float32(number[1])), message)
 
 

@@ -1,5 +1,6 @@
 """One column from any library, as numbers or as text."""
 
+import importlib
 import reprlib
 from collections.abc import Sized
 from datetime import UTC, date, datetime, time, timedelta
@@ -11,7 +12,20 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
-from backprop.wire import EXACT_INTEGERS, Array, Texts, encode_tensor, has_long_integers, vector_names
+from backprop.wire import (
+    EXACT_INTEGERS,
+    NO_ZONE,
+    ZONED,
+    Array,
+    Texts,
+    encode_tensor,
+    has_long_integers,
+    vector_names,
+    zoned,
+    zoned_from_clock,
+)
+
+_SECOND = timedelta(seconds=1)
 
 
 def as_array(values: Any) -> Array:
@@ -22,15 +36,30 @@ def as_array(values: Any) -> Array:
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     if hasattr(values, "to_pylist") and is_categorical(values):  # Arrow's own conversion loses their nulls.
         return np.array(values.to_pylist(), object)
-    # pandas would make an object of each time in a zoned column.
-    is_zoned = getattr(getattr(values, "dtype", None), "tz", None)
-    array = np.asarray(values, "M8[us]" if is_zoned else None)
+    if (local := _local_times(values)) is not None:
+        return zoned_from_clock(np.asarray(values, "M8[us]"), np.asarray(local, "M8[us]"))
+    array = np.asarray(values)
     # Each library turns integers with gaps into floats.
     may_be_rounded = array.dtype.kind == "f" and not isinstance(values, np.ndarray)
     if may_be_rounded and "float" not in _type_name(values).lower() and (abs(array) >= EXACT_INTEGERS).any():
         cells = values.to_pylist() if hasattr(values, "to_pylist") else getattr(values, "array", values)
         return np.array(list(cells), object)
     return array
+
+
+def _local_times(values: Any) -> Any:
+    """A zoned column of pandas, Polars or Arrow as its own clock shows it. None for any other column."""
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "tz", None):
+        return getattr(values, "dt", values).tz_localize(None)
+    if getattr(dtype, "time_zone", None):
+        return values.dt.replace_time_zone(None)
+    if dtype is None and getattr(getattr(values, "type", None), "tz", None):
+        try:
+            return importlib.import_module("pyarrow.compute").local_timestamp(values)
+        except ValueError:  # the system's database lacks the zone, but the instants still hold
+            return values
+    return None
 
 
 def _type_name(values: Any) -> str:
@@ -81,19 +110,32 @@ def _is_vector(cell: Any) -> TypeGuard[Sized]:
 def _scalar_column(name: str, array: Array) -> Array | Texts:
     if array.dtype.kind == "u" and has_long_integers(array):  # The wire has no such type.
         array = array.astype(object)
-    if array.dtype.kind in "biufM":
+    if array.dtype.kind in "biufM" or array.dtype == ZONED:
         return array
     if array.dtype.kind == "m":
         return array / np.timedelta64(1, "s")
+    cells = array.tolist()
     index: dict[Any, int] = {}
     try:
-        codes = np.array([index.setdefault(cell, len(index)) for cell in array.tolist()], np.int32)
+        codes = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
     except TypeError as error:
         raise InvalidArgument(f"column {name!r} must hold single values ({error})", "data") from None
     present = np.array([type(cell) is str or not is_missing(cell) for cell in index], bool)
     levels = [cell for cell, is_present in zip(index, present.tolist(), strict=True) if is_present]
     codes = np.where(present, np.cumsum(present) - 1, -1).astype(np.int32)[codes]
-    return _from_levels(name, codes, levels, has_gaps=not present.all())
+    column = _from_levels(name, codes, levels, has_gaps=not present.all())
+    if isinstance(column, Texts) or column.dtype.kind != "M" or not any(map(_is_zoned, levels)):
+        return column
+    return _zoned_cells(cells, column)
+
+
+def _zoned_cells(cells: list[Any], times: Array) -> Array:
+    """Goes row by row, since equal datetimes may differ in their offsets."""
+    offsets = [cell.utcoffset() // _SECOND if _is_zoned(cell) else NO_ZONE for cell in cells]
+    shifts = np.array(offsets, np.int32)
+    rows = np.flatnonzero(shifts != NO_ZONE)
+    times[rows] = [cells[row].astimezone(UTC).replace(tzinfo=None) for row in rows.tolist()]
+    return zoned(times, shifts)
 
 
 def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> Array | Texts:
@@ -111,16 +153,15 @@ def _from_levels(name: str, codes: Array, levels: list[Any], has_gaps: bool) -> 
         if all_are(int, np.integer) and levels and not has_gaps:
             return np.array(levels, np.int64)[codes]
         return np.array([*levels, np.nan], np.float64)[codes]
-    if all_are(date, np.datetime64):
-        return np.array([*map(without_zone, levels), None], "M8[us]")[codes]
+    if all_are(date, np.datetime64):  # `_zoned_cells` fills in the zoned ones
+        return np.array([*(None if _is_zoned(level) else level for level in levels), None], "M8[us]")[codes]
     if all_are(timedelta):
         return np.array([*(level.total_seconds() for level in levels), np.nan])[codes]
     return Texts(codes, levels if types == {str} else [_as_text(name, level) for level in levels])
 
 
-def without_zone(moment: Any) -> Any:
-    is_zoned = isinstance(moment, datetime) and moment.tzinfo
-    return moment.astimezone(UTC).replace(tzinfo=None) if is_zoned else moment
+def _is_zoned(cell: Any) -> bool:
+    return isinstance(cell, datetime) and cell.tzinfo is not None
 
 
 def _as_text(name: str, value: Any) -> str:
@@ -136,7 +177,12 @@ def _as_text(name: str, value: Any) -> str:
 def encode(name: str, column: Array | Texts, rows: slice) -> pb.Series:
     """Some rows of a column, with only the texts that they use."""
     if not isinstance(column, Texts):
-        return pb.Series(name=name, values=encode_tensor(column[rows]))
+        part = column[rows]
+        if part.dtype != ZONED:
+            return pb.Series(name=name, values=encode_tensor(part))
+        return pb.Series(
+            name=name, values=encode_tensor(part["utc"]), utc_offsets=encode_tensor(part["offset"])
+        )
     used, codes = np.unique(column.codes[rows], return_inverse=True)
     has_gaps = int(used.size > 0 and used[0] < 0)
     # With no texts at all, the codes would be read as numbers.

@@ -4,7 +4,7 @@ It is used only if every cell means the same in either form. `sources` handles a
 """
 
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timezone
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from backprop import v1 as pb
-from backprop.data.columns import is_missing, without_zone
+from backprop.data.columns import is_missing
 from backprop.data.records import encode
 from backprop.wire import FEW_ROWS, fill_tensor
 
@@ -138,8 +138,14 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, np.floating | np.integer | np.bool_ | np.str_) and cell.dtype.kind != "m":
         return cell.item()
     if isinstance(cell, date) and not is_missing(cell) and cell.year in _YEARS:
-        moment = without_zone(cell) if isinstance(cell, datetime) else datetime.combine(cell, time())
-        return datetime.combine(moment.date(), moment.time())
+        return _plain_time(cell) if isinstance(cell, datetime) else datetime.combine(cell, time())
     if not isinstance(cell, np.ndarray) and is_missing(cell):
         return None
     raise _NotPlain
+
+
+def _plain_time(moment: datetime) -> datetime:
+    offset = moment.utcoffset()
+    if offset and offset.seconds % 60:  # ISO 8601 has no seconds in an offset
+        raise _NotPlain
+    return datetime.combine(moment.date(), moment.time(), None if offset is None else timezone(offset))

@@ -74,7 +74,7 @@ class Words(_message.Message):
     def __init__(self, words: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Field(_message.Message):
-    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing", "remainders", "spelled", "folded", "scaled", "numbered", "farthest", "assumed_point", "order")
+    __slots__ = ("name", "kind", "position", "levels", "spellings", "decimal_comma", "day_first", "unit", "missing", "remainders", "spelled", "folded", "scaled", "numbered", "farthest", "assumed_point", "order", "utc_offsets")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
@@ -92,6 +92,7 @@ class Field(_message.Message):
     FARTHEST_FIELD_NUMBER: _ClassVar[int]
     ASSUMED_POINT_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
+    UTC_OFFSETS_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: ColumnKind
     position: int
@@ -109,7 +110,18 @@ class Field(_message.Message):
     farthest: float
     assumed_point: bool
     order: int
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., remainders: _Optional[_Iterable[str]] = ..., spelled: bool = ..., folded: bool = ..., scaled: bool = ..., numbered: bool = ..., farthest: _Optional[float] = ..., assumed_point: bool = ..., order: _Optional[int] = ...) -> None: ...
+    utc_offsets: _containers.RepeatedCompositeFieldContainer[OffsetSpan]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[_Union[ColumnKind, str]] = ..., position: _Optional[int] = ..., levels: _Optional[_Iterable[str]] = ..., spellings: _Optional[_Iterable[str]] = ..., decimal_comma: bool = ..., day_first: bool = ..., unit: _Optional[str] = ..., missing: _Optional[_Iterable[str]] = ..., remainders: _Optional[_Iterable[str]] = ..., spelled: bool = ..., folded: bool = ..., scaled: bool = ..., numbered: bool = ..., farthest: _Optional[float] = ..., assumed_point: bool = ..., order: _Optional[int] = ..., utc_offsets: _Optional[_Iterable[_Union[OffsetSpan, _Mapping]]] = ...) -> None: ...
+
+class OffsetSpan(_message.Message):
+    __slots__ = ("offset", "start", "end")
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    start: int
+    end: int
+    def __init__(self, offset: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
 
 class Column(_message.Message):
     __slots__ = ("name", "kind", "missing", "distinct", "minimum", "maximum", "mean", "whole", "levels", "counts", "remainders", "texts_kept")

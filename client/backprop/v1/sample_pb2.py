@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x61\x63kprop/v1/sample.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1cgoogle/protobuf/struct.proto\"X\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\x03\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.backprop.v1.Dtype\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\")\n\x06Sample\x12\x0e\n\x06inputs\x18\x01 \x03(\x01\x12\x0f\n\x07targets\x18\x02 \x03(\x01\"J\n\x06Series\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06values\x18\x02 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\r\n\x05texts\x18\x03 \x03(\t\"\xc8\x01\n\x04Rows\x12#\n\x06matrix\x18\x01 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12$\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x13.backprop.v1.Series\x12(\n\x07records\x18\x03 \x03(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0crecords_json\x18\x04 \x01(\x0c\x12$\n\x07samples\x18\x05 \x03(\x0b\x32\x13.backprop.v1.Sample\x12\x0f\n\x07ordered\x18\x06 \x01(\x08*\xb0\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_INT32\x10\x03\x12\x0f\n\x0b\x44TYPE_INT64\x10\x04\x12\x0f\n\x0b\x44TYPE_UINT8\x10\x05\x12\x0e\n\nDTYPE_BOOL\x10\x06\x12\x13\n\x0f\x44TYPE_TIMESTAMP\x10\x07\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x08\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62\x61\x63kprop/v1/sample.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1cgoogle/protobuf/struct.proto\"X\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\x03\x12!\n\x05\x64type\x18\x02 \x01(\x0e\x32\x12.backprop.v1.Dtype\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\")\n\x06Sample\x12\x0e\n\x06inputs\x18\x01 \x03(\x01\x12\x0f\n\x07targets\x18\x02 \x03(\x01\"t\n\x06Series\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06values\x18\x02 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12\r\n\x05texts\x18\x03 \x03(\t\x12(\n\x0butc_offsets\x18\x04 \x01(\x0b\x32\x13.backprop.v1.Tensor\"\xc8\x01\n\x04Rows\x12#\n\x06matrix\x18\x01 \x01(\x0b\x32\x13.backprop.v1.Tensor\x12$\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x13.backprop.v1.Series\x12(\n\x07records\x18\x03 \x03(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0crecords_json\x18\x04 \x01(\x0c\x12$\n\x07samples\x18\x05 \x03(\x0b\x32\x13.backprop.v1.Sample\x12\x0f\n\x07ordered\x18\x06 \x01(\x08*\xb0\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_INT32\x10\x03\x12\x0f\n\x0b\x44TYPE_INT64\x10\x04\x12\x0f\n\x0b\x44TYPE_UINT8\x10\x05\x12\x0e\n\nDTYPE_BOOL\x10\x06\x12\x13\n\x0f\x44TYPE_TIMESTAMP\x10\x07\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x08\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +33,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backprop.v1.sample_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026backprop/v1;backpropv1'
-  _globals['_DTYPE']._serialized_start=484
-  _globals['_DTYPE']._serialized_end=660
+  _globals['_DTYPE']._serialized_start=526
+  _globals['_DTYPE']._serialized_end=702
   _globals['_TENSOR']._serialized_start=71
   _globals['_TENSOR']._serialized_end=159
   _globals['_SAMPLE']._serialized_start=161
   _globals['_SAMPLE']._serialized_end=202
   _globals['_SERIES']._serialized_start=204
-  _globals['_SERIES']._serialized_end=278
-  _globals['_ROWS']._serialized_start=281
-  _globals['_ROWS']._serialized_end=481
+  _globals['_SERIES']._serialized_end=320
+  _globals['_ROWS']._serialized_start=323
+  _globals['_ROWS']._serialized_end=523
 # @@protoc_insertion_point(module_scope)

@@ -49,14 +49,16 @@ class Sample(_message.Message):
     def __init__(self, inputs: _Optional[_Iterable[float]] = ..., targets: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Series(_message.Message):
-    __slots__ = ("name", "values", "texts")
+    __slots__ = ("name", "values", "texts", "utc_offsets")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     TEXTS_FIELD_NUMBER: _ClassVar[int]
+    UTC_OFFSETS_FIELD_NUMBER: _ClassVar[int]
     name: str
     values: Tensor
     texts: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ..., texts: _Optional[_Iterable[str]] = ...) -> None: ...
+    utc_offsets: Tensor
+    def __init__(self, name: _Optional[str] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ..., texts: _Optional[_Iterable[str]] = ..., utc_offsets: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Rows(_message.Message):
     __slots__ = ("matrix", "columns", "records", "records_json", "samples", "ordered")

@@ -64,7 +64,9 @@ def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_ro
     rows = length(columns[0].source) if columns else 0
     dtype = np.float32 if all(vector.dtype == np.float32 for vector in numbers) else np.float64
     inputs = Frame(fields, side_by_side(numbers, rows, dtype), side_by_side(codes, rows, np.int32), texts)
-    return Batch(inputs, targets, [], [each.finding() for each in unseen], unseen)
+    findings = [each.finding() for each in unseen]
+    findings += [found for values in columns for found in values.findings]
+    return Batch(inputs, targets, [], findings, unseen)
 
 
 class FindingTotals:

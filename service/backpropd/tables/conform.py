@@ -24,16 +24,14 @@ from backpropd.tables.infer.declared import missing_words, with_total_categories
 from backpropd.tables.infer.styles import Styles, check_decimal, plain_marks, style_evidence
 from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.clock import ClockLog
 from backpropd.tables.parse.field_reader import FieldReader
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced
 from backpropd.tables.parse.spelling import cell_text, clean
 from backpropd.tables.problems import Problem, cell_problem, refusal
-from backpropd.tables.stored import disagreement, stored_values
+from backpropd.tables.stored import READ_AGAIN, disagreement, stored_values
 
 _NO_LINES = RawTable([])
-_READ_AGAIN = pb.Remedy(
-    option="read_like", condition="to upload it again, naming the training table or the model"
-)
 
 
 class Conformer:
@@ -47,6 +45,7 @@ class Conformer:
         inputs = [FieldReader(field, is_target=False) for field in self._inputs]
         self._readers = inputs + [FieldReader(field, is_target=True) for field in signature.targets]
         self._number_cells = [(each.field.name, each.numbers.cell) for each in inputs if each.numbers]
+        self._local_dates = [(each.field, each.local_dates) for each in inputs if each.local_dates]
         self._code_cells = [(each.field.name, each.codes.cell) for each in inputs if each.codes]
         self._text_cells = [(each.field.name, each.texts.cells) for each in inputs if each.texts]
         self._only_numbers = all(
@@ -71,7 +70,7 @@ class Conformer:
     ) -> Batch:
         are_few = not labelled and len(records) <= FEW_ROWS
         quick = self._plain_records(records, first_row) if are_few else None
-        if quick and not (ordered and quick.unseen):  # an unseen category may be a widened float32
+        if quick and not (ordered and quick.unseen):  # an unseen category may be a float32 or a zoned time
             return quick
         if ordered:
             records = self._renamed(records, labelled)
@@ -93,8 +92,13 @@ class Conformer:
 
     def _plain_records(self, records: Sequence[dict[str, Any]], first_row: int) -> Batch | None:
         """The fast path for a few records. None if a key is absent or a cell is bad."""
+        number_cells = self._number_cells
+        logs = [(field, dates, ClockLog()) for field, dates in self._local_dates]
+        if logs:
+            logged = {field.name: dates.logging_to(log).cell for field, dates, log in logs}
+            number_cells = [(name, logged.get(name, read)) for name, read in number_cells]
         try:
-            numbers = [read(record[name]) for record in records for name, read in self._number_cells]
+            numbers = [read(record[name]) for record in records for name, read in number_cells]
             codes = [read(record[name]) for record in records for name, read in self._code_cells]
             texts = {name: read([record[name] for record in records]) for name, read in self._text_cells}
         except (KeyError, BadCell):
@@ -102,24 +106,23 @@ class Conformer:
         rows = len(records)
         blocks = np.array(numbers, np.float64).reshape(rows, -1), np.array(codes, np.int32).reshape(rows, -1)
         inputs = Frame(self._inputs, *blocks, texts)
+        findings = [found for field, _, log in logs for found in log.findings(field)]
         unseen = []
         if UNSEEN not in codes:
-            return Batch(inputs, [], [], [])
+            return Batch(inputs, [], [], findings)
         for (name, _), column in zip(self._code_cells, inputs.codes.T.tolist(), strict=True):
             if UNSEEN in column and name not in texts:
                 row = column.index(UNSEEN)
                 text = cell_text(records[row][name])
                 unseen.append(Unseen(name, column.count(UNSEEN), text, first_row + row))
-        return Batch(inputs, [], [], [each.finding() for each in unseen], unseen)
+        return Batch(inputs, [], [], [each.finding() for each in unseen] + findings, unseen)
 
     def _renamed(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[dict[str, Any]]:
-        """A table's rows under the model's own names, and with its float32 categories as it wrote them."""
+        """A table's rows under the model's own names, and with its categories as its columns have them."""
         names = record_names(records)
         picked = self._matcher.by_name(names, labelled, "rows")
         keys = [(reader, names[index]) for reader, index in zip(self._readers, picked, strict=False)]
-        return [
-            {r.field.name: r.as_float32_category(record.get(key)) for r, key in keys} for record in records
-        ]
+        return [{r.field.name: r.as_typed_category(record.get(key)) for r, key in keys} for record in records]
 
     def _record_pieces(self, records: Sequence[dict[str, Any]], labelled: bool) -> list[Piece]:
         records = expand_vectors(records, self._names)
@@ -244,12 +247,12 @@ class Conformer:
         for stored, reader in zip(self._stored_fields(frame, labelled), self._readers, strict=False):
             name = reader.field.name
             if reason := disagreement(frame, stored, reader.field):
-                problems.append(Problem(name, f"the dataset's column {quoted(name)} {reason}", [_READ_AGAIN]))
+                problems.append(Problem(name, f"the dataset's column {quoted(name)} {reason}", [READ_AGAIN]))
                 continue
             try:
                 columns.append(stored_values(frame, stored, reader))
             except BadCell as fault:
-                problems.append(cell_problem(name, _NO_LINES.place(fault.row, name), fault, [_READ_AGAIN]))
+                problems.append(cell_problem(name, _NO_LINES.place(fault.row, name), fault, [READ_AGAIN]))
         if problems:
             raise refusal(problems, "dataset")
         return batch_of(self._readers, columns, 0)

@@ -4,13 +4,26 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.text import quoted
-from backprop.wire import Texts
+from backprop.wire import NO_ZONE, Array, Texts
 from backpropd.tables.frame import CODE_KINDS, MISSING, Frame, has_numbers
+from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.clock import (
+    ClockLog,
+    SpanLog,
+    clock_name,
+    clock_text,
+    mixes_zones,
+    written_offsets,
+)
 from backpropd.tables.parse.field_reader import FieldReader, Values
 from backpropd.tables.parse.number_reader import NumberReader
 from backpropd.tables.parse.numerals import is_currency
 from backpropd.tables.parse.spelling import loose
 from backpropd.tables.parse.units import magnitude
+
+READ_AGAIN = pb.Remedy(
+    option="read_like", condition="to upload it again, naming the training table or the model"
+)
 
 
 def disagreement(frame: Frame, stored: pb.Field, wanted: pb.Field) -> str:
@@ -26,7 +39,16 @@ def disagreement(frame: Frame, stored: pb.Field, wanted: pb.Field) -> str:
         return "was read with an assumed decimal point, and in training with a decimal comma"
     if stored.kind == wanted.kind == pb.COLUMN_KIND_NUMBER and not _same_measure(stored, wanted):
         return f"was read in {_measure(stored)}, and in training in {_measure(wanted)}"
+    if stored.kind == pb.COLUMN_KIND_DATE and not _can_change_clock(stored, wanted):
+        return f"was read in {clock_name(stored)}, and in training in {clock_name(wanted)}"
     return ""
+
+
+def _can_change_clock(stored: pb.Field, wanted: pb.Field) -> bool:
+    """A column without offsets may or may not be in UTC. One of several zones has lost each row's offset."""
+    if not stored.utc_offsets:
+        return not wanted.utc_offsets
+    return mixes_zones(wanted.utc_offsets) or not mixes_zones(stored.utc_offsets)
 
 
 def _same_measure(stored: pb.Field, wanted: pb.Field) -> bool:
@@ -60,8 +82,12 @@ def stored_values(frame: Frame, stored: pb.Field, reader: FieldReader) -> Values
     if stored.kind != wanted.kind or not reader.numbers:
         return reader.read(values)
 
+    log = ClockLog()
+    if stored.utc_offsets != wanted.utc_offsets and not mixes_zones(stored.utc_offsets):
+        values = _on_clock(values, stored, reader, log)
+    findings = log.findings(wanted)
     if not stored.remainders and not reader.codes:
-        return Values(values, reader.numbers.blanked(values))
+        return Values(values, reader.numbers.blanked(values), findings=findings)
     if stored.remainders:
         remainders = Texts(frame.codes[:, frame.code_slots[stored.name]], list(stored.remainders))
     else:
@@ -69,4 +95,36 @@ def stored_values(frame: Frame, stored: pb.Field, reader: FieldReader) -> Values
     declared = set(map(loose, wanted.missing))
     codes = [MISSING if loose(text) in declared else reader.numbers.code(text) for text in remainders.levels]
     coded = None if reader.is_target else np.array([*codes, MISSING], np.int32).take(remainders.codes)
-    return Values(remainders, reader.numbers.blanked(values), coded)
+    return Values(remainders, reader.numbers.blanked(values), coded, findings=findings)
+
+
+def _on_clock(values: Array, stored: pb.Field, reader: FieldReader, log: ClockLog) -> Array:
+    """Local times on another clock, or in UTC. Raises BadCell for one whose instant is needed, and lost."""
+    readings = []
+    values = values.astype(np.float64)
+    for offsets in written_offsets(stored.utc_offsets, values):
+        if reader.local_dates:
+            instants = np.where(offsets == NO_ZONE, values, values - offsets)
+            readings.append(reader.local_dates.logging_to(log).all_on_clock(instants, offsets))
+        else:
+            readings.append(np.where(offsets == NO_ZONE, np.nan, values - offsets))
+    earlier, later = readings
+    if len(lost := np.flatnonzero((earlier != later) & ~np.isnan(values))):
+        problem = (
+            f"is a local time whose offset was not stored, and training was in {clock_name(reader.field)}"
+        )
+        fault = BadCell(clock_text(values[lost[0]]), problem, [READ_AGAIN])
+        raise fault.among([], int(lost[0]), len(lost))
+    return earlier
+
+
+def extend_clocks(signature: pb.Signature, stored: Frame, conformed: Frame) -> None:
+    """Adds to a warm start's clocks the offsets of its table, wherever that was on the same clock."""
+    by_name = {field.name: field for field in stored.fields if field.utc_offsets}
+    for field in signature.inputs:
+        if not field.utc_offsets or field.name not in by_name:
+            continue
+        if np.array_equal(stored.values(field.name), conformed.values(field.name), equal_nan=True):
+            log = SpanLog(field.utc_offsets)
+            log.add_spans(by_name[field.name].utc_offsets)
+            log.complete(field)

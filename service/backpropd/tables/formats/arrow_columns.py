@@ -1,13 +1,14 @@
 """Arrow's typed columns as pieces."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backprop.wire import EXACT_INTEGERS, Array, Texts
+from backprop.wire import EXACT_INTEGERS, Array, Texts, zoned, zoned_from_clock
 from backpropd.tables.formats.periods import period_texts
 from backpropd.tables.parse.arrow_strings import ArrowStrings, to_numpy
 from backpropd.tables.parse.pieces import Piece, piece_of
@@ -34,13 +35,25 @@ def typed_piece(array: Any, field: Any) -> Piece:
         numbers = to_numpy(exact.cast(pa.float64(), safe=False), np.float64, np.nan)
         return ArrowStrings(exact.cast(pa.string())) if (np.abs(numbers) >= EXACT_INTEGERS).any() else numbers
     if types.is_timestamp(kind) or types.is_date(kind):
-        return to_numpy(array.cast(pa.timestamp("us"), safe=False), "M8[us]", "NaT")
+        return _times(array)
     if types.is_duration(kind):
         return to_numpy(array.cast(pa.duration("us"), safe=False), "m8[us]", "NaT") / np.timedelta64(1, "s")
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         array.validate(full=True)
         return ArrowStrings(array.cast(pa.string()))
     return piece_of(array.to_pylist())
+
+
+def _times(array: Any) -> Array:
+    zone = getattr(array.type, "tz", None)
+    array = array.cast(pa.timestamp("us", zone), safe=False)
+    times = to_numpy(array, "M8[us]", "NaT")
+    if not zone:
+        return times
+    if zone != "UTC":
+        with suppress(pa.ArrowInvalid):  # if the system's database lacks the zone, the instants still hold
+            return zoned_from_clock(times, to_numpy(pc.local_timestamp(array), "M8[us]", "NaT"))
+    return zoned(times, 0)
 
 
 def _period_frequency(field: Any) -> str:

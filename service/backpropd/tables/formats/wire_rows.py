@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from backprop.errors import InvalidArgument
-from backprop.wire import Array, Cells, Texts, has_long_integers, vector_names
+from backprop.wire import ZONED, Array, Cells, Texts, has_long_integers, vector_names
 from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import Limits
 from backpropd.tables.column_names import positions
@@ -115,9 +115,10 @@ class _RecordColumns:
                 yield cell_text(key), _join([piece_of(p) if isinstance(p, list) else p for _, p in parts])
 
 
-def _schema(cells: Cells) -> tuple[int, list[str], bool]:
+def _schema(cells: Cells) -> tuple[int, list[tuple[str, bool]], bool]:
     width = 0 if cells.matrix is None else cells.matrix.shape[1]
-    return width, [name for name, _ in cells.columns], bool(cells.records)
+    columns = [(name, not isinstance(piece, Texts) and piece.dtype == ZONED) for name, piece in cells.columns]
+    return width, columns, bool(cells.records)
 
 
 def _size(piece: Array | Texts) -> int:

@@ -40,7 +40,7 @@ class ColumnBuilder:
     """`field.kind` is what the user asked for, if anything, until the kind is decided."""
 
     def __init__(self, declared: DeclaredColumn, marks: str, spool: Spool, limits: Limits) -> None:
-        self.field, self.title, self.is_target, self._is_trained = declared
+        self.field, self.title, self.is_target, self.is_trained = declared
         self.is_kind_given = bool(self.field.kind)
         self.numeric: NumericColumn | None = None  # once the kind is number, date or time
         self.texts: Texts | None = None  # once described
@@ -142,18 +142,18 @@ class ColumnBuilder:
         if kind == pb.COLUMN_KIND_NUMBER:
             signed = [text for text in evidence.bare if text[0] == "+" and text[1:].isdigit()]
             field.spellings.extend(sorted(signed) if len(signed) < MAX_DISTINCT else [])
-            if not self._is_trained:
+            if not self.is_trained:
                 field.unit = evidence.units.unit
                 field.scaled = evidence.units.scaled
         elif kind == pb.COLUMN_KIND_DATE:
             field.numbered |= has_day_numbers(evidence)
             field.farthest = field.farthest  # marks it as set; only fields of release 0.1.0 lack it
         try:
-            styles.decide(field, evidence, trained=self._is_trained)
+            styles.decide(field, evidence, trained=self.is_trained)
         except BadCell as fault:
             self.fault = fault.among([], int(self.held.rows_of({fault.text})[0]), 1)
         self.numeric = NumericColumn(
-            field, self.is_kind_given, self.held.parts, list(self.held.texts), self._spool
+            field, self.is_kind_given, self.held.parts, list(self.held.texts), self._spool, self.is_trained
         )
 
     def _check_categories(self, count: int) -> None:

@@ -11,6 +11,7 @@ from backpropd.tables.infer.kinds import are_codes
 from backpropd.tables.infer.levels import grouped
 from backpropd.tables.infer.numeric_column import NumericColumn
 from backpropd.tables.parse.cell_reader import BadCell
+from backpropd.tables.parse.clock import clock_name
 from backpropd.tables.parse.field_reader import numeric_reader
 from backpropd.tables.parse.spelling import MISSING_AMONG_WORDS, folded, loose
 
@@ -46,6 +47,7 @@ _FINDINGS: dict[str, tuple[str, tuple[str, str, str] | None]] = {
     "unit": ("read as numbers, without their sign or unit: {}", None),
     "day_first": ("read with the day before the month: {}", None),
     "month_first": ("read with the month before the day: {}", None),
+    "local_time": ("kept the clock as it is written, without converting to UTC: {}", None),
 }
 
 
@@ -62,7 +64,7 @@ def column_findings(builders: Sequence[ColumnBuilder], options: pb.ReadOptions) 
                 option, value, condition = remedy
                 column = next(iter(columns)) if option == "kinds" and len(columns) == 1 else ""
                 findings[-1].remedies.add(option=option, column=column, values=[value], condition=condition)
-    return findings
+    return findings + [found for each in builders if each.numeric for found in each.numeric.findings]
 
 
 def _listed(details: dict[str, str]) -> str:
@@ -122,6 +124,8 @@ def _numeric_decisions(builder: ColumnBuilder, numeric: NumericColumn) -> Iterat
         m.day_first != m.month_first for m in evidence.parsed_dates.values()
     ):
         yield "day_first" if field.day_first else "month_first", ""
+    if field.utc_offsets and not builder.is_trained:
+        yield "local_time", clock_name(field)
 
 
 def _example(builder: ColumnBuilder) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.wire import Array, Texts
+from backprop.wire import Array, Texts, without_zones
 from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.tables.infer.evidence import Evidence
 from backpropd.tables.parse.date_reader import plain_dates
@@ -56,8 +56,9 @@ class HeldCells:
         values = piece if isinstance(piece, np.ndarray) else self._parse_plainly(piece)
         if values is None or values.dtype.kind == "b":
             return None
-        present = len(values) - int(np.count_nonzero(np.isnan(values)))
-        if values.dtype.kind == "M":
+        bare = without_zones(values)
+        present = len(bare) - int(np.count_nonzero(np.isnan(bare)))
+        if bare.dtype.kind == "M":
             self._plain.plain_dates += present
         else:
             self._plain.plain_numbers += present
@@ -131,7 +132,7 @@ class HeldCells:
         return self._evidence
 
     def _plain_sample(self) -> Sequence[float]:
-        blocks = (part.load() for part in self.parts if part.form == "plain")
+        blocks = (without_zones(part.load()) for part in self.parts if part.form == "plain")
         first = next(each for each in blocks if each.dtype.kind != "M" and not np.isnan(each).all())
         distinct = np.unique(first[np.isfinite(first)])
         return list(distinct[:: 1 + len(distinct) // _MAX_SAMPLED].tolist())

@@ -15,6 +15,8 @@ from backpropd.tables.infer.held_cells import StoredBlock
 from backpropd.tables.infer.levels import commonest, grouped
 from backpropd.tables.infer.summary import describe_numbers, fits_float32
 from backpropd.tables.parse.cell_reader import DECLARED, BadCell, MalformedCell
+from backpropd.tables.parse.clock import SpanLog
+from backpropd.tables.parse.date_reader import DateReader
 from backpropd.tables.parse.field_reader import numeric_reader
 from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import folded
@@ -35,10 +37,19 @@ class OddCells:
 
 
 class NumericColumn:
-    """`parts` were gathered before the kind was known, and index `texts`. They are read when described."""
+    """`parts` were gathered before the kind was known, and index `texts`. They are read when described.
+
+    A column of dates that `is_trained` is read on the clock of its field. Any other brings its own.
+    """
 
     def __init__(
-        self, field: pb.Field, lenient: bool, parts: Sequence[StoredBlock], texts: Sequence[str], spool: Spool
+        self,
+        field: pb.Field,
+        lenient: bool,
+        parts: Sequence[StoredBlock],
+        texts: Sequence[str],
+        spool: Spool,
+        is_trained: bool = False,
     ) -> None:
         self.field = field
         self.parts = list(parts)
@@ -49,6 +60,11 @@ class NumericColumn:
         self.blanked = 0  # cells that were declared missing
         self.odd_cells: list[OddCells] = []
         self._reader = numeric_reader(field, lenient=lenient)
+        self._is_trained = is_trained
+        self._log = SpanLog(field.utc_offsets)
+        self.findings: list[pb.Finding] = []  # once described
+        if field.kind == pb.COLUMN_KIND_DATE:
+            self._reader = DateReader(field, is_new=not is_trained).logging_to(self._log)
         self._indexes: dict[tuple[str, bool | None], int] = {}
         self._faults = 0
         self._odd: dict[int, Loader] = {}  # by first row, each row's index into `odd_cells`, or -1
@@ -120,6 +136,8 @@ class NumericColumn:
         column.remainders.extend(self.field.remainders[:20])
         if self.field.kind == pb.COLUMN_KIND_DATE:
             self.field.farthest = max(-column.minimum, column.maximum)
+            self.findings = self._log.findings(self.field) if self._is_trained else []
+            self._log.complete(self.field)
         return column
 
     @property

@@ -1,5 +1,6 @@
 """Text cells in Arrow's memory. Its kernels release the GIL, so bulk work on text is done here."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from backprop.wire import Array, Texts
-from backpropd.tables.parse.dates import parse_date
+from backprop.wire import Array, Texts, zoned
+from backpropd.tables.parse.dates import parse_date, utc_offset
 from backpropd.tables.parse.numerals import is_currency
 from backpropd.tables.parse.pieces import MANY_CELLS, TEXT_TYPES, Piece, Strings, piece_of
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, PADDING
@@ -19,6 +20,8 @@ _DECIMALS = {
     for mark in ".,"
 }
 _DAY_AND_CLOCK = r"^(?P<day>[^ :T]{6,11}) (?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d))?$"
+_ISO_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?$")
+_END = 2**31  # of a slice; Arrow's own default overflows
 _TEXT_AND_DATE_TYPES = TEXT_TYPES | {date, datetime}
 
 
@@ -156,12 +159,23 @@ class ArrowStrings(Strings):
         first = next(filter(None, self._array[:8].to_pylist()), "")
         if len(self) < MANY_CELLS or first[4:5] != "-" or not parse_date(first):
             return None
-        zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
+        is_zoned = first.endswith("Z") or "+" in first or "-" in first[10:]
         try:
-            values = self._cast(self._array, pa.timestamp("us", "UTC" if zoned else None), str)
+            values = self._cast(self._array, pa.timestamp("us", "UTC" if is_zoned else None), str)
         except ValueError:
             return None
-        return to_numpy(values, "M8[us]", "NaT")
+        times = to_numpy(values, "M8[us]", "NaT")
+        return zoned(times, self._utc_offsets()) if is_zoned else times
+
+    def _utc_offsets(self) -> Array | int:
+        """For cells that are missing or end in a zone as ISO 8601 writes it."""
+        if pc.ends_with(self._array, "Z").true_count == len(self):
+            return 0
+        tails = pc.binary_slice(pc.ascii_rtrim(self._array, PADDING).view(pa.binary()), -len("+01:00"), _END)
+        encoded = pc.dictionary_encode(tails)
+        matches = (_ISO_OFFSET.search(tail.decode("latin-1")) for tail in encoded.dictionary.to_pylist())
+        offsets = [utc_offset("", *match.groups("")) if match else 0 for match in matches]
+        return np.array([*offsets, 0], np.int32).take(to_numpy(encoded.indices, np.int32, -1))
 
     @staticmethod
     def _cast(array: Any, kind: Any, probe: type) -> Any:

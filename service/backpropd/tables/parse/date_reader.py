@@ -1,15 +1,18 @@
 """Reads a column of dates, or of times of day, into seconds."""
 
+import copy
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.wire import Array, Texts
+from backprop.wire import NO_ZONE, ZONED, Array, Texts, without_zones, zoned
 from backpropd.tables.parse.cell_reader import DECLARED, NO_VALUE, BadCell, MalformedCell, NumericReader
+from backpropd.tables.parse.clock import Clock, ClockLog
 from backpropd.tables.parse.dates import NO_DATES, ParsedDate, parse_date, parse_time
-from backpropd.tables.parse.pieces import MANY_CELLS, Piece, Strings
+from backpropd.tables.parse.pieces import MANY_CELLS, Piece, Strings, as_texts
 from backpropd.tables.parse.spelling import MISSING_AMONG_NUMBERS, cell_text, loose
 
 DAY_NUMBERS = (3_000, 100_000)  # a spreadsheet's, from 1908 to 2173. Smaller ones are more likely years.
@@ -52,15 +55,33 @@ class TimeReader(_TemporalReader):
 
 class DateReader(_TemporalReader):
     """A number is 20240131, or a spreadsheet's day number if training had those, or else counts from 1970:
-    in seconds, or in the first of milli-, micro- and nanoseconds that gives a plausible date."""
+    in seconds, or in the first of milli-, micro- and nanoseconds that gives a plausible date.
+
+    A count from 1970 is a time in UTC. Zoned times are put on the field's clock, or else in UTC, and times
+    without a zone stay as they are.
+    """
 
     noun = "a date"
 
-    def __init__(self, field: pb.Field) -> None:
+    def __init__(self, field: pb.Field, is_new: bool = False) -> None:
+        """A column that `is_new` has no clock yet, and keeps its times as they are written."""
         super().__init__(field)
+        self._clock = Clock(field.utc_offsets) if field.utc_offsets or is_new else None
+        self._log: ClockLog | None = None
         self._day_first = field.day_first if field.HasField("day_first") else None
         self._numbered = field.numbered
         self._max_seconds = max(_MAX_SECONDS, 1.1 * field.farthest) if field.HasField("farthest") else 1e12
+
+    def logging_to(self, log: ClockLog) -> "DateReader":
+        reader = copy.copy(self)
+        reader._log = log
+        return reader
+
+    def _on_clock(self, instant: float, offset: int | None) -> float:
+        return self._clock.cell(instant, offset, self._log) if self._clock and offset is not None else instant
+
+    def all_on_clock(self, instants: Array, offsets: Array) -> Array:
+        return self._clock.vector(instants, offsets, self._log) if self._clock else instants
 
     def _split_number(self, number: float) -> tuple[float, str]:
         if self._numbered and self._declared and cell_text(number) in self._declared:
@@ -77,7 +98,7 @@ class DateReader(_TemporalReader):
                 return self.split(text)
         for per_second in (1, 1e3, 1e6, 1e9):
             if abs(number) < self._max_seconds * per_second:
-                return float(number) / per_second, ""
+                return self._on_clock(float(number) / per_second, 0), ""
         raise BadCell(cell_text(number), f"is not {self.noun}")
 
     def _split_text(self, text: str) -> tuple[float, str]:
@@ -85,7 +106,7 @@ class DateReader(_TemporalReader):
         if not text.isascii() and self.code(text) >= 0:
             return math.nan, text
         if parsed := parse_date(text):
-            return self._seconds(parsed, text), ""
+            return self._on_clock(self._seconds(parsed, text), parsed.offset), ""
         if _NUMBER.fullmatch(text):
             number = float(text)
             if abs(number) >= _MIN_TIMESTAMP or (self._numbered and number < DAY_NUMBERS[1]):
@@ -111,9 +132,22 @@ class DateReader(_TemporalReader):
                 return self._days_and_clocks(piece)
         if not isinstance(values, np.ndarray):
             return None
+        if values.dtype == ZONED:
+            return self.all_on_clock(_seconds_of(values), values["offset"])
         if values.dtype.kind == "M":
-            return np.asarray((values - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
-        return self._counted_from_1970(values.astype(np.float64)) if values.dtype.kind in "iuf" else None
+            return _seconds_of(values)
+        instants = self._counted_from_1970(values.astype(np.float64)) if values.dtype.kind in "iuf" else None
+        return None if instants is None else self.all_on_clock(instants, np.zeros(len(instants), np.int32))
+
+    def distinct(self, piece: Piece) -> tuple[Array, Sequence[object]]:
+        if not self._clock or not isinstance(piece, np.ndarray) or piece.dtype != ZONED:
+            return super().distinct(piece)
+        # A typed time is declared missing by its text in UTC, so the others alone go on the clock.
+        codes, texts = as_texts(piece)
+        is_declared = np.array([loose(text) in self._declared for text in texts]).take(codes)
+        instants = _seconds_of(piece)
+        local = self.all_on_clock(instants, np.where(is_declared, NO_ZONE, piece["offset"]))
+        return as_texts(piece["utc"] + np.nan_to_num(local - instants).round().astype("m8[s]"))
 
     def _days_and_clocks(self, piece: Strings) -> Array | None:
         if not (parts := piece.days_and_clocks()):
@@ -129,6 +163,10 @@ class DateReader(_TemporalReader):
         return numbers / 1e3 if low >= self._max_seconds and high < self._max_seconds * 1e3 else None
 
 
+def _seconds_of(times: Array) -> Array:
+    return np.asarray((without_zones(times) - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+
+
 def plain_dates(piece: Texts | Strings) -> Array | None:
     """Many dates at once, if all are as ISO 8601 writes them."""
     if isinstance(piece, Strings):
@@ -139,4 +177,7 @@ def plain_dates(piece: Texts | Strings) -> Array | None:
     from backpropd.tables.parse.arrow_strings import ArrowStrings, string_array  # slow to import
 
     dates = ArrowStrings(string_array(levels)).dates()
-    return None if dates is None else np.append(dates, np.datetime64("NaT", "us")).take(codes)
+    if dates is None:
+        return None
+    missing = np.array(["NaT"], "M8[us]")
+    return np.append(dates, zoned(missing, 0) if dates.dtype == ZONED else missing).take(codes)

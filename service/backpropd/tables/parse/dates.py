@@ -1,4 +1,4 @@
-"""Dates and times of day as people write them. A time without a zone counts as UTC."""
+"""Dates and times of day as people write them."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -29,9 +29,11 @@ _DAY_AND_CLOCK = re.compile(
 )
 # As C and Java print a date.
 _YEAR_AFTER_CLOCK = re.compile(r"([a-z]{3} [a-z]{3}) +(\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})", _FLAGS)
-# Hours ahead of UTC. Other names are too rare, or stand for several zones, and count as UTC.
+UNKNOWN_ZONE = 2**31 - 1  # stands for the offset of a name that is not below
+# Hours ahead of UTC. Other names are too rare, or stand for several zones, and their times stay as written.
 _ZONES = {"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4, "BST": 1}
 _ZONES |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
+_ZONES |= {"Z": 0, "UTC": 0, "GMT": 0}
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)|(\d{4})(\d\d)(\d\d)", _FLAGS)
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
 # Each names a day, a week, a month or a quarter. The first that fits decides.
@@ -56,14 +58,18 @@ _MICROS = 1_000_000
 
 
 class ParsedDate(NamedTuple):
-    """A text's seconds since 1970 in each order, or None where that order makes no date of it."""
+    """A text's seconds since 1970 in each order, or None where that order makes no date of it.
+
+    They count in UTC if the text has a known zone.
+    """
 
     day_first: float | None
     month_first: float | None
+    offset: int | None  # seconds ahead of UTC, if it has a zone
 
     @property
     def ambiguous(self) -> bool:
-        return self.day_first != self.month_first and None not in self
+        return self.day_first != self.month_first and None not in (self.day_first, self.month_first)
 
 
 def parse_time(text: str) -> float | None:
@@ -85,11 +91,18 @@ def parse_date(text: str) -> ParsedDate | None:
     micros = _clock_micros(clock) if clock else 0
     if micros is None or (day_first is None and month_first is None):
         return None
-    if zone_sign:
-        micros -= int(zone_sign + "60") * (int(zone_hours) * 60 + int(zone_minutes or 0)) * _MICROS
-    elif zone:
-        micros -= _ZONES.get(zone, 0) * 3600 * _MICROS
-    return ParsedDate(_seconds(day_first, micros), _seconds(month_first, micros))
+    offset = utc_offset(zone, zone_sign, zone_hours, zone_minutes) if zone or zone_sign else None
+    if offset and offset != UNKNOWN_ZONE:
+        micros -= offset * _MICROS
+    return ParsedDate(_seconds(day_first, micros), _seconds(month_first, micros), offset)
+
+
+@lru_cache(maxsize=256)
+def utc_offset(name: str, sign: str, hours: str, minutes: str) -> int:
+    if sign:
+        return int(sign + "60") * (int(hours) * 60 + int(minutes or 0))
+    known = _ZONES.get(name.upper())
+    return UNKNOWN_ZONE if known is None else 3600 * known
 
 
 def _seconds(days: int | None, micros: int) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from backprop.wire import Array, Texts
+from backprop.wire import Array, Texts, without_zones
 from backpropd.tables.parse.spelling import cell_text
 
 MANY_CELLS = 500  # fewer are read sooner than a pattern is compiled
@@ -35,7 +35,7 @@ class Strings(ABC):
 
     @abstractmethod
     def dates(self) -> Array | None:
-        """Dates as ISO 8601 writes them."""
+        """Dates as ISO 8601 writes them. Those with zones are ZONED."""
 
     @abstractmethod
     def days_and_clocks(self) -> tuple[Texts, Array] | None:
@@ -85,7 +85,7 @@ def as_texts(piece: Piece) -> Texts:
         return piece
     if isinstance(piece, Strings):
         return piece.texts()
-    distinct, codes = np.unique(piece, return_inverse=True)
+    distinct, codes = np.unique(without_zones(piece), return_inverse=True)
     if piece.dtype == np.float32:  # 0.1 stays 0.1, and does not become 0.10000000149
         distinct = distinct.astype(str).astype(np.float64)
     return Texts(codes, [cell_text(cell) for cell in distinct.tolist()])
