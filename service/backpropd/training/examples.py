@@ -21,6 +21,8 @@ from backpropd.model.training_data.rows import EncoderOptions, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
 from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes
+from backpropd.tables.parse.clock import UNSETTLED_TIME_ZONE
+from backpropd.tables.stored import extend_clocks
 from backpropd.training.spec.roles import input_fields
 
 
@@ -120,6 +122,7 @@ def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, sourc
     else:
         signature = _with_new_levels(spec, source.signature, frame)
         batch = Conformer(signature).frame(frame, labelled=True)
+        extend_clocks(signature, frame, batch.inputs)
         frame = batch.inputs
         targets = list(batch.targets)
         findings += batch.findings
@@ -135,7 +138,7 @@ def _with_validation(examples: Examples, spec: pb.TrainingSpec, validation: Fram
     batch = Conformer(examples.signature).frame(validation, labelled=True)
     weights = _validation_weights(spec, validation)
     rows = examples.frames[0].row_count + _usable(batch.targets, weights, "validation_dataset")
-    findings = list(examples.findings)
+    findings = examples.findings + [found for found in batch.findings if found.code == UNSETTLED_TIME_ZONE]
     if lost := validation.row_count - len(rows):
         message = f"Left out {counted(lost, 'validation row')} without a weight, a target or a known class."
         findings.append(finding("unused_validation_rows", message))
