@@ -34,6 +34,7 @@ RECIPES = [
 ]
 _KILLS_PER_FULL_DISK = 5
 _KILLS_PER_FREEZE = 5
+PROJECT = "soak"
 PROBE = blobs(5, 10, seed=99)
 
 
@@ -48,6 +49,7 @@ class Load:
         self.jobs = []
         self.answers = {}
         self.deleted = []
+        self.promoted = set()
         self.recipes = itertools.cycle(RECIPES[::-1])
         self.predictions = self.refusals = 0
 
@@ -108,7 +110,7 @@ def free_space_when_full(load, disk):
     bp.datasets.delete(spare)
     load.deleted.append(spare.name)
     with suppress(backprop.NotFound):
-        bp.models.promote("soak@latest", "staging")
+        load.promoted.add(f"soak@{bp.models.promote('soak@latest', 'staging').aliases['staging']}")
 
 
 def freeze(process):
@@ -157,6 +159,27 @@ def kill_at_random(server, load, disk, kills, seed):
     return killed, processes
 
 
+def check_events(load):
+    """Each acknowledged change has exactly one event, and so has each that was made but not acknowledged."""
+    bp = load.bp
+    events = Counter((event.action, event.resource) for event in bp.events() if event.action != "resume")
+    deleted = {resource for action, resource in events if action == "delete"}
+    assert deleted >= set(load.deleted), "a deletion has no event"
+    datasets = {dataset.name for dataset in bp.datasets.list()}
+    assert datasets.isdisjoint(deleted), "a deletion that did not happen has an event"
+    changes = {
+        "create_project": [PROJECT],
+        "upload": datasets | deleted,
+        "delete": deleted,
+        "train": [job.name for job in bp.jobs.list()],
+        "publish": [version.name for version in bp.models.versions("soak")],
+        "promote": load.promoted,
+    }
+    expected = Counter((action, name) for action, names in changes.items() for name in names)
+    assert events == expected, f"extra events: {events - expected}; missing ones: {expected - events}"
+    return events.total()
+
+
 def check(load, server, data):
     bp = load.bp
     assert {dataset.name for dataset in bp.datasets.list()}.isdisjoint(load.deleted), "a deletion was undone"
@@ -181,6 +204,8 @@ def check(load, server, data):
     named = len(bp.datasets.list()) + sum(model.version_count for model in bp.models.list())
     named += sum(len(bp.jobs.checkpoints(job.name)) for job in bp.jobs.list())
     wait_until(lambda: len(list(data.glob("blobs/*.safetensors"))) == named, 120)
+    on_disk = sum(file.stat().st_size for file in data.glob("blobs/*.safetensors"))
+    assert bp.projects.get().stored_bytes == on_disk, "the project's stored bytes have drifted"
 
 
 def main():
@@ -201,10 +226,12 @@ def main():
         with (
             Server(Path(folder), **flags) as server,
             ThreadPoolExecutor(4) as pool,
-            server.client(timeout=300) as bp,  # closed first, so that no user hangs after a fault
+            server.client(
+                timeout=300, project=PROJECT
+            ) as bp,  # closed first, so that no user hangs after a fault
         ):
             load = Load(bp, arguments.seed)
-            bp.jobs.list()  # a client waits long only for a server that it has heard from
+            bp.projects.create(PROJECT, max_running_jobs=2, max_stored_bytes=10**12)
             users = [
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
             ]
@@ -216,6 +243,7 @@ def main():
                 load.done.set()
             for user in users:
                 user.result()
+            events = check_events(load)
             check(load, server, data)
             processes |= set(server.workers())
             assert not server.log("internal error")
@@ -227,8 +255,8 @@ def main():
         f"{killed['server']} server, {killed['serving']} serving and {killed['worker']} worker kills; "
         f"{killed['frozen serving']} serving processes and {killed['frozen worker']} workers frozen; "
         f"{killed['disk']} full disks, and {load.refusals} refusals for them; {len(load.datasets)} datasets, "
-        f"{len(load.jobs)} jobs ({resumed} interrupted, {searches} searches) and "
-        f"{load.predictions} predictions: "
+        f"{len(load.jobs)} jobs ({resumed} interrupted, {searches} searches), "
+        f"{load.predictions} predictions and {events} events: "
         "none lost, none different, no stray file or process"
     )
 

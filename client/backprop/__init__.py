@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from backprop.errors import (
+    AlreadyExists,
     BackpropError,
     DataLoss,
     DeadlineExceeded,
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
     from backprop.options import Layer
     from backprop.prediction import Explanation, Prediction
     from backprop.private_server import local
-    from backprop.views import Comparison, Drift, Evaluation, Progress
+    from backprop.projects import Project
+    from backprop.views import Comparison, Drift, Evaluation, Event, Progress
 else:
 
     def __getattr__(name):
@@ -61,13 +63,14 @@ _LAZY = {
     "options": ["Layer"],
     "prediction": ["Explanation", "Prediction"],
     "private_server": ["local"],
-    "views": ["Comparison", "Drift", "Evaluation", "Progress"],
+    "projects": ["Project"],
+    "views": ["Comparison", "Drift", "Evaluation", "Event", "Progress"],
 }
 
 __all__ = [
-    "AsyncClient", "BackpropError", "Client", "Comparison", "DataLoss", "Dataset", "DeadlineExceeded",
-    "Description", "Drift", "Evaluation", "Explanation", "FailedPrecondition", "Internal", "InvalidArgument",
-    "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "Model", "ModelWarning", "NotFound",
-    "PermissionDenied", "Prediction", "Progress", "ResourceExhausted", "Trace", "Unauthenticated",
-    "Unavailable", "Version", "local",
+    "AlreadyExists", "AsyncClient", "BackpropError", "Client", "Comparison", "DataLoss", "Dataset",
+    "DeadlineExceeded", "Description", "Drift", "Evaluation", "Event", "Explanation", "FailedPrecondition",
+    "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "Model",
+    "ModelWarning", "NotFound", "PermissionDenied", "Prediction", "Progress", "Project", "ResourceExhausted",
+    "Trace", "Unauthenticated", "Unavailable", "Version", "local",
 ]  # fmt: skip

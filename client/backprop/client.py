@@ -28,9 +28,10 @@ from backprop.models import Models, get_version
 from backprop.networks import Description, Trace
 from backprop.options import Layer, as_numbers, build, check_names, read_options, training_spec
 from backprop.prediction import Explanation, Prediction
+from backprop.projects import Projects
 from backprop.resource import Name, Resource
 from backprop.submission import submit
-from backprop.views import Checkpoint, Comparison, Drift, Evaluation
+from backprop.views import Checkpoint, Comparison, Drift, Evaluation, Event
 
 
 class BaseClient(Remote[Mode]):
@@ -50,6 +51,7 @@ class BaseClient(Remote[Mode]):
         self.datasets: Datasets[Mode] = Datasets(self._link)
         self.jobs: Jobs[Mode] = Jobs(self._link)
         self.models: Models[Mode] = Models(self._link)
+        self.projects: Projects[Mode] = Projects(self._link)
         self._batcher = MicroBatcher(self._link)
 
     @operation
@@ -279,6 +281,12 @@ class BaseClient(Remote[Mode]):
             pb.StartLearning, model=model, inputs=inputs, outputs=outputs, start_from=start_from, spec=spec
         )
         return LiveNetwork(self._link, start)
+
+    @operation
+    async def events(self, model: Name | None = None, *, limit: int | None = None) -> list[Event]:
+        """The project's audit log, newest first: all of it, or the events of one model and its jobs."""
+        found = await self._link.pages(build(pb.ListEventsRequest, model=model), "events", limit)
+        return [Event(event) for event in found]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address!r})"

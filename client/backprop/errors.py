@@ -42,21 +42,28 @@ class DeadlineExceeded(BackpropError, TimeoutError):
 
 
 class NotFound(BackpropError, LookupError):
-    """No such dataset, job, model, version or alias."""
+    """No such project, dataset, job, model, version or alias."""
 
     code = 5
     http_status = 404
 
 
+class AlreadyExists(BackpropError):
+    """The name is taken."""
+
+    code = 6
+    http_status = 409
+
+
 class PermissionDenied(BackpropError):
-    """The token's role does not allow the call."""
+    """The token's role or project does not allow the call."""
 
     code = 7
     http_status = 403
 
 
 class ResourceExhausted(BackpropError):
-    """A limit was reached, or the disk is full."""
+    """A limit or a quota was reached, or the disk is full."""
 
     code = 8
     http_status = 429

@@ -19,7 +19,7 @@ class LocalClient(Client):
     """A client that stops its server when it is closed, or when this process ends."""
 
     def __init__(self, address: str, http_address: str, server: ExitStack) -> None:
-        super().__init__(address, token="", tls=False, tls_ca="", tls_cert="", tls_key="")
+        super().__init__(address, project="", token="", tls=False, tls_ca="", tls_cert="", tls_key="")
         self.http_address = http_address
         # Jobs and versions hold the link, and so keep the server for as long as they can call it.
         self._stop_server = weakref.finalize(self._link, server.close)

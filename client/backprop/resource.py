@@ -1,4 +1,4 @@
-"""What datasets, jobs, models and versions have in common."""
+"""What projects, datasets, jobs, models and versions have in common."""
 
 import os
 from typing import Any

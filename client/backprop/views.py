@@ -266,3 +266,12 @@ class Checkpoint(View):
     progress: Progress
     size_bytes: int
     create_time: datetime
+
+
+class Event(View):
+    time: datetime
+    actor: str
+    action: str
+    resource: str
+    model: str
+    detail: str

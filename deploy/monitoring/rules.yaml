@@ -10,7 +10,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No pod answers. Check the pods, and the token and authority that Prometheus uses.
+          summary: No pod answers. Check the pods, and that Prometheus has the authority and a token for the whole server.
 
       - alert: BackpropNotReady
         expr: backprop_ready == 0
@@ -39,7 +39,7 @@ groups:
           summary: Over 1% of this method's predictions take more than a second.
 
       - alert: BackpropDrift
-        expr: max by (namespace, version) (backprop_drifted_columns) > 0
+        expr: max by (namespace, project, version) (backprop_drifted_columns) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -66,12 +66,13 @@ def worker(**flags: Any) -> None:
     "--tokens-file", "The file to add it to.", required=True, type=click.Path(dir_okay=False, path_type=Path)
 )
 @flag("--role", "What it may do.", default="predict", type=click.Choice(["predict", "train", "admin"]))
-@flag("--name", "Whose it is, as a reminder in the file.", default="")
-def token(tokens_file: Path, role: str, name: str) -> None:
+@flag("--name", "Whose it is. The audit log shows this name.", default="")
+@flag("--project", "The one project that it may use. Without this, it is for the whole server.")
+def token(tokens_file: Path, role: str, name: str, project: str | None) -> None:
     """Make a token and print it. The file keeps only its hash; delete that line to revoke it."""
     from backpropd.core.access import Role, add_token
 
-    click.echo(add_token(tokens_file, Role[role.upper()], name))
+    click.echo(add_token(tokens_file, Role[role.upper()], name, project))
 
 
 @main.command()

@@ -30,6 +30,7 @@ from backpropd.core.learning import LearningService
 from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
+from backpropd.core.projects import ProjectService
 from backpropd.core.service import Service
 from backpropd.core.uploads import Uploads
 from backpropd.dashboard import dashboard_routes
@@ -40,7 +41,6 @@ from backpropd.processes.threads import Threads
 from backpropd.processes.throttle import UploadThrottle
 from backpropd.store import Store
 from backpropd.store.jobs.ticket import Ticket
-from backpropd.store.models.traffic import Traffic
 
 # While a thread is busy, a call waits this long for the GIL, several times over. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.00025
@@ -71,7 +71,7 @@ class Serving:
         throttle = UploadThrottle(counters)
         cache = ModelCache(store, threads, settings.limits.cache_bytes // counters.processes)
         uploads = Uploads(settings, store, threads, counters, throttle)
-        self._monitor = DriftMonitor(Traffic(store.database), threads, metrics, ipc)
+        self._monitor = DriftMonitor(store, threads, metrics, ipc)
         self.job_changes = JobChanges(store, threads, ipc)
         self.readers = Readers(settings, counters)
         self.service = Service(
@@ -81,6 +81,7 @@ class Serving:
             predictions=PredictionService(cache, uploads, self._monitor, throttle, threads),
             evaluations=EvaluationService(cache, uploads, self._monitor, threads),
             learning=LearningService(store, cache, threads, counters),
+            projects=ProjectService(store, threads),
             access=credentials.access,
             health=Health(store, threads, metrics, ipc),
             metrics=metrics,

@@ -33,7 +33,7 @@ PENGUINS = Path(__file__).parents[2] / "docs/examples/penguins.csv"
 def multiply(folder, source, total):
     """Copies a job, without its epochs, until a stopped server's store holds so many."""
     with locked_store(Location(folder)) as store, store.database.write() as connection:
-        row = job_rows.find(connection, source)
+        row = job_rows.find_any(connection, source)
         job = job_rows.to_job(row)
         copies = []
         for number in range(total - connection.scalar(sa.select(sa.func.count(schema.jobs.c.seq)))):

@@ -207,7 +207,38 @@ def test_every_page_fits_a_phone(page, bp, penguins):
     paths = ["/jobs", f"/jobs/{jobs[0].name}", f"/jobs/compare?job={jobs[0].name}&job={jobs[1].name}"]
     paths += ["/models", f"/models/{model}", f"/models/{model}/1", f"/models/{model}/{plain}/trace"]
     paths += [f"/models/{model}/1/drift", f"/compare?version={model}@1&version={model}@2"]
-    for path in (*paths, "/datasets", f"/datasets/{penguins.name}"):
+    for path in (*paths, "/projects", "/datasets", f"/datasets/{penguins.name}"):
         page.goto(path)
         expect(page.locator(".chart:not(:has(svg))")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_a_page_keeps_its_project_after_another_tab_has_chosen_another(page, start_server, tmp_path, console):
+    token = add_token(tmp_path / "tokens", Role.ADMIN, "ops")
+    server = start_server(tokens_file=tmp_path / "tokens")
+    names = ("risk", "s" * 63)
+    for name in names:
+        with server.client(token=token, project=name) as bp:
+            bp.projects.create(name)
+            bp.train(PENGUINS, "species", model="birds").wait()
+    page.goto(server.http_url)
+    page.get_by_label("Token").fill(token)
+    button(page, "Sign in").click()
+    ignore_status(console, 401)
+    page.get_by_role("link", name="Project default").click()
+    page.get_by_role("link", name="risk").click()
+    page.get_by_role("link", name="Models").click()
+    page.get_by_role("link", name="birds").click()
+
+    other = page.context.new_page()
+    other.set_viewport_size({"width": 360, "height": 700})
+    other.goto(f"{server.http_url}/models?project={names[1]}")
+    assert other.evaluate("document.documentElement.scrollWidth") <= 360
+    other.close()
+
+    page.get_by_role("button", name="Promote").click()
+    expect(page.locator(".alias")).to_have_count(1)
+    page.get_by_role("link", name="Project risk").click()
+    for name, aliases in zip(names, ({"prod": 1}, {}), strict=True):
+        with server.client(token=token, project=name) as bp:
+            assert bp.models.get("birds").aliases == aliases

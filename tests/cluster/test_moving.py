@@ -18,6 +18,10 @@ def test_a_data_folder_moves_to_a_cluster_in_mid_job_and_is_backed_up_from_it(st
         fingerprint = unbroken.wait().fingerprint
         epochs = history(unbroken)
         answer = bp.predict("moved", rows)
+        bp.projects.create("risk", max_running_jobs=1)
+        with single.client(project="risk") as risk:
+            risk.train(blobs(), "label", model="moved", **QUICK).wait()
+            risk_before = risk.projects.get(), risk.events(), risk.models.version("moved@1")
         assert "another server is using" in backpropd("move", "--data-dir", single.data_dir, *store).stderr
         running = bp.train(dataset, "label", model="moved", **options)
         queued = bp.train(dataset, "label", model="queued", **QUICK)
@@ -36,5 +40,8 @@ def test_a_data_folder_moves_to_a_cluster_in_mid_job_and_is_backed_up_from_it(st
         backup = backpropd("backup", tmp_path / "backup", *store)
         assert backup.returncode == 0, backup.stderr
 
-    with start(data_dir=tmp_path / "backup", workers=0).client() as bp:
+    restored = start(data_dir=tmp_path / "backup", workers=0)
+    with restored.client(project="risk") as risk:
+        assert (risk.projects.get(), risk.events(), risk.models.version("moved@1")) == risk_before
+    with restored.client() as bp:
         np.testing.assert_array_equal(bp.predict("moved@2", rows).probabilities, answer.probabilities)

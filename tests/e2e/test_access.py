@@ -13,12 +13,8 @@ import pytest
 
 import backprop
 from backpropd.core.access import Role, add_token
-from backpropd.core.metrics import ServerMetrics
-from backpropd.core.service import Service
-from backpropd.processes.counters import SharedCounters
-from backpropd.serving import all_routes
 from tests.certificates import Authority
-from tests.e2e.methods import call, reflected_methods
+from tests.e2e.methods import call, every_route, reflected_methods
 from tests.e2e.tables import QUICK, blobs
 from tests.harness import READY, Server, backpropd, clean_environment, wait_until
 
@@ -35,10 +31,11 @@ PREDICT = {
         "MeasureDrift",
         "ServerReflectionInfo",
     ),
-    *("GetModel", "ListModels", "GetVersion", "ListVersions"),
+    *("GetModel", "ListModels", "GetVersion", "ListVersions", "GetProject", "ListProjects"),
     *("ServerMetadata", "ModelReady", "ModelMetadata", "ModelInfer"),
 }
 ADMIN = {"PromoteVersion", "RollbackAlias", "DeleteAlias", "DeleteVersion", "DeleteModel"}
+ADMIN |= {"CreateProject", "UpdateProject", "DeleteProject"}
 
 
 @pytest.fixture(scope="module")
@@ -100,21 +97,12 @@ def test_whoever_may_train_may_delete_an_estimators_scratch_model_and_no_other(g
 
 
 def test_every_route_but_the_probes_and_signing_in_needs_a_token(guarded, tokens):
-    unwired = Service(
-        *[None] * 7,
-        health=None,
-        metrics=ServerMetrics(SharedCounters()),
-        threads=None,
-        counters=None,
-        limits=None,
-        listeners=None,
-    )
     with httpx.Client(
         base_url=guarded.http_url, headers={"origin": guarded.http_url}, trust_env=False
     ) as http:
         let_in = {
             route.path
-            for route in all_routes(unwired)
+            for route in every_route()
             if http.request(min(route.methods), re.sub(r"{\w+}", "x", route.path)).status_code != 401
         }
         probes = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}

@@ -94,7 +94,15 @@ def test_a_full_disk_fails_the_operation_and_damages_nothing(start_server):
 )
 def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path, fixture):
     rows, expected = fixture / "rows.csv", np.load(fixture / "probabilities.npy")
-    with start_server(data_dir=shutil.copytree(fixture / "data", tmp_path / "data")).client() as bp:
+    server = start_server(data_dir=shutil.copytree(fixture / "data", tmp_path / "data"))
+    if (second := fixture / "probabilities-risk.npy").exists():
+        with server.client(project="risk") as bp:
+            np.testing.assert_allclose(
+                bp.predict("kept@prod", rows).probabilities, np.load(second), atol=1e-5
+            )
+            assert bp.projects.get().max_running_jobs == 2
+            assert [event.action for event in bp.events("kept")] == ["promote", "publish", "train"]
+    with server.client() as bp:
         [dataset], (interrupted, finished) = bp.datasets.list(), bp.jobs.list()
         assert finished.state == "succeeded"
         assert len(list(finished.watch())) == finished.progress.epoch

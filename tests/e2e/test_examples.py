@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import subprocess
@@ -85,3 +86,28 @@ def test_a_churn_table_goes_from_training_to_a_threshold_reasons_and_monitoring(
     assert re.findall(r"(\d) of 5 columns drifted", printed) == ["0", "1"]
     assert re.search(r"^MonthlyCharges .* drifted", printed, re.M)
     assert 0.7 < float(re.search(r"^found (\S+) of those who left", printed, re.M)[1]) < 0.9
+
+
+def test_two_teams_go_from_their_tokens_to_the_audit_log(tmp_path):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    tokens, *steps = (code for _, code in blocks("access.md", "bash"))
+
+    def shell(script, **variables):
+        env = clean_environment(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}", **variables)
+        result = subprocess.run(
+            ["bash", "-ec", script], capture_output=True, text=True, cwd=tmp_path, env=env
+        )
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    made = dict(zip(("OPS", "ANN", "SAM"), shell(f"{tokens}echo $OPS $ANN $SAM").split(), strict=True))
+    with Server(tmp_path, workers=1, tokens_file=tmp_path / "tokens") as server:
+        printed = shell("".join(steps), BACKPROP_SERVER=server.address, **made)
+    assert re.search(r"stored +\S+ \wB of 50.0 GB", printed)
+    assert "\nprediction\nAdelie\n" in printed
+
+    def without_times_and_ids(text):
+        return re.sub(r"\d{4}-\S+ \S+|(?<=job-)\w+|(?<=ds-)\w+", "", text)
+
+    [(_, events)] = blocks("access.md", "text")
+    assert without_times_and_ids(printed).endswith(without_times_and_ids(events))

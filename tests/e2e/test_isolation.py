@@ -102,7 +102,7 @@ def test_large_files_hold_up_no_small_one_and_stop_when_their_callers_go(server,
     assert not stub.BatchPredict(batch_of(2, 200, "classes-10000"), timeout=60).results[0].code
     assert all(call.cancel() for call in endless)
     wait_until(lambda: not list(scratch.glob("*/upload")))  # which goes only once its thread has stopped
-    assert server.metric('backprop_calls_total{code="CANCELLED",method="Evaluate"}') == len(endless)
+    assert server.metric('backprop_calls_total{code="CANCELLED",method="Evaluate"') == len(endless)
 
 
 def test_every_reading_method_survives_input_that_expands(server, channel):
@@ -163,4 +163,4 @@ def test_an_http_call_stops_when_its_caller_hangs_up(server):
         wait_until(lambda: process.cpu_times().user > before + 1)
     large = orjson.dumps([[1, 2, 3, 4]] * 200_000)
     assert httpx.post(server.http_url + PATH, content=large, timeout=60, trust_env=False).is_success
-    assert server.metric('backprop_calls_total{code="CANCELLED",method="predict"}') == CALLERS
+    assert server.metric('backprop_calls_total{code="CANCELLED",method="predict"') == CALLERS

@@ -16,6 +16,7 @@ from backpropd.core.access import Role, add_token
 from backpropd.store import Store
 from tests.e2e.tables import ENDLESS, QUICK, STATEFUL, blobs, epochs_for, history
 from tests.harness import wait_until
+from tests.store.records import own
 
 
 @pytest.fixture(scope="module")
@@ -138,10 +139,10 @@ def test_no_later_job_passes_one_that_waits_for_memory(start_server, tmp_path):
         def add_large():
             """Of a size that no quick job really has."""
             job = pb.Job(name=new_name("job"), model="m", dataset=dataset.name, spec=spec)
-            job = store.jobs.add(job, Limits(), memory_bytes=2**32, useful_threads=1)
+            job = own(store).jobs.add(job, Limits(), memory_bytes=2**32, useful_threads=1)
             return bp.jobs.get(job.name)
 
-        spec = store.jobs.get(bp.train(dataset, "label", model="m", **QUICK).name).spec
+        spec = own(store).jobs.get(bp.train(dataset, "label", model="m", **QUICK).name).spec
         in_the_way = bp.train(dataset, "label", model="m", **ENDLESS)
         next(in_the_way.watch())
         unwanted = add_large()

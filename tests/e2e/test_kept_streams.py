@@ -22,7 +22,7 @@ from tests.harness import Server, clean_environment, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::backprop.ModelWarning")
 
-PREDICTIONS = 'backprop_calls_total{code="OK",method="Predict"}'
+PREDICTIONS = 'backprop_calls_total{code="OK",method="Predict"'
 ROW = np.zeros((1, 4), np.float32)
 
 
@@ -85,8 +85,8 @@ def message(*models):
 
 
 def test_each_message_is_answered_and_counted_as_a_call(own):
-    refused = 'backprop_calls_total{code="NOT_FOUND",method="Predict"}'
-    batches = 'backprop_calls_total{code="OK",method="BatchPredict"}'
+    refused = 'backprop_calls_total{code="NOT_FOUND",method="Predict"'
+    batches = 'backprop_calls_total{code="OK",method="BatchPredict"'
     before = [own.metric(name) for name in (PREDICTIONS, refused, batches)]
     with own.channel() as channel:
         messages = [message("m@1"), message("absent"), message("m@2", "absent", "m@1"), message()]
@@ -204,7 +204,7 @@ def test_threads_get_their_own_answers_from_few_messages(own):
     rows = np.random.default_rng(0).normal(size=(1600, 4)).astype(np.float32)
     with own.client() as bp:
         expected = bp.predict("m@1", rows).probabilities
-    before = own.metric('backprop_calls_total{code="OK",method="BatchPredict"}')
+    before = own.metric('backprop_calls_total{code="OK",method="BatchPredict"')
 
     def ask(part):
         return [bp.predict("m@1", row).probabilities[0] for row in part]
@@ -212,7 +212,7 @@ def test_threads_get_their_own_answers_from_few_messages(own):
     with own.client() as bp, ThreadPoolExecutor(16) as threads:
         answers = np.concatenate(list(threads.map(ask, np.split(rows, 80))))
     np.testing.assert_allclose(answers, expected, atol=1e-6)
-    assert own.metric('backprop_calls_total{code="OK",method="BatchPredict"}') > before
+    assert own.metric('backprop_calls_total{code="OK",method="BatchPredict"') > before
 
 
 def test_a_forked_child_goes_on_with_its_parents_client(own):

@@ -139,7 +139,7 @@ def test_an_upload_that_fails_midway_stores_nothing(bp):
 def test_a_job_is_cancelled_resumed_and_deleted(bp):
     dataset = bp.datasets.upload(FRAME)
     job = bp.train(dataset, "pet", model="sdk-long", **{**QUICK, "epochs": 5_000_000})
-    with pytest.raises(backprop.DeadlineExceeded, match="goes on"):
+    with pytest.raises(backprop.DeadlineExceeded, match="was not cancelled"):
         job.wait(timeout=0.1)
     assert next(job.watch()).epoch == 1
     job.cancel()

@@ -103,7 +103,8 @@ def test_either_reports_the_calls_and_the_drift_of_both(server, each_process):
     main, other = each_process("client")
     train_on_array(main, "drifting")
     connections = each_process("http")
-    line = 'backprop_calls_total{code="OK",method="predict"}'
+    labels = 'code="OK",method="predict",model="drifting",project="default",version="drifting@1"'
+    line = f"backprop_calls_total{{{labels}}}"
     before = server.metric(line)
     for http, calls in zip(connections, (3, 4), strict=True):
         for _ in range(calls):
@@ -112,13 +113,13 @@ def test_either_reports_the_calls_and_the_drift_of_both(server, each_process):
     for http in connections:
         text = http.get("/metrics").text
         assert f"{line} {before + 7}" in text
-        assert 'backprop_drifted_columns{version="drifting@1"} 4.0' in text
+        assert 'backprop_drifted_columns{project="default",version="drifting@1"} 4.0' in text
 
 
 def test_limits_count_both_and_a_dead_process_gives_back_its_share_and_is_replaced(server, each_process):
     main, other = each_process("client")
     each_process("http")[1].post(PATH, json=ROW).raise_for_status()
-    calls = server.metric('backprop_call_seconds_count{method="predict"}')
+    calls = server.metric('backprop_call_seconds_count{method="predict"')
     [dead] = server.serving_processes()
 
     def live(bp):
@@ -138,7 +139,7 @@ def test_limits_count_both_and_a_dead_process_gives_back_its_share_and_is_replac
     server.wait_for_serving_processes()
     assert server.serving_processes() != [dead]
     assert server.metric("backprop_serving_restarts_total") == 1
-    assert server.metric('backprop_call_seconds_count{method="predict"}') == calls
+    assert server.metric('backprop_call_seconds_count{method="predict"') == calls
 
 
 def test_silent_requests_to_one_make_room_for_a_caller_of_the_other(each_process):

@@ -7,14 +7,24 @@ from backprop.errors import FailedPrecondition, InvalidArgument, NotFound, Resou
 from backpropd.config.limits import Limits
 from backpropd.store.database import schema
 from backpropd.store.jobs.attempts import MAX_CRASHES, MAX_INTERRUPTIONS, Cancelled, Superseded
-from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, succeed, ticket
+from tests.store.records import (
+    WEIGHTS,
+    add_dataset,
+    add_job,
+    add_version,
+    begin,
+    epochs,
+    own,
+    succeed,
+    ticket,
+)
 
 
 def test_concurrent_duplicate_requests_make_one_job(store):
     dataset = add_dataset(store).name
     with ThreadPoolExecutor(8) as pool:
         names = set(pool.map(lambda _: add_job(store, "same", dataset=dataset).name, range(8)))
-    assert names == {job.name for job in store.jobs.list(pb.ListJobsRequest()).jobs}
+    assert names == {job.name for job in own(store).jobs.list(pb.ListJobsRequest()).jobs}
     assert len(names) == 1
 
 
@@ -24,7 +34,7 @@ def test_pages_hold_each_job_once_while_more_arrive(store):
     seen = []
     request = pb.ListJobsRequest(page_size=3)
     while True:
-        page = store.jobs.list(request)
+        page = own(store).jobs.list(request)
         seen += [(job.name, job.queue_position) for job in page.jobs]
         add_job(store, dataset=dataset)
         if not page.next_page_token:
@@ -32,7 +42,7 @@ def test_pages_hold_each_job_once_while_more_arrive(store):
         request.page_token = page.next_page_token
     assert seen == [(name, place) for place, name in enumerate(names, 1)][::-1]
     with pytest.raises(InvalidArgument, match="page_token"):
-        store.jobs.list(pb.ListJobsRequest(page_token="x"))
+        own(store).jobs.list(pb.ListJobsRequest(page_token="x"))
 
 
 def test_a_superseded_attempt_can_change_nothing(store):
@@ -49,25 +59,25 @@ def test_a_superseded_attempt_can_change_nothing(store):
             write()
     assert succeed(current) == "m@1"
     assert begin(store, job) is None
-    assert store.models.get("m").version_count == 1
-    assert not store.jobs.checkpoints(job.name)
-    assert not len(store.jobs.history(job.name))
+    assert own(store).models.get("m").version_count == 1
+    assert not own(store).jobs.checkpoints(job.name)
+    assert not len(own(store).jobs.history(job.name))
 
 
 def test_a_cancelled_job_publishes_nothing_but_keeps_a_checkpoint(store):
     job = add_job(store)
     attempt = begin(store, job)
-    store.jobs.cancel(job.name)
+    own(store).jobs.cancel(job.name)
     with pytest.raises(Cancelled):
         succeed(attempt)
     attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=4))
     attempt.release()
-    assert store.jobs.get(job.name).state == pb.JOB_STATE_CANCELLED
-    assert [saved.progress.epoch for saved in store.jobs.checkpoints(job.name)] == [4]
+    assert own(store).jobs.get(job.name).state == pb.JOB_STATE_CANCELLED
+    assert [saved.progress.epoch for saved in own(store).jobs.checkpoints(job.name)] == [4]
     with pytest.raises(NotFound):
-        store.models.get("m")
+        own(store).models.get("m")
 
-    resumed = store.jobs.resume(job.name, Limits())
+    resumed = own(store).jobs.resume(job.name, Limits())
     assert begin(store, job) is None, "the ticket from before the cancel is out of date"
     assert store.attempts.begin(resumed).job.attempt == 2
 
@@ -79,11 +89,11 @@ def test_a_version_keeps_its_jobs_findings_and_lists_keep_the_serious_ones(store
     begin(store, job).succeed(
         pb.Version(model="m", evaluation=evaluation), WEIGHTS, [leak], pb.Progress(), []
     )
-    assert store.jobs.list(pb.ListJobsRequest()).jobs[0].evaluation == pb.Evaluation(rows="later rows")
-    store.jobs.delete(job.name)
-    version = store.models.get_version("m")
+    assert own(store).jobs.list(pb.ListJobsRequest()).jobs[0].evaluation == pb.Evaluation(rows="later rows")
+    own(store).jobs.delete(job.name)
+    version = own(store).models.get_version("m")
     assert (list(version.findings), version.evaluation) == ([planned, leak], evaluation)
-    [listed] = store.models.list_versions(pb.ListVersionsRequest(model="m")).versions
+    [listed] = own(store).models.list_versions(pb.ListVersionsRequest(model="m")).versions
     assert (list(listed.findings), listed.evaluation) == ([leak], pb.Evaluation(rows="later rows"))
 
 
@@ -92,10 +102,10 @@ def test_a_failed_job_says_what_would_help_until_it_is_resumed(store, kind, resu
     job = add_job(store)
     remedies = [pb.Remedy(option="learning_rate")]
     begin(store, job).fail(kind("the cause", remedies=remedies))
-    failed = store.jobs.get(job.name)
+    failed = own(store).jobs.get(job.name)
     assert (failed.error, failed.resumable, list(failed.remedies)) == ("the cause", resumable, remedies)
-    store.jobs.resume(job.name, Limits())
-    resumed = store.jobs.get(job.name)
+    own(store).jobs.resume(job.name, Limits())
+    resumed = own(store).jobs.get(job.name)
     assert (resumed.error, resumed.resumable, list(resumed.remedies)) == ("", False, [])
 
 
@@ -104,7 +114,7 @@ def test_repeated_epochs_are_recorded_once(store):
     begin(store, job).report(pb.Progress(), epochs(1, 15_000))
     begin(store, job).report(pb.Progress(), epochs(12_000, 25_000))
     seen = []
-    while (change := store.jobs.change(job.name, len(seen))).epochs:
+    while (change := own(store).jobs.change(job.name, len(seen))).epochs:
         seen += change.epochs
     assert seen == epochs(1, 25_000)
 
@@ -114,7 +124,7 @@ def test_a_slow_jobs_epochs_share_rows(store):
     attempt = begin(store, job)
     for epoch in epochs(1, 250):
         attempt.report(pb.Progress(), [epoch])
-    assert store.jobs.change(job.name, 7).epochs == epochs(8, 250)
+    assert own(store).jobs.change(job.name, 7).epochs == epochs(8, 250)
     with store.database.read() as connection:
         assert len(connection.execute(schema.epochs.select()).all()) == 2
 
@@ -124,7 +134,10 @@ def test_only_the_newest_checkpoints_are_kept(store):
     attempt = begin(store, job)
     for epoch in range(1, 6):
         attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=epoch))
-    assert [saved.name for saved in store.jobs.checkpoints(job.name)] == [f"{job.name}/5", f"{job.name}/4"]
+    assert [saved.name for saved in own(store).jobs.checkpoints(job.name)] == [
+        f"{job.name}/5",
+        f"{job.name}/4",
+    ]
     assert store.collect(0) == 3
 
 
@@ -134,17 +147,17 @@ def test_crashes_fail_a_job_only_if_it_saves_no_checkpoint(store):
         attempt = begin(store, job)
         attempt.save_checkpoint(WEIGHTS, pb.Progress())
         store.attempts.record_crash(ticket(job), attempt.job.attempt, "boom")
-    assert store.jobs.get(job.name).state == pb.JOB_STATE_QUEUED
+    assert own(store).jobs.get(job.name).state == pb.JOB_STATE_QUEUED
     for _ in range(MAX_CRASHES - 1):
         store.attempts.record_crash(ticket(job), begin(store, job).job.attempt, "boom")
-    assert "boom" in store.jobs.get(job.name).error
+    assert "boom" in own(store).jobs.get(job.name).error
 
 
 def test_a_job_that_takes_the_whole_server_down_is_not_retried_for_ever(store):
     job = add_job(store)
     assert all(begin(store, job) for _ in range(MAX_INTERRUPTIONS))
     assert begin(store, job) is None
-    assert store.jobs.get(job.name).state == pb.JOB_STATE_FAILED
+    assert own(store).jobs.get(job.name).state == pb.JOB_STATE_FAILED
 
 
 def test_a_transient_fault_that_keeps_recurring_fails_the_job_with_its_cause(store):
@@ -153,7 +166,7 @@ def test_a_transient_fault_that_keeps_recurring_fails_the_job_with_its_cause(sto
         attempt = begin(store, job)
         attempt.release()
         store.attempts.record_interruption(ticket(job), attempt.job.attempt, "it answers 500")
-    failed = store.jobs.get(job.name)
+    failed = own(store).jobs.get(job.name)
     assert (failed.state, failed.resumable) == (pb.JOB_STATE_FAILED, True)
     assert "it answers 500" in failed.error
 
@@ -161,23 +174,23 @@ def test_a_transient_fault_that_keeps_recurring_fails_the_job_with_its_cause(sto
 def test_a_job_that_outgrew_its_estimate_comes_back_with_its_real_size(store):
     job = add_job(store)
     store.attempts.record_crash(ticket(job), begin(store, job).job.attempt, "overgrown", 12345)
-    assert store.jobs.current(ticket(job)).memory_bytes == 12345
+    assert store.schedule.current(ticket(job)).memory_bytes == 12345
 
 
 def test_what_a_job_needs_cannot_be_deleted(store):
     source = add_version(store, "source")
     job = add_job(store, start_from=source.name, validation_dataset=add_dataset(store).name)
     deletions = (
-        lambda: store.datasets.delete(job.dataset),
-        lambda: store.datasets.delete(job.validation_dataset),
-        lambda: store.models.delete_version(source.name),
-        lambda: store.models.delete("source"),
-        lambda: store.jobs.delete(job.name),
+        lambda: own(store).datasets.delete(job.dataset),
+        lambda: own(store).datasets.delete(job.validation_dataset),
+        lambda: own(store).models.delete_version(source.name),
+        lambda: own(store).models.delete("source"),
+        lambda: own(store).jobs.delete(job.name),
     )
     for delete in deletions:
         with pytest.raises(FailedPrecondition, match=job.name):
             delete()
-    store.jobs.cancel(job.name)
-    store.datasets.delete(job.dataset)
+    own(store).jobs.cancel(job.name)
+    own(store).datasets.delete(job.dataset)
     with pytest.raises(FailedPrecondition, match=job.dataset):
-        store.jobs.resume(job.name, Limits())
+        own(store).jobs.resume(job.name, Limits())

@@ -14,7 +14,7 @@ from backprop import v1 as pb
 from backpropd.store import Store
 from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema, upgrade
-from tests.store.records import add_job
+from tests.store.records import add_job, add_project, add_version, own
 
 FIRST = Path(__file__).parents[1] / "fixtures/format-0001-1/data"
 FINDINGS = [pb.Finding(code="unused_column"), pb.Finding(code="target_leak")]
@@ -55,18 +55,23 @@ def test_the_first_format_is_migrated_whole(old):
     with locked_store(old) as store:
         with store.database.read() as connection:
             assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
-        interrupted, finished = store.jobs.list(pb.ListJobsRequest()).jobs
+        interrupted, finished = own(store).jobs.list(pb.ListJobsRequest()).jobs
+        files = [file.stat().st_size for file in (FIRST / "blobs").glob("*.safetensors")]
+        assert store.projects.get("default", "").stored_bytes == sum(files)
         added = add_job(store, dataset=finished.dataset)
-        assert [ticket.name for ticket in (*store.jobs.running(), *store.jobs.queued(9))] == [
+        assert [ticket.name for ticket in (*store.schedule.running(), *store.schedule.queued(9))] == [
             interrupted.name,
             added.name,
         ]
-        assert store.jobs.load_checkpoint(store.jobs.checkpoints(interrupted.name)[0].name)
-        assert store.models.load(store.models.resolve("kept@prod"))
+        assert own(store).jobs.load_checkpoint(own(store).jobs.checkpoints(interrupted.name)[0].name)
+        assert own(store).models.load(own(store).models.resolve("kept@prod"))
 
-        version = store.models.get_version("kept")
-        [listed] = store.models.list_versions(pb.ListVersionsRequest(model="kept")).versions
-        assert list(version.findings) == list(store.jobs.get(finished.name).findings)
+        version = own(store).models.get_version("kept")
+        [listed] = own(store).models.list_versions(pb.ListVersionsRequest(model="kept")).versions
+        assert list(version.findings) == list(own(store).jobs.get(finished.name).findings)
         assert [found.code for found in version.findings[-2:]] == ["unused_column", "target_leak"]
         assert [found.code for found in listed.findings] == ["target_leak"]
         assert finished.evaluation.metrics.accuracy == version.evaluation.metrics.accuracy > 0.5
+
+        assert add_version(store, "kept", add_project(store, "risk")).name == "kept@1"
+        assert add_version(store, "kept").name == "kept@2"

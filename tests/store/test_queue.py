@@ -5,7 +5,7 @@ import pytest
 from backprop import v1 as pb
 from backprop.errors import ResourceExhausted
 from backpropd.config.limits import Limits
-from tests.store.records import add_dataset, add_job
+from tests.store.records import add_dataset, add_job, own
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def submit(store):
 
 
 def run_next(store):
-    [ticket] = store.jobs.queued(1)
+    [ticket] = store.schedule.queued(1)
     store.attempts.begin(ticket).fail(ResourceExhausted("ended"))
     return ticket.name
 
@@ -45,8 +45,8 @@ def test_a_stream_of_newcomers_cannot_hold_a_job_back(store, submit):
 
 def test_a_resumed_job_takes_a_new_turn(store, submit):
     resumed, waiting = submit(), submit()
-    store.jobs.cancel(resumed.name)
-    store.jobs.resume(resumed.name, Limits())
+    own(store).jobs.cancel(resumed.name)
+    own(store).jobs.resume(resumed.name, Limits())
     assert [run_next(store), run_next(store)] == [waiting.name, resumed.name]
 
 
@@ -55,14 +55,14 @@ def test_positions_are_the_order_in_which_jobs_start(store, submit):
     for _ in range(40):
         job = submit(caller=chance.choice("aaabc"))
         if chance.random() < 0.2:
-            store.jobs.cancel(job.name)
+            own(store).jobs.cancel(job.name)
     places = {}
     request = pb.ListJobsRequest(page_size=7, state=pb.JOB_STATE_QUEUED)
     while not places or request.page_token:
-        page = store.jobs.list(request)
+        page = own(store).jobs.list(request)
         places |= {job.name: job.queue_position for job in page.jobs}
         request.page_token = page.next_page_token
-    assert places == {name: store.jobs.get(name).queue_position for name in places}
+    assert places == {name: own(store).jobs.get(name).queue_position for name in places}
     assert places == {run_next(store): place for place in range(1, len(places) + 1)}
 
 

@@ -8,7 +8,7 @@ from backpropd.config.limits import Limits
 from backpropd.store.admin import copying
 from backpropd.store.database import schema
 from backpropd.store.jobs.attempts import MAX_CRASHES, Cancelled, Superseded
-from tests.store.records import WEIGHTS, add_job, begin
+from tests.store.records import WEIGHTS, add_job, begin, own
 
 BRACKETS = 8
 
@@ -26,7 +26,7 @@ def search(store):
 
 def take(store, ticket=None):
     """Start the next child. Returns its Attempt and its BracketAttempt."""
-    attempt = store.attempts.begin(ticket or store.jobs.queued(1)[0])
+    attempt = store.attempts.begin(ticket or store.schedule.queued(1)[0])
     child = store.searches.bracket(attempt)
     child.top_up(exists)
     return attempt, child
@@ -48,7 +48,7 @@ def rows(store, table):
 
 def test_of_children_that_end_together_just_one_stays_to_publish(store, search):
     children = [take(store)[1] for _ in range(BRACKETS)]
-    assert not store.jobs.queued(1)
+    assert not store.schedule.queued(1)
 
     def finish(child):
         end(child, score=-child.number, max_results=2)
@@ -60,22 +60,22 @@ def test_of_children_that_end_together_just_one_stays_to_publish(store, search):
     assert len(last.results()) == 3
     assert last.succeed(pb.Version(model="m"), WEIGHTS, [], {8: 1.0}) == "m@1"
 
-    ended = store.jobs.get(search.name)
+    ended = own(store).jobs.get(search.name)
     assert (ended.state, ended.progress.trials, ended.progress.fraction) == (pb.JOB_STATE_SUCCEEDED, 8, 1)
     assert [(trial.number, trial.weight) for trial in ended.progress.leaders][:2] == [(8, 1), (7, 0)]
-    assert [trial.number for trial in store.jobs.trials(search.name)] == list(range(8, 0, -1))
+    assert [trial.number for trial in own(store).jobs.trials(search.name)] == list(range(8, 0, -1))
     assert len(rows(store, schema.jobs)) == 1
     assert store.collect(0) == BRACKETS
 
 
 def test_users_never_see_a_child_and_runners_never_the_search(store, search):
     attempt, _ = take(store)
-    assert [job.name for job in store.jobs.list(pb.ListJobsRequest()).jobs] == [search.name]
-    assert store.jobs.count_by_state().by_state == {pb.JOB_STATE_RUNNING: 1}
-    for act in (store.jobs.get, store.jobs.cancel, store.jobs.delete, store.jobs.trials):
+    assert [job.name for job in own(store).jobs.list(pb.ListJobsRequest()).jobs] == [search.name]
+    assert own(store).jobs.count_by_state() == {pb.JOB_STATE_RUNNING: 1}
+    for act in (own(store).jobs.get, own(store).jobs.cancel, own(store).jobs.delete, own(store).jobs.trials):
         with pytest.raises(NotFound):
             act(attempt.job.name)
-    assert [ticket.name for ticket in store.jobs.running()] == [attempt.job.name]
+    assert [ticket.name for ticket in store.schedule.running()] == [attempt.job.name]
     assert begin(store, search) is None
 
 
@@ -89,48 +89,48 @@ def test_a_stopped_search_stops_its_children_and_resumes_them(store, search, sto
     first, _ = take(store)
     second, child = take(store)
     if stopped_by == "cancel":
-        store.jobs.cancel(search.name)
+        own(store).jobs.cancel(search.name)
     else:
         first.fail(ResourceExhausted("the disk is full"))
-        assert store.jobs.get(search.name).error == "the disk is full"
-    assert not store.jobs.queued(9) and not store.jobs.running()
+        assert own(store).jobs.get(search.name).error == "the disk is full"
+    assert not store.schedule.queued(9) and not store.schedule.running()
     with pytest.raises(Cancelled):
         child.report(running(child), pb.Progress(), [])
     second.save_checkpoint(WEIGHTS, pb.Progress())
-    assert [trial.state for trial in store.jobs.trials(search.name)] == [pb.TRIAL_STATE_DROPPED]
+    assert [trial.state for trial in own(store).jobs.trials(search.name)] == [pb.TRIAL_STATE_DROPPED]
 
-    store.searches.split(store.attempts.begin(store.jobs.resume(search.name, Limits())), exists)
+    store.searches.split(store.attempts.begin(own(store).jobs.resume(search.name, Limits())), exists)
     take(store)
     again, resumed_child = take(store)
     assert (resumed_child.recorded(), again.last_checkpoint()[0].keys()) == (running(child), WEIGHTS.keys())
     with pytest.raises(Superseded):
         end(child)
 
-    store.jobs.cancel(search.name)
-    store.jobs.delete(search.name)
+    own(store).jobs.cancel(search.name)
+    own(store).jobs.delete(search.name)
     assert not any(rows(store, table) for table in (schema.jobs, schema.trials, schema.checkpoints))
 
 
 def test_when_time_is_up_only_the_default_is_waited_for(store, search):
-    default, other = store.jobs.queued(2)
+    default, other = store.schedule.queued(2)
     assert take(store, other)[1].leave(time_is_up=True)
-    assert store.jobs.queued(9) == [default]
+    assert store.schedule.queued(9) == [default]
     assert not take(store)[1].leave(time_is_up=True)
-    assert not store.jobs.queued(9)
+    assert not store.schedule.queued(9)
 
 
 @pytest.mark.parametrize(("bracket", "state"), [(0, pb.JOB_STATE_FAILED), (1, pb.JOB_STATE_RUNNING)])
 def test_a_bracket_that_keeps_killing_its_worker_fails_alone_unless_it_is_the_default(
     store, search, bracket, state
 ):
-    ticket = store.jobs.queued(2)[bracket]
+    ticket = store.schedule.queued(2)[bracket]
     for _ in range(MAX_CRASHES):
         attempt, child = take(store, ticket)
         child.report(running(child), pb.Progress(), [])
         store.attempts.record_crash(ticket, attempt.job.attempt, "boom")
-    assert store.jobs.get(search.name).state == state
+    assert own(store).jobs.get(search.name).state == state
     if bracket:
-        [trial] = store.jobs.trials(search.name)
+        [trial] = own(store).jobs.trials(search.name)
         assert (trial.state, trial.error[-4:]) == (pb.TRIAL_STATE_FAILED, "boom")
         assert take(store, ticket)[1].number is None
 

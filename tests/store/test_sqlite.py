@@ -16,7 +16,7 @@ from backpropd.config.settings import Location
 from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema, sqlite
 from backpropd.store.disk import PIECE_BYTES, RESERVE_BYTES, RESERVE_FILE, Reserve
-from tests.store.records import WEIGHTS, add_dataset, add_job, begin, succeed
+from tests.store.records import WEIGHTS, add_dataset, add_job, begin, own, succeed
 from tests.store.test_migrations import FIRST
 
 HOLD = sa.insert(schema.holds).values(name="hold", until=0)
@@ -43,12 +43,12 @@ def test_a_deleted_history_gives_its_space_back_and_takes_none_meanwhile(tmp_pat
                     row = {"job": job.name, "last": run + 1, "rows": np.ones((10_000, 4)).tobytes()}
                     connection.execute(sa.insert(schema.epochs), row)
         before = size()
-        store.jobs.cancel(jobs[0].name)
-        store.jobs.delete(jobs[0].name)
+        own(store).jobs.cancel(jobs[0].name)
+        own(store).jobs.delete(jobs[0].name)
         assert 30 < size() < before + 1
         store.collect(60)
         assert size() < 10  # the log keeps 8
-        assert store.jobs.history(jobs[1].name).sum() == 120_000
+        assert own(store).jobs.history(jobs[1].name).sum() == 120_000
 
 
 def test_a_program_that_takes_all_released_space_gets_only_half_of_the_reserve(disk):
@@ -75,7 +75,7 @@ def test_a_padded_log_is_recovered_after_a_crash(store, tmp_path, tmp_path_facto
     crashed = shutil.copytree(tmp_path, tmp_path_factory.mktemp("crashed"), dirs_exist_ok=True)
     with locked_store(Location(crashed)) as recovered, recovered.database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
-        assert recovered.jobs.get(job.name).create_time == job.create_time
+        assert own(recovered).jobs.get(job.name).create_time == job.create_time
 
 
 def test_no_other_process_writes_until_a_commit_and_its_checkpoint_are_over(store, tmp_path, monkeypatch):
@@ -107,9 +107,9 @@ def test_no_statement_needs_the_returning_clause_that_sqlite_lacks_before_3_35(s
     job = add_job(store)
     attempt = begin(store, job)
     attempt.save_checkpoint(WEIGHTS, pb.Progress())
-    store.models.delete_version(succeed(attempt))
-    store.jobs.delete(job.name)
-    store.datasets.delete(add_dataset(store).name)
+    own(store).models.delete_version(succeed(attempt))
+    own(store).jobs.delete(job.name)
+    own(store).datasets.delete(add_dataset(store).name)
     assert statements
     assert not [statement for statement in statements if "RETURNING" in statement]
 

@@ -9,7 +9,7 @@ from backprop.errors import FailedPrecondition, Unavailable
 from backpropd.store.admin import copying
 from backpropd.store.admin.data_folder import locked_store
 from backpropd.store.database import schema
-from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, is_stored
+from tests.store.records import WEIGHTS, add_dataset, add_job, add_version, begin, epochs, is_stored, own
 
 
 def test_the_migrations_build_the_schema(store):
@@ -34,17 +34,17 @@ def test_another_stores_blobs_are_refused(new_location):
 
 
 def test_only_blobs_recorded_as_deleted_are_collected(store):
-    kept, deleted = (store.models.resolve(add_version(store).name).blob for _ in range(2))
+    kept, deleted = (own(store).models.resolve(add_version(store).name).blob for _ in range(2))
     (store.scratch / "stranger").write_text("another program's file")
     store.blobs.add("stranger", store.scratch / "stranger")
-    store.models.delete_version("m@2")
+    own(store).models.delete_version("m@2")
     assert store.collect(3600) == 0
     assert store.collect(0) == 1
     assert [is_stored(store, key) for key in (kept, deleted, "stranger")] == [True, False, True]
 
 
 def test_a_write_that_was_collected_as_abandoned_cannot_commit(store):
-    with store.files.adding("model", WEIGHTS) as blob:
+    with store.files.adding("default", "model", WEIGHTS) as blob:
         store.collect(3600)
         assert is_stored(store, blob.key)
         store.collect(0)
@@ -54,14 +54,14 @@ def test_a_write_that_was_collected_as_abandoned_cannot_commit(store):
 
 
 def test_a_failed_write_leaves_nothing(store):
-    with pytest.raises(ZeroDivisionError), store.files.adding("model", WEIGHTS) as blob:
+    with pytest.raises(ZeroDivisionError), store.files.adding("default", "model", WEIGHTS) as blob:
         raise ZeroDivisionError
     assert not is_stored(store, blob.key)
     assert not list(store.scratch.iterdir())
 
 
 def test_nothing_is_collected_during_a_copy(store):
-    store.datasets.delete(add_dataset(store).name)
+    own(store).datasets.delete(add_dataset(store).name)
     with copying._collection_paused(store):
         assert store.collect(0) == 0
     assert store.collect(0) == 1
@@ -69,19 +69,19 @@ def test_nothing_is_collected_during_a_copy(store):
 
 def test_a_copy_has_everything_and_carries_on(new_store):
     source, copy = new_store(), new_store()
-    source.models.promote(add_version(source).name, "prod")
+    own(source).models.promote(add_version(source).name, "prod")
     job = add_job(source, "request")
     attempt = begin(source, job)
     attempt.report(pb.Progress(epoch=3), epochs(1, 3))
     attempt.save_checkpoint(WEIGHTS, pb.Progress(epoch=3))
 
     assert copying.copy_store(source, copy) == (3, [])
-    assert copy.jobs.change(job.name, 0) == source.jobs.change(job.name, 0)
-    assert copy.models.get("m") == source.models.get("m")
-    np.testing.assert_equal(copy.jobs.load_checkpoint(f"{job.name}/1"), WEIGHTS)
-    np.testing.assert_equal(copy.datasets.load(job.dataset).numbers, [[1.5], [2.5]])
-    assert copy.jobs.requests.result("request") == job.name
+    assert own(copy).jobs.change(job.name, 0) == own(source).jobs.change(job.name, 0)
+    assert own(copy).models.get("m") == own(source).models.get("m")
+    np.testing.assert_equal(own(copy).jobs.load_checkpoint(f"{job.name}/1"), WEIGHTS)
+    np.testing.assert_equal(own(copy).datasets.load(job.dataset).numbers, [[1.5], [2.5]])
+    assert own(copy).jobs.requests.result("request") == job.name
     assert add_version(copy).name == "m@2"
-    assert add_job(copy).name == copy.jobs.list(pb.ListJobsRequest()).jobs[0].name
+    assert add_job(copy).name == own(copy).jobs.list(pb.ListJobsRequest()).jobs[0].name
     with pytest.raises(FailedPrecondition, match="already holds"):
         copying.copy_store(source, copy)

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from backpropd.store.models.traffic import Counts, Traffic
-from tests.store.records import add_version
+from backpropd.store.models.traffic import Counts
+from tests.store.records import add_version, own
 
 
 def counts(*bins):
@@ -14,14 +14,14 @@ def test_counts_from_many_replicas_add_up(store):
     version = add_version(store).name
     other = add_version(store).name
     with ThreadPoolExecutor(8) as replicas:
-        list(replicas.map(lambda _: Traffic(store.database).add(version, counts(10, 20)), range(16)))
-    rows, bins = Traffic(store.database).recent(version, 2)
+        list(replicas.map(lambda _: own(store).traffic.add(version, counts(10, 20)), range(16)))
+    rows, bins = own(store).traffic.recent(version, 2)
     assert (rows, bins.tolist()) == (480, [160, 320])
-    assert Traffic(store.database).recent(other, 2).rows == 0
+    assert own(store).traffic.recent(other, 2).rows == 0
 
 
 def test_only_about_the_last_thousand_rows_are_kept(store):
-    traffic = Traffic(store.database)
+    traffic = own(store).traffic
     version = add_version(store).name
     for _ in range(60):
         traffic.add(version, counts(50, 0))
@@ -32,16 +32,16 @@ def test_only_about_the_last_thousand_rows_are_kept(store):
 
 
 def test_a_deleted_version_leaves_no_counts(store):
-    traffic = Traffic(store.database)
+    traffic = own(store).traffic
     version = add_version(store).name
     traffic.add(version, counts(1, 2))
-    store.models.delete_version(version)
+    own(store).models.delete_version(version)
     assert traffic.add(version, counts(1, 2)) is None
     assert traffic.recent(version, 2).rows == 0
 
 
 def test_joint_counts_that_release_0_2_0_stored_after_the_bins_are_ignored(store):
-    traffic = Traffic(store.database)
+    traffic = own(store).traffic
     version = add_version(store).name
     traffic.add(version, Counts(3, np.array([1, 2, 7, 7, 7])))
     assert traffic.recent(version, 2).bins.tolist() == [1, 2]

@@ -13,6 +13,7 @@ from backpropd.config.settings import Location
 from backpropd.store.admin.data_folder import locked_store
 from backpropd.tables import Conformer, FindingTotals, read_cells
 from backpropd.tables.frame import UNSEEN
+from tests.store.records import own
 from tests.tables.helpers import LIMITS, column_of, conform, kinds_of, read, table_of
 
 SYLLABLES = [first + second for first in "bdklmnrs" for second in "aeiou"]
@@ -105,8 +106,8 @@ def test_texts_come_back_from_the_store(tmp_path):
         table_of(note=[*notes, ""], user_id=[f"u{row % 35}" for row in range(40)], y="ab" * 20)
     ).frame
     with locked_store(Location(tmp_path, "", "")) as store:
-        store.datasets.add(pb.Dataset(name="ds-texts"), frame)
-        loaded = store.datasets.load("ds-texts")
+        own(store).datasets.add(pb.Dataset(name="ds-texts"), frame)
+        loaded = own(store).datasets.load("ds-texts")
     assert texts_of(loaded, "note") == [*notes, None]
     assert texts_of(loaded.take(np.array([1, 36])), "user_id") == ["u1", "u1"]
 

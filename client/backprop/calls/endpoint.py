@@ -11,6 +11,7 @@ import grpc
 from backprop.errors import InvalidArgument
 
 DEFAULT_ADDRESS = "localhost:50051"
+PROJECT_HEADER = "backprop-project"
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", -1),
@@ -26,8 +27,9 @@ _CHANNEL_OPTIONS = [
 
 
 class AccessOptions(TypedDict, total=False):
-    """Credentials. Each one that is left out is read from BACKPROP_<NAME>, such as BACKPROP_TLS_CA."""
+    """The project and credentials. Each that is left out is read from BACKPROP_<NAME>, as BACKPROP_TLS_CA."""
 
+    project: str | None
     token: str | None
     tls: bool | None
     tls_ca: str | os.PathLike[str] | None
@@ -76,13 +78,24 @@ class Endpoint:
                 "BACKPROP_INSECURE=1 (insecure=True) if the network encrypts it for you",
                 "token",
             )
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self.metadata = _metadata(token, str(setting("project")))
 
     def open_channel(self, api: Any) -> Any:
         """A channel of `api`, which is grpc or grpc.aio."""
         if self.credentials:
             return api.secure_channel(self.address, self.credentials, self.options)
         return api.insecure_channel(self.address, self.options)
+
+
+def _metadata(token: str, project: str) -> tuple[tuple[str, str], ...]:
+    if not (project.isascii() and project.isprintable()):
+        raise InvalidArgument(f"{project[:80]!r} is not the name of a project", "project")
+    metadata = []
+    if token:
+        metadata.append(("authorization", f"Bearer {token}"))
+    if project:
+        metadata.append((PROJECT_HEADER, project))
+    return tuple(metadata)
 
 
 def is_this_machine(address: str) -> bool:

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from backprop.cli import datasets, evaluate, jobs, models, networks, predict, train
+from backprop.cli import datasets, evaluate, jobs, models, networks, predict, projects, train
 from backprop.cli.context import INTERRUPTED, shared_flags
 from backprop.cli.output import print_stderr
 from backprop.errors import BackpropError
@@ -41,6 +41,8 @@ for command in (
     datasets.datasets,
     jobs.jobs,
     models.models,
+    projects.projects,
+    projects.events,
 ):
     backprop.add_command(command)
 

@@ -1,4 +1,4 @@
-"""What every command shares: the server to call, and whether to print JSON."""
+"""What every command shares: the server and project to call, and whether to print JSON."""
 
 import os
 import shlex
@@ -22,7 +22,7 @@ INTERRUPTED = 130
 
 
 def shared_flags(command: Command) -> Command:
-    """Add --server and --json, which are accepted before or after the name of a command."""
+    """Add --server, --project and --json, which are accepted before or after the name of a command."""
 
     def remember(context: click.Context, flag: click.Parameter, value: Any) -> None:
         if value:
@@ -31,6 +31,8 @@ def shared_flags(command: Command) -> Command:
     shared: dict[str, Any] = {"expose_value": False, "callback": remember}
     server_help = "The server's address. [default: BACKPROP_SERVER, or localhost:50051]"
     command = click.option("--json", is_flag=True, help="Print the result as JSON.", **shared)(command)
+    project_help = "The project to act in. [default: BACKPROP_PROJECT, the token's own, or default]"
+    command = click.option("--project", metavar="NAME", help=project_help, **shared)(command)
     return click.option("--server", metavar="HOST:PORT", help=server_help, **shared)(command)
 
 
@@ -41,7 +43,7 @@ def connect() -> "Client":
     from backprop.client import Client
 
     context = click.get_current_context()
-    return context.with_resource(Client(context.meta.get("server")))
+    return context.with_resource(Client(context.meta.get("server"), project=context.meta.get("project")))
 
 
 def wants_json() -> bool:
@@ -60,8 +62,9 @@ def file_or_stdin(file: str) -> Any:
 
 
 def command_line(*words: str) -> str:
-    """A command that is safe to paste into a shell, for the same server as this one."""
+    """A command that is safe to paste into a shell, for the same server and project as this one."""
     arguments = ["backprop", *words]
-    if server := click.get_current_context().meta.get("server"):
-        arguments += ["--server", server]
+    for flag in ("server", "project"):
+        if value := click.get_current_context().meta.get(flag):
+            arguments += [f"--{flag}", value]
     return click.style(printable(shlex.join(arguments)), fg="cyan")

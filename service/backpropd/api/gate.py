@@ -10,9 +10,9 @@ import structlog
 from backprop.errors import BackpropError
 from backpropd.config import logs
 from backpropd.config.faults import public_error
-from backpropd.core.access import STRANGER, Caller, Role
+from backpropd.core.access import STRANGER, Role
+from backpropd.core.call_metrics import STATUS_BY_CODE
 from backpropd.core.context import RequestContext
-from backpropd.core.metrics import STATUS_BY_CODE
 from backpropd.core.service import Service
 
 _OK = 0
@@ -39,33 +39,42 @@ class Gate:
         self._service = service
         self._method = method
         self._is_live_traffic = is_live_traffic
-        self._count = service.metrics.of_method(method).add
+        service.metrics.calls.register(method)
+        self._count = service.metrics.calls.add
         self._log = structlog.get_logger().bind(method=method)
         level = logging.DEBUG if is_quiet or role <= Role.PREDICT else logging.INFO
         self._success_level = level if self._log.is_enabled_for(level) else None
         self._id_prefix = secrets.token_hex(4)
         self._numbers = itertools.count(1)
 
-    def open(self, caller: Caller = STRANGER, began: float | None = None) -> RequestContext:
-        """`caller` is for a message on a stream that has been admitted. `began` is now, unless given."""
+    def open(self, stream: RequestContext | None = None, began: float | None = None) -> RequestContext:
+        """`stream` is the admitted call that this one is a message of. `began` is now, unless given."""
         request_id = f"{self._id_prefix}-{next(self._numbers)}"
         logs.request_id.set(request_id)
         limits = self._service.limits
-        return RequestContext(
-            self._method, caller, limits, request_id, began or time.perf_counter(), self._is_live_traffic
+        call = RequestContext(
+            self._method, STRANGER, limits, request_id, began or time.perf_counter(), self._is_live_traffic
         )
+        if stream:
+            call.caller = stream.caller
+            call.project = stream.project
+        return call
 
-    def admit(self, call: RequestContext, token: str) -> None:
-        """Identify the caller, and raise unless it may call now. A stream repeats this for each message."""
+    def admit(self, call: RequestContext, token: str, project: str) -> None:
+        """Identify the caller, and raise unless it may call now. `project` is the one that it named, if any.
+
+        A stream repeats this for each message, and stays in its project even if its token is moved.
+        """
         call.caller = self._service.access.identify(token)
         if self.role:
             call.caller.require(self.role)
+            call.project = call.caller.project_for(call.project or project)
             self._service.health.require_started()
 
     def succeeded(self, call: RequestContext) -> None:
         seconds = self._close(call, _OK)
         if self._success_level:
-            self._log.log(self._success_level, "call", ms=round(1000 * seconds, 1))
+            self._log.log(self._success_level, "call", ms=round(1000 * seconds, 1), **_who(call))
 
     def cancelled(self, call: RequestContext) -> None:
         self._close(call, _CANCELLED)
@@ -75,15 +84,19 @@ class Gate:
         error = public_error(raised)
         self._close(call, error.code)
         code = STATUS_BY_CODE[error.code].name
-        self._log.warning("call refused", code=code, error=logs.with_cause(error)[:1000])
+        self._log.warning("call refused", code=code, error=logs.with_cause(error)[:1000], **_who(call))
         _drop_tracebacks(raised)
         return error
 
     def _close(self, call: RequestContext, code: int) -> float:
         """Every call ends here, once. Returns its seconds."""
         seconds = time.perf_counter() - call.began
-        self._count(code, seconds)
+        self._count(call, code, seconds)
         return seconds
+
+
+def _who(call: RequestContext) -> dict[str, str]:
+    return {key: name for key, name in (("actor", call.caller.name), ("project", call.project)) if name}
 
 
 def _drop_tracebacks(error: BaseException | None) -> None:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from backprop.errors import InvalidArgument
 
+DEFAULT_PROJECT = "default"
 LATEST = "latest"
 PROD = "prod"
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+_NAME = re.compile(NAME_PATTERN)
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
 

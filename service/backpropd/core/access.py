@@ -1,7 +1,6 @@
-"""Who may do what: bearer tokens, each with a role."""
+"""Who may do what: bearer tokens, each with a role in one project or in all."""
 
 import hashlib
-import hmac
 import os
 import re
 import secrets
@@ -13,8 +12,14 @@ from typing import NamedTuple
 import structlog
 
 from backprop.errors import FailedPrecondition, PermissionDenied, Unauthenticated
+from backpropd.config.names import DEFAULT_PROJECT, NAME_PATTERN, checked
 
-_ENTRY = re.compile(r"(predict|train|admin)\s+sha256:([0-9a-f]{64})(\s.*)?")
+# The project stands beside the role, so a release that knows no projects skips the line and grants nothing.
+_ENTRY = re.compile(
+    rf"(?P<role>predict|train|admin)(@(?P<project>{NAME_PATTERN}))?"
+    r"\s+sha256:(?P<digest>[0-9a-f]{64})(?P<name>\s.*)?"
+)
+_TOKEN = re.compile(r"bp_[\w-]{43}")
 _RELOAD_SECONDS = 0.5
 
 
@@ -30,6 +35,22 @@ class Role(IntEnum):
 class Caller(NamedTuple):
     role: Role
     id: str  # the same for all calls with one token, and safe to store; empty without a token
+    name: str = ""  # for the audit log
+    project: str = ""  # empty if the token is for the whole server
+
+    def project_for(self, named: str) -> str:
+        """The project of a call that names this one, or none. Raises PermissionDenied or InvalidArgument."""
+        if not named:
+            return self.project or DEFAULT_PROJECT
+        if self.project and named != self.project:
+            raise PermissionDenied(f"the token is for the project {self.project!r} alone", "project")
+        return checked(named, "project")
+
+    def require_whole_server(self) -> None:
+        if self.project:
+            raise PermissionDenied(
+                f"this needs a token for the whole server, and this one is for the project {self.project!r}"
+            )
 
     def require(self, needed: Role) -> None:
         """Raises Unauthenticated or PermissionDenied."""
@@ -47,13 +68,14 @@ class Caller(NamedTuple):
 
 
 STRANGER = Caller(Role.ANYONE, "")
-_LOCAL_ADMIN = Caller(Role.ADMIN, "")
+_LOCAL_ADMIN = Caller(Role.ADMIN, "", "anonymous")
 
 
-def add_token(file: Path, role: Role, comment: str) -> str:
+def add_token(file: Path, role: Role, name: str, project: str | None = None) -> str:
     """Make a token. The file keeps only its hash."""
     token = f"bp_{secrets.token_urlsafe(32)}"
-    line = f"{role.name.lower()} sha256:{digest_of(token)} {' '.join(comment.split())}".rstrip()
+    rights = role.name.lower() if project is None else f"{role.name.lower()}@{checked(project, 'project')}"
+    line = f"{rights} sha256:{digest_of(token)} {' '.join(name.split())}".rstrip()
     with open(file, "a+", opener=lambda path, flags: os.open(path, flags, 0o600), encoding="utf-8") as tokens:
         tokens.seek(0)
         if tokens.read()[-1:] not in ("", "\n"):
@@ -69,11 +91,11 @@ class Access:
         self.open = file is None
         self._file = file
         self._text: str | None = None
-        self._roles: list[tuple[str, Role]] = []
+        self._callers: dict[str, Caller] = {}
         self._read_at = 0.0
         if file is not None:
             self._reload(file)
-            if not self._roles:
+            if not self._callers:
                 raise FailedPrecondition(f"{file} holds no token; make one with `backpropd token`")
 
     def identify(self, token: str) -> Caller:
@@ -81,13 +103,13 @@ class Access:
             return _LOCAL_ADMIN
         self._reload_if_due()
         digest = digest_of(token)
-        roles = (role for known, role in self._roles if hmac.compare_digest(known, digest))
-        return Caller(max(roles, default=Role.ANYONE), digest[:16] if token else "")
+        # The time that this takes can tell of hashes only, from which no token follows.
+        return self._callers.get(digest) or Caller(Role.ANYONE, digest[:16] if token else "")
 
     def digests(self) -> list[str]:
         """The hash of each valid token."""
         self._reload_if_due()
-        return [digest for digest, _ in self._roles]
+        return list(self._callers)
 
     def _reload_if_due(self) -> None:
         if self._file and time.monotonic() - self._read_at > _RELOAD_SECONDS:
@@ -103,13 +125,24 @@ class Access:
         if text == self._text:
             return
         self._text = text
-        self._roles = []
+        callers: dict[str, Caller] = {}
+        log = structlog.get_logger()
         for number, line in enumerate(map(str.strip, text.splitlines()), 1):
             if entry := _ENTRY.fullmatch(line):
-                self._roles.append((entry[2], Role[entry[1].upper()]))
+                caller = _caller_of(entry)
+                if caller.role > callers.get(entry["digest"], STRANGER).role:
+                    callers[entry["digest"]] = caller
             elif line and not line.startswith("#"):
-                structlog.get_logger().warning("ignoring a line that is not `ROLE sha256:HASH`", line=number)
-        structlog.get_logger().info("tokens loaded", file=str(file), count=len(self._roles))
+                log.warning("ignoring a line that is not `ROLE[@PROJECT] sha256:HASH`", line=number)
+        self._callers = callers
+        log.info("tokens loaded", file=str(file), count=len(callers))
+
+
+def _caller_of(entry: re.Match[str]) -> Caller:
+    digest = entry["digest"]
+    # A name that holds a token, as a reminder in the file might, must not carry it into the audit log.
+    name = _TOKEN.sub("bp_…", (entry["name"] or "").strip()) or f"sha256:{digest[:8]}"
+    return Caller(Role[entry["role"].upper()], digest[:16], name, entry["project"] or "")
 
 
 def bearer_token(authorization: str) -> str:

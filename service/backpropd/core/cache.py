@@ -13,7 +13,7 @@ from backpropd.model import Model
 from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.processes.threads import Threads
-from backpropd.store import Store
+from backpropd.store import Scope, Store
 from backpropd.store.models.versions import ResolvedVersion
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
@@ -36,31 +36,36 @@ class LoadedVersion(NamedTuple):
     has_texts: bool
     row_numbers: int  # how many numbers a row's plain answer has
     blank_prediction: bytes  # a serialized Prediction with the fields that all its replies share
+    project: str
+
+
+ProjectReference = tuple[str, str]  # a project, and a reference to one of its versions
 
 
 class Resolver:
     def __init__(self, store: Store, threads: Threads) -> None:
         self._store = store
         self._threads = threads
-        self._known: dict[str, tuple[int | None, ResolvedVersion]] = {}
+        self._known: dict[ProjectReference, tuple[int | None, ResolvedVersion]] = {}
         self._marker: int | None = None
         self._marker_read_at = -math.inf
-        self._next_lookups: dict[str, asyncio.Task[ResolvedVersion]] = {}
-        self._running_lookups: dict[str, asyncio.Task[ResolvedVersion]] = {}
+        self._next_lookups: dict[ProjectReference, asyncio.Task[ResolvedVersion]] = {}
+        self._running_lookups: dict[ProjectReference, asyncio.Task[ResolvedVersion]] = {}
 
     async def resolve(self, call: RequestContext, reference: str) -> ResolvedVersion:
-        known = self._known.get(reference)
+        key = call.project, reference
+        known = self._known.get(key)
         if known and (marker := self._change_marker(call.began)) is not None:
             if marker == known[0]:
                 return known[1]
             # Running jobs commit several times a second. A hop to a thread after each would raise the p99.
-            if resolved := self._store.models.resolve_nonblocking(reference):
-                self._known[reference] = marker, resolved
+            if resolved := self._store.within(call.scope).models.resolve_nonblocking(reference):
+                self._known[key] = marker, resolved
                 return resolved
         # A query that is already under way may be too old for this caller, so callers share the next one.
-        if reference not in self._next_lookups:
-            self._next_lookups[reference] = asyncio.create_task(self._look_up(reference))
-        lookup = self._next_lookups[reference]
+        if key not in self._next_lookups:
+            self._next_lookups[key] = asyncio.create_task(self._look_up(key))
+        lookup = self._next_lookups[key]
         if known and not (await asyncio.wait([lookup], timeout=_LOOKUP_TIMEOUT_SECONDS))[0]:
             return known[1]  # a database that does not answer counts as down
         return await asyncio.shield(lookup)
@@ -72,26 +77,28 @@ class Resolver:
             self._marker = self._store.database.change_marker()
         return self._marker
 
-    async def _look_up(self, reference: str) -> ResolvedVersion:
-        if earlier := self._running_lookups.get(reference):
+    async def _look_up(self, key: ProjectReference) -> ResolvedVersion:
+        project, reference = key
+        models = self._store.within(Scope(project)).models
+        if earlier := self._running_lookups.get(key):
             await asyncio.wait([earlier])
-        self._running_lookups[reference] = self._next_lookups.pop(reference)
+        self._running_lookups[key] = self._next_lookups.pop(key)
         try:
             marker = self._store.database.change_marker()
-            resolved = await self._threads.lookup(self._store.models.resolve, reference, "model")
+            resolved = await self._threads.lookup(models.resolve, reference, "model")
         except Unavailable:
             # Nothing can be promoted while the database is down, so the last known version is served.
-            if reference not in self._known:
+            if key not in self._known:
                 raise
-            return self._known[reference][1]
+            return self._known[key][1]
         except Exception:
-            self._known.pop(reference, None)
+            self._known.pop(key, None)
             raise
         finally:
-            del self._running_lookups[reference]
+            del self._running_lookups[key]
         if len(self._known) >= _MAX_NAMES:
             self._known.clear()
-        self._known[reference] = marker, resolved
+        self._known[key] = marker, resolved
         return resolved
 
 
@@ -99,7 +106,7 @@ class ModelCache:
     """An LRU cache, bounded by memory. A model that fails to load is tried again by the next call."""
 
     def __init__(self, store: Store, threads: Threads, most_bytes: int) -> None:
-        self._models = store.models
+        self._store = store
         self._resolver = Resolver(store, threads)
         self._threads = threads
         self._free_bytes = most_bytes
@@ -108,6 +115,8 @@ class ModelCache:
 
     async def get(self, call: RequestContext, reference: str) -> LoadedVersion:
         version = await self._resolver.resolve(call, reference)
+        name = version.name
+        call.version = name if call.version in (None, name) else ""
         if loaded := self._loaded.get(version.blob):
             self._loaded.move_to_end(version.blob)
             return loaded
@@ -127,7 +136,7 @@ class ModelCache:
         return loaded
 
     def _load(self, version: ResolvedVersion) -> LoadedVersion:
-        model = Model.from_tensors(self._models.load(version))
+        model = Model.from_tensors(self._store.within(Scope(version.project)).models.load(version))
         signature = model.signature
         size = model.nbytes + _OVERHEAD_BYTES + _BYTES_PER_SIGNATURE_BYTE * signature.ByteSize()
         targets = targets_of(signature)
@@ -147,4 +156,5 @@ class ModelCache:
                 task=signature.task,
                 targets=[{"name": f.name, "kind": f.kind, "classes": f.levels} for f in signature.targets],
             ).SerializeToString(),
+            project=version.project,
         )

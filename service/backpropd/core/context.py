@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from backpropd.config.limits import Limits
 from backpropd.core.access import Caller
+from backpropd.store import Scope
 
 
 @dataclass(slots=True)
@@ -14,3 +15,9 @@ class RequestContext:
     id: str  # as in the log. It is not the `request_id` by which a caller makes a retry safe.
     began: float  # by `time.perf_counter`
     is_live_traffic: bool  # False for what a person tries on the dashboard
+    project: str = ""  # empty until the call is admitted, and no project has that name
+    version: str | None = None  # the one that the call loaded, for the metrics; empty if it loaded several
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.project, self.caller.name, self.caller.id)

@@ -14,13 +14,14 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.config.faults import public_error
 from backpropd.core.answers import Answer
-from backpropd.core.cache import LoadedVersion
+from backpropd.core.cache import LoadedVersion, ProjectReference
 from backpropd.core.metrics import ServerMetrics
 from backpropd.evaluation import drift
 from backpropd.model.decisions import Profile
 from backpropd.processes.ipc import Ipc
 from backpropd.processes.threads import Threads
-from backpropd.store.models.traffic import Counts, Traffic
+from backpropd.store import Scope, Store
+from backpropd.store.models.traffic import Counts
 from backpropd.tables.frame import Frame
 
 _SAVE_SECONDS = 5
@@ -35,6 +36,7 @@ class DriftSample:
     """Bin counts of a random sample of rows. When it is full, the counts and the sampling rate are halved."""
 
     def __init__(self, loaded: LoadedVersion, profile: Profile, rate: float) -> None:
+        self.project = loaded.project
         self.version = loaded.version
         self.calls = 0
         self.decisions = weakref.ref(loaded.decisions)  # only the model cache may keep a model in memory
@@ -79,13 +81,13 @@ class DriftSample:
 
 
 class DriftMonitor:
-    def __init__(self, traffic: Traffic, threads: Threads, metrics: ServerMetrics, ipc: Ipc) -> None:
-        self._traffic = traffic
+    def __init__(self, store: Store, threads: Threads, metrics: ServerMetrics, ipc: Ipc) -> None:
+        self._store = store
         self._threads = threads
         self._show = ipc.on_main(metrics.show_drift)
         self._save_everywhere = ipc.everywhere(self.save)
-        self._samples: dict[str, DriftSample] = {}
-        self._calls_before_save: dict[str, int] = {}
+        self._samples: dict[ProjectReference, DriftSample] = {}
+        self._calls_before_save: dict[ProjectReference, int] = {}
         self._saving = asyncio.Lock()
 
     def count(self, answer: Answer, file_sample: DriftSample | None) -> None:
@@ -106,7 +108,8 @@ class DriftMonitor:
         """Raises FailedPrecondition if the version has no profile of its training rows."""
         profile = loaded.decisions.needed_profile()
         await self._save_everywhere()
-        counts = await self._threads.store(self._traffic.recent, loaded.version, profile.size)
+        traffic = self._store.within(Scope(loaded.project)).traffic
+        counts = await self._threads.store(traffic.recent, loaded.version, profile.size)
         return await self._threads.compute(drift.report, loaded.decisions, counts.bins)
 
     async def run(self) -> None:
@@ -119,28 +122,29 @@ class DriftMonitor:
         async with self._saving:
             samples = list(self._samples.values())
             self._samples = {}
-            self._calls_before_save = {sample.version: sample.calls for sample in samples}
+            self._calls_before_save = {(sample.project, sample.version): sample.calls for sample in samples}
             try:
                 for sample in samples:
                     if report := await self._threads.store(self._save, sample):
-                        await self._show(sample.version, report)
+                        await self._show(sample.project, sample.version, report)
             except Exception as error:
                 structlog.get_logger().debug("counts of calls not saved", error=public_error(error).message)
 
     def _shared_sample(self, loaded: LoadedVersion) -> DriftSample | None:
         """The sample that all calls add to until the next save."""
-        if sample := self._samples.get(loaded.version):
+        key = loaded.project, loaded.version
+        if sample := self._samples.get(key):
             return sample
         profile = loaded.decisions.profile
         if profile is None or len(self._samples) >= _MAX_VERSIONS:
             return None
-        rate = _SAMPLED_CALLS / max(self._calls_before_save.get(loaded.version, 0), _SAMPLED_CALLS)
-        return self._samples.setdefault(loaded.version, DriftSample(loaded, profile, rate))
+        rate = _SAMPLED_CALLS / max(self._calls_before_save.get(key, 0), _SAMPLED_CALLS)
+        return self._samples.setdefault(key, DriftSample(loaded, profile, rate))
 
     def _save(self, sample: DriftSample) -> pb.Drift | None:
         counts = sample.counts()
         if not counts.rows:
             return None
-        recent = self._traffic.add(sample.version, counts)
+        recent = self._store.within(Scope(sample.project)).traffic.add(sample.version, counts)
         decisions = sample.decisions()
         return drift.report(decisions, recent.bins) if recent and decisions else None

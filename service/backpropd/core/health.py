@@ -99,12 +99,14 @@ class Health:
             structlog.get_logger().info("disk has room again")
         self._store.check()
 
-    async def _metrics_text(self) -> bytes:
+    async def _metrics_text(self, project: str) -> bytes:
         """While the store cannot be reached, the counts of jobs are left out, and not repeated stale."""
+        if project:  # it is not shown the whole store's jobs
+            return self._metrics.render(project)
         job_counts = None
         if self._store_is_reachable:
             with suppress(BackpropError, TimeoutError):
                 async with asyncio.timeout(_CHECK_TIMEOUT_SECONDS):
-                    job_counts = await self._threads.store(self._store.jobs.count_by_state)
+                    job_counts = await self._threads.store(self._store.schedule.counts)
         self._metrics.count_jobs(job_counts)
-        return self._metrics.render()
+        return self._metrics.render(project)

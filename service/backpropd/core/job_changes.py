@@ -30,7 +30,7 @@ class Subscription:
 
 class JobChanges:
     def __init__(self, store: Store, threads: Threads, ipc: Ipc) -> None:
-        self._jobs = store.jobs
+        self._schedule = store.schedule
         self._threads = threads
         self._subscriptions: defaultdict[str, set[Subscription]] = defaultdict(set)
         self._poller: asyncio.Task[None] | None = None
@@ -62,7 +62,7 @@ class JobChanges:
         await asyncio.sleep(_TICK_SECONDS)
         while self._subscriptions:
             with suppress(BackpropError):  # each watcher finds the store down at its next heartbeat
-                revisions = await self._threads.store(self._jobs.revisions, list(self._subscriptions))
+                revisions = await self._threads.store(self._schedule.revisions, list(self._subscriptions))
                 for job, subscriptions in self._subscriptions.items():
                     for subscription in subscriptions:
                         if subscription.revision not in (None, revisions.get(job)):

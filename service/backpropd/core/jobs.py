@@ -4,8 +4,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Protocol
 
-import structlog
-
 from backprop import v1 as pb
 from backprop.errors import Unavailable
 from backprop.wire import Array
@@ -17,7 +15,7 @@ from backpropd.model import Model
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.in_use import UNFINISHED
-from backpropd.store.jobs.jobs import JobCounts
+from backpropd.store.jobs.jobs import Jobs
 from backpropd.store.jobs.ticket import Ticket
 
 _HEARTBEAT_SECONDS = 10
@@ -28,7 +26,7 @@ class Runner(Protocol):
     """Ensures that `run_job` is called for every unfinished job, until the job has ended."""
 
     def notify(self, ticket: Ticket) -> None:
-        """A job was queued. This is only a hint: the runner finds jobs that it was not finding of."""
+        """A job was queued. This is only a hint: the runner finds jobs that it was not told of."""
 
     async def run(self) -> None:
         """Run jobs. After `drain`, return once each has saved a checkpoint."""
@@ -54,27 +52,26 @@ class JobService:
         job, ticket = await self._threads.store(self._create, call, wanted, request_id)
         if ticket:
             self._notify_runner(ticket)
-            structlog.get_logger().info("job queued", job=job.name, model=job.model)
         return job
 
     async def get(self, call: RequestContext, name: str) -> pb.Job:
-        return await self._threads.store(self._store.jobs.get, name)
+        return await self._threads.store(self._records(call).get, name)
 
     async def list(self, call: RequestContext, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
-        return await self._threads.store(self._store.jobs.list, request)
+        return await self._threads.store(self._records(call).list, request)
 
     async def history(self, call: RequestContext, name: str) -> Array:
         """Rows of (epoch, training loss, validation loss, metric), with NaN for unset."""
-        return await self._threads.store(self._store.jobs.history, name)
+        return await self._threads.store(self._records(call).history, name)
 
     async def checkpoints(self, call: RequestContext, name: str) -> Sequence[pb.Checkpoint]:
-        return await self._threads.store(self._store.jobs.checkpoints, name)
+        return await self._threads.store(self._records(call).checkpoints, name)
 
     async def trials(self, call: RequestContext, name: str) -> Sequence[pb.Trial]:
-        return await self._threads.store(self._store.jobs.trials, name)
+        return await self._threads.store(self._records(call).trials, name)
 
-    async def count_by_state(self, call: RequestContext) -> JobCounts:
-        return await self._threads.store(self._store.jobs.count_by_state)
+    async def count_by_state(self, call: RequestContext) -> dict[int, int]:
+        return await self._threads.store(self._records(call).count_by_state)
 
     async def watch(
         self, call: RequestContext, name: str, after_epoch: int | None
@@ -82,7 +79,7 @@ class JobService:
         """The job's changes until it ends. With None, no epochs are sent."""
         with self._changes.subscribe(name) as subscription:
             while not self._draining:
-                change = await self._threads.store(self._store.jobs.change, name, after_epoch)
+                change = await self._threads.store(self._records(call).change, name, after_epoch)
                 job = change.job
                 if change.epochs:
                     after_epoch = change.epochs[-1].epoch
@@ -98,28 +95,31 @@ class JobService:
     async def cancel(self, call: RequestContext, name: str) -> pb.Job:
         """Also waits a little for the worker's last checkpoint, so that the caller can start from it."""
         with self._changes.subscribe(name) as subscription:
-            await self._threads.store(self._store.jobs.cancel, name)
+            await self._threads.store(self._records(call).cancel, name)
             deadline = time.monotonic() + _CANCEL_SECONDS
             while True:
-                change = await self._threads.store(self._store.jobs.change, name, None)
+                change = await self._threads.store(self._records(call).change, name, None)
                 if not change.held or time.monotonic() >= deadline:
                     return change.job
                 await subscription.wait(change.revision, deadline - time.monotonic())
 
     async def resume(self, call: RequestContext, name: str) -> pb.Job:
-        self._notify_runner(await self._threads.store(self._store.jobs.resume, name, call.limits))
+        self._notify_runner(await self._threads.store(self._records(call).resume, name, call.limits))
         return await self.get(call, name)
 
     async def delete(self, call: RequestContext, name: str) -> None:
-        await self._threads.store(self._store.jobs.delete, name)
+        await self._threads.store(self._records(call).delete, name)
 
     def drain(self) -> None:
         """End all watches, which would otherwise use up the whole grace period."""
         self._draining = True
         self._changes.announce_all()
 
+    def _records(self, call: RequestContext) -> Jobs:
+        return self._store.within(call.scope).jobs
+
     def _create(self, call: RequestContext, wanted: pb.Job, request_id: str) -> tuple[pb.Job, Ticket | None]:
-        store = self._store
+        store = self._store.within(call.scope)
         if earlier := store.jobs.requests.result(request_id):
             return store.jobs.get(earlier), None
         job = pb.Job(
@@ -157,7 +157,6 @@ class JobService:
             useful_threads=resolved.useful_threads,
             start=source.tensors() if source and is_checkpoint(job.start_from) else None,
             request_id=request_id,
-            caller=call.caller.id,  # callers take turns in the queue
         )
         return job, Ticket(job.name, resolved.memory_bytes, 0)
 

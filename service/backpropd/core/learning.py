@@ -30,7 +30,7 @@ class LiveSession:
     def __init__(self, name: str, network: training.LiveNetwork, store: Store, threads: Threads) -> None:
         self.network = network
         self._name = name
-        self._models = store.models
+        self._store = store
         self._threads = threads
         self._parameters = network.describe(False).parameter_count
 
@@ -43,9 +43,10 @@ class LiveSession:
     async def describe(self, neurons: bool) -> pb.Description:
         return await self._run(1, lambda: self.network.describe(neurons))
 
-    async def commit(self) -> pb.Version:
+    async def commit(self, call: RequestContext) -> pb.Version:
         def publish() -> pb.Version:
-            return self._models.publish(*publication(self._name, self.network.model().tensors()))
+            version, tensors = publication(self._name, self.network.model().tensors())
+            return self._store.within(call.scope).models.publish(version, tensors)
 
         return await self._threads.store(publish)
 

@@ -25,6 +25,7 @@ from backpropd.processes.threads import Threads
 from backpropd.store import Store
 from backpropd.store.blobs.tensors import read_tensors, write_tensors
 from backpropd.store.database.migrations.scored_on import add_scored_on
+from backpropd.store.models.models import Models
 
 _EVALUATION = "exported.evaluation"
 _FINDINGS = "exported.findings"
@@ -34,44 +35,43 @@ _SCRATCH_MODEL = re.compile(r"sklearn-[0-9a-f]{16}")
 
 class ModelService:
     def __init__(self, store: Store, cache: ModelCache, uploads: Uploads, threads: Threads) -> None:
-        self._records = store.models
-        self._scratch = store.scratch
+        self._store = store
         self._cache = cache
         self._uploads = uploads
         self._threads = threads
 
     async def get(self, call: RequestContext, name: str) -> pb.Model:
-        return await self._threads.store(self._records.get, name)
+        return await self._threads.store(self._records(call).get, name)
 
     async def list(self, call: RequestContext, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
-        return await self._threads.store(self._records.list, request)
+        return await self._threads.store(self._records(call).list, request)
 
     async def delete(self, call: RequestContext, name: str) -> None:
         if not _SCRATCH_MODEL.fullmatch(name):
             call.caller.require(Role.ADMIN)
-        await self._threads.store(self._records.delete, name)
+        await self._threads.store(self._records(call).delete, name)
 
     async def get_version(self, call: RequestContext, reference: str) -> pb.Version:
-        return await self._threads.store(self._records.get_version, reference)
+        return await self._threads.store(self._records(call).get_version, reference)
 
     async def list_versions(
         self, call: RequestContext, request: pb.ListVersionsRequest
     ) -> pb.ListVersionsResponse:
-        return await self._threads.store(self._records.list_versions, request)
+        return await self._threads.store(self._records(call).list_versions, request)
 
     async def delete_version(self, call: RequestContext, name: str) -> None:
-        await self._threads.store(self._records.delete_version, name)
+        await self._threads.store(self._records(call).delete_version, name)
 
     async def promote(self, call: RequestContext, reference: str, alias: str = "") -> pb.Model:
-        return await self._threads.store(self._records.promote, reference, alias)
+        return await self._threads.store(self._records(call).promote, reference, alias)
 
     async def roll_back(
         self, call: RequestContext, model: str, alias: str = "", request_id: str = ""
     ) -> pb.Model:
-        return await self._threads.store(self._records.roll_back, model, alias, request_id)
+        return await self._threads.store(self._records(call).roll_back, model, alias, request_id)
 
     async def delete_alias(self, call: RequestContext, model: str, alias: str) -> pb.Model:
-        return await self._threads.store(self._records.delete_alias, model, alias)
+        return await self._threads.store(self._records(call).delete_alias, model, alias)
 
     async def describe(
         self, call: RequestContext, reference: str, *, neurons: bool = False, member: int = 0
@@ -87,9 +87,13 @@ class ModelService:
         if form not in pb.ExportFormat.values():
             raise InvalidArgument(f"{form} is not a known format", "format")
         version, model, *_ = await self._cache.get(call, reference)
-        write = self._write_onnx if form == pb.EXPORT_FORMAT_ONNX else self._write_native
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            await self._threads.for_input(model.nbytes)(write, version, model, Path(folder, "export"))
+        record = await self.get_version(call, version)
+        write, form_name = (
+            (_write_onnx, "ONNX") if form == pb.EXPORT_FORMAT_ONNX else (_write_native, "safetensors")
+        )
+        with tempfile.TemporaryDirectory(dir=self._store.scratch) as folder:
+            await self._threads.for_input(model.nbytes)(write, record, model, Path(folder, "export"))
+            await self._threads.store(self._records(call).record_export, record, form_name)
             yield version, Path(folder, "export")
 
     async def import_version(
@@ -102,19 +106,8 @@ class ModelService:
                 self._import, call, name, upload.file, request_id
             )
 
-    def _write_onnx(self, version: str, model: Model, file: Path) -> None:
-        from backpropd.model.export import to_onnx  # slow to import
-
-        file.write_bytes(to_onnx(model, version, self._records.get_version(version).findings))
-
-    def _write_native(self, version: str, model: Model, file: Path) -> None:
-        record = self._records.get_version(version)
-        for evaluation in (record.evaluation, *record.evaluation.others):
-            for target in evaluation.targets:  # these are the targets and dates of single rows
-                del target.actual[:], target.predicted[:], target.times[:]
-        notes = {_EVALUATION: record.evaluation, _FINDINGS: pb.Version(findings=record.findings)}
-        tensors = without_record(model.tensors())
-        write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")
+    def _records(self, call: RequestContext) -> Models:
+        return self._store.within(call.scope).models
 
     def _import(self, call: RequestContext, name: str, file: Path, request_id: str) -> pb.Version:
         try:
@@ -128,4 +121,19 @@ class ModelService:
             add_scored_on(evaluation)
         version, _ = publication(name, tensors, evaluation=evaluation, findings=findings)
         call.limits.check("parameters", version.parameter_count, "parameters")
-        return self._records.publish(version, tensors, request_id)
+        return self._records(call).publish(version, tensors, request_id, pb.ACTION_IMPORT)
+
+
+def _write_onnx(record: pb.Version, model: Model, file: Path) -> None:
+    from backpropd.model.export import to_onnx  # slow to import
+
+    file.write_bytes(to_onnx(model, record.name, record.findings))
+
+
+def _write_native(record: pb.Version, model: Model, file: Path) -> None:
+    for evaluation in (record.evaluation, *record.evaluation.others):
+        for target in evaluation.targets:  # these are the targets and dates of single rows
+            del target.actual[:], target.predicted[:], target.times[:]
+    notes = {_EVALUATION: record.evaluation, _FINDINGS: pb.Version(findings=record.findings)}
+    tensors = without_record(model.tensors())
+    write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")

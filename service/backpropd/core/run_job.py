@@ -16,6 +16,7 @@ from backpropd.core.versions import publication
 from backpropd.model import Model
 from backpropd.store import Store
 from backpropd.store.jobs.attempts import Attempt, Cancelled, Superseded
+from backpropd.store.jobs.fair_share import OverQuota
 from backpropd.store.jobs.ticket import Ticket
 from backpropd.training import STARTED_AGAIN, Trainer, fallback_findings, is_search
 
@@ -34,11 +35,16 @@ class JobRunner:
 
     def run_job(self, ticket: Ticket) -> bool:
         """Returns whether the ticket is finished with. If not, or if this raises, call it again later."""
-        attempt = self._store.attempts.begin(ticket)
+        try:
+            attempt = self._store.attempts.begin(ticket)
+        except OverQuota:
+            return False
         if attempt is None:
             return True
         job = attempt.job
-        with structlog.contextvars.bound_contextvars(job=job.name, attempt=job.attempt):
+        with structlog.contextvars.bound_contextvars(
+            project=attempt.scope.project, job=job.name, attempt=job.attempt
+        ):
             try:
                 return self._run_to_an_end(attempt)
             except Superseded:
@@ -89,7 +95,7 @@ class JobRunner:
 
     def _restore(self, attempt: Attempt) -> Trainer:
         job = attempt.job
-        store = self._store
+        store = self._store.within(attempt.scope)
         source = attempt.starting_model()
         if job.start_from and source is None:
             source = store.models.load(store.models.resolve(job.start_from))

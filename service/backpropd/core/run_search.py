@@ -85,7 +85,7 @@ class SearchRunner:
         stored = own.stored_plan
         if job.name not in self._table:
             self.forget_table()
-            datasets = self._store.datasets
+            datasets = self._store.within(own.scope).datasets
             validation = None
             if job.validation_dataset:
                 validation = datasets.get(job.validation_dataset), datasets.load(job.validation_dataset)

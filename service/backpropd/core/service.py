@@ -13,6 +13,7 @@ from backpropd.core.learning import LearningService
 from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
+from backpropd.core.projects import ProjectService
 from backpropd.processes.counters import SharedCounters
 from backpropd.processes.threads import Threads
 
@@ -25,6 +26,7 @@ class Service:
     predictions: PredictionService
     evaluations: EvaluationService
     learning: LearningService
+    projects: ProjectService
     access: Access
     health: Health
     metrics: ServerMetrics

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from backpropd.core.access import Role
 from backpropd.core.service import Service
-from backpropd.dashboard import datasets, entrance, files, jobs, models, options, tracing
+from backpropd.dashboard import datasets, entrance, files, jobs, models, options, projects, tracing
 from backpropd.dashboard.page import Page, PageHandler, Site
 
 # A dropped file's form travels in the query.
@@ -18,13 +18,14 @@ _FILE = ("name", "size", *options.READING)
 _FILE_FOR_VERSION = (*_FILE, "keep", "reasons", *options.ANSWERING)
 _VERSION = "/models/{model}/{version}"
 
-# The method, the path, the role, the handler, and the parameters of the query.
+# The method, the path, the role, the handler, and the parameters of the query. All also take `project`.
 _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("GET", "/", Role.PREDICT, entrance.home, ()),
     ("GET", "/sign-in", Role.ANYONE, entrance.ask_for_token, ["next"]),
     ("POST", "/sign-in", Role.ANYONE, entrance.sign_in, ()),
     ("POST", "/sign-out", Role.ANYONE, entrance.sign_out, ()),
     ("GET", "/static/{name}", Role.ANYONE, entrance.static_file, ["v"]),
+    ("GET", "/projects", Role.PREDICT, projects.list_projects, ["page"]),
     ("GET", "/datasets", Role.TRAIN, datasets.list_datasets, ["page"]),
     ("POST", "/datasets", Role.TRAIN, datasets.upload, _FILE),
     ("GET", "/datasets/{dataset}", Role.TRAIN, datasets.show_dataset, ["like", *options.READING]),

@@ -21,7 +21,7 @@ async def list_jobs(visit: Visit) -> Response:
     jobs = visit.service.jobs
     filters = {name: query[name] for name in ("state", "model") if query.get(name)}
     page = await jobs.list(visit.call, build(pb.ListJobsRequest, **filters, page_token=query.get("page")))
-    job_counts = (await jobs.count_by_state(visit.call)).by_state
+    job_counts = await jobs.count_by_state(visit.call)
     if not job_counts:
         return await visit.show("welcome.html")
     counts = {name: job_counts.get(state, 0) for state, name in enum_names(pb.JobState.DESCRIPTOR).items()}

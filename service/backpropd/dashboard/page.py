@@ -111,11 +111,12 @@ class _Rendered(HTMLResponse):
         common = {
             "problem": None,
             "role": visit.role,
+            "project": visit.call.project,
             "form": visit.form,
             "query": visit.request.query_params,
             "has_tokens": not service.access.open,
             "limits": visit.call.limits,
-            "snippets": Snippets(service, visit.request),
+            "snippets": Snippets(service, visit.request, visit.call.project),
         }
         return render(self._template, common | self._values).encode(errors="replace")
 
@@ -141,18 +142,24 @@ class Page(HttpEndpoint):
             site.service,
             f"dashboard.{handle.__name__}",
             role,
-            lambda call, request: handle(self._visit(call, request)),
-            query,
+            self._answer,
+            None if query is None else [*query, "project"],
             is_quiet=not is_action,  # an open page asks every second, which is too often to log
             is_live_traffic=False,
         )
         self._site = site
+        self._handle_visit = handle
         self._is_action = is_action
 
     def admit(self, call: RequestContext, request: Request) -> None:
         super().admit(call, request)
         if self._is_action:
             _require_own_page(request)
+        if call.project and not call.caller.project and not self.project_of(request):
+            call.project = call.caller.project_for(session.chosen_project(request))
+
+    def project_of(self, request: Request) -> str:
+        return request.query_params.get("project") or super().project_of(request)
 
     def token_of(self, request: Request) -> str:
         return super().token_of(request) or session.token_of(request, self.service.access)
@@ -170,6 +177,12 @@ class Page(HttpEndpoint):
             # A link from another site comes without the cookie. A second request, from our own page, has it.
             page.headers["refresh"] = f"0; url=/sign-in?{urlencode({'next': wanted})}"
         return page
+
+    async def _answer(self, call: RequestContext, request: Request) -> Response:
+        response = await self._handle_visit(self._visit(call, request))
+        if call.project and not call.caller.project and request.query_params.get("project"):
+            session.choose_project(request, response, call.project)
+        return response
 
     def _visit(self, call: RequestContext, request: Request) -> Visit:
         visit: Visit = request.scope["state"].setdefault("visit", Visit(self._site, call, request))

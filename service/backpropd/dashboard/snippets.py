@@ -6,6 +6,8 @@ from typing import Any
 
 from starlette.requests import Request
 
+from backprop.calls.endpoint import PROJECT_HEADER
+from backpropd.config.names import DEFAULT_PROJECT
 from backpropd.config.settings import Address, is_loopback
 from backpropd.core.service import Service
 
@@ -17,7 +19,8 @@ _MAX_LINES = 40
 class Snippets:
     """For the server as this visitor reaches it. The token is left to the environment."""
 
-    def __init__(self, service: Service, request: Request) -> None:
+    def __init__(self, service: Service, request: Request, project: str) -> None:
+        self._project = "" if project == DEFAULT_PROJECT else project
         assert service.grpc_address
         host, port = service.grpc_address
         if host in ("0.0.0.0", "::"):
@@ -47,6 +50,8 @@ class Snippets:
     def train(self) -> dict[str, str]:
         variables = "".join(f"BACKPROP_{name.upper()}=1 " for name in self._switches())
         command = f"{variables}backprop train churn.csv --target Churn --model churn"
+        if self._project:
+            command += f" --project {self._project}"
         return {
             "Command": f"{command} \\\n  --server {shlex.quote(str(self._grpc))}",
             "Python": self._python("bp.train('churn.csv', target='Churn', model='churn').wait()"),
@@ -56,6 +61,8 @@ class Snippets:
         flags = []
         if self._needs_token:
             flags.append(_TOKEN)
+        if self._project:
+            flags.append(f"-H '{PROJECT_HEADER}: {self._project}'")
         if self._needs_certificate:
             flags.append(_CERTIFICATE.format(dashes))
         return flags
@@ -68,6 +75,8 @@ class Snippets:
 
     def _python(self, call: str, before: str = "") -> str:
         arguments = ", ".join([repr(str(self._grpc)), *(f"{name}=True" for name in self._switches())])
+        if self._project:
+            arguments += f", project={self._project!r}"
         return f"from backprop import Client\n\n{before}with Client({arguments}) as bp:\n    {call}"
 
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cache
 
 _GAUGES = 32
-_COUNTS = 8160
+_COUNTS = 73_696
 _ROW_LENGTH = _GAUGES + _COUNTS
 _NUMBER_BYTES = 8
 _POLL_SECONDS = 0.005
@@ -54,11 +54,11 @@ class SharedCounts:
     """Numbers that only grow. A process continues from those of the process that it replaces."""
 
     def __init__(self, by_process: list[memoryview], index: int) -> None:
-        self._by_process = by_process
+        self.by_process = by_process
         self.own = by_process[index]
 
     def totals(self) -> list[int]:
-        return [sum(column) for column in zip(*self._by_process, strict=True)]
+        return [sum(column) for column in zip(*self.by_process, strict=True)]
 
 
 class SharedCounters:

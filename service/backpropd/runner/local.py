@@ -20,7 +20,7 @@ class LocalRunner:
     """The folder's lock makes this the only runner, so a running job unknown to it was interrupted."""
 
     def __init__(self, store: Store, workers: WorkerPool, threads: Threads) -> None:
-        self._jobs = store.jobs
+        self._schedule = store.schedule
         self._workers = workers
         self._threads = threads
         self._taken: set[str] = set()
@@ -57,7 +57,7 @@ class LocalRunner:
         return list(untaken.values())[: self._workers.size - len(self._taken)]
 
     def _unfinished(self) -> list[Ticket]:
-        return [*self._jobs.running(), *self._jobs.queued(self._workers.size)]
+        return [*self._schedule.running(), *self._schedule.queued(self._workers.size)]
 
     async def _run_one(self, ticket: Ticket) -> None:
         if not await self._workers.run(ticket, on_start=self._wake.set) and not self._draining:

@@ -123,7 +123,7 @@ class WorkerPool:
 
     def _recheck(self, ticket: Ticket) -> Ticket | None:
         try:
-            current = self._store.jobs.current(ticket)
+            current = self._store.schedule.current(ticket)
             if current and self._store_is_failing:
                 self._store.check()
                 self._store_is_failing = not self._store.disk.has_room()

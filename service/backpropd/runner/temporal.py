@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
@@ -43,7 +43,7 @@ class TemporalRunner:
     ) -> None:
         self._client = client
         self._task_queue = task_queue
-        self._jobs = store.jobs
+        self._schedule = store.schedule
         self._workers = workers
         self._threads = threads
         self._queue_moved = asyncio.Event()
@@ -142,9 +142,11 @@ class TemporalRunner:
         while True:
             self._queue_moved.clear()
             with suppress(BackpropError):
-                head = await self._threads.store(self._jobs.queued, _JOBS_AHEAD + self._workers.size)
-                self._handed_back = Counter({each.name: self._handed_back[each.name] for each in head})
-                await self._start_missing(head)
+                head = await self._threads.store(self._schedule.head, _JOBS_AHEAD + self._workers.size)
+                names = [waiting.ticket.name for waiting in head]
+                self._handed_back = Counter({name: self._handed_back[name] for name in names})
+                # The job of a project that has no worker must pass those that Temporal was given before.
+                await self._start_missing({waiting.ticket: waiting.share == 0 for waiting in head})
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._queue_moved.wait(), _SWEEP_SECONDS)
 
@@ -153,23 +155,24 @@ class TemporalRunner:
         earlier: set[Ticket] = set()
         while True:
             with suppress(BackpropError):
-                running = set(await self._threads.store(self._jobs.running))
-                await self._start_missing(running & earlier)
+                running = set(await self._threads.store(self._schedule.running))
+                await self._start_missing(dict.fromkeys(running & earlier, True))
                 earlier = running
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    async def _start_missing(self, tickets: Iterable[Ticket]) -> None:
+    async def _start_missing(self, tickets: Mapping[Ticket, bool]) -> None:
+        """Each ticket comes with whether it goes ahead of other waiting jobs."""
         oldest = time.monotonic() - _RECHECK_SECONDS
         self._started = {workflow: at for workflow, at in self._started.items() if at > oldest}
-        for ticket in tickets:
-            if _workflow_id(ticket) not in self._started and not await self._start(ticket):
+        for ticket, goes_first in tickets.items():
+            if _workflow_id(ticket) not in self._started and not await self._start(ticket, goes_first):
                 return
 
-    async def _start(self, ticket: Ticket) -> bool:
+    async def _start(self, ticket: Ticket, goes_first: bool) -> bool:
         try:
             await self._client.start_workflow(
                 TrainJob.run,
-                args=list(ticket),
+                args=[*ticket, goes_first],
                 id=_workflow_id(ticket),
                 task_queue=self._task_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,

@@ -15,14 +15,14 @@ _AHEAD_OF_NEW_JOBS = Priority(priority_key=2)  # the default is 3; servers befor
 @workflow.defn
 class TrainJob:
     @workflow.run
-    async def run(self, name: str, memory_bytes: int, resumes: int, interrupted: bool = False) -> None:
+    async def run(self, name: str, memory_bytes: int, resumes: int, goes_first: bool = False) -> None:
         ticket = [name, memory_bytes, resumes]
         # The store counts a job's crashes and fails it, so this may go on without limit.
-        while not await _has_ended(ticket, _AHEAD_OF_NEW_JOBS if interrupted else Priority.default):
-            interrupted = True
+        while not await _has_ended(ticket, _AHEAD_OF_NEW_JOBS if goes_first else Priority.default):
+            goes_first = True  # it was interrupted
             await workflow.sleep(1)
             if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(args=[*ticket, interrupted])
+                workflow.continue_as_new(args=[*ticket, goes_first])
 
 
 async def _has_ended(ticket: list[object], priority: Priority) -> bool:

@@ -1,11 +1,14 @@
 """All of the service's state: records in a SQL database, and tensor files in a folder or an S3 bucket.
 
-`Store` opens both, and has an attribute for each kind of resource.
+`Store` opens both. `Store.within(scope)` gives one project's datasets, jobs, models and events.
 
     admin/        operations on a whole store: locking a data folder, backups and moves
     jobs/         jobs, their queue, their attempts, and searches
     models/       models, versions, aliases, and the counts behind drift
     datasets.py   datasets
+    projects.py   projects and their quotas
+    events.py     the audit log
+    scope.py      the project and the actor of a call, which every query and event takes
     in_use.py     refuses to delete what an unfinished job needs
     blobs/        tensor files, in a folder or a bucket
     database/     the schema and its migrations, on SQLite or PostgreSQL
@@ -29,6 +32,7 @@ Where a new stored field goes:
 Backups copy every table in the schema, and every blob that a column named `blob` refers to.
 """
 
-from backpropd.store.store import Store
+from backpropd.store.scope import Scope
+from backpropd.store.store import ProjectStore, Store
 
-__all__ = ["Store"]
+__all__ = ["ProjectStore", "Scope", "Store"]

@@ -5,11 +5,12 @@ import sqlalchemy as sa
 from backprop import v1 as pb
 from backprop.errors import FailedPrecondition
 from backpropd.store.database.schema import jobs
+from backpropd.store.scope import Scope
 
 UNFINISHED = (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING)
 
 
-def refuse_if_used(connection: sa.Connection, what: str, uses: sa.ColumnElement[bool]) -> None:
-    query = sa.select(jobs.c.name).where(jobs.c.state.in_(UNFINISHED), uses).limit(1)
+def refuse_if_used(connection: sa.Connection, scope: Scope, what: str, uses: sa.ColumnElement[bool]) -> None:
+    query = sa.select(jobs.c.name).where(jobs.c.state.in_(UNFINISHED), scope.owns(jobs), uses).limit(1)
     if job := connection.scalar(query):
         raise FailedPrecondition(f"{what} is in use by {job}; wait for that job, or cancel it", "name")

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,13 +16,28 @@ from backpropd.store.database.interface import open_database
 from backpropd.store.database.schema import datasets, identity, versions
 from backpropd.store.database.upgrade import migrate
 from backpropd.store.datasets import Datasets
+from backpropd.store.events import Events
 from backpropd.store.jobs.attempts import Attempts
 from backpropd.store.jobs.jobs import Jobs
+from backpropd.store.jobs.schedule import Schedule
 from backpropd.store.jobs.searches import Searches
 from backpropd.store.models.models import Models
+from backpropd.store.models.traffic import Traffic
+from backpropd.store.projects import Projects
+from backpropd.store.scope import Scope
 
 DATABASE_FILE = "backprop.db"
 _ID_KEY = "store-id"
+
+
+class ProjectStore(NamedTuple):
+    """One project's records. Nothing of another project can be reached from here."""
+
+    datasets: Datasets
+    jobs: Jobs
+    models: Models
+    traffic: Traffic
+    events: Events
 
 
 class Store:
@@ -32,11 +48,20 @@ class Store:
         self.blobs = _open_blobs(location, scratch)
         self.files = TensorFiles(self.database, self.blobs, scratch)
         self.disk = self.files.disk
-        self.datasets = Datasets(self.database, self.files)
-        self.jobs = Jobs(self.database, self.files)
+        self.projects = Projects(self.database)
+        self.schedule = Schedule(self.database)
         self.attempts = Attempts(self.database, self.files)
         self.searches = Searches(self.database, self.files)
-        self.models = Models(self.database, self.files)
+
+    def within(self, scope: Scope) -> ProjectStore:
+        """The only way to datasets, jobs and models, so that no operation can forget the project."""
+        return ProjectStore(
+            Datasets(self.database, self.files, scope),
+            Jobs(self.database, self.files, scope),
+            Models(self.database, self.files, scope),
+            Traffic(self.database, scope),
+            Events(self.database, scope),
+        )
 
     def prepare(self) -> None:
         """Create or migrate the store. Raises FailedPrecondition if the blobs belong to another database."""

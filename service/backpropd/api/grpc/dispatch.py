@@ -11,6 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from backprop.calls.endpoint import PROJECT_HEADER
 from backprop.errors import DeadlineExceeded, Unavailable
 from backpropd.api.gate import Gate
 from backpropd.api.grpc.kept_streams import KeptStreamServer
@@ -102,7 +103,14 @@ class Dispatcher:
         return grpc.stream_unary_rpc_method_handler(serve)
 
     def _admit(self, gate: Gate, call: RequestContext, rpc: Rpc) -> None:
-        gate.admit(call, "" if self._service.access.open else _token_of(rpc))
+        metadata: Any = rpc.invocation_metadata() or ()
+        authorization = project = ""
+        for key, value in metadata:
+            if key == "authorization":
+                authorization = authorization or value
+            elif key == PROJECT_HEADER:
+                project = project or value
+        gate.admit(call, bearer_token(authorization), project)
 
     async def _answer_message(
         self, method: _Method, each: EachMessage, call: RequestContext, rpc: Rpc, payload: bytes
@@ -157,8 +165,3 @@ class Dispatcher:
             raise asyncio.CancelledError from None  # the caller has gone
         finally:
             self._idle_timeouts.discard(timeout)
-
-
-def _token_of(rpc: Rpc) -> str:
-    headers: Any = rpc.invocation_metadata() or ()
-    return bearer_token(next((value for key, value in headers if key == "authorization"), ""))

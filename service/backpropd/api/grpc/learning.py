@@ -25,7 +25,7 @@ def learning_methods(service: Service) -> Methods:
             yield pb.LearnResponse(description=await session.describe(False))
             async for request in requests:
                 try:
-                    response = await _act(session, request)
+                    response = await _act(call, session, request)
                 except (InvalidArgument, ResourceExhausted, JobFailed) as error:
                     response = pb.LearnResponse(refusal=advised(error))
                 response.steps = session.network.steps
@@ -34,12 +34,12 @@ def learning_methods(service: Service) -> Methods:
     return {"Learn": (Role.TRAIN, learn), "TraceStep": (Role.TRAIN, service.learning.trace)}
 
 
-async def _act(session: LiveSession, request: pb.LearnRequest) -> pb.LearnResponse:
+async def _act(call: RequestContext, session: LiveSession, request: pb.LearnRequest) -> pb.LearnResponse:
     action = request.WhichOneof("action")
     if action == "describe":
         return pb.LearnResponse(description=await session.describe(request.describe.neurons))
     if action == "commit":
-        return pb.LearnResponse(version=(await session.commit()).name)
+        return pb.LearnResponse(version=(await session.commit(call)).name)
     if action not in ("step", "output"):
         raise InvalidArgument("the network has started; ask for step, output, describe or commit", "action")
     batch: pb.Batch = getattr(request, action)

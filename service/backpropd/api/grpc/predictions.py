@@ -62,7 +62,7 @@ class _Handlers:
         requests = batch.requests
         is_single = len(requests) == 1
         gate = self._predict_gate if is_single else self._batch_gate
-        call = gate.open(stream_call.caller)
+        call = gate.open(stream_call)
         try:
             if is_single:
                 reply = pb.BatchPredictResponse()

@@ -1,4 +1,4 @@
-"""Datasets, jobs and models."""
+"""Datasets, jobs, models, projects and events."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -120,3 +120,19 @@ def model_methods(service: Service) -> Methods:
         # Most models need ADMIN, which the core checks.
         "DeleteModel": (Role.TRAIN, _deleting(models.delete)),
     }
+
+
+def project_methods(service: Service) -> Methods:
+    projects = service.projects
+    # Changing a project also needs a token for the whole server, which the core checks.
+    return {
+        "CreateProject": (Role.ADMIN, lambda call, request: projects.create(call, request.project)),
+        "GetProject": (Role.PREDICT, lambda call, request: projects.get(call, request.name)),
+        "ListProjects": (Role.PREDICT, projects.list),
+        "UpdateProject": (Role.ADMIN, projects.update),
+        "DeleteProject": (Role.ADMIN, _deleting(projects.delete)),
+    }
+
+
+def event_methods(service: Service) -> Methods:
+    return {"ListEvents": (Role.TRAIN, service.projects.events)}

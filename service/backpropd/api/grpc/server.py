@@ -10,7 +10,13 @@ from grpc_reflection.v1alpha import reflection
 from backpropd.api.grpc.dispatch import Dispatcher, Methods, RpcHandler
 from backpropd.api.grpc.learning import learning_methods
 from backpropd.api.grpc.predictions import prediction_methods
-from backpropd.api.grpc.resources import dataset_methods, job_methods, model_methods
+from backpropd.api.grpc.resources import (
+    dataset_methods,
+    event_methods,
+    job_methods,
+    model_methods,
+    project_methods,
+)
 from backpropd.api.grpc.standard import health_methods, reflection_methods
 from backpropd.api.ports import cannot_listen
 from backpropd.config.certificates import Certificates
@@ -37,6 +43,8 @@ def own_services(service: Service) -> dict[str, Methods]:
         "backprop.v1.JobService": job_methods(service),
         "backprop.v1.ModelService": model_methods(service),
         "backprop.v1.LearningService": learning_methods(service),
+        "backprop.v1.ProjectService": project_methods(service),
+        "backprop.v1.EventService": event_methods(service),
     }
 
 

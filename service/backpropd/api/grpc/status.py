@@ -9,7 +9,7 @@ from google.rpc import error_details_pb2, status_pb2
 from backprop.calls.status import Starting
 from backprop.errors import BackpropError
 from backpropd.config.faults import advice
-from backpropd.core.metrics import STATUS_BY_CODE
+from backpropd.core.call_metrics import STATUS_BY_CODE
 
 _TRAILER_BYTES = 7600
 # In characters once escaped. The details repeat both.

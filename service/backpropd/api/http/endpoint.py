@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from backprop import v1 as pb
+from backprop.calls.endpoint import PROJECT_HEADER
 from backprop.errors import BackpropError, PermissionDenied, ResourceExhausted, Unauthenticated
 from backpropd.api.gate import Gate
 from backpropd.api.http.connections import connection_of
@@ -24,6 +25,8 @@ from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
 
 Handler = Callable[[RequestContext, Request], Awaitable[Response]]
+
+_PROJECT_HEADER = PROJECT_HEADER.encode()
 
 
 class JsonResponse(Response):
@@ -96,15 +99,15 @@ class HttpEndpoint:
         self.service = service
         self.gate = Gate(service, name, role, **gate_options)
         self._handle = handle
-        self._query = query
+        self.query = query
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         call = self.gate.open(began=connection_of(request).call_began)
         try:
             self.admit(call, request)
-            if scope["query_string"] and self._query is not None:
-                refuse_unknown(request.query_params, self._query, "the query")
+            if scope["query_string"] and self.query is not None:
+                refuse_unknown(request.query_params, self.query, "the query")
             response = await self._handle(call, request)
             self.gate.succeeded(call)
         except asyncio.CancelledError:
@@ -119,12 +122,15 @@ class HttpEndpoint:
             raise Unauthenticated("this server needs a client certificate")
         if self.service.access.open:
             _refuse_web_pages(request)
-            self.gate.admit(call, "")
+            self.gate.admit(call, "", self.project_of(request))
         else:
-            self.gate.admit(call, self.token_of(request))
+            self.gate.admit(call, self.token_of(request), self.project_of(request))
 
     def token_of(self, request: Request) -> str:
         return bearer_token(header(request, b"authorization"))
+
+    def project_of(self, request: Request) -> str:
+        return header(request, _PROJECT_HEADER)
 
     def refusal(self, call: RequestContext, request: Request, error: BackpropError) -> Response:
         too_large = isinstance(error, ResourceExhausted) and error.field.endswith("_bytes")

@@ -21,7 +21,7 @@ def operation_routes(service: Service) -> list[Route]:
         return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
 
     async def metrics(call: RequestContext, _: Request) -> Response:
-        if (text := await service.health.metrics_text()) is None:
+        if (text := await service.health.metrics_text(call.caller.project)) is None:
             raise Unavailable("the server's main process does not answer")
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -5,6 +5,8 @@ const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const byId = (id) => document.getElementById(id);
 const main = byId("main");
 const offline = byId("offline");
+// Requests name this page's project, since another tab may choose another one at any time.
+const { project } = document.body.dataset;
 
 // Updates `node` in place to match `wanted`, keeping the focus, selections, checkboxes and typed text.
 function patch(node, wanted) {
@@ -80,7 +82,8 @@ async function refresh() {
   const isLive = () => main.hasAttribute("data-live") && !document.querySelector("form[aria-busy]");
   if ((isLive() || !offline.hidden) && !document.hidden) {
     try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(30_000) });
+      const headers = { "backprop-project": project };
+      const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(30_000) });
       const page = parse(await response.text());
       offline.hidden = response.status < 500;
       if (offline.hidden && isLive() && sent === formsSent) show(page, "main");
@@ -106,6 +109,7 @@ function send(form, submitter) {
   const fields = fieldsOf(form, submitter);
   const file = form.elements.file?.files[0];
   const address = new URL(submitter?.getAttribute("formaction") ?? form.action, location);
+  address.searchParams.set("project", project);
   const { into, reveals } = { ...form.dataset, ...submitter?.dataset };
   const request = new XMLHttpRequest(); // fetch cannot report an upload's progress
   const earlier = pendingRequests.get(form);

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from backprop.errors import BackpropError, DataLoss, FailedPrecondition
+from backpropd.config.names import DEFAULT_PROJECT
 from backpropd.store.blobs.tensor_files import kind_of
 from backpropd.store.blobs.tensors import read_tensors
 from backpropd.store.database import schema
@@ -26,6 +27,7 @@ _CONCURRENT_BLOBS = 4  # Most blobs are small, so latency matters more than band
 # These describe the store itself, so the destination keeps its own.
 _LOCAL_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
 _COPIED_TABLES = [table for table in schema.metadata.sorted_tables if table not in _LOCAL_TABLES]
+_NAMING_COLUMNS = ("project", "name", "job", "model", "number")
 
 
 class CopyReport(NamedTuple):
@@ -36,7 +38,9 @@ class CopyReport(NamedTuple):
 def copy_store(source: Store, destination: Store) -> CopyReport:
     """Copy all records and intact files. Rows are written last, so a failed copy leaves an empty store."""
     with destination.database.read() as connection:
-        if any(connection.scalar(sa.select(sa.exists(table))) for table in _COPIED_TABLES):
+        # A new store has the default project. Any other project, or change to that one, has left an event.
+        tables = [table for table in _COPIED_TABLES if table is not schema.projects]
+        if any(connection.scalar(sa.select(sa.exists(table))) for table in tables):
             raise FailedPrecondition("the destination already holds records; give an empty one")
     with _collection_paused(source), source.database.read() as snapshot:
         source.database.allow_long_transaction(snapshot)
@@ -47,6 +51,7 @@ def copy_store(source: Store, destination: Store) -> CopyReport:
             )
         with destination.database.write() as connection:
             destination.database.allow_long_transaction(connection)
+            connection.execute(sa.delete(schema.projects))
             for table in _COPIED_TABLES:
                 _copy_rows(snapshot, connection, table)
     faults = [f"{owners[key]}: {problem} ({key})" for key, problem in problems.items() if problem]
@@ -56,9 +61,23 @@ def copy_store(source: Store, destination: Store) -> CopyReport:
 def _blobs_and_owners(snapshot: sa.Connection) -> Iterator[tuple[str, str]]:
     for table in _COPIED_TABLES:
         if "blob" in table.c:
-            naming = [table.c.name] if "name" in table.c else table.primary_key
-            for key, *name in snapshot.execute(sa.select(table.c.blob, *naming).where(table.c.blob != "")):
-                yield key, ("@" if table is schema.versions else "/").join(map(str, name))
+            naming = [table.c[column] for column in _NAMING_COLUMNS if column in table.c]
+            for row in snapshot.execute(
+                sa.select(table.c.blob, *naming).where(table.c.blob != "")
+            ).mappings():
+                yield row["blob"], _owner(row)
+
+
+def _owner(row: sa.RowMapping) -> str:
+    """The name of the dataset, job, checkpoint, trial or version that a row stands for."""
+    if "name" in row:
+        name = str(row["name"])
+    elif "job" in row:
+        name = f"{row['job']}/{row['number']}"
+    else:
+        name = f"{row['model']}@{row['number']}"
+    project = row.get("project", DEFAULT_PROJECT)
+    return name if project == DEFAULT_PROJECT else f"{name} in project {project}"
 
 
 def _copy_blob(source: Store, destination: Store, key: str) -> str:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from backprop.errors import BackpropError, DataLoss, Unavailable
 from backprop.wire import Array
+from backpropd.store.blobs import quota
 from backpropd.store.blobs.interface import Blobs
 from backpropd.store.blobs.tensors import Tensors, read_tensors, write_tensors
 from backpropd.store.database.interface import Database
@@ -27,12 +28,17 @@ _ABANDONED_AFTER_PERIODS = 60
 class NewBlob:
     """A blob that has been written, but is pending until `keep` is committed."""
 
+    project: str
     key: str
     size: int
     kept: bool = False
 
     def keep(self, connection: sa.Connection) -> None:
-        """Call this in the transaction that commits the row that names the blob."""
+        """Call this in the transaction that commits the row that names the blob.
+
+        It locks the project, and raises ResourceExhausted if the blob would pass that project's quota.
+        """
+        quota.charge(connection, self.project, self.key, self.size)
         pending = sa.delete(loose_blobs).where(loose_blobs.c.key == self.key, ~loose_blobs.c.deleted)
         if not connection.execute(pending).rowcount:
             raise Unavailable("the write took so long that its file was collected as abandoned; try again")
@@ -53,8 +59,10 @@ def delete_with_blobs(connection: sa.Connection, table: sa.Table, chosen: sa.Col
 
 def discard(connection: sa.Connection, keys: Sequence[str | None]) -> None:
     """Mark blobs for collection. Call it in the transaction that removes the last reference to them."""
-    if rows := [{"key": key, "deleted": True, "since": time.time()} for key in keys if key]:
+    if present := [key for key in keys if key]:
+        rows = [{"key": key, "deleted": True, "since": time.time()} for key in present]
         connection.execute(sa.insert(loose_blobs), rows)
+        quota.refund(connection, present)
 
 
 class TensorFiles:
@@ -65,10 +73,10 @@ class TensorFiles:
         self.disk = Disk(scratch)
 
     @contextmanager
-    def adding(self, kind: str, tensors: Mapping[str, Array]) -> Iterator[NewBlob]:
+    def adding(self, project: str, kind: str, tensors: Mapping[str, Array]) -> Iterator[NewBlob]:
         """Write a blob. It is removed again unless the block calls its `keep`."""
         self.disk.require_room(sum(tensor.nbytes for tensor in tensors.values()))
-        blob = NewBlob(f"{kind}-{secrets.token_hex(12)}.safetensors", 0)
+        blob = NewBlob(project, f"{kind}-{secrets.token_hex(12)}.safetensors", 0)
         with self._database.write() as connection:
             connection.execute(
                 sa.insert(loose_blobs), {"key": blob.key, "deleted": False, "since": time.time()}

@@ -1,5 +1,5 @@
 """The SQL database. `interface` defines its transactions, which `sqlite` and `postgresql` implement.
 
-`schema` has the current tables, and `upgrade` runs the `migrations` that build them. `pagination` and
-`idempotency` are shared by every kind of resource.
+`schema` has the current tables, and `upgrade` runs the `migrations` that build them. `pagination`,
+`idempotency` and `after_commit` are shared by every kind of resource.
 """

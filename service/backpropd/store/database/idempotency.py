@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
+from backpropd.config.names import DEFAULT_PROJECT
 from backpropd.store.database.interface import Database
 from backpropd.store.database.schema import requests
 
@@ -13,9 +14,10 @@ _REMEMBERED_SECONDS = 7 * 24 * 3600
 
 
 class IdempotencyKeys:
-    def __init__(self, database: Database, scope: str) -> None:
+    def __init__(self, database: Database, project: str, kind: str) -> None:
         self._database = database
-        self._scope = scope
+        # The default project's keys hold no project, so a retry that spans an upgrade still finds its key.
+        self._prefix = kind if project == DEFAULT_PROJECT else f"{project}/{kind}"
 
     def result(self, request_id: str) -> str | None:
         """The name of the resource that an earlier call with this id created, if there was one."""
@@ -49,7 +51,7 @@ class IdempotencyKeys:
         return result
 
     def _key(self, request_id: str) -> str:
-        return hashlib.sha256(f"{self._scope}:{request_id}".encode()).hexdigest()[:32]
+        return hashlib.sha256(f"{self._prefix}:{request_id}".encode()).hexdigest()[:32]
 
 
 def forget_old_requests(database: Database) -> None:

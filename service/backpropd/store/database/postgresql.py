@@ -9,6 +9,7 @@ import psycopg
 import sqlalchemy as sa
 
 from backprop.errors import FailedPrecondition, InvalidArgument, ResourceExhausted, Unavailable
+from backpropd.store.database.after_commit import Callbacks, collect_in
 
 _MIGRATION_LOCK = 0x6261636B
 # SQLSTATE codes
@@ -50,10 +51,13 @@ class PostgreSQL:
 
     @contextmanager
     def write(self, *, synced: bool = True, essential: bool = False) -> Iterator[sa.Connection]:
+        callbacks: Callbacks = []
         with self._writers, _translated_errors(), self._engine.begin() as connection:
             if not synced:
                 connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
-            yield connection
+            yield collect_in(connection, callbacks)
+        for callback in callbacks:
+            callback()
 
     def allow_long_transaction(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")

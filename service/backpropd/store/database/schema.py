@@ -2,6 +2,8 @@
 
 import sqlalchemy as sa
 
+from backpropd.config.names import DEFAULT_PROJECT
+
 metadata = sa.MetaData()
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
@@ -9,6 +11,10 @@ _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 def _seq() -> sa.Column[int]:
     return sa.Column("seq", _SERIAL, primary_key=True)
+
+
+def _project() -> sa.Column[str]:
+    return sa.Column("project", sa.Text, nullable=False, server_default=DEFAULT_PROJECT)
 
 
 # One random id, which the blob store holds too, so that a mismatched database and blob store are detected.
@@ -40,6 +46,41 @@ requests = sa.Table(
     sa.Column("time", sa.Double, nullable=False, index=True),
 )
 
+# A quota of 0 is none.
+projects = sa.Table(
+    "projects",
+    metadata,
+    _seq(),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("max_running_jobs", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("max_stored_bytes", sa.BigInteger, nullable=False, server_default="0"),
+    # Orders the projects by when a job of theirs last started: see jobs/fair_share.py.
+    sa.Column("last_start", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("create_time", sa.Double, nullable=False),
+)
+
+# One row for each blob that a record names. A project's stored bytes are their sum.
+blob_sizes = sa.Table(
+    "blob_sizes",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Index("ix_blob_sizes_project", "project", "size"),
+)
+
+# The audit log. Its rows outlive everything that they name.
+events = sa.Table(
+    "events",
+    metadata,
+    _seq(),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("record", sa.LargeBinary, nullable=False),
+    sa.Index("ix_events_project", "project", "seq"),
+    sa.Index("ix_events_model", "project", "model", "seq"),
+)
+
 # In every table, `record` is the whole protobuf message, and `summary` the abridged one that lists return.
 datasets = sa.Table(
     "datasets",
@@ -49,6 +90,8 @@ datasets = sa.Table(
     sa.Column("blob", sa.Text, nullable=False),
     sa.Column("summary", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
+    _project(),
+    sa.Index("ix_datasets_project", "project", "seq"),
 )
 
 jobs = sa.Table(
@@ -80,11 +123,16 @@ jobs = sa.Table(
     sa.Column("bracket", sa.Integer),
     # Set while a search's children run. The search's elapsed time is the current time minus this.
     sa.Column("origin", sa.Double),
+    _project(),
+    sa.Column("actor", sa.Text, nullable=False, server_default=""),  # who submitted it
     sa.Index("ix_jobs_parent", "parent", "seq"),
-    sa.Index("ix_jobs_queue", "state", "turn", "seq"),
-    sa.Index("ix_jobs_caller", "state", "caller", "model", "turn"),
     sa.Index("ix_jobs_state", "state", "seq"),
-    sa.Index("ix_jobs_model", "model", "seq"),
+    sa.Index("ix_jobs_queue", "state", "project", "turn", "seq"),
+    sa.Index("ix_jobs_caller", "state", "project", "caller", "model", "turn"),
+    # One for each kind of list.
+    sa.Index("ix_jobs_project", "project", "parent", "seq"),
+    sa.Index("ix_jobs_project_state", "project", "parent", "state", "seq"),
+    sa.Index("ix_jobs_model", "project", "model", "parent", "seq"),
 )
 
 # Initial weights can be large, so they stay out of the job's row, which every progress report rewrites.
@@ -132,20 +180,25 @@ models = sa.Table(
     "models",
     metadata,
     _seq(),
-    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("name", sa.Text, nullable=False),
     sa.Column("last_number", sa.Integer, nullable=False),
     sa.Column("version_count", sa.Integer, nullable=False),
     sa.Column("create_time", sa.Double, nullable=False),
+    _project(),
+    sa.UniqueConstraint("project", "name", name="uq_models_name"),
+    sa.Index("ix_models_project", "project", "seq"),
 )
 
 versions = sa.Table(
     "versions",
     metadata,
-    sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
     sa.Column("blob", sa.Text, nullable=False),
     sa.Column("summary", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
+    _project(),
+    sa.PrimaryKeyConstraint("project", "model", "number"),
 )
 
 # An alias points at the version of its newest promotion. A rollback deletes that promotion.
@@ -156,7 +209,8 @@ promotions = sa.Table(
     sa.Column("model", sa.Text, nullable=False),
     sa.Column("alias", sa.Text, nullable=False),
     sa.Column("number", sa.Integer, nullable=False),
-    sa.Index("ix_promotions_alias", "model", "alias", "seq"),
+    _project(),
+    sa.Index("ix_promotions_alias", "project", "model", "alias", "seq"),
 )
 
 # For drift: histograms of the rows that each version recently predicted, summed over all replicas.
@@ -169,5 +223,6 @@ traffic = sa.Table(
     sa.Column("rows", sa.BigInteger, nullable=False),
     sa.Column("counts", sa.LargeBinary, nullable=False),
     sa.Column("update_time", sa.Double, nullable=False),
-    sa.Index("ix_traffic_version", "model", "number", "seq"),
+    _project(),
+    sa.Index("ix_traffic_version", "project", "model", "number", "seq"),
 )

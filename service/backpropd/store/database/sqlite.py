@@ -17,6 +17,7 @@ from sqlalchemy.dialects import sqlite
 from backprop.errors import BackpropError, DataLoss, FailedPrecondition, Unavailable
 from backpropd.config.faults import disk_full
 from backpropd.config.limits import MIB
+from backpropd.store.database.after_commit import Callbacks, collect_in
 from backpropd.store.disk import Disk, Reserve, pad
 
 # Upserts need 3.24. RETURNING needs 3.35, which RHEL 9 lacks, so the store does not use it.
@@ -61,11 +62,14 @@ class Sqlite:
     @contextmanager
     def write(self, *, synced: bool = True, essential: bool = False) -> Iterator[sa.Connection]:
         room = self._reserve.released(sure_to_be_needed=False) if essential else self._reserve.untouched()
+        callbacks: Callbacks = []
         with self._write_lock(), room, self._engine.begin() as connection:
             _run_on_driver(connection, f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
             _run_on_driver(connection, "BEGIN IMMEDIATE")
             self._pad_log()
-            yield connection
+            yield collect_in(connection, callbacks)
+        for callback in callbacks:
+            callback()
 
     def allow_long_transaction(self, connection: sa.Connection) -> None:
         pass

@@ -5,7 +5,7 @@ still has that number. So a stalled worker that wakes up after its job was given
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import sqlalchemy as sa
 
@@ -15,9 +15,10 @@ from backpropd.store.blobs.tensor_files import NewBlob, TensorFiles, delete_with
 from backpropd.store.blobs.tensors import Tensors
 from backpropd.store.database.interface import Database
 from backpropd.store.database.schema import checkpoints
-from backpropd.store.jobs import brackets, history, job_rows
+from backpropd.store.jobs import brackets, fair_share, history, job_rows
 from backpropd.store.jobs.ticket import Ticket
 from backpropd.store.models.versions import publish, summary_of
+from backpropd.store.scope import Row, Scope
 
 # A job fails when it reaches either count without saving a checkpoint. Interruptions get the higher limit,
 # because a restart of the whole server is seldom the job's fault.
@@ -39,12 +40,16 @@ class Cancelled(Exception):
 class Attempt:
     """One run of a job by one worker. Every write raises Superseded once it no longer holds the job."""
 
-    def __init__(self, database: Database, files: TensorFiles, job: pb.Job, row: job_rows.Row) -> None:
+    def __init__(self, database: Database, files: TensorFiles, job: pb.Job, row: Row) -> None:
         self._database = database
         self._files = files
         self.job = job
         self.useful_threads: int = row.useful_threads
         self.row = row  # The job's row from before this attempt began.
+        self.scope = job_rows.scope_of(row)
+
+    def adding(self, kind: str, tensors: Tensors) -> AbstractContextManager[NewBlob]:
+        return self._files.adding(self.scope.project, kind, tensors)
 
     def starting_model(self) -> Tensors | None:
         """The job's copy of the checkpoint's model to warm start from. None if it has no such start."""
@@ -91,16 +96,16 @@ class Attempt:
             raise Cancelled
 
     def save_checkpoint(self, tensors: Tensors, progress: pb.Progress) -> None:
-        with self._files.adding("checkpoint", tensors) as blob, self.writing() as (connection, job):
+        with self.adding("checkpoint", tensors) as blob, self.writing() as (connection, job):
             newest = sa.select(sa.func.max(checkpoints.c.number)).where(checkpoints.c.job == job.name)
             number = (connection.scalar(newest) or 0) + 1
             record = pb.Checkpoint(name=f"{job.name}/{number}", progress=progress, size_bytes=blob.size)
             record.create_time.GetCurrentTime()
+            old = (checkpoints.c.job == job.name) & (checkpoints.c.number <= number - _KEPT_CHECKPOINTS)
+            delete_with_blobs(connection, checkpoints, old)  # first, to make room in the quota
             blob.keep(connection)
             row = {"job": job.name, "number": number, "blob": blob.key, "record": record.SerializeToString()}
             connection.execute(sa.insert(checkpoints), row)
-            old = (checkpoints.c.job == job.name) & (checkpoints.c.number <= number - _KEPT_CHECKPOINTS)
-            delete_with_blobs(connection, checkpoints, old)
             job_rows.update(connection, job.name, crashes=0, interruptions=0)
 
     def succeed(
@@ -115,12 +120,12 @@ class Attempt:
 
         Raises Cancelled.
         """
-        with self._files.adding("model", tensors) as blob, self.writing() as (connection, job):
+        with self.adding("model", tensors) as blob, self.writing() as (connection, job):
             if job.state != pb.JOB_STATE_RUNNING:
                 raise Cancelled
             history.append(connection, job.name, epochs)
             job.progress.CopyFrom(progress)
-            publish_and_end(connection, job, version, blob, findings)
+            publish_and_end(connection, self.scope, job, version, blob, findings)
         return job.version
 
     def fail(self, error: BackpropError) -> None:
@@ -158,7 +163,7 @@ class Attempts:
     def begin(self, ticket: Ticket) -> Attempt | None:
         """Start an attempt, superseding any earlier one. None if the ticket is out of date.
 
-        Raises ResourceExhausted on a full disk, where the job could only fail.
+        Raises OverQuota, and ResourceExhausted on a full disk, where the job could only fail.
         """
         self._files.disk.require_room()
         with self._database.write() as connection:
@@ -171,6 +176,8 @@ class Attempts:
             if error := _interruption_error(interruptions, "it may need more memory than the server has"):
                 _queue_or_fail(connection, row, error)
                 return None
+            if row.state == pb.JOB_STATE_QUEUED:
+                fair_share.take_worker(connection, row)
             job = job_rows.to_job(row)
             if not job.attempt:
                 job.start_time.GetCurrentTime()
@@ -211,11 +218,16 @@ class Attempts:
 
 
 def publish_and_end(
-    connection: sa.Connection, job: pb.Job, version: pb.Version, blob: NewBlob, findings: Sequence[pb.Finding]
+    connection: sa.Connection,
+    scope: Scope,
+    job: pb.Job,
+    version: pb.Version,
+    blob: NewBlob,
+    findings: Sequence[pb.Finding],
 ) -> None:
     job.findings.extend(findings)
     version.findings.extend(job.findings)
-    job.version = publish(connection, version, blob)
+    job.version = publish(connection, scope, version, blob)
     if version.HasField("evaluation"):
         job.evaluation.CopyFrom(summary_of(version).evaluation)
     job_rows.end(job, pb.JOB_STATE_SUCCEEDED)
@@ -229,7 +241,7 @@ def _interruption_error(interruptions: int, cause: str) -> str:
     return f"it was cut off {interruptions} times without reaching a checkpoint; {cause}"
 
 
-def _queue_or_fail(connection: sa.Connection, row: job_rows.Row, error: str, **columns: int) -> None:
+def _queue_or_fail(connection: sa.Connection, row: Row, error: str, **columns: int) -> None:
     job = job_rows.to_job(row)
     job.state = pb.JOB_STATE_QUEUED
     if error:

@@ -15,7 +15,7 @@ from backpropd.store.database.schema import jobs
 from backpropd.store.database.schema import trials as trials_table
 from backpropd.store.in_use import UNFINISHED
 from backpropd.store.jobs import history, job_rows, queue, trials
-from backpropd.store.jobs.job_rows import Row
+from backpropd.store.scope import Row
 
 # Enough that a free worker always finds a child, and few enough not to delay other callers' jobs.
 _KEPT_QUEUED = 2
@@ -28,16 +28,17 @@ def children(connection: sa.Connection, search: str) -> Sequence[Row]:
 def top_up(connection: sa.Connection, search: Row, exists: Callable[[int], bool]) -> None:
     """Queue children until `_KEPT_QUEUED` are waiting. For fair queueing, the search is their caller."""
     bracket = search.bracket or 0
-    while queue.waiting(connection, search.name) < _KEPT_QUEUED and exists(bracket):
+    scope = job_rows.scope_of(search)._replace(caller=search.name)
+    while queue.waiting(connection, scope) < _KEPT_QUEUED and exists(bracket):
         job_rows.insert(
             connection,
+            scope,
             pb.Job(name=job_rows.child_name(search.name, bracket), model=search.model),
             parent=search.name,
             bracket=bracket,
-            caller=search.name,
             resumes=search.resumes,  # Keeps a new child's ticket distinct from those of earlier children.
             # Bracket 0, the default, inherits the search's turn, so that it does not wait twice.
-            turn=queue.next_turn(connection, search.name, "") if bracket else search.turn,
+            turn=queue.next_turn(connection, scope, "") if bracket else search.turn,
             memory_bytes=search.memory_bytes,
             useful_threads=search.useful_threads,
         )
@@ -78,7 +79,7 @@ def stop(connection: sa.Connection, search: str) -> None:
 
 def fail_search(connection: sa.Connection, child: Row, failed: pb.Job) -> None:
     """Fail the search with its child's error, such as a full disk, and stop the other children."""
-    search = job_rows.to_job(job_rows.find(connection, child.parent))
+    search = job_rows.to_job(job_rows.search_of(connection, child))
     job_rows.end(search, pb.JOB_STATE_FAILED, failed.error)
     search.resumable = failed.resumable
     search.remedies.extend(failed.remedies)
@@ -96,7 +97,7 @@ def fail_trials(connection: sa.Connection, child: Row, error: str) -> None:
         if trial.state == pb.TRIAL_STATE_RUNNING:
             trial.state = pb.TRIAL_STATE_FAILED
             trial.error = error
-    progress = job_rows.to_job(job_rows.find(connection, child.parent)).progress
+    progress = job_rows.to_job(job_rows.search_of(connection, child)).progress
     progress.trials += trials.record(connection, child.parent, child.bracket, begun)
     job_rows.update(connection, child.parent, progress=progress.SerializeToString())
     job_rows.update(connection, child.name, bracket=None)

@@ -5,16 +5,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backprop.errors import NotFound
 from backpropd.config.names import checked
 from backpropd.store.blobs.tensor_files import delete_with_blobs
 from backpropd.store.database.schema import checkpoints, epochs, jobs, starting_layers, trials
 from backpropd.store.in_use import UNFINISHED
+from backpropd.store.scope import Row, Scope
 
-Row = sa.Row[*tuple[Any, ...]]
+VISIBLE = jobs.c.parent == ""  # a search's children are hidden from users
+COUNT_BY_STATE = sa.select(jobs.c.state, sa.func.count()).where(VISIBLE).group_by(jobs.c.state)
 
 _SELECT = sa.select(jobs).where(jobs.c.name == sa.bindparam("job"))
 _LOCK = _SELECT.with_for_update()
+_SELECT_OWN = _SELECT.where(VISIBLE, jobs.c.project == sa.bindparam("project"))
+_LOCK_OWN = _SELECT_OWN.with_for_update()
 _UPDATE = sa.update(jobs).where(jobs.c.name == sa.bindparam("job")).values(revision=jobs.c.revision + 1)
 
 
@@ -22,12 +25,24 @@ def child_name(parent: str, bracket: int) -> str:
     return f"{parent}.{bracket}"
 
 
-def find(connection: sa.Connection, name: str, *, lock: bool = False, field: str = "name") -> Row:
-    """Find a job by the name that a user gave. A search's children are hidden. Raises NotFound."""
-    row = find_any(connection, checked(name, field), lock=lock)
-    if row is None or row.parent:
-        raise NotFound(f"no job named {name!r}", field)
+def find(
+    connection: sa.Connection, scope: Scope, name: str, *, lock: bool = False, field: str = "name"
+) -> Row:
+    """Find a job by the name that a user gave. Raises NotFound."""
+    values = {"job": checked(name, field), "project": scope.project}
+    row = connection.execute(_LOCK_OWN if lock else _SELECT_OWN, values).first()
+    if row is None:
+        raise scope.missing(connection, f"no job named {name!r}", field)
     return row
+
+
+def search_of(connection: sa.Connection, child: Row) -> Row:
+    return find(connection, scope_of(child), child.parent)
+
+
+def scope_of(row: Row) -> Scope:
+    """A job acts in its project, in the name of whoever submitted it."""
+    return Scope(row.project, row.actor, row.caller)
 
 
 def find_any(connection: sa.Connection, name: str, *, lock: bool = False) -> Row | None:
@@ -46,14 +61,16 @@ def find_unfinished(connection: sa.Connection, name: str, resumes: int, *, lock:
     return None
 
 
-def insert(connection: sa.Connection, job: pb.Job, **columns: Any) -> int:
+def insert(connection: sa.Connection, scope: Scope, job: pb.Job, **columns: Any) -> int:
     """Queue the job. Returns its `seq`."""
     job.state = pb.JOB_STATE_QUEUED
     job.create_time.GetCurrentTime()
     row = columns_of(job) | dict.fromkeys(("revision", "resumes", "crashes", "interruptions"), 0) | columns
     for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
         row[column] = getattr(job, column)
-    keys: Any = connection.execute(sa.insert(jobs), row | {"held": False}).inserted_primary_key
+    keys: Any = connection.execute(
+        sa.insert(jobs), row | scope._asdict() | {"held": False}
+    ).inserted_primary_key
     return int(keys.seq)
 
 

@@ -27,7 +27,7 @@ class Searches:
             job_rows.update(connection, job.name, held=False)
             if job.state == pb.JOB_STATE_RUNNING:
                 job_rows.update(connection, job.name, origin=time.time() - job.progress.seconds)
-                row = job_rows.find(connection, job.name)
+                row = job_rows.find(connection, attempt.scope, job.name)
                 brackets.requeue(connection, row)
                 brackets.top_up(connection, row, exists)
 
@@ -42,6 +42,7 @@ class BracketAttempt:
         self._database = database
         self._files = files
         self._attempt = attempt
+        self.scope = attempt.scope
         self._scored_trials = 0
         self.number: int | None = attempt.row.bracket  # None once the bracket's trials have ended.
         self.default_seconds = 0.0  # The time spent on the default trial so far.
@@ -67,7 +68,7 @@ class BracketAttempt:
 
     def keep_plan(self, tensors: Tensors) -> None:
         """Store the plan, unless another bracket already has. All brackets resolve the same plan."""
-        with self._files.adding("plan", tensors) as blob, self._writing() as connection:
+        with self._attempt.adding("plan", tensors) as blob, self._writing() as connection:
             if not self._row.blob:
                 blob.keep(connection)
                 job_rows.update(connection, self.search.name, blob=blob.key)
@@ -120,7 +121,7 @@ class BracketAttempt:
     def end(self, current: Sequence[pb.Trial], result: tuple[int, Tensors] | None, max_results: int) -> None:
         """Record that the bracket's trials have ended. `result` is a trial's number and its tensors."""
         with (
-            self._files.adding("trial", result[1]) if result else nullcontext() as blob,
+            self._attempt.adding("trial", result[1]) if result else nullcontext() as blob,
             self._writing() as connection,
         ):
             self._record(connection, current, None)
@@ -168,7 +169,7 @@ class BracketAttempt:
     ) -> str:
         """In one transaction, publish the version and end the search. Raises Cancelled."""
         name = self.search.name
-        with self._files.adding("model", tensors) as blob, self._writing() as connection:
+        with self._attempt.adding("model", tensors) as blob, self._writing() as connection:
             if not self._is_running:
                 raise Cancelled
             trials.set_weights(connection, name, weights)
@@ -177,8 +178,8 @@ class BracketAttempt:
             job_rows.update(connection, name, blob=None)
             self._save_progress(connection)
             self.search.progress.fraction = 1
-            publish_and_end(connection, self.search, version, blob, findings)
-            job_rows.delete(connection, self._attempt.job.name)
+            job_rows.delete(connection, self._attempt.job.name)  # first, to make room in the quota
+            publish_and_end(connection, self.scope, self.search, version, blob, findings)
         return self.search.version
 
     @contextmanager
@@ -189,7 +190,7 @@ class BracketAttempt:
             yield connection
 
     def _reload_search(self, connection: sa.Connection) -> None:
-        self._row = job_rows.find(connection, self._attempt.row.parent)
+        self._row = job_rows.search_of(connection, self._attempt.row)
         self.search = job_rows.to_job(self._row)
         self._is_running = self._row.state == pb.JOB_STATE_RUNNING and self._row.origin is not None
         self.default_seconds = sum(

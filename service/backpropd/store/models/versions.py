@@ -11,11 +11,14 @@ from backprop.errors import NotFound
 from backpropd.config.names import LATEST, PROD, Reference
 from backpropd.store.blobs.tensor_files import NewBlob
 from backpropd.store.database.schema import models, promotions, versions
+from backpropd.store.events import record_event
+from backpropd.store.scope import Scope
 
 
 class ResolvedVersion(NamedTuple):
     """The version that a reference such as "churn@prod" points at, and the key of its blob."""
 
+    project: str
     model: str
     number: int
     blob: str
@@ -25,10 +28,11 @@ class ResolvedVersion(NamedTuple):
         return f"{self.model}@{self.number}"
 
 
-_of_model = versions.c.model == sa.bindparam("model")
+_of_model = (versions.c.project == sa.bindparam("project")) & (versions.c.model == sa.bindparam("model"))
 _newest = sa.select(sa.func.max(versions.c.number)).where(_of_model).correlate(None).scalar_subquery()
 _promoted = (
     sa.select(promotions.c.number)
+    .where(promotions.c.project == sa.bindparam("project"))
     .where(promotions.c.model == sa.bindparam("model"), promotions.c.alias == sa.bindparam("alias"))
     .order_by(promotions.c.seq.desc())
     .limit(1)
@@ -46,56 +50,65 @@ _BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
 )
 
 
-def lookup_of(reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
+def lookup_of(scope: Scope, reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
     """The query for a version's number and blob, and its values."""
     model, number, alias = reference
-    values = {"model": model, "number": number, "alias": alias or PROD}
+    values = {"project": scope.project, "model": model, "number": number, "alias": alias or PROD}
     if number is not None:
         return _BY_NUMBER, values
     return {"": _BY_DEFAULT, LATEST: _BY_LATEST}.get(alias, _BY_ALIAS), values
 
 
-def resolve(connection: sa.Connection, reference: Reference, field: str) -> ResolvedVersion:
+def resolve(connection: sa.Connection, scope: Scope, reference: Reference, field: str) -> ResolvedVersion:
     """Raises NotFound."""
     model, number, alias = reference
-    query, values = lookup_of(reference)
+    query, values = lookup_of(scope, reference)
     if row := connection.execute(query, values).first():
-        return ResolvedVersion(model, row.number, row.blob)
+        return ResolvedVersion(scope.project, model, row.number, row.blob)
     newest = connection.execute(_BY_LATEST, values).scalar()
     if newest is None:
-        raise missing_model(connection, model, field)
+        raise missing_model(connection, scope, model, field)
     wanted = f"alias {alias!r}" if alias else f"version {number}"
     raise NotFound(f"model {model!r} has no {wanted}; its newest version is {model}@{newest}", field)
 
 
-def missing_model(connection: sa.Connection, name: str, field: str) -> NotFound:
-    recent = (
-        sa.select(models.c.name).where(models.c.version_count > 0).order_by(models.c.seq.desc()).limit(200)
-    )
+def missing_model(connection: sa.Connection, scope: Scope, name: str, field: str) -> NotFound:
+    own = sa.select(models.c.name).where(scope.owns(models), models.c.version_count > 0)
+    recent = own.order_by(models.c.seq.desc()).limit(200)
     close = difflib.get_close_matches(name, connection.scalars(recent).all(), n=1, cutoff=0.75)
     message = f"no model named {name!r}"
     if close:
         message += f"; did you mean {close[0]!r}?"
-    return NotFound(message, field)
+    return scope.missing(connection, message, field)
 
 
-def lock_model(connection: sa.Connection, name: str) -> None:
+def lock_model(connection: sa.Connection, scope: Scope, name: str) -> None:
     """Lock the model's row, which serialises changes to its versions and aliases."""
-    connection.execute(sa.select(models.c.seq).where(models.c.name == name).with_for_update())
+    connection.execute(
+        sa.select(models.c.seq).where(scope.owns(models), models.c.name == name).with_for_update()
+    )
 
 
-def publish(connection: sa.Connection, version: pb.Version, blob: NewBlob) -> str:
+def publish(
+    connection: sa.Connection,
+    scope: Scope,
+    version: pb.Version,
+    blob: NewBlob,
+    action: pb.Action = pb.ACTION_PUBLISH,
+) -> str:
     """Give the version its number and store it. Returns its name."""
+    model = {"project": scope.project, "name": version.model}
+    connection.execute(_TAKE_NUMBER, model | {"now": time.time()})
     blob.keep(connection)
-    connection.execute(_TAKE_NUMBER, {"name": version.model, "now": time.time()})
-    version.number = connection.execute(_LAST_NUMBER, {"name": version.model}).scalar_one()
+    version.number = connection.execute(_LAST_NUMBER, model).scalar_one()
     version.name = f"{version.model}@{version.number}"
     version.size_bytes = blob.size
     version.create_time.GetCurrentTime()
     row = {"record": version.SerializeToString(), "summary": summary_of(version).SerializeToString()}
-    connection.execute(
-        sa.insert(versions), row | {"model": version.model, "number": version.number, "blob": blob.key}
-    )
+    keys = {"project": scope.project, "model": version.model, "number": version.number}
+    connection.execute(sa.insert(versions), row | keys | {"blob": blob.key})
+    detail = f"by {version.job}" if version.job else ""
+    record_event(connection, scope, action, version.name, model=version.model, detail=detail)
     return version.name
 
 
@@ -114,10 +127,13 @@ def summary_of(version: pb.Version) -> pb.Version:
 
 # SQLite and PostgreSQL spell an upsert alike, but SQLAlchemy builds it for one dialect at a time.
 _TAKE_NUMBER = sa.text("""
-    INSERT INTO models (name, last_number, version_count, create_time) VALUES (:name, 1, 1, :now)
-    ON CONFLICT (name) DO UPDATE SET
+    INSERT INTO models (project, name, last_number, version_count, create_time)
+    VALUES (:project, :name, 1, 1, :now)
+    ON CONFLICT (project, name) DO UPDATE SET
         last_number = models.last_number + 1,
         version_count = models.version_count + 1,
         create_time = CASE WHEN models.version_count = 0 THEN excluded.create_time ELSE models.create_time END
 """)
-_LAST_NUMBER = sa.select(models.c.last_number).where(models.c.name == sa.bindparam("name"))
+_LAST_NUMBER = sa.select(models.c.last_number).where(
+    models.c.project == sa.bindparam("project"), models.c.name == sa.bindparam("name")
+)
