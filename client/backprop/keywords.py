@@ -173,6 +173,14 @@ class NetworkOptions(TypedDict, total=False):
     time: Annotated[
         ColumnName | None, OptionInfo(COLUMN, "Each row's event time. The latest rows are held out.")
     ]
+    series: Annotated[
+        ColumnName | Sequence[ColumnName] | None,
+        OptionInfo(COLUMNS, "A column that names each row's series, such as a store; found by default."),
+    ]
+    horizon: Annotated[
+        int | str | None,
+        OptionInfo(single("N|TIME"), "How far ahead to forecast: in periods, or as 48h, 4w or 6mo."),
+    ]
     group: Annotated[
         ColumnName | None,
         OptionInfo(COLUMN, "An id, such as a customer's, whose rows are never split apart."),
@@ -251,6 +259,9 @@ class NetworkOptions(TypedDict, total=False):
     ]
     embedding_rate: Annotated[
         float | None, OptionInfo(FLOAT, "The learning rate of embeddings, as a multiple of the network's.")
+    ]
+    linear_path: Annotated[
+        bool | None, OptionInfo(SWITCH, "Whether a regression may add a linear function of its numbers.")
     ]
     text_embedding: Annotated[
         int | None, OptionInfo(INTEGER, "The text embedding's size; 0 leaves text out.")

@@ -47,6 +47,8 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         members: int | None = None,
         dtype: str | None = None,
         time: str | int | None = None,
+        series: str | int | Sequence[str | int] | None = None,
+        horizon: int | str | None = None,
         group: str | int | None = None,
         split: str | None = None,
         folds: int | None = None,
@@ -73,6 +75,8 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
         self.members = members
         self.dtype = dtype
         self.time = time
+        self.series = series
+        self.horizon = horizon
         self.group = group
         self.split = split
         self.folds = folds

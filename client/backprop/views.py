@@ -195,6 +195,7 @@ class Evaluation(View):
     spread: Metrics | None
     others: list["Evaluation"]
     trained_row_count: int | None
+    baseline_method: str
 
 
 class Difference(View):

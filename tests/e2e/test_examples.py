@@ -88,6 +88,14 @@ def test_a_churn_table_goes_from_training_to_a_threshold_reasons_and_monitoring(
     assert 0.7 < float(re.search(r"^found (\S+) of those who left", printed, re.M)[1]) < 0.9
 
 
+def test_daily_sales_are_forecast_at_the_horizon_with_intervals(python):
+    printed = follow(python, "forecasting.md")
+    assert "24 series, named by 'store', 'item'" in printed and "up to 28 days ahead" in printed
+    model, baseline = re.search(r"^RMSE +(\S+) +\S+ +(\S+)", printed, re.M).groups()
+    assert float(model) < 0.7 * float(baseline)
+    assert "date,store,item,prediction,lower,upper\n2025-12-31,1,bread," in printed
+
+
 def test_two_teams_go_from_their_tokens_to_the_audit_log(tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     tokens, *steps = (code for _, code in blocks("access.md", "bash"))

@@ -36,8 +36,9 @@ def test_the_trend_and_the_seasons_go_on_and_the_score_is_that_of_later_rows(gro
     outcome = past.fit(**QUICK)
     evaluation, true = outcome.evaluation, scores(outcome.model, future).rmse
     assert true < 8 and 0.65 < evaluation.metrics.rmse / true < 1.5
-    assert evaluation.rows == "the latest period" and "2023-02-23" in evaluation.method
-    assert [other.rows for other in evaluation.others] == ["validation rows inside the period"]
+    assert evaluation.rows == "later periods" and "2023-02-23" in evaluation.method
+    others = [other.rows for other in evaluation.others]
+    assert others == ["validation rows inside the period", "periods beyond the horizon"]
     assert len(evaluation.targets[0].times) == len(evaluation.targets[0].actual) > 100
 
 
@@ -97,6 +98,16 @@ def test_forecasters_do_not_learn_a_small_noisy_table_by_heart():
         assert true.metrics.log_loss < 0.9 * true.baseline.log_loss
 
 
+def test_events_are_backtested_at_the_horizon_from_several_origins():
+    outcome = flights(0, 120).fit(horizon="1w", **QUICK)
+    assert "made at 6 origins" in outcome.evaluation.method and "from 2020-03-19" in outcome.evaluation.method
+    [explanation] = [each for each in outcome.findings if each.code == "forecast"]
+    assert "up to 7 days ahead" in explanation.message
+    assert flights(0, 120).fit(horizon="7", **QUICK).evaluation == outcome.evaluation
+    too_far = flights(0, 120).fit(horizon="1y", **QUICK)
+    assert "short_backtest" in codes(too_far.findings)
+
+
 def test_a_retrain_on_a_short_new_period_keeps_what_the_starting_model_knew():
     outcome = claims(2000, 80).fit(source=claims(0, 2000).fit(**QUICK).model)
     alone = claims(2000, 80).fit(**QUICK).model
@@ -125,7 +136,8 @@ def test_a_stored_model_whose_weekdays_differ_only_by_rounding_is_not_exported()
     model = sales(np.arange(200)).fit(split=pb.SPLIT_RANDOM, epochs=1, **QUICK).model
     tensors = model.tensors()
     knots = tensors["inputs.knots"] = tensors["inputs.knots"].copy()
-    knots[-2] = np.nextafter(knots[-1], 0)  # as release 0.1.0 placed them
+    end = tensors["inputs.knot_starts"][2]  # of the first cycle's knots
+    knots[end - 2] = np.nextafter(knots[end - 1], 0)  # as release 0.1.0 placed them
     with pytest.raises(FailedPrecondition, match="by rounding alone"):
         to_onnx(Model.from_tensors(tensors), "m@1")
 
@@ -134,7 +146,7 @@ def test_any_number_can_be_named_as_the_time_and_folds_roll_forward():
     week = np.arange(300)
     table = Table(week=week, x=np.cos(week), y=week + 9.5 * np.cos(week))
     outcome = table.fit(time="WEEK", folds=3, **QUICK)
-    assert (outcome.evaluation.rows, outcome.evaluation.row_count) == ("later periods", 225)
+    assert (outcome.evaluation.rows, outcome.evaluation.row_count) == ("later periods", 3 * 12)
     assert len(outcome.evaluation.folds) == len(outcome.evaluation.others[0].folds) == 3
     assert Table(week=[330], x=[0]).predict(outcome.model)[0] == pytest.approx(330, abs=8)
     with pytest.raises(InvalidArgument, match="no input is a date"):

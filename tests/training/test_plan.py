@@ -42,7 +42,8 @@ def change_every_heuristic(monkeypatch):
     monkeypatch.setattr(hold_out, "possible_entities", lambda *_: [])
     monkeypatch.setattr(hold_out, "exact_copies", lambda *_: None)
     monkeypatch.setattr(splits, "MAX_FOLDS", 2)
-    monkeypatch.setattr(forecast, "_RECIPES", ())
+    monkeypatch.setattr(forecast, "_LATEST", forecast._TREND)
+    monkeypatch.setattr(hold_out, "find_series", lambda *_: None)
 
 
 @pytest.mark.parametrize("make", [customers, sales, copies, reviews])
@@ -69,7 +70,7 @@ def test_a_checkpoint_keeps_its_stages_by_name():
     while not trainer.progress().stage.startswith("forecaster"):
         trainer.advance(0)
     stages = {name.partition(".")[0] for name in trainer.checkpoint() if name.startswith("stage:")}
-    assert {"stage:main/backtest0/seasons", "stage:main/backtest0/trend"} < stages
+    assert {"stage:main/backtest0/seasons", "stage:main/backtest0/history0"} < stages
     assert read_plan(trainer.checkpoint()).forecast.time_proxies == ["week"]
 
 

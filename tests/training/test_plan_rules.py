@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from backprop import v1 as pb
-from backpropd.training import forecasting
 from backpropd.training.examples import prepare
 from backpropd.training.fit import Fit
+from backpropd.training.forecast import events
 from backpropd.training.plan.resolve import resolve_plan
 from backpropd.training.search import blend
 from tests.training.jobs import Table, run
@@ -62,7 +62,7 @@ def test_a_warm_start_joins_the_forecast_only_if_it_has_not_met_the_backtest(fir
 def test_a_step_of_time_is_a_year_or_whole_weeks(days, step_days):
     forecast = plan_of(daily(np.arange(days))).forecast
     assert forecast.final.step == pytest.approx(step_days * DAY)
-    assert len(forecast.backtests[0].split.held_out) == pytest.approx(days / 4, abs=1)
+    assert len(forecast.backtests[0].split.held_out) == pytest.approx(max(days / 4, 28 + 3), abs=1)
 
 
 def test_the_trend_is_that_of_the_latest_years():
@@ -83,12 +83,12 @@ def test_a_date_that_follows_the_time_loosely_is_a_time_proxy():
 
 
 def test_a_recipe_weighs_less_with_its_loss_and_a_poor_one_is_dropped():
-    weights = forecasting._weights(np.array([1, 1.5, 3]), baseline=1e9)
+    weights = events._weights(np.array([1, 1.5, 3]), baseline=1e9)
     assert weights == pytest.approx([1, 0.36, 0], abs=0.01)
 
 
 def test_recipes_that_hardly_beat_the_baseline_are_told_apart_by_their_gain():
-    assert forecasting._weights(np.array([0.9, 0.99]), baseline=1).tolist() == [1, 0]
+    assert events._weights(np.array([0.9, 0.99]), baseline=1).tolist() == [1, 0]
 
 
 def test_a_later_epoch_that_is_nearly_the_best_is_kept_where_entities_repeat():

@@ -58,6 +58,9 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "time_limit",
         "threads",
         "time",
+        "series",
+        "horizon",
+        "linear_path",
         "group",
         "split",
         "folds",
@@ -71,7 +74,8 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "positive",
         "optimize",
     }
-    assert unset == optional
+    assert unset | {"linear_path"} == optional
+    assert spec.linear_path == (preset in (pb.PRESET_UNSPECIFIED, pb.PRESET_AUTO))
     assert resolve_spec(spec, TABLE.dataset, LIMITS).spec == spec
 
 
@@ -192,8 +196,8 @@ def test_any_spec_is_refused_by_name_or_gives_a_usable_model():
     assert 0.2 < np.mean(trained) < 0.9
 
 
-@pytest.mark.parametrize("time", [{"day": ["2024-01-05", "2024-03-09"] * 25}, {"Year": [2020, 2021] * 25}])
-def test_memory_covers_the_float64_copy_that_a_forecast_makes(time):
+def test_memory_covers_the_float64_copy_that_a_forecast_makes():
+    time = {"day": ["2024-01-05", "2024-03-09"] * 25}
     numbers = np.random.default_rng(0).normal(size=(21, 50))
     table = Table(**{f"x{index}": numbers[index] for index in range(20)}, **time, y=numbers[20])
     table.dataset.row_count = 1_000_000

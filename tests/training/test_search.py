@@ -97,8 +97,8 @@ def test_trials_on_a_dated_table_are_compared_by_their_forecasts():
     past, future = (Table(**{k: v[rows] for k, v in columns.items()}) for rows in np.s_[:220, 220:])
     outcome, _, trials = search(past, trials=3, hidden=[16], members=1)
     model = Model.from_tensors(outcome.model.tensors())
-    assert outcome.evaluation.rows == "the latest period" and not outcome.evaluation.folds
-    assert trials[0].score > 1.2 * outcome.evaluation.others[0].metrics.rmse
+    assert outcome.evaluation.rows == "later periods" and not outcome.evaluation.folds
+    assert trials[0].score == pytest.approx(past.fit(hidden=[16], members=1).evaluation.metrics.rmse)
     assert evaluate(model, [future.batch(model)]).metrics.rmse < 10
 
 

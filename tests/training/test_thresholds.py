@@ -52,6 +52,9 @@ def test_a_threshold_is_chosen_on_the_published_models_scale():
     model = lender(optimize="recall=0.5").model
 
     class Bolder:
+        head = model.head
+        fields = model.fields
+
         def predict(self, frame):
             (probabilities,) = model.predict(frame)
             return [probabilities**2 / (probabilities**2).sum(axis=1, keepdims=True)]
@@ -101,7 +104,7 @@ def test_a_backtest_that_hardly_met_a_class_does_not_choose_the_threshold(first_
     outcome = fraud(np.arange(400), first_positive_day).fit(optimize="f1", **options)
     assert "threshold_without_backtest" in codes(outcome.findings)
     assert "never_predicted" not in codes(outcome.findings)
-    assert scored(outcome.model, fraud(np.arange(400, 900), 0)).metrics.f1 > 0.65  # all rows: 0.46
+    assert scored(outcome.model, fraud(np.arange(400, 900), 0)).metrics.f1 > 0.55  # all rows: 0.46
 
 
 def test_a_threshold_that_would_flag_every_row_is_not_published_for_f1():

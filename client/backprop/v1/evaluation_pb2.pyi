@@ -110,7 +110,7 @@ class Importance(_message.Message):
     def __init__(self, column: _Optional[str] = ..., importance: _Optional[float] = ...) -> None: ...
 
 class Evaluation(_message.Message):
-    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others", "trained_row_count", "scored_on")
+    __slots__ = ("rows", "row_count", "metrics", "baseline", "targets", "importances", "version", "findings", "method", "standard_error", "folds", "spread", "others", "trained_row_count", "scored_on", "baseline_method")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +126,7 @@ class Evaluation(_message.Message):
     OTHERS_FIELD_NUMBER: _ClassVar[int]
     TRAINED_ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
     SCORED_ON_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_METHOD_FIELD_NUMBER: _ClassVar[int]
     rows: str
     row_count: int
     metrics: Metrics
@@ -141,7 +142,8 @@ class Evaluation(_message.Message):
     others: _containers.RepeatedCompositeFieldContainer[Evaluation]
     trained_row_count: int
     scored_on: ScoredOn
-    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ..., trained_row_count: _Optional[int] = ..., scored_on: _Optional[_Union[ScoredOn, str]] = ...) -> None: ...
+    baseline_method: str
+    def __init__(self, rows: _Optional[str] = ..., row_count: _Optional[int] = ..., metrics: _Optional[_Union[Metrics, _Mapping]] = ..., baseline: _Optional[_Union[Metrics, _Mapping]] = ..., targets: _Optional[_Iterable[_Union[TargetEvaluation, _Mapping]]] = ..., importances: _Optional[_Iterable[_Union[Importance, _Mapping]]] = ..., version: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., method: _Optional[str] = ..., standard_error: _Optional[_Union[Metrics, _Mapping]] = ..., folds: _Optional[_Iterable[_Union[Metrics, _Mapping]]] = ..., spread: _Optional[_Union[Metrics, _Mapping]] = ..., others: _Optional[_Iterable[_Union[Evaluation, _Mapping]]] = ..., trained_row_count: _Optional[int] = ..., scored_on: _Optional[_Union[ScoredOn, str]] = ..., baseline_method: _Optional[str] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("code", "message", "columns", "remedies", "serious")

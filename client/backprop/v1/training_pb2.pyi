@@ -129,7 +129,7 @@ TRIAL_STATE_SUCCEEDED: TrialState
 TRIAL_STATE_FAILED: TrialState
 
 class TrainingSpec(_message.Message):
-    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused", "time", "group", "split", "folds", "refit", "budget", "trials", "ranges", "positive", "optimize", "text_embedding", "text_dropout", "text_rate", "spelled", "averaging", "sparsity")
+    __slots__ = ("targets", "task", "preset", "hidden", "no_hidden", "activation", "output_activation", "biases", "init", "layers", "loss", "optimizer", "learning_rate", "momentum", "beta2", "schedule", "warmup", "decay_epochs", "decay_factor", "dropout", "weight_decay", "clip_norm", "batch_size", "order", "epochs", "steps", "validation_fraction", "patience", "seed", "dtype", "scaling", "members", "drop", "weight", "class_weight", "time_limit", "threads", "embedding", "bins", "embedding_rate", "label_smoothing", "unused", "time", "series", "horizon", "linear_path", "group", "split", "folds", "refit", "budget", "trials", "ranges", "positive", "optimize", "text_embedding", "text_dropout", "text_rate", "spelled", "averaging", "sparsity")
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     PRESET_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +173,9 @@ class TrainingSpec(_message.Message):
     LABEL_SMOOTHING_FIELD_NUMBER: _ClassVar[int]
     UNUSED_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
+    SERIES_FIELD_NUMBER: _ClassVar[int]
+    HORIZON_FIELD_NUMBER: _ClassVar[int]
+    LINEAR_PATH_FIELD_NUMBER: _ClassVar[int]
     GROUP_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     FOLDS_FIELD_NUMBER: _ClassVar[int]
@@ -231,6 +234,9 @@ class TrainingSpec(_message.Message):
     label_smoothing: float
     unused: _containers.RepeatedScalarFieldContainer[str]
     time: str
+    series: _containers.RepeatedScalarFieldContainer[str]
+    horizon: str
+    linear_path: bool
     group: str
     split: Split
     folds: int
@@ -246,7 +252,7 @@ class TrainingSpec(_message.Message):
     spelled: _containers.RepeatedScalarFieldContainer[str]
     averaging: float
     sparsity: float
-    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ..., time: _Optional[str] = ..., group: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., folds: _Optional[int] = ..., refit: bool = ..., budget: _Optional[float] = ..., trials: _Optional[int] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., positive: _Optional[str] = ..., optimize: _Optional[str] = ..., text_embedding: _Optional[int] = ..., text_dropout: _Optional[float] = ..., text_rate: _Optional[float] = ..., spelled: _Optional[_Iterable[str]] = ..., averaging: _Optional[float] = ..., sparsity: _Optional[float] = ...) -> None: ...
+    def __init__(self, targets: _Optional[_Iterable[str]] = ..., task: _Optional[_Union[Task, str]] = ..., preset: _Optional[_Union[Preset, str]] = ..., hidden: _Optional[_Iterable[int]] = ..., no_hidden: bool = ..., activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., output_activation: _Optional[_Union[_network_pb2.Activation, str]] = ..., biases: bool = ..., init: _Optional[_Union[Init, str]] = ..., layers: _Optional[_Iterable[_Union[_network_pb2.Layer, _Mapping]]] = ..., loss: _Optional[_Union[_network_pb2.Loss, str]] = ..., optimizer: _Optional[_Union[Optimizer, str]] = ..., learning_rate: _Optional[float] = ..., momentum: _Optional[float] = ..., beta2: _Optional[float] = ..., schedule: _Optional[_Union[Schedule, str]] = ..., warmup: _Optional[float] = ..., decay_epochs: _Optional[int] = ..., decay_factor: _Optional[float] = ..., dropout: _Optional[float] = ..., weight_decay: _Optional[float] = ..., clip_norm: _Optional[float] = ..., batch_size: _Optional[int] = ..., order: _Optional[_Union[Order, str]] = ..., epochs: _Optional[int] = ..., steps: _Optional[int] = ..., validation_fraction: _Optional[float] = ..., patience: _Optional[int] = ..., seed: _Optional[int] = ..., dtype: _Optional[_Union[_sample_pb2.Dtype, str]] = ..., scaling: _Optional[_Union[Scaling, str]] = ..., members: _Optional[int] = ..., drop: _Optional[_Iterable[str]] = ..., weight: _Optional[str] = ..., class_weight: _Optional[_Union[ClassWeight, str]] = ..., time_limit: _Optional[float] = ..., threads: _Optional[int] = ..., embedding: _Optional[int] = ..., bins: _Optional[int] = ..., embedding_rate: _Optional[float] = ..., label_smoothing: _Optional[float] = ..., unused: _Optional[_Iterable[str]] = ..., time: _Optional[str] = ..., series: _Optional[_Iterable[str]] = ..., horizon: _Optional[str] = ..., linear_path: bool = ..., group: _Optional[str] = ..., split: _Optional[_Union[Split, str]] = ..., folds: _Optional[int] = ..., refit: bool = ..., budget: _Optional[float] = ..., trials: _Optional[int] = ..., ranges: _Optional[_Iterable[_Union[Range, _Mapping]]] = ..., positive: _Optional[str] = ..., optimize: _Optional[str] = ..., text_embedding: _Optional[int] = ..., text_dropout: _Optional[float] = ..., text_rate: _Optional[float] = ..., spelled: _Optional[_Iterable[str]] = ..., averaging: _Optional[float] = ..., sparsity: _Optional[float] = ...) -> None: ...
 
 class Range(_message.Message):
     __slots__ = ("option", "low", "high", "choices")

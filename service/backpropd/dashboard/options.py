@@ -36,7 +36,7 @@ TRAINING = tuple(options_of(NetworkOptions))
 # These say what is wanted of the model. The others say how it learns, and are seldom needed.
 COMMON = (
     *("task", "positive", "optimize", "budget"),
-    *("time", "group", "split", "folds"),
+    *("time", "series", "horizon", "group", "split", "folds"),
     *("weight", "start_from", "validation_dataset", "trials"),
 )
 RARE = tuple(name for name in TRAINING if name not in COMMON)

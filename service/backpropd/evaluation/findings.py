@@ -122,7 +122,7 @@ def _leak(inputs: Frame, name: str, target: pb.Field, y_true: Array) -> str:
     if name in inputs.number_slots and name in inputs.code_slots:
         views.append(inputs.codes[:, inputs.code_slots[name]])
     for values in views:
-        if _gives_away(values[:2000], y_true[:2000]):
+        if gives_away(values[:2000], y_true[:2000]):
             return f"alone nearly gives {quoted(target.name)} away"
         if 0 < len(target.levels) <= _MAX_MARKED_CLASSES and (marked := _marked_class(values, y_true)):
             label, share = marked
@@ -157,7 +157,7 @@ def _share_in_pure_tail(values: Array, is_own: Array) -> float:
     return float(hits[is_pure].max(initial=0) / is_own.sum())
 
 
-def _gives_away(values: Array, y_true: Array) -> bool:
+def gives_away(values: Array, y_true: Array) -> bool:
     """Whether neighbours by these values nearly always agree on the target. The rows come shuffled."""
 
     def disagreement(ordered: Array) -> float:

@@ -67,7 +67,10 @@ class Scorer:
         ]
         self._unseen = np.zeros(len(self._fields), np.int64)
 
-    def add(self, targets: Sequence[Array], answers: Sequence[Array]) -> None:
+    def add(
+        self, targets: Sequence[Array], answers: Sequence[Array], baselines: Sequence[Array] = ()
+    ) -> None:
+        """`baselines` are each target's trivial answers, in place of the head's."""
         present = list(map(given, targets))
         scored = int(np.any(present, axis=0).sum())
         self._rows = self._rows + scored
@@ -77,7 +80,11 @@ class Scorer:
             if rows.any():
                 own, trivial = self._scores[index]
                 baseline = self._baselines[index]
-                usual = np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:]))
+                usual = (
+                    baselines[index][rows]
+                    if baselines
+                    else np.broadcast_to(baseline, (rows.sum(), *baseline.shape[1:]))
+                )
                 y_true = y_true[rows]
                 answer = answer[rows]
                 own.add(y_true, answer)

@@ -72,8 +72,7 @@ class Model:
 
     @property
     def nbytes(self) -> int:
-        networks = sum(each.nbytes for each in self.predictor.networks)
-        return networks + sum(values.nbytes for values in self.extras.values())
+        return self.predictor.nbytes + sum(values.nbytes for values in self.extras.values())
 
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()

@@ -1,7 +1,6 @@
 """Learns what `model.decisions` needs of a trained model: a threshold, intervals, background and profile."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from backprop.text import percent, quoted
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions import intervals, thresholds
+from backpropd.model.decisions.far_dates import FarDates
 from backpropd.model.decisions.intervals import AnsweredRows, Period
 from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.decisions.shapley import learn_background
@@ -19,9 +19,10 @@ from backpropd.model.training_data.chunks import chunks
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame, stacked
 from backpropd.training.examples import Examples
-from backpropd.training.fit import FoldModel
+from backpropd.training.fit import Fold, FoldModel
+from backpropd.training.forecast.backtest import Backtest
+from backpropd.training.forecast.report import ForecastReport
 from backpropd.training.holdout.splits import subsample
-from backpropd.training.plan.plan import ForecastPlan
 
 # Of a sample.
 _MAX_ROWS = 10_000
@@ -31,25 +32,14 @@ _PREDICTED_ROWS = 2048
 _MORE_FOR_THRESHOLD = 20  # times as many rows, since few of them may be positive
 
 
-class Backtests(NamedTuple):
-    fold_models: Sequence[FoldModel]  # each answers rows that are later than all that it learnt from
-    plan: ForecastPlan
-    times: Array  # of every row of the training table
-
-    @property
-    def end(self) -> float:
-        """The last date that the published model learnt from."""
-        return float(self.times[self.plan.final.split.training].max())
-
-
 def calibrate(
-    model: Model, examples: Examples, held_out: Sequence[FoldModel], backtests: Backtests | None = None
+    model: Model, examples: Examples, held_out: Sequence[FoldModel], forecast: ForecastReport | None = None
 ) -> tuple[Model, list[pb.Finding]]:
     """`held_out` has the fold models of rows within the training period, if there are any."""
     width = len(model.signature.inputs) + len(model.head.scale)
     most = min(max(_MAX_CELLS // width, _FEWEST_ROWS), _MAX_ROWS)
     random = np.random.default_rng(model.spec.seed)
-    later = backtests.fold_models if backtests else ()
+    later = forecast.forecast.backtests if forecast else ()
     answered = _answered(held_out or later, examples, most, random) if held_out or later else None
 
     rows = subsample(random, examples.usable, most)
@@ -61,6 +51,9 @@ def calibrate(
     new_answers = answered.answers if answered else answers
     time_columns = model.predictor.time_columns
     profile = learn_profile(_learnt_rows(examples), sample, rules, answers, new_answers, time_columns)
+    if forecast:
+        column = sample.number_slots[forecast.plan.column]
+        profile |= FarDates.beyond(column, forecast.end, forecast.plan.horizon).tensors()
     background = learn_background(shuffled, _ranking(answers[0]))
     extras = prefixed("profile.", profile) | prefixed("reasons.", background)
 
@@ -71,9 +64,7 @@ def calibrate(
         deciding = _threshold_choosers(model, examples, held_out, later, found)
         extras |= _thresholds(model, _answered(deciding, examples, most * _MORE_FOR_THRESHOLD, random), found)
     if model.head.is_regression and answered and answered.inputs.row_count >= intervals.FEWEST_ROWS:
-        forecasts = _answered(later, examples, most, random) if later else None
-        period = _period(backtests, sample) if backtests else None
-        extras |= prefixed("intervals.", intervals.learn_intervals(answered, forecasts, period))
+        extras |= prefixed("intervals.", _intervals(answered, examples, forecast, most, random))
     return model.with_extras(extras), found
 
 
@@ -103,9 +94,9 @@ def _threshold_choosers(
     model: Model,
     examples: Examples,
     held_out: Sequence[FoldModel],
-    later: Sequence[FoldModel],
+    later: Sequence[Backtest],
     found: list[pb.Finding],
-) -> Sequence[FoldModel]:
+) -> Sequence[Fold]:
     if examples.validation is not None:
         return held_out
     if able := [backtest for backtest in later if _knew_every_class(backtest, model, examples)]:
@@ -119,10 +110,10 @@ def _threshold_choosers(
     return held_out or later or [FoldModel(model, examples.usable)]
 
 
-def _knew_every_class(backtest: FoldModel, model: Model, examples: Examples) -> bool:
+def _knew_every_class(backtest: Backtest, model: Model, examples: Examples) -> bool:
     """If a class came late, the backtest's probabilities for it are far too low."""
     for index, labels in enumerate(examples.targets_of(backtest.rows)):
-        shares_learnt = backtest.model.head.baseline(index)
+        shares_learnt = backtest.head(model).baseline(index)
         if len(np.unique(labels)) < 2 or (shares_learnt < model.head.baseline(index) / 2).any():
             return False
     return True
@@ -167,14 +158,17 @@ def _threshold(
 
 
 def _answered(
-    fold_models: Sequence[FoldModel], examples: Examples, most: int, random: np.random.Generator
+    folds: Sequence[Fold], examples: Examples, most: int, random: np.random.Generator
 ) -> AnsweredRows:
     """About `most` of their rows, with the answers that each gives to its own."""
-    total = sum(len(rows) for _, rows in fold_models)
-    picks = [subsample(random, rows, -(-most * len(rows) // total)) for _, rows in fold_models]
-    frames = [examples.inputs(rows) for rows in picks]
-    by_fold = [model.predict(frame) for (model, _), frame in zip(fold_models, frames, strict=True)]
-    return AnsweredRows(stacked(frames), examples.targets_of(np.concatenate(picks)), _joined(by_fold))
+    total = sum(len(fold.rows) for fold in folds)
+    picks = [
+        subsample(random, np.arange(len(fold.rows)), -(-most * len(fold.rows) // total)) for fold in folds
+    ]
+    rows = [fold.rows[places] for fold, places in zip(folds, picks, strict=True)]
+    by_fold = [fold.answers_at(places, examples) for fold, places in zip(folds, picks, strict=True)]
+    frame = stacked([examples.inputs(own) for own in rows])
+    return AnsweredRows(frame, examples.targets_of(np.concatenate(rows)), _joined(by_fold))
 
 
 def _joined(by_fold: Sequence[list[Array]]) -> list[Array]:
@@ -192,11 +186,18 @@ def _learnt_rows(examples: Examples) -> Iterator[Frame]:
             yield chunk.take(examples.usable[start:end] - rows.start)
 
 
-def _period(backtests: Backtests, sample: Frame) -> Period:
-    known = backtests.times[backtests.plan.final.split.training]
-    length = 0.0
-    for _, rows in backtests.fold_models:
-        held_out = backtests.times[rows]
-        learnt_until = known[known < held_out.min()].max()
-        length = max(length, held_out.max() - learnt_until)
-    return Period(sample.number_slots[backtests.plan.column], backtests.end, length)
+def _intervals(
+    in_period: AnsweredRows,
+    examples: Examples,
+    forecast: ForecastReport | None,
+    most: int,
+    random: np.random.Generator,
+) -> Tensors:
+    if not forecast:
+        return intervals.learn_intervals(in_period, None, None)
+    plan = forecast.plan
+    if plan.series and (of_series := forecast.series_intervals(plan.series)):
+        return intervals.learn_intervals(in_period, None, None) | prefixed("series.", of_series)
+    later = _answered(forecast.forecast.backtests, examples, most, random)
+    period = Period(examples.fields.number_slots[plan.column], forecast.end, plan.horizon)
+    return intervals.learn_intervals(in_period, later, period)

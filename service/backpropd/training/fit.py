@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,11 +36,32 @@ class FitPlan(NamedTuple):
         return Model(network.with_head(network.head.suited_to(rows)), self.extras or {})
 
 
+class Fold(Protocol):
+    """Held-out rows, and the answers to them of a model that did not learn from them."""
+
+    @property
+    def rows(self) -> Array: ...
+
+    def answers_at(self, places: Array, examples: Examples) -> list[Array]:
+        """Each target's answers to the rows at these places among `rows`."""
+
+    def baselines_at(self, places: Array) -> list[Array]:
+        """The same of a trivial predictor. Empty if that is the head's."""
+
+
 class FoldModel(NamedTuple):
     """A model, and rows that neither its networks nor its encoding learnt from."""
 
     model: Model
     rows: Array
+
+    def answers_at(self, places: Array, examples: Examples) -> list[Array]:
+        chunks = row_chunks(self.rows[places], self.model.head)
+        answers = [self.model.predict(examples.inputs(rows, self.model)) for rows in chunks]
+        return [np.concatenate(own) for own in zip(*answers, strict=True)]
+
+    def baselines_at(self, places: Array) -> list[Array]:
+        return []
 
 
 def fold_model_tensors(fold_models: Sequence[FoldModel]) -> Tensors:
@@ -78,6 +100,7 @@ class Fit:
 
         dtype = self.best.members.dtype
         self.ensemble = Ensemble(self.best, recipe_for(spec, batch_size, self.epoch_steps, self.steps))
+        examples = replace(examples, targets=self.best.network_targets(examples.frames, examples.targets))
         training_rows = examples.training_rows(self.split.training, spec)
         self._inputs = self.best.encoding.encode(examples.frames, dtype, training_rows)
         self._targets = self.best.head.engine_targets(

@@ -34,6 +34,9 @@ _FOR_TABLES = (
     "patience",
     "averaging",
     "time_limit",
+    "series",
+    "horizon",
+    "linear_path",
 )
 
 
@@ -66,8 +69,8 @@ class LiveNetwork:
     def step(self, x: Array, y: Array) -> tuple[Array, float]:
         """Learns from each sample in turn. Returns outputs and the summed loss, from before each step."""
         ensemble = self._ensemble
-        inputs = self._inputs(x)
-        targets = self._targets(y, len(x))
+        inputs, offsets = self._inputs(x)
+        targets = self._targets(y, offsets)
         rows = np.arange(len(x), dtype=np.int32)
         answers = np.zeros((len(ensemble.parameters), len(x), len(targets.units)), ensemble.parameters.dtype)
         states = [new_epoch_state(rows, 1, own, self.steps) for own in answers]
@@ -83,12 +86,13 @@ class LiveNetwork:
             problem = "these samples made the network diverge, so they were undone"
             raise InvalidArgument(f"{problem}; scale them, or use a lower learning_rate", "learning_rate")
         self.steps = end
-        return self._answer(answers.mean(axis=0), targets)
+        return self._answer(answers.mean(axis=0), offsets, targets)
 
     def output(self, x: Array, y: Array | None) -> tuple[Array, float]:
         """The outputs, and their summed loss if there are targets. Nothing is learnt."""
-        outputs = self._ensemble.predictor.outputs(self._inputs(x))
-        return self._answer(outputs, None if y is None else self._targets(y, len(x)))
+        inputs, offsets = self._inputs(x)
+        outputs = self._ensemble.predictor.outputs(inputs)
+        return self._answer(outputs, offsets, None if y is None else self._targets(y, offsets))
 
     def describe(self, neurons: bool) -> pb.Description:
         return describe(Model(self._ensemble.predictor), self._limits, neurons=neurons)
@@ -96,14 +100,17 @@ class LiveNetwork:
     def model(self) -> Model:
         return Model(self._ensemble.snapshot())
 
-    def _answer(self, outputs: Array, targets: Targets | None) -> tuple[Array, float]:
+    def _answer(self, outputs: Array, offsets: Array, targets: Targets | None) -> tuple[Array, float]:
         rows = np.arange(len(outputs), dtype=np.int32)
         head = self._ensemble.predictor.head
         error = 0.0 if targets is None else self._ensemble.measure(outputs, targets, rows)[LOSS]
-        return outputs * head.scale + head.offset, error
+        return outputs * head.scale + offsets, error
 
-    def _inputs(self, x: Array) -> Inputs:
-        """A stored model takes its columns in order, with a category as its place among the levels."""
+    def _inputs(self, x: Array) -> tuple[Inputs, Array]:
+        """The network's inputs, and what the head and any linear path add to each of its scaled outputs.
+
+        A stored model takes its columns in order, with a category as its place among the levels.
+        """
         model = self._ensemble.predictor
         if x.ndim != 2 or not len(x) or x.shape[1] != len(self._is_code):
             problem = f"inputs must be one or more samples of {len(self._is_code)} numbers"
@@ -114,20 +121,19 @@ class LiveNetwork:
             if not np.isin(values[:, column], np.arange(len(field.levels))).all():
                 problem = f"{quoted(field.name)} is a category: give its place among {quoted(*field.levels)}"
                 raise InvalidArgument(f"{problem}, from 0", "inputs")
-        return model.encode(
-            Frame(
-                model.signature.inputs, values[:, ~self._is_code], values[:, self._is_code].astype(np.int32)
-            )
-        )
+        frame = Frame(model.fields, values[:, ~self._is_code], values[:, self._is_code].astype(np.int32))
+        linear = model.path.of(frame) if model.path else np.zeros((len(x), 1))
+        return model.encode(frame), model.head.offset + linear
 
-    def _targets(self, y: Array, rows: int) -> Targets:
+    def _targets(self, y: Array, offsets: Array) -> Targets:
         """One number for each output: a regression's values, or each class's share from 0 to 1."""
         model = self._ensemble.predictor
         head = model.head
+        rows = len(offsets)
         if y.shape != (rows, len(head.scale)):
             problem = f"targets must be {len(head.scale)} numbers for each of {rows} samples"
             raise InvalidArgument(f"{problem}, not shape {list(y.shape)}", "targets")
-        values = (finite(y, "targets", HARD_LIMIT) - head.offset) / head.scale
+        values = (finite(y, "targets", HARD_LIMIT) - offsets) / head.scale
         shares = model.spec.loss in (pb.LOSS_CROSS_ENTROPY, pb.LOSS_BINARY_LOG_LOSS)
         if (shares or not head.is_regression) and not 0 <= values.min() <= values.max() <= 1:
             raise InvalidArgument(

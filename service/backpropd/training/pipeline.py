@@ -9,7 +9,8 @@ from backprop import v1 as pb
 from backpropd.model import Model, Tensors
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FitPlan, row_losses
-from backpropd.training.forecasting import ForecastTraining, WarmStart
+from backpropd.training.forecast.calendar import CalendarTraining, WarmStart
+from backpropd.training.forecast.stages import forecast_stages
 from backpropd.training.holdout.ancestry import Ancestry
 from backpropd.training.holdout.splits import Split, all_rows
 from backpropd.training.plan.plan import Setup, TrainingPlan
@@ -46,8 +47,8 @@ def job_stages(
         warm_start = None
         if source:
             warm_start = WarmStart(source, first.result.best_epoch or len(first.result.history))
-        training = ForecastTraining(best.setup, plan.forecast, best_epoch, warm_start)
-        forecast = yield from training.stages(best.result.model)
+        calendar = CalendarTraining(best.setup, plan.forecast, best_epoch, warm_start)
+        forecast = yield from forecast_stages(calendar, best.result.model)
     return review(best.setup, best.result, forecast)
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.text import quoted
 from backprop.wire import Array
 from backpropd.evaluation import findings
 from backpropd.evaluation.importance import Sample, importances
@@ -13,11 +12,12 @@ from backpropd.model import Model
 from backpropd.model.networks.architecture import multiplications
 from backpropd.model.training_data.disclosure import SMALL_TABLE
 from backpropd.model.wording import finding
-from backpropd.training.calibration import Backtests, calibrate
+from backpropd.training.calibration import calibrate
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FoldModel
-from backpropd.training.forecasting import Forecast
-from backpropd.training.holdout.order import time_text
+from backpropd.training.forecast.backtest import Forecast
+from backpropd.training.forecast.leaks import among_series
+from backpropd.training.forecast.report import ForecastReport
 from backpropd.training.holdout.splits import subsample
 from backpropd.training.plan.plan import ForecastPlan, Setup
 from backpropd.training.scoring import margin_sentence, score
@@ -39,11 +39,8 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
     model = forecast.model if forecast else result.model
     random = np.random.default_rng(model.spec.seed)
     held_out = _held_out(setup, result, model)
-    backtests = None
-    if forecast and forecast_plan:
-        times = examples.column(forecast_plan.column)
-        backtests = Backtests(forecast.backtests, forecast_plan, times)
-    model, calibration_findings = calibrate(model, examples, held_out, backtests)
+    report = ForecastReport(forecast, forecast_plan, examples) if forecast and forecast_plan else None
+    model, calibration_findings = calibrate(model, examples, held_out, report)
 
     budget = _row_budget(model, result)
     scored = held_out or [FoldModel(model, _training_sample(model, examples, budget, random))]
@@ -53,9 +50,10 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
         found += findings.underfitting(evaluation, _sample(model, examples, examples.usable))
     if forecast_plan and held_out and examples.validation is None:
         evaluation.rows += _INSIDE
-    if backtests:
-        evaluation = _with_backtests(evaluation, model, backtests, examples)
-        found += [_forecast_finding(backtests, examples), *backtests.plan.findings]
+    if report:
+        later = report.evaluation(model)
+        found += report.findings(later)
+        evaluation = _with_backtests(evaluation, later, examples)
     elif forecast_plan and examples.validation is None:
         found.append(_no_backtest(forecast_plan))
     evaluation.others.extend(setup.candidate.scoring.others)
@@ -63,7 +61,7 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
     rows_each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(scored))
     samples = [_sample(own, examples, subsample(random, rows, rows_each)) for own, rows in scored]
     evaluation.importances.extend(importances(samples))
-    found += _diagnoses(model, evaluation, examples, result if held_out else None, random)
+    found += _diagnoses(model, evaluation, examples, forecast_plan, result if held_out else None, random)
     found += calibration_findings + _take_findings(evaluation, calibration_findings)
     return Outcome(model, evaluation, found)
 
@@ -98,34 +96,15 @@ def _evaluation(setup: Setup, model: Model, scored: list[FoldModel]) -> pb.Evalu
     return evaluation
 
 
-def _with_backtests(
-    in_period: pb.Evaluation, model: Model, backtests: Backtests, examples: Examples
-) -> pb.Evaluation:
-    """Both scores. The backtest's leads, unless the user gave a validation table."""
-    fold_models, plan, times = backtests
-    rows = "later periods" if model.spec.folds else "the latest period"
-    # The baseline must know none of the rows that it is scored on.
-    scoring_model = model.with_head(fold_models[-1].model.head)
-    later = score(scoring_model, fold_models, examples, pb.SCORED_ON_LATER_ROWS, rows, times)
-    field = examples.field(plan.column)
-    first = time_text(field, times[fold_models[0].rows].min())
-    later.method = (
-        f"Scored by {quoted(plan.column)} from {first} to {time_text(field, backtests.end)}, on forecasts "
-        f"from earlier rows alone. The published model learnt from all rows.{margin_sentence(later)}"
-    )
+def _with_backtests(in_period: pb.Evaluation, later: pb.Evaluation, examples: Examples) -> pb.Evaluation:
+    """All scores. The backtests' leads, unless the user gave a validation table."""
     if examples.validation is None:
-        later.others.append(in_period)
+        later.others.insert(0, in_period)
         return later
-    in_period.others.append(later)
+    beyond_horizon = list(later.others)
+    del later.others[:]
+    in_period.others.extend([later, *beyond_horizon])
     return in_period
-
-
-def _forecast_finding(backtests: Backtests, examples: Examples) -> pb.Finding:
-    column = backtests.plan.column
-    end = time_text(examples.field(column), backtests.end)
-    message = f"{quoted(column)} is taken for when each row happened, so rows after {end} are forecast."
-    remedy = pb.Remedy(condition="if new rows will not be later ones", option="split", values=["random"])
-    return finding("forecast", message, [column], remedy)
 
 
 def _no_backtest(plan: ForecastPlan) -> pb.Finding:
@@ -137,17 +116,20 @@ def _diagnoses(
     model: Model,
     evaluation: pb.Evaluation,
     examples: Examples,
+    plan: ForecastPlan | None,
     validated: StageResult | None,
     random: np.random.Generator,
 ) -> list[pb.Finding]:
     """Weakness, overfitting, leaks and overconfidence."""
-    weakness = list(findings.weakness(evaluation, model))
+    # A forecast of series has its own finding, against the best simple forecast.
+    weakness = [] if evaluation.baseline_method else list(findings.weakness(evaluation, model))
     found = list(weakness)
     if validated and validated.best_epoch:
         found += findings.overfitting(validated.history[:, :2], validated.best_epoch, weak=bool(weakness))
     count = min(20_000, max(2000, 2**21 // len(model.signature.inputs)))
     rows = random.permutation(subsample(random, examples.usable, count))
-    found += findings.leaks(_sample(model, examples, rows), evaluation)
+    leaks = list(findings.leaks(_sample(model, examples, rows), evaluation))
+    found += among_series(leaks, examples, plan) if plan and plan.series else leaks
     if not weakness:
         found += findings.overconfidence(evaluation, model.spec)
     return found

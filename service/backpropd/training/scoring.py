@@ -11,7 +11,7 @@ from backpropd.evaluation.scoring import Scorer, by_metric, metrics_of
 from backpropd.model import Model
 from backpropd.model.checks import set_options
 from backpropd.training.examples import Examples
-from backpropd.training.fit import FoldModel, row_chunks
+from backpropd.training.fit import Fold, row_chunks
 
 _BLOCKS = 24
 _BLOCKS_OF_TIME = 10
@@ -23,25 +23,26 @@ _HEADLINES = {"rmse": "RMSE", "roc_auc": "ROC AUC", "accuracy": "Accuracy"}
 
 def score(
     model: Model,
-    fold_models: Sequence[FoldModel],
+    held_out: Sequence[Fold],
     examples: Examples,
     scored_on: pb.ScoredOn,
     phrase: str,
     times: Array | None = None,
 ) -> pb.Evaluation:
-    """The fold models' rows together, beside `model`'s baseline. A backtest comes with its `times`."""
+    """The folds' rows together, beside their own baselines or else `model`'s. A backtest has its `times`."""
     scorer = Scorer(model)
     folds = []
     kept = []
-    most_kept = _MAX_KEPT_OUTPUTS // len(model.head.scale) // len(fold_models)
-    for fold_model, held_out in fold_models:
+    most_kept = _MAX_KEPT_OUTPUTS // len(model.head.scale) // len(held_out)
+    for fold in held_out:
         fold_scorer = Scorer(model) if model.spec.folds else None
         kept_count = 0
-        for rows in row_chunks(held_out, model.head):
-            targets = examples.targets_of(rows)
-            answers = fold_model.predict(examples.inputs(rows))
+        for places in row_chunks(np.arange(len(fold.rows)), model.head):
+            rows = fold.rows[places]
+            answers = fold.answers_at(places, examples)
+            baselines = fold.baselines_at(places)
             for each in filter(None, (scorer, fold_scorer)):
-                each.add(targets, answers)
+                each.add(examples.targets_of(rows), answers, baselines)
             if kept_count < most_kept:
                 kept.append((rows, *answers))
                 kept_count += len(rows)
@@ -87,6 +88,12 @@ def _add_standard_error(
     if len(blocks) > 1:
         factor = np.sqrt(len(rows) / evaluation.row_count / len(blocks))
         evaluation.standard_error.CopyFrom(_deviation(blocks, factor))
+        metrics = evaluation.metrics
+        if times is not None and metrics.HasField("r2") and metrics.rmse:
+            # A stretch of time may hardly vary, and its own R² would be wild. This is the delta method's.
+            evaluation.standard_error.r2 = (
+                2 * (1 - metrics.r2) * evaluation.standard_error.rmse / metrics.rmse
+            )
 
 
 def _add_points(

@@ -11,10 +11,12 @@ from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.decisions.intervals import FEWEST_ROWS, Intervals
 from backpropd.model.decisions.profile import Profile
+from backpropd.model.decisions.series_intervals import SeriesIntervals
 from backpropd.model.decisions.shapley import ShapleyValues, check_width
 from backpropd.model.decisions.thresholds import rules_of
 from backpropd.model.heads.rule import Rule
-from backpropd.model.stored import under
+from backpropd.model.predictors import SeriesForecaster
+from backpropd.model.stored import require, under
 from backpropd.tables.frame import Frame
 
 __all__ = ["Decisions", "Profile", "Rule"]
@@ -32,7 +34,12 @@ class Decisions:
         intervals = under("intervals.", model.extras)
         self.profile = Profile(model, self.own_rules, profile) if profile else None
         self._shapley = ShapleyValues(model, self.own_rules, background) if background else None
-        self._intervals = Intervals(model, intervals) if intervals else None
+        bounds = [model.head.bounds(target) for target in range(len(model.signature.targets))]
+        require(model.head.is_regression or not intervals, "intervals")
+        self._intervals = Intervals(model.fields, bounds, intervals) if intervals else None
+        self._series_intervals = None
+        if isinstance(model.predictor, SeriesForecaster) and (own := under("series.", intervals)):
+            self._series_intervals = SeriesIntervals(model.predictor.index, bounds, own)
         self.explain_passes = self._shapley.passes if self._shapley else 0  # through the model, for one row
 
     def rules(self, threshold: float | None) -> list[Rule]:
@@ -48,7 +55,12 @@ class Decisions:
         if not self.model.head.is_regression:
             raise InvalidArgument("an interval is for a regression; classes have probabilities", "interval")
         if self._intervals:
-            return self._intervals.around(frame, outputs, level)
+            found = self._intervals.around(frame, outputs, level)
+            return (
+                self._series_intervals.around(frame, outputs, level, found)
+                if self._series_intervals
+                else found
+            )
         if not self.profile:
             raise _needs_retrain("intervals", "interval")
         problem = (

@@ -20,10 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from backprop.wire import Array
-from backpropd.model import Model, Tensors
+from backpropd.model import Tensors
 from backpropd.model.decisions.residual_scale import ResidualScale
 from backpropd.model.stored import array, prefixed, require, under, within
-from backpropd.tables.frame import Frame
+from backpropd.tables.frame import Fields, Frame
 
 FEWEST_ROWS = 20
 _LOGITS = np.linspace(-8, 8, 65)  # of the share of the residuals that lies below each quantile
@@ -78,20 +78,20 @@ class _Target(NamedTuple):
 
 
 class Intervals:
-    def __init__(self, model: Model, tensors: Tensors) -> None:
-        """Raises InvalidArgument unless the tensors suit the model."""
+    def __init__(self, fields: Fields, bounds: Sequence[tuple[float, float]], tensors: Tensors) -> None:
+        """`bounds` are each target's. Raises InvalidArgument unless the tensors suit them and the fields."""
         self._period = None
         self._targets = []
         if "period" in tensors:
             stored = array(tensors, "period", np.float64)
-            numbers = len(model.fields.number_slots)
+            numbers = len(fields.number_slots)
             require(len(stored) == 3 and 0 <= stored[0] < numbers and stored[2] > 0, "intervals.period")
             self._period = Period(int(stored[0]), *stored[1:].tolist())
-        for target in range(len(model.signature.targets)):
+        for target, own_bounds in enumerate(bounds):
             own = under(f"{target}.", tensors)
             answers = array(own, "answers", np.float64).copy()
             residuals = array(own, "misses", np.float64, 2)
-            require(model.head.is_regression and 0 < len(answers) <= _MAX_GROUPS, "intervals.answers")
+            require(0 < len(answers) <= _MAX_GROUPS, "intervals.answers")
             later = [array(own, "later", np.float64)] if self._period else []
             require(
                 len(residuals) == len(answers)
@@ -100,9 +100,7 @@ class Intervals:
             )
             residuals = np.vstack([residuals, *later])
             require(within(residuals, -1e30, 1e30), "intervals.misses")
-            self._targets.append(
-                _Target(ResidualScale.load(model.fields, own), answers, residuals, model.head.bounds(target))
-            )
+            self._targets.append(_Target(ResidualScale.load(fields, own), answers, residuals, own_bounds))
 
     def around(self, frame: Frame, outputs: Sequence[Array], level: float) -> list[tuple[Array, Array]]:
         logit = math.log1p(level) - math.log1p(-level)

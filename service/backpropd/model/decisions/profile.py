@@ -25,6 +25,7 @@ from backprop.text import counted, percent, quoted, value_text
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions.counting import ABOVE, BELOW, BINS, BLANK, kernels
+from backpropd.model.decisions.far_dates import FarDates, far_date_finding
 from backpropd.model.encoders import ENCODERS
 from backpropd.model.encoders.numbered_categories import NumberedCategories
 from backpropd.model.heads.rule import Rule
@@ -36,12 +37,12 @@ EDGES = BINS - 2  # of a histogram of numbers. One of codes has as many common c
 _BLANKS_SIGNIFICANCE = 1e-6
 _MAX_FINDINGS = 20
 _UNSEEN = -1
+_FAR_DATE = -2
 _MAX_COUNTED = 2**40
 _NO_LABELS = np.empty((0, 0), np.int32)
 
-OutlierCounts = Counter[
-    tuple[int, int]
-]  # outliers so far, by histogram and by BLANK, BELOW, ABOVE or _UNSEEN
+# Outliers so far, by histogram and by BLANK, BELOW, ABOVE, _UNSEEN or _FAR_DATE.
+OutlierCounts = Counter[tuple[int, int]]
 
 
 class Histogram(NamedTuple):
@@ -79,6 +80,7 @@ class Profile:
         self._rules = rules
         self._kernels = kernels()
         self._categories = NumberedCategories(len(self._inputs.numbers), model.main.encoding.tensors())
+        self._far_dates = FarDates.load(model.fields, tensors)
         self._counts_labels = not model.head.is_regression and rules[0].positive is None
         self._numeric = len(self._inputs.numbers) + len(self._inputs.measures)  # input histograms with edges
         self._edges = array(tensors, "edges", np.float64, 2).copy()
@@ -103,11 +105,16 @@ class Profile:
 
     def findings(self, frame: Frame, seen: OutlierCounts | None = None) -> list[pb.Finding]:
         """Reports values far from those of training. Pass one `seen` to sum the parts of a stream."""
-        if not self._categories.values:
-            return self._outlier_findings(frame, seen)
-        return self._unseen_findings(
-            frame, OutlierCounts() if seen is None else seen
-        ) + self._outlier_findings(frame, seen)
+        found = self._outlier_findings(frame, seen)
+        if self._categories.values:
+            found = self._unseen_findings(frame, OutlierCounts() if seen is None else seen) + found
+        if self._far_dates and (rows := self._far_dates.count(frame)):
+            column = self._far_dates.column
+            if seen is not None:
+                seen[column, _FAR_DATE] += rows
+                rows = seen[column, _FAR_DATE]
+            found.append(far_date_finding(self._inputs.numbers[column].name, rows))
+        return found
 
     def _unseen_findings(self, frame: Frame, seen: OutlierCounts) -> list[pb.Finding]:
         found = []

@@ -8,12 +8,21 @@ from backpropd.model.encoders.cycles import Cycles
 from backpropd.model.encoders.encoder import Encoder
 from backpropd.model.encoders.estimates import EncoderMemory, InputCounts, TableSize
 from backpropd.model.encoders.identifiers import Identifiers
+from backpropd.model.encoders.month_days import MonthDays
 from backpropd.model.encoders.numbers import Numbers
 from backpropd.model.encoders.target_encoding import TargetEncoding
 from backpropd.model.encoders.text import Text
 
 # This is the order of a stored network's inputs, so add at the end.
-ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories, Text, Identifiers, TargetEncoding)
+ENCODERS: tuple[type[Encoder], ...] = (
+    Numbers,
+    Cycles,
+    Categories,
+    Text,
+    Identifiers,
+    TargetEncoding,
+    MonthDays,
+)
 
 
 def encoders_of(kind: int) -> list[type[Encoder]]:

@@ -9,6 +9,7 @@ from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.encoders.encoder import Channel, Encoder
 from backpropd.model.encoders.estimates import InputCounts
+from backpropd.model.months import DAY, MONTH
 from backpropd.model.stored import Tensors, array, require, within
 from backpropd.model.training_data.chunks import read_column
 from backpropd.model.training_data.rows import TrainingRows
@@ -18,9 +19,8 @@ if TYPE_CHECKING:
     from backpropd.model.onnx.columns import Columns
     from backpropd.model.onnx.graph import Value
 
-DAY = 86_400
-PERIODS = {"day": DAY, "week": 7 * DAY, "month": 2_629_746, "year": 31_556_952}  # Gregorian means, in seconds
-_CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: tuple(PERIODS)}
+PERIODS = {"day": DAY, "week": 7 * DAY, "month": MONTH, "year": 12 * MONTH}
+_CYCLES = {pb.COLUMN_KIND_TIME: ("day",), pb.COLUMN_KIND_DATE: ("day", "week", "year")}
 _DECADE = 3.2e8  # seconds
 _DECIMALS = 12
 _NAME = "inputs.cycles"  # int64 [cycles, 2]: a number column and a period

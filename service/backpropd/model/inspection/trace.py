@@ -71,7 +71,7 @@ def trace_model(model: Model, batch: Batch, request: pb.TraceStepRequest, limits
     backprop.predict[parameters.dtype](network, parameters[None], encoded, _ROW, space, outputs)
     one_hot = np.isin(np.arange(0 if network.embedded else network.category_rows), encoded.codes)
     inputs = np.concatenate([one_hot, before(network.layers[0], space.outputs, 1, 1)[0]], dtype=_DOUBLE)
-    targets = model.head.encode(batch.targets)[0]
+    targets = model.head.encode(model.main.network_targets([batch.inputs], batch.targets))[0]
 
     loss = request.loss or model.spec.loss
     rate = request.learning_rate or model.spec.learning_rate

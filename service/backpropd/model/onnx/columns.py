@@ -47,12 +47,19 @@ class Columns:
         fewer._fields = Fields.of(fields)
         return fewer
 
-    def with_number(self, column: Value, fields: Sequence[pb.Field]) -> "Columns":
-        """With one more number column, [rows, 1], which is the last of `fields`."""
+    def with_numbers(self, added: Value, fields: Sequence[pb.Field]) -> "Columns":
+        """With more number columns, which are the last of `fields`."""
         more = copy(self)
-        more.numbers = self.graph.side_by_side([self.numbers, column])
+        more.numbers = self.graph.side_by_side([self.numbers, added])
         more._fields = Fields.of(fields)
         return more
+
+    def replacing(self, slot: int, column: Value) -> "Columns":
+        """With other values, [rows, 1], in one number column."""
+        changed = copy(self)
+        is_replaced = np.arange(len(self._fields.number_slots)) == slot
+        changed.numbers = self.graph.Where(is_replaced, column, self.numbers, dtype=np.float64)
+        return changed
 
     def _codes(self, field: pb.Field) -> Value:
         table = {text: code for code, text in enumerate(coded_texts(field))}

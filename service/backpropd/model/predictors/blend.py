@@ -57,6 +57,10 @@ class Blend:
     def time_columns(self) -> set[str]:
         return set()
 
+    @property
+    def nbytes(self) -> int:
+        return sum(network.nbytes for network in self.networks)
+
     def predict(self, frame: Frame) -> list[Array]:
         weighted = [
             (weight, network.predict(with_only(frame, network.fields))) for weight, network in self._members

@@ -1,4 +1,4 @@
-"""Answers dates that training had by one predictor, and later ones by a blend of forecasting networks.
+"""Answers dates that training had by one predictor, and later events by a blend of calendar networks.
 
 The first lies at the root of the file, beside the `horizon`. Each network lies under "forecasterN.", with its
 `weight`, and perhaps its `steps` and its `trend`.
@@ -16,6 +16,7 @@ from backpropd.model.heads.head import Head
 from backpropd.model.predictors.network import NetworkPredictor
 from backpropd.model.predictors.predictor import (
     Predictor,
+    answered_apart,
     require_fit,
     stored_members,
     weighted_sum,
@@ -98,11 +99,14 @@ class ForecastMember:
         answers = self.level(frame)
         return self.trend.added_to(answers, ahead) if self.trend else answers
 
-    def onnx(self, columns: "Columns", ahead: "Value") -> list["Value"]:
+    def onnx_level(self, columns: "Columns") -> list["Value"]:
         columns = columns.only(self.fields)
         if self.steps:
             columns = self.steps.onnx(columns, self.network.fields)
-        answers = self.network.onnx(columns)
+        return self.network.onnx(columns)
+
+    def onnx(self, columns: "Columns", ahead: "Value") -> list["Value"]:
+        answers = self.onnx_level(columns)
         return self.trend.onnx(answers, ahead) if self.trend else answers
 
     def tensors(self) -> Tensors:
@@ -112,6 +116,11 @@ class ForecastMember:
         if self.trend:
             tensors["trend"] = np.array(self.trend, np.float64)
         return tensors
+
+
+def unused_numbers(fields: Fields, members: Sequence[ForecastMember]) -> set[str]:
+    """The number columns that some member leaves out, since they only tell the time."""
+    return set(fields.number_slots) - set.intersection(*(set(each.fields.number_slots) for each in members))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,26 +153,16 @@ class Forecaster:
 
     @property
     def time_columns(self) -> set[str]:
-        numbers = list(self._main.fields.number_slots)
-        always_taken = set.intersection(*(set(member.fields.number_slots) for member in self.members))
-        return {numbers[self.horizon.column]} | (set(numbers) - always_taken)
+        fields = self._main.fields
+        return {list(fields.number_slots)[self.horizon.column]} | unused_numbers(fields, self.members)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(network.nbytes for network in self.networks)
 
     def predict(self, frame: Frame) -> list[Array]:
         is_later = frame.numbers[:, self.horizon.column] > np.float64(self.horizon.end)
-        later_count = np.count_nonzero(is_later)
-        if later_count == 0:
-            return self.in_period.predict(frame)
-        if later_count == frame.row_count:
-            return self._forecast(frame)
-        earlier_answers = self.in_period.predict(frame.take(~is_later))
-        forecasts = self._forecast(frame.take(is_later))
-        answers = []
-        for earlier, later in zip(earlier_answers, forecasts, strict=True):
-            both = np.empty((frame.row_count, *earlier.shape[1:]), earlier.dtype)
-            both[~is_later] = earlier
-            both[is_later] = later
-            answers.append(both)
-        return answers
+        return answered_apart(frame, is_later, self.in_period.predict, self._forecast)
 
     def onnx(self, columns: "Columns") -> list["Value"]:
         graph = columns.graph

@@ -16,10 +16,11 @@ from backpropd.model.heads import head_for
 from backpropd.model.heads.head import Head
 from backpropd.model.inputs import onnx_features
 from backpropd.model.inputs.encoding import Encoding
+from backpropd.model.linear_path import LinearPath
 from backpropd.model.networks import file, onnx_layers
 from backpropd.model.networks.architecture import layer_plan, network_for, starting_members, without_layers
 from backpropd.model.predictors.single_row import SingleRowPass
-from backpropd.model.stored import Tensors, as_array
+from backpropd.model.stored import Tensors, as_array, require
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.nn import backprop
 from backpropd.nn.network import Inputs, Network, Workspace, new_workspace, parameter_count
@@ -44,19 +45,26 @@ class NetworkPredictor:
     head: Head
     network: Network  # the shape that all members share
     members: Array  # [members, network.size]. The ensemble's outputs are the mean of theirs.
+    path: LinearPath | None = None
 
     @classmethod
     def untrained(cls, rows: TrainingRows) -> "NetworkPredictor":
         """Raises InvalidArgument if the spec's layers do not fit the rows."""
         spec = rows.spec
-        encoding, knot_values = Encoding.learn(rows)
         head = head_for(spec).learn(rows)
+        path = LinearPath.learn(rows) if spec.linear_path else None
+        if path:
+            rows = replace(
+                rows, targets=path.residuals([rows.frame], Fields(rows.signature.inputs), rows.targets)
+            )
+            head = replace(head, scale=head.learn(rows).scale)
+        encoding, knot_values = Encoding.learn(rows)
         layers = layer_plan(spec, len(head.scale))
         if layers[-1][0] != len(head.scale):
             raise InvalidArgument("the last layer needs one neuron for each class that has weight", "layers")
         network = network_for(encoding, layers, spec)
         members = starting_members(spec, network, len(encoding.channels.codes), knot_values)
-        return cls(rows.signature, without_layers(spec), encoding, head, network, members)
+        return cls(rows.signature, without_layers(spec), encoding, head, network, members, path)
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> "NetworkPredictor":
@@ -67,7 +75,9 @@ class NetworkPredictor:
         network, members = file.read_networks(tensors, spec, encoding)
         outputs = int(network.layers[-1].neurons)
         head = head_for(spec, outputs).load(signature, spec.output_activation, outputs, tensors)
-        return cls(signature, spec, encoding, head, network, members)
+        path = LinearPath.load(signature.inputs, outputs, tensors)
+        require(not path or head.is_regression, "linear.weights")
+        return cls(signature, spec, encoding, head, network, members, path)
 
     def tensors(self) -> Tensors:
         return {
@@ -76,6 +86,7 @@ class NetworkPredictor:
             **self.encoding.tensors(),
             **self.head.tensors(),
             **file.network_tensors(self.network, self.members),
+            **(self.path.tensors if self.path else {}),
         }
 
     def with_members(self, members: Array) -> "NetworkPredictor":
@@ -112,12 +123,14 @@ class NetworkPredictor:
         return sum(array.nbytes for array in arrays) + 4 * self.signature.ByteSize()
 
     def predict(self, frame: Frame) -> list[Array]:
-        if len(frame.numbers) == 1 and (outputs := self._single_row_pass(frame).outputs(frame)) is not None:
-            return self.head.decode(outputs)
-        # Rows share their texts' bags, so a frame with texts is not cut up.
-        if frame.numbers.size > _CELLS_AT_ONCE and not frame.texts:
-            return self.head.decode(self._outputs_in_chunks(frame))
-        return self.head.decode(self.outputs(self.encode(frame)))
+        outputs = self._outputs_for(frame)
+        if self.path:
+            outputs = outputs + self.path.of(frame) / self.head.scale
+        return self.head.decode(outputs)
+
+    def network_targets(self, frames: Sequence[Frame], targets: Sequence[Array]) -> list[Array]:
+        """What the linear path leaves for the networks to learn, in the rows of these frames."""
+        return self.path.residuals(frames, self.fields, targets) if self.path else list(targets)
 
     def onnx(self, columns: "Columns") -> list["Value"]:
         graph = columns.graph
@@ -127,7 +140,10 @@ class NetworkPredictor:
             onnx_layers.forward(graph, inputs, tensors, member, self.network.embedded)
             for member in range(len(self.members))
         ]
-        return self.head.onnx(graph.Sum(*outputs) / len(outputs))
+        mean = graph.Sum(*outputs) / len(outputs)
+        if self.path:
+            mean = mean.cast(np.float64) + self.path.onnx(columns) / self.head.scale
+        return self.head.onnx(mean)
 
     def encode(self, frame: Frame) -> Inputs:
         """The network's inputs for a frame of just the signature's inputs."""
@@ -146,6 +162,14 @@ class NetworkPredictor:
             # Rows whose numbers overflowed get the baseline's answer.
             outputs[~np.isfinite(outputs).all(axis=1)] = self.head.trivial_outputs()
         return outputs
+
+    def _outputs_for(self, frame: Frame) -> Array:
+        if len(frame.numbers) == 1 and (outputs := self._single_row_pass(frame).outputs(frame)) is not None:
+            return outputs
+        # Rows share their texts' bags, so a frame with texts is not cut up.
+        if frame.numbers.size > _CELLS_AT_ONCE and not frame.texts:
+            return self._outputs_in_chunks(frame)
+        return self.outputs(self.encode(frame))
 
     def _outputs_in_chunks(self, frame: Frame) -> Array:
         """So that the inputs of a wide table never leave the processor's cache."""

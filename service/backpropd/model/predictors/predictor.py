@@ -1,6 +1,6 @@
 """What every predictor does, and what those that combine several networks have in common."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
@@ -33,6 +33,10 @@ class Predictor(Protocol):
     def time_columns(self) -> set[str]:
         """The inputs that only tell the time, and so are expected to change as it passes."""
 
+    @property
+    def nbytes(self) -> int:
+        """About the memory that it takes."""
+
     def predict(self, frame: Frame) -> list[Array]:
         """Each target's answers, for a frame of just the signature's inputs."""
 
@@ -54,6 +58,27 @@ def weighted_sum(weighted: Sequence[tuple[float, list[Answer]]]) -> list[Answer]
     return totals
 
 
+def answered_apart(
+    frame: Frame,
+    is_later: Array,
+    in_period: Callable[[Frame], list[Array]],
+    forecast: Callable[[Frame], list[Array]],
+) -> list[Array]:
+    """Each function gets its own rows, if it has any."""
+    later_count = np.count_nonzero(is_later)
+    if later_count == 0:
+        return in_period(frame)
+    if later_count == frame.row_count:
+        return forecast(frame)
+    answers = []
+    for earlier, later in zip(in_period(frame.take(~is_later)), forecast(frame.take(is_later)), strict=True):
+        both = np.empty((frame.row_count, *earlier.shape[1:]), earlier.dtype)
+        both[~is_later] = earlier
+        both[is_later] = later
+        answers.append(both)
+    return answers
+
+
 def with_only(frame: Frame, fields: Fields) -> Frame:
     """A member may take fewer inputs than the whole predictor."""
     return frame if len(fields) == len(frame.fields) else selector(frame, fields)(frame)
@@ -72,7 +97,12 @@ def stored_members(tensors: Tensors, kind: str) -> Iterator[tuple[float, Tensors
 
 
 def require_fit(inputs: Sequence[pb.Field], member: NetworkPredictor, whole: pb.Signature, name: str) -> None:
-    """A stored member must take some of the whole's inputs, in their order, and answer the same targets."""
+    """A stored member must also answer the whole's targets."""
+    require_inputs(inputs, whole, name)
+    require(member.signature.targets == whole.targets, name)
+
+
+def require_inputs(inputs: Sequence[pb.Field], whole: pb.Signature, name: str) -> None:
+    """A stored part must take some of the whole's inputs, in their order."""
     names = {field.name for field in inputs}
     require([field for field in whole.inputs if field.name in names] == list(inputs), name)
-    require(member.signature.targets == whole.targets, name)

@@ -4,6 +4,7 @@ An embedding of the dates themselves would memorise each period. So the network 
 whole steps a row lies before the end of training. Every later date lies in step 0.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class TimeSteps(NamedTuple):
             return None
         stored = array(tensors, _NAME, np.float64)
         require(len(stored) == 3 and 0 <= stored[0] < len(fields.number_slots) - 1 and stored[2] >= 0, _NAME)
-        require(fields[-1] == _steps_field(fields[-1].name, fields[-1].position), _NAME)
+        require(fields[-1] == _number_field(fields[-1].name, fields[-1].position), _NAME)
         return cls(int(stored[0]), *stored[1:].tolist())
 
     def tensors(self) -> Tensors:
@@ -49,7 +50,7 @@ class TimeSteps(NamedTuple):
     def onnx(self, columns: "Columns", fields: Fields) -> "Columns":
         times = columns.numbers.columns([self.column])
         steps = columns.graph.Floor((times - self.end) * -self._per_unit).apply("Max", 0)
-        return columns.with_number(steps, fields)
+        return columns.with_numbers(steps, fields)
 
     @property
     def _per_unit(self) -> float:
@@ -57,13 +58,19 @@ class TimeSteps(NamedTuple):
 
 
 def with_steps_column(signature: pb.Signature) -> pb.Signature:
+    return with_number_columns(signature, ["steps before the end"])
+
+
+def with_number_columns(signature: pb.Signature, names: Sequence[str]) -> pb.Signature:
+    """With more inputs at the end, under names that no column has."""
     fields = [*signature.inputs, *signature.targets, *signature.unused]
-    name = "steps before the end"
-    while any(field.name == name for field in fields):
-        name += "_"
+    taken = {field.name for field in fields}
     extended = pb.Signature()
     extended.CopyFrom(signature)
-    extended.inputs.append(_steps_field(name, 1 + max(field.position for field in fields)))
+    for position, name in enumerate(names, 1 + max(field.position for field in fields)):
+        while name in taken:
+            name += "_"
+        extended.inputs.append(_number_field(name, position))
     return extended
 
 
@@ -79,5 +86,5 @@ def migrated(tensors: Tensors) -> Tensors:
     return tensors | stand_in | {"signature": as_array(signature), _NAME: stored}
 
 
-def _steps_field(name: str, position: int) -> pb.Field:
+def _number_field(name: str, position: int) -> pb.Field:
     return pb.Field(name=name, kind=pb.COLUMN_KIND_NUMBER, position=position)

@@ -8,15 +8,27 @@ from google.protobuf.message import Message
 
 from backprop import v1 as pb
 from backpropd.model.predictors.forecaster import Trend
+from backpropd.model.predictors.period import Period
 from backpropd.model.stored import Tensors, as_array, message
 from backpropd.training.holdout.splits import Split
-from backpropd.training.plan.plan import Candidate, ForecastPlan, Recipe, Scoring, TrainingPlan, Window
+from backpropd.training.plan.plan import (
+    Candidate,
+    ForecastPlan,
+    Recipe,
+    Scoring,
+    SeriesPlan,
+    TrainingPlan,
+    Window,
+)
 
 # Raise it when a stored plan, or the checkpoint around it, would be misread. Such jobs then start again.
-FORMAT = 1
+FORMAT = 2
 
 _OUTLINE = "plan.outline"
-_RECORDS = {kind.__name__: kind for kind in (Candidate, ForecastPlan, Recipe, Scoring, Split, Trend, Window)}
+_RECORDS = {
+    kind.__name__: kind
+    for kind in (Candidate, ForecastPlan, Period, Recipe, Scoring, SeriesPlan, Split, Trend, Window)
+}
 _MESSAGES: dict[str, type[Message]] = {
     kind.__name__: kind for kind in (pb.Evaluation, pb.Finding, pb.Signature)
 }

@@ -23,6 +23,7 @@ from backpropd.training.holdout.entities import (
 from backpropd.training.holdout.order import Timeline
 from backpropd.training.holdout.residuals import Residuals
 from backpropd.training.plan.probes import Gap, gap_between_groups, gap_between_periods
+from backpropd.training.series.detection import FEWEST_PERIODS, Series, find_series
 
 _LARGE_GAP = 1.25  # times the error
 _BEYOND_DOUBT = 4  # standard errors
@@ -34,6 +35,7 @@ class HoldOut:
     examples: Examples  # with their groups, and without the rows and inputs that were left out
     groups: Groups | None = None
     timeline: Timeline | None = None
+    series: Series | None = None
     findings: list[pb.Finding] = field(default_factory=list)
     others: list[pb.Evaluation] = field(default_factory=list)  # small fits' scores by what does not lead
 
@@ -138,6 +140,21 @@ class _Choice:
         self._result.findings += timeline.findings()
         if not timeline.can_forecast and not self._fixed_inputs:
             self._drop_time_inputs(timeline)
+        self._find_series(self._result.timeline)
+
+    def _find_series(self, timeline: Timeline) -> None:
+        spec = self._spec
+        if timeline.can_forecast and not self._examples.has_classes and not spec.group:
+            # A key that never changes is no input, and names only one series.
+            inputs = {field.name for field in self._examples.signature.inputs}
+            keys = [name for name in spec.series if name in inputs] if spec.series else None
+            self._result.series = find_series(self._examples, timeline, keys)
+        if spec.series and not self._result.series:
+            problem = (
+                f"the rows of each {quoted(*spec.series)} are no regular series, which has one row for most "
+                f"of {FEWEST_PERIODS} or more periods of {quoted(timeline.field.name)}"
+            )
+            raise InvalidArgument(f"{problem}. Is a column of the key missing?", "series")
 
     def _drop_time_inputs(self, timeline: Timeline) -> None:
         """Later rows bring values of these that no network has met."""
@@ -160,7 +177,7 @@ class _Choice:
             return
         if not self._spec.time and self._spec.split != pb.SPLIT_TIME:
             self._measure_entities(timelines)
-        if not self._result.groups and (copies := exact_copies(self._examples)):
+        if not self._result.groups and not self._result.series and (copies := exact_copies(self._examples)):
             self._use_groups(copies)
             self._result.examples = _with_copies_as_weights(self._examples, copies)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.predictors.forecaster import Trend
+from backpropd.model.predictors.period import Period
 from backpropd.training.examples import Examples
 from backpropd.training.holdout.splits import Split
 from backpropd.training.spec.presets import changed
@@ -55,11 +56,26 @@ class Window(NamedTuple):
     trend: Trend | None
 
 
+class SeriesPlan(NamedTuple):
+    """Periods are numbered so that the table's last is 0."""
+
+    keys: list[str]
+    series_count: int
+    period: Period
+    horizon: int
+    horizon_words: str
+    seasons: list[int]  # the main one first
+    origins: list[int]  # the last period that each backtest knows
+    cut: int  # the last period that the backtests' networks learn from
+
+
 class ForecastPlan(NamedTuple):
     column: str
+    horizon: float  # in the column's unit
+    series: SeriesPlan | None  # without it, the rows are events
     time_proxies: list[str]  # other inputs that only tell the time
     recipes: list[Recipe]
-    backtests: list[Window]  # in order of time. The last weighs the recipes.
+    backtests: list[Window]  # in order of time. Series have one.
     final: Window
     findings: list[pb.Finding]  # reported if there is time for the forecast
 

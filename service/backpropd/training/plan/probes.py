@@ -11,13 +11,12 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model.networks.architecture import output_activation
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FitPlan, FoldModel, row_losses
 from backpropd.training.holdout.order import Timeline
 from backpropd.training.holdout.splits import Split, subsample
 from backpropd.training.scoring import score
-from backpropd.training.spec.presets import changed
+from backpropd.training.spec.presets import changed, small_spec
 from backpropd.training.stage import Stage, StagePlan
 
 _MAX_ROWS = 6000
@@ -51,7 +50,7 @@ class Gap(NamedTuple):
         """Whether that input is of use on the rows that were held out cautiously."""
         fewer = self.examples.without([column])
         model, rows = self.cautious
-        without = _fitted(fewer, self.cautious_plan).model
+        without = fitted(fewer, self.cautious_plan).model
         loss_without = row_losses(without, fewer, rows, model.head).mean()
         return bool(loss_without > _CLEAR_RATIO * row_losses(model, self.examples, rows).mean())
 
@@ -100,13 +99,13 @@ def _gap(
         return None
     rows = np.unique(np.concatenate([scored, hopeful, cautious]))
     sample = _with_inputs_sorted(examples, rows[:64]).take(rows)
-    small = _small_spec(spec, len(cautious))
+    small = probe_spec(spec, len(cautious))
 
     def plan(training: Array) -> FitPlan:
         return FitPlan(small, Split(*(rows.searchsorted(own).astype(np.int32) for own in (training, scored))))
 
-    cautious_fit = _fitted(replace(sample, groups=groups[rows]), plan(cautious))
-    hopeful_fit = _fitted(sample, plan(hopeful))
+    cautious_fit = fitted(replace(sample, groups=groups[rows]), plan(cautious))
+    hopeful_fit = fitted(sample, plan(hopeful))
     head = cautious_fit.model.head
     hopeful_losses, cautious_losses = (
         row_losses(model, sample, own, head) for model, own in (hopeful_fit, cautious_fit)
@@ -135,52 +134,14 @@ def _with_inputs_sorted(examples: Examples, rows: Array) -> Examples:
     return replace(examples, signature=pb.Signature(task=old.task, inputs=inputs, targets=old.targets))
 
 
-def _fitted(examples: Examples, plan: FitPlan) -> FoldModel:
+def fitted(examples: Examples, plan: FitPlan) -> FoldModel:
     stage = Stage(StagePlan("probe", examples, [plan]), None)
     while not stage.done:
         stage.train(1)
     return stage.result().fold_models[0]
 
 
-def _small_spec(spec: pb.TrainingSpec, rows: int) -> pb.TrainingSpec:
-    """Whatever the job's own network is like. It must be quick to memorise, and it must not diverge."""
+def probe_spec(spec: pb.TrainingSpec, rows: int) -> pb.TrainingSpec:
     batch_size = min(_BATCH_SIZE, max(16, rows // 16))
     epochs = int(np.clip(_STEPS * batch_size // rows, 4, 30))
-    kept = (
-        "targets",
-        "task",
-        "positive",
-        "loss",
-        "class_weight",
-        "text_embedding",
-        "text_dropout",
-        "text_rate",
-    )
-    small = pb.TrainingSpec(**{name: getattr(spec, name) for name in kept})
-    return changed(
-        small,
-        preset=pb.PRESET_AUTO,
-        hidden=[64, 32],
-        members=1,
-        activation=pb.ACTIVATION_RELU,
-        output_activation=output_activation(spec),
-        biases=True,
-        init=pb.INIT_QUIET,
-        dtype=pb.DTYPE_FLOAT32,
-        scaling=pb.SCALING_ROBUST,
-        embedding=4,
-        embedding_rate=4,
-        bins=16,
-        optimizer=pb.OPTIMIZER_ADAMW,
-        learning_rate=0.01,
-        momentum=0.9,
-        beta2=0.99,
-        schedule=pb.SCHEDULE_LINEAR,
-        decay_epochs=1,
-        decay_factor=1,
-        order=pb.ORDER_SHUFFLED,
-        averaging=0.17,
-        batch_size=batch_size,
-        epochs=epochs,
-        patience=max(3, epochs // 4),
-    )
+    return changed(small_spec(spec), batch_size=batch_size, epochs=epochs, patience=max(3, epochs // 4))

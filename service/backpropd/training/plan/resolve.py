@@ -1,6 +1,8 @@
 """Makes a job's training plan from its rows. No heuristic about a table's rows runs after this."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +17,15 @@ from backpropd.training.holdout.ancestry import Ancestry
 from backpropd.training.holdout.splits import Split, folds_of
 from backpropd.training.plan.forecast import resolve_forecast
 from backpropd.training.plan.hold_out import HoldOut, choose_hold_out
+from backpropd.training.plan.linear_path import path_options
 from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
+from backpropd.training.spec.presets import steps_per_epoch
 from backpropd.training.spec.text import TEXT_EPOCH_DIVISOR
 
 _FEWEST_NEW_ROWS = 20  # to score a retrain on
+_SERIES_EPOCH_DIVISOR = 5
+_FEWEST_SERIES_STEPS = 1000
+_ENOUGH_FOR_ONE_FOLD = 1000  # rows
 
 
 def resolve_plan(spec: pb.TrainingSpec, table: Examples, frame: Frame, source: Model | None) -> TrainingPlan:
@@ -35,10 +42,25 @@ def resolve_plan(spec: pb.TrainingSpec, table: Examples, frame: Frame, source: M
 
 
 def _first_training(spec: pb.TrainingSpec, hold_out: HoldOut) -> tuple[list[Candidate], ForecastPlan | None]:
-    candidates = [_from_scratch(spec, hold_out)]
-    if rival := _without_text(spec, hold_out.examples, candidates[0]):
+    main = _from_scratch(spec, hold_out)
+    main.options.update(path_options(spec, hold_out, main.folds))
+    candidates = [main]
+    if rival := _without_text(spec, hold_out.examples, main):
         candidates.append(rival)
     return candidates, resolve_forecast(spec, hold_out, None)
+
+
+def _length_for_series(spec: pb.TrainingSpec, hold_out: HoldOut) -> dict[str, Any]:
+    """Forecasts of series rest mostly on their histories, and gain little from long training."""
+    if not hold_out.series or not _has_own_length(spec):
+        return {}
+    enough = math.ceil(_FEWEST_SERIES_STEPS / steps_per_epoch(spec, len(hold_out.examples.usable)))
+    return {"epochs": min(spec.epochs, max(spec.epochs // _SERIES_EPOCH_DIVISOR, enough))}
+
+
+def _has_own_length(spec: pb.TrainingSpec) -> bool:
+    """Whether the preset chose it. A length that the user gave is trained in full, with no patience."""
+    return bool(spec.preset == pb.PRESET_AUTO and spec.patience and spec.epochs)
 
 
 def _retraining(
@@ -84,7 +106,7 @@ def _from_scratch(spec: pb.TrainingSpec, hold_out: HoldOut) -> Candidate:
     return Candidate(
         name=MAIN,
         label="",
-        options={},
+        options=_length_for_series(spec, hold_out),
         signature=examples.signature,
         warm_start=False,
         publishable=True,
@@ -110,7 +132,7 @@ def _warm_start(spec: pb.TrainingSpec, hold_out: HoldOut, ancestry: Ancestry) ->
     return Candidate(
         name=MAIN,
         label="",
-        options={},
+        options=_length_for_series(spec, hold_out),
         signature=examples.signature,
         warm_start=True,
         publishable=True,
@@ -123,6 +145,9 @@ def _warm_start(spec: pb.TrainingSpec, hold_out: HoldOut, ancestry: Ancestry) ->
 def _folds(spec: pb.TrainingSpec, hold_out: HoldOut, candidates: Array) -> list[Split]:
     """Where no forecaster can go by the time, the latest rows are the only fold."""
     timeline = hold_out.timeline
+    # Of series, the score inside the period is only a side note, and one fold gives it.
+    if hold_out.series and not spec.folds and len(candidates) >= _ENOUGH_FOR_ONE_FOLD:
+        return folds_of(hold_out.examples, spec, candidates)[:1]
     if not timeline or timeline.can_forecast or hold_out.examples.validation is not None:
         return folds_of(hold_out.examples, spec, candidates)
     latest = np.intersect1d(timeline.latest_quarter().held_out, candidates)
@@ -142,8 +167,7 @@ def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) ->
     inputs = examples.signature.inputs
     with_words = [field.name for field in inputs if has_texts(field)]
     free_texts = [field.name for field in inputs if field.kind == pb.COLUMN_KIND_TEXT]
-    stops_early = spec.preset == pb.PRESET_AUTO and spec.patience and spec.epochs
-    if not with_words or len(free_texts) == len(inputs) or not stops_early:
+    if not with_words or len(free_texts) == len(inputs) or not _has_own_length(spec):
         return None
     signature = examples.without(free_texts).signature
     for field in signature.inputs:
@@ -155,7 +179,7 @@ def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) ->
     return main._replace(
         name="without_text",
         label="without text",
-        options={"text_embedding": 0, "spelled": [], "epochs": epochs, "patience": patience},
+        options=main.options | {"text_embedding": 0, "spelled": [], "epochs": epochs, "patience": patience},
         signature=signature,
         findings=[finding("unhelpful_text", message, with_words)],
     )

@@ -8,7 +8,8 @@ from backprop import v1 as pb
 from backprop.errors import InvalidArgument, JobFailed, ResourceExhausted
 from backpropd.model import Tensors
 from backpropd.training.fit import FitPlan
-from backpropd.training.forecasting import ForecastTraining
+from backpropd.training.forecast.calendar import CalendarTraining
+from backpropd.training.forecast.stages import forecast_stages
 from backpropd.training.holdout.splits import all_rows
 from backpropd.training.pipeline import fit_plans
 from backpropd.training.plan.plan import MAIN, Setup
@@ -130,7 +131,7 @@ class Bracket:
         """One network, on one fold or one backtest."""
         setup = self._setup
         if setup.plan.forecast and setup.backtest_leads:
-            training = ForecastTraining(setup._replace(spec=spec), setup.plan.forecast)
+            training = CalendarTraining(setup._replace(spec=spec), setup.plan.forecast)
             backtest = yield from training.low_fidelity_stages()
             if not backtest:
                 return math.inf
@@ -150,5 +151,7 @@ class Bracket:
         assert result
         if not forecast_plan:
             return Trained(result, None)
-        forecast = yield from ForecastTraining(setup, forecast_plan, result.best_epoch).stages(result.model)
+        forecast = yield from forecast_stages(
+            CalendarTraining(setup, forecast_plan, result.best_epoch), result.model
+        )
         return Trained(result, forecast)

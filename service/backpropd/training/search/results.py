@@ -7,11 +7,11 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
-from backpropd.model import Model, Tensors
+from backpropd.model import Tensors
 from backpropd.model.stored import prefixed, under
 from backpropd.training.examples import Examples
-from backpropd.training.fit import FoldModel, fold_model_tensors, load_fold_models
-from backpropd.training.forecasting import Forecast
+from backpropd.training.fit import Fold
+from backpropd.training.forecast.backtest import Forecast
 from backpropd.training.holdout.splits import subsample
 from backpropd.training.plan.plan import Setup
 from backpropd.training.stage import StageResult
@@ -31,43 +31,38 @@ class Trained(NamedTuple):
     in_period: StageResult
     forecast: Forecast | None
 
-    def deciding_models(self, setup: Setup) -> list[FoldModel]:
+    def deciding_folds(self, setup: Setup) -> Sequence[Fold]:
         """Those whose rows are held out as new ones will be."""
         if self.forecast and setup.backtest_leads:
             return self.forecast.backtests
         return self.in_period.fold_models
 
     def result(self, number: int, setup: Setup) -> Result:
-        score, errors = score_and_errors(self.deciding_models(setup), setup.examples, setup.spec)
+        score, errors = score_and_errors(self.deciding_folds(setup), setup.examples, setup.spec)
         tensors = prefixed("in_period.", self.in_period.tensors())
         if self.forecast:
-            own = self.forecast.model.tensors() | fold_model_tensors(self.forecast.backtests)
-            tensors |= prefixed("forecast.", own)
+            tensors |= prefixed("forecast.", self.forecast.tensors())
         return Result(number, score, tensors | {"errors": errors, "number": np.array([number])})
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> "Trained":
         own = under("forecast.", tensors)
-        forecast = Forecast(Model.from_tensors(own), load_fold_models(own)) if own else None
+        forecast = Forecast.from_tensors(own) if own else None
         return cls(StageResult.from_tensors(under("in_period.", tensors)), forecast)
 
 
-def compared_rows(fold_models: Sequence[FoldModel]) -> list[Array]:
-    """Of each fold model. They are the same for every trial."""
-    answers = sum(len(field.levels) or 1 for field in fold_models[0].model.signature.targets)
-    count = max(_FEWEST_ROWS, _MAX_ANSWERS // answers // len(fold_models))
-    return [subsample(np.random.default_rng(0), rows, count) for _, rows in fold_models]
+def compared_places(folds: Sequence[Fold], signature: pb.Signature) -> list[Array]:
+    """Among each fold's rows. They are the same for every trial."""
+    answers = sum(len(field.levels) or 1 for field in signature.targets)
+    count = max(_FEWEST_ROWS, _MAX_ANSWERS // answers // len(folds))
+    return [subsample(np.random.default_rng(0), np.arange(len(fold.rows)), count) for fold in folds]
 
 
-def score_and_errors(
-    fold_models: Sequence[FoldModel], examples: Examples, spec: pb.TrainingSpec
-) -> tuple[float, Array]:
+def score_and_errors(folds: Sequence[Fold], examples: Examples, spec: pb.TrainingSpec) -> tuple[float, Array]:
     """The RMSE or log loss, and [rows, answers] of errors, whose squares sum to a blend's loss."""
-    picks = compared_rows(fold_models)
-    rows = np.concatenate(picks)
-    by_fold = [
-        model.predict(examples.inputs(own, model)) for (model, _), own in zip(fold_models, picks, strict=True)
-    ]
+    picks = list(zip(folds, compared_places(folds, examples.signature), strict=True))
+    rows = np.concatenate([fold.rows[places] for fold, places in picks])
+    by_fold = [fold.answers_at(places, examples) for fold, places in picks]
     scores = []
     errors = []
     for index, (field, actual) in enumerate(

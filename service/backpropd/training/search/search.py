@@ -7,6 +7,7 @@ from backprop.errors import InvalidArgument, JobFailed, ResourceExhausted
 from backprop.text import counted
 from backpropd.config.limits import Limits
 from backpropd.model import Tensors
+from backpropd.model.checks import set_options
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
 from backpropd.training.examples import prepare
@@ -64,7 +65,7 @@ class Search:
         if not results:
             raise JobFailed("no trial of the search gave a model; its trials say why")
         # The default may have been cut short before its forecast.
-        complete = [tensors for tensors in results if "forecast.signature" in tensors] or results
+        complete = [tensors for tensors in results if "forecast.model.signature" in tensors] or results
         ordered = sorted(complete, key=lambda tensors: tensors["number"][0])
         with one_blas_thread():
             trained, weights = blend(ordered, self._setup)
@@ -89,4 +90,10 @@ class Search:
         resolved = resolve_spec(requested, self._dataset, self._limits, validation=self._validation)
         if resolved.memory_bytes > self._limits.job_memory_bytes > 0 and trial.number > 1:
             raise ResourceExhausted("these settings would need more memory than a job may have")
-        return changed(resolved.spec, seed=self._spec.seed ^ (trial.number - 1) << 8)
+        planned = (
+            self._setup.candidate.options.items()
+            if resolved.spec.linear_path == self._spec.linear_path
+            else ()
+        )
+        options = {name: value for name, value in planned if name not in set_options(trial.settings)}
+        return changed(resolved.spec, **options, seed=self._spec.seed ^ (trial.number - 1) << 8)

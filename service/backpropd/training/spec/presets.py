@@ -88,6 +88,48 @@ def changed(spec: pb.TrainingSpec, **options: Any) -> pb.TrainingSpec:
     return pb.TrainingSpec(**set_options(spec) | options)
 
 
+def small_spec(spec: pb.TrainingSpec) -> pb.TrainingSpec:
+    """For the same task, whatever the job's own network is like: quick to learn, and sure not to diverge.
+
+    It still needs a batch size and a length.
+    """
+    kept = (
+        "targets",
+        "task",
+        "positive",
+        "loss",
+        "class_weight",
+        "text_embedding",
+        "text_dropout",
+        "text_rate",
+    )
+    small = pb.TrainingSpec(**{name: getattr(spec, name) for name in kept})
+    return changed(
+        small,
+        preset=pb.PRESET_AUTO,
+        hidden=[64, 32],
+        members=1,
+        activation=pb.ACTIVATION_RELU,
+        output_activation=output_activation(spec),
+        biases=True,
+        init=pb.INIT_QUIET,
+        dtype=pb.DTYPE_FLOAT32,
+        scaling=pb.SCALING_ROBUST,
+        embedding=4,
+        embedding_rate=4,
+        bins=16,
+        optimizer=pb.OPTIMIZER_ADAMW,
+        learning_rate=0.01,
+        momentum=0.9,
+        beta2=0.99,
+        schedule=pb.SCHEDULE_LINEAR,
+        decay_epochs=1,
+        decay_factor=1,
+        order=pb.ORDER_SHUFFLED,
+        averaging=0.17,
+    )
+
+
 def output_count(spec: pb.TrainingSpec, shape: Shape) -> int:
     return head_for(spec).output_count(shape.targets, shape.classes)
 

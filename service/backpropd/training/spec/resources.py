@@ -12,6 +12,7 @@ from backpropd.training.spec.presets import MAX_FOLDS, Shape
 
 _WORKER_BYTES = 350 * MIB
 _ROW_OVERHEAD = 64  # bytes: a row's places in splits, its weight, and its hash in the record of rows
+_PANEL_ROW_BYTES = 128  # a row's cell in its series, and the sorting that finds it
 _THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
 
 
@@ -57,7 +58,7 @@ def _forecast_row_bytes(spec: pb.TrainingSpec, table: TableSize) -> int:
     """
     if not _may_forecast(spec, table):
         return 0
-    return 2 * 8 * (1 + sum(column.kind in NUMBER_KINDS for column in table.columns))
+    return _PANEL_ROW_BYTES + 2 * 8 * (1 + sum(column.kind in NUMBER_KINDS for column in table.columns))
 
 
 def _may_forecast(spec: pb.TrainingSpec, table: TableSize) -> bool:

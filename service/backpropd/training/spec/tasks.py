@@ -8,6 +8,7 @@ from backprop.text import quoted
 from backpropd.config.limits import Limits
 from backpropd.model.wording import finding, word
 from backpropd.tables.frame import CODE_KINDS
+from backpropd.training.spec.presets import default
 from backpropd.training.spec.targets import (
     MAX_INFERRED_CLASSES,
     fitting_loss,
@@ -35,6 +36,16 @@ def resolve_task(
         classes = 0
         if spec.preset == pb.PRESET_AUTO and not (spec.loss or spec.output_activation or spec.layers):
             spec.loss = fitting_loss(targets)
+            default(spec, linear_path=True)
+        elif spec.linear_path and (
+            spec.layers
+            or spec.loss not in (0, pb.LOSS_SQUARED_ERROR)
+            or spec.output_activation not in (0, pb.ACTIVATION_LINEAR)
+            or spec.preset == pb.PRESET_TEXTBOOK
+        ):
+            raise InvalidArgument(
+                "a linear path needs squared error, and a linear output of its own", "linear_path"
+            )
     else:
         spec.task = _classification(asked, targets, counts)
         classes = max(counts)

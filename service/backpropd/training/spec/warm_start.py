@@ -18,7 +18,17 @@ from backpropd.training.spec.options import SHAPE_OPTIONS
 from backpropd.training.spec.presets import Shape
 from backpropd.training.spec.roles import find_columns
 
-_INHERITED = (*SHAPE_OPTIONS, "layers", "dtype", "scaling", "members", "embedding", "bins", "text_embedding")
+_INHERITED = (
+    *SHAPE_OPTIONS,
+    "layers",
+    "dtype",
+    "scaling",
+    "members",
+    "embedding",
+    "bins",
+    "text_embedding",
+    "linear_path",
+)
 
 
 def resolve_warm_start(spec: pb.TrainingSpec, columns: Mapping[str, pb.Column], source: Model) -> Shape:
@@ -38,6 +48,8 @@ def inherit(spec: pb.TrainingSpec, source: Model) -> Shape:
     """Gives `spec` the task and network of the model that it starts from, and returns that model's shape."""
     given = set_options(spec)
     fixed = set_options(source.spec)
+    if given.get("linear_path") is False:
+        fixed.setdefault("linear_path", False)
     if spec.dtype and dtype_of(spec) == dtype_of(source.spec):  # bfloat16 and float32 have the same weights
         fixed["dtype"] = spec.dtype
     for name in _INHERITED:

@@ -1,0 +1,1 @@
+"""Trains a forecaster, and scores it in backtests."""
