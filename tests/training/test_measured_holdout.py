@@ -215,3 +215,17 @@ def test_no_names_and_no_order_of_columns_improve_the_lead_by_a_tenth_in_silence
     random.shuffle(values)
     outcome = Table(**dict(zip(names, values, strict=False)), y=y).fit(epochs=10, **QUICK)
     assert outcome.evaluation.metrics.rmse > 0.9 * LEADS[make] or serious(outcome)
+
+
+def test_an_input_whose_effect_flips_between_periods_is_left_out():
+    random = np.random.default_rng(0)
+    year = np.repeat([1994, 1995], 1500)
+    month = random.integers(0, 12, 3000)
+    x = random.normal(size=3000)
+    risk = x + np.where((month % 2 == 0) == (year == 1994), 1.5, -1.5)
+    names = np.array(list("abcdefghijkl"))[month]
+    outcome = Table(Year=year, month=names, x=x, y=random.logistic(size=3000) < risk).fit(**QUICK)
+    assert [field.name for field in outcome.model.signature.inputs] == ["x"]
+    assert (
+        outcome.evaluation.scored_on == pb.SCORED_ON_LATER_ROWS and outcome.evaluation.metrics.roc_auc > 0.6
+    )

@@ -126,6 +126,7 @@ class _Choice:
                         gap.evaluation(pb.SCORED_ON_VALIDATION_ROWS, "validation rows")
                     )
                     self._result.findings.append(_in_order(timeline, gap))
+                    self._drop_harmful_inputs(gap)
                 return
             self._result.others.append(gap.evaluation(pb.SCORED_ON_LATER_ROWS, "the latest period"))
             self._result.findings.append(_attribute_date(timeline, gap))
@@ -164,6 +165,14 @@ class _Choice:
         if 0 < len(names) < len(inputs):
             self._result.examples = self._examples.without(names)
             message = f"Unused, as they only tell the time: {quoted(*names)}."
+            self._result.findings.append(finding("unused_column", message, names))
+
+    def _drop_harmful_inputs(self, gap: Gap) -> None:
+        inputs = [field.name for field in self._examples.signature.inputs]
+        names = [] if self._fixed_inputs else [name for name in gap.harmful_inputs() if name in inputs]
+        if 0 < len(names) < len(inputs):
+            self._result.examples = self._examples.without(names)
+            message = f"Unused, as what earlier rows say of them misleads on later rows: {quoted(*names)}."
             self._result.findings.append(finding("unused_column", message, names))
 
     def _choose_groups(self, timelines: Sequence[Timeline]) -> None:

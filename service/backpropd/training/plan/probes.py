@@ -11,6 +11,7 @@ import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
+from backpropd.evaluation.importance import Sample, importances
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FitPlan, FoldModel, row_losses
 from backpropd.training.holdout.order import Timeline
@@ -24,6 +25,7 @@ _MAX_RARE_CLASS_ROWS = 24_000
 _ENOUGH_RARE_ROWS = 1000
 _FEWEST_SCORED = 10
 _CLEAR_RATIO = 1.08  # two small fits of the same rows differ by less
+_HARMFUL = 0.02  # the share of the loss that shuffling an input must remove
 _SIGNIFICANT = 2  # standard errors
 _STEPS = 600
 _BATCH_SIZE = 64
@@ -48,11 +50,23 @@ class Gap(NamedTuple):
 
     def is_helped_by(self, column: str) -> bool:
         """Whether that input is of use on the rows that were held out cautiously."""
-        fewer = self.examples.without([column])
+        return self._loss_ratio_without([column]) > _CLEAR_RATIO
+
+    def harmful_inputs(self) -> list[str]:
+        """Those that mislead on the cautiously held-out rows, as a month does whose effect flips."""
         model, rows = self.cautious
-        without = fitted(fewer, self.cautious_plan).model
-        loss_without = row_losses(without, fewer, rows, model.head).mean()
-        return bool(loss_without > _CLEAR_RATIO * row_losses(model, self.examples, rows).mean())
+        sample = Sample(model, self.examples.inputs(rows), self.examples.targets_of(rows))
+        limit = -_HARMFUL * row_losses(model, self.examples, rows).mean()
+        names = [each.column for each in importances([sample]) if each.importance < limit]
+        if 0 < len(names) < len(model.fields) and self._loss_ratio_without(names) < 1 / _CLEAR_RATIO:
+            return sorted(names)
+        return []
+
+    def _loss_ratio_without(self, columns: list[str]) -> float:
+        fewer = self.examples.without(columns)
+        model, rows = self.cautious
+        loss_without = row_losses(fitted(fewer, self.cautious_plan).model, fewer, rows, model.head).mean()
+        return float(loss_without / max(row_losses(model, self.examples, rows).mean(), 1e-300))
 
 
 def gap_between_groups(spec: pb.TrainingSpec, examples: Examples, groups: Array) -> Gap | None:
