@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
@@ -351,3 +351,51 @@ def test_a_horizon_that_the_table_cannot_backtest_is_a_serious_finding():
 def test_bad_options_are_refused_at_submission(options, message):
     with pytest.raises(InvalidArgument, match=message):
         table_of(walks(length=20)).plan(**options)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 10**6))
+@example(157)  # the backtest would fall into a pause
+def test_an_awkward_panel_gives_finite_forecasts_and_intervals_that_survive_storing(seed):
+    random = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    columns = walks(stores=pick(1, 2, 9), length=pick(8, 9, 14, 40, 130), seed=seed)
+    count = len(columns["y"])
+    columns["y"] = pick(
+        columns["y"],
+        -columns["y"] * 1e30,
+        columns["y"] * 1e-30,
+        np.where(columns["store"] == "s0", 0, columns["y"]),
+        (random.random(count) < 0.1) * 2.5,
+        np.where(random.random(count) < 0.02, 1e12, columns["y"]),
+        np.where(columns["day"] > 6, 7.5, columns["y"]),
+    )
+    columns["x"] = pick(
+        np.where(random.random(count) < 0.3, np.nan, random.normal(size=count)), columns["y"] * 3
+    )
+    columns["w"] = random.integers(0, 9, count) + (columns["day"] > 5)
+    columns["day"] = columns["day"] + pick(0, 50) * (columns["day"] > pick(3, 11, 37))
+    rows = np.flatnonzero(random.random(count) < pick(1, 0.8))
+    rows = np.sort(np.r_[rows, rows[:: pick(5, 1000)]])
+    dates = pick(days, months, lambda numbers: numbers * 0.25)
+    options = pick(
+        {}, {"weight": "w"}, {"folds": 3}, {"preset": pb.PRESET_PLAIN}, {"dtype": pb.DTYPE_FLOAT64}
+    )
+    options |= pick({}, {"horizon": "1"}, {"horizon": "500"})
+    if pick(True, False, False, False) and "folds" not in options:
+        options["validation"] = table_of(columns, rows[-3:], dates)
+    outcome = table_of(columns, rows, dates).fit(
+        time="date", task=pb.TASK_REGRESSION, epochs=2, **QUICK, **options
+    )
+
+    model = Model.from_tensors(load(save(outcome.model.tensors())))
+    later = columns | {"day": columns["day"] + random.choice([3, 200, 20_000], count)}
+    frame = table_of(later, dates=dates).batch(model).inputs
+    answers = model.predict(frame)
+    assert np.isfinite(answers).all() and np.isfinite(outcome.evaluation.metrics.rmse)
+    if "intervals.0.misses" in model.extras:
+        [(low, high)] = Decisions(model).intervals(frame, answers, 0.9)
+        assert np.isfinite([low, high]).all() and (low <= answers[0]).all() and (answers[0] <= high).all()

@@ -23,8 +23,7 @@ def among_series(leaks: list[pb.Finding], examples: Examples, plan: ForecastPlan
         return leaks
     table = SeriesTable(examples.without_validation(), plan, plan.series)
     rows = table.cell_rows
-    follows = np.flatnonzero((rows[1:] >= 0) & (rows[:-1] >= 0) & (np.diff(table.panel.series) == 0))
-    follows = np.random.default_rng(0).permutation(follows)[:_MAX_CHANGES]
+    follows = np.random.default_rng(0).permutation(table.panel.followed_cells())[:_MAX_CHANGES]
 
     def changes(values: Array) -> Array:
         return np.asarray(values[rows[follows + 1]] - values[rows[follows]], np.float64)

@@ -51,13 +51,11 @@ def resolve_series(
 
     wanted = _asked_horizon(spec, timeline, period, periods) or _usual_horizon(period, is_dated)
     horizon = min(wanted, len(distinct) // (2 if spec.horizon else 3))
-    origins, cut = _origins(
-        distinct, horizon, spec.folds or _ENOUGH_BACKTEST_ROWS // (count * horizon), spec.folds
-    )
+    panel = Panel(numbers, periods)
+    origins, cut = _origins(panel, distinct, horizon, spec.folds or _origin_count(count, horizon))
     if is_dated:
         seasons = _calendar_seasons(period)
     else:
-        panel = Panel(numbers, periods)
         seasons = [_measured_season(panel, panel.spread(examples.targets[0][timeline.rows]), cut)]
     seasons = [each for each in seasons if 1 < each < cut - distinct[0]] or [1]
 
@@ -105,19 +103,26 @@ def _usual_horizon(period: Period, is_dated: bool) -> int:
     return min(round(lengths[0] / period.duration), _MAX_SEASON) if lengths else _USUAL_LONG_PERIODS
 
 
-def _origins(periods: Array, horizon: int, count: int, folds: int) -> tuple[list[int], int]:
-    """The last period that each backtest knows, and the last that its networks learn from.
+def _origin_count(series: int, horizon: int) -> int:
+    return int(np.clip(_ENOUGH_BACKTEST_ROWS // (series * horizon), _FEWEST_ORIGINS, _MAX_ORIGINS))
+
+
+def _origins(panel: Panel, periods: Array, horizon: int, count: int) -> tuple[list[int], int]:
+    """The last period that each backtest knows, and the last that their networks learn from.
 
     `periods` are those that have rows. The last origin is a horizon before the end.
     """
-    count = folds or int(np.clip(count, _FEWEST_ORIGINS, _MAX_ORIGINS))
     wanted = max(horizon + _FEWEST_ORIGINS - 1, min(horizon + count - 1, len(periods) // 3))
     held_out = min(max(round(BACKTEST_SHARE * len(periods)), wanted), len(periods) * 3 // 5)
     first = len(periods) - 1 - held_out
     last = len(periods) - 1 - horizon
     places = np.linspace(max(first, last - (count - 1) * (horizon + 0.5)), last, count)
-    # Each lies just before a period that has rows, so that no backtest falls into a pause.
-    return np.unique(periods[places.round().astype(np.int64) + 1] - 1).tolist(), int(periods[first])
+    # No backtest may fall into a pause.
+    followed = np.unique(panel.periods[panel.followed_cells()])
+    origins = np.unique(
+        followed[followed.searchsorted(periods[places.round().astype(np.int64)]).clip(max=len(followed) - 1)]
+    )
+    return origins.tolist(), int(min(periods[first], origins[0]))
 
 
 def _calendar_seasons(period: Period) -> list[int]:

@@ -21,6 +21,7 @@ _MAX_KEY_COLUMNS = 12
 _NEARLY_ALL = 0.98
 _MAX_ROWS_PER_CELL = 1.5  # beyond it, rows are events and not one period's value of a series
 _LEAST_REGULAR = 0.5  # the share of rows that come one period after the last one of their series
+_JITTER = 0.15  # of a period
 _MAX_CELLS_PER_ROW = 10
 
 
@@ -52,7 +53,10 @@ def find_series(examples: Examples, timeline: Timeline, keys: list[str] | None) 
     numbers = period.numbers(times[order])
     jumps = np.diff(numbers)[is_same_series]
     cells = len(times) - np.count_nonzero(jumps == 0)
-    is_regular = np.count_nonzero(abs(steps / period.duration - 1) < 0.15) >= _LEAST_REGULAR * cells
+    is_regular = (
+        np.count_nonzero((jumps == 1) & (abs(steps / period.duration - 1) < _JITTER))
+        >= _LEAST_REGULAR * cells
+    )
     is_dense = jumps.sum() <= _MAX_CELLS_PER_ROW * len(times)
     is_long = np.ptp(numbers) + 1 >= FEWEST_PERIODS
     if is_regular and is_dense and is_long and len(times) <= _MAX_ROWS_PER_CELL * cells:

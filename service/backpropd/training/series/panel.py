@@ -28,6 +28,11 @@ class Panel:
         with np.errstate(invalid="ignore"):
             return np.asarray(np.bincount(self.cells, values, len(self.series)) / self._row_counts)
 
+    def followed_cells(self) -> Array:
+        """Those that have a row, as the next one of their series has."""
+        is_filled = self._row_counts > 0
+        return np.flatnonzero(is_filled[:-1] & is_filled[1:] & (np.diff(self.series) == 0))
+
     def origins(self, series: Array, periods: Array | int) -> Array:
         """Each series' last cell that has a row, up to that period. -1 where it had not begun."""
         offsets = np.minimum(periods, self.last_periods[series]) - self.first_periods[series]
