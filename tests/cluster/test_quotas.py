@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import accumulate
 
 import pytest
@@ -51,6 +50,5 @@ def test_a_first_job_passes_a_thousand_of_another_project_that_temporal_has_begu
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda _: busy.train(dataset, "label", model="many", **ENDLESS), range(1000)))
         first = other.train(blobs(), "label", model="first", **QUICK)
-        wait_until(lambda: (datetime.now(UTC) - first.create_time).total_seconds() > 0.5)
         running.cancel()
         assert first.wait(60).name == "first@1"  # any job that went before it would never have ended

@@ -35,7 +35,10 @@ def test_a_projects_first_job_is_the_next_to_start_behind_a_thousand(store, team
     first = other()
     assert first.queue_position == 1
     succeed(running[0])
+    due, passed = store.schedule.queued(2)
+    assert [store.schedule.overtaker(each) for each in (due, passed)] == [None, due]
     assert start_next(store).job.name == first.name
+    assert store.schedule.overtaker(passed) is None
 
 
 def test_more_tokens_gain_a_project_nothing_but_take_turns_within_it(store, team):

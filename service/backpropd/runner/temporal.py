@@ -32,6 +32,7 @@ _SWEEP_SECONDS = 3
 # Temporal would serve a long queue in its own order. So it is given only the head of ours: this many jobs,
 # and one more for each of this machine's workers.
 _JOBS_AHEAD = 2
+_GIVE_WAY_SECONDS = 5
 _FIRST_WAIT_SECONDS = 20
 _RECHECK_SECONDS = 30  # how long a workflow is trusted to exist, in case Temporal has lost its own state
 _CALL_TIMEOUT = timedelta(seconds=5)
@@ -49,6 +50,8 @@ class TemporalRunner:
         self._queue_moved = asyncio.Event()
         self._started: dict[str, float] = {}  # when each workflow was last known to exist
         self._handed_back: Counter[str] = Counter()
+        self._awaited: Ticket | None = None  # the job that others last gave way to
+        self._awaited_since = 0.0
         self._draining = asyncio.Event()
 
     @classmethod
@@ -120,6 +123,8 @@ class TemporalRunner:
         """Temporal cancels this once another machine has the job, and the pool then stops it."""
         ticket = Ticket(name, memory_bytes, resumes)
         self._started[_workflow_id(ticket)] = time.monotonic()
+        if await self._gives_way(ticket):
+            return False
         # A job that finds no memory is handed back, as another machine may have some. Smaller jobs may pass
         # it then, so it waits twice as long each time, and in the end outlasts those that are in its way.
         wait_seconds = _FIRST_WAIT_SECONDS * 2 ** min(self._handed_back[name], 16)
@@ -136,6 +141,22 @@ class TemporalRunner:
             structlog.get_logger().debug("worker freed", job=name)
         self._handed_back[name] += 1
         return running.result()
+
+    async def _gives_way(self, ticket: Ticket) -> bool:
+        """Temporal's priorities hold only within one partition of its queue, so the store has the last word.
+
+        Giving way ends after a while, or a job that cannot start would keep every worker idle.
+        """
+        due = None
+        with suppress(BackpropError):
+            due = await self._threads.store(self._schedule.overtaker, ticket)
+        if due is None:
+            return False
+        if due != self._awaited:
+            self._awaited = due
+            self._awaited_since = time.monotonic()
+            self._queue_moved.set()
+        return time.monotonic() - self._awaited_since < _GIVE_WAY_SECONDS
 
     async def _feed(self) -> None:
         """Give the head of the queue its workflows. Every process does this."""

@@ -40,6 +40,16 @@ class Schedule:
     def queued(self, count: int) -> Sequence[Ticket]:
         return [waiting.ticket for waiting in self.head(count)]
 
+    def overtaker(self, ticket: Ticket) -> Ticket | None:
+        """The job that the next worker is due to, if it is a later one of another project that has none."""
+        with self._database.read() as connection:
+            own = job_rows.find_unfinished(connection, ticket.name, ticket.resumes)
+            head = fair_share.head(connection, 1)
+            if own is None or own.state != pb.JOB_STATE_QUEUED or not head or head[0].share:
+                return None
+            due = job_rows.find_any(connection, head[0].ticket.name)
+        return head[0].ticket if due and due.project != own.project and due.seq > own.seq else None
+
     def current(self, ticket: Ticket) -> Ticket | None:
         """The ticket with the job's latest memory estimate. None if the ticket is out of date."""
         with self._database.read() as connection:
