@@ -50,7 +50,8 @@ soak: $(SETUP)
 
 test-cluster: $(SETUP)
 	$(BIN)/pytest -q --cluster tests/store tests/e2e/test_jobs.py tests/e2e/test_search.py tests/cluster \
-		tests/e2e/test_projects.py tests/browser/test_deployed.py --ignore tests/cluster/test_image.py
+		tests/e2e/test_projects.py tests/e2e/test_retrain.py tests/browser/test_deployed.py \
+		--ignore tests/cluster/test_image.py
 
 image-test: $(SETUP)
 	$(BIN)/pytest -q tests/cluster/test_image.py

@@ -34,6 +34,7 @@ RECIPES = [
 ]
 _KILLS_PER_FULL_DISK = 5
 _KILLS_PER_FREEZE = 5
+_MAX_KEPT_BYTES = 100 * 2**20
 PROJECT = "soak"
 PROBE = blobs(5, 10, seed=99)
 
@@ -54,9 +55,11 @@ class Load:
         self.predictions = self.refusals = 0
 
     def upload(self):
-        seed = self.random.randrange(10**6)
+        seed = self.random.randrange(10**12)
         dataset = self.bp.datasets.upload(blobs(self.random.choice([50, 500, 50_000]), 10, seed))
-        if self.random.random() < 0.5:
+        # On a slow machine the kept ones would fill the disk for good, and no job could end.
+        kept_bytes = sum(kept["size_bytes"] for kept in list(self.datasets.values()))
+        if self.random.random() < 0.5 and kept_bytes < _MAX_KEPT_BYTES:
             self.datasets[dataset.name] = dataset.to_dict()
         else:
             with suppress(backprop.Unavailable):  # not acknowledged, so either outcome is right
@@ -65,7 +68,7 @@ class Load:
         self.done.wait(0.3)
 
     def train(self):
-        dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**6)))
+        dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**12)))
         self.datasets[dataset.name] = dataset.to_dict()
         options = next(self.recipes) | {"seed": self.random.randrange(100)}
         job = self.bp.train(dataset, "label", model="soak", **options)
@@ -103,7 +106,7 @@ class Load:
 def free_space_when_full(load, disk):
     """Fill the disk, and use what must work even then. It stays full through the next kill."""
     bp = load.bp
-    spare = bp.datasets.upload(blobs())
+    spare = bp.datasets.upload(blobs(), separate=True)
     disk.fill()
     time.sleep(0.5)
     disk.fill()
@@ -184,7 +187,7 @@ def check(load, server, data):
     bp = load.bp
     assert {dataset.name for dataset in bp.datasets.list()}.isdisjoint(load.deleted), "a deletion was undone"
     for name, acknowledged in load.datasets.items():
-        assert bp.datasets.get(name).to_dict() == acknowledged, f"{name} changed"
+        assert bp.datasets.get(name).to_dict() | {"versions": []} == acknowledged, f"{name} changed"
         bp.train(
             bp.datasets.get(name), "label", model="readable", preset="plain", hidden=[1], epochs=1
         ).wait()

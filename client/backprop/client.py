@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from datetime import timedelta
 from typing import Any, ClassVar, Self, Unpack
 
 from backprop import v1 as pb
@@ -12,7 +13,7 @@ from backprop.calls.modes import Awaiting, Blocking, Mode, Remote, iteration, op
 from backprop.calls.transport import AsyncTransport, BlockingTransport
 from backprop.data.few_rows import fill_few_rows
 from backprop.data.sources import Data, MemoryTable, OnProgress, Source, messages, source_of
-from backprop.datasets import Datasets
+from backprop.datasets import Dataset, Datasets
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.jobs import Job, Jobs
 from backprop.keywords import (
@@ -21,17 +22,27 @@ from backprop.keywords import (
     FileOptions,
     NetworkOptions,
     PredictOptions,
+    RetrainOptions,
     TrainOptions,
 )
 from backprop.live import LiveNetwork
 from backprop.models import Models, get_version
 from backprop.networks import Description, Trace
-from backprop.options import Layer, as_numbers, build, check_names, read_options, training_spec
+from backprop.options import (
+    Layer,
+    as_numbers,
+    as_seconds,
+    as_tags,
+    build,
+    check_names,
+    read_options,
+    training_spec,
+)
 from backprop.prediction import Explanation, Prediction
 from backprop.projects import Projects
 from backprop.resource import Name, Resource
-from backprop.submission import submit
-from backprop.views import Checkpoint, Comparison, Drift, Evaluation, Event
+from backprop.submission import Tables, resubmit, submit
+from backprop.views import Checkpoint, Comparison, Drift, Evaluation, Event, PruneResult
 
 
 class BaseClient(Remote[Mode]):
@@ -64,19 +75,48 @@ class BaseClient(Remote[Mode]):
         validation: Data = None,
         weight: Any = None,
         start_from: Name | Checkpoint | None = None,
+        tags: Mapping[str, object] | None = None,
+        separate: bool = False,
         on_progress: OnProgress | None = None,
         **options: Unpack[TrainOptions],
     ) -> Job[Mode]:
         """Upload `data`, unless it is a Dataset, and queue a job that publishes the next version of `model`.
 
         `target` and `weight` are columns, by name or position, or arrays of their values. `validation` is
-        more data, or a pair (data, target values). `on_progress(done, total)` follows the upload.
+        more data, or a pair (data, target values). `on_progress(done, total)` follows the upload, and
+        `separate` is as for `datasets.upload`.
         """
         check_names(options, TrainOptions)
-        job = build(pb.Job, model=model, start_from=start_from, spec=training_spec(options))
-        return Job(
-            self._link, await submit(self._link, job, data, target, weight, validation, options, on_progress)
+        job = build(
+            pb.Job, model=model, start_from=start_from, tags=as_tags(tags), spec=training_spec(options)
         )
+        tables = Tables(data, target, weight, validation, on_progress, separate)
+        return Job(self._link, await submit(self._link, job, tables, options))
+
+    @operation
+    async def retrain(
+        self,
+        model: Name,
+        data: Data = None,
+        target: Any = None,
+        *,
+        validation: Data = None,
+        weight: Any = None,
+        start_from: Name | Checkpoint | None = None,
+        tags: Mapping[str, object] | None = None,
+        on_progress: OnProgress | None = None,
+        **changes: Unpack[RetrainOptions],
+    ) -> Job[Mode]:
+        """Train the next version as this one was asked to be trained: on `data`, or else on the same table.
+
+        Any argument of `train` is a change, and None changes nothing. `reset=["optimize"]` puts an option
+        back to its default. Tags are not inherited.
+        """
+        check_names(changes, RetrainOptions)
+        job = build(pb.Job, start_from=start_from, tags=as_tags(tags), spec=training_spec(changes))
+        tables = Tables(data, target, weight, validation, on_progress)
+        version = await get_version(self._link, model)
+        return Job(self._link, await resubmit(self._link, version, job, tables, changes))
 
     @operation
     async def predict(
@@ -180,7 +220,13 @@ class BaseClient(Remote[Mode]):
         on_progress: OnProgress | None = None,
         **options: Unpack[FileOptions],
     ) -> Comparison:
-        """Score versions on the same labelled data, and say which differ by more than noise."""
+        """Score versions on the same labelled data or Dataset, and say which differ by more than noise."""
+        if isinstance(data, Dataset):
+            if target is not None:
+                raise InvalidArgument("a dataset holds its own targets", "target")
+            check_names(options, FileOptions)
+            only = build(pb.CompareRequest, models=models, dataset=data, options=read_options(options))
+            return Comparison(await self._link.send(type(only), lambda: iter([only]), pb.Comparison, True))
         source = source_of(data)
         first = build(pb.CompareRequest, models=models)
         if first.models:
@@ -287,6 +333,28 @@ class BaseClient(Remote[Mode]):
         """The project's audit log, newest first: all of it, or the events of one model and its jobs."""
         found = await self._link.pages(build(pb.ListEventsRequest, model=model), "events", limit)
         return [Event(event) for event in found]
+
+    @operation
+    async def prune(
+        self,
+        older_than: float | str | timedelta = "90d",
+        dry_run: bool = False,
+        *,
+        only: Sequence[Name] | None = None,
+    ) -> PruneResult:
+        """Delete the project's old versions, jobs and datasets that nothing needs, or say which those are.
+
+        `older_than` is seconds, or a text such as "30d". `only` limits it to the `names` of a dry run.
+        """
+        request = build(
+            pb.PruneRequest, older_than=as_seconds(older_than, "older_than"), dry_run=dry_run, only=only
+        )
+        whole = pb.PruneResponse()
+        if only is None or request.only:
+            async for part in self._link.stream(type(request), lambda: iter([request]), pb.PruneResponse):
+                part.size_bytes += whole.size_bytes
+                whole.MergeFrom(part)
+        return PruneResult(whole)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address!r})"

@@ -1,9 +1,18 @@
-"""Checks whether a new version is compatible with the callers of the version that is served now."""
+"""What changes for the callers of the version that is served now, if a new one takes its place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from backprop.text import quoted
+from backprop.text import number, percent, quoted
+
+_USUAL_THRESHOLD = 0.5
+_NOTICED_SHARE = 0.01  # of all rows: a smaller change in the rows flagged is not worth a line
+_SERIOUS_RATIO = 1.25  # between the two shares of rows flagged
+
+
+class Change(NamedTuple):
+    message: str
+    serious: bool
 
 
 class ColumnNames(NamedTuple):
@@ -47,3 +56,88 @@ def differences(served: Any, new: ColumnNames) -> str:
     if lost := [name for name in old.inputs if name not in after]:
         found.append(f"does not use {quoted(*lost)}")
     return f"unlike {served.name}, it {', and '.join(found)}" if found else ""
+
+
+def goal_difference(served: Any, spec: Any) -> str:
+    """Such as "churn@2 tunes its threshold for f1, and this does not". Empty if the goals are the same."""
+    before = served.spec.optimize if served.spec else ""
+    if not before or before == spec.optimize:
+        return ""
+    now = f"for {spec.optimize}" if spec.optimize else "does not"
+    return f"{served.name} tunes its threshold for {before}, and this {now}"
+
+
+def changes(served: Any, new: Any) -> list[Change]:
+    """All that callers would notice, between views of two versions."""
+    columns = of_version(new)
+    found = []
+    if text := differences(served, columns):
+        found.append(Change(text, breaks_callers(served, columns)))
+    if columns.targets == of_version(served).targets:
+        found += [*_kind_changes(served, new), *_class_changes(served, new), *_decision_changes(served, new)]
+    return found
+
+
+def _kind_changes(served: Any, new: Any) -> Iterator[Change]:
+    before = {field.name: field.kind for field in served.signature.inputs}
+    for field in new.signature.inputs:
+        if before.get(field.name, field.kind) != field.kind:
+            message = (
+                f"it reads {quoted(field.name)} as {field.kind}, and {served.name} as {before[field.name]}"
+            )
+            yield Change(message, serious=False)
+
+
+def _class_changes(served: Any, new: Any) -> Iterator[Change]:
+    for before, after in zip(served.signature.targets, new.signature.targets, strict=True):
+        old_classes = dict.fromkeys(before.levels)
+        new_classes = dict.fromkeys(after.levels)
+        found = []
+        if bool(old_classes) != bool(new_classes):
+            found.append("answers with a class" if new_classes else "answers with a number")
+        else:
+            if added := [label for label in new_classes if label not in old_classes]:
+                found.append(f"can also answer {quoted(*added)}")
+            if lost := [label for label in old_classes if label not in new_classes]:
+                found.append(f"never answers {quoted(*lost)}")
+        if found:
+            yield Change(
+                f"unlike {served.name}, it {', and '.join(found)} for {quoted(after.name)}", serious=True
+            )
+
+
+def _decision_changes(served: Any, new: Any) -> Iterator[Change]:
+    if not (served.evaluation and new.evaluation):
+        return
+    for before, after in zip(served.evaluation.targets, new.evaluation.targets, strict=False):
+        if not all(each.positive in each.classes for each in (before, after)):
+            continue
+        if before.positive != after.positive:
+            message = f"its positive class is {quoted(after.positive)}, in place of {quoted(before.positive)}"
+            yield Change(f"unlike {served.name}, {message}", serious=True)
+        elif change := _threshold_change(served, new, before, after):
+            yield change
+
+
+def _threshold_change(served: Any, new: Any, before: Any, after: Any) -> Change | None:
+    """Each share is of the rows that its own version was scored on."""
+    old_threshold, old_share = _flagging(before)
+    new_threshold, new_share = _flagging(after)
+    gap = abs(new_share - old_share)
+    if number(old_threshold, 3) == number(new_threshold, 3) and gap < _NOTICED_SHARE:
+        return None
+    message = (
+        f"it flags {percent(new_share)} of rows as {quoted(after.positive)}, at a threshold of "
+        f"{number(new_threshold, 3)}; {served.name} flags {percent(old_share)}, at {number(old_threshold, 3)}"
+    )
+    if goal := goal_difference(served, new.spec):
+        message += f"; {goal}"
+    is_large = max(old_share, new_share) > _SERIOUS_RATIO * min(old_share, new_share)
+    return Change(message, serious=bool(goal) or (is_large and gap >= _NOTICED_SHARE))
+
+
+def _flagging(target: Any) -> tuple[float, float]:
+    """A binary target's threshold, and the share of rows that it predicts to be positive."""
+    positive = target.classes.index(target.positive)
+    threshold = _USUAL_THRESHOLD if target.threshold is None else target.threshold
+    return threshold, sum(target.confusion[positive::2]) / max(sum(target.confusion), 1)

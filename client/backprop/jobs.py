@@ -6,7 +6,7 @@ import math
 import time
 import traceback
 import warnings
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from datetime import datetime
 
@@ -23,9 +23,9 @@ from backprop.errors import (
     with_keywords,
 )
 from backprop.models import Version, get_version
-from backprop.options import build
+from backprop.options import as_tags, build
 from backprop.resource import Name, Resource
-from backprop.views import Checkpoint, Evaluation, Finding, Progress, Remedy, Trial, View
+from backprop.views import Checkpoint, Evaluation, Finding, Lineage, Progress, Remedy, Trial, View
 
 # The deadline of one WatchJob call. A longer watch makes another call.
 _WATCH_SECONDS = 300.0
@@ -56,6 +56,8 @@ class Job(Resource[Mode]):
     create_time: datetime
     start_time: datetime | None
     end_time: datetime | None
+    tags: dict[str, str]
+    lineage: Lineage | None
 
     _is_connected = True
 
@@ -199,10 +201,16 @@ class Jobs(Remote[Mode]):
 
     @operation
     async def list(
-        self, *, state: str | None = None, model: Name | None = None, limit: int | None = None
+        self,
+        *,
+        state: str | None = None,
+        model: Name | None = None,
+        tags: Mapping[str, object] | None = None,
+        limit: int | None = None,
     ) -> builtins.list[Job[Mode]]:
         """Newest first, without their findings."""
-        found = await self._link.pages(build(pb.ListJobsRequest, state=state, model=model), "jobs", limit)
+        request = build(pb.ListJobsRequest, state=state, model=model, tags=as_tags(tags))
+        found = await self._link.pages(request, "jobs", limit)
         return [Job(self._link, job) for job in found]
 
     @operation

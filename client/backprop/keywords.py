@@ -11,6 +11,8 @@ ColumnName = str | int
 Word = str | float
 WordsByColumn = Mapping[Any, Word | Sequence[Word]]
 
+_SECONDS = {"w": 7 * 86_400, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+
 
 class Syntax(NamedTuple):
     """How an option is written as text.
@@ -66,16 +68,14 @@ def _missing(texts: Sequence[str]) -> list[str | dict[str, str]]:
 
 
 def seconds(text: str) -> float:
-    """Parse a duration, such as "90", "90s", "10m" or "1h30m"."""
-    part = r"(\d+\.?\d*|\.\d+) ?(h|min|m|s) ?"
+    """Parse a duration, such as "90", "90s", "10m", "1h30m", "30d" or "8w"."""
+    part = r"(\d+\.?\d*|\.\d+) ?(w|d|h|min|m|s) ?"
     if re.fullmatch(f"(?:{part})+", text):
-        return sum(
-            float(amount) * {"h": 3600, "m": 60, "s": 1}[unit[0]] for amount, unit in re.findall(part, text)
-        )
+        return sum(float(amount) * _SECONDS[unit[0]] for amount, unit in re.findall(part, text))
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"{text!r} is not a duration, such as 90s, 10m or 1h") from None
+        raise ValueError(f"{text!r} is not a duration, such as 90s, 10m, 1h or 30d") from None
 
 
 def choice_separator(name: str) -> str:
@@ -294,6 +294,19 @@ class UploadOptions(FileOptions, total=False):
     read_like: Annotated[Any, OptionInfo(NAME, "Read each column as this dataset or model read it.")]
 
 
+class ResetOptions(TypedDict, total=False):
+    reset: Annotated[
+        str | Sequence[str] | None,
+        OptionInfo(
+            Syntax("OPTION", list, repeats=True), "Put an option back to its default, such as optimize."
+        ),
+    ]
+
+
+class RetrainOptions(TrainOptions, ResetOptions, total=False):
+    """All the options of `retrain`."""
+
+
 class AnswerOptions(TypedDict, total=False):
     """The options of `predict` that shape its result."""
 
@@ -342,4 +355,4 @@ def options_of(keywords: Any) -> dict[str, Option]:
     return {name: Option(name, about) for name, about in described.items() if isinstance(about, OptionInfo)}
 
 
-OPTIONS = options_of(TrainOptions) | options_of(UploadOptions) | options_of(AnswerOptions)
+OPTIONS = options_of(RetrainOptions) | options_of(UploadOptions) | options_of(AnswerOptions)

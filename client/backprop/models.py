@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from contextlib import aclosing
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -13,10 +13,10 @@ from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
 from backprop.data.sources import File, messages
-from backprop.errors import InvalidArgument
-from backprop.options import build
+from backprop.downloads import format_of, save
+from backprop.options import as_tags, build
 from backprop.resource import Name, Resource, new_request_id
-from backprop.views import Evaluation, Finding, View
+from backprop.views import Evaluation, Finding, Lineage, View
 
 _FORMATS = {".onnx": pb.EXPORT_FORMAT_ONNX, ".safetensors": pb.EXPORT_FORMAT_NATIVE}
 
@@ -44,29 +44,18 @@ class Version(Resource[Mode]):
     fingerprint: str
     size_bytes: int
     create_time: datetime
+    tags: dict[str, str]
+    lineage: Lineage
+
+    def __init__(self, link: Link, message: pb.Version) -> None:
+        message.lineage.SetInParent()  # so that a version of which nothing is known has an empty one
+        super().__init__(link, message)
 
     @operation
     async def export(self, path: str | os.PathLike[str]) -> Path:
         """Write a .onnx file, or a .safetensors file that another server can import. The write is atomic."""
-        path = Path(path)
-        if path.suffix.lower() not in _FORMATS:
-            raise InvalidArgument(f"{path.name!r} must end in {' or '.join(_FORMATS)}", "path")
-        request = pb.ExportVersionRequest(name=self.name, format=_FORMATS[path.suffix.lower()])
-        parts = self._link.stream(type(request), lambda: iter([request]), pb.ExportVersionResponse)
-        unfinished = path.with_name(f".{new_request_id()}.part")
-        try:
-            with unfinished.open("xb") as file:
-                async with aclosing(parts):
-                    async for part in parts:
-                        file.write(part.chunk)
-            return unfinished.replace(path)
-        except OSError as error:
-            if error.errno is None:  # DeadlineExceeded is an OSError too.
-                raise
-            raise InvalidArgument(f"cannot write {str(path)!r}: {error.strerror}", "path") from None
-        finally:
-            if unfinished.exists():
-                unfinished.unlink()
+        request = pb.ExportVersionRequest(name=self.name, format=format_of(path, _FORMATS))
+        return await save(self._link, request, pb.ExportVersionResponse, path)
 
 
 async def get_version(link: Link, name: Name) -> pb.Version:
@@ -84,15 +73,20 @@ class Models(Remote[Mode]):
         return Version(self._link, await get_version(self._link, name))
 
     @operation
-    async def versions(self, model: Name, *, limit: int | None = None) -> builtins.list[Version[Mode]]:
-        """Newest first."""
-        found = await self._link.pages(build(pb.ListVersionsRequest, model=model), "versions", limit)
+    async def versions(
+        self, model: Name, *, tags: Mapping[str, object] | None = None, limit: int | None = None
+    ) -> builtins.list[Version[Mode]]:
+        """Newest first. With `tags`, only those that have them all."""
+        request = build(pb.ListVersionsRequest, model=model, tags=as_tags(tags))
+        found = await self._link.pages(request, "versions", limit)
         return [Version(self._link, version) for version in found]
 
     @operation
-    async def list(self, *, limit: int | None = None) -> builtins.list[Model[Mode]]:
-        """Newest first."""
-        found = await self._link.pages(pb.ListModelsRequest(), "models", limit)
+    async def list(
+        self, *, tags: Mapping[str, object] | None = None, limit: int | None = None
+    ) -> builtins.list[Model[Mode]]:
+        """Newest first. With `tags`, only those of which one version has them all."""
+        found = await self._link.pages(build(pb.ListModelsRequest, tags=as_tags(tags)), "models", limit)
         return [Model(self._link, model) for model in found]
 
     @operation

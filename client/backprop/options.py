@@ -4,6 +4,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
@@ -112,6 +113,22 @@ def build(kind: type[AnyMessage], /, **values: Any) -> AnyMessage:
         except (TypeError, ValueError, OverflowError):
             raise InvalidArgument(f"{name} cannot be {reprlib.repr(value)}", name) from None
     return message
+
+
+def as_seconds(duration: float | str | timedelta, field: str) -> float:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    try:
+        return seconds(duration) if isinstance(duration, str) else duration
+    except ValueError as error:
+        raise InvalidArgument(str(error), field) from None
+
+
+def as_tags(tags: Mapping[str, object] | None) -> dict[str, str]:
+    """Numbers and the like become their text."""
+    if not isinstance(tags or {}, Mapping):
+        raise InvalidArgument("tags must be a dict from key to value", "tags")
+    return {key: str(value) for key, value in (tags or {}).items()}
 
 
 def as_list(value: Any) -> list[Any]:

@@ -132,7 +132,7 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             options["kinds"] = {**(options.get("kinds") or {}), "target": "category"}
 
         with Client(server) as bp, ExitStack() as cleanup:
-            job = bp.train(X, y, model=name or _scratch_name(), task=task, **options)
+            job = bp.train(X, y, model=name or _scratch_name(), task=task, separate=True, **options)
             cleanup.callback(_quietly, bp.datasets.delete, job.dataset)
             cleanup.callback(_quietly, bp.jobs.delete, job)
             cleanup.callback(_quietly, job.cancel)

@@ -17,7 +17,7 @@ def settings(spec: Any, digits: int = 12) -> dict[str, str]:
 
 
 def trial_settings(trial: Any) -> str:
-    return " · ".join(f"{name} {text}" for name, text in settings(trial.settings, 3).items()) or "the default"
+    return on_one_line(settings(trial.settings, 3)) or "the default"
 
 
 def _range(allowed: Any) -> str:
@@ -32,3 +32,22 @@ def _value_text(value: object, digits: int = 12) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def reading_settings(options: Any) -> dict[str, str]:
+    """The reading options that are set, as text."""
+    values = options.to_dict() if options else {}
+    values.pop("targets", None)
+    kinds = values.pop("kinds", {})
+    values["drop"] = [column for column, kind in kinds.items() if kind == "dropped"]
+    values["kinds"] = [f"{column}={kind}" for column, kind in kinds.items() if kind != "dropped"]
+    by_column = values.pop("missing_in", {})
+    values["missing"] = [
+        *values.get("missing", []),
+        *(f"{column}={word}" for column, own in by_column.items() for word in own["words"]),
+    ]
+    return {name: _value_text(value) for name, value in values.items() if value not in (None, "", [])}
+
+
+def on_one_line(options: dict[str, str]) -> str:
+    return " · ".join(f"{name} {text}".replace("\n", "  ") for name, text in options.items())

@@ -40,7 +40,8 @@ class View:
         if isinstance(value, (float, int, str)) and not field.enum_type:
             return value
         if isinstance(value, Mapping):
-            return dict(sorted(value.items()))
+            entry = field.message_type.fields_by_name["value"]
+            return {key: _convert(value[key], entry) for key in sorted(value)}
         if isinstance(value, MutableSequence):
             return [_convert(item, field) for item in value]
         return _convert(value, field)
@@ -82,6 +83,8 @@ def plain(value: Any) -> Any:
         return value.to_dict()
     if isinstance(value, list):
         return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
         return value.tolist()
     return value.isoformat() if isinstance(value, datetime) else value
@@ -276,3 +279,40 @@ class Event(View):
     resource: str
     model: str
     detail: str
+
+
+class Lineage(View):
+    dataset: str
+    data_hash: str
+    parent: str
+    author: str
+    release: str
+    dataset_display_name: str
+    row_count: int
+    validation_dataset: str
+    validation_data_hash: str
+    start_from: str
+    requested_start_from: str
+    requested_spec: View | None
+    read_options: View | None
+    read_like: str
+    imported_from: str
+    importer: str
+
+
+class Pruned(View):
+    name: str
+    size_bytes: int
+
+
+class PruneResult(View):
+    """What was pruned or, after a dry run, what would be."""
+
+    jobs: list[Pruned]
+    versions: list[Pruned]
+    datasets: list[Pruned]
+    size_bytes: int
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in (*self.jobs, *self.versions, *self.datasets)]

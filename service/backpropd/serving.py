@@ -31,6 +31,7 @@ from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
 from backpropd.core.projects import ProjectService
+from backpropd.core.prune import PruneService
 from backpropd.core.service import Service
 from backpropd.core.uploads import Uploads
 from backpropd.dashboard import dashboard_routes
@@ -79,9 +80,10 @@ class Serving:
             jobs=JobService(store, ipc.on_main(self._tell_runner), self.job_changes, threads),
             models=ModelService(store, cache, uploads, threads),
             predictions=PredictionService(cache, uploads, self._monitor, throttle, threads),
-            evaluations=EvaluationService(cache, uploads, self._monitor, threads),
+            evaluations=EvaluationService(store, cache, uploads, self._monitor, threads),
             learning=LearningService(store, cache, threads, counters),
             projects=ProjectService(store, threads),
+            pruning=PruneService(store, threads),
             access=credentials.access,
             health=Health(store, threads, metrics, ipc),
             metrics=metrics,

@@ -31,7 +31,7 @@ from sklearn.neural_network import MLPRegressor
 
 from backprop import v1 as pb
 from tests.bench.callers import INTERFACES, Callers
-from tests.bench.timing import print_table
+from tests.bench.timing import each_stored_anew, print_table
 from tests.harness import Server
 
 NUMBERS, CATEGORIES = [f"x{n}" for n in range(8)], ["shop", "item", "channel", "region"]
@@ -267,10 +267,13 @@ def file_format(name, usual, write, reader, read):
         return (
             f"{reader}, and a synced write",
             floor,
-            partial(shop.bp.datasets.upload, file),
-            shop.command("datasets", "upload", file),
-            partial(shop.send_file, pb.UploadDatasetRequest, file),
-            shop.http("POST", "/datasets", file.read_bytes),
+            *each_stored_anew(
+                shop.bp,
+                partial(shop.bp.datasets.upload, file),
+                shop.command("datasets", "upload", file),
+                partial(shop.send_file, pb.UploadDatasetRequest, file),
+                shop.http("POST", "/datasets", file.read_bytes),
+            ),
         )
 
     upload.__name__ = name

@@ -24,7 +24,7 @@ import backprop
 from backprop import v1 as pb
 from backprop.wire import encode_tensor
 from tests.bench.callers import INTERFACES, Callers
-from tests.bench.timing import print_table
+from tests.bench.timing import each_stored_anew, print_table
 from tests.harness import Server
 
 SIZES = {"small": (300, 7), "large": (200_000, 23)}
@@ -44,7 +44,7 @@ class Bench(Callers):
         self.file = folder / f"{size}.csv"
         pyarrow.csv.write_csv(pa.table(self.columns | {"label": self.labels}), self.file)
         self.shape = "{:,} × {}".format(*self.inputs.shape)
-        self.dataset = self.bp.datasets.upload(self.file)
+        self.dataset = self.bp.datasets.upload(self.file, separate=True)
         self.epochs = 50 if self.is_small else 3
         self.version = self.train_here()
         self.peer = self.train_peer()
@@ -74,10 +74,13 @@ def upload(b):
         f"CSV, {b.shape}",
         "Arrow's parser, and a synced write",
         floor,
-        partial(b.bp.datasets.upload, b.file),
-        b.command("datasets", "upload", b.file),
-        partial(b.send_file, pb.UploadDatasetRequest, b.file),
-        b.http("POST", "/datasets", b.file.read_bytes),
+        *each_stored_anew(
+            b.bp,
+            partial(b.bp.datasets.upload, b.file),
+            b.command("datasets", "upload", b.file),
+            partial(b.send_file, pb.UploadDatasetRequest, b.file),
+            b.http("POST", "/datasets", b.file.read_bytes),
+        ),
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import time
 import warnings
+from functools import partial
 
 import psutil
 
@@ -21,6 +22,16 @@ def interleave(contenders, rounds=3, clock=time.perf_counter, summary=statistics
             run()
             seconds[name].append(clock() - start)
     return {name: summary(times) for name, times in seconds.items()}
+
+
+def each_stored_anew(bp, *uploads):
+    """Each upload deletes its dataset again, or the next would find the table already stored."""
+
+    def then_delete(upload):
+        upload()
+        bp.datasets.delete(bp.datasets.list(limit=1)[0])
+
+    return [upload and partial(then_delete, upload) for upload in uploads]
 
 
 def cpu_seconds():

@@ -2,9 +2,12 @@
 
 import re
 import ssl
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
+import pandas as pd
 import pytest
 import yaml
 
@@ -14,7 +17,7 @@ from tests.cluster.daemon import ROOT, run, tool
 from tests.cluster.kubernetes import api_server
 from tests.cluster.pod import Pod
 from tests.e2e.tables import QUICK, blobs
-from tests.harness import wait_until
+from tests.harness import clean_environment, wait_until
 
 DEPLOY = ROOT / "deploy"
 DRY_RUN = ("apply", "--dry-run=server", "--warnings-as-errors")
@@ -44,6 +47,30 @@ def kubectl(tmp_path_factory):
 def test_an_api_server_accepts_the_overlay_under_the_restricted_profile(kubectl, name):
     result = kubectl(*DRY_RUN, "-k", DEPLOY / name)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_cron_job_is_accepted_and_its_command_retrains(kubectl, services, start, tmp_path):
+    result = kubectl(*DRY_RUN, "-n", "backprop", "-f", DEPLOY / "retrain/cronjob.yaml")
+    assert (result.returncode, result.stderr) == (0, "")
+
+    cron_job = yaml.safe_load((DEPLOY / "retrain/cronjob.yaml").read_text())
+    [container] = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    token = add_token(tmp_path / "tokens", Role.TRAIN, "monthly")
+    cert, key = services.authority.issue("backprop")
+    server = start(workers=1, tokens_file=tmp_path / "tokens", tls_cert=cert, tls_key=key)
+    given = {
+        "BACKPROP_SERVER": server.address,
+        "BACKPROP_TOKEN": token,
+        "BACKPROP_TLS_CA": str(services.authority.file),
+    }
+    env = clean_environment(**{each["name"]: given[each["name"]] for each in container["env"]})
+    pd.DataFrame(blobs(seed=1)).to_csv(tmp_path / "churn.csv", index=False)
+    words = [word.replace("/tables", str(tmp_path)) for word in container["args"]]
+    with server.client(token=token, tls_ca=services.authority.file) as bp:
+        bp.train(blobs(), "label", model="churn", **QUICK).wait()
+        run(Path(sys.executable).with_name(*container["command"]), *words, env=env)
+        version = bp.models.version("churn@2")
+    assert (version.lineage.dataset_display_name, version.tags) == ("churn.csv", {"trigger": "monthly"})
 
 
 def test_that_api_server_refuses_a_pod_that_may_be_root(kubectl):

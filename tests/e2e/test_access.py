@@ -35,7 +35,7 @@ PREDICT = {
     *("ServerMetadata", "ModelReady", "ModelMetadata", "ModelInfer"),
 }
 ADMIN = {"PromoteVersion", "RollbackAlias", "DeleteAlias", "DeleteVersion", "DeleteModel"}
-ADMIN |= {"CreateProject", "UpdateProject", "DeleteProject"}
+ADMIN |= {"CreateProject", "UpdateProject", "DeleteProject", "Prune"}
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,7 @@ def test_a_failed_job_shows_its_error(web, bp):
 
 
 def test_a_version_outlives_its_job_and_dataset(web, bp):
-    job = bp.train(PENGUINS, "body_mass_g", model="orphan", epochs=1)
+    job = bp.train(PENGUINS, "body_mass_g", model="orphan", separate=True, epochs=1)
     job.wait()
     bp.datasets.delete(job.dataset)
     assert "a deleted dataset" in web.get(f"/jobs/{job.name}").text
@@ -95,7 +95,7 @@ def test_a_version_outlives_its_job_and_dataset(web, bp):
 
 
 def test_a_cancelled_job_offers_to_resume_only_while_its_table_is_there(web, bp):
-    job = bp.train(PENGUINS, "species", model="halted", epochs=5_000_000, patience=0).cancel()
+    job = bp.train(PENGUINS, "species", model="halted", separate=True, epochs=5_000_000, patience=0).cancel()
     assert "Resume" in web.get(f"/jobs/{job.name}").text
     bp.datasets.delete(job.dataset)
     assert "Resume" not in web.get(f"/jobs/{job.name}").text

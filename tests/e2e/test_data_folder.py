@@ -100,6 +100,7 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
             np.testing.assert_allclose(
                 bp.predict("kept@prod", rows).probabilities, np.load(second), atol=1e-5
             )
+            assert bp.models.versions("kept", tags={"team": "risk"})[0].lineage.author == "anonymous"
             assert bp.projects.get().max_running_jobs == 2
             assert [event.action for event in bp.events("kept")] == ["promote", "publish", "train"]
     with server.client() as bp:
@@ -111,6 +112,13 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
             said = answers(bp, stored.stem.removeprefix("answers-"))
             np.testing.assert_allclose(said, np.load(stored), rtol=1e-4, atol=1e-4)
 
+        lineage = bp.models.version("kept@1").lineage
+        assert (lineage.dataset, lineage.row_count) == (dataset.name, 120)
+        assert bp.datasets.get(dataset).versions[-1] == "kept@1"
+        with pytest.raises(backprop.FailedPrecondition, match=r"table behind kept@1|in use by"):
+            bp.datasets.delete(dataset)
+
+        assert interrupted.wait().lineage.dataset == dataset.name
         assert interrupted.wait().evaluation.metrics.accuracy > 0.8
         # Tensors of formats 1 and 2 have no plan.
         started_again = "started_again" in [found.code for found in interrupted.findings]
@@ -121,3 +129,10 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
             bp.train(dataset, finished.spec.targets, model="kept", start_from="kept", epochs=1).wait().number
             == 2
         )
+        if fixture.name == "format-0001-1":  # its jobs did not keep what was asked for
+            with pytest.raises(backprop.FailedPrecondition, match="does not record how"):
+                bp.retrain("kept@1")
+        else:
+            again = bp.retrain("kept@1", bp.datasets.download(dataset, tmp_path / "kept.csv")).wait()
+            assert (again.spec.hidden, again.lineage.parent) == ([8], "kept@1")
+        assert dataset.name not in bp.prune(0).names

@@ -96,6 +96,12 @@ def test_daily_sales_are_forecast_at_the_horizon_with_intervals(python):
     assert "date,store,item,prediction,lower,upper\n2025-12-31,1,bread," in printed
 
 
+def test_a_model_is_kept_fresh_as_its_page_says(python):
+    printed = follow(python, "retraining.md")
+    assert "Next: backprop models promote leavers@2" in printed
+    assert re.search(r"^asked for .*optimize recall=0.8", printed, re.M)
+
+
 def test_two_teams_go_from_their_tokens_to_the_audit_log(tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     tokens, *steps = (code for _, code in blocks("access.md", "bash"))

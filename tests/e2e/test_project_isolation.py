@@ -43,7 +43,9 @@ def fill_project(server, project, token):
     with server.client(token=token) as bp, server.channel() as channel:
         table = blobs() | {f"{project}_column": blobs(seed=1)["x0"]}
         dataset = bp.datasets.upload(table, display_name=f"{project}.csv")
-        hidden_job = bp.train(table, "label", model=f"{project}-unnamed", drop=f"{project}_column", **QUICK)
+        hidden_job = bp.train(
+            table, "label", separate=True, model=f"{project}-unnamed", drop=f"{project}_column", **QUICK
+        )
         job = bp.train(dataset, "label", model=f"{project}-model", drop=f"{project}_column", **QUICK)
         bp.models.promote(job.wait())
         hidden_job.wait()
@@ -51,11 +53,12 @@ def fill_project(server, project, token):
         wait_until(lambda: bp.jobs.checkpoints(stopped))
         stopped.cancel()
         retried = pb.UploadDatasetRequest(chunk=CSV, request_id=f"{project}-request")
-        DatasetServiceStub(channel).UploadDataset(
+        unused = DatasetServiceStub(channel).UploadDataset(
             iter([retried]), metadata=[("authorization", f"Bearer {token}")]
         )
         names = {
             "dataset": dataset.name,
+            "unused": unused.name,
             "job": stopped.name,
             "checkpoint": bp.jobs.checkpoints(stopped)[0].name,
             "model": job.model,
@@ -114,7 +117,14 @@ def state_of(server, team):
 def usual_values(team):
     """What the other fields hold, so that a call gets as far as the field under test."""
     own = {kind: team.names[kind] for kind in ("dataset", "model")}
-    return own | {"alias": "prod", "chunk": CSV, "spec": {"targets": ["label"]}}
+    own["models"] = [team.names["model"]] * 2
+    return own | {
+        "older_than": 0,
+        "dry_run": True,
+        "alias": "prod",
+        "chunk": CSV,
+        "spec": {"targets": ["label"]},
+    }
 
 
 def text_fields(kind, depth=2):
@@ -130,6 +140,8 @@ def text_fields(kind, depth=2):
 
 def content(kind, path, name, usual):
     values = {field: value for field, value in usual.items() if field in kind.fields_by_name}
+    if "dataset" in values:  # a call takes a stored table or a file, and never both
+        values.pop("chunk", None)
     if path:
         field, *rest = path
         value = content(field.message_type, rest, name, usual) if rest else name

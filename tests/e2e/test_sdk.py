@@ -124,7 +124,7 @@ def test_a_serious_finding_is_a_warning_at_the_callers_line(bp):
 def test_a_refused_job_names_the_field_and_leaves_no_dataset(bp):
     before = {dataset.name for dataset in bp.datasets.list()}
     with pytest.raises(backprop.InvalidArgument) as refusal:
-        bp.train(FRAME, "pet", model="sdk-refused", hidden=[0])
+        bp.train(FRAME[1:], "pet", model="sdk-refused", hidden=[0])
     assert "hidden" in refusal.value.field
     assert {dataset.name for dataset in bp.datasets.list()} == before
 

@@ -47,7 +47,7 @@ def bp(server, on_threads):
 def test_it_gives_the_same_dataset(server, bp, on_threads):
     file, expected = on_threads
     with ThreadPoolExecutor(1) as thread:
-        uploading = thread.submit(bp.datasets.upload, file)
+        uploading = thread.submit(bp.datasets.upload, file, separate=True)
         [reader] = wait_until(server.readers)
     dataset = uploading.result()
     assert has_ended(reader)
@@ -72,7 +72,9 @@ def test_a_fault_in_the_file_comes_back_whole(bp, tmp_path):
 def test_nothing_is_left_when_the_caller_leaves_or_the_reader_dies(server, bp, ended):
     before = len(bp.datasets.list())
     with server.channel() as channel:
-        call = DatasetServiceStub(channel).UploadDataset.future(iter([pb.UploadDatasetRequest(chunk=LARGE)]))
+        call = DatasetServiceStub(channel).UploadDataset.future(
+            iter([pb.UploadDatasetRequest(chunk=LARGE, separate=True)])
+        )
         [reader] = wait_until(server.readers)
         if ended == "caller":
             reader.send_signal(signal.SIGSTOP)

@@ -20,10 +20,12 @@ def add_project(store, name, **quotas):
     return store.projects.create(pb.Project(name=name, **quotas), "tester").name
 
 
-def add_dataset(store, request_id="", project="default"):
+def add_dataset(store, request_id="", project="default", separate=True):
     fields = [pb.Field(name="x", kind=pb.COLUMN_KIND_NUMBER)]
     frame = Frame(fields, np.array([[1.5], [2.5]]), np.empty((2, 0), np.int32))
-    return own(store, project).datasets.add(pb.Dataset(name=new_name("ds"), row_count=2), frame, request_id)
+    return own(store, project).datasets.add(
+        pb.Dataset(name=new_name("ds"), row_count=2), frame, request_id, separate=separate
+    )
 
 
 def add_job(store, request_id="", limits=None, caller="", project="default", **fields):

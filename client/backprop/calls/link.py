@@ -15,7 +15,16 @@ from backprop.calls.status import ConnectionDropped, NotConnected, Starting, cli
 from backprop.calls.transport import Method, Transport
 from backprop.errors import BackpropError, Unavailable
 from backprop.text import printable
-from backprop.v1 import dataset_pb2, event_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2, project_pb2
+from backprop.v1 import (
+    dataset_pb2,
+    event_pb2,
+    job_pb2,
+    learning_pb2,
+    model_pb2,
+    prediction_pb2,
+    project_pb2,
+    prune_pb2,
+)
 
 Reply = TypeVar("Reply", bound=Message)
 
@@ -35,7 +44,16 @@ METHODS = {
         GetMessageClass(method.output_type),
         is_safe=method.GetOptions().idempotency_level != MethodOptions.IDEMPOTENCY_UNKNOWN,
     )
-    for module in (dataset_pb2, event_pb2, job_pb2, learning_pb2, model_pb2, prediction_pb2, project_pb2)
+    for module in (
+        dataset_pb2,
+        event_pb2,
+        job_pb2,
+        learning_pb2,
+        model_pb2,
+        prediction_pb2,
+        project_pb2,
+        prune_pb2,
+    )
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }

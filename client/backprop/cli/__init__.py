@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from backprop.cli import datasets, evaluate, jobs, models, networks, predict, projects, train
+from backprop.cli import datasets, evaluate, jobs, models, networks, predict, projects, prune, train
 from backprop.cli.context import INTERRUPTED, shared_flags
 from backprop.cli.output import print_stderr
 from backprop.errors import BackpropError
@@ -32,6 +32,7 @@ def backprop() -> None:
 
 for command in (
     train.train,
+    train.retrain,
     predict.predict,
     evaluate.evaluate,
     evaluate.compare,
@@ -43,6 +44,7 @@ for command in (
     models.models,
     projects.projects,
     projects.events,
+    prune.prune,
 ):
     backprop.add_command(command)
 

@@ -6,9 +6,19 @@ import click
 
 from backprop.cli import flags
 from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
-from backprop.cli.output import bold, findings, local_time, paragraphs, table
+from backprop.cli.output import (
+    bold,
+    findings,
+    format_notice,
+    key_values,
+    local_time,
+    paragraphs,
+    print_stderr,
+    table,
+)
 from backprop.cli.progress import upload_progress
 from backprop.keywords import UploadOptions
+from backprop.specs import on_one_line, reading_settings
 from backprop.text import abridged, counted, number, printable, quoted, shorten, size, value_text
 
 if TYPE_CHECKING:
@@ -21,7 +31,7 @@ _LEVELS_SHOWN = 5
 @click.group()
 @shared_flags
 def datasets() -> None:
-    """Upload tables, and see how they were read."""
+    """Upload tables, see how they were read, and download them."""
 
 
 @datasets.command()
@@ -34,6 +44,8 @@ def upload(file: str, **options: Any) -> None:
     """Store a table to train on. FILE may be - for stdin."""
     with upload_progress() as on_progress:
         dataset = connect().datasets.upload(file_or_stdin(file), on_progress=on_progress, **options)
+    if dataset.reused:
+        print_stderr(format_notice(f"this table was already stored, as {dataset.name}"))
     print_result(dataset, lambda: _summary(dataset))
 
 
@@ -62,9 +74,28 @@ def list_datasets(limit: int | None) -> None:
 @click.argument("name", metavar="DATASET")
 @shared_flags
 def get(name: str) -> None:
-    """Show each column's kind, missing count and values."""
+    """Show each column's kind, missing count and values, and the versions that came from the table."""
     dataset = connect().datasets.get(name)
     print_result(dataset, lambda: _summary(dataset))
+
+
+@datasets.command()
+@click.argument("name", metavar="DATASET")
+@click.argument("file")
+@shared_flags
+def download(name: str, file: str) -> None:
+    """Write a dataset to FILE: .parquet, which trains to the same model, or .csv."""
+    bp = connect()
+    dataset = bp.datasets.get(name)
+    bp.datasets.download(dataset, file)
+    unstored = [each.name for each in dataset.columns if not each.is_used and not each.texts_kept]
+    if unstored:
+        print_stderr(
+            format_notice(f"these columns are empty, as their values were not stored: {quoted(*unstored)}")
+        )
+    print_result(
+        {"dataset": dataset.name, "file": file}, lambda: printable(f"Wrote {dataset.name} to {file}.")
+    )
 
 
 @datasets.command()
@@ -82,8 +113,15 @@ def _summary(dataset: "Dataset") -> str:
         [abridged(column.name, 40), column.kind, f"{column.missing:,}", _contents(column)]
         for column in dataset.columns
     ]
+    about: dict[str, object] = {
+        "data hash": dataset.data_hash,
+        "read with": on_one_line(reading_settings(dataset.read_options)),
+        "read like": dataset.read_like,
+        "versions": shorten(", ".join(dataset.versions), 400),
+    }
+    heading = "  ".join(filter(None, [bold(dataset.name), printable(dataset.display_name), shape]))
     return paragraphs(
-        "  ".join(filter(None, [bold(dataset.name), printable(dataset.display_name), shape])),
+        f"{heading}\n{key_values(about)}".rstrip(),
         table(["column", "kind", "missing", "values"], rows, right=[2]),
         findings(dataset.findings),
     )

@@ -8,7 +8,7 @@ from backprop.cli.context import Command
 from backprop.keywords import SWITCH, FileOptions, Option, numbers, options_of
 
 
-class _FlagGroup:
+class FlagGroup:
     """Applies several flags as one decorator."""
 
     def __init__(self, *flags: Any) -> None:
@@ -54,8 +54,8 @@ def _flag(option: Option) -> Any:
     return click.option("/".join(option.flags), option.name, cls=_Flag, option=option, **settings)
 
 
-def flags_of(keywords: Any) -> _FlagGroup:
-    return _FlagGroup(*map(_flag, options_of(keywords).values()))
+def flags_of(keywords: Any) -> FlagGroup:
+    return FlagGroup(*map(_flag, options_of(keywords).values()))
 
 
 def parse_floats(context: click.Context, flag: click.Parameter, given: str | None) -> list[float] | None:
@@ -97,6 +97,19 @@ limit = click.option(
     callback=lambda context, flag, given: given or None,
     help="How many to list, newest first; 0 lists all.",
 )
+
+
+def tags(meaning: str) -> FlagGroup:
+    flag = click.option(
+        "--tag",
+        "tags",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=parse_pairs,
+        help=f"{meaning} Repeatable.",
+    )
+    return FlagGroup(flag)
+
 
 member = click.option("--member", default=0, metavar="N", help="The ensemble member to show, from 0.")
 

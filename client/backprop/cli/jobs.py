@@ -1,13 +1,24 @@
 """`backprop jobs`."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli import flags
 from backprop.cli.context import INTERRUPTED, command_line, connect, print_result, shared_flags
-from backprop.cli.output import bold, findings, key_values, local_time, paragraphs, print_stderr, table
+from backprop.cli.handover import Ending, after_training
+from backprop.cli.output import (
+    bold,
+    findings,
+    key_values,
+    local_time,
+    paragraphs,
+    print_stderr,
+    table,
+    tags_text,
+)
 from backprop.cli.progress import follow, status
 from backprop.cli.results import headline_text, leaderboard, loss_curve, scores
 from backprop.remedies import as_flag, with_remedies
@@ -30,6 +41,7 @@ def jobs() -> None:
     "--state", metavar="NAME", help="Only jobs in this state. [queued|running|succeeded|failed|cancelled]"
 )
 @click.option("--model", metavar="NAME", help="Only jobs of this model.")
+@flags.tags("Only jobs with this tag.")
 @flags.limit
 @shared_flags
 def list_jobs(**filters: Any) -> None:
@@ -64,6 +76,7 @@ def get(name: str) -> None:
         "score": headline_text(job.evaluation),
         "dataset": job.dataset,
         "started from": job.start_from,
+        "tags": tags_text(job.tags),
         "progress": status(job),
         "submitted": local_time(job.create_time),
         "ended": local_time(job.end_time),
@@ -156,7 +169,7 @@ def delete(name: str) -> None:
     print_result({"deleted": name}, lambda: f"Deleted {printable(name)}.")
 
 
-def follow_and_report(job: "Job", file: str = "FILE") -> None:
+def follow_and_report(job: "Job", conclude: Callable[["Version"], Ending] = after_training) -> None:
     """Follow a job, then show its result and what to run next."""
     try:
         print_stderr(f"Training {bold(job.model)} as {job.name}")
@@ -171,15 +184,18 @@ def follow_and_report(job: "Job", file: str = "FILE") -> None:
     if job.progress and job.progress.trials:
         blend_members = [trial for trial in job.trials() if trial.weight]
 
+    ending = conclude(version)
+
     def report() -> str:
         return "\n" + paragraphs(
             leaderboard(blend_members) or loss_curve(epochs),
             scores(version.evaluation),
             findings(job.findings),
-            f"{_outcome(job, version)}\nNext: {command_line('predict', version.name, file)}",
+            ending.notes,
+            f"{_outcome(job, version)}\n{ending.next_step}",
         )
 
-    print_result({**job.to_dict(), "evaluation": version.evaluation}, report)
+    print_result({**job.to_dict(), "evaluation": version.evaluation, **ending.fields}, report)
 
 
 def _outcome(job: "Job", version: "Version") -> str:

@@ -1,29 +1,31 @@
 """`backprop models`."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from backprop import compatibility
 from backprop.cli import flags
 from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.handover import change_notices
 from backprop.cli.output import (
     bold,
     findings,
-    format_notice,
     key_values,
     local_time,
     paragraphs,
     print_stderr,
     table,
+    tags_text,
 )
 from backprop.cli.results import headline_text, scores
 from backprop.errors import InvalidArgument, NotFound
+from backprop.specs import on_one_line, reading_settings, settings
 from backprop.text import counted, printable, shorten, size
 
 if TYPE_CHECKING:
     from backprop.models import Model, Version
+    from backprop.views import Lineage
 
 
 @click.group()
@@ -33,11 +35,12 @@ def models() -> None:
 
 
 @models.command("list")
+@flags.tags("Only models that have a version with this tag.")
 @flags.limit
 @shared_flags
-def list_models(limit: int | None) -> None:
+def list_models(**filters: Any) -> None:
     """List models."""
-    found = connect().models.list(limit=limit)
+    found = connect().models.list(**filters)
     rows = (
         [model.name, model.version_count, model.latest, _aliases(model), local_time(model.create_time)]
         for model in found
@@ -51,7 +54,7 @@ def list_models(limit: int | None) -> None:
 @click.argument("name", metavar="MODEL")
 @shared_flags
 def get(name: str) -> None:
-    """Show the version that MODEL refers to, with its scores and findings."""
+    """Show the version that MODEL refers to, with where it came from, its scores and its findings."""
     bp = connect()
     version = bp.models.version(name)
     model = bp.models.get(version.model)
@@ -64,6 +67,8 @@ def get(name: str) -> None:
         "size": size(version.size_bytes),
         "job": version.job,
         "published": local_time(version.create_time),
+        "tags": tags_text(version.tags),
+        **_lineage(version.lineage),
     }
     print_result(
         version if "@" in name else {**model.to_dict(), "serves": version},
@@ -77,13 +82,14 @@ def get(name: str) -> None:
 
 @models.command()
 @click.argument("name", metavar="MODEL")
+@flags.tags("Only versions with this tag.")
 @flags.limit
 @shared_flags
-def versions(name: str, limit: int | None) -> None:
+def versions(name: str, **filters: Any) -> None:
     """List a model's versions."""
     bp = connect()
     model = bp.models.get(name)
-    found = bp.models.versions(name, limit=limit)
+    found = bp.models.versions(name, **filters)
     rows = (
         [
             version.name,
@@ -92,10 +98,13 @@ def versions(name: str, limit: int | None) -> None:
             _warnings(version),
             version.job,
             local_time(version.create_time),
+            tags_text(version.tags),
         ]
         for version in found
     )
-    print_result(found, lambda: table(["version", "aliases", "score", "findings", "job", "published"], rows))
+    print_result(
+        found, lambda: table(["version", "aliases", "score", "findings", "job", "published", "tags"], rows)
+    )
 
 
 @models.command()
@@ -113,9 +122,8 @@ def promote(version: str, alias: str) -> None:
     with suppress(NotFound, InvalidArgument):  # If the alias is invalid, `promote` gives the clearer error.
         replaced = bp.models.version(promoted.model if alias in ("", "prod") else f"{promoted.model}@{alias}")
     model = bp.models.promote(promoted, alias)
-    columns = compatibility.of_version(promoted)
-    if replaced and (differences := compatibility.differences(replaced, columns)):
-        print_stderr(format_notice(differences, serious=compatibility.breaks_callers(replaced, columns)))
+    if replaced and (notices := change_notices(replaced, promoted)):
+        print_stderr(notices)
     if promoted.findings:
         print_stderr(findings(promoted.findings))
     _report_alias(model, alias)
@@ -170,6 +178,23 @@ def delete(name: str) -> None:
     """Delete one version, such as churn@3, or a model with all its versions."""
     connect().models.delete(name)
     print_result({"deleted": name}, lambda: f"Deleted {printable(name)}.")
+
+
+def _lineage(lineage: "Lineage") -> dict[str, object]:
+    rows = counted(lineage.row_count, "row") if lineage.row_count else ""
+    return {
+        "author": lineage.author,
+        "release": lineage.release,
+        "parent": lineage.parent,
+        "started from": lineage.start_from,
+        "dataset": "  ".join(filter(None, [lineage.dataset, lineage.dataset_display_name, rows])),
+        "data hash": lineage.data_hash,
+        "read with": on_one_line(reading_settings(lineage.read_options)),
+        "validation": lineage.validation_dataset,
+        "asked for": on_one_line(settings(lineage.requested_spec)),
+        "imported by": lineage.importer,
+        "exported as": lineage.imported_from,
+    }
 
 
 def _warnings(version: "Version") -> str:

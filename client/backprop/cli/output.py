@@ -78,3 +78,7 @@ def format_notice(message: str, *, serious: bool = False) -> str:
 
 def local_time(time: datetime | None) -> str:
     return time.astimezone().strftime("%Y-%m-%d %H:%M:%S") if time else ""
+
+
+def tags_text(tags: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in tags.items())

@@ -1,48 +1,56 @@
-"""`backprop train`."""
+"""`backprop train` and `retrain`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from backprop import compatibility
-from backprop.cli import flags
+from backprop.cli import flags, handover
 from backprop.cli.context import command_line, connect, file_or_stdin, print_result, shared_flags
 from backprop.cli.jobs import follow_and_report
-from backprop.cli.output import format_notice, print_stderr
+from backprop.cli.output import print_stderr
 from backprop.cli.progress import upload_progress
-from backprop.errors import NotFound
-from backprop.keywords import NetworkOptions
+from backprop.keywords import NetworkOptions, ResetOptions
+from backprop.specs import on_one_line, reading_settings, settings
+from backprop.text import printable
 
 if TYPE_CHECKING:
     from backprop.client import Client
     from backprop.jobs import Job
+    from backprop.models import Version
+
+_job_flags = flags.FlagGroup(
+    click.option(
+        "--target",
+        metavar="COLUMN",
+        multiple=True,
+        help="The column to predict, by name or position from 0. Repeat it for several.",
+    ),
+    click.option("--wait/--no-wait", default=True, help="Follow the job, or print its name and return."),
+    flags.tags("A label for the job and its version."),
+    click.option("--start-from", metavar="NAME", help="Warm start from this version or checkpoint."),
+    click.option(
+        "--validation", metavar="FILE", help="A file or dataset to score on, in place of held-out rows."
+    ),
+    click.option("--weight", metavar="COLUMN", help="The column that holds each row's weight."),
+    click.option(
+        "--layers",
+        metavar="FILE",
+        callback=flags.json_file,
+        help="Initial layers: a JSON list of objects with weights, biases and activation.",
+    ),
+    flags.flags_of(NetworkOptions),
+    flags.file_options,
+    shared_flags,
+)
 
 
 @click.command()
 @click.argument("file")
-@click.option(
-    "--target",
-    metavar="COLUMN",
-    multiple=True,
-    help="The column to predict, by name or position from 0. Repeat it for several.",
-)
 @click.option("--model", metavar="NAME", required=True, help="The model to publish a version of.")
-@click.option("--wait/--no-wait", default=True, help="Follow the job, or print its name and return.")
-@click.option("--start-from", metavar="NAME", help="Warm start from this version or checkpoint.")
-@click.option(
-    "--validation", metavar="FILE", help="A file or dataset to score on, in place of held-out rows."
-)
-@click.option("--weight", metavar="COLUMN", help="The column that holds each row's weight.")
-@click.option(
-    "--layers",
-    metavar="FILE",
-    callback=flags.json_file,
-    help="Initial layers: a JSON list of objects with weights, biases and activation.",
-)
-@flags.flags_of(NetworkOptions)
-@flags.file_options
-@shared_flags
+@_job_flags
 def train(file: str, target: tuple[str, ...], model: str, wait: bool, **options: Any) -> None:
     """Train a model on a table.
 
@@ -52,42 +60,58 @@ def train(file: str, target: tuple[str, ...], model: str, wait: bool, **options:
     if not target and not options["start_from"]:
         raise click.UsageError("Missing option '--target': the column to predict.")
     bp = connect()
-
-    def resolve(name: str) -> Any:
-        return bp.datasets.get(name) if _is_dataset(name) else file_or_stdin(name)
-
-    if options["validation"]:
-        options["validation"] = resolve(options["validation"])
+    served = handover.served_by(bp, model)
+    options["validation"] = _data(bp, options["validation"])
     with upload_progress() as on_progress:
-        job = bp.train(resolve(file), target, model=model, on_progress=on_progress, **options)
-    if notice := _compatibility_notice(bp, job):
+        job = bp.train(_data(bp, file), target, model=model, on_progress=on_progress, **options)
+    is_plain_path = file.isprintable() and not file.startswith("-") and not _is_dataset(file)
+    conclude = partial(handover.after_training, served=served, file=file if is_plain_path else "FILE")
+    _report(bp, job, served, conclude if wait else None)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file", required=False)
+@flags.flags_of(ResetOptions)
+@_job_flags
+def retrain(model: str, file: str | None, target: tuple[str, ...], wait: bool, **changes: Any) -> None:
+    """Train the next version as MODEL was asked to be trained: on FILE, or else on the same table.
+
+    MODEL is a version, such as churn@3, or a bare name for the one that callers get. Any flag of `train` is
+    a change. At the end, the new version is compared with the one that callers get.
+    """
+    bp = connect()
+    parent = bp.models.version(model)
+    served = handover.served_by(bp, parent.model) or handover.Served(parent, is_promoted=False)
+    changes["validation"] = _data(bp, changes["validation"])
+    with upload_progress() as on_progress:
+        job = bp.retrain(parent, _data(bp, file), target, on_progress=on_progress, **changes)
+    assert job.lineage
+    asked = reading_settings(job.lineage.read_options) | settings(job.requested_spec)
+    print_stderr(printable(f"Retraining {parent.name} with: {on_one_line(asked)}"))
+    _report(bp, job, served, partial(handover.after_retraining, bp, served=served) if wait else None)
+
+
+def _report(
+    bp: "Client",
+    job: "Job",
+    served: handover.Served | None,
+    conclude: Callable[["Version"], handover.Ending] | None,
+) -> None:
+    """Without `conclude`, the job is not waited for."""
+    if served and (notice := handover.early_notice(bp, job, served)):
         print_stderr(notice)
-    if wait:
-        is_plain_path = file.isprintable() and not file.startswith("-") and not _is_dataset(file)
-        follow_and_report(job, file if is_plain_path else "FILE")
+    if conclude:
+        follow_and_report(job, conclude)
     else:
         print_result(job, lambda: job.name)
         print_stderr(f"Follow it with: {command_line('jobs', 'watch', job.name)}")
 
 
-def _compatibility_notice(bp: "Client", job: "Job") -> str:
-    """How the new version's columns will differ from the served one's.
-
-    It is printed before training, while the job can still be cancelled.
-    """
-    try:
-        served = bp.models.version(job.model)
-        model = bp.models.get(job.model)
-    except NotFound:
-        return ""
-    columns = compatibility.of_job(bp.datasets.get(job.dataset), job.spec, served)
-    differences = compatibility.differences(served, columns)
-    if served.job == job.name or not differences:
-        return ""
-    if "prod" in model.aliases or not compatibility.breaks_callers(served, columns):
-        return format_notice(f"this will be the next version of {job.model}, but {differences}")
-    change = format_notice(f"this will answer the calls to {job.model}, but {differences}", serious=True)
-    return f"{change}\n  To keep callers on {served.name}: {command_line('models', 'promote', served.name)}"
+def _data(bp: "Client", name: str | None) -> Any:
+    if name is None:
+        return None
+    return bp.datasets.get(name) if _is_dataset(name) else file_or_stdin(name)
 
 
 def _is_dataset(name: str) -> bool:

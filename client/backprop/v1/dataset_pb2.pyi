@@ -4,14 +4,24 @@ from backprop.v1 import sample_pb2 as _sample_pb2
 from google.protobuf import empty_pb2 as _empty_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class DownloadFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DOWNLOAD_FORMAT_UNSPECIFIED: _ClassVar[DownloadFormat]
+    DOWNLOAD_FORMAT_PARQUET: _ClassVar[DownloadFormat]
+    DOWNLOAD_FORMAT_CSV: _ClassVar[DownloadFormat]
+DOWNLOAD_FORMAT_UNSPECIFIED: DownloadFormat
+DOWNLOAD_FORMAT_PARQUET: DownloadFormat
+DOWNLOAD_FORMAT_CSV: DownloadFormat
+
 class Dataset(_message.Message):
-    __slots__ = ("name", "display_name", "row_count", "columns", "column_count", "findings", "size_bytes", "create_time")
+    __slots__ = ("name", "display_name", "row_count", "columns", "column_count", "findings", "size_bytes", "create_time", "data_hash", "read_options", "read_like", "versions", "reused")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DISPLAY_NAME_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -20,6 +30,11 @@ class Dataset(_message.Message):
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    DATA_HASH_FIELD_NUMBER: _ClassVar[int]
+    READ_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    READ_LIKE_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    REUSED_FIELD_NUMBER: _ClassVar[int]
     name: str
     display_name: str
     row_count: int
@@ -28,23 +43,30 @@ class Dataset(_message.Message):
     findings: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Finding]
     size_bytes: int
     create_time: _timestamp_pb2.Timestamp
-    def __init__(self, name: _Optional[str] = ..., display_name: _Optional[str] = ..., row_count: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[_column_pb2.Column, _Mapping]]] = ..., column_count: _Optional[int] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    data_hash: str
+    read_options: _column_pb2.ReadOptions
+    read_like: str
+    versions: _containers.RepeatedScalarFieldContainer[str]
+    reused: bool
+    def __init__(self, name: _Optional[str] = ..., display_name: _Optional[str] = ..., row_count: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[_column_pb2.Column, _Mapping]]] = ..., column_count: _Optional[int] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., data_hash: _Optional[str] = ..., read_options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., read_like: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., reused: bool = ...) -> None: ...
 
 class UploadDatasetRequest(_message.Message):
-    __slots__ = ("display_name", "options", "request_id", "chunk", "rows", "read_like")
+    __slots__ = ("display_name", "options", "request_id", "chunk", "rows", "read_like", "separate")
     DISPLAY_NAME_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     READ_LIKE_FIELD_NUMBER: _ClassVar[int]
+    SEPARATE_FIELD_NUMBER: _ClassVar[int]
     display_name: str
     options: _column_pb2.ReadOptions
     request_id: str
     chunk: bytes
     rows: _sample_pb2.Rows
     read_like: str
-    def __init__(self, display_name: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., request_id: _Optional[str] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., read_like: _Optional[str] = ...) -> None: ...
+    separate: bool
+    def __init__(self, display_name: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., request_id: _Optional[str] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., read_like: _Optional[str] = ..., separate: bool = ...) -> None: ...
 
 class GetDatasetRequest(_message.Message):
     __slots__ = ("name",)
@@ -67,6 +89,20 @@ class ListDatasetsResponse(_message.Message):
     datasets: _containers.RepeatedCompositeFieldContainer[Dataset]
     next_page_token: str
     def __init__(self, datasets: _Optional[_Iterable[_Union[Dataset, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class DownloadDatasetRequest(_message.Message):
+    __slots__ = ("name", "format")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    format: DownloadFormat
+    def __init__(self, name: _Optional[str] = ..., format: _Optional[_Union[DownloadFormat, str]] = ...) -> None: ...
+
+class DownloadDatasetResponse(_message.Message):
+    __slots__ = ("chunk",)
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    def __init__(self, chunk: _Optional[bytes] = ...) -> None: ...
 
 class DeleteDatasetRequest(_message.Message):
     __slots__ = ("name",)

@@ -51,6 +51,11 @@ class DatasetServiceStub(object):
                 request_serializer=backprop_dot_v1_dot_dataset__pb2.ListDatasetsRequest.SerializeToString,
                 response_deserializer=backprop_dot_v1_dot_dataset__pb2.ListDatasetsResponse.FromString,
                 _registered_method=True)
+        self.DownloadDataset = channel.unary_stream(
+                '/backprop.v1.DatasetService/DownloadDataset',
+                request_serializer=backprop_dot_v1_dot_dataset__pb2.DownloadDatasetRequest.SerializeToString,
+                response_deserializer=backprop_dot_v1_dot_dataset__pb2.DownloadDatasetResponse.FromString,
+                _registered_method=True)
         self.DeleteDataset = channel.unary_unary(
                 '/backprop.v1.DatasetService/DeleteDataset',
                 request_serializer=backprop_dot_v1_dot_dataset__pb2.DeleteDatasetRequest.SerializeToString,
@@ -63,7 +68,8 @@ class DatasetServiceServicer(object):
     """
 
     def UploadDataset(self, request_iterator, context):
-        """Reads a file or rows into a dataset, which is on disk when the call returns.
+        """Reads a file or rows into a dataset, which is on disk when the call returns. If the project already has the
+        same table, read with the same options, that dataset is returned.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,8 +89,16 @@ class DatasetServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DownloadDataset(self, request, context):
+        """Streams a dataset as a file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteDataset(self, request, context):
-        """Deletes a dataset. FAILED_PRECONDITION while an unfinished job uses it.
+        """Deletes a dataset. FAILED_PRECONDITION while an unfinished job uses it, or an alias points at a version that
+        was trained or validated on it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -107,6 +121,11 @@ def add_DatasetServiceServicer_to_server(servicer, server):
                     servicer.ListDatasets,
                     request_deserializer=backprop_dot_v1_dot_dataset__pb2.ListDatasetsRequest.FromString,
                     response_serializer=backprop_dot_v1_dot_dataset__pb2.ListDatasetsResponse.SerializeToString,
+            ),
+            'DownloadDataset': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadDataset,
+                    request_deserializer=backprop_dot_v1_dot_dataset__pb2.DownloadDatasetRequest.FromString,
+                    response_serializer=backprop_dot_v1_dot_dataset__pb2.DownloadDatasetResponse.SerializeToString,
             ),
             'DeleteDataset': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteDataset,
@@ -196,6 +215,33 @@ class DatasetService(object):
             '/backprop.v1.DatasetService/ListDatasets',
             backprop_dot_v1_dot_dataset__pb2.ListDatasetsRequest.SerializeToString,
             backprop_dot_v1_dot_dataset__pb2.ListDatasetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadDataset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/backprop.v1.DatasetService/DownloadDataset',
+            backprop_dot_v1_dot_dataset__pb2.DownloadDatasetRequest.SerializeToString,
+            backprop_dot_v1_dot_dataset__pb2.DownloadDatasetResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,6 +24,7 @@ class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ACTION_CREATE_PROJECT: _ClassVar[Action]
     ACTION_UPDATE_PROJECT: _ClassVar[Action]
     ACTION_DELETE_PROJECT: _ClassVar[Action]
+    ACTION_DOWNLOAD: _ClassVar[Action]
 ACTION_UNSPECIFIED: Action
 ACTION_UPLOAD: Action
 ACTION_TRAIN: Action
@@ -39,6 +40,7 @@ ACTION_DELETE: Action
 ACTION_CREATE_PROJECT: Action
 ACTION_UPDATE_PROJECT: Action
 ACTION_DELETE_PROJECT: Action
+ACTION_DOWNLOAD: Action
 
 class Event(_message.Message):
     __slots__ = ("time", "actor", "action", "resource", "model", "detail")

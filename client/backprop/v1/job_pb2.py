@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from backprop.v1 import evaluation_pb2 as backprop_dot_v1_dot_evaluation__pb2
+from backprop.v1 import lineage_pb2 as backprop_dot_v1_dot_lineage__pb2
 from backprop.v1 import training_pb2 as backprop_dot_v1_dot_training__pb2
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x62\x61\x63kprop/v1/job.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8d\x05\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x1a\n\x12validation_dataset\x18\x04 \x01(\t\x12\x12\n\nstart_from\x18\x05 \x01(\t\x12\'\n\x04spec\x18\x06 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12$\n\x05state\x18\x07 \x01(\x0e\x32\x15.backprop.v1.JobState\x12\'\n\x08progress\x18\x08 \x01(\x0b\x32\x15.backprop.v1.Progress\x12\x0f\n\x07version\x18\t \x01(\t\x12\r\n\x05\x65rror\x18\n \x01(\t\x12&\n\x08\x66indings\x18\x0b \x03(\x0b\x32\x14.backprop.v1.Finding\x12\x16\n\x0equeue_position\x18\x0c \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\r \x01(\x05\x12\x16\n\x0eresumed_epochs\x18\x0e \x03(\x03\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\nevaluation\x18\x12 \x01(\x0b\x32\x17.backprop.v1.Evaluation\x12\x31\n\x0erequested_spec\x18\x13 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12\x11\n\tresumable\x18\x14 \x01(\x08\x12%\n\x08remedies\x18\x15 \x03(\x0b\x32\x13.backprop.v1.Remedy\"\x88\x01\n\nCheckpoint\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08progress\x18\x02 \x01(\x0b\x32\x15.backprop.v1.Progress\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"E\n\x10\x43reateJobRequest\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.backprop.v1.Job\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x1d\n\rGetJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"m\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.backprop.v1.JobState\x12\r\n\x05model\x18\x04 \x01(\t\"K\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.backprop.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"I\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x61\x66ter_epoch\x18\x02 \x01(\x03\x12\x13\n\x0bskip_epochs\x18\x03 \x01(\x08\"U\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.backprop.v1.Job\x12\"\n\x06\x65pochs\x18\x02 \x03(\x0b\x32\x12.backprop.v1.Epoch\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\" \n\x10ResumeJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\" \n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x16ListCheckpointsRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"G\n\x17ListCheckpointsResponse\x12,\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x17.backprop.v1.Checkpoint\" \n\x11ListTrialsRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"8\n\x12ListTrialsResponse\x12\"\n\x06trials\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Trial*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xa6\x05\n\nJobService\x12\x41\n\tCreateJob\x12\x1d.backprop.v1.CreateJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x02\x12;\n\x06GetJob\x12\x1a.backprop.v1.GetJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x01\x12L\n\x08ListJobs\x12\x1c.backprop.v1.ListJobsRequest\x1a\x1d.backprop.v1.ListJobsResponse\"\x03\x90\x02\x01\x12N\n\x08WatchJob\x12\x1c.backprop.v1.WatchJobRequest\x1a\x1d.backprop.v1.WatchJobResponse\"\x03\x90\x02\x01\x30\x01\x12\x41\n\tCancelJob\x12\x1d.backprop.v1.CancelJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x02\x12<\n\tResumeJob\x12\x1d.backprop.v1.ResumeJobRequest\x1a\x10.backprop.v1.Job\x12\x42\n\tDeleteJob\x12\x1d.backprop.v1.DeleteJobRequest\x1a\x16.google.protobuf.Empty\x12\x61\n\x0fListCheckpoints\x12#.backprop.v1.ListCheckpointsRequest\x1a$.backprop.v1.ListCheckpointsResponse\"\x03\x90\x02\x01\x12R\n\nListTrials\x12\x1e.backprop.v1.ListTrialsRequest\x1a\x1f.backprop.v1.ListTrialsResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x62\x61\x63kprop/v1/job.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x19\x62\x61\x63kprop/v1/lineage.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8b\x06\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x61taset\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x1a\n\x12validation_dataset\x18\x04 \x01(\t\x12\x12\n\nstart_from\x18\x05 \x01(\t\x12\'\n\x04spec\x18\x06 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12$\n\x05state\x18\x07 \x01(\x0e\x32\x15.backprop.v1.JobState\x12\'\n\x08progress\x18\x08 \x01(\x0b\x32\x15.backprop.v1.Progress\x12\x0f\n\x07version\x18\t \x01(\t\x12\r\n\x05\x65rror\x18\n \x01(\t\x12&\n\x08\x66indings\x18\x0b \x03(\x0b\x32\x14.backprop.v1.Finding\x12\x16\n\x0equeue_position\x18\x0c \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\r \x01(\x05\x12\x16\n\x0eresumed_epochs\x18\x0e \x03(\x03\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\nevaluation\x18\x12 \x01(\x0b\x32\x17.backprop.v1.Evaluation\x12\x31\n\x0erequested_spec\x18\x13 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12\x11\n\tresumable\x18\x14 \x01(\x08\x12%\n\x08remedies\x18\x15 \x03(\x0b\x32\x13.backprop.v1.Remedy\x12(\n\x04tags\x18\x16 \x03(\x0b\x32\x1a.backprop.v1.Job.TagsEntry\x12%\n\x07lineage\x18\x17 \x01(\x0b\x32\x14.backprop.v1.Lineage\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x01\n\nCheckpoint\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08progress\x18\x02 \x01(\x0b\x32\x15.backprop.v1.Progress\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"e\n\x10\x43reateJobRequest\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.backprop.v1.Job\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0f\n\x07retrain\x18\x03 \x01(\t\x12\r\n\x05reset\x18\x04 \x03(\t\"\x1d\n\rGetJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd0\x01\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.backprop.v1.JobState\x12\r\n\x05model\x18\x04 \x01(\t\x12\x34\n\x04tags\x18\x05 \x03(\x0b\x32&.backprop.v1.ListJobsRequest.TagsEntry\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.backprop.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"I\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x61\x66ter_epoch\x18\x02 \x01(\x03\x12\x13\n\x0bskip_epochs\x18\x03 \x01(\x08\"U\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.backprop.v1.Job\x12\"\n\x06\x65pochs\x18\x02 \x03(\x0b\x32\x12.backprop.v1.Epoch\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\" \n\x10ResumeJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\" \n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x16ListCheckpointsRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"G\n\x17ListCheckpointsResponse\x12,\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x17.backprop.v1.Checkpoint\" \n\x11ListTrialsRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"8\n\x12ListTrialsResponse\x12\"\n\x06trials\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Trial*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xa6\x05\n\nJobService\x12\x41\n\tCreateJob\x12\x1d.backprop.v1.CreateJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x02\x12;\n\x06GetJob\x12\x1a.backprop.v1.GetJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x01\x12L\n\x08ListJobs\x12\x1c.backprop.v1.ListJobsRequest\x1a\x1d.backprop.v1.ListJobsResponse\"\x03\x90\x02\x01\x12N\n\x08WatchJob\x12\x1c.backprop.v1.WatchJobRequest\x1a\x1d.backprop.v1.WatchJobResponse\"\x03\x90\x02\x01\x30\x01\x12\x41\n\tCancelJob\x12\x1d.backprop.v1.CancelJobRequest\x1a\x10.backprop.v1.Job\"\x03\x90\x02\x02\x12<\n\tResumeJob\x12\x1d.backprop.v1.ResumeJobRequest\x1a\x10.backprop.v1.Job\x12\x42\n\tDeleteJob\x12\x1d.backprop.v1.DeleteJobRequest\x1a\x16.google.protobuf.Empty\x12\x61\n\x0fListCheckpoints\x12#.backprop.v1.ListCheckpointsRequest\x1a$.backprop.v1.ListCheckpointsResponse\"\x03\x90\x02\x01\x12R\n\nListTrials\x12\x1e.backprop.v1.ListTrialsRequest\x1a\x1f.backprop.v1.ListTrialsResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +37,10 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backprop.v1.job_pb2', _glob
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026backprop/v1;backpropv1'
+  _globals['_JOB_TAGSENTRY']._loaded_options = None
+  _globals['_JOB_TAGSENTRY']._serialized_options = b'8\001'
+  _globals['_LISTJOBSREQUEST_TAGSENTRY']._loaded_options = None
+  _globals['_LISTJOBSREQUEST_TAGSENTRY']._serialized_options = b'8\001'
   _globals['_JOBSERVICE'].methods_by_name['CreateJob']._loaded_options = None
   _globals['_JOBSERVICE'].methods_by_name['CreateJob']._serialized_options = b'\220\002\002'
   _globals['_JOBSERVICE'].methods_by_name['GetJob']._loaded_options = None
@@ -50,38 +55,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBSERVICE'].methods_by_name['ListCheckpoints']._serialized_options = b'\220\002\001'
   _globals['_JOBSERVICE'].methods_by_name['ListTrials']._loaded_options = None
   _globals['_JOBSERVICE'].methods_by_name['ListTrials']._serialized_options = b'\220\002\001'
-  _globals['_JOBSTATE']._serialized_start=1712
-  _globals['_JOBSTATE']._serialized_end=1866
-  _globals['_JOB']._serialized_start=159
-  _globals['_JOB']._serialized_end=812
-  _globals['_CHECKPOINT']._serialized_start=815
-  _globals['_CHECKPOINT']._serialized_end=951
-  _globals['_CREATEJOBREQUEST']._serialized_start=953
-  _globals['_CREATEJOBREQUEST']._serialized_end=1022
-  _globals['_GETJOBREQUEST']._serialized_start=1024
-  _globals['_GETJOBREQUEST']._serialized_end=1053
-  _globals['_LISTJOBSREQUEST']._serialized_start=1055
-  _globals['_LISTJOBSREQUEST']._serialized_end=1164
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1166
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1241
-  _globals['_WATCHJOBREQUEST']._serialized_start=1243
-  _globals['_WATCHJOBREQUEST']._serialized_end=1316
-  _globals['_WATCHJOBRESPONSE']._serialized_start=1318
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1403
-  _globals['_CANCELJOBREQUEST']._serialized_start=1405
-  _globals['_CANCELJOBREQUEST']._serialized_end=1437
-  _globals['_RESUMEJOBREQUEST']._serialized_start=1439
-  _globals['_RESUMEJOBREQUEST']._serialized_end=1471
-  _globals['_DELETEJOBREQUEST']._serialized_start=1473
-  _globals['_DELETEJOBREQUEST']._serialized_end=1505
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=1507
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=1544
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=1546
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=1617
-  _globals['_LISTTRIALSREQUEST']._serialized_start=1619
-  _globals['_LISTTRIALSREQUEST']._serialized_end=1651
-  _globals['_LISTTRIALSRESPONSE']._serialized_start=1653
-  _globals['_LISTTRIALSRESPONSE']._serialized_end=1709
-  _globals['_JOBSERVICE']._serialized_start=1869
-  _globals['_JOBSERVICE']._serialized_end=2547
+  _globals['_JOBSTATE']._serialized_start=1997
+  _globals['_JOBSTATE']._serialized_end=2151
+  _globals['_JOB']._serialized_start=186
+  _globals['_JOB']._serialized_end=965
+  _globals['_JOB_TAGSENTRY']._serialized_start=922
+  _globals['_JOB_TAGSENTRY']._serialized_end=965
+  _globals['_CHECKPOINT']._serialized_start=968
+  _globals['_CHECKPOINT']._serialized_end=1104
+  _globals['_CREATEJOBREQUEST']._serialized_start=1106
+  _globals['_CREATEJOBREQUEST']._serialized_end=1207
+  _globals['_GETJOBREQUEST']._serialized_start=1209
+  _globals['_GETJOBREQUEST']._serialized_end=1238
+  _globals['_LISTJOBSREQUEST']._serialized_start=1241
+  _globals['_LISTJOBSREQUEST']._serialized_end=1449
+  _globals['_LISTJOBSREQUEST_TAGSENTRY']._serialized_start=922
+  _globals['_LISTJOBSREQUEST_TAGSENTRY']._serialized_end=965
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1451
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1526
+  _globals['_WATCHJOBREQUEST']._serialized_start=1528
+  _globals['_WATCHJOBREQUEST']._serialized_end=1601
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1603
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1688
+  _globals['_CANCELJOBREQUEST']._serialized_start=1690
+  _globals['_CANCELJOBREQUEST']._serialized_end=1722
+  _globals['_RESUMEJOBREQUEST']._serialized_start=1724
+  _globals['_RESUMEJOBREQUEST']._serialized_end=1756
+  _globals['_DELETEJOBREQUEST']._serialized_start=1758
+  _globals['_DELETEJOBREQUEST']._serialized_end=1790
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=1792
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=1829
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=1831
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=1902
+  _globals['_LISTTRIALSREQUEST']._serialized_start=1904
+  _globals['_LISTTRIALSREQUEST']._serialized_end=1936
+  _globals['_LISTTRIALSRESPONSE']._serialized_start=1938
+  _globals['_LISTTRIALSRESPONSE']._serialized_end=1994
+  _globals['_JOBSERVICE']._serialized_start=2154
+  _globals['_JOBSERVICE']._serialized_end=2832
 # @@protoc_insertion_point(module_scope)

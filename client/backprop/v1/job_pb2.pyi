@@ -1,4 +1,5 @@
 from backprop.v1 import evaluation_pb2 as _evaluation_pb2
+from backprop.v1 import lineage_pb2 as _lineage_pb2
 from backprop.v1 import training_pb2 as _training_pb2
 from google.protobuf import empty_pb2 as _empty_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
@@ -26,7 +27,14 @@ JOB_STATE_FAILED: JobState
 JOB_STATE_CANCELLED: JobState
 
 class Job(_message.Message):
-    __slots__ = ("name", "dataset", "model", "validation_dataset", "start_from", "spec", "state", "progress", "version", "error", "findings", "queue_position", "attempt", "resumed_epochs", "create_time", "start_time", "end_time", "evaluation", "requested_spec", "resumable", "remedies")
+    __slots__ = ("name", "dataset", "model", "validation_dataset", "start_from", "spec", "state", "progress", "version", "error", "findings", "queue_position", "attempt", "resumed_epochs", "create_time", "start_time", "end_time", "evaluation", "requested_spec", "resumable", "remedies", "tags", "lineage")
+    class TagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +56,8 @@ class Job(_message.Message):
     REQUESTED_SPEC_FIELD_NUMBER: _ClassVar[int]
     RESUMABLE_FIELD_NUMBER: _ClassVar[int]
     REMEDIES_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     dataset: str
     model: str
@@ -69,7 +79,9 @@ class Job(_message.Message):
     requested_spec: _training_pb2.TrainingSpec
     resumable: bool
     remedies: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Remedy]
-    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., model: _Optional[str] = ..., validation_dataset: _Optional[str] = ..., start_from: _Optional[str] = ..., spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., state: _Optional[_Union[JobState, str]] = ..., progress: _Optional[_Union[_training_pb2.Progress, _Mapping]] = ..., version: _Optional[str] = ..., error: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., queue_position: _Optional[int] = ..., attempt: _Optional[int] = ..., resumed_epochs: _Optional[_Iterable[int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., evaluation: _Optional[_Union[_evaluation_pb2.Evaluation, _Mapping]] = ..., requested_spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., resumable: bool = ..., remedies: _Optional[_Iterable[_Union[_evaluation_pb2.Remedy, _Mapping]]] = ...) -> None: ...
+    tags: _containers.ScalarMap[str, str]
+    lineage: _lineage_pb2.Lineage
+    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., model: _Optional[str] = ..., validation_dataset: _Optional[str] = ..., start_from: _Optional[str] = ..., spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., state: _Optional[_Union[JobState, str]] = ..., progress: _Optional[_Union[_training_pb2.Progress, _Mapping]] = ..., version: _Optional[str] = ..., error: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., queue_position: _Optional[int] = ..., attempt: _Optional[int] = ..., resumed_epochs: _Optional[_Iterable[int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., evaluation: _Optional[_Union[_evaluation_pb2.Evaluation, _Mapping]] = ..., requested_spec: _Optional[_Union[_training_pb2.TrainingSpec, _Mapping]] = ..., resumable: bool = ..., remedies: _Optional[_Iterable[_Union[_evaluation_pb2.Remedy, _Mapping]]] = ..., tags: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[_Union[_lineage_pb2.Lineage, _Mapping]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
     __slots__ = ("name", "progress", "size_bytes", "create_time")
@@ -84,12 +96,16 @@ class Checkpoint(_message.Message):
     def __init__(self, name: _Optional[str] = ..., progress: _Optional[_Union[_training_pb2.Progress, _Mapping]] = ..., size_bytes: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class CreateJobRequest(_message.Message):
-    __slots__ = ("job", "request_id")
+    __slots__ = ("job", "request_id", "retrain", "reset")
     JOB_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    RETRAIN_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
     job: Job
     request_id: str
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    retrain: str
+    reset: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., request_id: _Optional[str] = ..., retrain: _Optional[str] = ..., reset: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetJobRequest(_message.Message):
     __slots__ = ("name",)
@@ -98,16 +114,25 @@ class GetJobRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token", "state", "model")
+    __slots__ = ("page_size", "page_token", "state", "model", "tags")
+    class TagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
     state: JobState
     model: str
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., model: _Optional[str] = ...) -> None: ...
+    tags: _containers.ScalarMap[str, str]
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., model: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class ListJobsResponse(_message.Message):
     __slots__ = ("jobs", "next_page_token")

@@ -23,6 +23,7 @@ _sym_db = _symbol_database.Default()
 
 
 from backprop.v1 import evaluation_pb2 as backprop_dot_v1_dot_evaluation__pb2
+from backprop.v1 import lineage_pb2 as backprop_dot_v1_dot_lineage__pb2
 from backprop.v1 import network_pb2 as backprop_dot_v1_dot_network__pb2
 from backprop.v1 import signature_pb2 as backprop_dot_v1_dot_signature__pb2
 from backprop.v1 import training_pb2 as backprop_dot_v1_dot_training__pb2
@@ -30,7 +31,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62\x61\x63kprop/v1/model.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x19\x62\x61\x63kprop/v1/network.proto\x1a\x1b\x62\x61\x63kprop/v1/signature.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06latest\x18\x02 \x01(\x05\x12\x15\n\rversion_count\x18\x03 \x01(\x05\x12\x30\n\x07\x61liases\x18\x04 \x03(\x0b\x32\x1f.backprop.v1.Model.AliasesEntry\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xdf\x02\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x0b\n\x03job\x18\x04 \x01(\t\x12)\n\tsignature\x18\x05 \x01(\x0b\x32\x16.backprop.v1.Signature\x12\'\n\x04spec\x18\x06 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12+\n\nevaluation\x18\x07 \x01(\x0b\x32\x17.backprop.v1.Evaluation\x12\x17\n\x0fparameter_count\x18\x08 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\t \x01(\t\x12\x12\n\nsize_bytes\x18\n \x01(\x03\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x08\x66indings\x18\x0c \x03(\x0b\x32\x14.backprop.v1.Finding\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"Q\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"!\n\x11GetVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"K\n\x13ListVersionsRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"W\n\x14ListVersionsResponse\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.backprop.v1.Version\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"$\n\x14\x44\x65leteVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"4\n\x15PromoteVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"H\n\x14RollbackAliasRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"2\n\x12\x44\x65leteAliasRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"G\n\x16\x44\x65scribeVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07neurons\x18\x02 \x01(\x08\x12\x0e\n\x06member\x18\x03 \x01(\x05\"O\n\x14\x45xportVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x19.backprop.v1.ExportFormat\"7\n\x15\x45xportVersionResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\t\"H\n\x14ImportVersionRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c*_\n\x0c\x45xportFormat\x12\x1d\n\x19\x45XPORT_FORMAT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45XPORT_FORMAT_NATIVE\x10\x01\x12\x16\n\x12\x45XPORT_FORMAT_ONNX\x10\x02\x32\xd2\x07\n\x0cModelService\x12\x41\n\x08GetModel\x12\x1c.backprop.v1.GetModelRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x01\x12R\n\nListModels\x12\x1e.backprop.v1.ListModelsRequest\x1a\x1f.backprop.v1.ListModelsResponse\"\x03\x90\x02\x01\x12K\n\x0b\x44\x65leteModel\x12\x1f.backprop.v1.DeleteModelRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x12G\n\nGetVersion\x12\x1e.backprop.v1.GetVersionRequest\x1a\x14.backprop.v1.Version\"\x03\x90\x02\x01\x12X\n\x0cListVersions\x12 .backprop.v1.ListVersionsRequest\x1a!.backprop.v1.ListVersionsResponse\"\x03\x90\x02\x01\x12O\n\rDeleteVersion\x12!.backprop.v1.DeleteVersionRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x12M\n\x0ePromoteVersion\x12\".backprop.v1.PromoteVersionRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x00\x12K\n\rRollbackAlias\x12!.backprop.v1.RollbackAliasRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x02\x12G\n\x0b\x44\x65leteAlias\x12\x1f.backprop.v1.DeleteAliasRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x00\x12U\n\x0f\x44\x65scribeVersion\x12#.backprop.v1.DescribeVersionRequest\x1a\x18.backprop.v1.Description\"\x03\x90\x02\x01\x12]\n\rExportVersion\x12!.backprop.v1.ExportVersionRequest\x1a\".backprop.v1.ExportVersionResponse\"\x03\x90\x02\x01\x30\x01\x12O\n\rImportVersion\x12!.backprop.v1.ImportVersionRequest\x1a\x14.backprop.v1.Version\"\x03\x90\x02\x02(\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62\x61\x63kprop/v1/model.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x19\x62\x61\x63kprop/v1/lineage.proto\x1a\x19\x62\x61\x63kprop/v1/network.proto\x1a\x1b\x62\x61\x63kprop/v1/signature.proto\x1a\x1a\x62\x61\x63kprop/v1/training.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06latest\x18\x02 \x01(\x05\x12\x15\n\rversion_count\x18\x03 \x01(\x05\x12\x30\n\x07\x61liases\x18\x04 \x03(\x0b\x32\x1f.backprop.v1.Model.AliasesEntry\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0c\x41liasesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe1\x03\n\x07Version\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x0b\n\x03job\x18\x04 \x01(\t\x12)\n\tsignature\x18\x05 \x01(\x0b\x32\x16.backprop.v1.Signature\x12\'\n\x04spec\x18\x06 \x01(\x0b\x32\x19.backprop.v1.TrainingSpec\x12+\n\nevaluation\x18\x07 \x01(\x0b\x32\x17.backprop.v1.Evaluation\x12\x17\n\x0fparameter_count\x18\x08 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\t \x01(\t\x12\x12\n\nsize_bytes\x18\n \x01(\x03\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x08\x66indings\x18\x0c \x03(\x0b\x32\x14.backprop.v1.Finding\x12%\n\x07lineage\x18\r \x01(\x0b\x32\x14.backprop.v1.Lineage\x12,\n\x04tags\x18\x0e \x03(\x0b\x32\x1e.backprop.v1.Version.TagsEntry\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x9f\x01\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x36\n\x04tags\x18\x03 \x03(\x0b\x32(.backprop.v1.ListModelsRequest.TagsEntry\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"!\n\x11GetVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xb2\x01\n\x13ListVersionsRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\x12\x38\n\x04tags\x18\x04 \x03(\x0b\x32*.backprop.v1.ListVersionsRequest.TagsEntry\x1a+\n\tTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"W\n\x14ListVersionsResponse\x12&\n\x08versions\x18\x01 \x03(\x0b\x32\x14.backprop.v1.Version\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"$\n\x14\x44\x65leteVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"4\n\x15PromoteVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"H\n\x14RollbackAliasRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"2\n\x12\x44\x65leteAliasRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\"G\n\x16\x44\x65scribeVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07neurons\x18\x02 \x01(\x08\x12\x0e\n\x06member\x18\x03 \x01(\x05\"O\n\x14\x45xportVersionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x19.backprop.v1.ExportFormat\"7\n\x15\x45xportVersionResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\t\"H\n\x14ImportVersionRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c*_\n\x0c\x45xportFormat\x12\x1d\n\x19\x45XPORT_FORMAT_UNSPECIFIED\x10\x00\x12\x18\n\x14\x45XPORT_FORMAT_NATIVE\x10\x01\x12\x16\n\x12\x45XPORT_FORMAT_ONNX\x10\x02\x32\xd2\x07\n\x0cModelService\x12\x41\n\x08GetModel\x12\x1c.backprop.v1.GetModelRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x01\x12R\n\nListModels\x12\x1e.backprop.v1.ListModelsRequest\x1a\x1f.backprop.v1.ListModelsResponse\"\x03\x90\x02\x01\x12K\n\x0b\x44\x65leteModel\x12\x1f.backprop.v1.DeleteModelRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x12G\n\nGetVersion\x12\x1e.backprop.v1.GetVersionRequest\x1a\x14.backprop.v1.Version\"\x03\x90\x02\x01\x12X\n\x0cListVersions\x12 .backprop.v1.ListVersionsRequest\x1a!.backprop.v1.ListVersionsResponse\"\x03\x90\x02\x01\x12O\n\rDeleteVersion\x12!.backprop.v1.DeleteVersionRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x12M\n\x0ePromoteVersion\x12\".backprop.v1.PromoteVersionRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x00\x12K\n\rRollbackAlias\x12!.backprop.v1.RollbackAliasRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x02\x12G\n\x0b\x44\x65leteAlias\x12\x1f.backprop.v1.DeleteAliasRequest\x1a\x12.backprop.v1.Model\"\x03\x90\x02\x00\x12U\n\x0f\x44\x65scribeVersion\x12#.backprop.v1.DescribeVersionRequest\x1a\x18.backprop.v1.Description\"\x03\x90\x02\x01\x12]\n\rExportVersion\x12!.backprop.v1.ExportVersionRequest\x1a\".backprop.v1.ExportVersionResponse\"\x03\x90\x02\x01\x30\x01\x12O\n\rImportVersion\x12!.backprop.v1.ImportVersionRequest\x1a\x14.backprop.v1.Version\"\x03\x90\x02\x02(\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,6 +41,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026backprop/v1;backpropv1'
   _globals['_MODEL_ALIASESENTRY']._loaded_options = None
   _globals['_MODEL_ALIASESENTRY']._serialized_options = b'8\001'
+  _globals['_VERSION_TAGSENTRY']._loaded_options = None
+  _globals['_VERSION_TAGSENTRY']._serialized_options = b'8\001'
+  _globals['_LISTMODELSREQUEST_TAGSENTRY']._loaded_options = None
+  _globals['_LISTMODELSREQUEST_TAGSENTRY']._serialized_options = b'8\001'
+  _globals['_LISTVERSIONSREQUEST_TAGSENTRY']._loaded_options = None
+  _globals['_LISTVERSIONSREQUEST_TAGSENTRY']._serialized_options = b'8\001'
   _globals['_MODELSERVICE'].methods_by_name['GetModel']._loaded_options = None
   _globals['_MODELSERVICE'].methods_by_name['GetModel']._serialized_options = b'\220\002\001'
   _globals['_MODELSERVICE'].methods_by_name['ListModels']._loaded_options = None
@@ -64,44 +71,50 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELSERVICE'].methods_by_name['ExportVersion']._serialized_options = b'\220\002\001'
   _globals['_MODELSERVICE'].methods_by_name['ImportVersion']._loaded_options = None
   _globals['_MODELSERVICE'].methods_by_name['ImportVersion']._serialized_options = b'\220\002\002'
-  _globals['_EXPORTFORMAT']._serialized_start=1696
-  _globals['_EXPORTFORMAT']._serialized_end=1791
-  _globals['_MODEL']._serialized_start=217
-  _globals['_MODEL']._serialized_end=424
-  _globals['_MODEL_ALIASESENTRY']._serialized_start=378
-  _globals['_MODEL_ALIASESENTRY']._serialized_end=424
-  _globals['_VERSION']._serialized_start=427
-  _globals['_VERSION']._serialized_end=778
-  _globals['_GETMODELREQUEST']._serialized_start=780
-  _globals['_GETMODELREQUEST']._serialized_end=811
-  _globals['_LISTMODELSREQUEST']._serialized_start=813
-  _globals['_LISTMODELSREQUEST']._serialized_end=871
-  _globals['_LISTMODELSRESPONSE']._serialized_start=873
-  _globals['_LISTMODELSRESPONSE']._serialized_end=954
-  _globals['_DELETEMODELREQUEST']._serialized_start=956
-  _globals['_DELETEMODELREQUEST']._serialized_end=990
-  _globals['_GETVERSIONREQUEST']._serialized_start=992
-  _globals['_GETVERSIONREQUEST']._serialized_end=1025
-  _globals['_LISTVERSIONSREQUEST']._serialized_start=1027
-  _globals['_LISTVERSIONSREQUEST']._serialized_end=1102
-  _globals['_LISTVERSIONSRESPONSE']._serialized_start=1104
-  _globals['_LISTVERSIONSRESPONSE']._serialized_end=1191
-  _globals['_DELETEVERSIONREQUEST']._serialized_start=1193
-  _globals['_DELETEVERSIONREQUEST']._serialized_end=1229
-  _globals['_PROMOTEVERSIONREQUEST']._serialized_start=1231
-  _globals['_PROMOTEVERSIONREQUEST']._serialized_end=1283
-  _globals['_ROLLBACKALIASREQUEST']._serialized_start=1285
-  _globals['_ROLLBACKALIASREQUEST']._serialized_end=1357
-  _globals['_DELETEALIASREQUEST']._serialized_start=1359
-  _globals['_DELETEALIASREQUEST']._serialized_end=1409
-  _globals['_DESCRIBEVERSIONREQUEST']._serialized_start=1411
-  _globals['_DESCRIBEVERSIONREQUEST']._serialized_end=1482
-  _globals['_EXPORTVERSIONREQUEST']._serialized_start=1484
-  _globals['_EXPORTVERSIONREQUEST']._serialized_end=1563
-  _globals['_EXPORTVERSIONRESPONSE']._serialized_start=1565
-  _globals['_EXPORTVERSIONRESPONSE']._serialized_end=1620
-  _globals['_IMPORTVERSIONREQUEST']._serialized_start=1622
-  _globals['_IMPORTVERSIONREQUEST']._serialized_end=1694
-  _globals['_MODELSERVICE']._serialized_start=1794
-  _globals['_MODELSERVICE']._serialized_end=2772
+  _globals['_EXPORTFORMAT']._serialized_start=2059
+  _globals['_EXPORTFORMAT']._serialized_end=2154
+  _globals['_MODEL']._serialized_start=244
+  _globals['_MODEL']._serialized_end=451
+  _globals['_MODEL_ALIASESENTRY']._serialized_start=405
+  _globals['_MODEL_ALIASESENTRY']._serialized_end=451
+  _globals['_VERSION']._serialized_start=454
+  _globals['_VERSION']._serialized_end=935
+  _globals['_VERSION_TAGSENTRY']._serialized_start=892
+  _globals['_VERSION_TAGSENTRY']._serialized_end=935
+  _globals['_GETMODELREQUEST']._serialized_start=937
+  _globals['_GETMODELREQUEST']._serialized_end=968
+  _globals['_LISTMODELSREQUEST']._serialized_start=971
+  _globals['_LISTMODELSREQUEST']._serialized_end=1130
+  _globals['_LISTMODELSREQUEST_TAGSENTRY']._serialized_start=892
+  _globals['_LISTMODELSREQUEST_TAGSENTRY']._serialized_end=935
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1132
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1213
+  _globals['_DELETEMODELREQUEST']._serialized_start=1215
+  _globals['_DELETEMODELREQUEST']._serialized_end=1249
+  _globals['_GETVERSIONREQUEST']._serialized_start=1251
+  _globals['_GETVERSIONREQUEST']._serialized_end=1284
+  _globals['_LISTVERSIONSREQUEST']._serialized_start=1287
+  _globals['_LISTVERSIONSREQUEST']._serialized_end=1465
+  _globals['_LISTVERSIONSREQUEST_TAGSENTRY']._serialized_start=892
+  _globals['_LISTVERSIONSREQUEST_TAGSENTRY']._serialized_end=935
+  _globals['_LISTVERSIONSRESPONSE']._serialized_start=1467
+  _globals['_LISTVERSIONSRESPONSE']._serialized_end=1554
+  _globals['_DELETEVERSIONREQUEST']._serialized_start=1556
+  _globals['_DELETEVERSIONREQUEST']._serialized_end=1592
+  _globals['_PROMOTEVERSIONREQUEST']._serialized_start=1594
+  _globals['_PROMOTEVERSIONREQUEST']._serialized_end=1646
+  _globals['_ROLLBACKALIASREQUEST']._serialized_start=1648
+  _globals['_ROLLBACKALIASREQUEST']._serialized_end=1720
+  _globals['_DELETEALIASREQUEST']._serialized_start=1722
+  _globals['_DELETEALIASREQUEST']._serialized_end=1772
+  _globals['_DESCRIBEVERSIONREQUEST']._serialized_start=1774
+  _globals['_DESCRIBEVERSIONREQUEST']._serialized_end=1845
+  _globals['_EXPORTVERSIONREQUEST']._serialized_start=1847
+  _globals['_EXPORTVERSIONREQUEST']._serialized_end=1926
+  _globals['_EXPORTVERSIONRESPONSE']._serialized_start=1928
+  _globals['_EXPORTVERSIONRESPONSE']._serialized_end=1983
+  _globals['_IMPORTVERSIONREQUEST']._serialized_start=1985
+  _globals['_IMPORTVERSIONREQUEST']._serialized_end=2057
+  _globals['_MODELSERVICE']._serialized_start=2157
+  _globals['_MODELSERVICE']._serialized_end=3135
 # @@protoc_insertion_point(module_scope)

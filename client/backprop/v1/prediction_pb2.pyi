@@ -142,16 +142,18 @@ class EvaluateRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ...) -> None: ...
 
 class CompareRequest(_message.Message):
-    __slots__ = ("models", "options", "chunk", "rows")
+    __slots__ = ("models", "options", "chunk", "rows", "dataset")
     MODELS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedScalarFieldContainer[str]
     options: _column_pb2.ReadOptions
     chunk: bytes
     rows: _sample_pb2.Rows
-    def __init__(self, models: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ...) -> None: ...
+    dataset: str
+    def __init__(self, models: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class Difference(_message.Message):
     __slots__ = ("version", "metric", "difference", "lower", "upper", "better")

@@ -1,7 +1,9 @@
-"""Reading uploads into datasets."""
+"""Reading uploads into datasets, and handing those out again."""
 
+import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from backpropd.processes.throttle import UploadThrottle
 from backpropd.store import Scope, Store
 from backpropd.store.datasets import Datasets
 from backpropd.tables import Frame, read_cells, read_file
+from backpropd.tables.read import Reading
 
 _LONGEST_DISPLAY_NAME = 200
 
@@ -39,19 +42,15 @@ class DatasetService:
         self._threads = threads
 
     async def upload(
-        self,
-        call: RequestContext,
-        parts: AsyncIterator[UploadPart],
-        display_name: str,
-        options: pb.ReadOptions,
-        request_id: str = "",
-        read_like: str = "",
+        self, call: RequestContext, request: pb.UploadDatasetRequest, parts: AsyncIterator[UploadPart]
     ) -> pb.Dataset:
+        """`parts` has all the content. Any in `request` is ignored."""
         await self._threads.store(self._records(call).require_room)
-        like = await self._threads.store(self._fields_of, call, read_like) if read_like else []
+        like = (
+            await self._threads.store(self._fields_of, call, request.read_like) if request.read_like else []
+        )
         async with self._uploads.receive(call, parts, to_store=True) as upload:
-            blank = pb.Dataset(name=new_name("ds"), display_name=display_name[:_LONGEST_DISPLAY_NAME])
-            arguments = call.scope, blank, upload, options, call.limits, like, request_id
+            arguments = call.scope, request, upload, call.limits, like
             # Threads finish sooner, but they would share the interpreter and every core with predictions.
             if upload.file and self._throttle.applies_to(upload.size):
                 async with self._threads.large_input_permit():
@@ -59,7 +58,27 @@ class DatasetService:
             return await self._threads.for_input(upload.size)(_read_and_add, self._store, *arguments)
 
     async def get(self, call: RequestContext, name: str) -> pb.Dataset:
-        return await self._threads.store(self._records(call).get, name)
+        return await self._threads.store(self._records(call).get_with_versions, name)
+
+    @asynccontextmanager
+    async def download(self, call: RequestContext, name: str, form: pb.DownloadFormat) -> AsyncIterator[Path]:
+        """A file that lasts until the block ends."""
+        if form not in pb.DownloadFormat.values():
+            raise InvalidArgument(f"{form} is not a known format", "format")
+        records = self._records(call)
+        size = (await self._threads.store(records.get, name)).size_bytes
+        self._store.disk.require_room(size)
+
+        def write(file: Path) -> None:
+            from backpropd.tables.write import write_csv, write_parquet  # slow to import
+
+            is_csv = form == pb.DOWNLOAD_FORMAT_CSV
+            (write_csv if is_csv else write_parquet)(records.load(name), file)
+            records.record_download(name, "CSV" if is_csv else "Parquet")
+
+        with tempfile.TemporaryDirectory(dir=self._store.scratch) as folder:
+            await self._threads.for_input(size)(write, Path(folder, "download"))
+            yield Path(folder, "download")
 
     async def sample(self, call: RequestContext, name: str, most: int) -> Frame:
         """Up to `most` of its rows, evenly spaced."""
@@ -94,21 +113,39 @@ class DatasetService:
 def _read_and_add(
     store: Store,
     scope: Scope,
-    dataset: pb.Dataset,
+    request: pb.UploadDatasetRequest,
     upload: Upload,
-    options: pb.ReadOptions,
     limits: Limits,
     like: Sequence[pb.Field],
-    request_id: str,
 ) -> pb.Dataset:
     if upload.file:
-        reading = read_file(upload.file, options, limits, upload.scratch, like)
+        reading = _read_file(upload.file, request.options, limits, upload.scratch, like)
         upload.file.unlink()  # the dataset is written next, and can use its room
     else:
-        reading = read_cells(upload.cells(), options, limits, like)
-    dataset.row_count = reading.frame.row_count
-    dataset.column_count = len(reading.columns)
-    dataset.columns.extend(reading.columns)
-    dataset.findings.extend(reading.findings)
+        reading = read_cells(upload.cells(), request.options, limits, like)
+    dataset = pb.Dataset(
+        name=new_name("ds"),
+        display_name=request.display_name[:_LONGEST_DISPLAY_NAME],
+        row_count=reading.frame.row_count,
+        column_count=len(reading.columns),
+        columns=reading.columns,
+        findings=reading.findings,
+        read_like=request.read_like,
+    )
+    dataset.read_options.CopyFrom(request.options)
     check_cancelled()  # so that a caller who left during the reading leaves nothing behind
-    return store.within(scope).datasets.add(dataset, reading.frame, request_id)
+    records = store.within(scope).datasets
+    return records.add(dataset, reading.frame, request.request_id, separate=request.separate)
+
+
+def _read_file(
+    file: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, like: Sequence[pb.Field]
+) -> Reading:
+    with file.open("rb") as content:
+        is_parquet = content.read(4) == b"PAR1"
+    if is_parquet:
+        from backpropd.tables.write import read_again  # slow to import
+
+        if reading := read_again(file, options, limits, scratch, like):
+            return reading
+    return read_file(file, options, limits, scratch, like)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
+from backpropd.core.access import Role
 from backpropd.core.answers import NO_OPTIONS, row_bytes
 from backpropd.core.batches import upload_batches
 from backpropd.core.cache import LoadedVersion, ModelCache
@@ -14,13 +15,18 @@ from backpropd.core.uploads import Upload, UploadPart, Uploads
 from backpropd.evaluation import drift, evaluate
 from backpropd.evaluation.comparison import Contender, compare
 from backpropd.processes.threads import Threads
+from backpropd.store import Store
 from backpropd.tables import Batch, Conformer
 
 _MAX_COMPARED = 8
+_BLOCK_CELLS = 2**23  # of a stored table, which may not fit in memory
 
 
 class EvaluationService:
-    def __init__(self, cache: ModelCache, uploads: Uploads, monitor: DriftMonitor, threads: Threads) -> None:
+    def __init__(
+        self, store: Store, cache: ModelCache, uploads: Uploads, monitor: DriftMonitor, threads: Threads
+    ) -> None:
+        self._store = store
         self._cache = cache
         self._uploads = uploads
         self._monitor = monitor
@@ -43,17 +49,34 @@ class EvaluationService:
         parts: AsyncIterator[UploadPart],
         options: pb.ReadOptions,
     ) -> pb.Comparison:
-        if not 2 <= len(references) <= _MAX_COMPARED:
-            raise InvalidArgument(f"compare 2 to {_MAX_COMPARED} versions, not {len(references):,}", "models")
-        versions = [await self._cache.get(call, reference) for reference in references]
-        contenders = [Contender(loaded.version, loaded.model, loaded.conformer) for loaded in versions]
-        widest = max(versions, key=lambda loaded: loaded.row_numbers)
+        contenders, widest = await self._contenders(call, references)
         async with self._uploads.receive(call, parts) as upload:
 
             def read(conformer: Conformer) -> Iterator[Batch]:
                 return _small_batches(widest._replace(conformer=conformer), upload, options, labelled=True)
 
             return await self._threads.for_input(upload.size)(compare, contenders, read)
+
+    async def compare_on_dataset(
+        self, call: RequestContext, references: Sequence[str], name: str
+    ) -> pb.Comparison:
+        call.caller.require(Role.TRAIN)
+        contenders, widest = await self._contenders(call, references)
+        records = self._store.within(call.scope).datasets
+        size = (await self._threads.store(records.get, name, "dataset")).size_bytes
+
+        def run() -> pb.Comparison:
+            frame = records.load(name)
+            block_rows = max(1, _BLOCK_CELLS // len(frame.fields))
+
+            def read(conformer: Conformer) -> Iterator[Batch]:
+                for start in range(0, frame.row_count, block_rows):
+                    batch = conformer.frame(frame.take(slice(start, start + block_rows)))
+                    yield from split_to_fit(batch, row_bytes(widest, NO_OPTIONS), HELD_OUTPUT_BYTES)
+
+            return compare(contenders, read)
+
+        return await self._threads.for_input(size)(run)
 
     async def drift(
         self, call: RequestContext, reference: str, parts: AsyncIterator[UploadPart], options: pb.ReadOptions
@@ -72,6 +95,16 @@ class EvaluationService:
         report = await self._monitor.recent(loaded)
         report.version = loaded.version
         return report
+
+    async def _contenders(
+        self, call: RequestContext, references: Sequence[str]
+    ) -> tuple[list[Contender], LoadedVersion]:
+        """Also returns the version whose answers take the most memory."""
+        if not 2 <= len(references) <= _MAX_COMPARED:
+            raise InvalidArgument(f"compare 2 to {_MAX_COMPARED} versions, not {len(references):,}", "models")
+        versions = [await self._cache.get(call, reference) for reference in references]
+        contenders = [Contender(loaded.version, loaded.model, loaded.conformer) for loaded in versions]
+        return contenders, max(versions, key=lambda loaded: loaded.row_numbers)
 
 
 def _small_batches(

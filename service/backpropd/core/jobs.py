@@ -5,15 +5,16 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Protocol
 
 from backprop import v1 as pb
-from backprop.errors import Unavailable
+from backprop.errors import InvalidArgument, Unavailable
 from backprop.wire import Array
 from backpropd import training
 from backpropd.config.names import checked, is_checkpoint, new_name
 from backpropd.core.context import RequestContext
 from backpropd.core.job_changes import JobChanges
+from backpropd.core.lineage import add_tables, check_tags, retraining
 from backpropd.model import Model
 from backpropd.processes.threads import Threads
-from backpropd.store import Store
+from backpropd.store import ProjectStore, Store
 from backpropd.store.in_use import UNFINISHED
 from backpropd.store.jobs.jobs import Jobs
 from backpropd.store.jobs.ticket import Ticket
@@ -48,8 +49,8 @@ class JobService:
         self._threads = threads
         self._draining = False
 
-    async def create(self, call: RequestContext, wanted: pb.Job, request_id: str = "") -> pb.Job:
-        job, ticket = await self._threads.store(self._create, call, wanted, request_id)
+    async def create(self, call: RequestContext, request: pb.CreateJobRequest) -> pb.Job:
+        job, ticket = await self._threads.store(self._create, call, request)
         if ticket:
             self._notify_runner(ticket)
         return job
@@ -118,10 +119,12 @@ class JobService:
     def _records(self, call: RequestContext) -> Jobs:
         return self._store.within(call.scope).jobs
 
-    def _create(self, call: RequestContext, wanted: pb.Job, request_id: str) -> tuple[pb.Job, Ticket | None]:
+    def _create(self, call: RequestContext, request: pb.CreateJobRequest) -> tuple[pb.Job, Ticket | None]:
         store = self._store.within(call.scope)
-        if earlier := store.jobs.requests.result(request_id):
+        if earlier := store.jobs.requests.result(request.request_id):
             return store.jobs.get(earlier), None
+        wanted = _wanted_job(store, request)
+        check_tags(wanted.tags)
         job = pb.Job(
             name=new_name("job"),
             model=checked(wanted.model, "model"),
@@ -129,6 +132,8 @@ class JobService:
             validation_dataset=wanted.validation_dataset,
             start_from=wanted.start_from,
             requested_spec=wanted.spec,
+            tags=wanted.tags,
+            lineage=wanted.lineage,
         )
         del job.requested_spec.layers[:]
         dataset = store.datasets.get(job.dataset, "dataset")
@@ -141,6 +146,10 @@ class JobService:
             version = store.models.resolve(job.start_from, "start_from")
             job.start_from = version.name
             source = Model.from_tensors(store.models.load(version))
+        add_tables(job.lineage, dataset, validation)
+        job.lineage.author = call.caller.name
+        job.lineage.start_from = job.start_from
+        job.lineage.parent = job.lineage.parent or job.start_from
 
         resolved = training.resolve_spec(
             wanted.spec, dataset, call.limits, validation=validation, source=source
@@ -156,9 +165,19 @@ class JobService:
             memory_bytes=resolved.memory_bytes,
             useful_threads=resolved.useful_threads,
             start=source.tensors() if source and is_checkpoint(job.start_from) else None,
-            request_id=request_id,
+            request_id=request.request_id,
         )
         return job, Ticket(job.name, resolved.memory_bytes, 0)
+
+
+def _wanted_job(store: ProjectStore, request: pb.CreateJobRequest) -> pb.Job:
+    job = request.job
+    if request.retrain:
+        return retraining(store, request.retrain, job, request.reset)
+    if request.reset:
+        raise InvalidArgument("reset is for a retrain", "reset")
+    job.lineage.CopyFrom(pb.Lineage(requested_start_from=job.start_from))  # a caller cannot claim any
+    return job
 
 
 def _reading_findings(dataset: pb.Dataset) -> Iterator[pb.Finding]:

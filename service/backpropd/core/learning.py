@@ -27,9 +27,12 @@ _INLINE_WORK = 100_000  # rows times parameters: less than the hop to a thread w
 class LiveSession:
     """One live network. Its caller makes one call at a time."""
 
-    def __init__(self, name: str, network: training.LiveNetwork, store: Store, threads: Threads) -> None:
+    def __init__(
+        self, name: str, source: str, network: training.LiveNetwork, store: Store, threads: Threads
+    ) -> None:
         self.network = network
         self._name = name
+        self._source = source
         self._store = store
         self._threads = threads
         self._parameters = network.describe(False).parameter_count
@@ -46,6 +49,8 @@ class LiveSession:
     async def commit(self, call: RequestContext) -> pb.Version:
         def publish() -> pb.Version:
             version, tensors = publication(self._name, self.network.model().tensors())
+            version.lineage.author = call.caller.name
+            version.lineage.parent = self._source
             return self._store.within(call.scope).models.publish(version, tensors)
 
         return await self._threads.store(publish)
@@ -66,9 +71,10 @@ class LearningService:
         name = checked(start.model, "model")
         with self._open.incremented() as count:
             call.limits.check("live_networks", count, "live networks")
-            model = (await self._cache.get(call, start.start_from)).model if start.start_from else None
+            source = await self._cache.get(call, start.start_from) if start.start_from else None
+            model = source.model if source else None
             network = await self._threads.live(training.LiveNetwork, start, model, call.limits)
-            yield LiveSession(name, network, self._store, self._threads)
+            yield LiveSession(name, source.version if source else "", network, self._store, self._threads)
 
     async def trace(self, call: RequestContext, request: pb.TraceStepRequest) -> pb.Trace:
         if bool(request.model) == bool(request.layers):

@@ -1,5 +1,6 @@
 """Looking at, releasing, exporting and importing models."""
 
+import json
 import re
 import tempfile
 from collections.abc import AsyncIterator
@@ -7,6 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 
 from backprop import v1 as pb
@@ -15,6 +17,7 @@ from backpropd.config.names import checked
 from backpropd.core.access import Role
 from backpropd.core.cache import ModelCache
 from backpropd.core.context import RequestContext
+from backpropd.core.lineage import check_tags
 from backpropd.core.uploads import Uploads
 from backpropd.core.versions import publication
 from backpropd.evaluation.row_record import without_record
@@ -28,7 +31,7 @@ from backpropd.store.database.migrations.scored_on import add_scored_on
 from backpropd.store.models.models import Models
 
 _EVALUATION = "exported.evaluation"
-_FINDINGS = "exported.findings"
+_NOTES = "exported.findings"  # a Version with the findings, the lineage, the tags and the name
 # The name of an estimator's unnamed model. A token that may fit one must also be able to delete it.
 _SCRATCH_MODEL = re.compile(r"sklearn-[0-9a-f]{16}")
 
@@ -52,7 +55,10 @@ class ModelService:
         await self._threads.store(self._records(call).delete, name)
 
     async def get_version(self, call: RequestContext, reference: str) -> pb.Version:
-        return await self._threads.store(self._records(call).get_version, reference)
+        version = await self._threads.store(self._records(call).get_version, reference)
+        if version.lineage.requested_spec.layers:
+            del version.lineage.requested_spec.layers[:]
+        return version
 
     async def list_versions(
         self, call: RequestContext, request: pb.ListVersionsRequest
@@ -87,7 +93,7 @@ class ModelService:
         if form not in pb.ExportFormat.values():
             raise InvalidArgument(f"{form} is not a known format", "format")
         version, model, *_ = await self._cache.get(call, reference)
-        record = await self.get_version(call, version)
+        record = await self._threads.store(self._records(call).get_version, version)
         write, form_name = (
             (_write_onnx, "ONNX") if form == pb.EXPORT_FORMAT_ONNX else (_write_native, "safetensors")
         )
@@ -114,26 +120,51 @@ class ModelService:
             tensors = read_tensors(file, "model")
             scores = tensors.pop(_EVALUATION, np.empty(0)).tobytes()
             evaluation = pb.Evaluation.FromString(scores) if scores else None
-            findings = pb.Version.FromString(tensors.pop(_FINDINGS, np.empty(0)).tobytes()).findings
+            notes = pb.Version.FromString(tensors.pop(_NOTES, np.empty(0)).tobytes())
         except (DataLoss, DecodeError) as error:
             raise InvalidArgument("this is not a whole model file in the native format", "chunk") from error
         if evaluation:
             add_scored_on(evaluation)
-        version, _ = publication(name, tensors, evaluation=evaluation, findings=findings)
+        version, _ = publication(name, tensors, evaluation=evaluation, findings=notes.findings)
+        check_tags(notes.tags)
+        version.tags.update(notes.tags)
+        version.lineage.CopyFrom(_imported_lineage(notes, call.caller.name))
         call.limits.check("parameters", version.parameter_count, "parameters")
         return self._records(call).publish(version, tensors, request_id, pb.ACTION_IMPORT)
 
 
-def _write_onnx(record: pb.Version, model: Model, file: Path) -> None:
-    from backpropd.model.export import to_onnx  # slow to import
+def _imported_lineage(notes: pb.Version, importer: str) -> pb.Lineage:
+    lineage = notes.lineage
+    for name in (
+        lineage.dataset,
+        lineage.validation_dataset,
+        lineage.data_hash,
+        lineage.validation_data_hash,
+    ):
+        if name:  # the store searches by these
+            checked(name, "the file's lineage")
+    lineage.imported_from = notes.name
+    lineage.importer = importer
+    return lineage
 
-    file.write_bytes(to_onnx(model, record.name, record.findings))
+
+def _write_onnx(record: pb.Version, model: Model, file: Path) -> None:
+    import onnx  # slow to import
+
+    from backpropd.model.export import to_onnx
+
+    lineage = MessageToDict(record.lineage, preserving_proto_field_name=True)
+    properties = {"lineage": json.dumps(lineage), "tags": json.dumps(dict(record.tags), sort_keys=True)}
+    notes = onnx.ModelProto(metadata_props=[{"key": key, "value": text} for key, text in properties.items()])
+    # Messages merge when their bytes are joined.
+    file.write_bytes(to_onnx(model, record.name, record.findings) + notes.SerializeToString())
 
 
 def _write_native(record: pb.Version, model: Model, file: Path) -> None:
     for evaluation in (record.evaluation, *record.evaluation.others):
         for target in evaluation.targets:  # these are the targets and dates of single rows
             del target.actual[:], target.predicted[:], target.times[:]
-    notes = {_EVALUATION: record.evaluation, _FINDINGS: pb.Version(findings=record.findings)}
+    about = pb.Version(name=record.name, findings=record.findings, lineage=record.lineage, tags=record.tags)
+    notes = {_EVALUATION: record.evaluation, _NOTES: about}
     tensors = without_record(model.tensors())
     write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")

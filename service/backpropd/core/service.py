@@ -14,6 +14,7 @@ from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
 from backpropd.core.projects import ProjectService
+from backpropd.core.prune import PruneService
 from backpropd.processes.counters import SharedCounters
 from backpropd.processes.threads import Threads
 
@@ -27,6 +28,7 @@ class Service:
     evaluations: EvaluationService
     learning: LearningService
     projects: ProjectService
+    pruning: PruneService
     access: Access
     health: Health
     metrics: ServerMetrics

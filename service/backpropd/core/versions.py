@@ -7,6 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.wire import Cells
+from backpropd.core.lineage import RELEASE
 from backpropd.model import Model, Tensors
 from backpropd.model.decisions import Decisions
 from backpropd.model.signature import targets_of
@@ -34,6 +35,7 @@ def publication(
         spec=model.spec,
         evaluation=evaluation,
         findings=findings,
+        lineage=pb.Lineage(release=RELEASE),
         parameter_count=model.parameter_count,
         fingerprint=model.fingerprint(),
     )

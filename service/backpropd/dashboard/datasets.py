@@ -34,7 +34,8 @@ async def list_datasets(visit: Visit) -> Response:
 async def upload(visit: Visit) -> Response:
     visit.show_errors_in("upload.html")
     with dropped_file(visit) as (chunks, reading):
-        dataset = await visit.service.datasets.upload(visit.call, chunks, visit.form.get("name", ""), reading)
+        request = pb.UploadDatasetRequest(display_name=visit.form.get("name", ""), options=reading)
+        dataset = await visit.service.datasets.upload(visit.call, request, chunks)
     # The next page offers to read the file again, starting from these.
     used = urlencode([(name, line) for name in options.READING for line in options.lines(visit.form, name)])
     return go_to(f"/datasets/{dataset.name}?{used}".removesuffix("?"))
@@ -59,7 +60,7 @@ async def train(visit: Visit) -> Response:
         return await visit.show("dataset.html", **page, change=change)
     # A double click makes one job, but the same page with other settings makes another.
     request_id = f"{form['nonce']} {job}" if form.get("nonce") else ""
-    job = await visit.service.jobs.create(visit.call, job, request_id)
+    job = await visit.service.jobs.create(visit.call, pb.CreateJobRequest(job=job, request_id=request_id))
     return go_to(f"/jobs/{job.name}")
 
 

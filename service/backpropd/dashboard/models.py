@@ -72,10 +72,10 @@ async def version_of(visit: Visit) -> pb.Version:
 
 async def origin_of(visit: Visit, version: pb.Version) -> tuple[pb.Job | None, pb.Dataset | None]:
     """The job and the table that it came from, unless they are deleted or not for this visitor to see."""
-    if not version.job or visit.role < Role.TRAIN:
+    if visit.role < Role.TRAIN:
         return None, None
     job = await if_present(visit.service.jobs.get(visit.call, version.job))
-    return job, await if_present(visit.service.datasets.get(visit.call, job.dataset)) if job else None
+    return job, await if_present(visit.service.datasets.get(visit.call, version.lineage.dataset))
 
 
 async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
@@ -106,7 +106,7 @@ async def _promotion_warnings(visit: Visit, version: pb.Version, alias: str) -> 
     doubts = [finding.message for finding in version.findings if finding.serious]
     name = version.model if alias == "prod" else f"{version.model}@{alias}"
     replaced = await if_present(visit.service.models.get_version(visit.call, name))
-    columns = compatibility.of_version(version)
-    if replaced and compatibility.breaks_callers(replaced, columns):
-        doubts.append(compatibility.differences(replaced, columns))
+    if replaced:
+        changes = compatibility.changes(View(replaced), View(version))
+        doubts += [change.message for change in changes if change.serious]
     return doubts

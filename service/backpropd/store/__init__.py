@@ -8,6 +8,8 @@
     datasets.py   datasets
     projects.py   projects and their quotas
     events.py     the audit log
+    prune.py      finds and deletes what is old and not needed
+    tags.py       filters lists by tag
     scope.py      the project and the actor of a call, which every query and event takes
     in_use.py     refuses to delete what an unfinished job needs
     blobs/        tensor files, in a folder or a bucket

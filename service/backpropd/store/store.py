@@ -24,6 +24,7 @@ from backpropd.store.jobs.searches import Searches
 from backpropd.store.models.models import Models
 from backpropd.store.models.traffic import Traffic
 from backpropd.store.projects import Projects
+from backpropd.store.prune import Pruning
 from backpropd.store.scope import Scope
 
 DATABASE_FILE = "backprop.db"
@@ -38,6 +39,7 @@ class ProjectStore(NamedTuple):
     models: Models
     traffic: Traffic
     events: Events
+    pruning: Pruning
 
 
 class Store:
@@ -55,12 +57,14 @@ class Store:
 
     def within(self, scope: Scope) -> ProjectStore:
         """The only way to datasets, jobs and models, so that no operation can forget the project."""
+        database = self.database
+        records = (
+            Datasets(database, self.files, scope),
+            Jobs(database, self.files, scope),
+            Models(database, self.files, scope),
+        )
         return ProjectStore(
-            Datasets(self.database, self.files, scope),
-            Jobs(self.database, self.files, scope),
-            Models(self.database, self.files, scope),
-            Traffic(self.database, scope),
-            Events(self.database, scope),
+            *records, Traffic(database, scope), Events(database, scope), Pruning(database, scope, *records)
         )
 
     def prepare(self) -> None:

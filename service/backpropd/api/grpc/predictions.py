@@ -104,9 +104,14 @@ class _Handlers:
         self, call: RequestContext, requests: AsyncIterator[pb.CompareRequest]
     ) -> pb.Comparison:
         first = await first_of(requests)
-        return await self._evaluations.compare(
-            call, first.models, table_parts(first, requests), first.options
-        )
+        parts = table_parts(first, requests)
+        if not first.dataset:
+            return await self._evaluations.compare(call, first.models, parts, first.options)
+        if await anext(parts, None) is not None or first.options.ListFields():
+            raise InvalidArgument(
+                "a dataset has already been read, so it takes no rows or options", "dataset"
+            )
+        return await self._evaluations.compare_on_dataset(call, first.models, first.dataset)
 
     async def measure_drift(
         self, call: RequestContext, requests: AsyncIterator[pb.MeasureDriftRequest]

@@ -1,6 +1,7 @@
 """Datasets, jobs, models, projects and events."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -22,18 +23,29 @@ def _deleting(delete: Callable[[RequestContext, str], Awaitable[None]]) -> Handl
     return handle
 
 
+async def _chunks(service: Service, path: Path) -> AsyncIterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := await service.threads.compute(file.read, MIB):
+            yield chunk
+
+
 def dataset_methods(service: Service) -> Methods:
     datasets = service.datasets
 
     async def upload(call: RequestContext, requests: AsyncIterator[pb.UploadDatasetRequest]) -> pb.Dataset:
         first = await first_of(requests)
-        parts = table_parts(first, requests)
-        return await datasets.upload(
-            call, parts, first.display_name, first.options, first.request_id, read_like=first.read_like
-        )
+        return await datasets.upload(call, first, table_parts(first, requests))
+
+    async def download(
+        call: RequestContext, request: pb.DownloadDatasetRequest
+    ) -> AsyncIterator[pb.DownloadDatasetResponse]:
+        async with datasets.download(call, request.name, request.format) as path:
+            async for chunk in _chunks(service, path):
+                yield pb.DownloadDatasetResponse(chunk=chunk)
 
     return {
         "UploadDataset": (Role.TRAIN, upload),
+        "DownloadDataset": (Role.TRAIN, download),
         "GetDataset": (Role.TRAIN, lambda call, request: datasets.get(call, request.name)),
         "ListDatasets": (Role.TRAIN, datasets.list),
         "DeleteDataset": (Role.TRAIN, _deleting(datasets.delete)),
@@ -42,9 +54,6 @@ def dataset_methods(service: Service) -> Methods:
 
 def job_methods(service: Service) -> Methods:
     jobs = service.jobs
-
-    def create(call: RequestContext, request: pb.CreateJobRequest) -> Awaitable[pb.Job]:
-        return jobs.create(call, request.job, request.request_id)
 
     def watch(call: RequestContext, request: pb.WatchJobRequest) -> AsyncIterator[pb.WatchJobResponse]:
         return jobs.watch(call, request.name, None if request.skip_epochs else request.after_epoch)
@@ -58,7 +67,7 @@ def job_methods(service: Service) -> Methods:
         return pb.ListTrialsResponse(trials=await jobs.trials(call, request.job))
 
     return {
-        "CreateJob": (Role.TRAIN, create),
+        "CreateJob": (Role.TRAIN, jobs.create),
         "GetJob": (Role.TRAIN, lambda call, request: jobs.get(call, request.name)),
         "ListJobs": (Role.TRAIN, jobs.list),
         "WatchJob": (Role.TRAIN, watch),
@@ -77,9 +86,8 @@ def model_methods(service: Service) -> Methods:
         call: RequestContext, request: pb.ExportVersionRequest
     ) -> AsyncIterator[pb.ExportVersionResponse]:
         async with models.export(call, request.name, request.format) as (version, path):
-            with path.open("rb") as file:
-                while chunk := await service.threads.compute(file.read, MIB):
-                    yield pb.ExportVersionResponse(chunk=chunk, version=version)
+            async for chunk in _chunks(service, path):
+                yield pb.ExportVersionResponse(chunk=chunk, version=version)
 
     async def import_version(
         call: RequestContext, requests: AsyncIterator[pb.ImportVersionRequest]
@@ -136,3 +144,7 @@ def project_methods(service: Service) -> Methods:
 
 def event_methods(service: Service) -> Methods:
     return {"ListEvents": (Role.TRAIN, service.projects.events)}
+
+
+def prune_methods(service: Service) -> Methods:
+    return {"Prune": (Role.ADMIN, service.pruning.prune)}

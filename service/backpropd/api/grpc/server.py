@@ -16,6 +16,7 @@ from backpropd.api.grpc.resources import (
     job_methods,
     model_methods,
     project_methods,
+    prune_methods,
 )
 from backpropd.api.grpc.standard import health_methods, reflection_methods
 from backpropd.api.ports import cannot_listen
@@ -45,6 +46,7 @@ def own_services(service: Service) -> dict[str, Methods]:
         "backprop.v1.LearningService": learning_methods(service),
         "backprop.v1.ProjectService": project_methods(service),
         "backprop.v1.EventService": event_methods(service),
+        "backprop.v1.PruneService": prune_methods(service),
     }
 
 

@@ -28,7 +28,7 @@ _DTYPES = {"BOOL": "?"} | {
 
 def write_tensors(path: Path, tensors: Mapping[str, Array], kind: str) -> None:
     tensors = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
-    header = {"kind": kind, "format": str(FORMAT), "checksum": _checksum(tensors)}
+    header = {"kind": kind, "format": str(FORMAT), "checksum": checksum(tensors)}
     try:
         safetensors.numpy.save_file(tensors, path, header)
     except safetensors.SafetensorError as error:
@@ -46,7 +46,7 @@ def read_tensors(path: Path, kind: str, *, mapped: bool = False) -> Tensors:
             problem = f"the {kind} is in format {header['format']:.9}, and this release reads up to {FORMAT}"
             raise FailedPrecondition(f"{problem}: upgrade backpropd")
         tensors = _load(path, mapped)
-        if header["kind"] == kind and header["checksum"] == _checksum(tensors):
+        if header["kind"] == kind and header["checksum"] == checksum(tensors):
             return tensors
     except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
         raise DataLoss(f"the {kind}'s file is missing or damaged") from error
@@ -73,11 +73,11 @@ def _load(path: Path, mapped: bool) -> Tensors:
     return tensors
 
 
-def _checksum(tensors: Mapping[str, Array]) -> str:
+def checksum(tensors: Mapping[str, Array]) -> str:
     digest = xxhash.xxh3_128()
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}:{tensor.dtype.str}:{tensor.shape}".encode())
-        raw = tensor.reshape(-1).view(np.uint8)
+        raw = np.ascontiguousarray(tensor).reshape(-1).view(np.uint8)
         for start in range(0, len(raw), _CHUNK):
             digest.update(raw[start : start + _CHUNK].data)
             if isinstance(tensor.base, mmap.mmap) and not tensor.flags.writeable:

@@ -91,7 +91,12 @@ datasets = sa.Table(
     sa.Column("summary", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
     _project(),
+    sa.Column("data_hash", sa.Text, nullable=False, server_default=""),
+    # A hash of the options that it was read with. Empty if no other upload may share it.
+    sa.Column("reading", sa.Text, nullable=False, server_default=""),
+    sa.Column("upload_time", sa.Double),  # of its latest upload; without one, it is never pruned
     sa.Index("ix_datasets_project", "project", "seq"),
+    sa.Index("ix_datasets_hash", "project", "data_hash", "seq"),
 )
 
 jobs = sa.Table(
@@ -125,6 +130,7 @@ jobs = sa.Table(
     sa.Column("origin", sa.Double),
     _project(),
     sa.Column("actor", sa.Text, nullable=False, server_default=""),  # who submitted it
+    sa.Column("tags", sa.Text, nullable=False, server_default=""),  # see tags.py
     sa.Index("ix_jobs_parent", "parent", "seq"),
     sa.Index("ix_jobs_state", "state", "seq"),
     sa.Index("ix_jobs_queue", "state", "project", "turn", "seq"),
@@ -198,6 +204,9 @@ versions = sa.Table(
     sa.Column("summary", sa.LargeBinary, nullable=False),
     sa.Column("record", sa.LargeBinary, nullable=False),
     _project(),
+    sa.Column("dataset", sa.Text, nullable=False, server_default=""),
+    sa.Column("validation_dataset", sa.Text, nullable=False, server_default=""),
+    sa.Column("tags", sa.Text, nullable=False, server_default=""),  # see tags.py
     sa.PrimaryKeyConstraint("project", "model", "number"),
 )
 

@@ -227,6 +227,12 @@ def publish_and_end(
 ) -> None:
     job.findings.extend(findings)
     version.findings.extend(job.findings)
+    version.tags.update(job.tags)
+    version.lineage.MergeFrom(job.lineage)
+    if job.HasField("requested_spec"):
+        asked = pb.Job(name=job.name, spec=job.requested_spec)
+        job_rows.add_starting_layers(connection, asked)
+        version.lineage.requested_spec.CopyFrom(asked.spec)
     job.version = publish(connection, scope, version, blob)
     if version.HasField("evaluation"):
         job.evaluation.CopyFrom(summary_of(version).evaluation)

@@ -10,6 +10,7 @@ from backpropd.store.blobs.tensor_files import delete_with_blobs
 from backpropd.store.database.schema import checkpoints, epochs, jobs, starting_layers, trials
 from backpropd.store.in_use import UNFINISHED
 from backpropd.store.scope import Row, Scope
+from backpropd.store.tags import tags_column
 
 VISIBLE = jobs.c.parent == ""  # a search's children are hidden from users
 COUNT_BY_STATE = sa.select(jobs.c.state, sa.func.count()).where(VISIBLE).group_by(jobs.c.state)
@@ -23,6 +24,11 @@ _UPDATE = sa.update(jobs).where(jobs.c.name == sa.bindparam("job")).values(revis
 
 def child_name(parent: str, bracket: int) -> str:
     return f"{parent}.{bracket}"
+
+
+def visible_name(name: str) -> str:
+    """A job's own name or, for a child, its search's."""
+    return name.partition(".")[0]
 
 
 def find(
@@ -69,7 +75,7 @@ def insert(connection: sa.Connection, scope: Scope, job: pb.Job, **columns: Any)
     for column in ("name", "model", "dataset", "validation_dataset", "start_from"):
         row[column] = getattr(job, column)
     keys: Any = connection.execute(
-        sa.insert(jobs), row | scope._asdict() | {"held": False}
+        sa.insert(jobs), row | scope._asdict() | {"held": False, "tags": tags_column(job.tags)}
     ).inserted_primary_key
     return int(keys.seq)
 

@@ -24,6 +24,7 @@ from backpropd.store.jobs import brackets, history, job_rows, queue, trials
 from backpropd.store.jobs.ticket import Ticket
 from backpropd.store.models.versions import lock_model, resolve
 from backpropd.store.scope import Row, Scope, find_project
+from backpropd.store.tags import tagged
 
 _LISTED_TRIALS = 10_000
 _LISTED = sa.select(*queue.ORDER, jobs.c.state, jobs.c.record, jobs.c.progress).where(job_rows.VISIBLE)
@@ -99,17 +100,18 @@ class Jobs:
         return job
 
     def list(self, request: pb.ListJobsRequest) -> pb.ListJobsResponse:
+        query = tagged(_LISTED, jobs, request.tags)
         filters: dict[str, object] = {}
         if request.state:
             filters["state"] = request.state
         if request.model:
             filters["model"] = checked(request.model, "model")
         with self._database.read() as connection:
-            rows, token = self._scope.read_page(connection, _LISTED, jobs.c.seq, request, **filters)
+            rows, token = self._scope.read_page(connection, query, jobs.c.seq, request, **filters)
             page = _with_positions(connection, self._scope, rows)
         for job in page:
-            job.ClearField("findings")
-            job.ClearField("requested_spec")
+            for detail in ("findings", "requested_spec", "lineage"):
+                job.ClearField(detail)
         return pb.ListJobsResponse(jobs=page, next_page_token=token)
 
     def change(self, name: str, after_epoch: int | None) -> JobChange:
@@ -160,12 +162,15 @@ class Jobs:
     def delete(self, name: str) -> None:
         """Raises FailedPrecondition until it has ended."""
         with self._database.write(essential=True) as connection:
-            row = job_rows.find(connection, self._scope, name, lock=True)
-            if row.state in UNFINISHED:
-                raise FailedPrecondition(f"{name} has not ended; cancel it first", "name")
-            for each in (*brackets.children(connection, name), row):
-                job_rows.delete(connection, each.name)
-            self._record(connection, pb.ACTION_DELETE, job_rows.to_job(row))
+            self.delete_in(connection, name)
+
+    def delete_in(self, connection: sa.Connection, name: str, detail: str = "") -> None:
+        row = job_rows.find(connection, self._scope, name, lock=True)
+        if row.state in UNFINISHED:
+            raise FailedPrecondition(f"{name} has not ended; cancel it first", "name")
+        for each in (*brackets.children(connection, name), row):
+            job_rows.delete(connection, each.name)
+        self._record(connection, pb.ACTION_DELETE, job_rows.to_job(row), detail)
 
     def checkpoints(self, name: str) -> Sequence[pb.Checkpoint]:
         query = sa.select(checkpoints.c.record).where(checkpoints.c.job == name)

@@ -24,6 +24,7 @@ from backpropd.store.models.versions import (
     resolve,
 )
 from backpropd.store.scope import Row, Scope
+from backpropd.store.tags import has_tags, tagged
 
 _of_model = (versions.c.project == models.c.project) & (versions.c.model == models.c.name)
 _newest = sa.select(sa.func.max(versions.c.number)).where(_of_model).scalar_subquery()
@@ -84,25 +85,30 @@ class Models:
         with self._database.read() as connection:
             return self._get(connection, checked(name, "name"))
 
-    def get_version(self, reference: str) -> pb.Version:
+    def get_version(self, reference: str, field: str = "name") -> pb.Version:
+        """Its lineage includes any starting layers, which can be large."""
         with self._database.read() as connection:
-            found = resolve(connection, self._scope, parse_reference(reference, "name"), "name")
+            found = resolve(connection, self._scope, parse_reference(reference, field), field)
             query = sa.select(versions.c.record).where(self._rows_of(versions, found.model, found.number))
             return pb.Version.FromString(connection.execute(query).scalar_one())
 
     def list(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+        query = _MODELS
+        if request.tags:
+            query = query.where(sa.exists().where(_of_model, has_tags(versions, request.tags)))
         with self._database.read() as connection:
-            rows, token = self._scope.read_page(connection, _MODELS, models.c.seq, request)
+            rows, token = self._scope.read_page(connection, query, models.c.seq, request)
             return pb.ListModelsResponse(models=self._with_aliases(connection, rows), next_page_token=token)
 
     def list_versions(self, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
         model = checked(request.model, "model")
+        query = tagged(_SUMMARIES, versions, request.tags)
         with self._database.read() as connection:
-            rows, token = self._scope.read_page(
-                connection, _SUMMARIES, versions.c.number, request, model=model
-            )
+            rows, token = self._scope.read_page(connection, query, versions.c.number, request, model=model)
             if not rows and not request.page_token:
-                raise missing_model(connection, self._scope, model, "model")
+                resolve(
+                    connection, self._scope, Reference(model), "model"
+                )  # raises if there is no such model
         page = [pb.Version.FromString(row.summary) for row in rows]
         return pb.ListVersionsResponse(versions=page, next_page_token=token)
 
@@ -171,16 +177,17 @@ class Models:
 
     def delete_version(self, name: str) -> None:
         """Raises FailedPrecondition while an alias or a job uses it."""
-        reference = parse_reference(name, "name")
-        if reference.number is None:
-            raise InvalidArgument(
-                f"name the version to delete by number, such as {reference.model}@1", "name"
-            )
         with self._database.write(essential=True) as connection:
-            lock_model(connection, self._scope, reference.model)
-            resolve(connection, self._scope, reference, "name")
-            self._delete_versions(connection, self._get(connection, reference.model), reference.number)
-            self._record(connection, pb.ACTION_DELETE, reference.model, reference.number)
+            self.delete_version_in(connection, name)
+
+    def delete_version_in(self, connection: sa.Connection, name: str, detail: str = "") -> None:
+        model, number, _ = reference = parse_reference(name, "name")
+        if number is None:
+            raise InvalidArgument(f"name the version to delete by number, such as {model}@1", "name")
+        lock_model(connection, self._scope, model)
+        resolve(connection, self._scope, reference, "name")
+        self._delete_versions(connection, self._get(connection, model), number)
+        self._record(connection, pb.ACTION_DELETE, model, number, detail)
 
     def _rows_of(self, table: sa.Table, model: str, number: int | None = None) -> sa.ColumnElement[bool]:
         """The rows of one version, or with None those of all the model's."""

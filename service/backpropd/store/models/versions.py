@@ -13,6 +13,7 @@ from backpropd.store.blobs.tensor_files import NewBlob
 from backpropd.store.database.schema import models, promotions, versions
 from backpropd.store.events import record_event
 from backpropd.store.scope import Scope
+from backpropd.store.tags import tags_column
 
 
 class ResolvedVersion(NamedTuple):
@@ -106,7 +107,13 @@ def publish(
     version.create_time.GetCurrentTime()
     row = {"record": version.SerializeToString(), "summary": summary_of(version).SerializeToString()}
     keys = {"project": scope.project, "model": version.model, "number": version.number}
-    connection.execute(sa.insert(versions), row | keys | {"blob": blob.key})
+    lineage = version.lineage
+    filters = {
+        "dataset": lineage.dataset,
+        "validation_dataset": lineage.validation_dataset,
+        "tags": tags_column(version.tags),
+    }
+    connection.execute(sa.insert(versions), row | keys | filters | {"blob": blob.key})
     detail = f"by {version.job}" if version.job else ""
     record_event(connection, scope, action, version.name, model=version.model, detail=detail)
     return version.name
@@ -117,6 +124,8 @@ def summary_of(version: pb.Version) -> pb.Version:
     summary = pb.Version()
     summary.CopyFrom(version)
     summary.signature.CopyFrom(pb.Signature(task=version.signature.task))
+    summary.lineage.ClearField("requested_spec")
+    summary.lineage.ClearField("read_options")
     del summary.findings[:]
     summary.findings.extend(found for found in version.findings if found.serious)
     if summary.HasField("evaluation"):

@@ -38,13 +38,13 @@ def mixes_zones(spans: Spans) -> bool:
     return any(span.start == span.end for span in spans)
 
 
-def _offset_text(offset: int) -> str:
+def offset_text(offset: int) -> str:
     hours, minutes = divmod(abs(offset) // 60, 60)
     return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def clock_name(field: pb.Field) -> str:
-    offsets = [_offset_text(offset) for offset in sorted({span.offset for span in field.utc_offsets})]
+    offsets = [offset_text(offset) for offset in sorted({span.offset for span in field.utc_offsets})]
     if not offsets:
         return "UTC or no zone"
     if mixes_zones(field.utc_offsets):
@@ -81,7 +81,7 @@ class ClockLog:
         if written == UNKNOWN_ZONE:
             example = f"{clock_text(instant)}, in a zone of an unknown name,"
         else:
-            example = clock_text(instant + written) + _offset_text(written)
+            example = clock_text(instant + written) + offset_text(written)
         message = (
             f"column {quoted(field.name)} was learnt in {clock_name(field)}, and training does not settle "
             f"the local time of some rows: {example} was read as {clock_text(instant + offset)}. "

@@ -1,4 +1,4 @@
-"""Projects with their quotas and events, and an enum for the kind of rows that an evaluation is on."""
+"""Projects with their quotas and events, lineage, and an enum for the kind of rows that a score is on."""
 
 import time
 
@@ -23,6 +23,8 @@ def upgrade() -> None:
     _add_projects()
     _move_into_default_project()
     _add_blob_sizes()
+    _add_lineage_columns()
+    _fill_in_lineage()
 
 
 def _rewrite(name: str, keys: list[str], column: str, kind: type[pb.Job] | type[pb.Version]) -> None:
@@ -106,3 +108,63 @@ def _add_blob_sizes() -> None:
             for key, record in op.get_bind().execute(sa.select(table))
         ]
         op.bulk_insert(blob_sizes, sizes)
+
+
+def _add_lineage_columns() -> None:
+    for table, columns in {
+        "datasets": ["data_hash", "reading"],
+        "jobs": ["tags"],
+        "versions": ["dataset", "validation_dataset", "tags"],
+    }.items():
+        for column in columns:
+            op.add_column(table, sa.Column(column, sa.Text(), nullable=False, server_default=""))
+    op.add_column("datasets", sa.Column("upload_time", sa.Double()))
+    op.create_index("ix_datasets_hash", "datasets", ["project", "data_hash", "seq"])
+
+
+def _fill_in_lineage() -> None:
+    """A version gets what its job and its dataset still know, and so does a job that may yet publish one."""
+    connection = op.get_bind()
+    tables = sa.MetaData()
+    datasets, jobs, layers, versions = (
+        sa.Table(name, tables, autoload_with=connection)
+        for name in ("datasets", "jobs", "starting_layers", "versions")
+    )
+    known = {}
+    for name, summary in connection.execute(sa.select(datasets.c.name, datasets.c.summary)).all():
+        dataset = known[name] = pb.Dataset.FromString(summary)
+        uploaded = dataset.create_time.ToMicroseconds() / 1e6
+        connection.execute(sa.update(datasets).where(datasets.c.name == name).values(upload_time=uploaded))
+
+    for name in connection.scalars(sa.select(jobs.c.name).where(jobs.c.parent == "")).all():
+        job = pb.Job.FromString(
+            connection.execute(sa.select(jobs.c.record).where(jobs.c.name == name)).scalar_one()
+        )
+        dataset = known.get(job.dataset, pb.Dataset())
+        lineage = pb.Lineage(
+            dataset=job.dataset,
+            dataset_display_name=dataset.display_name,
+            row_count=dataset.row_count,
+            validation_dataset=job.validation_dataset,
+            parent=job.start_from,
+            start_from=job.start_from,
+        )
+        job.lineage.CopyFrom(lineage)
+        connection.execute(sa.update(jobs).where(jobs.c.name == name).values(record=job.SerializeToString()))
+        if not job.version:
+            continue
+        model, _, number = job.version.partition("@")
+        published = (versions.c.model == model) & (versions.c.number == int(number))
+        if (row := connection.execute(sa.select(versions).where(published)).first()) is None:
+            continue
+        # Messages merge when their bytes are joined.
+        summary = row.summary + pb.Version(lineage=lineage).SerializeToString()
+        if job.HasField("requested_spec"):
+            lineage.requested_spec.CopyFrom(job.requested_spec)
+            given = connection.scalar(sa.select(layers.c.spec).where(layers.c.job == name))
+            lineage.requested_spec.MergeFromString(given or b"")
+        record = row.record + pb.Version(lineage=lineage).SerializeToString()
+        sources = {"dataset": job.dataset, "validation_dataset": job.validation_dataset}
+        connection.execute(
+            sa.update(versions).where(published).values(summary=summary, record=record, **sources)
+        )
