@@ -205,8 +205,8 @@ class BaseClient(Remote[Mode]):
         on_progress: OnProgress | None = None,
         **options: Unpack[FileOptions],
     ) -> Evaluation:
-        """Score a version on labelled data. `target` holds the true values, if the data does not."""
-        source = source_of(data)
+        """Score a version on labelled data or a Dataset. `target` has the true values, if `data` has none."""
+        source = _table_of(data)
         first = build(pb.EvaluateRequest, model=await self._add_targets(source, target, model))
         return Evaluation(await self._send_table(first, source, pb.Evaluation, on_progress, options))
 
@@ -221,13 +221,7 @@ class BaseClient(Remote[Mode]):
         **options: Unpack[FileOptions],
     ) -> Comparison:
         """Score versions on the same labelled data or Dataset, and say which differ by more than noise."""
-        if isinstance(data, Dataset):
-            if target is not None:
-                raise InvalidArgument("a dataset holds its own targets", "target")
-            check_names(options, FileOptions)
-            only = build(pb.CompareRequest, models=models, dataset=data, options=read_options(options))
-            return Comparison(await self._link.send(type(only), lambda: iter([only]), pb.Comparison, True))
-        source = source_of(data)
+        source = _table_of(data)
         first = build(pb.CompareRequest, models=models)
         if first.models:
             first.models[0] = str(await self._add_targets(source, target, first.models[0]))
@@ -246,12 +240,14 @@ class BaseClient(Remote[Mode]):
         first = build(pb.MeasureDriftRequest, model=model, recent=data is None)
         if data is None:
             return Drift(await self._link.send(type(first), lambda: iter([first]), pb.Drift, True))
-        return Drift(await self._send_table(first, source_of(data), pb.Drift, on_progress, options))
+        return Drift(await self._send_table(first, _table_of(data), pb.Drift, on_progress, options))
 
-    async def _add_targets(self, source: Source, target: Any, model: Name) -> Name:
+    async def _add_targets(self, source: Source | Dataset[Any], target: Any, model: Name) -> Name:
         """Put `target`, if any, under the names that the version expects. Returns the version to ask."""
         if target is None:
             return model
+        if isinstance(source, Dataset):
+            raise InvalidArgument("a dataset holds its own targets", "target")
         if not isinstance(source, MemoryTable) or isinstance(target, str):
             raise InvalidArgument("the model knows its target's name; `target` is for an array", "target")
         version = await get_version(self._link, model)
@@ -261,13 +257,16 @@ class BaseClient(Remote[Mode]):
     async def _send_table(
         self,
         first: Any,
-        source: Source,
+        source: Source | Dataset[Any],
         reply: type[Reply],
         on_progress: OnProgress | None,
         options: Mapping[str, Any],
     ) -> Reply:
         check_names(options, FileOptions)
         first.options.CopyFrom(read_options(options))
+        if isinstance(source, Dataset):
+            first.dataset = source.name
+            return await self._link.send(type(first), lambda: iter([first]), reply, True)
         return await self._link.send(
             type(first), lambda: messages(first, source, on_progress), reply, source.is_repeatable
         )
@@ -358,6 +357,10 @@ class BaseClient(Remote[Mode]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.address!r})"
+
+
+def _table_of(data: Data) -> Source | Dataset[Any]:
+    return data if isinstance(data, Dataset) else source_of(data)
 
 
 class Client(BaseClient[Blocking]):

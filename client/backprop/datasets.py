@@ -36,6 +36,7 @@ class Dataset(Resource[Mode]):
     read_like: str
     versions: list[str]
     reused: bool
+    log_of: str
 
 
 class Datasets(Remote[Mode]):

@@ -308,13 +308,16 @@ class RetrainOptions(TrainOptions, ResetOptions, total=False):
 
 
 class AnswerOptions(TypedDict, total=False):
-    """The options of `predict` that shape its result."""
+    """The options of `predict` that every kind of data takes."""
 
     threshold: Annotated[float | None, OptionInfo(FLOAT, "A row is positive at this probability or above.")]
     interval: Annotated[
         float | None, OptionInfo(FLOAT, "Add a prediction interval of this coverage, such as 0.9.")
     ]
     explain: bool | None
+    monitor: Annotated[
+        bool | None, OptionInfo(SWITCH, "Count the rows for drift, and log them. Turn it off for tests.")
+    ]
 
 
 class PredictOptions(AnswerOptions, FileOptions, total=False):

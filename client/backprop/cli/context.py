@@ -5,6 +5,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -59,6 +60,17 @@ def print_result(result: Any, as_text: Callable[[], str]) -> None:
 
 def file_or_stdin(file: str) -> Any:
     return sys.stdin.buffer if file == "-" else file
+
+
+def is_dataset(name: str) -> bool:
+    return name.startswith("ds-") and name[3:].isalnum() and not Path(name).exists()
+
+
+def table_named(bp: "Client", name: str | None) -> Any:
+    """A stored dataset, a file or stdin."""
+    if name is None:
+        return None
+    return bp.datasets.get(name) if is_dataset(name) else file_or_stdin(name)
 
 
 def command_line(*words: str) -> str:

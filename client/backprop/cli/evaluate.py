@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.context import connect, print_result, shared_flags, table_named
 from backprop.cli.output import bold, findings, format_notice, paragraphs, table
 from backprop.cli.progress import upload_progress
 from backprop.cli.results import scores
@@ -24,9 +24,10 @@ _STEADY_COLUMNS_SHOWN = 10
 @flags.file_options
 @shared_flags
 def evaluate(model: str, file: str, **options: Any) -> None:
-    """Score a model on a labelled table, next to a baseline that ignores the inputs."""
+    """Score a model on a labelled table or dataset, next to a baseline that ignores the inputs."""
+    bp = connect()
     with upload_progress() as on_progress:
-        result = connect().evaluate(model, file_or_stdin(file), on_progress=on_progress, **options)
+        result = bp.evaluate(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: paragraphs(bold(result.version), scores(result), findings(result.findings)))
 
 
@@ -36,7 +37,7 @@ def evaluate(model: str, file: str, **options: Any) -> None:
 @flags.file_options
 @shared_flags
 def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
-    """Score versions on the same labelled table, and say whether they differ by more than noise.
+    """Score versions on the same labelled table or dataset, and say whether they differ by more than noise.
 
     Each version is compared with the first. Rows that any of them was trained on are left out.
     """
@@ -44,8 +45,9 @@ def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
         raise click.UsageError(
             "Give two or more versions and a file, as in: compare churn@1 churn@2 june.csv"
         )
+    bp = connect()
     with upload_progress() as on_progress:
-        result = connect().compare(models, file_or_stdin(file), on_progress=on_progress, **options)
+        result = bp.compare(models, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: _comparison_report(result))
 
 
@@ -55,13 +57,13 @@ def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
 @flags.file_options
 @shared_flags
 def drift(model: str, file: str | None, **options: Any) -> None:
-    """Measure how far a table has drifted from a model's training data.
+    """Measure how far a table or dataset has drifted from a model's training data.
 
     Without FILE, measures the rows of the model's recent prediction calls.
     """
+    bp = connect()
     with upload_progress() as on_progress:
-        data = None if file is None else file_or_stdin(file)
-        result = connect().drift(model, data, on_progress=on_progress, **options)
+        result = bp.drift(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: _drift_report(result))
 
 

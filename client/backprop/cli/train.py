@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli import flags, handover
-from backprop.cli.context import command_line, connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.context import command_line, connect, is_dataset, print_result, shared_flags, table_named
 from backprop.cli.jobs import follow_and_report
 from backprop.cli.output import print_stderr
 from backprop.cli.progress import upload_progress
@@ -61,10 +60,10 @@ def train(file: str, target: tuple[str, ...], model: str, wait: bool, **options:
         raise click.UsageError("Missing option '--target': the column to predict.")
     bp = connect()
     served = handover.served_by(bp, model)
-    options["validation"] = _data(bp, options["validation"])
+    options["validation"] = table_named(bp, options["validation"])
     with upload_progress() as on_progress:
-        job = bp.train(_data(bp, file), target, model=model, on_progress=on_progress, **options)
-    is_plain_path = file.isprintable() and not file.startswith("-") and not _is_dataset(file)
+        job = bp.train(table_named(bp, file), target, model=model, on_progress=on_progress, **options)
+    is_plain_path = file.isprintable() and not file.startswith("-") and not is_dataset(file)
     conclude = partial(handover.after_training, served=served, file=file if is_plain_path else "FILE")
     _report(bp, job, served, conclude if wait else None)
 
@@ -83,9 +82,9 @@ def retrain(model: str, file: str | None, target: tuple[str, ...], wait: bool, *
     bp = connect()
     parent = bp.models.version(model)
     served = handover.served_by(bp, parent.model) or handover.Served(parent, is_promoted=False)
-    changes["validation"] = _data(bp, changes["validation"])
+    changes["validation"] = table_named(bp, changes["validation"])
     with upload_progress() as on_progress:
-        job = bp.retrain(parent, _data(bp, file), target, on_progress=on_progress, **changes)
+        job = bp.retrain(parent, table_named(bp, file), target, on_progress=on_progress, **changes)
     assert job.lineage
     asked = reading_settings(job.lineage.read_options) | settings(job.requested_spec)
     print_stderr(printable(f"Retraining {parent.name} with: {on_one_line(asked)}"))
@@ -106,13 +105,3 @@ def _report(
     else:
         print_result(job, lambda: job.name)
         print_stderr(f"Follow it with: {command_line('jobs', 'watch', job.name)}")
-
-
-def _data(bp: "Client", name: str | None) -> Any:
-    if name is None:
-        return None
-    return bp.datasets.get(name) if _is_dataset(name) else file_or_stdin(name)
-
-
-def _is_dataset(name: str) -> bool:
-    return name.startswith("ds-") and name[3:].isalnum() and not Path(name).exists()

@@ -8,6 +8,7 @@ from backprop.v1.event_pb2 import *
 from backprop.v1.job_pb2 import *
 from backprop.v1.learning_pb2 import *
 from backprop.v1.lineage_pb2 import *
+from backprop.v1.log_pb2 import *
 from backprop.v1.model_pb2 import *
 from backprop.v1.network_pb2 import *
 from backprop.v1.prediction_pb2 import *

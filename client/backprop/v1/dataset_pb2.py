@@ -29,7 +29,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62\x61\x63kprop/v1/dataset.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x18\x62\x61\x63kprop/v1/column.proto\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x18\x62\x61\x63kprop/v1/sample.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x02\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x64isplay_name\x18\x02 \x01(\t\x12\x11\n\trow_count\x18\x03 \x01(\x03\x12$\n\x07\x63olumns\x18\x04 \x03(\x0b\x32\x13.backprop.v1.Column\x12\x14\n\x0c\x63olumn_count\x18\x05 \x01(\x05\x12&\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x14.backprop.v1.Finding\x12\x12\n\nsize_bytes\x18\x07 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tdata_hash\x18\t \x01(\t\x12.\n\x0cread_options\x18\n \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x11\n\tread_like\x18\x0b \x01(\t\x12\x10\n\x08versions\x18\x0c \x03(\t\x12\x0e\n\x06reused\x18\r \x01(\x08\"\xcf\x01\n\x14UploadDatasetRequest\x12\x14\n\x0c\x64isplay_name\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x12\x11\n\tread_like\x18\x06 \x01(\t\x12\x10\n\x08separate\x18\x07 \x01(\x08\x42\t\n\x07\x63ontent\"!\n\x11GetDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"<\n\x13ListDatasetsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListDatasetsResponse\x12&\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x14.backprop.v1.Dataset\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"S\n\x16\x44ownloadDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x1b.backprop.v1.DownloadFormat\"(\n\x17\x44ownloadDatasetResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"$\n\x14\x44\x65leteDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t*g\n\x0e\x44ownloadFormat\x12\x1f\n\x1b\x44OWNLOAD_FORMAT_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44OWNLOAD_FORMAT_PARQUET\x10\x01\x12\x17\n\x13\x44OWNLOAD_FORMAT_CSV\x10\x02\x32\xba\x03\n\x0e\x44\x61tasetService\x12O\n\rUploadDataset\x12!.backprop.v1.UploadDatasetRequest\x1a\x14.backprop.v1.Dataset\"\x03\x90\x02\x02(\x01\x12G\n\nGetDataset\x12\x1e.backprop.v1.GetDatasetRequest\x1a\x14.backprop.v1.Dataset\"\x03\x90\x02\x01\x12X\n\x0cListDatasets\x12 .backprop.v1.ListDatasetsRequest\x1a!.backprop.v1.ListDatasetsResponse\"\x03\x90\x02\x01\x12\x63\n\x0f\x44ownloadDataset\x12#.backprop.v1.DownloadDatasetRequest\x1a$.backprop.v1.DownloadDatasetResponse\"\x03\x90\x02\x01\x30\x01\x12O\n\rDeleteDataset\x12!.backprop.v1.DeleteDatasetRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x62\x61\x63kprop/v1/dataset.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x18\x62\x61\x63kprop/v1/column.proto\x1a\x1c\x62\x61\x63kprop/v1/evaluation.proto\x1a\x18\x62\x61\x63kprop/v1/sample.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\x02\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x64isplay_name\x18\x02 \x01(\t\x12\x11\n\trow_count\x18\x03 \x01(\x03\x12$\n\x07\x63olumns\x18\x04 \x03(\x0b\x32\x13.backprop.v1.Column\x12\x14\n\x0c\x63olumn_count\x18\x05 \x01(\x05\x12&\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x14.backprop.v1.Finding\x12\x12\n\nsize_bytes\x18\x07 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tdata_hash\x18\t \x01(\t\x12.\n\x0cread_options\x18\n \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x11\n\tread_like\x18\x0b \x01(\t\x12\x10\n\x08versions\x18\x0c \x03(\t\x12\x0e\n\x06reused\x18\r \x01(\x08\x12\x0e\n\x06log_of\x18\x0e \x01(\t\"\xcf\x01\n\x14UploadDatasetRequest\x12\x14\n\x0c\x64isplay_name\x18\x01 \x01(\t\x12)\n\x07options\x18\x02 \x01(\x0b\x32\x18.backprop.v1.ReadOptions\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x12!\n\x04rows\x18\x05 \x01(\x0b\x32\x11.backprop.v1.RowsH\x00\x12\x11\n\tread_like\x18\x06 \x01(\t\x12\x10\n\x08separate\x18\x07 \x01(\x08\x42\t\n\x07\x63ontent\"!\n\x11GetDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"<\n\x13ListDatasetsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"W\n\x14ListDatasetsResponse\x12&\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x14.backprop.v1.Dataset\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"S\n\x16\x44ownloadDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12+\n\x06\x66ormat\x18\x02 \x01(\x0e\x32\x1b.backprop.v1.DownloadFormat\"(\n\x17\x44ownloadDatasetResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"$\n\x14\x44\x65leteDatasetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t*g\n\x0e\x44ownloadFormat\x12\x1f\n\x1b\x44OWNLOAD_FORMAT_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44OWNLOAD_FORMAT_PARQUET\x10\x01\x12\x17\n\x13\x44OWNLOAD_FORMAT_CSV\x10\x02\x32\xba\x03\n\x0e\x44\x61tasetService\x12O\n\rUploadDataset\x12!.backprop.v1.UploadDatasetRequest\x1a\x14.backprop.v1.Dataset\"\x03\x90\x02\x02(\x01\x12G\n\nGetDataset\x12\x1e.backprop.v1.GetDatasetRequest\x1a\x14.backprop.v1.Dataset\"\x03\x90\x02\x01\x12X\n\x0cListDatasets\x12 .backprop.v1.ListDatasetsRequest\x1a!.backprop.v1.ListDatasetsResponse\"\x03\x90\x02\x01\x12\x63\n\x0f\x44ownloadDataset\x12#.backprop.v1.DownloadDatasetRequest\x1a$.backprop.v1.DownloadDatasetResponse\"\x03\x90\x02\x01\x30\x01\x12O\n\rDeleteDataset\x12!.backprop.v1.DeleteDatasetRequest\x1a\x16.google.protobuf.Empty\"\x03\x90\x02\x00\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,24 +47,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DATASETSERVICE'].methods_by_name['DownloadDataset']._serialized_options = b'\220\002\001'
   _globals['_DATASETSERVICE'].methods_by_name['DeleteDataset']._loaded_options = None
   _globals['_DATASETSERVICE'].methods_by_name['DeleteDataset']._serialized_options = b'\220\002\000'
-  _globals['_DOWNLOADFORMAT']._serialized_start=1103
-  _globals['_DOWNLOADFORMAT']._serialized_end=1206
+  _globals['_DOWNLOADFORMAT']._serialized_start=1119
+  _globals['_DOWNLOADFORMAT']._serialized_end=1222
   _globals['_DATASET']._serialized_start=187
-  _globals['_DATASET']._serialized_end=540
-  _globals['_UPLOADDATASETREQUEST']._serialized_start=543
-  _globals['_UPLOADDATASETREQUEST']._serialized_end=750
-  _globals['_GETDATASETREQUEST']._serialized_start=752
-  _globals['_GETDATASETREQUEST']._serialized_end=785
-  _globals['_LISTDATASETSREQUEST']._serialized_start=787
-  _globals['_LISTDATASETSREQUEST']._serialized_end=847
-  _globals['_LISTDATASETSRESPONSE']._serialized_start=849
-  _globals['_LISTDATASETSRESPONSE']._serialized_end=936
-  _globals['_DOWNLOADDATASETREQUEST']._serialized_start=938
-  _globals['_DOWNLOADDATASETREQUEST']._serialized_end=1021
-  _globals['_DOWNLOADDATASETRESPONSE']._serialized_start=1023
-  _globals['_DOWNLOADDATASETRESPONSE']._serialized_end=1063
-  _globals['_DELETEDATASETREQUEST']._serialized_start=1065
-  _globals['_DELETEDATASETREQUEST']._serialized_end=1101
-  _globals['_DATASETSERVICE']._serialized_start=1209
-  _globals['_DATASETSERVICE']._serialized_end=1651
+  _globals['_DATASET']._serialized_end=556
+  _globals['_UPLOADDATASETREQUEST']._serialized_start=559
+  _globals['_UPLOADDATASETREQUEST']._serialized_end=766
+  _globals['_GETDATASETREQUEST']._serialized_start=768
+  _globals['_GETDATASETREQUEST']._serialized_end=801
+  _globals['_LISTDATASETSREQUEST']._serialized_start=803
+  _globals['_LISTDATASETSREQUEST']._serialized_end=863
+  _globals['_LISTDATASETSRESPONSE']._serialized_start=865
+  _globals['_LISTDATASETSRESPONSE']._serialized_end=952
+  _globals['_DOWNLOADDATASETREQUEST']._serialized_start=954
+  _globals['_DOWNLOADDATASETREQUEST']._serialized_end=1037
+  _globals['_DOWNLOADDATASETRESPONSE']._serialized_start=1039
+  _globals['_DOWNLOADDATASETRESPONSE']._serialized_end=1079
+  _globals['_DELETEDATASETREQUEST']._serialized_start=1081
+  _globals['_DELETEDATASETREQUEST']._serialized_end=1117
+  _globals['_DATASETSERVICE']._serialized_start=1225
+  _globals['_DATASETSERVICE']._serialized_end=1667
 # @@protoc_insertion_point(module_scope)

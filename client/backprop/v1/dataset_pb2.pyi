@@ -21,7 +21,7 @@ DOWNLOAD_FORMAT_PARQUET: DownloadFormat
 DOWNLOAD_FORMAT_CSV: DownloadFormat
 
 class Dataset(_message.Message):
-    __slots__ = ("name", "display_name", "row_count", "columns", "column_count", "findings", "size_bytes", "create_time", "data_hash", "read_options", "read_like", "versions", "reused")
+    __slots__ = ("name", "display_name", "row_count", "columns", "column_count", "findings", "size_bytes", "create_time", "data_hash", "read_options", "read_like", "versions", "reused", "log_of")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DISPLAY_NAME_FIELD_NUMBER: _ClassVar[int]
     ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,7 @@ class Dataset(_message.Message):
     READ_LIKE_FIELD_NUMBER: _ClassVar[int]
     VERSIONS_FIELD_NUMBER: _ClassVar[int]
     REUSED_FIELD_NUMBER: _ClassVar[int]
+    LOG_OF_FIELD_NUMBER: _ClassVar[int]
     name: str
     display_name: str
     row_count: int
@@ -48,7 +49,8 @@ class Dataset(_message.Message):
     read_like: str
     versions: _containers.RepeatedScalarFieldContainer[str]
     reused: bool
-    def __init__(self, name: _Optional[str] = ..., display_name: _Optional[str] = ..., row_count: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[_column_pb2.Column, _Mapping]]] = ..., column_count: _Optional[int] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., data_hash: _Optional[str] = ..., read_options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., read_like: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., reused: bool = ...) -> None: ...
+    log_of: str
+    def __init__(self, name: _Optional[str] = ..., display_name: _Optional[str] = ..., row_count: _Optional[int] = ..., columns: _Optional[_Iterable[_Union[_column_pb2.Column, _Mapping]]] = ..., column_count: _Optional[int] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., size_bytes: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., data_hash: _Optional[str] = ..., read_options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., read_like: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., reused: bool = ..., log_of: _Optional[str] = ...) -> None: ...
 
 class UploadDatasetRequest(_message.Message):
     __slots__ = ("display_name", "options", "request_id", "chunk", "rows", "read_like", "separate")

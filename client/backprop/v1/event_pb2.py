@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62\x61\x63kprop/v1/event.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x01\n\x05\x45vent\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12#\n\x06\x61\x63tion\x18\x03 \x01(\x0e\x32\x13.backprop.v1.Action\x12\x10\n\x08resource\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x06 \x01(\t\"I\n\x11ListEventsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"Q\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\xdb\x02\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_UPLOAD\x10\x01\x12\x10\n\x0c\x41\x43TION_TRAIN\x10\x02\x12\x12\n\x0e\x41\x43TION_PUBLISH\x10\x03\x12\x12\n\x0e\x41\x43TION_PROMOTE\x10\x04\x12\x13\n\x0f\x41\x43TION_ROLLBACK\x10\x05\x12\x12\n\x0e\x41\x43TION_UNALIAS\x10\x06\x12\x11\n\rACTION_IMPORT\x10\x07\x12\x11\n\rACTION_EXPORT\x10\x08\x12\x11\n\rACTION_CANCEL\x10\t\x12\x11\n\rACTION_RESUME\x10\n\x12\x11\n\rACTION_DELETE\x10\x0b\x12\x19\n\x15\x41\x43TION_CREATE_PROJECT\x10\x0c\x12\x19\n\x15\x41\x43TION_UPDATE_PROJECT\x10\r\x12\x19\n\x15\x41\x43TION_DELETE_PROJECT\x10\x0e\x12\x13\n\x0f\x41\x43TION_DOWNLOAD\x10\x0f\x32\x62\n\x0c\x45ventService\x12R\n\nListEvents\x12\x1e.backprop.v1.ListEventsRequest\x1a\x1f.backprop.v1.ListEventsResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x62\x61\x63kprop/v1/event.proto\x12\x0b\x62\x61\x63kprop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x01\n\x05\x45vent\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12#\n\x06\x61\x63tion\x18\x03 \x01(\x0e\x32\x13.backprop.v1.Action\x12\x10\n\x08resource\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x06 \x01(\t\"I\n\x11ListEventsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"Q\n\x12ListEventsResponse\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.backprop.v1.Event\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\xb6\x03\n\x06\x41\x63tion\x12\x16\n\x12\x41\x43TION_UNSPECIFIED\x10\x00\x12\x11\n\rACTION_UPLOAD\x10\x01\x12\x10\n\x0c\x41\x43TION_TRAIN\x10\x02\x12\x12\n\x0e\x41\x43TION_PUBLISH\x10\x03\x12\x12\n\x0e\x41\x43TION_PROMOTE\x10\x04\x12\x13\n\x0f\x41\x43TION_ROLLBACK\x10\x05\x12\x12\n\x0e\x41\x43TION_UNALIAS\x10\x06\x12\x11\n\rACTION_IMPORT\x10\x07\x12\x11\n\rACTION_EXPORT\x10\x08\x12\x11\n\rACTION_CANCEL\x10\t\x12\x11\n\rACTION_RESUME\x10\n\x12\x11\n\rACTION_DELETE\x10\x0b\x12\x19\n\x15\x41\x43TION_CREATE_PROJECT\x10\x0c\x12\x19\n\x15\x41\x43TION_UPDATE_PROJECT\x10\r\x12\x19\n\x15\x41\x43TION_DELETE_PROJECT\x10\x0e\x12\x13\n\x0f\x41\x43TION_DOWNLOAD\x10\x0f\x12\x15\n\x11\x41\x43TION_ENABLE_LOG\x10\x10\x12\x16\n\x12\x41\x43TION_DISABLE_LOG\x10\x11\x12\x17\n\x13\x41\x43TION_ADD_OUTCOMES\x10\x12\x12\x11\n\rACTION_FORGET\x10\x13\x32\x62\n\x0c\x45ventService\x12R\n\nListEvents\x12\x1e.backprop.v1.ListEventsRequest\x1a\x1f.backprop.v1.ListEventsResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16\x62\x61\x63kprop/v1;backpropv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,13 +36,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVENTSERVICE'].methods_by_name['ListEvents']._loaded_options = None
   _globals['_EVENTSERVICE'].methods_by_name['ListEvents']._serialized_options = b'\220\002\001'
   _globals['_ACTION']._serialized_start=385
-  _globals['_ACTION']._serialized_end=732
+  _globals['_ACTION']._serialized_end=823
   _globals['_EVENT']._serialized_start=74
   _globals['_EVENT']._serialized_end=224
   _globals['_LISTEVENTSREQUEST']._serialized_start=226
   _globals['_LISTEVENTSREQUEST']._serialized_end=299
   _globals['_LISTEVENTSRESPONSE']._serialized_start=301
   _globals['_LISTEVENTSRESPONSE']._serialized_end=382
-  _globals['_EVENTSERVICE']._serialized_start=734
-  _globals['_EVENTSERVICE']._serialized_end=832
+  _globals['_EVENTSERVICE']._serialized_start=825
+  _globals['_EVENTSERVICE']._serialized_end=923
 # @@protoc_insertion_point(module_scope)

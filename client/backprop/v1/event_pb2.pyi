@@ -25,6 +25,10 @@ class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ACTION_UPDATE_PROJECT: _ClassVar[Action]
     ACTION_DELETE_PROJECT: _ClassVar[Action]
     ACTION_DOWNLOAD: _ClassVar[Action]
+    ACTION_ENABLE_LOG: _ClassVar[Action]
+    ACTION_DISABLE_LOG: _ClassVar[Action]
+    ACTION_ADD_OUTCOMES: _ClassVar[Action]
+    ACTION_FORGET: _ClassVar[Action]
 ACTION_UNSPECIFIED: Action
 ACTION_UPLOAD: Action
 ACTION_TRAIN: Action
@@ -41,6 +45,10 @@ ACTION_CREATE_PROJECT: Action
 ACTION_UPDATE_PROJECT: Action
 ACTION_DELETE_PROJECT: Action
 ACTION_DOWNLOAD: Action
+ACTION_ENABLE_LOG: Action
+ACTION_DISABLE_LOG: Action
+ACTION_ADD_OUTCOMES: Action
+ACTION_FORGET: Action
 
 class Event(_message.Message):
     __slots__ = ("time", "actor", "action", "resource", "model", "detail")

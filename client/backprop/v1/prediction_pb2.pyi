@@ -10,20 +10,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "rows", "readable", "threshold", "interval", "explain")
+    __slots__ = ("model", "rows", "readable", "threshold", "interval", "explain", "monitor")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     READABLE_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    MONITOR_FIELD_NUMBER: _ClassVar[int]
     model: str
     rows: _sample_pb2.Rows
     readable: bool
     threshold: float
     interval: float
     explain: bool
-    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., readable: bool = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ...) -> None: ...
+    monitor: bool
+    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., readable: bool = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ..., monitor: bool = ...) -> None: ...
 
 class TargetPrediction(_message.Message):
     __slots__ = ("name", "kind", "values", "classes", "probabilities", "labels", "threshold", "positive", "lower", "upper", "explanation")
@@ -110,7 +112,7 @@ class BatchPredictResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[PredictResult, _Mapping]]] = ...) -> None: ...
 
 class StreamPredictRequest(_message.Message):
-    __slots__ = ("model", "options", "keep", "chunk", "rows", "threshold", "interval", "explain")
+    __slots__ = ("model", "options", "keep", "chunk", "rows", "threshold", "interval", "explain", "monitor")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +121,7 @@ class StreamPredictRequest(_message.Message):
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    MONITOR_FIELD_NUMBER: _ClassVar[int]
     model: str
     options: _column_pb2.ReadOptions
     keep: _containers.RepeatedScalarFieldContainer[str]
@@ -127,19 +130,22 @@ class StreamPredictRequest(_message.Message):
     threshold: float
     interval: float
     explain: bool
-    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., keep: _Optional[_Iterable[str]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ...) -> None: ...
+    monitor: bool
+    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., keep: _Optional[_Iterable[str]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ..., monitor: bool = ...) -> None: ...
 
 class EvaluateRequest(_message.Message):
-    __slots__ = ("model", "options", "chunk", "rows")
+    __slots__ = ("model", "options", "chunk", "rows", "dataset")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     model: str
     options: _column_pb2.ReadOptions
     chunk: bytes
     rows: _sample_pb2.Rows
-    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ...) -> None: ...
+    dataset: str
+    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class CompareRequest(_message.Message):
     __slots__ = ("models", "options", "chunk", "rows", "dataset")
@@ -186,18 +192,20 @@ class Comparison(_message.Message):
     def __init__(self, evaluations: _Optional[_Iterable[_Union[_evaluation_pb2.Evaluation, _Mapping]]] = ..., differences: _Optional[_Iterable[_Union[Difference, _Mapping]]] = ..., verdict: _Optional[str] = ..., left_out_row_count: _Optional[int] = ..., entity_columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class MeasureDriftRequest(_message.Message):
-    __slots__ = ("model", "options", "recent", "chunk", "rows")
+    __slots__ = ("model", "options", "recent", "chunk", "rows", "dataset")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     RECENT_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
     model: str
     options: _column_pb2.ReadOptions
     recent: bool
     chunk: bytes
     rows: _sample_pb2.Rows
-    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., recent: bool = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ...) -> None: ...
+    dataset: str
+    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., recent: bool = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., dataset: _Optional[str] = ...) -> None: ...
 
 class ColumnDrift(_message.Message):
     __slots__ = ("name", "score", "drifted", "message", "bins", "expected", "observed")

@@ -11,7 +11,7 @@ def encode_answer(
     answer: Answer, readable: bool = False, reply: pb.Prediction | None = None
 ) -> pb.Prediction:
     """Fills `reply`, if it is given. Each part is filled in place, since a copy costs more."""
-    loaded, _, outputs, rules, intervals, shapley_values, findings, kept = answer
+    loaded, _, outputs, rules, intervals, shapley_values, findings, kept, _, _ = answer
     reply = pb.Prediction() if reply is None else reply
     reply.MergeFromString(loaded.blank_prediction)
     targets = reply.targets[:]

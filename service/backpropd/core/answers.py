@@ -1,6 +1,6 @@
 """The options of a prediction, and its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from backprop.wire import Array
 from backpropd.config.cancellation import check_cancelled
 from backpropd.core.cache import LoadedVersion
 from backpropd.model.decisions import Rule
+from backpropd.tables import Batch
 from backpropd.tables.frame import Frame
 
 Pairs = Sequence[tuple[Array, Array]]
@@ -24,6 +25,7 @@ class PredictionOptions(NamedTuple):
     threshold: float | None = None
     interval: float | None = None
     explain: bool = False
+    monitor: bool = True
 
 
 NO_OPTIONS = PredictionOptions()
@@ -33,22 +35,24 @@ OPTION_NAMES = PredictionOptions._fields
 def requested_options(request: pb.PredictRequest | pb.StreamPredictRequest) -> PredictionOptions:
     threshold = request.threshold if request.HasField("threshold") else None
     interval = request.interval if request.HasField("interval") else None
-    if threshold is None and interval is None and not request.explain:
+    monitor = request.monitor if request.HasField("monitor") else None
+    if threshold is None and interval is None and monitor is None and not request.explain:
         return NO_OPTIONS
-    return checked_options(threshold, interval, request.explain)
+    return checked_options(threshold, interval, request.explain, monitor)
 
 
 def checked_options(
-    threshold: object = None, interval: object = None, explain: object = None
+    threshold: object = None, interval: object = None, explain: object = None, monitor: object = None
 ) -> PredictionOptions:
     """From a caller's values, which may be of any type."""
     if not (threshold is None or (isinstance(threshold, int | float) and 0 <= threshold <= 1)):
         raise InvalidArgument("the threshold must be a probability, from 0 to 1", "threshold")
     if not (interval is None or (isinstance(interval, float) and 0 < interval < 1)):
         raise InvalidArgument("the interval must be a probability between 0 and 1, such as 0.9", "interval")
-    if not (explain is None or isinstance(explain, bool)):
-        raise InvalidArgument("explain must be true or false", "explain")
-    return PredictionOptions(threshold, interval, bool(explain))
+    for name, switch in (("explain", explain), ("monitor", monitor)):
+        if not (switch is None or isinstance(switch, bool)):
+            raise InvalidArgument(f"{name} must be true or false", name)
+    return PredictionOptions(threshold, interval, bool(explain), monitor is not False)
 
 
 class Answer(NamedTuple):
@@ -62,6 +66,8 @@ class Answer(NamedTuple):
     shapley_values: Pairs  # the [rows] base, and the [rows, inputs] contributions
     findings: Sequence[pb.Finding]
     kept: Sequence[pb.Series]
+    options: PredictionOptions
+    written: Mapping[str, list[str]]  # for the prediction log
 
     def values(self, target: int) -> Array:
         """For each row, its label or its number."""
@@ -70,13 +76,14 @@ class Answer(NamedTuple):
             return output
         return self.loaded.targets[target].labels.take(self.rules[target].choose(output))
 
-    def part(self, first_row: int, inputs: Frame, findings: Sequence[pb.Finding]) -> "Answer":
+    def part(self, first_row: int, batch: Batch) -> "Answer":
         """The answer to one of several requests whose inputs were stacked."""
-        rows = slice(first_row, first_row + inputs.row_count)
+        rows = slice(first_row, first_row + batch.inputs.row_count)
         outputs = [output[rows] for output in self.outputs]
         intervals = [(lower[rows], upper[rows]) for lower, upper in self.intervals]
         shapley_values = [(base[rows], contributions[rows]) for base, contributions in self.shapley_values]
-        return Answer(self.loaded, inputs, outputs, self.rules, intervals, shapley_values, findings, ())
+        results = outputs, self.rules, intervals, shapley_values
+        return Answer(self.loaded, batch.inputs, *results, batch.findings, (), self.options, batch.written)
 
 
 def compute_answer(
@@ -85,6 +92,7 @@ def compute_answer(
     options: PredictionOptions,
     findings: Sequence[pb.Finding] = (),
     kept: Sequence[pb.Series] = (),
+    written: Mapping[str, list[str]] = {},
 ) -> Answer:
     decisions = loaded.decisions
     rules = decisions.own_rules if options.threshold is None else decisions.rules(options.threshold)
@@ -105,7 +113,7 @@ def compute_answer(
         outputs = _joined([chunk.outputs for chunk in chunks])
         intervals = _joined_pairs([chunk.intervals for chunk in chunks])
         shapley_values = _joined_pairs([chunk.shapley_values for chunk in chunks])
-    return Answer(loaded, inputs, outputs, rules, intervals, shapley_values, findings, kept)
+    return Answer(loaded, inputs, outputs, rules, intervals, shapley_values, findings, kept, options, written)
 
 
 def _joined(chunks: Sequence[Sequence[Array]]) -> list[Array]:

@@ -14,10 +14,15 @@ from backpropd.tables.formats.wire_rows import row_count
 def conform(
     loaded: LoadedVersion, cells: Cells, limits: Limits, *, labelled: bool = False, first_row: int = 1
 ) -> Batch:
+    """For a version with a prediction log, the batch also has the written cells that the log needs."""
     if len(cells.records) > 1:  # a record may leave cells out, and each of those becomes a missing value
         size = 4 * len(cells.records) * loaded.input_count
         limits.check("message_bytes", size, "bytes in the rows once their gaps are filled")
-    return loaded.conformer.cells(cells, labelled=labelled, first_row=first_row)
+    batch = loaded.conformer.cells(cells, labelled=labelled, first_row=first_row)
+    if loaded.written is None:
+        return batch
+    inputs, targets, kept, findings, unseen, _ = batch
+    return Batch(inputs, targets, kept, findings, unseen, loaded.written.of_cells(cells, unseen))
 
 
 def upload_batches(
@@ -38,6 +43,7 @@ def upload_batches(
             labelled=labelled,
             keep=keep,
             keep_inputs=keep_inputs,
+            written=loaded.written,
         )
         return
     first_row = 1

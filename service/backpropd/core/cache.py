@@ -14,9 +14,11 @@ from backpropd.model.decisions import Decisions
 from backpropd.model.signature import Target, targets_of
 from backpropd.processes.threads import Threads
 from backpropd.store import Scope, Store
+from backpropd.store.models.logs import key_columns
 from backpropd.store.models.versions import ResolvedVersion
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
+from backpropd.tables.written import WrittenColumns
 
 _MAX_NAMES = 10_000
 _LOOKUP_TIMEOUT_SECONDS = 2
@@ -37,6 +39,19 @@ class LoadedVersion(NamedTuple):
     row_numbers: int  # how many numbers a row's plain answer has
     blank_prediction: bytes  # a serialized Prediction with the fields that all its replies share
     project: str
+    log_key: tuple[str, ...] = ()  # the key's columns, while the model's predictions are logged
+    written: WrittenColumns | None = None  # what the log keeps beside the inputs
+
+    def with_log_key(self, key: tuple[str, ...]) -> "LoadedVersion":
+        if not key:
+            return self._replace(log_key=(), written=None)
+        signature = self.model.signature
+        unused = [
+            field.name
+            for field in signature.unused
+            if field.kind != pb.COLUMN_KIND_DROPPED and field.name not in self.model.spec.drop
+        ]
+        return self._replace(log_key=key, written=WrittenColumns([*key, *unused], signature))
 
 
 ProjectReference = tuple[str, str]  # a project, and a reference to one of its versions
@@ -119,10 +134,15 @@ class ModelCache:
         call.version = name if call.version in (None, name) else ""
         if loaded := self._loaded.get(version.blob):
             self._loaded.move_to_end(version.blob)
-            return loaded
-        if version.blob not in self._loading:
-            self._loading[version.blob] = asyncio.create_task(self._load_and_keep(version))
-        return await asyncio.shield(self._loading[version.blob])
+        else:
+            if version.blob not in self._loading:
+                self._loading[version.blob] = asyncio.create_task(self._load_and_keep(version))
+            loaded = await asyncio.shield(self._loading[version.blob])
+        if loaded.log_key != (key := key_columns(version.log_key)):
+            loaded = loaded.with_log_key(key)
+            if version.blob in self._loaded:
+                self._loaded[version.blob] = loaded
+        return loaded
 
     async def _load_and_keep(self, version: ResolvedVersion) -> LoadedVersion:
         try:

@@ -1,6 +1,8 @@
 """Measuring versions on a table: their scores, a comparison, and drift."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
@@ -11,12 +13,16 @@ from backpropd.core.cache import LoadedVersion, ModelCache
 from backpropd.core.context import RequestContext
 from backpropd.core.drift_monitor import DriftMonitor
 from backpropd.core.sizing import HELD_OUTPUT_BYTES, split_to_fit
-from backpropd.core.uploads import Upload, UploadPart, Uploads
+from backpropd.core.uploads import SentTable, Uploads
 from backpropd.evaluation import drift, evaluate
 from backpropd.evaluation.comparison import Contender, compare
+from backpropd.evaluation.entities import Reader
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
-from backpropd.tables import Batch, Conformer
+from backpropd.tables import Batch, Conformer, Frame
+
+T = TypeVar("T")
+Table = SentTable | str  # or the name of a dataset
 
 _MAX_COMPARED = 8
 _BLOCK_CELLS = 2**23  # of a stored table, which may not fit in memory
@@ -32,60 +38,28 @@ class EvaluationService:
         self._monitor = monitor
         self._threads = threads
 
-    async def evaluate(
-        self, call: RequestContext, reference: str, parts: AsyncIterator[UploadPart], options: pb.ReadOptions
-    ) -> pb.Evaluation:
+    async def evaluate(self, call: RequestContext, reference: str, table: Table) -> pb.Evaluation:
         loaded = await self._cache.get(call, reference)
-        async with self._uploads.receive(call, parts) as upload:
-            batches = _small_batches(loaded, upload, options, labelled=True)
-            evaluation = await self._threads.for_input(upload.size)(evaluate, loaded.model, batches)
+        evaluation = await self._measure(
+            call, loaded, table, lambda read: evaluate(loaded.model, read(loaded.conformer))
+        )
         evaluation.version = loaded.version
         return evaluation
 
-    async def compare(
-        self,
-        call: RequestContext,
-        references: Sequence[str],
-        parts: AsyncIterator[UploadPart],
-        options: pb.ReadOptions,
-    ) -> pb.Comparison:
+    async def compare(self, call: RequestContext, references: Sequence[str], table: Table) -> pb.Comparison:
         contenders, widest = await self._contenders(call, references)
-        async with self._uploads.receive(call, parts) as upload:
+        return await self._measure(call, widest, table, partial(compare, contenders))
 
-            def read(conformer: Conformer) -> Iterator[Batch]:
-                return _small_batches(widest._replace(conformer=conformer), upload, options, labelled=True)
-
-            return await self._threads.for_input(upload.size)(compare, contenders, read)
-
-    async def compare_on_dataset(
-        self, call: RequestContext, references: Sequence[str], name: str
-    ) -> pb.Comparison:
-        call.caller.require(Role.TRAIN)
-        contenders, widest = await self._contenders(call, references)
-        records = self._store.within(call.scope).datasets
-        size = (await self._threads.store(records.get, name, "dataset")).size_bytes
-
-        def run() -> pb.Comparison:
-            frame = records.load(name)
-            block_rows = max(1, _BLOCK_CELLS // len(frame.fields))
-
-            def read(conformer: Conformer) -> Iterator[Batch]:
-                for start in range(0, frame.row_count, block_rows):
-                    batch = conformer.frame(frame.take(slice(start, start + block_rows)))
-                    yield from split_to_fit(batch, row_bytes(widest, NO_OPTIONS), HELD_OUTPUT_BYTES)
-
-            return compare(contenders, read)
-
-        return await self._threads.for_input(size)(run)
-
-    async def drift(
-        self, call: RequestContext, reference: str, parts: AsyncIterator[UploadPart], options: pb.ReadOptions
-    ) -> pb.Drift:
+    async def drift(self, call: RequestContext, reference: str, table: Table) -> pb.Drift:
         loaded = await self._cache.get(call, reference)
         loaded.decisions.needed_profile()  # so that a version without one is refused before the upload
-        async with self._uploads.receive(call, parts) as upload:
-            batches = _small_batches(loaded, upload, options, labelled=False)
-            report = await self._threads.for_input(upload.size)(drift.measure, loaded.decisions, batches)
+        report = await self._measure(
+            call,
+            loaded,
+            table,
+            lambda read: drift.measure(loaded.decisions, read(loaded.conformer)),
+            labelled=False,
+        )
         report.version = loaded.version
         return report
 
@@ -95,6 +69,42 @@ class EvaluationService:
         report = await self._monitor.recent(loaded)
         report.version = loaded.version
         return report
+
+    async def _measure(
+        self,
+        call: RequestContext,
+        widest: LoadedVersion,
+        table: Table,
+        measure: Callable[[Reader], T],
+        *,
+        labelled: bool = True,
+    ) -> T:
+        """`measure` may read the table as often as it needs, in batches whose answers take little memory."""
+
+        def measure_on(batches: Reader) -> T:
+            answer_bytes = row_bytes(widest, NO_OPTIONS)
+            return measure(
+                lambda conformer: (
+                    part
+                    for batch in batches(conformer)
+                    for part in split_to_fit(batch, answer_bytes, HELD_OUTPUT_BYTES)
+                )
+            )
+
+        if isinstance(table, str):
+            call.caller.require(Role.TRAIN)
+            records = self._store.within(call.scope).datasets
+            size = (await self._threads.store(records.get, table, "dataset")).size_bytes
+            return await self._threads.for_input(size)(
+                lambda: measure_on(partial(_stored_batches, records.load(table), labelled))
+            )
+        async with self._uploads.receive(call, table.parts) as upload:
+
+            def sent_batches(conformer: Conformer) -> Iterator[Batch]:
+                reading = widest._replace(conformer=conformer, written=None)
+                return upload_batches(reading, upload, table.options, labelled=labelled)
+
+            return await self._threads.for_input(upload.size)(measure_on, sent_batches)
 
     async def _contenders(
         self, call: RequestContext, references: Sequence[str]
@@ -107,9 +117,7 @@ class EvaluationService:
         return contenders, max(versions, key=lambda loaded: loaded.row_numbers)
 
 
-def _small_batches(
-    loaded: LoadedVersion, upload: Upload, options: pb.ReadOptions, *, labelled: bool
-) -> Iterator[Batch]:
-    """An upload's rows, so few at a time that their answers take little memory."""
-    for batch in upload_batches(loaded, upload, options, labelled=labelled):
-        yield from split_to_fit(batch, row_bytes(loaded, NO_OPTIONS), HELD_OUTPUT_BYTES)
+def _stored_batches(frame: Frame, labelled: bool, conformer: Conformer) -> Iterator[Batch]:
+    block_rows = max(1, _BLOCK_CELLS // len(frame.fields))
+    for start in range(0, frame.row_count, block_rows):
+        yield conformer.frame(frame.take(slice(start, start + block_rows)), labelled=labelled)

@@ -26,6 +26,6 @@ class AnswerExit:
         Encoding comes first, because it may refuse the call, and an answer that nobody got must not count.
         """
         reply = encode(answer)
-        if call.is_live_traffic:
+        if call.is_live_traffic and answer.options.monitor:
             self._monitor.count(answer, file_sample)
         return reply

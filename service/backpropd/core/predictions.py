@@ -195,7 +195,8 @@ class PredictionService:
         if options.explain:
             ExplainBudget(loaded, call.limits).spend(row_count(cells), options)
         batch = self._conform_request(call, loaded, cells, options)
-        return self._exit.send(call, compute_answer(loaded, batch.inputs, options, batch.findings), encode)
+        answer = compute_answer(loaded, batch.inputs, options, batch.findings, (), batch.written)
+        return self._exit.send(call, answer, encode)
 
     def _conform_request(
         self, call: RequestContext, loaded: LoadedVersion, cells: Cells, options: PredictionOptions
@@ -268,7 +269,9 @@ class _AnswerStream(Generic[T]):
         batch = batch._replace(findings=self._findings.add(batch))
         batch = _with_outlier_findings(self.loaded, batch, self._outliers)
         for part in split_to_fit(batch, row_bytes(self.loaded, self.options), _STREAM_REPLY_BYTES):
-            answer = compute_answer(self.loaded, part.inputs, self.options, part.findings, part.kept)
+            answer = compute_answer(
+                self.loaded, part.inputs, self.options, part.findings, part.kept, part.written
+            )
             yield self._exit.send(self.call, answer, self._encode, file_sample)
 
 
@@ -282,7 +285,7 @@ def _answer_stacked(
         return
     first_row = 0
     for index, batch in batches.items():
-        yield index, whole.part(first_row, batch.inputs, batch.findings)
+        yield index, whole.part(first_row, batch)
         first_row += batch.inputs.row_count
 
 

@@ -66,6 +66,7 @@ def split_to_fit(batch: Batch, bytes_per_row: int, most_bytes: int) -> Iterator[
             inputs=batch.inputs.take(rows),
             targets=[target[rows] for target in batch.targets],
             kept=[pb.Series(name=series.name, texts=series.texts[rows]) for series in batch.kept],
+            written={name: texts[rows] for name, texts in batch.written.items()},
             findings=[] if rows.start else batch.findings,
         )
         yield from split_to_fit(half, bytes_per_row, most_bytes)

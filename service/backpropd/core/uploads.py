@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
@@ -28,6 +29,11 @@ UploadPart = bytes | pb.Rows
 _INLINE_BYTES = MIB // 4  # a smaller upload is written and removed on the event loop
 _FULL_UPLOADS_AT_ONCE = 4
 _MAX_GROWTH = 8  # how many times larger ordinary rows are once decoded
+
+
+class SentTable(NamedTuple):
+    parts: AsyncIterator[UploadPart]
+    options: pb.ReadOptions
 
 
 def mixed_forms() -> InvalidArgument:

@@ -14,6 +14,7 @@ from backprop.spreadsheet import PredictionCsv
 from backprop.views import View
 from backpropd.api.answers import encode_answer
 from backpropd.core.answers import Answer, checked_options
+from backpropd.core.uploads import SentTable
 from backpropd.dashboard import options
 from backpropd.dashboard.models import MAX_COMPARED, version_of, version_page
 from backpropd.dashboard.page import HEADERS, Visit
@@ -24,7 +25,9 @@ async def score(visit: Visit) -> Response:
     version = await version_of(visit)
     page = await _file_page(visit, version)
     with dropped_file(visit) as (chunks, reading):
-        scored = await visit.service.evaluations.evaluate(visit.call, version.name, chunks, reading)
+        scored = await visit.service.evaluations.evaluate(
+            visit.call, version.name, SentTable(chunks, reading)
+        )
     return await visit.show("version.html", **page, scored=View(scored))
 
 
@@ -73,7 +76,7 @@ async def measure_drift(visit: Visit) -> Response:
     version = await version_of(visit)
     visit.show_errors_in("drift.html", version=View(version), drift=None)
     with dropped_file(visit) as (chunks, reading):
-        drift = await visit.service.evaluations.drift(visit.call, version.name, chunks, reading)
+        drift = await visit.service.evaluations.drift(visit.call, version.name, SentTable(chunks, reading))
     return await visit.show("drift.html", version=View(version), drift=View(drift))
 
 
@@ -86,7 +89,7 @@ async def compare_versions(visit: Visit) -> Response:
     visit.show_errors_in("versions.html", **page)
     with dropped_file(visit) as (chunks, reading):
         names = [version.name for version in page["versions"]]
-        comparison = await visit.service.evaluations.compare(visit.call, names, chunks, reading)
+        comparison = await visit.service.evaluations.compare(visit.call, names, SentTable(chunks, reading))
     return await visit.show("versions.html", **page, comparison=View(comparison))
 
 

@@ -31,7 +31,7 @@ FIELDS = OPTIONS | {
     }.items()
 }
 READING = tuple(options_of(FileOptions))
-ANSWERING = tuple(options_of(AnswerOptions))
+ANSWERING = tuple(name for name in options_of(AnswerOptions) if name != "monitor")  # pages never count
 TRAINING = tuple(options_of(NetworkOptions))
 # These say what is wanted of the model. The others say how it learns, and are seldom needed.
 COMMON = (

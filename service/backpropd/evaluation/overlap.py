@@ -5,7 +5,7 @@ few different rows that new ones equal old ones. Only matches well beyond both c
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,11 +56,14 @@ class Overlap:
         return self._record.is_whole
 
     def add(self, batch: Batch) -> None:
-        if not self._record.filters:
-            return
-        targets = list(self._keys.of_targets(batch.targets))
-        keys = joined(self._keys.of_inputs(batch.inputs), iter(targets))
-        rows = labelled(batch.targets)
+        if self._record.filters:
+            self.add_hashed(self._keys.of_inputs(batch.inputs), batch.targets)
+
+    def add_hashed(self, inputs: Array, y_true: Sequence[Array]) -> None:
+        """`inputs` are from `RowKeys.of_inputs`."""
+        targets = list(self._keys.of_targets(y_true))
+        keys = joined(inputs, iter(targets))
+        rows = labelled(y_true)
         self._rows += int(rows.sum())
         self._matches += int(self._record.holds(keys[rows]).sum())
         self._parts.append(np.column_stack([keys, np.ones_like(keys), *targets])[rows])

@@ -21,7 +21,9 @@ from backpropd.store.jobs.attempts import Attempts
 from backpropd.store.jobs.jobs import Jobs
 from backpropd.store.jobs.schedule import Schedule
 from backpropd.store.jobs.searches import Searches
+from backpropd.store.models.logs import Logs, LogSchedule
 from backpropd.store.models.models import Models
+from backpropd.store.models.segments import Segments
 from backpropd.store.models.traffic import Traffic
 from backpropd.store.projects import Projects
 from backpropd.store.prune import Pruning
@@ -40,6 +42,8 @@ class ProjectStore(NamedTuple):
     traffic: Traffic
     events: Events
     pruning: Pruning
+    logs: Logs
+    segments: Segments
 
 
 class Store:
@@ -52,6 +56,7 @@ class Store:
         self.disk = self.files.disk
         self.projects = Projects(self.database)
         self.schedule = Schedule(self.database)
+        self.log_schedule = LogSchedule(self.database)
         self.attempts = Attempts(self.database, self.files)
         self.searches = Searches(self.database, self.files)
 
@@ -64,7 +69,12 @@ class Store:
             Models(database, self.files, scope),
         )
         return ProjectStore(
-            *records, Traffic(database, scope), Events(database, scope), Pruning(database, scope, *records)
+            *records,
+            Traffic(database, scope),
+            Events(database, scope),
+            Pruning(database, scope, *records),
+            Logs(database, scope),
+            Segments(database, self.files, scope),
         )
 
     def prepare(self) -> None:

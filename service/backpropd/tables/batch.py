@@ -1,6 +1,6 @@
 """New rows as a model takes them, and their findings over all the batches of a call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     kept: list[pb.Series]
     findings: list[pb.Finding]  # of these rows alone
     unseen: Sequence[Unseen] = ()  # the counts in the findings about unseen categories
+    written: Mapping[str, list[str]] = {}  # if they were asked for: see `written.py`
 
 
 def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_row: int) -> Batch:

@@ -30,6 +30,7 @@ from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced
 from backpropd.tables.parse.spelling import cell_text, clean
 from backpropd.tables.problems import Problem, cell_problem, refusal
 from backpropd.tables.stored import READ_AGAIN, disagreement, stored_values
+from backpropd.tables.written import WrittenColumns
 
 _NO_LINES = RawTable([])
 
@@ -148,6 +149,7 @@ class Conformer:
         labelled: bool = False,
         keep: Sequence[str] = (),
         keep_inputs: bool = False,
+        written: WrittenColumns | None = None,
     ) -> Iterator[Batch]:
         """One row for each data row, in order. The last batch has the findings about the file.
 
@@ -178,6 +180,11 @@ class Conformer:
                     pieces = [sliced(block[index], start, start + BLOCK_ROWS) for index in picked + kept]
                     batch = _batch(pieces[: len(picked)], readers, row, table)
                     batch.kept.extend(map(_series, [names[index] for index in kept], pieces[len(picked) :]))
+                    if written:
+                        named = {
+                            known_as[i]: sliced(own, start, start + BLOCK_ROWS) for i, own in enumerate(block)
+                        }
+                        batch = batch._replace(written=written.of_pieces(named, batch.unseen))
                     row += batch.inputs.row_count
         if batch is None:
             raise InvalidArgument("the table has no data rows", "data")

@@ -40,21 +40,26 @@ _Column = Callable[[slice], Any]  # gives an Arrow array of those rows
 
 def write_parquet(frame: Frame, path: Path) -> None:
     names = list(map(_name, frame.fields))
-    columns = [_column(frame, field, as_text=False) for field in frame.fields]
-    fields = pb.Signature(inputs=frame.fields)
-    for field in fields.inputs:
-        field.name = _name(field)
-        del field.levels[:]  # the cells have them, and they can be many
-    metadata = {_FIELDS_KEY: base64.b64encode(fields.SerializeToString())}
+    columns = [arrow_column(frame, field, as_text=False) for field in frame.fields]
+    metadata = fields_metadata(frame.fields)
     schema = pa.table([column(slice(0)) for column in columns], names, metadata=metadata).schema
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for rows in _blocks(frame):
             writer.write_table(pa.table([column(rows) for column in columns], schema=schema))
 
 
+def fields_metadata(fields: Sequence[pb.Field]) -> dict[bytes, bytes]:
+    """For the schema of a Parquet file that `read_again` is to read."""
+    carried = pb.Signature(inputs=fields)
+    for field in carried.inputs:
+        field.name = _name(field)
+        del field.levels[:]  # the cells have them, and they can be many
+    return {_FIELDS_KEY: base64.b64encode(carried.SerializeToString())}
+
+
 def write_csv(frame: Frame, path: Path) -> None:
     """Texts that a spreadsheet would run as formulas are escaped."""
-    columns = [_column(frame, field, as_text=True) for field in frame.fields]
+    columns = [arrow_column(frame, field, as_text=True) for field in frame.fields]
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(cell(_name(field)) for field in frame.fields) + "\n")
         for rows in _blocks(frame):
@@ -112,7 +117,8 @@ def _csv_cells(values: Any) -> Any:
     return pa.array(map(cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def _column(frame: Frame, field: pb.Field, *, as_text: bool) -> _Column:
+def arrow_column(frame: Frame, field: pb.Field, *, as_text: bool) -> _Column:
+    """`as_text` writes units and offsets into the cells, for a reader that does not have the field."""
     if field.name in frame.texts:
         return _coded(*frame.texts[field.name])
     if field.name not in frame.slots:

@@ -10,7 +10,7 @@ from backpropd.api.answers import encode_answer
 from backpropd.api.gate import Gate
 from backpropd.api.grpc.batches import BatchCall, result_of, wants_readable
 from backpropd.api.grpc.dispatch import EachMessage, Methods
-from backpropd.api.grpc.streams import first_of, table_parts
+from backpropd.api.grpc.streams import first_of, sent_or_stored, table_parts
 from backpropd.core.access import Role
 from backpropd.core.answers import requested_options
 from backpropd.core.context import RequestContext
@@ -96,30 +96,20 @@ class _Handlers:
         self, call: RequestContext, requests: AsyncIterator[pb.EvaluateRequest]
     ) -> pb.Evaluation:
         first = await first_of(requests)
-        return await self._evaluations.evaluate(
-            call, first.model, table_parts(first, requests), first.options
-        )
+        return await self._evaluations.evaluate(call, first.model, await sent_or_stored(first, requests))
 
     async def compare(
         self, call: RequestContext, requests: AsyncIterator[pb.CompareRequest]
     ) -> pb.Comparison:
         first = await first_of(requests)
-        parts = table_parts(first, requests)
-        if not first.dataset:
-            return await self._evaluations.compare(call, first.models, parts, first.options)
-        if await anext(parts, None) is not None or first.options.ListFields():
-            raise InvalidArgument(
-                "a dataset has already been read, so it takes no rows or options", "dataset"
-            )
-        return await self._evaluations.compare_on_dataset(call, first.models, first.dataset)
+        return await self._evaluations.compare(call, first.models, await sent_or_stored(first, requests))
 
     async def measure_drift(
         self, call: RequestContext, requests: AsyncIterator[pb.MeasureDriftRequest]
     ) -> pb.Drift:
         first = await first_of(requests)
-        parts = table_parts(first, requests)
         if not first.recent:
-            return await self._evaluations.drift(call, first.model, parts, first.options)
-        if await anext(parts, None) is not None:
+            return await self._evaluations.drift(call, first.model, await sent_or_stored(first, requests))
+        if first.dataset or await anext(table_parts(first, requests), None) is not None:
             raise InvalidArgument("ask for recent calls or send rows, not both", "recent")
         return await self._evaluations.recent_drift(call, first.model)

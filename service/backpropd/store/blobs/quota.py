@@ -24,14 +24,16 @@ def require_room(connection: sa.Connection, project: Row, size: int = 1) -> None
         need = f", and this needs {size:,} more" if used < project.max_stored_bytes else ""
         raise ResourceExhausted(
             f"project {project.name!r} stores {used:,} bytes of its quota of {project.max_stored_bytes:,}"
-            f"{need}; delete datasets, jobs or versions, or have the quota raised",
+            f"{need}; delete datasets, jobs, versions or logs, or have the quota raised",
             "quota",
         )
 
 
-def charge(connection: sa.Connection, project: str, key: str, size: int) -> None:
+def charge(connection: sa.Connection, project: str, key: str, size: int, *, enforced: bool) -> None:
     """Locks the project. Raises ResourceExhausted."""
-    require_room(connection, find_project(connection, project, lock=True), size)
+    row = find_project(connection, project, lock=True)
+    if enforced:
+        require_room(connection, row, size)
     connection.execute(sa.insert(blob_sizes), {"key": key, "project": project, "size": size})
 
 

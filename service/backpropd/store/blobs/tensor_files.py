@@ -33,12 +33,13 @@ class NewBlob:
     size: int
     kept: bool = False
 
-    def keep(self, connection: sa.Connection) -> None:
+    def keep(self, connection: sa.Connection, *, replaces: bool = False) -> None:
         """Call this in the transaction that commits the row that names the blob.
 
-        It locks the project, and raises ResourceExhausted if the blob would pass that project's quota.
+        It locks the project, and raises ResourceExhausted if the blob would pass that project's quota,
+        unless it `replaces` blobs that held as much.
         """
-        quota.charge(connection, self.project, self.key, self.size)
+        quota.charge(connection, self.project, self.key, self.size, enforced=not replaces)
         pending = sa.delete(loose_blobs).where(loose_blobs.c.key == self.key, ~loose_blobs.c.deleted)
         if not connection.execute(pending).rowcount:
             raise Unavailable("the write took so long that its file was collected as abandoned; try again")

@@ -235,3 +235,45 @@ traffic = sa.Table(
     _project(),
     sa.Index("ix_traffic_version", "project", "model", "number", "seq"),
 )
+
+# A model's prediction log. The row's lock serialises changes to its segments.
+logs = sa.Table(
+    "logs",
+    metadata,
+    sa.Column("project", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False),  # a JSON array of column names
+    sa.Column("keep", sa.Double, nullable=False),
+    sa.Column("enable_time", sa.Double, nullable=False),  # since when it has had this key
+    sa.Column("disable_time", sa.Double),
+    sa.Column("dropped", sa.LargeBinary, nullable=False),  # a Log with only that field
+    sa.Column("upkeep_due", sa.Double, nullable=False),  # moving it ahead claims the work for one replica
+    sa.Column("scores_due", sa.Double, nullable=False),
+    sa.Column("scores", sa.LargeBinary, nullable=False),  # the LiveScores that the gauges show
+)
+
+# Batches of one version's predictions or, under the number 0, of outcomes.
+log_segments = sa.Table(
+    "log_segments",
+    metadata,
+    sa.Column("blob", sa.Text, primary_key=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("rows", sa.BigInteger, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),  # of its table in memory
+    sa.Column("first_time", sa.Double, nullable=False),
+    sa.Column("last_time", sa.Double, nullable=False),
+    sa.Index("ix_log_segments_model", "project", "model", "first_time"),
+)
+
+# Hashes of keys that were just forgotten, and that some process may still hold unsaved rows of.
+tombstones = sa.Table(
+    "tombstones",
+    metadata,
+    _seq(),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("hashes", sa.LargeBinary, nullable=False),
+)

@@ -15,6 +15,7 @@ from backpropd.store.database.interface import Database
 from backpropd.store.database.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.events import record_event
 from backpropd.store.in_use import refuse_if_used
+from backpropd.store.models.logs import delete_log
 from backpropd.store.models.versions import (
     ResolvedVersion,
     lock_model,
@@ -230,5 +231,7 @@ class Models:
         for table in (promotions, traffic):
             connection.execute(sa.delete(table).where(self._rows_of(table, model.name, number)))
         deleted = delete_with_blobs(connection, versions, self._rows_of(versions, model.name, number))
+        if deleted == model.version_count:
+            delete_log(connection, self._scope, model.name)
         this_model = sa.update(models).where(self._scope.owns(models), models.c.name == model.name)
         connection.execute(this_model.values(version_count=model.version_count - deleted))

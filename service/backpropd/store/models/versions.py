@@ -10,7 +10,7 @@ from backprop import v1 as pb
 from backprop.errors import NotFound
 from backpropd.config.names import LATEST, PROD, Reference
 from backpropd.store.blobs.tensor_files import NewBlob
-from backpropd.store.database.schema import models, promotions, versions
+from backpropd.store.database.schema import logs, models, promotions, versions
 from backpropd.store.events import record_event
 from backpropd.store.scope import Scope
 from backpropd.store.tags import tags_column
@@ -23,6 +23,7 @@ class ResolvedVersion(NamedTuple):
     model: str
     number: int
     blob: str
+    log_key: str | None = None  # as stored, while the model's predictions are logged
 
     @property
     def name(self) -> str:
@@ -39,9 +40,16 @@ _promoted = (
     .limit(1)
     .scalar_subquery()
 )
+_log_key = (
+    sa.select(logs.c.key)
+    .where(logs.c.project == sa.bindparam("project"), logs.c.model == sa.bindparam("model"))
+    .where(logs.c.disable_time.is_(None))
+    .scalar_subquery()
+    .label("log_key")
+)
 # These queries are built once, because every prediction may run one.
 _BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
-    sa.select(versions.c.number, versions.c.blob).where(_of_model, versions.c.number == number)
+    sa.select(versions.c.number, versions.c.blob, _log_key).where(_of_model, versions.c.number == number)
     for number in (
         sa.bindparam("number", type_=sa.Integer),
         _newest,
@@ -65,7 +73,7 @@ def resolve(connection: sa.Connection, scope: Scope, reference: Reference, field
     model, number, alias = reference
     query, values = lookup_of(scope, reference)
     if row := connection.execute(query, values).first():
-        return ResolvedVersion(scope.project, model, row.number, row.blob)
+        return ResolvedVersion(scope.project, model, row.number, row.blob, row.log_key)
     newest = connection.execute(_BY_LATEST, values).scalar()
     if newest is None:
         raise missing_model(connection, scope, model, field)

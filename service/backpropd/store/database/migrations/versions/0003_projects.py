@@ -1,4 +1,4 @@
-"""Projects with their quotas and events, lineage, and an enum for the kind of rows that a score is on."""
+"""Projects, quotas, events, lineage, prediction logs, and an enum for the kind of rows that a score is on."""
 
 import time
 
@@ -25,6 +25,7 @@ def upgrade() -> None:
     _add_blob_sizes()
     _add_lineage_columns()
     _fill_in_lineage()
+    _add_logs()
 
 
 def _rewrite(name: str, keys: list[str], column: str, kind: type[pb.Job] | type[pb.Version]) -> None:
@@ -168,3 +169,39 @@ def _fill_in_lineage() -> None:
         connection.execute(
             sa.update(versions).where(published).values(summary=summary, record=record, **sources)
         )
+
+
+def _add_logs() -> None:
+    op.create_table(
+        "logs",
+        sa.Column("project", sa.Text(), primary_key=True),
+        sa.Column("model", sa.Text(), primary_key=True),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("keep", sa.Double(), nullable=False),
+        sa.Column("enable_time", sa.Double(), nullable=False),
+        sa.Column("disable_time", sa.Double()),
+        sa.Column("dropped", sa.LargeBinary(), nullable=False),
+        sa.Column("upkeep_due", sa.Double(), nullable=False),
+        sa.Column("scores_due", sa.Double(), nullable=False),
+        sa.Column("scores", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "log_segments",
+        sa.Column("blob", sa.Text(), primary_key=True),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("first_time", sa.Double(), nullable=False),
+        sa.Column("last_time", sa.Double(), nullable=False),
+    )
+    op.create_index("ix_log_segments_model", "log_segments", ["project", "model", "first_time"])
+    op.create_table(
+        "tombstones",
+        sa.Column("seq", _SERIAL, primary_key=True),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("hashes", sa.LargeBinary(), nullable=False),
+    )
