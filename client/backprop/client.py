@@ -61,7 +61,7 @@ class BaseClient(Remote[Mode]):
         self.address = endpoint.address
         self.datasets: Datasets[Mode] = Datasets(self._link)
         self.jobs: Jobs[Mode] = Jobs(self._link)
-        self.models: Models[Mode] = Models(self._link)
+        self.models: Models[Mode] = Models(self._link, self._compare)
         self.projects: Projects[Mode] = Projects(self._link)
         self._batcher = MicroBatcher(self._link)
 
@@ -221,6 +221,16 @@ class BaseClient(Remote[Mode]):
         **options: Unpack[FileOptions],
     ) -> Comparison:
         """Score versions on the same labelled data or Dataset, and say which differ by more than noise."""
+        return await self._compare(models, data, target, on_progress, options)
+
+    async def _compare(
+        self,
+        models: Sequence[Name],
+        data: Data,
+        target: Any,
+        on_progress: OnProgress | None,
+        options: Mapping[str, Any],
+    ) -> Comparison:
         source = _table_of(data)
         first = build(pb.CompareRequest, models=models)
         if first.models:

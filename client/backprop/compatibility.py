@@ -8,11 +8,13 @@ from backprop.text import number, percent, quoted
 _USUAL_THRESHOLD = 0.5
 _NOTICED_SHARE = 0.01  # of all rows: a smaller change in the rows flagged is not worth a line
 _SERIOUS_RATIO = 1.25  # between the two shares of rows flagged
+_PARSED_KINDS = ("number", "date", "time")  # these refuse a value of another kind
 
 
 class Change(NamedTuple):
     message: str
     serious: bool
+    breaking: bool = False  # calls that work today would fail, or be answered with another kind of thing
 
 
 class ColumnNames(NamedTuple):
@@ -40,6 +42,8 @@ def of_job(dataset: Any, spec: Any, served: Any) -> ColumnNames:
 def breaks_callers(served: Any, new: ColumnNames) -> bool:
     """Whether the targets change or a new input is needed. Fewer inputs are fine: extra ones are ignored."""
     old = of_version(served)
+    if all(name.isdecimal() for name in old.inputs) and len(new.inputs) != len(old.inputs):
+        return True  # the rows of an array have no names, so they must have its width
     return list(new.targets) != old.targets or not set(new.inputs) <= set(old.inputs)
 
 
@@ -72,20 +76,34 @@ def changes(served: Any, new: Any) -> list[Change]:
     columns = of_version(new)
     found = []
     if text := differences(served, columns):
-        found.append(Change(text, breaks_callers(served, columns)))
+        is_breaking = breaks_callers(served, columns)
+        found.append(Change(text, serious=is_breaking, breaking=is_breaking))
     if columns.targets == of_version(served).targets:
         found += [*_kind_changes(served, new), *_class_changes(served, new), *_decision_changes(served, new)]
     return found
 
 
+def breaking_changes(served: Any, new: Any) -> list[str]:
+    """Why a promotion must be forced. Empty if it need not."""
+    return [change.message for change in changes(served, new) if change.breaking]
+
+
 def _kind_changes(served: Any, new: Any) -> Iterator[Change]:
-    before = {field.name: field.kind for field in served.signature.inputs}
+    old_fields = {field.name: field for field in served.signature.inputs}
     for field in new.signature.inputs:
-        if before.get(field.name, field.kind) != field.kind:
-            message = (
-                f"it reads {quoted(field.name)} as {field.kind}, and {served.name} as {before[field.name]}"
-            )
-            yield Change(message, serious=False)
+        old = old_fields.get(field.name, field)
+        if old.kind != field.kind:
+            message = f"it reads {quoted(field.name)} as {field.kind}, and {served.name} as {old.kind}"
+            is_breaking = field.kind in _PARSED_KINDS and not (field.kind == "number" and _has_numbers(old))
+            yield Change(message, serious=is_breaking, breaking=is_breaking)
+
+
+def _has_numbers(field: Any) -> bool:
+    """Whether a field's categories are all numbers, such as postcodes."""
+    try:
+        return bool([float(level) for level in field.levels])
+    except ValueError:
+        return False
 
 
 def _class_changes(served: Any, new: Any) -> Iterator[Change]:
@@ -93,7 +111,8 @@ def _class_changes(served: Any, new: Any) -> Iterator[Change]:
         old_classes = dict.fromkeys(before.levels)
         new_classes = dict.fromkeys(after.levels)
         found = []
-        if bool(old_classes) != bool(new_classes):
+        is_other_task = bool(old_classes) != bool(new_classes)
+        if is_other_task:
             found.append("answers with a class" if new_classes else "answers with a number")
         else:
             if added := [label for label in new_classes if label not in old_classes]:
@@ -101,9 +120,8 @@ def _class_changes(served: Any, new: Any) -> Iterator[Change]:
             if lost := [label for label in old_classes if label not in new_classes]:
                 found.append(f"never answers {quoted(*lost)}")
         if found:
-            yield Change(
-                f"unlike {served.name}, it {', and '.join(found)} for {quoted(after.name)}", serious=True
-            )
+            message = f"unlike {served.name}, it {', and '.join(found)} for {quoted(after.name)}"
+            yield Change(message, serious=True, breaking=is_other_task)
 
 
 def _decision_changes(served: Any, new: Any) -> Iterator[Change]:

@@ -2,23 +2,35 @@
 
 import builtins
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from google.protobuf.empty_pb2 import Empty
 
 from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
-from backprop.data.sources import File, messages
+from backprop.data.sources import Data, File, OnProgress, messages
 from backprop.downloads import format_of, save
-from backprop.options import as_tags, build
+from backprop.errors import FailedPrecondition, InvalidArgument
+from backprop.keywords import FileOptions
+from backprop.options import as_tags, build, check_names, read_options
 from backprop.resource import Name, Resource, new_request_id
-from backprop.views import Evaluation, Finding, Lineage, View
+from backprop.views import Comparison, Evaluation, Finding, Lineage, View
 
 _FORMATS = {".onnx": pb.EXPORT_FORMAT_ONNX, ".safetensors": pb.EXPORT_FORMAT_NATIVE}
+
+# The client's `compare`: it takes versions, data, a target, a callback and a file's options.
+Compare = Callable[[Sequence[Name], Data, Any, OnProgress | None, Mapping[str, Any]], Awaitable[Comparison]]
+
+
+class Canary(View):
+    """The version that answers a share of an alias's calls."""
+
+    number: int
+    share: float
 
 
 class Model(Resource[Mode]):
@@ -27,7 +39,21 @@ class Model(Resource[Mode]):
     latest: int
     version_count: int
     aliases: dict[str, int]
+    canaries: dict[str, Canary]
     create_time: datetime
+
+
+class Promotion(Model[Mode]):
+    """A model, just after one of its versions was promoted."""
+
+    def __init__(self, link: Link, message: pb.Model, comparison: Comparison | None) -> None:
+        super().__init__(link, message)
+        self._comparison = comparison
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """What `if_better` measured."""
+        return self._comparison
 
 
 class Version(Resource[Mode]):
@@ -63,6 +89,10 @@ async def get_version(link: Link, name: Name) -> pb.Version:
 
 
 class Models(Remote[Mode]):
+    def __init__(self, link: Link, compare: Compare) -> None:
+        super().__init__(link)
+        self._compare = compare
+
     @operation
     async def get(self, name: Name) -> Model[Mode]:
         return Model(self._link, await self._link.call(build(pb.GetModelRequest, name=name), pb.Model))
@@ -96,14 +126,54 @@ class Models(Remote[Mode]):
         await self._link.call(build(kind, name=name), Empty)
 
     @operation
-    async def promote(self, version: Name, alias: str = "prod") -> Model[Mode]:
-        """Point an alias at a version. Here a bare name means the newest."""
-        request = build(pb.PromoteVersionRequest, name=version, alias=alias)
-        return Model(self._link, await self._link.call(request, pb.Model))
+    async def promote(
+        self,
+        version: Name,
+        alias: str = "prod",
+        *,
+        share: float | None = None,
+        force: bool = False,
+        if_better: Data = None,
+        target: Any = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Promotion[Mode]:
+        """Point an alias at a version, or send `share` of its calls there. Here a bare name means the newest.
+
+        Raises FailedPrecondition for a version that would break the alias's callers, unless it is forced.
+        With `if_better`, also unless it beats the alias's version on that labelled data by more than noise.
+        The other keywords describe that data, as for `compare`.
+        """
+        request = build(pb.PromoteVersionRequest, name=version, alias=alias, share=share, force=force)
+        check_names(options, FileOptions)
+        comparison = None
+        if if_better is not None:
+            old, new = await self._contenders(request)
+            comparison = await self._compare([old.name, new.name], if_better, target, on_progress, options)
+            if comparison.differences[0].better != new.name:
+                raise FailedPrecondition(f"not promoted: {comparison.verdict}", "if_better")
+            # The verdict is about these two, wherever the references point by now.
+            request.name = new.name
+            request.replaces = old.number
+        elif target is not None or read_options(options).ListFields():
+            raise InvalidArgument("a target and a file's options describe the data of if_better", "if_better")
+        return Promotion(self._link, await self._link.call(request, pb.Model), comparison)
+
+    async def _contenders(self, request: pb.PromoteVersionRequest) -> tuple[pb.Version, pb.Version]:
+        """The version that the alias points at, and the one to promote."""
+        new = await get_version(self._link, request.name if "@" in request.name else f"{request.name}@latest")
+        model = await self._link.call(pb.GetModelRequest(name=new.model), pb.Model)
+        alias = request.alias or "prod"
+        if alias not in model.aliases:
+            problem = f"{new.model}@{alias} has no version to beat; promote one first"
+            raise FailedPrecondition(f"not promoted: {problem}", "if_better")
+        if model.aliases[alias] == new.number:
+            raise FailedPrecondition(f"{new.model}@{alias} already points at {new.name}", "if_better")
+        return await get_version(self._link, f"{new.model}@{model.aliases[alias]}"), new
 
     @operation
     async def rollback(self, model: Name, alias: str = "prod") -> Model[Mode]:
-        """Point an alias back at the version that it had before."""
+        """End an alias's canary or, if it has none, point it back at the version that it had before."""
         request = build(pb.RollbackAliasRequest, model=model, alias=alias, request_id=new_request_id())
         return Model(self._link, await self._link.call(request, pb.Model))
 

@@ -109,4 +109,6 @@ def shell_word(text: str) -> str:
 
 
 def _option(name: str) -> Option:
+    if name == "force":
+        return Option(name, OptionInfo(SWITCH, ""))
     return OPTIONS.get(name) or Option(name, OptionInfo(TEXT, ""))

@@ -266,7 +266,7 @@ def test_train_and_promote_say_what_will_change_for_callers(bp, run, tmp_path):
     assert "its positive class is 'no', in place of 'yes'" in run("models", "promote", "m@3").stderr
     table["label"] = np.where(table.x1 > 1, "maybe", table.label)
     bp.retrain("m@2", table.assign(x3=np.where(table.x3 > 0, "up", "down"), extra=table.x0**2)).wait()
-    said = run("models", "promote", "m@4").stderr
+    said = run("models", "promote", "m@4", "--force").stderr
     for change in ("needs 'extra'", "can also answer 'maybe'", "reads 'x3' as category"):
         assert change in said
 

@@ -37,7 +37,7 @@ def add_job(store, request_id="", limits=None, caller="", project="default", **f
 
 
 def add_version(store, model="m", project="default"):
-    return own(store, project).models.publish(pb.Version(model=model), WEIGHTS)
+    return own(store, project).models.publish(pb.Version(model=model, signature={}), WEIGHTS)
 
 
 def ticket(job, resumes=0):
@@ -53,7 +53,7 @@ def epochs(first, last):
 
 
 def succeed(attempt):
-    return attempt.succeed(pb.Version(model=attempt.job.model), WEIGHTS, [], pb.Progress(), [])
+    return attempt.succeed(pb.Version(model=attempt.job.model, signature={}), WEIGHTS, [], pb.Progress(), [])
 
 
 def is_stored(store, key):

@@ -32,7 +32,7 @@ def test_the_table_behind_an_alias_stays_until_the_alias_moves(store, role):
     records = own(store)
     name = add_dataset(store).name
     for lineage in ({role: name}, {}):
-        records.models.publish(pb.Version(model="m", lineage=lineage), WEIGHTS)
+        records.models.publish(pb.Version(model="m", signature={}, lineage=lineage), WEIGHTS)
     records.models.promote("m@1", "canary")
     assert records.datasets.get_with_versions(name).versions == ["m@1"]
     with pytest.raises(FailedPrecondition, match="behind m@1, which is 'canary'"):

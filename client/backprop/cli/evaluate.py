@@ -1,11 +1,12 @@
 """`backprop evaluate`, `compare` and `drift`."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli import flags
-from backprop.cli.context import connect, print_result, shared_flags, table_named
+from backprop.cli.context import WARNED, connect, print_result, shared_flags, table_named
 from backprop.cli.output import bold, findings, format_notice, paragraphs, table
 from backprop.cli.progress import upload_progress
 from backprop.cli.results import scores
@@ -13,22 +14,29 @@ from backprop.scores import LABELS, compared_metrics, difference_text, score_tex
 from backprop.text import abridged, counted, printable
 
 if TYPE_CHECKING:
-    from backprop.views import Comparison, Difference, Drift
+    from backprop.views import Comparison, Difference, Drift, Finding
 
 _STEADY_COLUMNS_SHOWN = 10
+
+_fail_on_warning = click.option(
+    "--fail-on-warning", is_flag=True, help=f"Exit with {WARNED} if the result has a serious finding."
+)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("file")
+@_fail_on_warning
 @flags.file_options
 @shared_flags
-def evaluate(model: str, file: str, **options: Any) -> None:
+def evaluate(model: str, file: str, fail_on_warning: bool, **options: Any) -> None:
     """Score a model on a labelled table or dataset, next to a baseline that ignores the inputs."""
     bp = connect()
     with upload_progress() as on_progress:
         result = bp.evaluate(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: paragraphs(bold(result.version), scores(result), findings(result.findings)))
+    if fail_on_warning:
+        _exit_on_warning(result.findings)
 
 
 @click.command()
@@ -54,9 +62,10 @@ def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("file", required=False)
+@_fail_on_warning
 @flags.file_options
 @shared_flags
-def drift(model: str, file: str | None, **options: Any) -> None:
+def drift(model: str, file: str | None, fail_on_warning: bool, **options: Any) -> None:
     """Measure how far a table or dataset has drifted from a model's training data.
 
     Without FILE, measures the rows of the model's recent prediction calls.
@@ -65,6 +74,13 @@ def drift(model: str, file: str | None, **options: Any) -> None:
     with upload_progress() as on_progress:
         result = bp.drift(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: _drift_report(result))
+    if fail_on_warning:
+        _exit_on_warning(result.findings)
+
+
+def _exit_on_warning(found: Iterable["Finding"]) -> None:
+    if any(finding.serious for finding in found):
+        click.get_current_context().exit(WARNED)
 
 
 def _comparison_report(comparison: "Comparison") -> str:

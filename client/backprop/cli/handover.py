@@ -84,7 +84,14 @@ def after_retraining(bp: "Client", version: "Version", served: Served) -> Ending
             f"Callers still get {old.name}.\nNext: {command_line('compare', old.name, version.name, 'FILE')}"
         )
     else:
-        next_step = f"Callers still get {old.name}.\nNext: {command_line('models', 'promote', version.name)}"
+        words = ["models", "promote", version.name]
+        if comparison is None and version.fingerprint != old.fingerprint:
+            words += ["--if-better", "FILE"]
+        when = "Next"
+        if compatibility.breaking_changes(old, version):
+            when = "Once they are ready for the change"
+            words.append("--force")
+        next_step = f"Callers still get {old.name}.\n{when}: {command_line(*words)}"
     return Ending(paragraphs(trained.notes, verdict), next_step, trained.fields | {"comparison": comparison})
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags
-from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags
+from backprop.cli.context import connect, file_or_stdin, print_result, shared_flags, table_named
 from backprop.cli.handover import change_notices
 from backprop.cli.output import (
     bold,
@@ -18,10 +18,11 @@ from backprop.cli.output import (
     table,
     tags_text,
 )
+from backprop.cli.progress import upload_progress
 from backprop.cli.results import headline_text, scores
 from backprop.errors import InvalidArgument, NotFound
 from backprop.specs import on_one_line, reading_settings, settings
-from backprop.text import counted, printable, shorten, size
+from backprop.text import counted, percent, printable, shorten, size
 
 if TYPE_CHECKING:
     from backprop.models import Model, Version
@@ -60,6 +61,7 @@ def get(name: str) -> None:
     model = bp.models.get(version.model)
     about: dict[str, object] = {
         "aliases": _aliases_of(version, model),
+        "canary": _canaries_beside(version, model),
         "task": version.signature.task,
         "targets": shorten(", ".join(field.name for field in version.signature.targets), 400),
         "inputs": shorten(", ".join(field.name for field in version.signature.inputs), 400),
@@ -110,23 +112,40 @@ def versions(name: str, **filters: Any) -> None:
 @models.command()
 @click.argument("version")
 @click.argument("alias", default="prod")
+@click.option(
+    "--if-better",
+    metavar="FILE",
+    help="Only if it beats the alias's version on this labelled table or dataset, by more than noise.",
+)
+@click.option(
+    "--share", type=float, metavar="X", help="Send only this share of the calls to it, such as 0.1."
+)
+@click.option("--force", is_flag=True, help="Even if it would break the alias's callers.")
+@flags.file_options
 @shared_flags
-def promote(version: str, alias: str) -> None:
+def promote(version: str, alias: str, if_better: str | None, **options: Any) -> None:
     """Point ALIAS (default: prod) at a version, such as churn@3.
 
     Once a model has a prod alias, calls that name only the model get that version instead of the newest.
+    With --share the version is a canary: `promote` without it completes that, and `rollback` ends it.
     """
     bp = connect()
     promoted = bp.models.version(version if "@" in version else f"{version}@latest")
     replaced = None
     with suppress(NotFound, InvalidArgument):  # If the alias is invalid, `promote` gives the clearer error.
         replaced = bp.models.version(promoted.model if alias in ("", "prod") else f"{promoted.model}@{alias}")
-    model = bp.models.promote(promoted, alias)
+    data = table_named(bp, if_better)
+    with upload_progress() as on_progress:
+        model = bp.models.promote(promoted, alias, if_better=data, on_progress=on_progress, **options)
     if replaced and (notices := change_notices(replaced, promoted)):
         print_stderr(notices)
     if promoted.findings:
         print_stderr(findings(promoted.findings))
-    _report_alias(model, alias)
+    comparison = model.comparison
+    print_result(
+        {**model.to_dict(), "comparison": comparison},
+        lambda: paragraphs(bold(comparison.verdict) if comparison else "", _alias_report(model, alias)),
+    )
 
 
 @models.command()
@@ -134,8 +153,9 @@ def promote(version: str, alias: str) -> None:
 @click.argument("alias", default="prod")
 @shared_flags
 def rollback(name: str, alias: str) -> None:
-    """Point ALIAS (default: prod) back at its previous version."""
-    _report_alias(connect().models.rollback(name, alias), alias)
+    """End the canary of ALIAS (default: prod) or, if it has none, point it back at its previous version."""
+    model = connect().models.rollback(name, alias)
+    print_result(model, lambda: _alias_report(model, alias))
 
 
 @models.command()
@@ -203,15 +223,33 @@ def _warnings(version: "Version") -> str:
 
 
 def _aliases(model: "Model") -> str:
-    return ", ".join(f"{alias}={number}" for alias, number in model.aliases.items())
+    found = [f"{alias}={number}" for alias, number in model.aliases.items()]
+    found += [f"{percent(each.share)} of {alias}={each.number}" for alias, each in model.canaries.items()]
+    return ", ".join(found)
 
 
 def _aliases_of(version: "Version", model: "Model") -> str:
-    return ", ".join(alias for alias, number in model.aliases.items() if number == version.number)
+    found = [alias for alias, number in model.aliases.items() if number == version.number]
+    for alias, canary in model.canaries.items():
+        if canary.number == version.number:
+            found.append(f"{percent(canary.share)} of {alias}")
+    return ", ".join(found)
 
 
-def _report_alias(model: "Model", alias: str) -> None:
-    alias = alias or "prod"
-    print_result(
-        model, lambda: printable(f"{model.name}@{alias} is now {model.name}@{model.aliases[alias]}.")
+def _canaries_beside(version: "Version", model: "Model") -> str:
+    return ", ".join(
+        f"{model.name}@{canary.number} answers {percent(canary.share)} of the calls to {alias}"
+        for alias, canary in model.canaries.items()
+        if model.aliases[alias] == version.number
     )
+
+
+def _alias_report(model: "Model", alias: str) -> str:
+    alias = alias or "prod"
+    name = model.name
+    if canary := model.canaries.get(alias):
+        return printable(
+            f"{name}@{canary.number} now answers {percent(canary.share)} of the calls to {name}@{alias}, "
+            f"and {name}@{model.aliases[alias]} the rest."
+        )
+    return printable(f"{name}@{alias} is now {name}@{model.aliases[alias]}.")

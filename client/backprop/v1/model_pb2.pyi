@@ -23,7 +23,7 @@ EXPORT_FORMAT_NATIVE: ExportFormat
 EXPORT_FORMAT_ONNX: ExportFormat
 
 class Model(_message.Message):
-    __slots__ = ("name", "latest", "version_count", "aliases", "create_time")
+    __slots__ = ("name", "latest", "version_count", "aliases", "create_time", "canaries")
     class AliasesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -31,17 +31,34 @@ class Model(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class CanariesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Canary
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Canary, _Mapping]] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     LATEST_FIELD_NUMBER: _ClassVar[int]
     VERSION_COUNT_FIELD_NUMBER: _ClassVar[int]
     ALIASES_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    CANARIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     latest: int
     version_count: int
     aliases: _containers.ScalarMap[str, int]
     create_time: _timestamp_pb2.Timestamp
-    def __init__(self, name: _Optional[str] = ..., latest: _Optional[int] = ..., version_count: _Optional[int] = ..., aliases: _Optional[_Mapping[str, int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    canaries: _containers.MessageMap[str, Canary]
+    def __init__(self, name: _Optional[str] = ..., latest: _Optional[int] = ..., version_count: _Optional[int] = ..., aliases: _Optional[_Mapping[str, int]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., canaries: _Optional[_Mapping[str, Canary]] = ...) -> None: ...
+
+class Canary(_message.Message):
+    __slots__ = ("number", "share")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    share: float
+    def __init__(self, number: _Optional[int] = ..., share: _Optional[float] = ...) -> None: ...
 
 class Version(_message.Message):
     __slots__ = ("name", "model", "number", "job", "signature", "spec", "evaluation", "parameter_count", "fingerprint", "size_bytes", "create_time", "findings", "lineage", "tags")
@@ -159,12 +176,18 @@ class DeleteVersionRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class PromoteVersionRequest(_message.Message):
-    __slots__ = ("name", "alias")
+    __slots__ = ("name", "alias", "share", "force", "replaces")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ALIAS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    REPLACES_FIELD_NUMBER: _ClassVar[int]
     name: str
     alias: str
-    def __init__(self, name: _Optional[str] = ..., alias: _Optional[str] = ...) -> None: ...
+    share: float
+    force: bool
+    replaces: int
+    def __init__(self, name: _Optional[str] = ..., alias: _Optional[str] = ..., share: _Optional[float] = ..., force: bool = ..., replaces: _Optional[int] = ...) -> None: ...
 
 class RollbackAliasRequest(_message.Message):
     __slots__ = ("model", "alias", "request_id")

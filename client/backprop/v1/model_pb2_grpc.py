@@ -148,14 +148,14 @@ class ModelServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PromoteVersion(self, request, context):
-        """Points an alias at a version.
+        """Points an alias at a version, or sends a share of its calls there. FAILED_PRECONDITION if a gate refuses it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RollbackAlias(self, request, context):
-        """Points an alias back at the version that it had before.
+        """Ends an alias's canary or, if it has none, points it back at the version that it had before.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import OrderedDict
+from collections.abc import Awaitable
 from typing import NamedTuple
 
 from backprop import v1 as pb
@@ -15,7 +16,7 @@ from backpropd.model.signature import Target, targets_of
 from backpropd.processes.threads import Threads
 from backpropd.store import Scope, Store
 from backpropd.store.models.logs import key_columns
-from backpropd.store.models.versions import ResolvedVersion
+from backpropd.store.models.versions import ResolvedVersion, Route
 from backpropd.tables import Conformer
 from backpropd.tables.frame import has_texts
 from backpropd.tables.written import WrittenColumns
@@ -61,20 +62,20 @@ class Resolver:
     def __init__(self, store: Store, threads: Threads) -> None:
         self._store = store
         self._threads = threads
-        self._known: dict[ProjectReference, tuple[int | None, ResolvedVersion]] = {}
+        self._known: dict[ProjectReference, tuple[int | None, Route]] = {}
         self._marker: int | None = None
         self._marker_read_at = -math.inf
-        self._next_lookups: dict[ProjectReference, asyncio.Task[ResolvedVersion]] = {}
-        self._running_lookups: dict[ProjectReference, asyncio.Task[ResolvedVersion]] = {}
+        self._next_lookups: dict[ProjectReference, asyncio.Task[Route]] = {}
+        self._running_lookups: dict[ProjectReference, asyncio.Task[Route]] = {}
 
-    async def resolve(self, call: RequestContext, reference: str) -> ResolvedVersion:
+    async def resolve(self, call: RequestContext, reference: str) -> Route:
         key = call.project, reference
         known = self._known.get(key)
         if known and (marker := self._change_marker(call.began)) is not None:
             if marker == known[0]:
                 return known[1]
             # Running jobs commit several times a second. A hop to a thread after each would raise the p99.
-            if resolved := self._store.within(call.scope).models.resolve_nonblocking(reference):
+            if resolved := self._store.within(call.scope).models.route_nonblocking(reference):
                 self._known[key] = marker, resolved
                 return resolved
         # A query that is already under way may be too old for this caller, so callers share the next one.
@@ -92,7 +93,7 @@ class Resolver:
             self._marker = self._store.database.change_marker()
         return self._marker
 
-    async def _look_up(self, key: ProjectReference) -> ResolvedVersion:
+    async def _look_up(self, key: ProjectReference) -> Route:
         project, reference = key
         models = self._store.within(Scope(project)).models
         if earlier := self._running_lookups.get(key):
@@ -100,7 +101,7 @@ class Resolver:
         self._running_lookups[key] = self._next_lookups.pop(key)
         try:
             marker = self._store.database.change_marker()
-            resolved = await self._threads.lookup(models.resolve, reference, "model")
+            resolved = await self._threads.lookup(models.route, reference)
         except Unavailable:
             # Nothing can be promoted while the database is down, so the last known version is served.
             if key not in self._known:
@@ -129,9 +130,17 @@ class ModelCache:
         self._loading: dict[str, asyncio.Task[LoadedVersion]] = {}
 
     async def get(self, call: RequestContext, reference: str) -> LoadedVersion:
-        version = await self._resolver.resolve(call, reference)
-        name = version.name
-        call.version = name if call.version in (None, name) else ""
+        """The version that the reference means, which is never its canary."""
+        return await self.load(call, (await self.route(call, reference)).version)
+
+    def route(self, call: RequestContext, reference: str) -> Awaitable[Route]:
+        return self._resolver.resolve(call, reference)
+
+    async def load(self, call: RequestContext | None, version: ResolvedVersion) -> LoadedVersion:
+        """`call` is then counted under this version in the metrics."""
+        if call:
+            name = version.name
+            call.version = name if call.version in (None, name) else ""
         if loaded := self._loaded.get(version.blob):
             self._loaded.move_to_end(version.blob)
         else:

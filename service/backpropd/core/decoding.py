@@ -9,12 +9,14 @@ import orjson
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument, ResourceExhausted
 from backprop.wire import Cells, decode_matrix, decode_records, decode_rows
-from backpropd.config.limits import Limits, flag_of
+from backpropd.config.limits import MIB, Limits, flag_of
 
 T = TypeVar("T")
 
 VALUES_PER_CONTAINER = 4  # an empty object, array or message takes as much memory as so many values
 SCANNED_BYTES = 2**17  # at a time, since a scan holds the GIL
+INLINE_BYTES = 2**16  # less text is not worth a hop to a thread
+BRIEF_BYTES = MIB  # other calls would notice if they had to wait for more
 _ALWAYS_ALLOWED = 2**20
 _BYTES_PER_VALUE = 8
 

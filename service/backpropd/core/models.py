@@ -68,8 +68,15 @@ class ModelService:
     async def delete_version(self, call: RequestContext, name: str) -> None:
         await self._threads.store(self._records(call).delete_version, name)
 
-    async def promote(self, call: RequestContext, reference: str, alias: str = "") -> pb.Model:
-        return await self._threads.store(self._records(call).promote, reference, alias)
+    async def promote(self, call: RequestContext, request: pb.PromoteVersionRequest) -> pb.Model:
+        return await self._threads.store(
+            self._records(call).promote,
+            request.name,
+            request.alias,
+            share=request.share if request.HasField("share") else 1.0,
+            force=request.force,
+            replaces=request.replaces,
+        )
 
     async def roll_back(
         self, call: RequestContext, model: str, alias: str = "", request_id: str = ""

@@ -15,8 +15,9 @@ from backpropd.config.limits import MIB
 from backpropd.core.answers import NO_OPTIONS, Answer, PredictionOptions, compute_answer, row_bytes
 from backpropd.core.batches import conform, upload_batches
 from backpropd.core.cache import LoadedVersion, ModelCache
+from backpropd.core.canary import VersionChooser
 from backpropd.core.context import RequestContext
-from backpropd.core.decoding import cells_of
+from backpropd.core.decoding import BRIEF_BYTES, INLINE_BYTES, cells_of
 from backpropd.core.drift_monitor import DriftMonitor, DriftSample
 from backpropd.core.exit import AnswerExit
 from backpropd.core.sizing import HELD_OUTPUT_BYTES, ExplainBudget, guessed_work, split_to_fit, work_of
@@ -32,11 +33,9 @@ T = TypeVar("T")
 Encode = Callable[[Answer], T]  # makes the transport's reply, on the thread that computed the answer
 DecodedRequest = tuple[Cells, Encode[T], PredictionOptions]
 
-# Work is counted in multiplications, and text to decode in bytes.
+# Work is counted in multiplications.
 _INLINE_WORK = 20_000_000  # about half a millisecond: less is not worth a hop to a thread
 _BRIEF_WORK = 2_000_000_000  # other calls would notice if they had to wait for more
-_INLINE_BYTES = 2**16
-BRIEF_BYTES = MIB
 _STREAM_REPLY_BYTES = 2 * MIB  # under the 4 MiB that gRPC clients accept by default
 
 
@@ -49,6 +48,7 @@ class PredictionService:
         throttle: UploadThrottle,
         threads: Threads,
     ) -> None:
+        self.chooser = VersionChooser(cache, threads)
         self._cache = cache
         self._uploads = uploads
         self._monitor = monitor
@@ -57,6 +57,7 @@ class PredictionService:
         self._threads = threads
 
     def load(self, call: RequestContext, reference: str) -> Awaitable[LoadedVersion]:
+        """The version that the reference means. A call that its canary may answer asks `chooser`."""
         return self._cache.get(call, reference)
 
     async def predict(
@@ -81,7 +82,7 @@ class PredictionService:
         if text_bytes > BRIEF_BYTES:  # in one step, so that no more are decoded than there are threads
             return await self._threads.heavy(lambda: self._answer_one(call, loaded, *decode()))
         cells, encode, options = (
-            decode() if text_bytes < _INLINE_BYTES else await self._threads.compute(decode)
+            decode() if text_bytes < INLINE_BYTES else await self._threads.compute(decode)
         )
         work = work_of(loaded, cells, options, text_bytes)
         if work < _INLINE_WORK:

@@ -59,9 +59,11 @@ async def promote(visit: Visit) -> Response:
     visit.show_errors_in("version.html", **page)
     if not (alias := form.get("alias", "").strip()):
         raise InvalidArgument("name the alias, such as prod", "alias")
-    if form.get("despite") != alias and (doubts := await _promotion_warnings(visit, version, alias)):
+    is_confirmed = form.get("despite") == alias
+    if not is_confirmed and (doubts := await _promotion_warnings(visit, version, alias)):
         return await visit.show("version.html", **page, doubts=doubts)
-    await visit.service.models.promote(visit.call, version.name, alias)
+    promotion = pb.PromoteVersionRequest(name=version.name, alias=alias, force=is_confirmed)
+    await visit.service.models.promote(visit.call, promotion)
     return go_to(f"/models/{version.model}" + ("" if "listed" in form else f"/{version.number}"))
 
 

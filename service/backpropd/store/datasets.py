@@ -20,6 +20,7 @@ from backpropd.store.database.interface import Database
 from backpropd.store.database.schema import datasets, jobs, promotions, versions
 from backpropd.store.events import record_event
 from backpropd.store.in_use import refuse_if_used, uses_dataset
+from backpropd.store.models.versions import IS_PROMOTED
 from backpropd.store.scope import Row, Scope, find_project
 from backpropd.tables.frame import Frame
 
@@ -188,11 +189,11 @@ class Datasets:
 
     def _refuse_if_promoted(self, connection: sa.Connection, name: str) -> None:
         current = sa.select(sa.func.max(promotions.c.seq)).where(self._scope.owns(promotions))
-        query = sa.select(promotions).where(
+        query = sa.select(promotions.c.alias, versions.c.model, versions.c.number).where(
             promotions.c.seq.in_(current.group_by(promotions.c.model, promotions.c.alias)),
             self._scope.owns(versions),
             versions.c.model == promotions.c.model,
-            versions.c.number == promotions.c.number,
+            IS_PROMOTED,
             uses_dataset(versions, name),
         )
         if found := connection.execute(query.limit(1)).first():

@@ -26,7 +26,7 @@ from backpropd.store.in_use import UNFINISHED, uses_dataset
 from backpropd.store.jobs import job_rows
 from backpropd.store.jobs.jobs import Jobs
 from backpropd.store.models.models import Models
-from backpropd.store.models.versions import lock_model
+from backpropd.store.models.versions import IS_PROMOTED, lock_model
 from backpropd.store.scope import Row, Scope, find_project
 
 Kind = Literal["jobs", "versions", "datasets"]
@@ -163,14 +163,14 @@ def _is_live(job: Row, cutoff: float) -> bool:
 
 
 def _is_serving(cutoff: float) -> sa.ColumnElement[bool]:
-    """Whether a version is its model's newest, is in an alias's history, or has answered calls of late."""
+    """Whether a version is its model's newest, a canary or in an alias's history, or was called of late."""
 
     def of_model(table: sa.FromClause) -> sa.ColumnElement[bool]:
         return (table.c.project == versions.c.project) & (table.c.model == versions.c.model)
 
     others = versions.alias()
     is_newest = ~sa.exists().where(of_model(others), others.c.number > versions.c.number)
-    was_promoted = sa.exists().where(of_model(promotions), promotions.c.number == versions.c.number)
+    was_promoted = sa.exists().where(of_model(promotions), IS_PROMOTED)
     was_called = sa.exists().where(
         of_model(traffic), traffic.c.number == versions.c.number, traffic.c.update_time >= cutoff
     )

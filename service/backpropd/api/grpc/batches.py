@@ -16,7 +16,9 @@ from backpropd.config.limits import flag_of
 from backpropd.core.answers import Answer, PredictionOptions, requested_options, row_bytes
 from backpropd.core.cache import LoadedVersion
 from backpropd.core.context import RequestContext
-from backpropd.core.predictions import BRIEF_BYTES, PredictionService
+from backpropd.core.decoding import BRIEF_BYTES
+from backpropd.core.predictions import PredictionService
+from backpropd.store.models.versions import ResolvedVersion
 
 _MAX_REQUESTS = 4096
 _RESULT_BYTES = 256  # for each target, beside its numbers and classes
@@ -60,18 +62,28 @@ class BatchCall:
         for group in _grouped(self._requests):
             by_model[self._first_of(group).model].append(group)
         for model, groups in by_model.items():
+            requests = {index: self._requests[index] for group in groups for index in group}
             try:
-                loaded = await self._predictions.load(self._call, model)
+                chosen = await self._predictions.chooser.choose_each(self._call, model, requests)
             except BackpropError as error:
-                self._refuse([index for group in groups for index in group], error)
+                self._refuse(requests, error)
                 continue
-            remaining: list[int] = []
-            for group in groups:
-                if not await self._answer_as_one_table(loaded, group):
-                    remaining.extend(group)
-            if remaining:
-                await self._answer_each(loaded, remaining)
+            for version, indexes in chosen.items():
+                await self._answer_by(version, groups if len(chosen) == 1 else _only(groups, indexes))
         return self._response
+
+    async def _answer_by(self, version: ResolvedVersion, groups: Sequence[_Group]) -> None:
+        try:
+            loaded = await self._predictions.chooser.load(self._call, version)
+        except BackpropError as error:
+            self._refuse([index for group in groups for index in group], error)
+            return
+        remaining: list[int] = []
+        for group in groups:
+            if not await self._answer_as_one_table(loaded, group):
+                remaining.extend(group)
+        if remaining:
+            await self._answer_each(loaded, remaining)
 
     def _first_of(self, group: _Group) -> pb.PredictRequest:
         return self._requests[next(iter(group))]
@@ -179,6 +191,11 @@ def _grouped(requests: Sequence[pb.PredictRequest]) -> list[_Group]:
         else:
             groups[index][index] = None
     return list(groups.values())
+
+
+def _only(groups: Sequence[_Group], indexes: set[int]) -> list[_Group]:
+    kept = ({index: content for index, content in group.items() if index in indexes} for group in groups)
+    return [group for group in kept if group]
 
 
 def _single_record(text: bytes) -> dict[str, Any] | None:

@@ -40,7 +40,7 @@ class _Handlers:
     async def predict(
         self, call: RequestContext, request: pb.PredictRequest, reply: pb.Prediction | None = None
     ) -> pb.Prediction:
-        loaded = await self._predictions.load(call, request.model)
+        loaded = await self._predictions.chooser.choose_for_rows(call, request.model, request.rows)
         readable = wants_readable(request)
         return await self._predictions.predict_rows(
             call,

@@ -115,10 +115,7 @@ def model_methods(service: Service) -> Methods:
         "DescribeVersion": (Role.TRAIN, describe),
         "ExportVersion": (Role.TRAIN, export),
         "ImportVersion": (Role.TRAIN, import_version),
-        "PromoteVersion": (
-            Role.ADMIN,
-            lambda call, request: models.promote(call, request.name, request.alias),
-        ),
+        "PromoteVersion": (Role.ADMIN, models.promote),
         "RollbackAlias": (Role.ADMIN, roll_back),
         "DeleteAlias": (
             Role.ADMIN,

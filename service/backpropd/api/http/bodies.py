@@ -11,7 +11,7 @@ from backprop.errors import InvalidArgument
 from backpropd.api.http.endpoint import header, read_body
 from backpropd.config.limits import Limits
 from backpropd.core.context import RequestContext
-from backpropd.core.predictions import BRIEF_BYTES
+from backpropd.core.decoding import BRIEF_BYTES
 from backpropd.processes.threads import Threads
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32

@@ -1,6 +1,7 @@
 """Plain JSON: records in, labels and probabilities out. `openapi.json` describes it."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
+from backprop import v1 as pb
 from backpropd.api.http.bodies import receive_body, to_json
 from backpropd.api.http.endpoint import HttpEndpoint, JsonResponse, remedies_as_json
 from backpropd.api.http.records import cells_from, unwrapped
@@ -27,14 +29,16 @@ def prediction_routes(service: Service) -> list[Route]:
 
     async def predict(call: RequestContext, request: Request) -> Response:
         body = await receive_body(call, request, service.threads)
-        loaded = await predictions.load(call, request.path_params["reference"])
 
-        def decode() -> "DecodedRequest[bytes]":
-            signature = loaded.model.signature
+        def decode(signature: pb.Signature) -> "DecodedRequest[bytes]":
             rows, options = unwrapped(parse_json(body.read(), call.limits), signature)
             return cells_from(rows, signature), _reply, _options(request, options)
 
-        reply = await predictions.decode_and_predict(call, loaded, body.size, decode)
+        reference = request.path_params["reference"]
+        loaded = await predictions.chooser.choose(call, reference, body.size, lambda own: decode(own)[0])
+        reply = await predictions.decode_and_predict(
+            call, loaded, body.size, partial(decode, loaded.model.signature)
+        )
         return JsonResponse(reply)
 
     async def description(call: RequestContext, _: Request) -> Response:

@@ -124,8 +124,10 @@ class OpenInference:
     async def infer(
         self, call: RequestContext, name: str, version: str, text_bytes: int, read: Callable[[], Inference[T]]
     ) -> T:
-        """`read` decodes the request, which holds about so much text."""
-        loaded = await self._predictions.load(call, _reference(name, version))
+        """`read` decodes the request, which holds about so much text. It may be called twice."""
+        loaded = await self._predictions.chooser.choose(
+            call, _reference(name, version), text_bytes, lambda signature: _cells(signature, read()[0])
+        )
 
         def decode() -> "DecodedRequest[T]":  # quoted, or each call would build the type
             inputs, wanted, options, write = read()

@@ -219,6 +219,9 @@ promotions = sa.Table(
     sa.Column("alias", sa.Text, nullable=False),
     sa.Column("number", sa.Integer, nullable=False),
     _project(),
+    # Only an alias's newest promotion has a canary: the number of the version that gets `share` of the calls.
+    sa.Column("canary", sa.Integer),
+    sa.Column("share", sa.Double),
     sa.Index("ix_promotions_alias", "project", "model", "alias", "seq"),
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from backprop import v1 as pb
-from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound
+from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument
 from backprop.text import counted
 from backpropd.config.names import LATEST, Reference, checked, checked_alias, parse_reference
 from backpropd.store.blobs.tensor_files import TensorFiles, delete_with_blobs
@@ -15,9 +15,12 @@ from backpropd.store.database.interface import Database
 from backpropd.store.database.schema import jobs, models, promotions, traffic, versions
 from backpropd.store.events import record_event
 from backpropd.store.in_use import refuse_if_used
+from backpropd.store.models.aliases import Alias
 from backpropd.store.models.logs import delete_log
 from backpropd.store.models.versions import (
     ResolvedVersion,
+    Route,
+    find_route,
     lock_model,
     lookup_of,
     missing_model,
@@ -69,11 +72,15 @@ class Models:
         with self._database.read() as connection:
             return resolve(connection, self._scope, parse_reference(reference, field), field)
 
-    def resolve_nonblocking(self, reference: str) -> ResolvedVersion | None:
-        """A non-blocking `resolve`, for the event loop. None if `resolve` would fail or would block."""
+    def route(self, reference: str) -> Route:
+        with self._database.read() as connection:
+            return find_route(connection, self._scope, parse_reference(reference, "model"), "model")
+
+    def route_nonblocking(self, reference: str) -> Route | None:
+        """A non-blocking `route`, for the event loop. None if `route` would fail or would block."""
         parsed = parse_reference(reference, "model")
         row = self._database.peek(*lookup_of(self._scope, parsed))
-        return ResolvedVersion(self._scope.project, parsed.model, *row) if row else None
+        return Route.of(self._scope.project, parsed.model, row) if row else None
 
     def load(self, version: ResolvedVersion) -> Tensors:
         """Raises DataLoss."""
@@ -118,53 +125,39 @@ class Models:
         with self._database.write(essential=True) as connection:
             self._record(connection, pb.ACTION_EXPORT, version.model, version.number, f"as {form}")
 
-    def promote(self, reference: str, alias: str) -> pb.Model:
+    def promote(
+        self, reference: str, alias: str, *, share: float = 1.0, force: bool = False, replaces: int = 0
+    ) -> pb.Model:
+        """Raises FailedPrecondition if a gate refuses the version."""
         wanted = parse_reference(reference, "name")
         alias = checked_alias(alias)
         model = wanted.model
         if wanted == Reference(model):
             wanted = Reference(model, alias=LATEST)
         with self._database.write(essential=True) as connection:
-            lock_model(connection, self._scope, model)
+            moved = Alias(connection, self._scope, model, alias)
             number = resolve(connection, self._scope, wanted, "name").number
-            before = self._get(connection, model).aliases.get(alias)
-            if before != number:
-                row = {"project": self._scope.project, "model": model, "alias": alias, "number": number}
-                connection.execute(sa.insert(promotions), row)
-                detail = f"{alias}, in place of {model}@{before}" if before else alias
-                self._record(connection, pb.ACTION_PROMOTE, model, number, detail)
+            moved.promote(number, share, force=force, replaces=replaces)
             return self._get(connection, model)
 
     def roll_back(self, model: str, alias: str, request_id: str = "") -> pb.Model:
-        """Raises FailedPrecondition if the alias has no earlier version."""
+        """Raises FailedPrecondition if the alias has neither a canary nor an earlier version."""
         model = checked(model, "model")
         alias = checked_alias(alias)
 
         def undo(connection: sa.Connection) -> str:
-            lock_model(connection, self._scope, model)
-            now = resolve(connection, self._scope, Reference(model, alias=alias), "alias")
-            history = self._rows_of(promotions, model) & (promotions.c.alias == alias)
-            others = sa.select(promotions).where(history, promotions.c.number != now.number)
-            earlier = connection.execute(others.order_by(promotions.c.seq.desc()).limit(1)).first()
-            if earlier is None:
-                raise FailedPrecondition(f"{model}@{alias} has no version before {now.name}", "alias")
-            connection.execute(sa.delete(promotions).where(history, promotions.c.seq > earlier.seq))
-            detail = f"{alias}, in place of {now.name}"
-            self._record(connection, pb.ACTION_ROLLBACK, model, earlier.number, detail)
+            Alias(connection, self._scope, model, alias).roll_back()
             return model
 
         return self.get(self._rollbacks.once(request_id, undo, essential=True))
 
     def delete_alias(self, model: str, alias: str) -> pb.Model:
-        history = self._rows_of(promotions, checked(model, "model"))
-        history &= promotions.c.alias == checked(alias, "alias")
+        model = checked(model, "model")
+        alias = checked(alias, "alias")
         with self._database.write(essential=True) as connection:
-            lock_model(connection, self._scope, model)
-            number = self._get(connection, model).aliases.get(alias)
-            if number is None:
-                raise NotFound(f"model {model!r} has no alias {alias!r}", "alias")
-            connection.execute(sa.delete(promotions).where(history))
-            self._record(connection, pb.ACTION_UNALIAS, model, number, alias)
+            removed = Alias(connection, self._scope, model, alias)
+            self._get(connection, model)  # raises if there is no such model
+            removed.delete()
             return self._get(connection, model)
 
     def delete(self, name: str) -> None:
@@ -213,6 +206,9 @@ class Models:
             found[row.name].create_time.FromMicroseconds(int(row.create_time * 1e6))
         for promotion in connection.execute(_ALIASES, {"project": self._scope.project, "models": [*found]}):
             found[promotion.model].aliases[promotion.alias] = promotion.number
+            if promotion.canary is not None:
+                canary = pb.Canary(number=promotion.canary, share=promotion.share)
+                found[promotion.model].canaries[promotion.alias].CopyFrom(canary)
         return [*found.values()]
 
     def _delete_versions(self, connection: sa.Connection, model: pb.Model, number: int | None) -> None:
@@ -221,6 +217,10 @@ class Models:
             if number in (None, promoted):
                 problem = f"{model.name}@{promoted} is in use by the alias {alias!r}"
                 raise FailedPrecondition(f"{problem}; promote another version, or remove the alias", "name")
+        for alias, canary in sorted(model.canaries.items()):
+            if number == canary.number:
+                problem = f"{model.name}@{number} is in use as the canary of the alias {alias!r}"
+                raise FailedPrecondition(f"{problem}; roll the alias back", "name")
         if number is None:
             starts_here = sa.func.substr(jobs.c.start_from, 1, len(model.name) + 1) == f"{model.name}@"
             refuse_if_used(connection, self._scope, f"model {model.name!r}", starts_here)

@@ -2,6 +2,7 @@
 
 import difflib
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -30,37 +31,75 @@ class ResolvedVersion(NamedTuple):
         return f"{self.model}@{self.number}"
 
 
-_of_model = (versions.c.project == sa.bindparam("project")) & (versions.c.model == sa.bindparam("model"))
-_newest = sa.select(sa.func.max(versions.c.number)).where(_of_model).correlate(None).scalar_subquery()
+class Route(NamedTuple):
+    """Where a reference sends prediction calls: to its version, and for a share of them to a canary."""
+
+    version: ResolvedVersion
+    canary: ResolvedVersion | None = None
+    share: float = 0.0
+
+    @classmethod
+    def of(cls, project: str, model: str, row: Sequence[Any]) -> "Route":
+        """`row` is what the query of `lookup_of` found."""
+        number, blob, log_key, canary, canary_blob, share = row
+        version = ResolvedVersion(project, model, number, blob, log_key)
+        if canary_blob is None:
+            return cls(version)
+        return cls(version, ResolvedVersion(project, model, canary, canary_blob, log_key), share)
+
+
+# For a query of one model's versions and promotions.
+IS_PROMOTED = (promotions.c.number == versions.c.number) | (promotions.c.canary == versions.c.number)
+
+
+def _of_model(table: sa.FromClause) -> sa.ColumnElement[bool]:
+    return (table.c.project == sa.bindparam("project")) & (table.c.model == sa.bindparam("model"))
+
+
+_log_key = sa.select(logs.c.key).where(_of_model(logs), logs.c.disable_time.is_(None)).scalar_subquery()
+_VERSION = versions.c.number, versions.c.blob, _log_key.label("log_key")
+
+
+def _by_number(number: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    no_canary = [sa.null() for _ in range(3)]
+    query = sa.select(*_VERSION, *no_canary)
+    return query.where(_of_model(versions), versions.c.number == number)
+
+
+def _by_promotion(number: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    """One statement reads the version and its canary, so that they are of the same moment."""
+    canaries = versions.alias("canaries")
+    current = sa.select(sa.func.max(promotions.c.seq))
+    current = current.where(_of_model(promotions), promotions.c.alias == sa.bindparam("alias"))
+    return (
+        sa.select(*_VERSION, promotions.c.canary, canaries.c.blob, promotions.c.share)
+        .select_from(versions)
+        .outerjoin(promotions, promotions.c.seq == current.correlate(None).scalar_subquery())
+        .outerjoin(canaries, _of_model(canaries) & (canaries.c.number == promotions.c.canary))
+        .where(_of_model(versions), versions.c.number == number)
+    )
+
+
+_newest = (
+    sa.select(sa.func.max(versions.c.number)).where(_of_model(versions)).correlate(None).scalar_subquery()
+)
 _promoted = (
     sa.select(promotions.c.number)
-    .where(promotions.c.project == sa.bindparam("project"))
-    .where(promotions.c.model == sa.bindparam("model"), promotions.c.alias == sa.bindparam("alias"))
+    .where(_of_model(promotions), promotions.c.alias == sa.bindparam("alias"))
     .order_by(promotions.c.seq.desc())
     .limit(1)
+    .correlate(None)
     .scalar_subquery()
-)
-_log_key = (
-    sa.select(logs.c.key)
-    .where(logs.c.project == sa.bindparam("project"), logs.c.model == sa.bindparam("model"))
-    .where(logs.c.disable_time.is_(None))
-    .scalar_subquery()
-    .label("log_key")
 )
 # These queries are built once, because every prediction may run one.
-_BY_NUMBER, _BY_LATEST, _BY_ALIAS, _BY_DEFAULT = (
-    sa.select(versions.c.number, versions.c.blob, _log_key).where(_of_model, versions.c.number == number)
-    for number in (
-        sa.bindparam("number", type_=sa.Integer),
-        _newest,
-        _promoted,
-        sa.func.coalesce(_promoted, _newest),
-    )
-)
+_BY_NUMBER = _by_number(sa.bindparam("number", type_=sa.Integer))
+_BY_LATEST = _by_number(_newest)
+_BY_ALIAS = _by_promotion(_promoted)
+_BY_DEFAULT = _by_promotion(sa.func.coalesce(_promoted, _newest))
 
 
 def lookup_of(scope: Scope, reference: Reference) -> tuple[sa.Select[Any], dict[str, Any]]:
-    """The query for a version's number and blob, and its values."""
+    """The query for a reference's route, and its values."""
     model, number, alias = reference
     values = {"project": scope.project, "model": model, "number": number, "alias": alias or PROD}
     if number is not None:
@@ -70,10 +109,15 @@ def lookup_of(scope: Scope, reference: Reference) -> tuple[sa.Select[Any], dict[
 
 def resolve(connection: sa.Connection, scope: Scope, reference: Reference, field: str) -> ResolvedVersion:
     """Raises NotFound."""
+    return find_route(connection, scope, reference, field).version
+
+
+def find_route(connection: sa.Connection, scope: Scope, reference: Reference, field: str) -> Route:
+    """Raises NotFound."""
     model, number, alias = reference
     query, values = lookup_of(scope, reference)
     if row := connection.execute(query, values).first():
-        return ResolvedVersion(scope.project, model, row.number, row.blob, row.log_key)
+        return Route.of(scope.project, model, row)
     newest = connection.execute(_BY_LATEST, values).scalar()
     if newest is None:
         raise missing_model(connection, scope, model, field)

@@ -26,6 +26,8 @@ def upgrade() -> None:
     _add_lineage_columns()
     _fill_in_lineage()
     _add_logs()
+    op.add_column("promotions", sa.Column("canary", sa.Integer()))
+    op.add_column("promotions", sa.Column("share", sa.Double()))
 
 
 def _rewrite(name: str, keys: list[str], column: str, kind: type[pb.Job] | type[pb.Version]) -> None:
