@@ -1,12 +1,14 @@
 """bfloat16, which only some processors multiply. A job keeps its spec wherever it runs."""
 
+from llvmlite.binding import get_host_cpu_features
+
 from backprop import v1 as pb
 from backpropd.model.wording import finding
-from backpropd.nn.fast.simd import FEATURES
 from backpropd.nn.fast.words import HAS_BFLOAT16
 
-# The gain has been measured only on AMD's processors, which alone have SSE4a.
-BFLOAT16_PAYS = HAS_BFLOAT16 and "+sse4a" in FEATURES
+# The gain has been measured only on AMD's processors, which alone have SSE4a. The processor itself is asked,
+# since the features that the engine is compiled for may be only a level's, as in the image.
+BFLOAT16_PAYS = HAS_BFLOAT16 and bool(get_host_cpu_features().get("sse4a"))
 
 _NO_BFLOAT16 = finding(
     "no_bfloat16",
