@@ -11,8 +11,11 @@ PEM = serialization.Encoding.PEM
 
 
 class Authority:
-    def __init__(self, folder):
+    def __init__(self, folder, names=()):
+        """Its certificates are good for this machine, and for the other `names`."""
         folder.mkdir(parents=True)
+        self._hosts = [x509.DNSName(name) for name in ("localhost", *names)]
+        self._hosts.append(x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
         self._folder, self._key = folder, ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={folder.name} authority")
         self.file = folder / "ca.pem"
@@ -22,12 +25,11 @@ class Authority:
         )
 
     def issue(self, name):
-        """The paths of a certificate for this machine, and of its key."""
+        """The paths of a certificate, and of its key."""
         key = ec.generate_private_key(ec.SECP256R1())
-        hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
         cert_file, key_file = self._folder / f"{name}.pem", self._folder / f"{name}.key"
         subject = x509.Name.from_rfc4514_string(f"CN={name}")
-        cert_file.write_bytes(self._sign(subject, key, x509.SubjectAlternativeName(hosts)))
+        cert_file.write_bytes(self._sign(subject, key, x509.SubjectAlternativeName(self._hosts)))
         key_file.write_bytes(
             key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         )

@@ -72,7 +72,7 @@ class Job(Resource[Mode]):
 
     @operation
     async def wait(self, timeout: float | None = None) -> Version[Mode]:  # noqa: ASYNC109
-        """Wait for the job and return the version that it publishes. Survives a restart of the server.
+        """Wait for the job and return the version that it publishes. Survives restarts and proxies' timeouts.
 
         Raises JobFailed or JobCancelled. After `timeout` seconds it raises DeadlineExceeded, and the job
         keeps running.
@@ -142,11 +142,12 @@ class Job(Resource[Mode]):
             replies = self._link.stream(
                 type(request), lambda: iter([request]), pb.WatchJobResponse, repeatable=False, seconds=seconds
             )
+            has_replied = False
             try:
                 async with aclosing(replies):
                     async for reply in replies:
                         self._message = reply.job
-                        self._is_connected = True
+                        self._is_connected = has_replied = True
                         if reply.epochs:
                             request.after_epoch = reply.epochs[-1].epoch
                         yield reply.epochs[:]
@@ -156,7 +157,8 @@ class Job(Resource[Mode]):
             except (Unavailable, DeadlineExceeded) as error:
                 if time.monotonic() - last_reply_time > _OUTAGE_SECONDS:
                     raise
-                if isinstance(error, Unavailable) and self._is_connected:
+                # Proxies cut long calls, so it is an outage only if the next call fails too.
+                if isinstance(error, Unavailable) and self._is_connected and not has_replied:
                     self._is_connected = False
                     yield []
             if time.monotonic() >= deadline:

@@ -94,6 +94,22 @@ def test_every_selector_finds_pods_and_no_secret_is_committed(name):
             assert target["name"] in [workload["metadata"]["name"] for workload in workloads(overlay)]
 
 
+@overlays
+def test_the_gateway_routes_lead_to_the_service_and_verify_it(name):
+    overlay = rendered(name)
+    [service] = [each for each in overlay if each["kind"] == "Service" and "clusterIP" not in each["spec"]]
+    metadata = service["metadata"]
+    ports = {port["name"]: port["port"] for port in service["spec"]["ports"]}
+    gateway = rendered("gateway")
+    assert {each["metadata"]["namespace"] for each in gateway} == {metadata["namespace"]}
+    specs = {each["kind"]: each["spec"] for each in gateway}
+    for kind, port in {"GRPCRoute": "grpc", "HTTPRoute": "https"}.items():
+        assert specs[kind]["rules"][0]["backendRefs"] == [{"name": metadata["name"], "port": ports[port]}]
+    policy = specs["BackendTLSPolicy"]
+    assert policy["targetRefs"][0]["name"] == metadata["name"]
+    assert policy["validation"]["hostname"] == "{name}.{namespace}.svc".format(**metadata)
+
+
 def test_the_scratch_volume_holds_all_that_the_limits_let_in():
     overlay = rendered("cluster")
     [settings] = [each["data"] for each in overlay if each["kind"] == "ConfigMap"]

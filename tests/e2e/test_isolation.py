@@ -3,6 +3,7 @@
 import gzip
 import random
 import socket
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -146,6 +147,16 @@ def test_half_sent_requests_are_capped_and_timed_out(start_server):
         statuses = [connection.recv(1000).split()[1] for connection in (*bodies, head, endless_head)]
     assert sorted(statuses[:6]) == [b"408"] * 3 + [b"503"] * 3
     assert statuses[6:] == [b"408", b"431"]
+
+
+def test_an_idle_http_connection_is_kept_for_as_long_as_its_flag_says(start_server):
+    server = start_server(workers=0, max_http_idle_seconds=1, max_http_keep_alive_seconds=2)
+    began = time.monotonic()
+    with ExitStack() as stack:
+        connection = half_sent(stack, server, b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")
+        until_closed = stack.enter_context(connection.makefile("rb")).read()
+    assert until_closed.count(b"HTTP/1.1") == until_closed.count(b"HTTP/1.1 200") == 1
+    assert time.monotonic() - began > 2
 
 
 def test_an_http_call_stops_when_its_caller_hangs_up(server):

@@ -1,18 +1,28 @@
 """Turns gRPC's errors into the SDK's."""
 
 import re
+from http import HTTPStatus
 from typing import Any
 
 import grpc
 
-from backprop.errors import BackpropError, DeadlineExceeded, FailedPrecondition, Unavailable, from_status
+from backprop.errors import (
+    BackpropError,
+    DeadlineExceeded,
+    FailedPrecondition,
+    ResourceExhausted,
+    Unavailable,
+    from_status,
+)
 from backprop.v1 import Remedy
 
-# gRPC says why it could not connect only in words, so its own messages have to be matched.
+# gRPC says what became of a connection only in words, so its own messages have to be matched.
 _NO_CONNECTION = "failed to connect|connections to all backends|DNS resolution|errors resolving|empty address"
 _NO_LISTENER = "refused|No such file"
 _DROPPED = "(?i)reset by peer|socket closed|broken pipe|end of tcp stream"
 _TLS_FAILURE = "(?i)ssl|tls|certificate|peer name"
+_HTTP_STATUS = r"Received http2 header with status: (\d+)"
+_STREAM_CUT = "RST_STREAM|Stream removed"
 
 
 class NotConnected(Unavailable):
@@ -45,7 +55,27 @@ def translate(error: Any, address: str, uses_tls: bool) -> BackpropError:
         return Unavailable(f"the server at {address!r} ended the call")
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return DeadlineExceeded(f"the server at {address!r} did not answer in time", "timeout")
+    if status := re.search(_HTTP_STATUS, message):
+        return _from_proxy(code.value[0], int(status[1]), address)
+    if code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN) and re.search(_STREAM_CUT, message):
+        advice = "if a proxy is in between, check its timeouts and its limit on a request's size"
+        return Unavailable(f"the call to {address!r} was cut off ({message}): {advice}")
     return from_status(code.value[0], message)
+
+
+def _from_proxy(code: int, status: int, address: str) -> BackpropError:
+    """Our gRPC port answers with no HTTP status but 200, so something else has answered."""
+    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        return ResourceExhausted(
+            f"a proxy at {address!r} refused the request as too large (HTTP 413): raise its limit on a "
+            "request's size, which in nginx is client_max_body_size"
+        )
+    if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.GATEWAY_TIMEOUT):
+        return Unavailable(f"a proxy at {address!r} gave up waiting (HTTP {status}): check its timeouts")
+    if status in (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE):
+        return Unavailable(f"a proxy at {address!r} cannot reach the server (HTTP {status})")
+    advice = "check that it passes gRPC calls on to the server"
+    return from_status(code, f"a proxy or web server at {address!r} answered with HTTP {status}: {advice}")
 
 
 def _not_connected(details: str, address: str, uses_tls: bool) -> NotConnected:

@@ -31,6 +31,8 @@ class Limits:
     streams: int = _limit(1_000, "Open streams: uploads, watches, predictions and live networks.")
     stream_idle_seconds: int = _limit(600, "Seconds that a stream may wait for its caller's next message.")
     http_idle_seconds: int = _limit(30, "Seconds of silence in the middle of an HTTP request or reply.")
+    # Above a load balancer's own, or it would reuse a closed connection. Google's is fixed at 600.
+    http_keep_alive_seconds: int = _limit(620, "Seconds that an HTTP connection stays open between requests.")
     job_seconds: int = _limit(7 * 24 * 3600, "Seconds of training in one job.")
     job_memory_bytes: int = _limit(0, "A job's estimated memory. 0 means 80% of what this machine allows.")
     live_networks: int = _limit(64, "Live networks at one time.")

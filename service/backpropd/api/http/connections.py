@@ -21,11 +21,10 @@ from starlette.types import ASGIApp, Scope
 from backpropd.api.http.exchange import HttpExchange
 from backpropd.api.http.held_bodies import HeldBodies
 from backpropd.config.faults import public_error
-from backpropd.config.limits import flag_of, too_much_under_way
+from backpropd.config.limits import Limits, flag_of, too_much_under_way
 
 _LONGEST_HEAD = 2**16
 _MAX_UNREAD_BYTES = 2**16
-_KEEP_ALIVE_SECONDS = 75  # above a load balancer's usual 60, or it would reuse a closed connection
 _ASGI = {"version": "3.0", "spec_version": "2.4"}
 
 
@@ -176,15 +175,15 @@ class Connection(asyncio.Protocol):
     def evict(self) -> None:
         self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, too_much_under_way().message)
 
-    def close_if_stalled(self, idle_seconds: int) -> None:
+    def close_if_stalled(self, limits: Limits) -> None:
         if not self._is_reading or (self._unanswered and not self.is_unfinished):
             return  # it is the caller who waits
         silent_seconds = time.monotonic() - self.last_active_at
         if self._headers is None and not self._unanswered:
-            if silent_seconds > _KEEP_ALIVE_SECONDS:
+            if silent_seconds > limits.http_keep_alive_seconds:
                 self._transport.close()
-        elif silent_seconds > idle_seconds:
-            problem = f"the request was idle for {idle_seconds} s, which is the limit"
+        elif silent_seconds > limits.http_idle_seconds:
+            problem = f"the request was idle for {limits.http_idle_seconds} s, which is the limit"
             self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"{problem} ({flag_of('http_idle_seconds')})")
 
     def close_when_answered(self) -> None:

@@ -50,13 +50,13 @@ class HttpListener:
     def __init__(
         self, service: Service, routes: Sequence[Route], address: Address, certificates: Certificates | None
     ) -> None:
-        self._idle_seconds = service.limits.http_idle_seconds
+        self._limits = service.limits
         try:
             self._socket = listening_socket(address, is_shared=service.counters.processes > 1)
         except OSError as error:
             raise cannot_listen(address, "--http-listen") from error
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # or a reply that is never read would be kept for good
-            milliseconds = min(1000 * self._idle_seconds, 2**31 - 1)
+            milliseconds = min(1000 * self._limits.http_idle_seconds, 2**31 - 1)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
         port = self._socket.getsockname()[1]
         self.url = f"{'https' if certificates else 'http'}://{Address(address.host, port)}"
@@ -90,7 +90,7 @@ class HttpListener:
                 date = formatdate(usegmt=True).encode()
                 self._state.common_headers = b"date: %b\r\nx-content-type-options: nosniff\r\n" % date
                 for connection in list(self._state.connections):
-                    connection.close_if_stalled(self._idle_seconds)
+                    connection.close_if_stalled(self._limits)
             await asyncio.sleep(_TICK_SECONDS)
 
 
