@@ -108,6 +108,9 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
         assert finished.state == "succeeded"
         assert len(list(finished.watch())) == finished.progress.epoch
         np.testing.assert_allclose(bp.predict("kept@prod", rows).probabilities, expected, atol=1e-5)
+        if fixture.name != "format-0001-1":  # it has no profile
+            for report in (bp.drift("kept@prod", rows), bp.drift("kept@prod")):
+                assert report.row_count and not any(column.drifted for column in report.columns)
         for stored in fixture.glob("answers-*.npy"):
             said = answers(bp, stored.stem.removeprefix("answers-"))
             np.testing.assert_allclose(said, np.load(stored), rtol=1e-4, atol=1e-4)

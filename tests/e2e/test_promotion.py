@@ -102,7 +102,8 @@ def test_a_warning_can_be_the_exit_status(model, files, run, tmp_path):
     later.assign(label=np.where(later.label == "yes", "no", "yes")).to_csv(
         tmp_path / "flipped.csv", index=False
     )
-    for action, spoilt in (("evaluate", "flipped.csv"),):
+    later.assign(x0=100 * later.x0).to_csv(tmp_path / "cents.csv", index=False)
+    for action, spoilt in (("evaluate", "flipped.csv"), ("drift", "cents.csv")):
         assert run(action, f"{model}@2", files / "later.csv", "--fail-on-warning").exit_code == 0
         assert run(action, f"{model}@2", tmp_path / spoilt).exit_code == 0
         result = run(action, f"{model}@2", tmp_path / spoilt, "--fail-on-warning", "--json")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from backpropd.model.decisions.profile import ProfiledInputs
 from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.heads.rule import Rule
 from backpropd.model.training_data.chunks import selector
@@ -15,7 +16,9 @@ def profile_of(values, time_columns=()):
     frame = Table(x=values, y=np.zeros(len(values))).frame
     inputs = selector(frame, frame.fields[:1])(frame)
     answers = [np.zeros(len(values))]
-    return learn_profile([inputs], inputs, [Rule()], answers, answers, time_columns)
+    return learn_profile(
+        ProfiledInputs(inputs.fields), [inputs], inputs, [Rule()], answers, answers, time_columns
+    )
 
 
 @pytest.mark.parametrize(

@@ -131,13 +131,11 @@ def _drift_report(drift: "Drift") -> str:
         ]
         score_table = table(["column", "score", ""], rows, right=[1])
         summary = f"{len(drifted):,} of {counted(len(drift.columns), 'column')} drifted."
-    warnings = [
-        format_notice(f"{name}: {column.message}", serious=True) for name, column in shown if column.drifted
-    ]
+    changes = [format_notice(f"{name}: {column.message}") for name, column in shown if column.drifted]
     return paragraphs(
         f"{bold(drift.version)}  {printable(counted(drift.row_count, 'row'))}",
         score_table,
-        "\n".join(warnings),
+        "\n".join(changes),
         findings(drift.findings),
         summary,
     )

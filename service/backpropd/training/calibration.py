@@ -11,6 +11,7 @@ from backpropd.model import Model, Tensors
 from backpropd.model.decisions import intervals, thresholds
 from backpropd.model.decisions.far_dates import FarDates
 from backpropd.model.decisions.intervals import AnsweredRows, Period
+from backpropd.model.decisions.profile import ProfiledInputs
 from backpropd.model.decisions.profiling import learn_profile
 from backpropd.model.decisions.shapley import learn_background
 from backpropd.model.heads.rule import Rescaling
@@ -23,6 +24,7 @@ from backpropd.training.fit import Fold, FoldModel
 from backpropd.training.forecast.backtest import Backtest
 from backpropd.training.forecast.report import ForecastReport
 from backpropd.training.holdout.splits import subsample
+from backpropd.training.periods import sample_periods
 
 # Of a sample.
 _MAX_ROWS = 10_000
@@ -49,8 +51,20 @@ def calibrate(
     answers = model.predict(shuffled)
     rules = thresholds.rules_of(model)
     new_answers = answered.answers if answered else answers
-    time_columns = model.predictor.time_columns
-    profile = learn_profile(_learnt_rows(examples), sample, rules, answers, new_answers, time_columns)
+    # A generator of its own, so that the periods change no other sample.
+    periods = sample_periods(
+        model, examples, forecast.plan.column if forecast else "", most, random.spawn(1)[0]
+    )
+    profile = learn_profile(
+        ProfiledInputs.of(model),
+        _learnt_rows(examples),
+        sample,
+        rules,
+        answers,
+        new_answers,
+        model.predictor.time_columns,
+        periods,
+    )
     if forecast:
         column = sample.number_slots[forecast.plan.column]
         profile |= FarDates.beyond(column, forecast.end, forecast.plan.horizon).tensors()

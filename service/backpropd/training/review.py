@@ -9,7 +9,9 @@ from backprop.wire import Array
 from backpropd.evaluation import findings
 from backpropd.evaluation.importance import Sample, importances
 from backpropd.model import Model
+from backpropd.model.decisions.profiling import learn_reliance
 from backpropd.model.networks.architecture import multiplications
+from backpropd.model.stored import prefixed
 from backpropd.model.training_data.disclosure import SMALL_TABLE
 from backpropd.model.wording import finding
 from backpropd.training.calibration import calibrate
@@ -61,6 +63,7 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
     rows_each = min(max(budget // len(model.signature.inputs), 8), 2000 // len(scored))
     samples = [_sample(own, examples, subsample(random, rows, rows_each)) for own, rows in scored]
     evaluation.importances.extend(importances(samples))
+    model = model.with_extras(prefixed("profile.", learn_reliance(model.fields, evaluation.importances)))
     found += _diagnoses(model, evaluation, examples, forecast_plan, result if held_out else None, random)
     found += calibration_findings + _take_findings(evaluation, calibration_findings)
     return Outcome(model, evaluation, found)

@@ -13,6 +13,7 @@ from backpropd.nn.fast.jit import OPTIONS, kernel
 
 BINS = 16  # in each histogram. The first counts blanks.
 BLANK, BELOW, ABOVE = range(3)
+GROUP = -3  # at the end of a row of `common`: a bin that some of the other codes share
 
 
 @kernel
@@ -20,7 +21,7 @@ def assign_bins(numbers: Array, edges: Array, codes: Array, common: Array, bins:
     """Fills `bins`, [rows, numbers and then codes].
 
     A number's bin is 1 plus the count of edges at or below it. A common code's bin is 2 plus its index in
-    `common`, and any other code's is 1.
+    `common`. Other known codes are dealt into the bins of GROUP, if there are any. Any code left has bin 1.
     """
     for row in range(len(numbers)):
         for j in range(len(edges)):
@@ -30,11 +31,16 @@ def assign_bins(numbers: Array, edges: Array, codes: Array, common: Array, bins:
                 found += edges[j, k] <= x
             bins[row, j] = 0 if np.isnan(x) else found
         for j in range(len(common)):
+            code = codes[row, j]
             found = 1
+            groups = 0
             for k in range(BINS - 2):
-                if common[j, k] == codes[row, j]:
+                groups += common[j, k] == GROUP
+                if common[j, k] == code:
                     found = k + 2
-            bins[row, len(edges) + j] = 0 if codes[row, j] == -1 else found
+            if found == 1 and groups and code >= 0:
+                found = BINS - 1 - code % groups
+            bins[row, len(edges) + j] = 0 if code == -1 else found
 
 
 @kernel

@@ -4,18 +4,21 @@ There is a histogram for each number column, each `Measure`, each code column an
 are stored in that order.
 
 edges     float64 [number histograms, 14]: ascending. A value beyond the first or the last is an outlier.
-common    int32 [code histograms, 14]: the codes that have a bin of their own, padded with -1
+common    int32 [code histograms, 14]: the codes that have a bin of their own, padded with -1 or GROUP
 counts    int64 [histograms, 16]
 ranges    float64 [number columns, 2]: the least and the greatest value
 whole     bool [input histograms]: whether no training row was blank
 held_out  int64 [targets, 16]: the counts of out-of-fold answers
+periods   float32 [2, histograms, 16]: each bin's least and greatest share in a period, if there are periods
+reliance  float32 [inputs]: each column's permutation importance over that of the most important one
 
-Release 0.2.0 also stored `coded`, `pairs` and `joint`, which are not read.
+Release 0.2.0 also stored `coded`, `pairs` and `joint`, which are not read. It had no groups, periods or
+reliance, and no bin for unknown texts, which a measure has if its first edge is 0.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +27,9 @@ from backprop import v1 as pb
 from backprop.text import counted, percent, quoted, value_text
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
-from backpropd.model.decisions.counting import ABOVE, BELOW, BINS, BLANK, kernels
+from backpropd.model.decisions.counting import ABOVE, BELOW, BINS, BLANK, GROUP, kernels
 from backpropd.model.decisions.far_dates import FarDates, far_date_finding
-from backpropd.model.encoders import ENCODERS
+from backpropd.model.encoders.encoder import Measure
 from backpropd.model.encoders.numbered_categories import NumberedCategories
 from backpropd.model.heads.rule import Rule
 from backpropd.model.stored import array, require, within
@@ -34,7 +37,9 @@ from backpropd.model.wording import finding, word
 from backpropd.tables.frame import MISSING, Fields, Frame, coded_texts
 
 EDGES = BINS - 2  # of a histogram of numbers. One of codes has as many common codes.
+UNKNOWN = -1.0  # in place of a measure
 _BLANKS_SIGNIFICANCE = 1e-6
+_RARELY_UNKNOWN = 0.02  # of the training rows. In a column with more, such as names, it is no news.
 _MAX_FINDINGS = 20
 _UNSEEN = -1
 _FAR_DATE = -2
@@ -50,7 +55,8 @@ class Histogram(NamedTuple):
 
     field: pb.Field
     edges: Array | None = None  # if it counts numbers
-    levels: Sequence[str] = ()  # if it counts codes
+    levels: Sequence[str] = ()  # if it counts codes: those with a bin of their own
+    groups: int = 0  # how many bins its other codes share, after those
     kind: str = "number"  # how `value_text` writes an edge
     unit: str = ""
 
@@ -58,24 +64,32 @@ class Histogram(NamedTuple):
 class ProfiledInputs:
     """The inputs that have histograms, in the stored order."""
 
-    def __init__(self, fields: Sequence[pb.Field]) -> None:
+    def __init__(self, fields: Sequence[pb.Field], measures: Sequence[Measure] = ()) -> None:
         fields = Fields.of(fields)
         self.numbers = [field for field in fields if field.name in fields.number_slots]
-        self.measures = [measure for encoder in ENCODERS for measure in encoder.measures(fields)]
+        self.measures = measures
         self.codes = [field for field in fields if field.name in fields.code_slots]
         self.fields = [*self.numbers, *(measure.field for measure in self.measures), *self.codes]
 
-    def read_numbers(self, frame: Frame) -> Array:
-        """The number columns, and then the measures."""
+    @classmethod
+    def of(cls, model: Model) -> "ProfiledInputs":
+        encoders = model.main.encoding.channels.encoders
+        return cls(model.fields, [measure for encoder in encoders for measure in encoder.measures()])
+
+    def read_numbers(self, frame: Frame, checked: Iterable[int]) -> Array:
+        """The number columns, and then the measures. Those at the `checked` indexes may be UNKNOWN."""
         if not self.measures:
             return frame.numbers
-        return np.column_stack([frame.numbers, *(measure.read(frame) for measure in self.measures)])
+        measured = [measure.read(frame) for measure in self.measures]
+        for index in checked:
+            measured[index][self.measures[index].is_unknown(frame)] = UNKNOWN
+        return np.column_stack([frame.numbers, *measured])
 
 
 class Profile:
     def __init__(self, model: Model, rules: Sequence[Rule], tensors: Tensors) -> None:
         """Raises InvalidArgument unless the tensors suit the model."""
-        self._inputs = ProfiledInputs(model.fields)
+        self._inputs = ProfiledInputs.of(model)
         self._targets = list(model.signature.targets)
         self._rules = rules
         self._kernels = kernels()
@@ -93,12 +107,19 @@ class Profile:
         require(len(never_blank) == len(self._inputs.fields), "profile.whole")
         self._check_tensors()
         self._limits = self._outlier_limits(never_blank)
+        self.least_shares, self.greatest_shares = _share_ranges(tensors, self.expected)
+        self.reliance = _reliance(tensors, model.fields)
+        measures = slice(len(self._inputs.numbers), self._numeric)
+        counts_unknown = self._edges[measures, 0] > UNKNOWN
+        is_rare = self.expected[measures, 1] <= _RARELY_UNKNOWN * self.expected[measures].sum(axis=1)
+        self._counted_unknown = np.flatnonzero(counts_unknown).tolist()
+        self._reported_unknown = np.flatnonzero(counts_unknown & is_rare).tolist()
 
     def count(self, frame: Frame, outputs: Sequence[Array], into: Array) -> None:
         """Adds rows and their answers to `size` int64 counts."""
         if len(into) != self.size:
             raise ValueError("the counts are not this profile's")
-        numbers = self._inputs.read_numbers(frame)
+        numbers = self._inputs.read_numbers(frame, self._counted_unknown)
         answers, labels = answer_columns(outputs, self._rules)
         bins = np.empty((len(frame.codes), len(self.expected)), np.uint8)
         self._kernels.count_rows(numbers, frame.codes, answers, labels, self._edges, self._common, bins, into)
@@ -131,7 +152,7 @@ class Profile:
         return found
 
     def _outlier_findings(self, frame: Frame, seen: OutlierCounts | None) -> list[pb.Finding]:
-        numbers = self._inputs.read_numbers(frame)
+        numbers = self._inputs.read_numbers(frame, self._reported_unknown)
         if not self._kernels.may_have_outliers(numbers, frame.codes, self._limits):
             return []
         outliers = self._count_outliers(numbers, frame.codes)
@@ -143,7 +164,7 @@ class Profile:
         far = np.flatnonzero(outliers[:, BELOW] + outliers[:, ABOVE])[:_MAX_FINDINGS].tolist()
         return [
             *(self._blank(j, seen[j, BLANK]) for j in blank),
-            *(self._far(j, seen[j, BELOW] + seen[j, ABOVE], frame.numbers[:, j]) for j in far),
+            *(self._far(j, seen[j, BELOW] + seen[j, ABOVE], numbers[:, j]) for j in far),
         ]
 
     def histograms(self) -> list[Histogram]:
@@ -152,7 +173,9 @@ class Profile:
         common = iter(self._common.tolist())
 
         def of_codes(field: pb.Field, texts: Sequence[str]) -> Histogram:
-            return Histogram(field, levels=[texts[code] if code >= 0 else "" for code in next(common)])
+            codes = next(common)
+            levels = [texts[code] if code >= 0 else "" for code in codes if code != GROUP]
+            return Histogram(field, levels=levels, groups=codes.count(GROUP))
 
         inputs = self._inputs
         found = [Histogram(f, next(edges), kind=word(pb.ColumnKind, f.kind)) for f in inputs.numbers]
@@ -172,7 +195,7 @@ class Profile:
         require(self._edges.shape == (edge_rows, EDGES), "profile.edges")
         require((self._edges[:, 1:] >= self._edges[:, :-1]).all(), "profile.edges")
         require(self._common.shape == (len(level_counts), EDGES), "profile.common")
-        require(within(self._common, -1, np.inf), "profile.common")
+        require(within(self._common, GROUP, np.inf), "profile.common")
         require((self._common < np.reshape(level_counts, (-1, 1))).all(), "profile.common")
         require(self._ranges.shape == (len(self._inputs.numbers), 2), "profile.ranges")
         _check_counts(self.expected, edge_rows + len(level_counts), "profile.counts")
@@ -213,6 +236,11 @@ class Profile:
 
     def _far(self, index: int, rows: int, values: Array) -> pb.Finding:
         field = self._inputs.fields[index]
+        if index >= len(self._inputs.numbers):
+            message = (
+                f"column {quoted(field.name)} has few or no words that training saw in {counted(rows, 'row')}"
+            )
+            return finding("unknown_words", message, [field.name])
         limits = self._limits[index]
         outlier = values[np.argmax((values < limits[BELOW]) | (values >= limits[ABOVE]))]
         kind = word(pb.ColumnKind, field.kind)
@@ -235,6 +263,23 @@ def answer_columns(outputs: Sequence[Array], rules: Sequence[Rule]) -> tuple[Arr
     if first.ndim == 1:
         return first[:, None], _NO_LABELS
     return first[:, rules[0].positive, None], _NO_LABELS
+
+
+def _share_ranges(tensors: Tensors, counts: Array) -> tuple[Array, Array]:
+    """Without periods, each bin has only its share of the whole table."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    if "periods" not in tensors:
+        return shares, shares
+    ranges = array(tensors, "periods", np.float32, 3)
+    require(ranges.shape == (2, *counts.shape) and ((ranges >= 0) & (ranges <= 1)).all(), "profile.periods")
+    return np.minimum(ranges[0], shares), np.maximum(ranges[1], shares)
+
+
+def _reliance(tensors: Tensors, fields: Sequence[pb.Field]) -> dict[str, float]:
+    """Where it is not known, every column counts as much as any other."""
+    reliance = array(tensors, "reliance", np.float32) if "reliance" in tensors else np.ones(len(fields))
+    require(len(reliance) == len(fields) and ((reliance >= 0) & (reliance <= 1)).all(), "profile.reliance")
+    return {field.name: share for field, share in zip(fields, reliance.tolist(), strict=True)}
 
 
 def _check_counts(counts: Array, histograms: int, name: str) -> None:

@@ -1,52 +1,72 @@
 """Chooses the bins of a `Profile`, and counts the training rows in them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model import Tensors
-from backpropd.model.decisions.counting import BINS, kernels
-from backpropd.model.decisions.profile import EDGES, ProfiledInputs, answer_columns
+from backpropd.model.decisions.counting import BINS, GROUP, kernels
+from backpropd.model.decisions.profile import EDGES, UNKNOWN, ProfiledInputs, answer_columns
 from backpropd.model.encoders import ENCODERS
 from backpropd.model.heads.rule import Rule
 from backpropd.model.inputs.knots import capped
-from backpropd.tables.frame import MISSING, Frame
+from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts
 from backpropd.tables.row_major import reduce_columns
 
+PERIOD_ROWS = 40
+_FEWEST_GROUPS = 6
 _RANGES = 10  # a number's ordinary values are cut into so many bins
 _SHARES = np.arange(1, _RANGES) / _RANGES * (1 - 1e-9)
 _FAR = 1e300
+_TINY_SHARE = 0.02  # of the largest value
 _COUNTER_MARGIN = 10  # the least for a year or a running number
 # Finer bins of a probability would show differences between fits, not between rows.
 _PROBABILITY_CUTS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98)
 
 
+class Periods(NamedTuple):
+    """Short periods of a table that has a time."""
+
+    rows: Frame  # PERIOD_ROWS of each in turn
+    answers: Sequence[Array]  # the model's, to those rows
+    is_late: Array  # for each training row, whether it is among the latest
+
+
 def learn_profile(
+    inputs: ProfiledInputs,
     table: Iterable[Frame],
     sample: Frame,
     rules: Sequence[Rule],
     in_sample: Sequence[Array],
     out_of_fold: Sequence[Array],
     time_columns: Collection[str] = (),
+    periods: Periods | None = None,
 ) -> Tensors:
     """`table` has all the training rows, a part at a time.
 
     `in_sample` has the model's answers to some of them, and `out_of_fold` the answers of the fold models.
     """
-    inputs = ProfiledInputs(sample.fields)
-    ranges, never_blank = _extremes(table, inputs)
-    numbers = inputs.read_numbers(sample)
+    rarities = _Rarities(inputs, periods.is_late if periods else None)
+    ranges, never_blank = _extremes(rarities.counting(table), inputs)
+    every_measure = range(len(inputs.measures))
+    numbers = inputs.read_numbers(sample, every_measure)
     ordered = numbers.T.copy()
     ordered.sort()
     ascending = [column[: column.searchsorted(column.dtype.type(np.nan))] for column in ordered]
     edges = [
-        _column_edges(field, values, low, high, field.name in time_columns)
+        _column_edges(field, values, low, high, field.name in time_columns, bool(periods))
         for field, values, (low, high) in zip(inputs.numbers, ascending, ranges.tolist(), strict=False)
     ]
-    edges += [_edges(-_FAR, _FAR, _cuts(values)) for values in ascending[len(inputs.numbers) :]]
-    common = [_common(codes) for codes in sample.codes.T]
+    edges += [
+        _edges(0, _FAR, _cuts(values[values != UNKNOWN])) for values in ascending[len(inputs.numbers) :]
+    ]
+    common = [
+        _common_and_groups(codes) if column in rarities.columns else _common(codes)
+        for column, codes in enumerate(sample.codes.T)
+    ]
 
     answers, labels = answer_columns(in_sample, rules)
     answer_edges = [
@@ -54,9 +74,9 @@ def learn_profile(
         for values, rule in zip(np.sort(answers.T), rules, strict=False)
     ]
     answer_common = [_common(codes) for codes in labels.T]
-    input_counts = _counts(numbers, sample.codes, edges, common)
+    input_counts = _counts(numbers, rarities.with_singles_unseen(sample.codes), edges, common)
     answer_counts = _counts(answers, labels, answer_edges, answer_common)
-    return {
+    profile = {
         "edges": _table(edges + answer_edges, np.float64),
         "common": _table(common + answer_common, np.int32),
         "counts": np.concatenate([input_counts, answer_counts]),
@@ -64,6 +84,75 @@ def learn_profile(
         "whole": never_blank,
         "held_out": _counts(*answer_columns(out_of_fold, rules), answer_edges, answer_common),
     }
+    if periods:
+        numbers = inputs.read_numbers(periods.rows, every_measure)
+        input_bins = _bins(numbers, rarities.with_latecomers_unseen(periods.rows.codes), edges, common)
+        answer_bins = _bins(*answer_columns(periods.answers, rules), answer_edges, answer_common)
+        profile["periods"] = _share_ranges(np.hstack([input_bins, answer_bins]), profile["counts"])
+    return profile
+
+
+def learn_reliance(fields: Sequence[pb.Field], importances: Sequence[pb.Importance]) -> Tensors:
+    """Nothing if the model gains from no column."""
+    by_name = {each.column: each.importance for each in importances}
+    gains = np.array([by_name[field.name] for field in fields]).clip(0)
+    if not 0 < gains.max() < np.inf:
+        return {}
+    return {"reliance": (gains / gains.max()).astype(np.float32)}
+
+
+class _Rarities:
+    """Counts the rows of each code, in columns of many. That shows how often new rows bring new codes."""
+
+    def __init__(self, inputs: ProfiledInputs, is_late: Array | None) -> None:
+        sizes = [len(coded_texts(field)) for field in inputs.codes]
+        self.columns = {column for column, size in enumerate(sizes) if size > EDGES}
+        self._is_late = is_late
+        self._rows = {column: np.zeros(sizes[column], np.int64) for column in self.columns}
+        self._is_early = {column: np.zeros(sizes[column], np.bool_) for column in self.columns}
+
+    def counting(self, table: Iterable[Frame]) -> Iterator[Frame]:
+        start = 0
+        for part in table:
+            for column in self.columns:
+                codes = part.codes[:, column]
+                np.add.at(self._rows[column], codes[codes >= 0], 1)
+                if self._is_late is not None:
+                    is_early = ~self._is_late[start : start + len(codes)]
+                    self._is_early[column][codes[is_early & (codes >= 0)]] = True
+            start += part.row_count
+            yield part
+
+    def with_singles_unseen(self, codes: Array) -> Array:
+        """Good and Turing: new codes are as common among new rows as codes of one row are in the table."""
+        return _only_known(codes, {column: rows > 1 for column, rows in self._rows.items()})
+
+    def with_latecomers_unseen(self, codes: Array) -> Array:
+        """As a model of the earlier rows would read them."""
+        return _only_known(self.with_singles_unseen(codes), self._is_early)
+
+
+def _only_known(codes: Array, is_known: Mapping[int, Array]) -> Array:
+    codes = codes.copy()
+    for column, known in is_known.items():
+        own = codes[:, column]
+        own[(own >= 0) & ~known[own.clip(0)]] = UNSEEN
+    return codes
+
+
+def _share_ranges(bins: Array, counts: Array) -> Array:
+    """Each bin's least and greatest share in a period. `bins` are the periods', and `counts` the table's.
+
+    A period has few rows, so a histogram's ranges shrink to nothing as its chi-squared nears that of chance.
+    """
+    whole = counts / counts.sum(axis=1, keepdims=True)
+    periods = np.split(bins, len(bins) // PERIOD_ROWS)
+    shares = np.array([_counted(period) for period in periods]) / PERIOD_ROWS
+    chi_squared = PERIOD_ROWS * (((shares - whole) ** 2).mean(axis=0) / whole.clip(1 / len(bins))).sum(axis=1)
+    freedom = np.maximum(np.count_nonzero(counts, axis=1) - 1, 1)
+    kept = (chi_squared / freedom - 1).clip(0, 1)[:, None]
+    extremes = np.array([shares.min(axis=0), shares.max(axis=0)])
+    return np.asarray((whole + kept * (extremes - whole)).clip(0, 1), np.float32)
 
 
 def _extremes(table: Iterable[Frame], inputs: ProfiledInputs) -> tuple[Array, Array]:
@@ -84,8 +173,16 @@ def _extremes(table: Iterable[Frame], inputs: ProfiledInputs) -> tuple[Array, Ar
 
 
 def _counts(numbers: Array, codes: Array, edges: Sequence[list[float]], common: Sequence[Array]) -> Array:
+    return _counted(_bins(numbers, codes, edges, common))
+
+
+def _bins(numbers: Array, codes: Array, edges: Sequence[list[float]], common: Sequence[Array]) -> Array:
     bins = np.empty((len(numbers), len(edges) + len(common)), np.uint8)
     kernels().assign_bins(numbers, _table(edges, np.float64), codes, _table(common, np.int32), bins)
+    return bins
+
+
+def _counted(bins: Array) -> Array:
     counts = np.zeros(bins.shape[1] * BINS, np.int64)
     kernels().add_counts(bins, counts)
     return counts.reshape(-1, BINS)
@@ -96,14 +193,20 @@ def _table(rows: Sequence[Array | list[float]], dtype: type[np.generic]) -> Arra
 
 
 def _column_edges(
-    field: pb.Field, ascending: Array, low: float, high: float, tells_time: bool
+    field: pb.Field, ascending: Array, low: float, high: float, tells_time: bool, has_periods: bool
 ) -> list[float]:
     least_margin = max(encoder.least_margin(field) for encoder in ENCODERS)
     if not (least_margin or tells_time):
-        return _edges(*_fences(ascending, low, high), _cuts(ascending))
+        below, above = _fences(ascending, low, high)
+        cuts = _cuts(ascending)
+        if has_periods and len(cuts) == _RANGES - 1:
+            # One period may fill a whole range, as winter does the lowest. Another unit must not pass for it.
+            tiny = max(abs(low), abs(high)) * _TINY_SHARE
+            cuts = sorted({*cuts, *(cut for cut in (-tiny, tiny) if max(below, low - tiny) < cut < high)})
+        return _edges(below, above, cuts)
     # New rows bring new dates, years and running numbers, so only outliers are counted apart.
     margin = max(high - low, least_margin or _COUNTER_MARGIN)
-    return _edges(low - margin, high + margin, [])
+    return _edges(low - (least_margin or margin), high + margin, [])
 
 
 def _fences(ascending: Array, low: float, high: float) -> tuple[float, float]:
@@ -144,3 +247,11 @@ def _common(codes: Array) -> Array:
     ranked = np.argsort(-counts, kind="stable")[:EDGES]
     ranked = ranked[counts[ranked] >= max(5, len(codes) / 500)]
     return np.pad(ranked, (0, EDGES - len(ranked)), constant_values=-1)
+
+
+def _common_and_groups(codes: Array) -> Array:
+    """For more codes than there are bins. In groups, a change among the rarer ones still shows."""
+    common = _common(codes)
+    common[EDGES - _FEWEST_GROUPS :] = GROUP
+    common[common == -1] = GROUP
+    return common

@@ -33,6 +33,7 @@ class Measure(NamedTuple):
     unit: str  # follows a range in a report: "10 to 20 characters long"
     read: Callable[[Frame], Array]  # NaN for a blank
     has_blanks: Callable[[Frame], bool]  # quicker than `read`, since it is asked of every training row
+    is_unknown: Callable[[Frame], Array]  # for each row, whether the model can make next to nothing of it
 
 
 class Encoder:
@@ -70,14 +71,13 @@ class Encoder:
         return {}
 
     @classmethod
-    def measures(cls, fields: Sequence[pb.Field]) -> list[Measure]:
-        """What the drift profile counts for its columns, beyond the numbers and codes of a frame."""
-        return []
-
-    @classmethod
     def least_margin(cls, field: pb.Field) -> float:
         """If this column's values advance with time: how far beyond training they may lie unremarked."""
         return 0
+
+    def measures(self) -> list[Measure]:
+        """What the drift profile counts for its columns, beyond the numbers and codes of a frame."""
+        return []
 
     def tensors(self) -> Tensors:
         return {}

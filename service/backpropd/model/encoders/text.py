@@ -1,5 +1,6 @@
 """Free text, and categories that are read as text, as tf-idf bags of words and character n-grams."""
 
+import string
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -23,6 +24,9 @@ from backpropd.tables.frame import Frame, has_texts
 _LONGEST_WITH_NGRAMS = 200  # mean length. In longer texts, n-grams are slow and outweigh the words.
 _TABLE_VALUES = 2**21
 _MAX_SAMPLED = 2**24  # terms from which a vocabulary is chosen
+_CHECKED_CHARACTERS = 100  # enough to tell a text's language
+_LEAST_KNOWN = 1 / 8  # of the words and their pairs: about a quarter of the words
+_WITHOUT_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 
 
 def most_terms(width: int, outputs: int) -> int:
@@ -77,12 +81,17 @@ class Text(Encoder):
             room -= len(learnt["terms"])
         return tensors
 
-    @classmethod
-    def measures(cls, fields: Sequence[pb.Field]) -> list[Measure]:
-        free_texts = [field for field in fields if field.kind in cls.kinds]
+    def measures(self) -> list[Measure]:
         return [
-            Measure(field, "characters long", partial(_lengths, field.name), partial(_has_blanks, field.name))
-            for field in free_texts
+            Measure(
+                field,
+                "characters long",
+                partial(_lengths, field.name),
+                partial(_has_blanks, field.name),
+                partial(_is_unknown, field.name, vocabulary),
+            )
+            for field, vocabulary in zip(self.fields, self._vocabularies, strict=True)
+            if field.kind in self.kinds
         ]
 
     def tensors(self) -> Tensors:
@@ -130,6 +139,16 @@ class _Vocabulary:
             weigh_terms[DTYPES[0]](self.terms, self._index, self._idf, starts, terms, weights)
             yield starts, terms[: starts[-1]], weights[: starts[-1]]
 
+    def knows_few_words(self, texts: Sequence[str]) -> Array:
+        """By each text's first words. N-grams and punctuation are left out, since languages share those."""
+        beginnings = [text[:_CHECKED_CHARACTERS].translate(_WITHOUT_PUNCTUATION) for text in texts]
+        knows_few = np.empty(len(texts), np.bool_)
+        for run, starts, terms, weights in counted_runs(np.arange(len(texts)), beginnings, False):
+            found = starts[1:] - starts[:-1] - 1  # one term is the whole text
+            weigh_terms[DTYPES[0]](self.terms, self._index, self._idf, starts, terms, weights)
+            knows_few[run] = starts[1:] - starts[:-1] < _LEAST_KNOWN * found
+        return knows_few
+
 
 def use_text_kernels() -> None:
     codes = np.zeros(1, np.int32)
@@ -140,6 +159,11 @@ def use_text_kernels() -> None:
 def _lengths(name: str, frame: Frame) -> Array:
     codes, levels = frame.texts[name]
     return np.array([len(levels[code]) if code >= 0 else np.nan for code in codes.tolist()])
+
+
+def _is_unknown(name: str, vocabulary: _Vocabulary, frame: Frame) -> Array:
+    codes, levels = frame.texts[name]
+    return vocabulary.knows_few_words([levels[code] if code >= 0 else "" for code in codes.tolist()])
 
 
 def _has_blanks(name: str, frame: Frame) -> bool:
