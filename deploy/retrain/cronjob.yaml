@@ -1,4 +1,5 @@
-# Retrains one model each month, on the file that your own pipeline leaves on a volume: see docs/retraining.md.
+# Retrains one model each month, and promotes the new version if it is better on later rows. Your own pipeline
+# leaves both files on a volume: see docs/retraining.md.
 # Apply it in a namespace of yours that has the label backprop-client=true.
 apiVersion: batch/v1
 kind: CronJob
@@ -24,7 +25,7 @@ spec:
             runAsGroup: 10001
             seccompProfile:
               type: RuntimeDefault
-          containers:
+          initContainers:
             - name: retrain
               image: backpropd:0.2.0
               command: [backprop]
@@ -35,6 +36,28 @@ spec:
                 - name: BACKPROP_TOKEN
                   valueFrom:
                     secretKeyRef: {name: backprop-retrain, key: token}
+              resources:
+                requests: {cpu: 100m, memory: 256Mi}
+                limits: {memory: 512Mi}
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop: [ALL]
+              volumeMounts:
+                - {name: tables, mountPath: /tables, readOnly: true}
+                - {name: authority, mountPath: /etc/backprop, readOnly: true}
+          containers:
+            - name: promote
+              image: backpropd:0.2.0
+              command: [backprop]
+              args: [models, promote, churn@latest, --if-better, /tables/churn-later.csv]
+              env:
+                - {name: BACKPROP_SERVER, value: "backprop.backprop.svc:50051"}
+                - {name: BACKPROP_TLS_CA, value: /etc/backprop/ca.pem}
+                - name: BACKPROP_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: backprop-retrain, key: admin-token}
               resources:
                 requests: {cpu: 100m, memory: 256Mi}
                 limits: {memory: 512Mi}

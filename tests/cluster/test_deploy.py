@@ -49,27 +49,31 @@ def test_an_api_server_accepts_the_overlay_under_the_restricted_profile(kubectl,
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_the_cron_job_is_accepted_and_its_command_retrains(kubectl, services, start, tmp_path):
+def test_the_cron_job_is_accepted_and_its_commands_retrain_and_promote(kubectl, services, start, tmp_path):
     result = kubectl(*DRY_RUN, "-n", "backprop", "-f", DEPLOY / "retrain/cronjob.yaml")
     assert (result.returncode, result.stderr) == (0, "")
 
     cron_job = yaml.safe_load((DEPLOY / "retrain/cronjob.yaml").read_text())
-    [container] = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    token = add_token(tmp_path / "tokens", Role.TRAIN, "monthly")
+    pod = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    secret = {
+        "token": add_token(tmp_path / "tokens", Role.TRAIN, "monthly"),
+        "admin-token": add_token(tmp_path / "tokens", Role.ADMIN, "gate"),
+    }
     cert, key = services.authority.issue("backprop")
     server = start(workers=1, tokens_file=tmp_path / "tokens", tls_cert=cert, tls_key=key)
-    given = {
-        "BACKPROP_SERVER": server.address,
-        "BACKPROP_TOKEN": token,
-        "BACKPROP_TLS_CA": str(services.authority.file),
-    }
-    env = clean_environment(**{each["name"]: given[each["name"]] for each in container["env"]})
-    pd.DataFrame(blobs(seed=1)).to_csv(tmp_path / "churn.csv", index=False)
-    words = [word.replace("/tables", str(tmp_path)) for word in container["args"]]
-    with server.client(token=token, tls_ca=services.authority.file) as bp:
-        bp.train(blobs(), "label", model="churn", **QUICK).wait()
-        run(Path(sys.executable).with_name(*container["command"]), *words, env=env)
-        version = bp.models.version("churn@2")
+    given = {"BACKPROP_SERVER": server.address, "BACKPROP_TLS_CA": str(services.authority.file)}
+    pd.DataFrame(blobs(4000, seed=1)).to_csv(tmp_path / "churn.csv", index=False)
+    pd.DataFrame(blobs(1000, seed=2)).to_csv(tmp_path / "churn-later.csv", index=False)
+    with server.client(token=secret["admin-token"], tls_ca=services.authority.file) as bp:
+        bp.models.promote(bp.train(blobs(), "label", model="churn", **QUICK).wait())
+        for container in [*pod["initContainers"], *pod["containers"]]:
+            env = {
+                each["name"]: given.get(each["name"]) or secret[each["valueFrom"]["secretKeyRef"]["key"]]
+                for each in container["env"]
+            }
+            words = [word.replace("/tables", str(tmp_path)) for word in container["args"]]
+            run(Path(sys.executable).with_name(*container["command"]), *words, env=clean_environment(**env))
+        version = bp.models.version("churn@prod")
     assert (version.lineage.dataset_display_name, version.tags) == ("churn.csv", {"trigger": "monthly"})
 
 
