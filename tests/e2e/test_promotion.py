@@ -172,13 +172,14 @@ def test_a_canary_gets_its_share_of_the_calls_by_every_interface(bp, model, inte
     assert set(batch(f"{model}@1", [ROW] * 100)) == {f"{model}@1"}
 
 
-def test_a_canary_is_shown_and_then_completed_or_ended(bp, model, files, run, interfaces):
+def test_a_canary_is_shown_and_then_completed_or_ended(server, bp, model, files, run, interfaces):
     def answering():
         return {version.partition("@")[2] for version in interfaces[-2](model, [ROW] * 500)}
 
     assert "answers 90.0% of the calls" in run("models", "promote", f"{model}@2", "--share", 0.9).stdout
     assert f"{model}@2 answers 90.0% of the calls to prod" in run("models", "get", model).stdout
     assert "90.0% of prod" in run("models", "versions", model).stdout
+    assert "90.0% of prod" in httpx.get(f"{server.http_url}/models/{model}", trust_env=False).text
     for _ in range(5):  # files and measurements stay with the alias's own version
         assert bp.predict(model, files / "later.csv").version == f"{model}@1"
         assert bp.evaluate(model, files / "later.csv").version == f"{model}@1"

@@ -1,6 +1,6 @@
 """Chooses the bins of a `Profile`, and counts the training rows in them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from backprop.wire import Array
 from backpropd.model import Tensors
 from backpropd.model.decisions.counting import BINS, GROUP, kernels
 from backpropd.model.decisions.profile import EDGES, UNKNOWN, ProfiledInputs, answer_columns
+from backpropd.model.decisions.rare_codes import RareCodes
 from backpropd.model.encoders import ENCODERS
 from backpropd.model.heads.rule import Rule
 from backpropd.model.inputs.knots import capped
-from backpropd.tables.frame import MISSING, UNSEEN, Frame, coded_texts
+from backpropd.tables.frame import MISSING, Frame
 from backpropd.tables.row_major import reduce_columns
 
 PERIOD_ROWS = 40
@@ -49,8 +50,8 @@ def learn_profile(
 
     `in_sample` has the model's answers to some of them, and `out_of_fold` the answers of the fold models.
     """
-    rarities = _Rarities(inputs, periods.is_late if periods else None)
-    ranges, never_blank = _extremes(rarities.counting(table), inputs)
+    rare = RareCodes(inputs, periods.is_late if periods else None)
+    ranges, never_blank = _extremes(rare.counting(table), inputs)
     every_measure = range(len(inputs.measures))
     numbers = inputs.read_numbers(sample, every_measure)
     ordered = numbers.T.copy()
@@ -64,7 +65,7 @@ def learn_profile(
         _edges(0, _FAR, _cuts(values[values != UNKNOWN])) for values in ascending[len(inputs.numbers) :]
     ]
     common = [
-        _common_and_groups(codes) if column in rarities.columns else _common(codes)
+        _common_and_groups(codes) if column in rare.columns else _common(codes)
         for column, codes in enumerate(sample.codes.T)
     ]
 
@@ -74,7 +75,7 @@ def learn_profile(
         for values, rule in zip(np.sort(answers.T), rules, strict=False)
     ]
     answer_common = [_common(codes) for codes in labels.T]
-    input_counts = _counts(numbers, rarities.with_singles_unseen(sample.codes), edges, common)
+    input_counts = _counts(numbers, rare.with_singles_unseen(sample.codes), edges, common)
     answer_counts = _counts(answers, labels, answer_edges, answer_common)
     profile = {
         "edges": _table(edges + answer_edges, np.float64),
@@ -86,7 +87,7 @@ def learn_profile(
     }
     if periods:
         numbers = inputs.read_numbers(periods.rows, every_measure)
-        input_bins = _bins(numbers, rarities.with_latecomers_unseen(periods.rows.codes), edges, common)
+        input_bins = _bins(numbers, rare.with_latecomers_unseen(periods.rows.codes), edges, common)
         answer_bins = _bins(*answer_columns(periods.answers, rules), answer_edges, answer_common)
         profile["periods"] = _share_ranges(np.hstack([input_bins, answer_bins]), profile["counts"])
     return profile
@@ -99,45 +100,6 @@ def learn_reliance(fields: Sequence[pb.Field], importances: Sequence[pb.Importan
     if not 0 < gains.max() < np.inf:
         return {}
     return {"reliance": (gains / gains.max()).astype(np.float32)}
-
-
-class _Rarities:
-    """Counts the rows of each code, in columns of many. That shows how often new rows bring new codes."""
-
-    def __init__(self, inputs: ProfiledInputs, is_late: Array | None) -> None:
-        sizes = [len(coded_texts(field)) for field in inputs.codes]
-        self.columns = {column for column, size in enumerate(sizes) if size > EDGES}
-        self._is_late = is_late
-        self._rows = {column: np.zeros(sizes[column], np.int64) for column in self.columns}
-        self._is_early = {column: np.zeros(sizes[column], np.bool_) for column in self.columns}
-
-    def counting(self, table: Iterable[Frame]) -> Iterator[Frame]:
-        start = 0
-        for part in table:
-            for column in self.columns:
-                codes = part.codes[:, column]
-                np.add.at(self._rows[column], codes[codes >= 0], 1)
-                if self._is_late is not None:
-                    is_early = ~self._is_late[start : start + len(codes)]
-                    self._is_early[column][codes[is_early & (codes >= 0)]] = True
-            start += part.row_count
-            yield part
-
-    def with_singles_unseen(self, codes: Array) -> Array:
-        """Good and Turing: new codes are as common among new rows as codes of one row are in the table."""
-        return _only_known(codes, {column: rows > 1 for column, rows in self._rows.items()})
-
-    def with_latecomers_unseen(self, codes: Array) -> Array:
-        """As a model of the earlier rows would read them."""
-        return _only_known(self.with_singles_unseen(codes), self._is_early)
-
-
-def _only_known(codes: Array, is_known: Mapping[int, Array]) -> Array:
-    codes = codes.copy()
-    for column, known in is_known.items():
-        own = codes[:, column]
-        own[(own >= 0) & ~known[own.clip(0)]] = UNSEEN
-    return codes
 
 
 def _share_ranges(bins: Array, counts: Array) -> Array:

@@ -24,9 +24,9 @@ from backpropd.tables.frame import Frame, has_texts
 _LONGEST_WITH_NGRAMS = 200  # mean length. In longer texts, n-grams are slow and outweigh the words.
 _TABLE_VALUES = 2**21
 _MAX_SAMPLED = 2**24  # terms from which a vocabulary is chosen
-_CHECKED_CHARACTERS = 100  # enough to tell a text's language
+_CHECKED_CHARACTERS = 64  # enough to tell a text's language
 _LEAST_KNOWN = 1 / 8  # of the words and their pairs: about a quarter of the words
-_WITHOUT_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
+_WITHOUT_PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 
 
 def most_terms(width: int, outputs: int) -> int:
@@ -141,7 +141,7 @@ class _Vocabulary:
 
     def knows_few_words(self, texts: Sequence[str]) -> Array:
         """By each text's first words. N-grams and punctuation are left out, since languages share those."""
-        beginnings = [text[:_CHECKED_CHARACTERS].translate(_WITHOUT_PUNCTUATION) for text in texts]
+        beginnings = list(map(_first_words, texts))
         knows_few = np.empty(len(texts), np.bool_)
         for run, starts, terms, weights in counted_runs(np.arange(len(texts)), beginnings, False):
             found = starts[1:] - starts[:-1] - 1  # one term is the whole text
@@ -159,6 +159,11 @@ def use_text_kernels() -> None:
 def _lengths(name: str, frame: Frame) -> Array:
     codes, levels = frame.texts[name]
     return np.array([len(levels[code]) if code >= 0 else np.nan for code in codes.tolist()])
+
+
+def _first_words(text: str) -> str:
+    """Bytes are translated seven times as fast as a string, and every call's texts come through here."""
+    return text[:_CHECKED_CHARACTERS].encode(errors="replace").translate(_WITHOUT_PUNCTUATION).decode()
 
 
 def _is_unknown(name: str, vocabulary: _Vocabulary, frame: Frame) -> Array:
