@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from backprop.datasets import Dataset
     from backprop.jobs import Job
     from backprop.live import LiveNetwork
+    from backprop.log import LiveScore, LiveScores, Log
     from backprop.models import Model, Version
     from backprop.networks import Description, Trace
     from backprop.options import Layer
@@ -58,6 +59,7 @@ _LAZY = {
     "datasets": ["Dataset"],
     "jobs": ["Job"],
     "live": ["LiveNetwork"],
+    "log": ["LiveScore", "LiveScores", "Log"],
     "models": ["Model", "Version"],
     "networks": ["Description", "Trace"],
     "options": ["Layer"],
@@ -70,7 +72,7 @@ _LAZY = {
 __all__ = [
     "AlreadyExists", "AsyncClient", "BackpropError", "Client", "Comparison", "DataLoss", "Dataset",
     "DeadlineExceeded", "Description", "Drift", "Evaluation", "Event", "Explanation", "FailedPrecondition",
-    "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "Model",
-    "ModelWarning", "NotFound", "PermissionDenied", "Prediction", "Progress", "Project", "ResourceExhausted",
-    "Trace", "Unauthenticated", "Unavailable", "Version", "local",
+    "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "LiveScore",
+    "LiveScores", "Log", "Model", "ModelWarning", "NotFound", "PermissionDenied", "Prediction", "Progress",
+    "Project", "ResourceExhausted", "Trace", "Unauthenticated", "Unavailable", "Version", "local",
 ]  # fmt: skip

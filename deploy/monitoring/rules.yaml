@@ -45,6 +45,20 @@ groups:
         annotations:
           summary: Recent calls differ from this version's training data. `backprop drift` names the columns.
 
+      - alert: BackpropLiveScoreFell
+        expr: max by (namespace, project, version) (backprop_live_score_fallen) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Outcomes show this version to be clearly worse than it reported. `backprop log scores` says by how much.
+
+      - alert: BackpropLogDropping
+        expr: sum by (namespace, project, model, result) (increase(backprop_log_rows_total{result!="logged"}[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Predictions are answered but not logged. The label `result` says why.
+
       - alert: BackpropTrainingStalled
         expr: |
           backprop_unfinished_jobs > 0

@@ -23,6 +23,9 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="5.0"}', values: 0+9x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="+Inf"}', values: 0+9x60}
       - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 0+0x49 1+0x10}
+      - {series: 'backprop_live_score_fallen{namespace="a",pod="1",version="m@1"}', values: 0+0x60}
+      - {series: 'backprop_log_rows_total{namespace="a",model="m",result="logged"}', values: 0+100x60}
+      - {series: 'backprop_log_rows_total{namespace="a",model="m",result="store"}', values: 0+0x39 5+0x20}
     promql_expr_test:
       - expr: backprop_unfinished_jobs
         eval_time: 60m
@@ -48,6 +51,9 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="+Inf"}', values: 0+10x60}
       - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
       - {series: 'backprop_drifted_columns{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_live_score_fallen{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_live_score_fallen{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_log_rows_total{namespace="a",model="m",result="quota"}', values: 0+5x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 60m
@@ -56,6 +62,8 @@ tests:
           - {labels: '{alertname="BackpropCallsFailing"}', value: 1}
           - {labels: '{alertname="BackpropPredictionsSlow"}', value: 2}
           - {labels: '{alertname="BackpropDrift"}', value: 1}
+          - {labels: '{alertname="BackpropLiveScoreFell"}', value: 1}
+          - {labels: '{alertname="BackpropLogDropping"}', value: 1}
           - {labels: '{alertname="BackpropTrainingStalled"}', value: 1}
           - {labels: '{alertname="BackpropQueueSlow"}', value: 1}
           - {labels: '{alertname="BackpropWorkersDying"}', value: 1}

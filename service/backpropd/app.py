@@ -21,7 +21,7 @@ from backpropd.processes.threads import ThreadPool, Threads
 from backpropd.runner.local import LocalRunner
 from backpropd.runner.pool import WorkerPool
 from backpropd.runner.serving_processes import ServingProcesses
-from backpropd.serving import Credentials, Serving, tune_for_calls
+from backpropd.serving import LAST_SAVE_SECONDS, Credentials, Serving, tune_for_calls
 from backpropd.store import Store
 from backpropd.store.admin.data_folder import locked_store
 from backpropd.training import warm_up
@@ -62,6 +62,8 @@ async def _serve_store(settings: Settings, credentials: Credentials, store: Stor
             tasks.create_task(workers.keep_warm(memory_beside_workers)),
             tasks.create_task(service.health.collect_blobs(settings.collect_seconds)),
         ]
+        if settings.listeners.grpc:  # a cluster's workers keep their memory for jobs
+            background.append(tasks.create_task(serving.log_upkeep.run(settings.collect_seconds)))
         training = tasks.create_task(runner.run())
         print(_ready_message(serving), end="", flush=True)
         log.info(
@@ -77,6 +79,7 @@ async def _serve_store(settings: Settings, credentials: Credentials, store: Stor
         serving.stop_everywhere()
         runner.drain()
         await calls
+        await asyncio.wait([other_processes], timeout=LAST_SAVE_SECONDS)
         for task in (*background, training, other_processes):
             task.cancel()
 

@@ -27,6 +27,10 @@ from backpropd.core.health import Health
 from backpropd.core.job_changes import JobChanges
 from backpropd.core.jobs import JobService
 from backpropd.core.learning import LearningService
+from backpropd.core.log.metrics import LogMetrics
+from backpropd.core.log.recorder import LogRecorder
+from backpropd.core.log.service import LogService
+from backpropd.core.log.upkeep import LogUpkeep
 from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
@@ -45,6 +49,7 @@ from backpropd.store.jobs.ticket import Ticket
 
 # While a thread is busy, a call waits this long for the GIL, several times over. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.00025
+LAST_SAVE_SECONDS = 5
 
 
 class Credentials:
@@ -73,14 +78,19 @@ class Serving:
         cache = ModelCache(store, threads, settings.limits.cache_bytes // counters.processes)
         uploads = Uploads(settings, store, threads, counters, throttle)
         self._monitor = DriftMonitor(store, threads, metrics, ipc)
+        log_metrics = LogMetrics(metrics.registry)
+        self._recorder = LogRecorder(store, log_metrics, ipc)
+        self.log_upkeep = LogUpkeep(store, threads, log_metrics, ipc)
         self.job_changes = JobChanges(store, threads, ipc)
         self.readers = Readers(settings, counters)
+        datasets = DatasetService(store, uploads, throttle, self.readers, threads)
         self.service = Service(
-            datasets=DatasetService(store, uploads, throttle, self.readers, threads),
+            datasets=datasets,
             jobs=JobService(store, ipc.on_main(self._tell_runner), self.job_changes, threads),
             models=ModelService(store, cache, uploads, threads),
             predictions=PredictionService(cache, uploads, self._monitor, throttle, threads),
             evaluations=EvaluationService(store, cache, uploads, self._monitor, threads),
+            log=LogService(store, self._recorder, self.log_upkeep, uploads, datasets, threads),
             learning=LearningService(store, cache, threads, counters),
             projects=ProjectService(store, threads),
             pruning=PruneService(store, threads),
@@ -114,7 +124,8 @@ class Serving:
             if self._grpc:
                 await self._grpc.start()
             background = [
-                tasks.create_task(work) for work in (self._monitor.run(), service.health.watch_store())
+                tasks.create_task(work)
+                for work in (self._monitor.run(), self._recorder.run(), service.health.watch_store())
             ]
             await self._stopping.wait()
             service.health.draining = True
@@ -128,6 +139,11 @@ class Serving:
                     await other_work()
                     await self._monitor.save()
             await self._http.stop(deadline - time.monotonic())
+            with suppress(
+                TimeoutError
+            ):  # last, and even past the deadline, since every answer is to be logged
+                async with asyncio.timeout(LAST_SAVE_SECONDS):
+                    await self._recorder.save()
             for task in background:
                 task.cancel()
 

@@ -27,6 +27,7 @@ class Limits:
     layers: int = _limit(64, "Layers in a network.")
     epochs: int = _limit(10_000_000, "Epochs in a job.")
     message_bytes: int = _limit(64 * MIB, "Bytes in one gRPC message or JSON body.")
+    outcomes: int = _limit(20_000_000, "Outcomes in one prediction log. Scoring holds them in memory.")
     queued_jobs: int = _limit(10_000, "Jobs waiting for a worker, for each token.")
     streams: int = _limit(1_000, "Open streams: uploads, watches, predictions and live networks.")
     stream_idle_seconds: int = _limit(600, "Seconds that a stream may wait for its caller's next message.")

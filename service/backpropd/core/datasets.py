@@ -42,15 +42,19 @@ class DatasetService:
         self._threads = threads
 
     async def upload(
-        self, call: RequestContext, request: pb.UploadDatasetRequest, parts: AsyncIterator[UploadPart]
+        self,
+        call: RequestContext,
+        request: pb.UploadDatasetRequest,
+        parts: AsyncIterator[UploadPart],
+        log_of: str = "",
     ) -> pb.Dataset:
-        """`parts` has all the content. Any in `request` is ignored."""
+        """`parts` has all the content, from the prediction log of `log_of` if that is given."""
         await self._threads.store(self._records(call).require_room)
         like = (
             await self._threads.store(self._fields_of, call, request.read_like) if request.read_like else []
         )
         async with self._uploads.receive(call, parts, to_store=True) as upload:
-            arguments = call.scope, request, upload, call.limits, like
+            arguments = call.scope, request, upload, call.limits, like, log_of
             # Threads finish sooner, but they would share the interpreter and every core with predictions.
             if upload.file and self._throttle.applies_to(upload.size):
                 async with self._threads.large_input_permit():
@@ -117,6 +121,7 @@ def _read_and_add(
     upload: Upload,
     limits: Limits,
     like: Sequence[pb.Field],
+    log_of: str,
 ) -> pb.Dataset:
     if upload.file:
         reading = _read_file(upload.file, request.options, limits, upload.scratch, like)
@@ -131,6 +136,7 @@ def _read_and_add(
         columns=reading.columns,
         findings=reading.findings,
         read_like=request.read_like,
+        log_of=log_of,
     )
     dataset.read_options.CopyFrom(request.options)
     check_cancelled()  # so that a caller who left during the reading leaves nothing behind

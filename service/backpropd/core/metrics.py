@@ -43,7 +43,7 @@ class ServerMetrics:
     """Each serving process counts its calls. The main one counts everything else, and renders them all."""
 
     def __init__(self, counters: SharedCounters) -> None:
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -114,4 +114,4 @@ class ServerMetrics:
         for shown, since in list(self._drift_shown.items()):
             if time.monotonic() - since > _DRIFT_SHOWN_SECONDS:
                 self._hide_drift(*shown)
-        return generate_latest(_OfProject(self._registry, project) if project else self._registry)
+        return generate_latest(_OfProject(self.registry, project) if project else self.registry)

@@ -10,6 +10,7 @@ from backpropd.core.evaluations import EvaluationService
 from backpropd.core.health import Health
 from backpropd.core.jobs import JobService
 from backpropd.core.learning import LearningService
+from backpropd.core.log.service import LogService
 from backpropd.core.metrics import ServerMetrics
 from backpropd.core.models import ModelService
 from backpropd.core.predictions import PredictionService
@@ -26,6 +27,7 @@ class Service:
     models: ModelService
     predictions: PredictionService
     evaluations: EvaluationService
+    log: LogService
     learning: LearningService
     projects: ProjectService
     pruning: PruneService

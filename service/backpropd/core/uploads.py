@@ -36,6 +36,12 @@ class SentTable(NamedTuple):
     options: pb.ReadOptions
 
 
+async def file_chunks(path: Path, threads: Threads) -> AsyncIterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := await threads.compute(file.read, MIB):
+            yield chunk
+
+
 def mixed_forms() -> InvalidArgument:
     return InvalidArgument("send either the chunks of a file or rows, not both", "content")
 

@@ -1,7 +1,7 @@
 """Datasets. Each is a row with its columns' kinds and statistics, and a blob with the table itself."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -114,6 +114,13 @@ class Datasets:
         page = [pb.Dataset.FromString(row.summary) for row in rows]
         return pb.ListDatasetsResponse(datasets=page, next_page_token=token)
 
+    def made_from_log(self, model: str) -> Sequence[str]:
+        with self._database.read() as connection:
+            summaries = map(
+                pb.Dataset.FromString, connection.scalars(_SUMMARIES.where(self._scope.owns(datasets)))
+            )
+            return [summary.name for summary in summaries if summary.log_of == model]
+
     def record_download(self, name: str, form: str) -> None:
         """Call this before the file leaves the server."""
         with self._database.write(essential=True) as connection:
@@ -212,7 +219,9 @@ def pin_dataset(connection: sa.Connection, scope: Scope, name: str, field: str, 
 
 def _reading_key(dataset: pb.Dataset) -> str:
     """Equal for equal options. Targets are left out: if they changed the table, its hash shows that."""
-    how = pb.Dataset(read_options=dataset.read_options, read_like=dataset.read_like and "another")
+    how = pb.Dataset(
+        read_options=dataset.read_options, read_like=dataset.read_like and "another", log_of=dataset.log_of
+    )
     how.read_options.ClearField("targets")
     return xxhash.xxh3_128_hexdigest(how.SerializeToString(deterministic=True))
 

@@ -39,7 +39,7 @@ _Column = Callable[[slice], Any]  # gives an Arrow array of those rows
 
 
 def write_parquet(frame: Frame, path: Path) -> None:
-    names = list(map(_name, frame.fields))
+    names = list(map(column_name, frame.fields))
     columns = [arrow_column(frame, field, as_text=False) for field in frame.fields]
     metadata = fields_metadata(frame.fields)
     schema = pa.table([column(slice(0)) for column in columns], names, metadata=metadata).schema
@@ -52,7 +52,7 @@ def fields_metadata(fields: Sequence[pb.Field]) -> dict[bytes, bytes]:
     """For the schema of a Parquet file that `read_again` is to read."""
     carried = pb.Signature(inputs=fields)
     for field in carried.inputs:
-        field.name = _name(field)
+        field.name = column_name(field)
         del field.levels[:]  # the cells have them, and they can be many
     return {_FIELDS_KEY: base64.b64encode(carried.SerializeToString())}
 
@@ -61,7 +61,7 @@ def write_csv(frame: Frame, path: Path) -> None:
     """Texts that a spreadsheet would run as formulas are escaped."""
     columns = [arrow_column(frame, field, as_text=True) for field in frame.fields]
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(cell(_name(field)) for field in frame.fields) + "\n")
+        file.write(",".join(cell(column_name(field)) for field in frame.fields) + "\n")
         for rows in _blocks(frame):
             cells = [_csv_cells(column(rows)) for column in columns]
             lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
@@ -98,7 +98,7 @@ def _written_fields(path: Path) -> Sequence[pb.Field]:
     return ()
 
 
-def _name(field: pb.Field) -> str:
+def column_name(field: pb.Field) -> str:
     """Row numbers may have had no name. A column with neither a name nor values would not be read."""
     return field.name or f"Unnamed: {field.position}"
 

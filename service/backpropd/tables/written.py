@@ -12,6 +12,7 @@ from backprop.wire import Cells
 from backpropd.tables.batch import Unseen
 from backpropd.tables.column_names import positions
 from backpropd.tables.formats.records import record_names
+from backpropd.tables.frame import Frame
 from backpropd.tables.parse.pieces import Piece, as_texts
 from backpropd.tables.parse.spelling import cell_text, clean, loose
 
@@ -62,6 +63,18 @@ def _texts(piece: Piece) -> list[str]:
     codes, levels = as_texts(piece)
     texts: list[str] = np.array([*levels, ""], object).take(codes).tolist()
     return texts
+
+
+def keys_of(inputs: Frame, written: Mapping[str, Sequence[str]], key: Sequence[str]) -> list[str]:
+    """A date among the inputs counts by its value, so that any way of writing it gives the same key."""
+    dates = {field.name for field in inputs.fields if field.kind == pb.COLUMN_KIND_DATE}
+    columns: list[Sequence[str]] = []
+    for name in key:
+        if name in dates:
+            columns.append(_texts(np.round(1e6 * inputs.values(name).astype(np.float64)).astype("M8[us]")))
+        else:
+            columns.append(written.get(name) or [""] * inputs.row_count)
+    return key_texts(columns)
 
 
 def key_texts(columns: Iterable[Sequence[str]]) -> list[str]:

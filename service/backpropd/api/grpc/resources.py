@@ -1,7 +1,6 @@
 """Datasets, jobs, models, projects and events."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -9,10 +8,10 @@ from google.protobuf.empty_pb2 import Empty
 from backprop import v1 as pb
 from backpropd.api.grpc.dispatch import Handler, Methods
 from backpropd.api.grpc.streams import first_of, table_parts
-from backpropd.config.limits import MIB
 from backpropd.core.access import Role
 from backpropd.core.context import RequestContext
 from backpropd.core.service import Service
+from backpropd.core.uploads import file_chunks
 
 
 def _deleting(delete: Callable[[RequestContext, str], Awaitable[None]]) -> Handler:
@@ -21,12 +20,6 @@ def _deleting(delete: Callable[[RequestContext, str], Awaitable[None]]) -> Handl
         return Empty()
 
     return handle
-
-
-async def _chunks(service: Service, path: Path) -> AsyncIterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := await service.threads.compute(file.read, MIB):
-            yield chunk
 
 
 def dataset_methods(service: Service) -> Methods:
@@ -40,7 +33,7 @@ def dataset_methods(service: Service) -> Methods:
         call: RequestContext, request: pb.DownloadDatasetRequest
     ) -> AsyncIterator[pb.DownloadDatasetResponse]:
         async with datasets.download(call, request.name, request.format) as path:
-            async for chunk in _chunks(service, path):
+            async for chunk in file_chunks(path, service.threads):
                 yield pb.DownloadDatasetResponse(chunk=chunk)
 
     return {
@@ -86,7 +79,7 @@ def model_methods(service: Service) -> Methods:
         call: RequestContext, request: pb.ExportVersionRequest
     ) -> AsyncIterator[pb.ExportVersionResponse]:
         async with models.export(call, request.name, request.format) as (version, path):
-            async for chunk in _chunks(service, path):
+            async for chunk in file_chunks(path, service.threads):
                 yield pb.ExportVersionResponse(chunk=chunk, version=version)
 
     async def import_version(

@@ -9,6 +9,7 @@ from grpc_reflection.v1alpha import reflection
 
 from backpropd.api.grpc.dispatch import Dispatcher, Methods, RpcHandler
 from backpropd.api.grpc.learning import learning_methods
+from backpropd.api.grpc.log import log_methods
 from backpropd.api.grpc.predictions import prediction_methods
 from backpropd.api.grpc.resources import (
     dataset_methods,
@@ -43,6 +44,7 @@ def own_services(service: Service) -> dict[str, Methods]:
         "backprop.v1.DatasetService": dataset_methods(service),
         "backprop.v1.JobService": job_methods(service),
         "backprop.v1.ModelService": model_methods(service),
+        "backprop.v1.LogService": log_methods(service),
         "backprop.v1.LearningService": learning_methods(service),
         "backprop.v1.ProjectService": project_methods(service),
         "backprop.v1.EventService": event_methods(service),

@@ -1,28 +1,23 @@
 """A consistent copy of a store that is in use: a backup, or a move to PostgreSQL and S3."""
 
 import errno
-import secrets
 import shutil
 import tempfile
-import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from backprop.errors import BackpropError, DataLoss, FailedPrecondition
+from backprop.errors import DataLoss, FailedPrecondition
 from backpropd.config.names import DEFAULT_PROJECT
 from backpropd.store.blobs.tensor_files import kind_of
 from backpropd.store.blobs.tensors import read_tensors
 from backpropd.store.database import schema
 from backpropd.store.store import Store
 
-_HOLD_SECONDS = 60
 _CONCURRENT_BLOBS = 4  # Most blobs are small, so latency matters more than bandwidth.
 # These describe the store itself, so the destination keeps its own.
 _LOCAL_TABLES = (schema.identity, schema.holds, schema.loose_blobs)
@@ -42,7 +37,7 @@ def copy_store(source: Store, destination: Store) -> CopyReport:
         tables = [table for table in _COPIED_TABLES if table is not schema.projects]
         if any(connection.scalar(sa.select(sa.exists(table))) for table in tables):
             raise FailedPrecondition("the destination already holds records; give an empty one")
-    with _collection_paused(source), source.database.read() as snapshot:
+    with source.files.collection_paused(), source.database.read() as snapshot:
         source.database.allow_long_transaction(snapshot)
         owners = dict(_blobs_and_owners(snapshot))
         with ThreadPoolExecutor(_CONCURRENT_BLOBS) as pool:
@@ -106,28 +101,3 @@ def _copy_rows(snapshot: sa.Connection, connection: sa.Connection, table: sa.Tab
     query = sa.select(*columns).order_by(*table.primary_key).execution_options(yield_per=500)
     for rows in snapshot.execute(query).mappings().partitions():
         connection.execute(sa.insert(table), [dict(row) for row in rows])
-
-
-@contextmanager
-def _collection_paused(store: Store) -> Iterator[None]:
-    """Pause the collection of blobs with a lease, which expires if this process is killed."""
-    name = secrets.token_hex(8)
-    done = threading.Event()
-    ours = schema.holds.c.name == name
-
-    def renew() -> None:
-        while not done.wait(_HOLD_SECONDS / 10):
-            with suppress(BackpropError), store.database.write(essential=True) as connection:
-                connection.execute(
-                    sa.update(schema.holds).where(ours).values(until=time.time() + _HOLD_SECONDS)
-                )
-
-    with store.database.write(essential=True) as connection:
-        connection.execute(sa.insert(schema.holds), {"name": name, "until": time.time() + _HOLD_SECONDS})
-    threading.Thread(target=renew, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-        with store.database.write(essential=True) as connection:
-            connection.execute(sa.delete(schema.holds).where(ours))

@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from backpropd.store.database.schema import holds, loose_blobs
 from backpropd.store.disk import Disk
 
 _REMOVAL_BATCH = 100
+_HOLD_SECONDS = 60
 # A blob that is still pending after this many grace periods counts as abandoned.
 _ABANDONED_AFTER_PERIODS = 60
 
@@ -124,6 +126,28 @@ class TensorFiles:
         for start in range(0, len(keys), _REMOVAL_BATCH):
             self._remove(keys[start : start + _REMOVAL_BATCH])
         return len(keys)
+
+    @contextmanager
+    def collection_paused(self) -> Iterator[None]:
+        """Pause the collection of blobs with a lease, which expires if this process is killed."""
+        name = secrets.token_hex(8)
+        done = threading.Event()
+        ours = holds.c.name == name
+
+        def renew() -> None:
+            while not done.wait(_HOLD_SECONDS / 10):
+                with suppress(BackpropError), self._database.write(essential=True) as connection:
+                    connection.execute(sa.update(holds).where(ours).values(until=time.time() + _HOLD_SECONDS))
+
+        with self._database.write(essential=True) as connection:
+            connection.execute(sa.insert(holds), {"name": name, "until": time.time() + _HOLD_SECONDS})
+        threading.Thread(target=renew, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+            with self._database.write(essential=True) as connection:
+                connection.execute(sa.delete(holds).where(ours))
 
     def _remove(self, keys: Sequence[str]) -> None:
         for key in keys:

@@ -93,6 +93,10 @@ class Segments:
                 raise Superseded from None
             raise DataLoss(f"{model}: {error}; restore it from a backup, or delete the log") from error
 
+    def kept_readable(self) -> AbstractContextManager[None]:
+        """Segments that are listed in this block can be read until it ends, even once they are replaced."""
+        return self._files.collection_paused()
+
     def admission(self, model: str, since: float) -> Admission:
         """For predictions that were made from that time on."""
         with self._database.read() as connection:
