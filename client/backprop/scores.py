@@ -59,8 +59,9 @@ def compared_metrics(evaluations: Sequence[Any]) -> list[str]:
     return [name for name in shown_metrics(evaluations[0]) if name not in excluded]
 
 
-def headline(evaluation: Any) -> Headline | None:
-    if not (names := shown_metrics(evaluation)):
+def headline(evaluation: Any, preferred: Sequence[str] = ()) -> Headline | None:
+    """Versions that are shown together take the same `preferred` metrics, which they all have."""
+    if not (names := preferred or shown_metrics(evaluation)):
         return None
     return Headline(names[0], getattr(evaluation.metrics, names[0]), evaluation.rows, is_held_out(evaluation))
 

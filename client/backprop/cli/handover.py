@@ -7,7 +7,7 @@ from backprop.cli.context import command_line
 from backprop.cli.output import bold, format_notice, paragraphs
 from backprop.cli.results import headline_text
 from backprop.errors import BackpropError, InvalidArgument, NotFound
-from backprop.scores import compared_metrics
+from backprop.scores import compared_metrics, shown_metrics
 from backprop.text import printable
 
 if TYPE_CHECKING:
@@ -107,6 +107,7 @@ def _compare(bp: "Client", old: "Version", new: "Version") -> tuple["Comparison 
             return comparison, bold(comparison.verdict)
         problem = f"Too few rows are new to both {new.name} and {old.name} to compare them."
     lines = [printable(problem), "Each one's own score, which is on other rows:"]
-    lines += [f"  {each.name}  {printable(headline_text(each.evaluation))}" for each in (old, new)]
+    shared = [name for name in shown_metrics(old.evaluation) if name in shown_metrics(new.evaluation)]
+    lines += [f"  {each.name}  {printable(headline_text(each.evaluation, shared))}" for each in (old, new)]
     lines.append(f"To compare them on later rows: {command_line('compare', old.name, new.name, 'FILE')}")
     return None, "\n".join(lines)

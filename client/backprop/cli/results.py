@@ -31,9 +31,9 @@ def scores(evaluation: "Evaluation | None") -> str:
     return paragraphs(*sections, _importances(evaluation))
 
 
-def headline_text(evaluation: "Evaluation | None") -> str:
+def headline_text(evaluation: "Evaluation | None", preferred: Sequence[str] = ()) -> str:
     """The headline score and the rows that it was measured on, for a cell of a list."""
-    if not (score := headline(evaluation)):
+    if not (score := headline(evaluation, preferred)):
         return ""
     rows = score.rows if score.is_held_out else f"{score.rows} (optimistic)"
     return f"{LABELS[score.metric]} {score_text(score.metric, score.value)} on {rows}"
