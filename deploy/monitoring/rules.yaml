@@ -39,11 +39,11 @@ groups:
           summary: Over 1% of this method's predictions take more than a second.
 
       - alert: BackpropDrift
-        expr: max by (namespace, project, version) (backprop_drifted_columns) > 0
+        expr: max by (namespace, project, version) (backprop_serious_drift) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Recent calls differ from this version's training data. `backprop drift` names the columns.
+          summary: Recent calls differ from this version's training data in columns that it leans on. `backprop drift` names them.
 
       - alert: BackpropLiveScoreFell
         expr: max by (namespace, project, version) (backprop_live_score_fallen) > 0

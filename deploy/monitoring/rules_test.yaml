@@ -22,7 +22,8 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="1.0"}', values: 0+0x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="5.0"}', values: 0+9x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="UploadDataset",le="+Inf"}', values: 0+9x60}
-      - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 0+0x49 1+0x10}
+      - {series: 'backprop_serious_drift{namespace="a",pod="1",version="m@1"}', values: 0+0x49 1+0x10}
+      - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 3+0x60}
       - {series: 'backprop_live_score_fallen{namespace="a",pod="1",version="m@1"}', values: 0+0x60}
       - {series: 'backprop_log_rows_total{namespace="a",model="m",result="logged"}', values: 0+100x60}
       - {series: 'backprop_log_rows_total{namespace="a",model="m",result="store"}', values: 0+0x39 5+0x20}
@@ -49,8 +50,8 @@ tests:
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="1.0"}', values: 0+9x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="5.0"}', values: 0+10x60}
       - {series: 'backprop_call_seconds_bucket{namespace="a",method="v2_infer",le="+Inf"}', values: 0+10x60}
-      - {series: 'backprop_drifted_columns{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
-      - {series: 'backprop_drifted_columns{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_serious_drift{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
+      - {series: 'backprop_serious_drift{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
       - {series: 'backprop_live_score_fallen{namespace="a",pod="1",version="m@1"}', values: 1+0x60}
       - {series: 'backprop_live_score_fallen{namespace="a",pod="2",version="m@1"}', values: 1+0x60}
       - {series: 'backprop_log_rows_total{namespace="a",model="m",result="quota"}', values: 0+5x60}

@@ -227,13 +227,14 @@ def test_every_transports_rows_count_once_towards_drift_and_evaluations_do_not(b
     usual = bp.drift("a-watched")
     assert usual.row_count == 40 * (len(transports) + 1), "the batch sends each row twice"
     assert gauges(server, "a-watched@1")["backprop_drifted_columns", None] == 0
+    assert gauges(server, "a-watched@1")["backprop_serious_drift", None] == 0
 
     in_cents = customers(500, 9).eval("charges = charges * 100")
     assert [finding.columns for finding in bp.predict("a-watched", in_cents).findings].count(["charges"]) == 1
     for report in (bp.drift("a-watched"), bp.drift("a-watched", in_cents)):
         assert [column.name for column in report.columns if column.drifted] == ["charges"]
     shown = gauges(server, "a-watched@1")
-    assert shown["backprop_drifted_columns", None] == 1
+    assert shown["backprop_drifted_columns", None] == shown["backprop_serious_drift", None] == 1
     assert shown["backprop_drift_score", "charges"] > shown["backprop_drift_score", "tenure"]
 
 

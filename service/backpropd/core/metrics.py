@@ -67,6 +67,9 @@ class ServerMetrics:
         self._drifted = gauge(
             "drifted_columns", "Input columns that have drifted in recent calls.", "project", "version"
         )
+        self._serious_drift = gauge(
+            "serious_drift", "1 if recent calls have drifted where the model leans.", "project", "version"
+        )
         self._drift = gauge(
             "drift_score", "The highest scores of recent calls.", "project", "version", "column"
         )
@@ -100,13 +103,14 @@ class ServerMetrics:
         if len(self._drift_shown) > _MAX_DRIFT_VERSIONS:
             self._hide_drift(*next(iter(self._drift_shown)))
         self._drifted.labels(project, version).set(sum(column.drifted for column in report.columns))
+        self._serious_drift.labels(project, version).set(any(found.serious for found in report.findings))
         for gauge, columns in ((self._drift, report.columns), (self._prediction_drift, report.predictions)):
             for column in columns[:_MAX_DRIFT_SCORES]:
                 gauge.labels(project, version, shorten(column.name, _LONGEST_LABEL)).set(column.score)
 
     def _hide_drift(self, project: str, version: str) -> None:
         self._drift_shown.pop((project, version), None)
-        for gauge in (self._drifted, self._drift, self._prediction_drift):
+        for gauge in (self._drifted, self._serious_drift, self._drift, self._prediction_drift):
             gauge.remove_by_labels({"project": project, "version": version})
 
     def render(self, project: str) -> bytes:
