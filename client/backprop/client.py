@@ -1,11 +1,13 @@
 """Client and AsyncClient: one set of operations, blocking or awaited."""
 
+import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from datetime import timedelta
 from typing import Any, ClassVar, Self, Unpack
 
 from backprop import v1 as pb
+from backprop.answer_table import AnswerTable
 from backprop.calls.endpoint import AccessOptions, Endpoint
 from backprop.calls.link import Link, Reply
 from backprop.calls.micro_batching import MicroBatcher, PendingPrediction
@@ -41,6 +43,7 @@ from backprop.options import (
 from backprop.prediction import Explanation, Prediction
 from backprop.projects import Projects
 from backprop.resource import Name, Resource
+from backprop.scoring import Rejects, ScoredTable, check_destinations, stream_predictions, write_answers
 from backprop.submission import Tables, resubmit, submit
 from backprop.views import Checkpoint, Comparison, Drift, Evaluation, Event, PruneResult
 
@@ -120,9 +123,22 @@ class BaseClient(Remote[Mode]):
 
     @operation
     async def predict(
-        self, model: Name, rows: Data, *, keep: Sequence[ColumnName] = (), **options: Unpack[PredictOptions]
+        self,
+        model: Name,
+        rows: Data,
+        *,
+        keep: Sequence[ColumnName] = (),
+        rejects: Rejects | None = None,
+        **options: Unpack[PredictOptions],
     ) -> Prediction:
-        """Answer for any number of rows. `keep` names columns of a file to return beside the answers."""
+        """Answer for any number of rows. `keep` names columns of a file to return beside the answers.
+
+        With `rejects`, a file or a list, rows that cannot be read go there, and the rest are answered.
+        """
+        if rejects is not None:
+            check_destinations(rows, rejects=rejects)
+            parts = stream_predictions(self._link, model, source_of(rows), keep, None, rejects, options)
+            return Prediction.joined([part async for part in parts])
         return await self._predict(model, rows, keep, options)
 
     @operation
@@ -155,8 +171,8 @@ class BaseClient(Remote[Mode]):
             except ResourceExhausted as refusal:
                 if refusal.field != "message_bytes":  # With very many classes, the reply needs a stream.
                     raise
-        parts = self._stream_predictions(model, source or source_of(rows), keep, None, options)
-        return Prediction([part async for part in parts])
+        parts = stream_predictions(self._link, model, source or source_of(rows), keep, None, None, options)
+        return Prediction.joined([part async for part in parts])
 
     @iteration
     async def predict_stream(
@@ -165,35 +181,43 @@ class BaseClient(Remote[Mode]):
         rows: Data,
         *,
         keep: Sequence[ColumnName] = (),
+        rejects: Rejects | None = None,
         on_progress: OnProgress | None = None,
         **options: Unpack[PredictOptions],
     ) -> AsyncGenerator[Prediction, None]:
         """As `predict`, but in parts and in bounded memory. One version answers throughout."""
-        async with aclosing(
-            self._stream_predictions(model, source_of(rows), keep, on_progress, options)
-        ) as parts:
+        check_destinations(rows, rejects=rejects)
+        parts = stream_predictions(self._link, model, source_of(rows), keep, on_progress, rejects, options)
+        async with aclosing(parts):
             async for part in parts:
-                yield Prediction([part])
+                yield part
 
-    def _stream_predictions(
+    @operation
+    async def predict_to_file(
         self,
         model: Name,
-        source: Source,
-        keep: Sequence[ColumnName],
-        on_progress: OnProgress | None,
-        options: Mapping[str, Any],
-    ) -> AsyncGenerator[pb.Prediction, None]:
-        check_names(options, PredictOptions)
-        answer_options = {name: options.get(name) for name in AnswerOptions.__annotations__}
-        first = build(
-            pb.StreamPredictRequest, model=model, keep=keep, options=read_options(options), **answer_options
+        rows: Data,
+        output: str | os.PathLike[str],
+        *,
+        keep: Sequence[ColumnName] = (),
+        probabilities: bool = False,
+        reasons: int = 0,
+        rejects: Rejects | None = None,
+        on_progress: OnProgress | None = None,
+        on_rows: OnProgress | None = None,
+        **options: Unpack[PredictOptions],
+    ) -> ScoredTable:
+        """Write the answers to a .csv or .parquet file, which appears whole or not at all.
+
+        `reasons` adds that many for each row. `on_rows(done, total)` follows the rows as they are answered.
+        """
+        check_destinations(rows, output=output, rejects=rejects)
+        table = AnswerTable(
+            probabilities=probabilities, reasons=reasons, numbered=rejects is not None, versioned=True
         )
-        return self._link.stream(
-            type(first),
-            lambda: messages(first, source, on_progress),
-            pb.Prediction,
-            repeatable=source.is_repeatable,
-        )
+        asked = {**options, "explain": bool(reasons)}
+        parts = stream_predictions(self._link, model, source_of(rows), keep, on_progress, rejects, asked)
+        return await write_answers(self._link, parts, table, output, on_rows)
 
     @operation
     async def evaluate(

@@ -11,7 +11,7 @@ from google.protobuf.empty_pb2 import Empty
 from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
-from backprop.data.sources import Data, MemoryTable, OnProgress, Source, messages, source_of
+from backprop.data.sources import Data, OnProgress, Source, messages, source_of
 from backprop.downloads import format_of, save
 from backprop.keywords import ColumnName, UploadOptions
 from backprop.options import as_list, build, check_names, read_options
@@ -71,7 +71,7 @@ class Datasets(Remote[Mode]):
         return Dataset(self._link, await self._link.call(build(pb.GetDatasetRequest, name=name), pb.Dataset))
 
     @operation
-    async def download(self, name: Name, path: str | os.PathLike[str]) -> Path:
+    async def download(self, name: Name, path: str | os.PathLike[str]) -> Path | str:
         """Write a .parquet file, which trains to the same model, or a .csv file. The write is atomic.
 
         Dropped columns, and ids that never repeat, were not stored and are empty.
@@ -98,11 +98,10 @@ async def upload(
     first.display_name = first.display_name or source.name
     first.request_id = new_request_id()
     options = first.options
-    if isinstance(source, MemoryTable):
-        for name in source.categorical:
-            # Targets are skipped, so that labels keep their type, such as int.
-            if name not in options.targets and name not in options.kinds:
-                options.kinds[name] = pb.COLUMN_KIND_CATEGORY
+    for name in source.categorical:
+        # Targets are skipped, so that labels keep their type, such as int.
+        if name not in options.targets and name not in options.kinds:
+            options.kinds[name] = pb.COLUMN_KIND_CATEGORY
     return await link.send(
         type(first), lambda: messages(first, source, on_progress), pb.Dataset, source.is_repeatable
     )

@@ -9,35 +9,27 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from backprop.calls.link import Link
+from backprop.data import urls
+from backprop.data.new_file import NewFile
 from backprop.errors import InvalidArgument
-from backprop.resource import new_request_id
 
 Format = TypeVar("Format")
 
 
-def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format]) -> Format:
-    """The format that the path's ending stands for."""
-    path = Path(path)
-    if path.suffix.lower() not in formats:
-        raise InvalidArgument(f"{path.name!r} must end in {' or '.join(formats)}", "path")
-    return formats[path.suffix.lower()]
+def format_of(path: str | os.PathLike[str], formats: Mapping[str, Format], field: str = "path") -> Format:
+    """The format that the ending of the path or URL stands for."""
+    name = Path(urls.file_name(path) if urls.is_url(path) else path).name
+    if (suffix := Path(name).suffix.lower()) not in formats:
+        raise InvalidArgument(f"{name!r} must end in {' or '.join(formats)}", field)
+    return formats[suffix]
 
 
-async def save(link: Link, request: Message, reply: Any, path: str | os.PathLike[str]) -> Path:
-    """Write the `chunk` of each reply. The file appears whole, or not at all."""
-    path = Path(path)
+async def save(link: Link, request: Message, reply: Any, path: str | os.PathLike[str]) -> Path | str:
+    """Write the `chunk` of each reply. The file appears whole, or not at all. Returns its path or URL."""
     parts = link.stream(type(request), lambda: iter([request]), reply)
-    unfinished = path.with_name(f".{new_request_id()}.part")
-    try:
-        with unfinished.open("xb") as file:
-            async with aclosing(parts):
-                async for part in parts:
-                    file.write(part.chunk)
-        return unfinished.replace(path)
-    except OSError as error:
-        if error.errno is None:  # DeadlineExceeded is an OSError too.
-            raise
-        raise InvalidArgument(f"cannot write {str(path)!r}: {error.strerror}", "path") from None
-    finally:
-        if unfinished.exists():
-            unfinished.unlink()
+    with NewFile(path, "path") as file:
+        async with aclosing(parts):
+            async for part in parts:
+                file.write(part.chunk)
+        await link.transport.run_blocking(file.publish)
+    return file.destination

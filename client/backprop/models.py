@@ -12,7 +12,8 @@ from google.protobuf.empty_pb2 import Empty
 from backprop import v1 as pb
 from backprop.calls.link import Link
 from backprop.calls.modes import Mode, Remote, operation
-from backprop.data.sources import Data, File, OnProgress, messages
+from backprop.data.files import file_of
+from backprop.data.sources import Data, OnProgress, messages
 from backprop.downloads import format_of, save
 from backprop.errors import FailedPrecondition, InvalidArgument
 from backprop.keywords import FileOptions
@@ -78,7 +79,7 @@ class Version(Resource[Mode]):
         super().__init__(link, message)
 
     @operation
-    async def export(self, path: str | os.PathLike[str]) -> Path:
+    async def export(self, path: str | os.PathLike[str]) -> Path | str:
         """Write a .onnx file, or a .safetensors file that another server can import. The write is atomic."""
         request = pb.ExportVersionRequest(name=self.name, format=format_of(path, _FORMATS))
         return await save(self._link, request, pb.ExportVersionResponse, path)
@@ -186,7 +187,7 @@ class Models(Remote[Mode]):
     async def import_file(self, path: str | os.PathLike[str] | BinaryIO, *, model: Name) -> Version[Mode]:
         """Publish an exported .safetensors file as the next version of `model`."""
         first = build(pb.ImportVersionRequest, model=model, request_id=new_request_id())
-        file = File(path)
+        file = file_of(path)
         version = await self._link.send(
             type(first), lambda: messages(first, file), pb.Version, file.is_repeatable
         )

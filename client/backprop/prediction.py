@@ -118,11 +118,36 @@ class TargetPrediction:
         return _join([getattr(part, field) for part in self._parts])
 
 
+class Place(NamedTuple):
+    """Where some answers lie in their table, and what is known of it so far."""
+
+    row_numbers: Array
+    rejected_count: int = 0
+    max_row_count: int | None = None
+    kept_types: Sequence[str] = ()
+
+
 class Prediction:
     """The predictions for some rows, in input order. Fields are decoded on first use."""
 
-    def __init__(self, parts: Sequence[pb.Prediction]) -> None:
+    def __init__(self, parts: Sequence[pb.Prediction], place: Place | None = None) -> None:
         self._parts = parts
+        self._place = place
+
+    @classmethod
+    def joined(cls, streamed: Sequence["Prediction"]) -> "Prediction":
+        numbers = np.concatenate([each.row_numbers for each in streamed])
+        parts = [part for each in streamed for part in each._parts]
+        return cls(parts, streamed[-1].place._replace(row_numbers=numbers))
+
+    @property
+    def place(self) -> Place:
+        return self._place or Place(np.arange(1, len(self) + 1))
+
+    @property
+    def row_numbers(self) -> Array:
+        """Which of the table's rows these answers are for, from 1. Rejected rows leave gaps."""
+        return self.place.row_numbers
 
     @property
     def version(self) -> str:
@@ -235,6 +260,8 @@ class Prediction:
         for name in ("expected", "threshold", "lower", "upper"):
             if (value := getattr(self, name)) is not None:
                 shown[name] = plain(value)
+        if self._place and self._place.rejected_count:
+            shown["row_numbers"] = plain(self.row_numbers)
         if self.explanation:
             shown["explanation"] = self.explanation.to_dict()
         return shown

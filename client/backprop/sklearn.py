@@ -143,7 +143,8 @@ class _BackpropEstimator(BaseEstimator):  # type: ignore[misc]
             self._remote = _RemoteModel(server, version.name, is_scratch=not name)
             if not name:
                 with tempfile.TemporaryDirectory() as folder:
-                    self._remote.exported = version.export(Path(folder, "model.safetensors")).read_bytes()
+                    version.export(file := Path(folder, "model.safetensors"))
+                    self._remote.exported = file.read_bytes()
 
     def explain(self, X: Any) -> Explanation:
         """Each column's contribution to each row's prediction, as `Client.explain` gives it."""

@@ -4,7 +4,7 @@ import asyncio
 import queue
 import threading
 import time
-from collections.abc import AsyncGenerator, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -37,6 +37,9 @@ class Transport(Protocol):
     def waiter(self) -> Waiter: ...
 
     async def sleep(self, seconds: float) -> None: ...
+
+    async def run_blocking(self, work: Callable[[], None]) -> None:
+        """Do slow work of the client's own, without holding up a loop."""
 
     async def close(self) -> None: ...
 
@@ -124,6 +127,9 @@ class BlockingTransport:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 
+    async def run_blocking(self, work: Callable[[], None]) -> None:
+        work()
+
     async def close(self) -> None:
         self._starter.close()
 
@@ -180,6 +186,9 @@ class AsyncTransport:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    async def run_blocking(self, work: Callable[[], None]) -> None:
+        await asyncio.to_thread(work)
 
     async def close(self) -> None:
         self._stream_starter.close()

@@ -17,6 +17,7 @@ from backprop.cli.output import (
     table,
 )
 from backprop.cli.progress import upload_progress
+from backprop.data.urls import shown
 from backprop.keywords import UploadOptions
 from backprop.specs import on_one_line, reading_settings
 from backprop.text import abridged, counted, number, printable, quoted, shorten, size, value_text
@@ -88,6 +89,7 @@ def download(name: str, file: str) -> None:
     bp = connect()
     dataset = bp.datasets.get(name)
     bp.datasets.download(dataset, file)
+    file = shown(file)
     unstored = [each.name for each in dataset.columns if not each.is_used and not each.texts_kept]
     if unstored:
         print_stderr(

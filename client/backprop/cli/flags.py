@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from backprop.cli.context import Command
+from backprop.data.files import file_of
+from backprop.data.urls import is_url, shown
+from backprop.errors import BackpropError
 from backprop.keywords import SWITCH, FileOptions, Option, numbers, options_of
 
 
@@ -80,11 +83,15 @@ def json_file(context: click.Context, flag: click.Parameter | None, path: str | 
     if path is None:
         return None
     try:
+        if is_url(path):
+            return orjson.loads(file_of(path).read().decode("utf-8-sig"))
         with click.open_file(path, encoding="utf-8-sig") as file:
             return orjson.loads(file.read())
+    except BackpropError:
+        raise
     except (OSError, ValueError) as error:
         raise click.BadParameter(
-            f"cannot read {path!r} as JSON: {getattr(error, 'strerror', error)}"
+            f"cannot read {shown(path)!r} as JSON: {getattr(error, 'strerror', error)}"
         ) from None
 
 

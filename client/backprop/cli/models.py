@@ -20,6 +20,7 @@ from backprop.cli.output import (
 )
 from backprop.cli.progress import upload_progress
 from backprop.cli.results import headline_text, scores
+from backprop.data.urls import shown
 from backprop.errors import InvalidArgument, NotFound
 from backprop.specs import on_one_line, reading_settings, settings
 from backprop.text import counted, percent, printable, shorten, size
@@ -176,6 +177,7 @@ def export(name: str, file: str) -> None:
     """Write a version to FILE: .onnx for other runtimes, or .safetensors for another backprop server."""
     version = connect().models.version(name)
     version.export(file)
+    file = shown(file)
     print_result(
         {"version": version.name, "file": file}, lambda: printable(f"Wrote {version.name} to {file}.")
     )

@@ -8,14 +8,14 @@ import click
 from backprop.cli import flags
 from backprop.cli.context import connect, print_result, shared_flags
 from backprop.cli.output import bold, key_values, paragraphs, print_stderr, table
+from backprop.data.new_file import NewFile
+from backprop.data.urls import is_url, shown
 from backprop.text import number, printable, shorten
 
 if TYPE_CHECKING:
     from backprop.networks import Description, LayerDescription, Trace
 
-_svg = click.option(
-    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Also write an SVG diagram to this file."
-)
+_svg = click.option("--svg", type=click.Path(dir_okay=False), help="Also write an SVG diagram to this file.")
 
 
 @click.command()
@@ -24,7 +24,7 @@ _svg = click.option(
 @flags.member
 @_svg
 @shared_flags
-def describe(model: str, svg: Path | None, **options: Any) -> None:
+def describe(model: str, svg: str | None, **options: Any) -> None:
     """Show a model's layers, inputs and outputs."""
     bp = connect()
     version = bp.models.version(model)
@@ -51,7 +51,7 @@ def describe(model: str, svg: Path | None, **options: Any) -> None:
 @flags.member
 @_svg
 @shared_flags
-def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options: Any) -> None:
+def trace(network: str, row: dict[str, str] | None, svg: str | None, **options: Any) -> None:
     """Walk through one step of backpropagation, with the numbers filled in. Nothing is changed.
 
     NETWORK is a stored model, or a .json file (- for stdin) with "layers", each of "weights", "biases" and
@@ -61,13 +61,13 @@ def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options:
     from backprop.cli.walkthrough import GRADIENT_TOLERANCE, gradient_gap, walk_through
 
     layers: Any = network
-    if network == "-" or network.lower().endswith(".json"):
+    if network == "-" or shown(network).lower().endswith(".json"):
         stored = flags.json_file(click.get_current_context(), None, network)
         if not isinstance(stored, dict):
             stored = {"layers": stored}
         layers = stored.get("layers")
         if not isinstance(layers, list):
-            raise click.UsageError(f'{network!r} has no list of "layers".')
+            raise click.UsageError(f'{shown(network)!r} has no list of "layers".')
         # Flags override the file.
         options = {name: stored.get(name) if given is None else given for name, given in options.items()}
     if row and (options["inputs"] or options["targets"]):
@@ -83,10 +83,16 @@ def trace(network: str, row: dict[str, str] | None, svg: Path | None, **options:
         raise click.ClickException("the gradients differ from the numerical ones")
 
 
-def _draw(subject: "Description | Trace", path: Path | None) -> None:
-    if path:
-        path.write_text(subject.svg(), encoding="utf-8")
-        print_stderr(printable(f"Wrote {path}"))
+def _draw(subject: "Description | Trace", path: str | None) -> None:
+    if not path:
+        return
+    if is_url(path):
+        with NewFile(path, "svg") as file:
+            file.write(subject.svg().encode())
+            file.publish()
+    else:  # in place, since it may be a device such as /dev/stdout
+        Path(path).write_text(subject.svg(), encoding="utf-8")
+    print_stderr(printable(f"Wrote {shown(path)}"))
 
 
 def _network_summary(network: "Description") -> str:

@@ -82,20 +82,39 @@ def _bar() -> Any:
     return bar
 
 
+class TableProgress:
+    """Callbacks for the SDK, which share one bar."""
+
+    def __init__(self, display: _Display) -> None:
+        self._display = display
+        self._has_rows = False
+
+    def on_upload(self, done: int, total: int | None) -> None:
+        if self._has_rows:
+            return
+        if done == total:
+            self._display.show(None, f"the server is reading {size(done)}")
+        elif total:
+            self._display.show(done / total, f"uploading {size(done)} of {size(total)}")
+        else:
+            self._display.show(None, f"uploading {size(done)}")
+
+    def on_rows(self, done: int, total: int | None) -> None:
+        self._has_rows = True
+        self._display.show(done / total if total else None, f"predicted {counted(done, 'row')}")
+
+
+@contextmanager
+def scoring_progress() -> Iterator[TableProgress]:
+    with closing(_Display(delay=0.05)) as display:
+        yield TableProgress(display)
+
+
 @contextmanager
 def upload_progress() -> Iterator[Callable[[int, int | None], None]]:
     """Yields an `on_progress` for the SDK."""
-    with closing(_Display(delay=0.05)) as display:
-
-        def on_progress(done: int, total: int | None) -> None:
-            if done == total:
-                display.show(None, f"the server is reading {size(done)}")
-            elif total:
-                display.show(done / total, f"uploading {size(done)} of {size(total)}")
-            else:
-                display.show(None, f"uploading {size(done)}")
-
-        yield on_progress
+    with scoring_progress() as progress:
+        yield progress.on_upload
 
 
 def follow(job: "Job") -> list[Any]:

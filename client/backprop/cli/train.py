@@ -11,6 +11,7 @@ from backprop.cli.context import command_line, connect, is_dataset, print_result
 from backprop.cli.jobs import follow_and_report
 from backprop.cli.output import print_stderr
 from backprop.cli.progress import upload_progress
+from backprop.data.urls import shown
 from backprop.keywords import NetworkOptions, ResetOptions
 from backprop.specs import on_one_line, reading_settings, settings
 from backprop.text import printable
@@ -63,7 +64,9 @@ def train(file: str, target: tuple[str, ...], model: str, wait: bool, **options:
     options["validation"] = table_named(bp, options["validation"])
     with upload_progress() as on_progress:
         job = bp.train(table_named(bp, file), target, model=model, on_progress=on_progress, **options)
-    is_plain_path = file.isprintable() and not file.startswith("-") and not is_dataset(file)
+    is_plain_path = (
+        file == shown(file) and file.isprintable() and not file.startswith("-") and not is_dataset(file)
+    )
     conclude = partial(handover.after_training, served=served, file=file if is_plain_path else "FILE")
     _report(bp, job, served, conclude if wait else None)
 

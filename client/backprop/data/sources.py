@@ -2,75 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.data import columns, folders, records
+from backprop.data import columns, records
+from backprop.data.arrow_streams import ArrowStream
+from backprop.data.files import File, file_of
 from backprop.errors import InvalidArgument
 from backprop.wire import Array, Texts, encode_tensor, has_long_integers, target_names
 
-# A path, an open file, a pandas, Polars or Arrow table, a dict of columns, a 2-D array, a SciPy sparse
-# matrix or a list of dicts.
+# A path, a URL, an open file, a pandas, Polars or Arrow table, an Arrow stream, a dict of columns, a 2-D
+# array, a SciPy sparse matrix or a list of dicts.
 Data = Any
 OnProgress = Callable[[int, int | None], None]
 
-CHUNK_BYTES = 2**17  # a larger one is hardly quicker, and other calls to the server wait behind it
 _MESSAGE_BYTES = 2 * 2**20
 # A reply can be far larger than its request, with a probability for each class of each row.
 _MESSAGE_ROWS = 16_384
-
-
-class File:
-    """A path, a folder of Parquet files or an open file. Progress counts bytes."""
-
-    def __init__(self, file: Any) -> None:
-        self._file = file
-        self._is_path = isinstance(file, str | os.PathLike)
-        self._members: list[Path] = []
-        self.name = os.fsencode(Path(file).name).decode(errors="replace") if self._is_path else ""
-        self.size = None
-        if self._is_path:
-            self._file = path = Path(file).expanduser()
-            if not os.access(path, os.R_OK):
-                cause = "no access" if path.exists() else "no such file"
-                raise InvalidArgument(f"cannot read {str(file)!r}: {cause}", "data")
-            with self._translating_errors():
-                self._members = folders.parquet_files(path) if path.is_dir() else []
-                if self._members or path.is_file():
-                    self.size = sum(member.stat().st_size for member in self._members or [path])
-        self.is_repeatable = self.size is not None
-
-    def parts(self) -> Iterator[tuple[dict[str, Any], int]]:
-        done = 0
-        with self._translating_errors():
-            for chunk in self._chunks():
-                done += len(chunk)
-                content = chunk.encode() if isinstance(chunk, str) else chunk
-                yield {"chunk": content}, min(done, self.size or done)
-        if not done:
-            yield {"chunk": b""}, 0
-
-    def _chunks(self) -> Iterator[bytes | str]:
-        if self._members:
-            yield from folders.zipped(self._file, self._members, CHUNK_BYTES)
-            return
-        with self._file.open("rb") if self._is_path else nullcontext(self._file) as file:
-            while chunk := file.read(CHUNK_BYTES):
-                yield chunk
-
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InvalidArgument:
-            raise
-        except (OSError, ValueError) as error:
-            raise InvalidArgument(f"cannot read {self.name or 'the file'!r}: {error}", "data") from None
 
 
 class MemoryTable:
@@ -196,10 +147,16 @@ Source = File | MemoryTable
 
 
 def source_of(data: Data) -> Source:
-    is_file = type(data) is not np.ndarray and (
-        isinstance(data, str | os.PathLike) or hasattr(type(data), "read")
-    )
-    return File(data) if is_file else MemoryTable(data)
+    kind = type(data)
+    if kind is np.ndarray:
+        return MemoryTable(data)
+    if isinstance(data, str | os.PathLike) or hasattr(kind, "read"):
+        return file_of(data)
+    if hasattr(kind, "collect_batches"):  # Polars' lazy query
+        return ArrowStream(data.collect_batches())
+    # Tables and columns in memory can be exported as streams too, but they can also be read twice.
+    is_stream = hasattr(kind, "__arrow_c_stream__") and not hasattr(kind, "__array__")
+    return ArrowStream(data) if is_stream else MemoryTable(data)
 
 
 def messages(first: Any, source: Source, on_progress: OnProgress | None = None) -> Iterator[Any]:
@@ -250,6 +207,8 @@ def _as_matrix(data: Data) -> Array:
         except ValueError:
             raise InvalidArgument("the rows are not all of one length", "data") from None
     if (array := columns.as_array(data)).ndim == 0:
-        kinds = "a path, a DataFrame, an Arrow table, a dict of columns, an array or a list of dicts"
+        kinds = (
+            "a path, a DataFrame, an Arrow table or stream, a dict of columns, an array or a list of dicts"
+        )
         raise InvalidArgument(f"data must be {kinds}, not {type(data).__name__}", "data")
     return array

@@ -64,20 +64,48 @@ class Explanation(_message.Message):
     def __init__(self, columns: _Optional[_Iterable[str]] = ..., contributions: _Optional[_Union[_sample_pb2.Tensor, _Mapping]] = ..., base: _Optional[_Union[_sample_pb2.Tensor, _Mapping]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("version", "task", "targets", "findings", "kept", "cells")
+    __slots__ = ("version", "task", "targets", "findings", "kept", "cells", "report")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     TARGETS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
     CELLS_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
     version: str
     task: _training_pb2.Task
     targets: _containers.RepeatedCompositeFieldContainer[TargetPrediction]
     findings: _containers.RepeatedCompositeFieldContainer[_evaluation_pb2.Finding]
     kept: _containers.RepeatedCompositeFieldContainer[_sample_pb2.Series]
     cells: _containers.RepeatedCompositeFieldContainer[_sample_pb2.Series]
-    def __init__(self, version: _Optional[str] = ..., task: _Optional[_Union[_training_pb2.Task, str]] = ..., targets: _Optional[_Iterable[_Union[TargetPrediction, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., kept: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ..., cells: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ...) -> None: ...
+    report: TableReport
+    def __init__(self, version: _Optional[str] = ..., task: _Optional[_Union[_training_pb2.Task, str]] = ..., targets: _Optional[_Iterable[_Union[TargetPrediction, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[_evaluation_pb2.Finding, _Mapping]]] = ..., kept: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ..., cells: _Optional[_Iterable[_Union[_sample_pb2.Series, _Mapping]]] = ..., report: _Optional[_Union[TableReport, _Mapping]] = ...) -> None: ...
+
+class TableReport(_message.Message):
+    __slots__ = ("columns", "kept_types", "max_row_count", "rejected")
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    KEPT_TYPES_FIELD_NUMBER: _ClassVar[int]
+    MAX_ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    kept_types: _containers.RepeatedScalarFieldContainer[str]
+    max_row_count: int
+    rejected: _containers.RepeatedCompositeFieldContainer[RejectedRow]
+    def __init__(self, columns: _Optional[_Iterable[str]] = ..., kept_types: _Optional[_Iterable[str]] = ..., max_row_count: _Optional[int] = ..., rejected: _Optional[_Iterable[_Union[RejectedRow, _Mapping]]] = ...) -> None: ...
+
+class RejectedRow(_message.Message):
+    __slots__ = ("row", "line", "column", "reason", "cells")
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    CELLS_FIELD_NUMBER: _ClassVar[int]
+    row: int
+    line: int
+    column: str
+    reason: str
+    cells: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, row: _Optional[int] = ..., line: _Optional[int] = ..., column: _Optional[str] = ..., reason: _Optional[str] = ..., cells: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BatchPredictRequest(_message.Message):
     __slots__ = ("requests",)
@@ -112,7 +140,7 @@ class BatchPredictResponse(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[PredictResult, _Mapping]]] = ...) -> None: ...
 
 class StreamPredictRequest(_message.Message):
-    __slots__ = ("model", "options", "keep", "chunk", "rows", "threshold", "interval", "explain", "monitor")
+    __slots__ = ("model", "options", "keep", "chunk", "rows", "threshold", "interval", "explain", "monitor", "report", "reject_rows")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
@@ -122,6 +150,8 @@ class StreamPredictRequest(_message.Message):
     INTERVAL_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     MONITOR_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    REJECT_ROWS_FIELD_NUMBER: _ClassVar[int]
     model: str
     options: _column_pb2.ReadOptions
     keep: _containers.RepeatedScalarFieldContainer[str]
@@ -131,7 +161,9 @@ class StreamPredictRequest(_message.Message):
     interval: float
     explain: bool
     monitor: bool
-    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., keep: _Optional[_Iterable[str]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ..., monitor: bool = ...) -> None: ...
+    report: bool
+    reject_rows: bool
+    def __init__(self, model: _Optional[str] = ..., options: _Optional[_Union[_column_pb2.ReadOptions, _Mapping]] = ..., keep: _Optional[_Iterable[str]] = ..., chunk: _Optional[bytes] = ..., rows: _Optional[_Union[_sample_pb2.Rows, _Mapping]] = ..., threshold: _Optional[float] = ..., interval: _Optional[float] = ..., explain: bool = ..., monitor: bool = ..., report: bool = ..., reject_rows: bool = ...) -> None: ...
 
 class EvaluateRequest(_message.Message):
     __slots__ = ("model", "options", "chunk", "rows", "dataset")

@@ -9,20 +9,37 @@ from backpropd.core.cache import LoadedVersion
 from backpropd.core.uploads import Upload
 from backpropd.tables import Batch
 from backpropd.tables.formats.wire_rows import row_count
+from backpropd.tables.report import Reporter
 
 
 def conform(
     loaded: LoadedVersion, cells: Cells, limits: Limits, *, labelled: bool = False, first_row: int = 1
 ) -> Batch:
     """For a version with a prediction log, the batch also has the written cells that the log needs."""
-    if len(cells.records) > 1:  # a record may leave cells out, and each of those becomes a missing value
-        size = 4 * len(cells.records) * loaded.input_count
-        limits.check("message_bytes", size, "bytes in the rows once their gaps are filled")
+    _check_records(loaded, cells, limits)
     batch = loaded.conformer.cells(cells, labelled=labelled, first_row=first_row)
     if loaded.written is None:
         return batch
-    inputs, targets, kept, findings, unseen, _ = batch
+    inputs, targets, kept, findings, unseen, _, _ = batch
     return Batch(inputs, targets, kept, findings, unseen, loaded.written.of_cells(cells, unseen))
+
+
+def screened(loaded: LoadedVersion, cells: Cells, limits: Limits, reporter: Reporter) -> Batch | None:
+    """As `conform`, without the rows that cannot be read. None if that is all of them."""
+    _check_records(loaded, cells, limits)
+    batch, rows = loaded.conformer.screened_cells(cells, reporter)
+    if batch is None or loaded.written is None:
+        return batch
+    written = loaded.written.of_cells(cells, batch.unseen)
+    if rows is not None:
+        written = {name: [texts[row] for row in rows.tolist()] for name, texts in written.items()}
+    return batch._replace(written=written)
+
+
+def _check_records(loaded: LoadedVersion, cells: Cells, limits: Limits) -> None:
+    if len(cells.records) > 1:  # a record may leave cells out, and each of those becomes a missing value
+        size = 4 * len(cells.records) * loaded.input_count
+        limits.check("message_bytes", size, "bytes in the rows once their gaps are filled")
 
 
 def upload_batches(
@@ -33,6 +50,7 @@ def upload_batches(
     labelled: bool = False,
     keep: Sequence[str] = (),
     keep_inputs: bool = False,
+    reporter: Reporter | None = None,
 ) -> Iterator[Batch]:
     if upload.file:
         yield from loaded.conformer.file(
@@ -44,6 +62,7 @@ def upload_batches(
             keep=keep,
             keep_inputs=keep_inputs,
             written=loaded.written,
+            reporter=reporter,
         )
         return
     first_row = 1

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import aclosing
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
@@ -13,7 +13,7 @@ from backpropd.config.cancellation import check_cancelled
 from backpropd.config.faults import public_error
 from backpropd.config.limits import MIB
 from backpropd.core.answers import NO_OPTIONS, Answer, PredictionOptions, compute_answer, row_bytes
-from backpropd.core.batches import conform, upload_batches
+from backpropd.core.batches import conform, screened, upload_batches
 from backpropd.core.cache import LoadedVersion, ModelCache
 from backpropd.core.canary import VersionChooser
 from backpropd.core.context import RequestContext
@@ -28,6 +28,7 @@ from backpropd.processes.throttle import UploadThrottle
 from backpropd.tables import Batch, FindingTotals
 from backpropd.tables.formats.wire_rows import row_count
 from backpropd.tables.frame import stacked
+from backpropd.tables.report import Reporter, report_batches
 
 T = TypeVar("T")
 Encode = Callable[[Answer], T]  # makes the transport's reply, on the thread that computed the answer
@@ -37,6 +38,13 @@ DecodedRequest = tuple[Cells, Encode[T], PredictionOptions]
 _INLINE_WORK = 20_000_000  # about half a millisecond: less is not worth a hop to a thread
 _BRIEF_WORK = 2_000_000_000  # other calls would notice if they had to wait for more
 _STREAM_REPLY_BYTES = 2 * MIB  # under the 4 MiB that gRPC clients accept by default
+
+
+class Reporting(NamedTuple, Generic[T]):
+    """Asks a stream to describe its table and, if `rejects`, to list bad rows where it would fail."""
+
+    rejects: bool
+    encode: Callable[[str, pb.TableReport], T]  # takes the version too
 
 
 class PredictionService:
@@ -134,9 +142,10 @@ class PredictionService:
         keep: Sequence[str],
         encode: Encode[T],
         options: PredictionOptions = NO_OPTIONS,
+        reporting: Reporting[T] | None = None,
     ) -> AsyncGenerator[T, None]:
         """Answer a file, or rows as they arrive. Each reply's findings count all the rows so far."""
-        stream = _AnswerStream(call, await self.load(call, reference), options, self._exit, encode)
+        stream = _AnswerStream(call, await self.load(call, reference), options, self._exit, encode, reporting)
         first = await anext(parts, b"")
         parts = _prepended(first, parts)
         if isinstance(first, bytes):
@@ -159,7 +168,12 @@ class PredictionService:
         loaded = stream.loaded
         async with self._uploads.receive(stream.call, parts) as upload:
             batches = upload_batches(
-                loaded, upload, read_options, keep=keep, keep_inputs=stream.options.explain
+                loaded,
+                upload,
+                read_options,
+                keep=keep,
+                keep_inputs=stream.options.explain,
+                reporter=stream.reporter,
             )
             with self._monitor.file_sample(loaded) as sample, self._threads.for_stream(upload.size) as run:
                 replies = (reply for batch in batches for reply in stream.answer(batch, sample))
@@ -169,6 +183,8 @@ class PredictionService:
     async def _stream_rows(
         self, stream: "_AnswerStream[T]", parts: AsyncIterator[UploadPart]
     ) -> AsyncGenerator[T, None]:
+        if stream.reporter:
+            stream.reporter.describe_rows([field.name for field in stream.loaded.model.signature.inputs])
         async for rows in parts:
             if isinstance(rows, bytes):
                 raise mixed_forms()
@@ -176,6 +192,8 @@ class PredictionService:
             next_reply = partial(next, stream.answer_rows(rows), None)
             while (reply := await self._run(work, next_reply)) is not None:
                 yield reply
+        for reply in stream.reports(is_last=True):
+            yield reply
 
     async def _run(self, multiplications: int, work: Callable[[], T]) -> T:
         if multiplications < _INLINE_WORK:
@@ -249,7 +267,10 @@ class _AnswerStream(Generic[T]):
         options: PredictionOptions,
         exit: AnswerExit,
         encode: Encode[T],
+        reporting: Reporting[T] | None,
     ) -> None:
+        self.reporter = Reporter(rejects=reporting.rejects) if reporting else None
+        self._reporting = reporting
         self.call = call
         self.loaded = loaded
         self.options = options
@@ -262,9 +283,23 @@ class _AnswerStream(Generic[T]):
 
     def answer_rows(self, rows: pb.Rows) -> Iterator[T]:
         limits = self.call.limits
-        yield from self.answer(conform(self.loaded, cells_of(rows, limits), limits, first_row=self._rows + 1))
+        cells = cells_of(rows, limits)
+        if self.reporter and self.reporter.rejects:
+            batch = screened(self.loaded, cells, limits, self.reporter)
+        else:
+            batch = conform(self.loaded, cells, limits, first_row=self._rows + 1)
+        yield from self.reports()
+        if batch:
+            yield from self.answer(batch)
+
+    def reports(self, *, is_last: bool = False) -> Iterator[T]:
+        for batch in report_batches(self.reporter, is_last=is_last):
+            yield from self.answer(batch)
 
     def answer(self, batch: Batch, file_sample: DriftSample | None = None) -> Iterator[T]:
+        if self._reporting and batch.report is not None:
+            yield self._reporting.encode(self.loaded.version, batch.report)
+            return
         self._rows += batch.inputs.row_count
         self._budget.spend(batch.inputs.row_count, self.options)
         batch = batch._replace(findings=self._findings.add(batch))

@@ -35,10 +35,15 @@ class Batch(NamedTuple):
     findings: list[pb.Finding]  # of these rows alone
     unseen: Sequence[Unseen] = ()  # the counts in the findings about unseen categories
     written: Mapping[str, list[str]] = {}  # if they were asked for: see `written.py`
+    report: pb.TableReport | None = None  # a batch that has one has no rows
+
+    @classmethod
+    def of_report(cls, report: pb.TableReport) -> "Batch":
+        return cls(Frame([], np.zeros((0, 0)), np.zeros((0, 0), np.int32)), [], [], [], report=report)
 
 
-def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_row: int) -> Batch:
-    """`columns` has the inputs, and then perhaps the targets. `first_row` counts from 0."""
+def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], row_numbers: range | Array) -> Batch:
+    """`columns` has the inputs, and then perhaps the targets. Findings name rows by `row_numbers`."""
     fields = []
     numbers = []
     codes = []
@@ -51,7 +56,9 @@ def batch_of(readers: Sequence[FieldReader], columns: Sequence[Values], first_ro
             new = np.flatnonzero(values.codes == UNSEEN)
             if new.size:
                 row = int(new[0])
-                unseen.append(Unseen(field.name, len(new), text_at(values.source, row), first_row + row + 1))
+                unseen.append(
+                    Unseen(field.name, len(new), text_at(values.source, row), int(row_numbers[row]))
+                )
         if reader.is_target:
             targets.append(np.asarray(values.numbers, np.float64) if values.codes is None else values.codes)
             continue

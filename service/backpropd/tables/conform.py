@@ -1,5 +1,6 @@
 """Reads new rows by a model's training schema."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
@@ -26,9 +27,10 @@ from backpropd.tables.matching import Matcher
 from backpropd.tables.parse.cell_reader import BadCell
 from backpropd.tables.parse.clock import ClockLog
 from backpropd.tables.parse.field_reader import FieldReader
-from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced
+from backpropd.tables.parse.pieces import Block, Piece, as_texts, cell_texts, length, sliced, taken
 from backpropd.tables.parse.spelling import cell_text, clean
 from backpropd.tables.problems import Problem, cell_problem, refusal
+from backpropd.tables.report import Reporter, Screened, report_batches
 from backpropd.tables.stored import READ_AGAIN, disagreement, stored_values
 from backpropd.tables.written import WrittenColumns
 
@@ -65,6 +67,18 @@ class Conformer:
             return quick
         _, pieces, picked = self._columns(cells, labelled, "rows")
         return _batch([pieces[index] for index in picked], self._readers, first_row - 1)
+
+    def screened_cells(self, cells: Cells, reporter: Reporter) -> Screened:
+        """As `cells`, without the rows that cannot be read."""
+        if cells.records:
+            records = self._renamed(cells.records, False) if cells.ordered else cells.records
+            pieces = self._record_pieces(records, False)
+        elif cells.matrix is None and not cells.columns:
+            raise InvalidArgument("there are no rows", "rows")
+        else:
+            _, block, picked = self._columns(cells, False, "rows")
+            pieces = [block[index] for index in picked]
+        return reporter.screen(pieces, range(len(pieces)), self._readers)
 
     def _records(
         self, records: Sequence[dict[str, Any]], ordered: bool, labelled: bool, first_row: int
@@ -150,46 +164,72 @@ class Conformer:
         keep: Sequence[str] = (),
         keep_inputs: bool = False,
         written: WrittenColumns | None = None,
+        reporter: Reporter | None = None,
     ) -> Iterator[Batch]:
         """One row for each data row, in order. The last batch has the findings about the file.
 
-        With `keep_inputs`, each input's cells follow those that `keep` names.
+        With `keep_inputs`, each input's cells follow those that `keep` names. A `reporter`'s reports come
+        in batches of their own.
         """
         check_decimal(options)
-        opened = open_file(path, with_total_categories(options, self._fields), limits, scratch, self._names)
+        rejects = reporter if reporter and reporter.rejects else None
+        reading = with_total_categories(options, self._fields)
+        opened = open_file(path, reading, limits, scratch, self._names, lenient=bool(rejects))
         table, picked = self._match_columns(opened, labelled)
         names = deduplicated(header_names(table.names))
         kept = [find_column(names, name, "keep") for name in keep]
+        if reporter:
+            reporter.describe(table, names, kept)
         if keep_inputs:
             kept += picked[: len(self._inputs)]
         known_as = dict(enumerate(names)) | dict(zip(picked, (f.name for f in self._fields), strict=False))
         missing = missing_words(list(known_as.values()), options)
         if table.counts_from_1904:
             self._convert_day_numbers(table, picked, missing)
-        readers: list[FieldReader] = []
-        batch = None
-        row = 0
+
+        def completed(batch: Batch, block: Block) -> Batch:
+            batch.kept.extend(pb.Series(name=names[index], texts=cell_texts(block[index])) for index in kept)
+            if not written:
+                return batch
+            named = {known_as[index]: piece for index, piece in enumerate(block)}
+            return batch._replace(written=written.of_pieces(named, batch.unseen))
+
+        last = None
         with closing(table.blocks):
-            for block in table.blocks:
-                if not readers:
-                    first = [block[index] for index in picked]
-                    readers = self._file_readers(first, [missing[index] for index in picked], table, options)
-                for start in range(0, length(block[0]), BLOCK_ROWS):
-                    if batch:
-                        yield batch
-                    pieces = [sliced(block[index], start, start + BLOCK_ROWS) for index in picked + kept]
-                    batch = _batch(pieces[: len(picked)], readers, row, table)
-                    batch.kept.extend(map(_series, [names[index] for index in kept], pieces[len(picked) :]))
-                    if written:
-                        named = {
-                            known_as[i]: sliced(own, start, start + BLOCK_ROWS) for i, own in enumerate(block)
-                        }
-                        batch = batch._replace(written=written.of_pieces(named, batch.unseen))
-                    row += batch.inputs.row_count
-        if batch is None:
+            for batch, block in self._file_batches(table, picked, missing, options, rejects):
+                yield from report_batches(reporter)
+                if batch and last:
+                    yield last
+                last = completed(batch, block) if batch else last
+        yield from report_batches(reporter, is_last=True)
+        if last is None:
             raise InvalidArgument("the table has no data rows", "data")
-        batch.findings.extend(table.findings)
-        yield batch
+        last.findings.extend(table.findings)
+        yield last
+
+    def _file_batches(
+        self,
+        table: RawTable,
+        picked: list[int],
+        missing: Sequence[Sequence[str]],
+        options: pb.ReadOptions,
+        rejects: Reporter | None,
+    ) -> Iterator[tuple[Batch | None, Block]]:
+        """Each batch, unless all its rows were rejected, with its rows' cells in all the columns."""
+        readers: list[FieldReader] = []
+        row = 0
+        for whole in table.blocks:
+            if not readers:
+                first = [whole[index] for index in picked]
+                readers = self._file_readers(first, [missing[index] for index in picked], table, options)
+            for start in range(0, length(whole[0]), BLOCK_ROWS):
+                block = [sliced(piece, start, start + BLOCK_ROWS) for piece in whole]
+                if rejects:
+                    batch, rows = rejects.screen(block, picked, readers)
+                    yield batch, block if rows is None else [taken(piece, rows) for piece in block]
+                else:
+                    yield _batch([block[index] for index in picked], readers, row, table), block
+                row += length(block[0])
 
     def _match_columns(self, opened: RawTable | Cells, labelled: bool) -> tuple[RawTable, list[int]]:
         """The file as a table, and the position in it of each of the model's fields."""
@@ -262,7 +302,7 @@ class Conformer:
                 problems.append(cell_problem(name, _NO_LINES.place(fault.row, name), fault, [READ_AGAIN]))
         if problems:
             raise refusal(problems, "dataset")
-        return batch_of(self._readers, columns, 0)
+        return batch_of(self._readers, columns, range(1, frame.row_count + 1))
 
     def _stored_fields(self, frame: Frame, labelled: bool) -> list[pb.Field]:
         fields = frame.fields
@@ -295,15 +335,9 @@ def _batch(
     if problems:
         is_file = table is not _NO_LINES
         raise refusal(problems, "data" if is_file else "rows", with_options=is_file)
-    return batch_of(readers, columns, first_row)
+    return batch_of(readers, columns, range(first_row + 1, sys.maxsize))
 
 
 def _bare_count(names: Sequence[str]) -> int:
     """How many of the first columns came from a matrix."""
     return next((index for index, name in enumerate(names) if name != str(index)), len(names))
-
-
-def _series(name: str, piece: Piece) -> pb.Series:
-    codes, levels = as_texts(piece)
-    texts = [*levels, ""]
-    return pb.Series(name=name, texts=[texts[code] for code in codes.tolist()])

@@ -124,8 +124,9 @@ class Dispatcher:
         # Streams that need no token are not counted, or strangers could use up those of real callers.
         with self._open_streams.incremented() if method.gate.role else nullcontext(0) as count:
             call.limits.check("streams", count, "open streams")
+            has_replied = False
             if method.descriptor.client_streaming:
-                request: Any = self._requests(method, call, rpc)
+                request: Any = self._requests(method, call, rpc, lambda: has_replied)
             else:
                 request = await method.parse(await self._wait_for_caller(call, rpc.read()))
             if not method.descriptor.server_streaming:
@@ -133,16 +134,19 @@ class Dispatcher:
             async with aclosing(handle(call, request)) as replies:
                 async for reply in replies:
                     self._admit(method.gate, call, rpc)  # revoking a token ends its streams too
+                    has_replied = True
                     await self._wait_for_caller(call, rpc.write(reply.SerializeToString()))
             return None
 
-    async def _requests(self, method: _Method, call: RequestContext, rpc: Rpc) -> AsyncIterator[Message]:
+    async def _requests(
+        self, method: _Method, call: RequestContext, rpc: Rpc, has_replied: Callable[[], bool]
+    ) -> AsyncIterator[Message]:
         while (payload := await self._wait_for_caller(call, rpc.read())) is not grpc.aio.EOF:
             self._admit(method.gate, call, rpc)
             yield await method.parse(payload)
-        if not method.descriptor.server_streaming:
-            # A broken stream reads like one that ended, and half a table must not pass for a whole one.
-            # Sending fails on a broken stream, which tells the two apart.
+        # A broken stream reads like one that ended, and half a table must not pass for a whole one.
+        # Sending fails on a broken stream, which tells the two apart.
+        if not has_replied():
             await self._wait_for_caller(call, rpc.send_initial_metadata(()))
 
     async def _wait_for_caller(self, call: RequestContext, transfer: Any) -> Any:

@@ -14,6 +14,7 @@ from backpropd.api.grpc.streams import first_of, sent_or_stored, table_parts
 from backpropd.core.access import Role
 from backpropd.core.answers import requested_options
 from backpropd.core.context import RequestContext
+from backpropd.core.predictions import Reporting
 from backpropd.core.service import Service
 
 
@@ -28,6 +29,10 @@ def prediction_methods(service: Service) -> Methods:
         "Compare": (Role.PREDICT, handlers.compare),
         "MeasureDrift": (Role.PREDICT, handlers.measure_drift),
     }
+
+
+def _report(version: str, report: pb.TableReport) -> pb.Prediction:
+    return pb.Prediction(version=version, report=report)
 
 
 class _Handlers:
@@ -85,8 +90,9 @@ class _Handlers:
         first = await first_of(requests)
         parts = table_parts(first, requests)
         options = requested_options(first)
+        reporting = Reporting(first.reject_rows, _report) if first.report or first.reject_rows else None
         replies = self._predictions.stream(
-            call, first.model, parts, first.options, first.keep, encode_answer, options
+            call, first.model, parts, first.options, first.keep, encode_answer, options, reporting
         )
         async with aclosing(replies):
             async for reply in replies:

@@ -44,6 +44,18 @@ def typed_piece(array: Any, field: Any) -> Piece:
     return piece_of(array.to_pylist())
 
 
+def type_name(kind: Any) -> str:
+    """The type that the texts of such a column's cells can be cast back to, or else empty."""
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    if pa.types.is_timestamp(kind):
+        return "timestamp[us, tz=UTC]" if kind.tz else "timestamp[us]"
+    if pa.types.is_date(kind):
+        return "date32"
+    is_plain = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64(), pa.bool_())
+    return str(kind) if is_plain else ""
+
+
 def _times(array: Any) -> Array:
     zone = getattr(array.type, "tz", None)
     array = array.cast(pa.timestamp("us", zone), safe=False)

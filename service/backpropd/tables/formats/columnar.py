@@ -18,7 +18,7 @@ from backprop.wire import Texts, vector_names
 from backpropd.config.cancellation import check_cancelled
 from backpropd.config.limits import MIB, Limits
 from backpropd.tables.formats import converters
-from backpropd.tables.formats.arrow_columns import list_lengths, typed_piece, vector_pieces
+from backpropd.tables.formats.arrow_columns import list_lengths, type_name, typed_piece, vector_pieces
 from backpropd.tables.formats.child_process import convert
 from backpropd.tables.formats.converters import MAX_ROW_LENGTH, is_number_list, small_batches, unpacked_bytes
 from backpropd.tables.formats.raw_table import RawTable, check_size, parsing
@@ -33,6 +33,7 @@ _Key = tuple[str, int]  # a column's name, and how many earlier columns have tha
 class _File(NamedTuple):
     schema: Any
     batches: Callable[[], Iterator[Any]]
+    rows: int
     constants: Mapping[str, str] = {}  # the columns that its folders name, as in year=2024/
 
     @property
@@ -67,7 +68,11 @@ def open_parquet(
             check_size(limits, rows, len(schema))
             limits.check("upload_bytes", size, "bytes once unpacked")
             if _is_bounded(metadata, schema, groups):
-                file = _File(schema, partial(converters.parquet_batches, str(path), as_dictionaries=True))
+                file = _File(
+                    schema,
+                    partial(converters.parquet_batches, str(path), as_dictionaries=True),
+                    metadata.num_rows,
+                )
             else:
                 target = scratch / f"arrow-{number}"
                 file = _converted(converters.parquet, path, target, "Parquet", limits)
@@ -109,15 +114,15 @@ def _converted(
     converter: Callable[..., Any], path: Path, target: Path, what: str, limits: Limits, *details: str
 ) -> _File:
     advice = "save it as CSV, or as Parquet with small row groups"
-    convert(converter, path, target, *details, what=what, limits=limits, advice=advice)
+    rows = convert(converter, path, target, *details, what=what, limits=limits, advice=advice)
     if not target.stat().st_size:  # it has no rows
-        return _File(pa.schema([]), lambda: iter(()))
+        return _File(pa.schema([]), lambda: iter(()), 0)
 
     def batches() -> Iterator[Any]:
         with pa.OSFile(str(target)) as file:
             yield from pyarrow.ipc.open_stream(file)
 
-    return _File(next(batches()).schema, batches)
+    return _File(next(batches()).schema, batches, rows)
 
 
 def _table(files: Sequence[_File], what: str, limits: Limits, expected: Collection[str]) -> RawTable:
@@ -135,9 +140,16 @@ def _table(files: Sequence[_File], what: str, limits: Limits, expected: Collecti
     table = RawTable(
         [n for key in keys for n in (vector_names(key[0], vectors[key]) if key in vectors else key[:1])]
     )
-
+    table.max_rows = sum(file.rows for file in files)
+    table.types = _common_types(files)
     table.blocks = _blocks(files, {key: vectors.get(key) for key in keys}, what, limits)
     return table
+
+
+def _common_types(files: Sequence[_File]) -> dict[str, str]:
+    found = {(field.name, type_name(field.type)) for file in files for field in file.schema}
+    counts = Counter(name for name, _ in found)
+    return {name: kind for name, kind in found if counts[name] == 1}
 
 
 def _blocks(

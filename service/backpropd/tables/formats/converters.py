@@ -217,21 +217,20 @@ def parquet_batches(source: str, *, as_dictionaries: bool = False) -> Iterator[A
         yield from file.iter_batches(max(1, rows), use_threads=False)
 
 
-def parquet(source: str, out: IO[bytes]) -> None:
-    _write_arrow(parquet_batches(source), out)
+def parquet(source: str, out: IO[bytes]) -> int:
+    return _write_arrow(parquet_batches(source), out)
 
 
-def arrow(source: str, out: IO[bytes]) -> None:
+def arrow(source: str, out: IO[bytes]) -> int:
     import pyarrow.ipc
 
     with pyarrow.OSFile(source) as file:
         if file.read_at(6, 0) == b"ARROW1":
             file.seek(0)
             reader = pyarrow.ipc.open_file(file)
-            _write_arrow(map(reader.get_batch, range(reader.num_record_batches)), out)
-        else:
-            file.seek(0)
-            _write_arrow(pyarrow.ipc.open_stream(file), out)
+            return _write_arrow(map(reader.get_batch, range(reader.num_record_batches)), out)
+        file.seek(0)
+        return _write_arrow(pyarrow.ipc.open_stream(file), out)
 
 
 class _WithoutPandas:
@@ -242,7 +241,7 @@ class _WithoutPandas:
             raise ImportError(name)
 
 
-def statistics(source: str, out: IO[bytes], reader: str) -> None:
+def statistics(source: str, out: IO[bytes], reader: str) -> int:
     """Stata, SPSS and SAS. A column whose every value has a label becomes those labels."""
     sys.meta_path.insert(0, _WithoutPandas())
     import pyarrow
@@ -252,15 +251,20 @@ def statistics(source: str, out: IO[bytes], reader: str) -> None:
     for name, labels in about.variable_value_labels.items():
         if name in columns and all(cell in labels or cell is None or cell != cell for cell in columns[name]):
             columns[name] = list(map(labels.get, columns[name]))
-    _write_arrow([pyarrow.record_batch(columns)], out)
+    return _write_arrow([pyarrow.record_batch(columns)], out)
 
 
-def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> None:
-    """Writes an Arrow stream without compression, dictionaries, or nested types other than vectors."""
+def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> int:
+    """Writes an Arrow stream without compression, dictionaries, or nested types other than vectors.
+
+    Gives the number of rows.
+    """
     import pyarrow as pa
 
     writer = None
+    rows = 0
     for whole in batches:
+        rows += whole.num_rows
         whole.validate(full=True)
         for batch in small_batches(whole):
             columns = [_flat(column) for column in batch.columns]
@@ -271,6 +275,7 @@ def _write_arrow(batches: Iterable[Any], out: IO[bytes]) -> None:
                 writer.write_batch(part)
     if writer:
         writer.close()
+    return rows
 
 
 def _flat(column: Any) -> Any:

@@ -13,7 +13,7 @@ from backprop.text import counted, quoted
 from backprop.wire import Array
 from backpropd.config.cancellation import check_cancelled
 from backpropd.tables.formats.header import OTHER_SEPARATOR, Layout, NumberedRow, OpenQuoteLine, value_type
-from backpropd.tables.formats.raw_table import RawTable, skip_remedy
+from backpropd.tables.formats.raw_table import BadLine, RawTable, skip_remedy
 from backpropd.tables.parse.pieces import Block, Piece, as_texts, length, sliced, text_at
 from backpropd.tables.parse.spelling import TOTAL, cell_text, clean, loose
 
@@ -140,17 +140,16 @@ class _Body:
             kept = np.flatnonzero(~np.isin(lines.numbers, list(left_out))) if left_out else None
             numbers = lines.numbers if kept is None else lines.numbers[kept]
             self._ragged += _ragged_rows(lines, left_out)
-            self._refuse_ragged(numbers, batches)
+            self._settle_ragged(numbers, batches)
             if len(numbers):
-                self._record_line_numbers(numbers)
+                self._table.record_lines(self._row_count, numbers)
+                self._row_count += len(numbers)
                 if last_block:
                     yield last_block
                 last_block = lines.select(kept)
-        self._refuse_truncated()
-        last_block = self._without_notes(last_block)
+        last_block = self._without_totals(self._without_notes(self._without_truncated(last_block)))
         self._add_findings()
         if last_block:
-            _refuse_totals(self._table, last_block, self._row_count - 1, self._options)
             yield last_block
 
     def _count_irregular(self, irregular: IrregularLines, titles: list[int]) -> None:
@@ -162,28 +161,52 @@ class _Body:
             self._resized.add([number for number, _ in resized])
             self._last_resized = resized[-1]
 
-    def _refuse_ragged(self, numbers: Array, later_batches: Iterator[Lines]) -> None:
-        """`numbers` are the lines of the latest data rows."""
+    def _settle_ragged(self, numbers: Array, later_batches: Iterator[Lines]) -> None:
+        """Keeps only those that may be notes below the table. `numbers` are the lines of the latest rows."""
         ragged = self._ragged
-        if not ragged:
-            return
-        has_data_below = len(numbers) and numbers[-1] > ragged[0][0]
-        are_notes = len(ragged) <= _MAX_NOTES and all(_is_note(cells, self._width) for _, cells in ragged)
-        if has_data_below or not are_notes:
+        below = [row for row in ragged if not len(numbers) or row[0] > numbers[-1]]
+        are_notes = len(below) <= _MAX_NOTES and all(_is_note(cells, self._width) for _, cells in below)
+        self._ragged = below if are_notes else []
+        bad = ragged[: len(ragged) - len(self._ragged)]
+        if bad and not self._table.sets_lines_aside:
             later = (row for lines in later_batches for row in _ragged_rows(lines, self._skipped))
             raise _ragged_error(list(islice(chain(ragged, later), _MAX_RAGGED + 1)), self._table)
+        for line, cells in bad:
+            self._table.set_aside(
+                BadLine(line, list(map(cell_text, cells)), _ragged_fault(cells, self._width))
+            )
 
-    def _record_line_numbers(self, numbers: Array) -> None:
-        starts = np.flatnonzero(np.diff(numbers, prepend=-1) != 1)
-        self._table.runs.append((starts + self._row_count, numbers[starts]))
-        self._row_count += len(numbers)
-
-    def _refuse_truncated(self) -> None:
+    def _without_truncated(self, block: Block) -> Block:
         """If the last row is the only short one, the file was probably cut off."""
         line, cells = self._last_resized
         is_last = line == self._table.line_of(self._row_count - 1)
-        if self._resized.count == 1 and len(cells) < self._width and is_last:
+        if self._resized.count != 1 or len(cells) >= self._width or not is_last:
+            return block
+        if not self._table.sets_lines_aside:
             raise _ragged_error([self._last_resized], self._table)
+        self._resized.count = 0
+        fault = _ragged_fault(cells, self._width)
+        return self._without_last_row(block, f"{fault}, so the file may have been cut off")
+
+    def _without_totals(self, block: Block) -> Block:
+        if not block or (position := _totals_column(self._table, block, self._options)) is None:
+            return block
+        name = self._table.names[position] or str(position)
+        problem = "looks like a row of totals"
+        if self._table.sets_lines_aside:
+            return self._without_last_row(block, problem)
+        row = self._row_count - 1
+        keeping = pb.Remedy(condition="if it is data", option="kinds", column=name, values=["category"])
+        remedies = [skip_remedy(self._table.line_of(row) or 0), keeping]
+        label = quoted(text_at(block[position], length(block[0]) - 1))
+        raise InvalidArgument(f"{self._table.place(row, name)}: {label} {problem}", "data", remedies)
+
+    def _without_last_row(self, block: Block, problem: str) -> Block:
+        self._row_count -= 1
+        last = length(block[0]) - 1
+        line = self._table.line_of(self._row_count) or 0
+        self._table.set_aside(BadLine(line, [text_at(piece, last) for piece in block], problem))
+        return [sliced(piece, 0, last) for piece in block] if last else ()
 
     def _without_notes(self, block: Block) -> Block:
         end = self._row_count
@@ -208,18 +231,19 @@ def _ragged_rows(lines: Lines, left_out: set[int]) -> list[NumberedRow]:
     return [row for row in lines.irregular.ragged if row[0] not in left_out]
 
 
+def _ragged_fault(cells: Sequence[object], width: int) -> str:
+    if isinstance(cells, OpenQuoteLine):
+        return "opens a quote that it does not close"
+    return f"has {counted(len(cells), 'cell')}, but the table has {counted(width, 'column')}"
+
+
 def _ragged_error(rows: Sequence[NumberedRow], table: RawTable) -> InvalidArgument:
     """One error for them all, so that the next upload succeeds."""
     line, cells = rows[0]
     text = quoted(table.separator.join(map(cell_text, cells[:60])))
     skip = skip_remedy(line)
-    if isinstance(cells, OpenQuoteLine):
-        message = f"line {line} opens a quote that it does not close: {text}"
-        remedies = [skip]
-    else:
-        columns = counted(len(table.names), "column")
-        message = f"line {line} has {counted(len(cells), 'cell')}, but the table has {columns}: {text}"
-        remedies = [skip, OTHER_SEPARATOR]
+    message = f"line {line} {_ragged_fault(cells, len(table.names))}: {text}"
+    remedies = [skip] if isinstance(cells, OpenQuoteLine) else [skip, OTHER_SEPARATOR]
     if 1 < len(rows) <= _MAX_RAGGED:
         has_quotes = any(isinstance(cells, OpenQuoteLine) for _, cells in rows[1:])
         fault = "with an open quote or of the wrong width" if has_quotes else "of the wrong width"
@@ -285,7 +309,8 @@ def _skipped_lines(read: Callable[[], Iterable[Lines]], options: pb.ReadOptions)
     return skipped
 
 
-def _refuse_totals(table: RawTable, block: Block, row: int, options: pb.ReadOptions) -> None:
+def _totals_column(table: RawTable, block: Block, options: pb.ReadOptions) -> int | None:
+    """The column in which the last row is labelled as one of totals, if it is."""
     categories = {loose(name) for name, kind in options.kinds.items() if kind == pb.COLUMN_KIND_CATEGORY}
     for position, piece in enumerate(block[:_LABEL_COLUMNS]):
         label = text_at(piece, length(piece) - 1)
@@ -293,11 +318,5 @@ def _refuse_totals(table: RawTable, block: Block, row: int, options: pb.ReadOpti
         if TOTAL.fullmatch(loose(label)) and categories.isdisjoint((loose(name), str(position))):
             codes = as_texts(piece).codes
             if np.count_nonzero(codes == codes[-1]) == 1:
-                keeping = pb.Remedy(
-                    condition="if it is data", option="kinds", column=name, values=["category"]
-                )
-                raise InvalidArgument(
-                    f"{table.place(row, name)}: {quoted(label)} looks like a row of totals",
-                    "data",
-                    [skip_remedy(table.line_of(row) or 0), keeping],
-                )
+                return position
+    return None

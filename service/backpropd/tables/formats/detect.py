@@ -65,18 +65,28 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*((```|//|/\*|#).*\n\s*)*+((\[\s*)?\{\s*[
 
 
 def open_file(
-    path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
+    path: Path,
+    options: pb.ReadOptions,
+    limits: Limits,
+    scratch: Path,
+    expected: Collection[str],
+    *,
+    lenient: bool = False,
 ) -> RawTable | Cells:
-    """`expected` names columns that the caller will look for, which helps to find the header."""
+    """`expected` names columns that the caller will look for, which helps to find the header.
+
+    If `lenient`, a line that cannot be a row goes to the table's `bad_lines`, and does not refuse the file.
+    """
     limits.check("upload_bytes", path.stat().st_size, "bytes")
     expected = frozenset(expected)
     if _start(path).startswith(_GZIP):
         path = gunzip(path, scratch / "gunzipped", limits)
     if _start(path).startswith(_ZIP):
-        table = _open_archive(path, options, limits, scratch, expected)
+        table = _open_archive(path, options, limits, scratch, expected, lenient)
     else:
-        table = _open_plain(path, options, limits, scratch, expected)
+        table = _open_plain(path, options, limits, scratch, expected, lenient)
     if isinstance(table, RawTable):
+        table.sets_lines_aside = lenient
         table.blocks = _bounded(table.blocks, limits)
     return table
 
@@ -87,6 +97,7 @@ def _open_archive(
     limits: Limits,
     scratch: Path,
     expected: Collection[str],
+    lenient: bool,
     *,
     is_nested: bool = False,
 ) -> RawTable | Cells:
@@ -120,8 +131,8 @@ def _open_archive(
         options = pb.ReadOptions.FromString(options.SerializeToString())
         options.sheet = ""
     if _start(path).startswith(_ZIP):
-        return _open_archive(path, options, limits, scratch, expected, is_nested=True)
-    return _open_plain(path, options, limits, scratch, expected)
+        return _open_archive(path, options, limits, scratch, expected, lenient, is_nested=True)
+    return _open_plain(path, options, limits, scratch, expected, lenient)
 
 
 def _are_parts(names: list[str]) -> bool:
@@ -130,7 +141,12 @@ def _are_parts(names: list[str]) -> bool:
 
 
 def _open_plain(
-    path: Path, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
+    path: Path,
+    options: pb.ReadOptions,
+    limits: Limits,
+    scratch: Path,
+    expected: Collection[str],
+    lenient: bool,
 ) -> RawTable | Cells:
     start = _start(path)
     if start.startswith(_NUMPY):
@@ -153,11 +169,18 @@ def _open_plain(
     for pattern, what in _UNSUPPORTED.items():
         if re.match(pattern, start, re.DOTALL):
             raise _unsupported(what)
-    return _open_text(text_file(path, options.encoding, limits, scratch), options, limits, scratch, expected)
+    return _open_text(
+        text_file(path, options.encoding, limits, scratch), options, limits, scratch, expected, lenient
+    )
 
 
 def _open_text(
-    text: TextFile, options: pb.ReadOptions, limits: Limits, scratch: Path, expected: Collection[str]
+    text: TextFile,
+    options: pb.ReadOptions,
+    limits: Limits,
+    scratch: Path,
+    expected: Collection[str],
+    lenient: bool,
 ) -> RawTable:
     start = _start(text.path)
     if _is_libsvm(start):
@@ -169,12 +192,13 @@ def _open_text(
     elif _JSON.match(start):
         from backpropd.tables.formats.json_files import open_json
 
-        table = open_json(text.path, limits, scratch, expected)
+        table = open_json(text.path, limits, scratch, expected, lenient)
     else:
         from backpropd.tables.formats.delimited import open_delimited
 
         table = open_delimited(text, options, limits, expected)
     table.findings += text.findings
+    table.max_rows = table.max_rows or text.lines + 1
     return table
 
 

@@ -1,9 +1,12 @@
 """What every format is read into: named columns, a block of rows at a time, with no meaning yet."""
 
 import errno
+from bisect import insort
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from backprop import v1 as pb
 from backprop.errors import BackpropError, InvalidArgument
 from backprop.text import counted, printable, quoted, shorten
 from backprop.wire import Array
-from backpropd.config.limits import Limits
+from backpropd.config.limits import MIB, Limits
 from backpropd.tables.parse.pieces import Block
 from backpropd.tables.parse.spelling import loose
 
@@ -19,6 +22,20 @@ BLOCK_ROWS = 20_000
 BLOCK_CELLS = 2_000_000  # where each is a Python object
 _CELL_BYTES = 4
 _MIN_ROW_BYTES = 64
+_TEXT_BYTES = 64  # that a Python text takes beside its characters
+_MAX_BAD_BYTES = 256 * MIB
+
+
+class BadLine(NamedTuple):
+    """A line that should be a row, but cannot be split into the table's columns."""
+
+    line: int
+    cells: Sequence[str]
+    problem: str  # such as "has 3 cells"
+
+    @property
+    def size(self) -> int:
+        return _TEXT_BYTES * (2 + len(self.cells)) + sum(map(len, self.cells))
 
 
 @dataclass
@@ -33,14 +50,46 @@ class RawTable:
     findings: list[pb.Finding] = field(default_factory=list)
     # For each block of a file with lines: the rows at which a run of lines starts, and those lines.
     runs: list[tuple[Array, Array]] = field(default_factory=list)
+    max_rows: int = 0  # if the file tells it before it is read
+    types: dict[str, str] = field(default_factory=dict)  # by name: see `TableReport.kept_types`
+    sets_lines_aside: bool = False  # whether a bad line goes to `bad_lines`, where it would refuse the file
+    bad_lines: deque[BadLine] = field(default_factory=deque)  # in order, each before the rows below it
+    _bad_bytes: int = 0
+
+    def set_aside(self, bad: BadLine) -> None:
+        """Lines wait until a row follows them, so a long run of them must not fill the memory."""
+        self._bad_bytes += bad.size
+        insort(self.bad_lines, bad)
+        if self._bad_bytes > _MAX_BAD_BYTES:
+            first = self.bad_lines[0]
+            problem = f"{len(self.bad_lines):,} lines close together cannot be read"
+            raise InvalidArgument(f"{problem}. Line {first.line} {first.problem}", "data")
+
+    def next_bad_line(self) -> BadLine:
+        bad = self.bad_lines.popleft()
+        self._bad_bytes -= bad.size
+        return bad
+
+    def record_lines(self, first_row: int, lines: Array) -> None:
+        """Notes the lines of the next rows."""
+        starts = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
+        self.runs.append((starts + first_row, lines[starts]))
+
+    def lines_of(self, rows: Array) -> Array:
+        """`line_of` for rows in order, with 0 for no line."""
+        found = np.zeros(len(rows), np.int64)
+        end = len(rows)
+        for firsts, lines in reversed(self.runs):
+            start = int(np.searchsorted(rows[:end], firsts[0]))
+            runs = np.searchsorted(firsts, rows[start:end], "right") - 1
+            found[start:end] = lines[runs] + rows[start:end] - firsts[runs]
+            if not (end := start):
+                break
+        return found
 
     def line_of(self, row: int) -> int | None:
         """The file's line, from 1, for a data row, from 0."""
-        for rows, lines in reversed(self.runs):
-            if rows[0] <= row:
-                run = np.searchsorted(rows, row, "right") - 1
-                return int(lines[run] + row - rows[run])
-        return None
+        return int(self.lines_of(np.array([row]))[0]) or None
 
     def place(self, row: int, column: str) -> str:
         line = self.line_of(row)

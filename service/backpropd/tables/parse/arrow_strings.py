@@ -100,6 +100,9 @@ class ArrowStrings(Strings):
     def __getitem__(self, rows: slice) -> Strings:
         return ArrowStrings(self._array[rows])
 
+    def take(self, rows: Array) -> Strings:
+        return ArrowStrings(take(self._array, rows))
+
     def texts(self) -> Texts:
         encoded = pc.dictionary_encode(self._array)
         return Texts(to_numpy(encoded.indices, np.int32, -1), encoded.dictionary.to_pylist())

@@ -32,6 +32,9 @@ class BadCell(Exception):
         self.row = 0  # the first bad row
         self.rows = 1  # how many are bad
         self.texts = [text]  # all the different bad cells
+        self.by_row: Sequence[
+            tuple[int, BadCell]
+        ] = ()  # each bad row with its own fault, where that is known
 
     def among(self, faults: Sequence["BadCell"], row: int, rows: int) -> "BadCell":
         """A copy that stands for all of a column's faults, which start at `row` and affect `rows` rows."""
@@ -54,8 +57,10 @@ class Lookup(NamedTuple):
 
     def take(self, codes: Array) -> Array:
         if self.faults and (rows := np.flatnonzero(np.isin(codes, list(self.faults)))).size:
-            faults = [self.faults[code] for code in dict.fromkeys(codes[rows].tolist())]
-            raise faults[0].among(faults, int(rows[0]), len(rows))
+            faults = [self.faults[code] for code in codes[rows].tolist()]
+            first = faults[0].among(faults, int(rows[0]), len(rows))
+            first.by_row = list(zip(rows.tolist(), faults, strict=True))
+            raise first
         return self.values.take(codes)
 
 

@@ -23,6 +23,9 @@ class Strings(ABC):
     def __getitem__(self, rows: slice) -> "Strings": ...
 
     @abstractmethod
+    def take(self, rows: Array) -> "Strings": ...
+
+    @abstractmethod
     def texts(self) -> Texts: ...
 
     @abstractmethod
@@ -80,6 +83,10 @@ def sliced(piece: Piece, start: int, stop: int) -> Piece:
     return Texts(piece.codes[start:stop], piece.levels) if isinstance(piece, Texts) else piece[start:stop]
 
 
+def taken(piece: Piece, rows: Array) -> Piece:
+    return Texts(piece.codes[rows], piece.levels) if isinstance(piece, Texts) else piece.take(rows)
+
+
 def as_texts(piece: Piece) -> Texts:
     if isinstance(piece, Texts):
         return piece
@@ -89,6 +96,13 @@ def as_texts(piece: Piece) -> Texts:
     if piece.dtype == np.float32:  # 0.1 stays 0.1, and does not become 0.10000000149
         distinct = distinct.astype(str).astype(np.float64)
     return Texts(codes, [cell_text(cell) for cell in distinct.tolist()])
+
+
+def cell_texts(piece: Piece) -> list[str]:
+    """A text for each row, which is empty for a missing cell."""
+    codes, levels = as_texts(piece)
+    texts: list[str] = np.array([*levels, ""], object).take(codes).tolist()
+    return texts
 
 
 def text_at(piece: Piece, row: int) -> str:
