@@ -173,7 +173,7 @@ class Logs(Remote[Mode]):
         *,
         since: Moment | None = None,
         until: Moment | None = None,
-    ) -> Path:
+    ) -> Path | str:
         """Write every logged row to a .parquet file, with its time, version, answer and any outcome."""
         format_of(path, {".parquet": None})
         request = build(pb.DownloadLogRequest, model=model, **_span(since, until))

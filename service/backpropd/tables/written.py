@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import numpy as np
-
 from backprop import v1 as pb
 from backprop.wire import Cells
 from backpropd.tables.batch import Unseen
 from backpropd.tables.column_names import positions
 from backpropd.tables.formats.records import record_names
 from backpropd.tables.frame import Frame
-from backpropd.tables.parse.pieces import Piece, as_texts
+from backpropd.tables.parse.pieces import Piece, cell_texts
 from backpropd.tables.parse.spelling import cell_text, clean, loose
 
 Written = dict[str, list[str]]  # for each column that was sent, a text for each row
@@ -45,7 +43,7 @@ class WrittenColumns:
         }
 
     def of_pieces(self, pieces: Mapping[str, Piece], unseen: Sequence[Unseen] = ()) -> Written:
-        return {name: _texts(pieces[given]) for name, given in self._find(pieces, unseen)}
+        return {name: cell_texts(pieces[given]) for name, given in self._find(pieces, unseen)}
 
     def _find(self, names: Collection[str], unseen: Sequence[Unseen]) -> list[tuple[str, str]]:
         """Each column that was sent: its own name, and the one that the caller used."""
@@ -57,12 +55,6 @@ class WrittenColumns:
                 if name in wanted and name not in names:
                     found.append((name, given))
         return found
-
-
-def _texts(piece: Piece) -> list[str]:
-    codes, levels = as_texts(piece)
-    texts: list[str] = np.array([*levels, ""], object).take(codes).tolist()
-    return texts
 
 
 def keys_of(inputs: Frame, written: Mapping[str, Sequence[str]], key: Sequence[str]) -> list[str]:
