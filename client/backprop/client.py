@@ -28,6 +28,7 @@ from backprop.keywords import (
     TrainOptions,
 )
 from backprop.live import LiveNetwork
+from backprop.log import Logs
 from backprop.models import Models, get_version
 from backprop.networks import Description, Trace
 from backprop.options import (
@@ -64,6 +65,7 @@ class BaseClient(Remote[Mode]):
         self.address = endpoint.address
         self.datasets: Datasets[Mode] = Datasets(self._link)
         self.jobs: Jobs[Mode] = Jobs(self._link)
+        self.log: Logs[Mode] = Logs(self._link)
         self.models: Models[Mode] = Models(self._link, self._compare)
         self.projects: Projects[Mode] = Projects(self._link)
         self._batcher = MicroBatcher(self._link)

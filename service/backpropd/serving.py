@@ -88,7 +88,7 @@ class Serving:
             datasets=datasets,
             jobs=JobService(store, ipc.on_main(self._tell_runner), self.job_changes, threads),
             models=ModelService(store, cache, uploads, threads),
-            predictions=PredictionService(cache, uploads, self._monitor, throttle, threads),
+            predictions=PredictionService(cache, uploads, self._monitor, self._recorder, throttle, threads),
             evaluations=EvaluationService(store, cache, uploads, self._monitor, threads),
             log=LogService(store, self._recorder, self.log_upkeep, uploads, datasets, threads),
             learning=LearningService(store, cache, threads, counters),

@@ -35,6 +35,12 @@ def blocks(page, *languages):
     return re.findall(rf"```({'|'.join(languages)})\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
+def run_line(python, line):
+    line = re.sub(r"\$\((.*?)\)", lambda inner: run_line(python, inner[1]).strip(), line)
+    program, *words = shlex.split(line)
+    return python(*words) if program == "python" else python("-m", "backprop.cli", *words)
+
+
 def follow(python, page):
     """Run a page's code in order, and return what it prints."""
     printed = []
@@ -42,10 +48,7 @@ def follow(python, page):
         if language == "python":
             printed.append(python("-c", code))
         else:
-            for program, *words in map(shlex.split, code.splitlines()):
-                printed.append(
-                    python(*words) if program == "python" else python("-m", "backprop.cli", *words)
-                )
+            printed += [run_line(python, line) for line in code.splitlines()]
     return "".join(printed)
 
 
@@ -79,13 +82,17 @@ def test_the_manual_runs_as_written(python, page):
     assert "Adelie" in follow(python, page)
 
 
-def test_a_churn_table_goes_from_training_to_a_threshold_reasons_and_monitoring(python):
+def test_a_churn_table_goes_from_training_to_a_threshold_reasons_monitoring_and_a_gated_promotion(python):
     printed = follow(python, "churn.md")
     assert "average precision" in printed and "← in use" in printed
     assert re.search(r"^C2-\d+,Yes,.*Contract = Month-to-month  \+0\.\d\d", printed, re.M)
     assert re.findall(r"(\d) of 5 columns drifted", printed) == ["0", "1"]
     assert re.search(r"^MonthlyCharges .* drifted", printed, re.M)
     assert 0.7 < float(re.search(r"^found (\S+) of those who left", printed, re.M)[1]) < 0.9
+    assert printed.count("3,000 matched a prediction, and 0 did not") == 2
+    assert "warning: churn@1 has got worse: ROC AUC" in printed
+    assert "churn@2 is better" in printed and "churn@2 now answers 10% of the calls" in printed
+    assert printed.endswith("churn@prod is now churn@2.\n")
 
 
 def test_daily_sales_are_forecast_at_the_horizon_with_intervals(python):

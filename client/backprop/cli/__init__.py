@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from backprop.cli import datasets, evaluate, jobs, models, networks, predict, projects, prune, train
+from backprop.cli import datasets, evaluate, jobs, log, models, networks, predict, projects, prune, train
 from backprop.cli.context import INTERRUPTED, shared_flags
 from backprop.cli.output import print_stderr
 from backprop.errors import BackpropError
@@ -42,6 +42,7 @@ for command in (
     datasets.datasets,
     jobs.jobs,
     models.models,
+    log.log,
     projects.projects,
     projects.events,
     prune.prune,

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +16,7 @@ from backprop.text import printable
 
 if TYPE_CHECKING:
     from backprop.client import Client
+    from backprop.views import Finding
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -57,6 +58,11 @@ def print_result(result: Any, as_text: Callable[[], str]) -> None:
         print_json(result)
     else:
         click.echo(as_text())
+
+
+def exit_on_warning(findings: Iterable["Finding"]) -> None:
+    if any(finding.serious for finding in findings):
+        click.get_current_context().exit(WARNED)
 
 
 def file_or_stdin(file: str) -> Any:

@@ -1,12 +1,11 @@
 """`backprop evaluate`, `compare` and `drift`."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backprop.cli import flags
-from backprop.cli.context import WARNED, connect, print_result, shared_flags, table_named
+from backprop.cli.context import connect, exit_on_warning, print_result, shared_flags, table_named
 from backprop.cli.output import bold, findings, format_notice, paragraphs, table
 from backprop.cli.progress import upload_progress
 from backprop.cli.results import scores
@@ -14,19 +13,15 @@ from backprop.scores import LABELS, compared_metrics, difference_text, score_tex
 from backprop.text import abridged, counted, printable
 
 if TYPE_CHECKING:
-    from backprop.views import Comparison, Difference, Drift, Finding
+    from backprop.views import Comparison, Difference, Drift
 
 _STEADY_COLUMNS_SHOWN = 10
-
-_fail_on_warning = click.option(
-    "--fail-on-warning", is_flag=True, help=f"Exit with {WARNED} if the result has a serious finding."
-)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("file")
-@_fail_on_warning
+@flags.fail_on_warning
 @flags.file_options
 @shared_flags
 def evaluate(model: str, file: str, fail_on_warning: bool, **options: Any) -> None:
@@ -36,7 +31,7 @@ def evaluate(model: str, file: str, fail_on_warning: bool, **options: Any) -> No
         result = bp.evaluate(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: paragraphs(bold(result.version), scores(result), findings(result.findings)))
     if fail_on_warning:
-        _exit_on_warning(result.findings)
+        exit_on_warning(result.findings)
 
 
 @click.command()
@@ -62,7 +57,7 @@ def compare(models: tuple[str, ...], file: str, **options: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.argument("file", required=False)
-@_fail_on_warning
+@flags.fail_on_warning
 @flags.file_options
 @shared_flags
 def drift(model: str, file: str | None, fail_on_warning: bool, **options: Any) -> None:
@@ -75,12 +70,7 @@ def drift(model: str, file: str | None, fail_on_warning: bool, **options: Any) -
         result = bp.drift(model, table_named(bp, file), on_progress=on_progress, **options)
     print_result(result, lambda: _drift_report(result))
     if fail_on_warning:
-        _exit_on_warning(result.findings)
-
-
-def _exit_on_warning(found: Iterable["Finding"]) -> None:
-    if any(finding.serious for finding in found):
-        click.get_current_context().exit(WARNED)
+        exit_on_warning(result.findings)
 
 
 def _comparison_report(comparison: "Comparison") -> str:

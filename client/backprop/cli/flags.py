@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from backprop.cli.context import Command
+from backprop.cli.context import WARNED, Command
 from backprop.data.files import file_of
 from backprop.data.urls import is_url, shown
 from backprop.errors import BackpropError
@@ -117,6 +117,10 @@ def tags(meaning: str) -> FlagGroup:
     )
     return FlagGroup(flag)
 
+
+fail_on_warning = click.option(
+    "--fail-on-warning", is_flag=True, help=f"Exit with {WARNED} if the result has a serious finding."
+)
 
 member = click.option("--member", default=0, metavar="N", help="The ensemble member to show, from 0.")
 

@@ -6,13 +6,15 @@ from typing import TypeVar
 from backpropd.core.answers import Answer
 from backpropd.core.context import RequestContext
 from backpropd.core.drift_monitor import DriftMonitor, DriftSample
+from backpropd.core.log.recorder import LogRecorder
 
 T = TypeVar("T")
 
 
 class AnswerExit:
-    def __init__(self, monitor: DriftMonitor) -> None:
+    def __init__(self, monitor: DriftMonitor, log: LogRecorder) -> None:
         self._monitor = monitor
+        self._log = log
 
     def send(
         self,
@@ -28,4 +30,6 @@ class AnswerExit:
         reply = encode(answer)
         if call.is_live_traffic and answer.options.monitor:
             self._monitor.count(answer, file_sample)
+            if answer.loaded.log_key:
+                self._log.record(answer)
         return reply

@@ -20,6 +20,7 @@ from backpropd.core.context import RequestContext
 from backpropd.core.decoding import BRIEF_BYTES, INLINE_BYTES, cells_of
 from backpropd.core.drift_monitor import DriftMonitor, DriftSample
 from backpropd.core.exit import AnswerExit
+from backpropd.core.log.recorder import LogRecorder
 from backpropd.core.sizing import HELD_OUTPUT_BYTES, ExplainBudget, guessed_work, split_to_fit, work_of
 from backpropd.core.uploads import UploadPart, Uploads, mixed_forms
 from backpropd.model.decisions.profile import OutlierCounts
@@ -53,6 +54,7 @@ class PredictionService:
         cache: ModelCache,
         uploads: Uploads,
         monitor: DriftMonitor,
+        log: LogRecorder,
         throttle: UploadThrottle,
         threads: Threads,
     ) -> None:
@@ -60,7 +62,8 @@ class PredictionService:
         self._cache = cache
         self._uploads = uploads
         self._monitor = monitor
-        self._exit = AnswerExit(monitor)
+        self._log = log
+        self._exit = AnswerExit(monitor, log)
         self._throttle = throttle
         self._threads = threads
 
@@ -157,6 +160,8 @@ class PredictionService:
         async with aclosing(replies):
             async for reply in replies:
                 yield reply
+                if stream.loaded.log_key:
+                    await self._log.keep_up()
 
     async def _stream_file(
         self,
