@@ -91,7 +91,7 @@ def test_a_churn_table_goes_from_training_to_a_threshold_reasons_monitoring_and_
     assert 0.7 < float(re.search(r"^found (\S+) of those who left", printed, re.M)[1]) < 0.9
     assert printed.count("3,000 matched a prediction, and 0 did not") == 2
     assert "warning: churn@1 has got worse: ROC AUC" in printed
-    assert "churn@2 is better" in printed and "churn@2 now answers 10% of the calls" in printed
+    assert "churn@2 is better" in printed and "churn@2 now answers 10.0% of the calls" in printed
     assert printed.endswith("churn@prod is now churn@2.\n")
 
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import numpy as np
+
 from backprop import v1 as pb
 from backprop.wire import Cells
 from backpropd.tables.batch import Unseen
@@ -63,7 +65,9 @@ def keys_of(inputs: Frame, written: Mapping[str, Sequence[str]], key: Sequence[s
     columns: list[Sequence[str]] = []
     for name in key:
         if name in dates:
-            columns.append(_texts(np.round(1e6 * inputs.values(name).astype(np.float64)).astype("M8[us]")))
+            columns.append(
+                cell_texts(np.round(1e6 * inputs.values(name).astype(np.float64)).astype("M8[us]"))
+            )
         else:
             columns.append(written.get(name) or [""] * inputs.row_count)
     return key_texts(columns)
