@@ -7,6 +7,7 @@ from collections import Counter
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -199,3 +200,22 @@ def test_a_canary_is_shown_and_then_completed_or_ended(server, bp, model, files,
         ("rollback", "1", f"prod, ending the canary {model}@2"),
         ("promote", "2", f"prod, for 90.0% of its calls, beside {model}@1"),
     ]
+
+
+def test_a_key_gets_one_version_by_every_interface_and_process(server, bp, model, interfaces):
+    bp.log.enable(model, key="loan")
+    bp.models.promote(f"{model}@2", share=0.4)
+    rows = [ROW | {"loan": number} for number in range(60)]
+    first, *others = (ask(model, rows) for ask in interfaces)
+    assert all(other == first for other in others)
+    assert set(first) == {f"{model}@1", f"{model}@2"}
+    assert [bp.predict(model, rows[start:]).version for start in range(20)] == first[:20]
+    for process in (psutil.Process(server.process.pid), *server.serving_processes()):
+        with server.http_connection_to(process) as http:
+            assert [
+                http.post(f"/v1/models/{model}/predict", json=row).json()["version"] for row in rows
+            ] == first
+    assert len(set(interfaces[-2](model, [ROW] * 100))) == 2  # without the key, by chance
+
+    bp.models.promote(f"{model}@2", share=0.7)
+    assert (f"{model}@2", f"{model}@1") not in set(zip(first, interfaces[-2](model, rows), strict=True))
