@@ -20,17 +20,20 @@ import pyreadstat
 import pytest
 import scipy.sparse
 import xlwt
+from hypothesis import given
+from hypothesis import strategies as st
 
 from backprop import v1 as pb
 from backprop.data.sources import MemoryTable, source_of
-from backprop.errors import DeadlineExceeded, InvalidArgument
+from backprop.errors import DeadlineExceeded, InvalidArgument, ResourceExhausted
 from backprop.wire import Cells, decode_rows
 from backpropd.config.cancellation import cancellation_check
 from backpropd.tables import read_cells
+from backpropd.tables.formats.arrow_columns import typed_piece
 from backpropd.tables.formats.detect import open_file
 from backpropd.tables.formats.periods import period_texts
 from backpropd.tables.formats.wire_rows import join_cells
-from backpropd.tables.parse.pieces import as_texts
+from backpropd.tables.parse.pieces import as_texts, cell_texts
 from tests.tables.helpers import LIMITS, assert_same, cells_of, conformer_of, read, save
 
 FRAME = pd.DataFrame(
@@ -321,3 +324,33 @@ def test_values_become_their_labels_only_if_all_have_one(tmp_path):
 def test_an_arrow_stream_may_have_a_large_schema():
     frame = pl.DataFrame({f"{'long name ' * 15}{column}": [1.5, 2.5] for column in range(500)})
     assert len(read(written(frame.write_ipc_stream)).columns) == 500
+
+
+@given(
+    st.lists(st.integers(-(10**19), 10**19) | st.integers(-(10**9), 10**9), min_size=1), st.integers(0, 25)
+)
+def test_a_decimal_has_the_value_of_its_text(digits, scale):
+    values = [decimal.Decimal(each).scaleb(-scale) for each in digits]
+    array = pa.array([None, None, *values], pa.decimal128(38, scale))[1:]
+    piece = typed_piece(array, pa.field("x", array.type))
+    if isinstance(piece, np.ndarray):
+        assert np.array_equal(piece, [np.nan, *map(float, values)], equal_nan=True)
+    else:
+        assert list(map(decimal.Decimal, cell_texts(piece)[1:])) == values
+
+
+@given(st.lists(st.none() | st.times()) | st.lists(st.none() | st.booleans()))
+def test_times_and_booleans_are_as_python_prints_them(cells):
+    array = pa.array(cells)
+    texts = cell_texts(typed_piece(array, pa.field("x", array.type)))
+    assert texts == ["" if cell is None else str(cell) for cell in cells]
+
+
+def test_varied_texts_in_parquet_are_bounded_too():
+    ids = [f"customer {number:020}" for number in range(50_000)]
+    table = pa.table({"id": ids * 2, "x": np.arange(100_000) % 7})
+    assert_same(read(written(pq.write_table, table)), read(table.to_pandas().to_csv(index=False)))
+    texts = pa.DictionaryArray.from_arrays([0] * 50_000 + list(range(1, 50_001)), ["x" * 2**21, *ids])
+    packed = written(pq.write_table, pa.table({"id": texts}), store_schema=False)
+    with pytest.raises(ResourceExhausted, match="once unpacked"):  # and not after 100 GB have been
+        read(packed)

@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from backprop.wire import EXACT_INTEGERS, Array, Texts, zoned, zoned_from_clock
 from backpropd.tables.formats.periods import period_texts
-from backpropd.tables.parse.arrow_strings import ArrowStrings, to_numpy
+from backpropd.tables.parse.arrow_strings import ArrowStrings, string_array, to_numpy
 from backpropd.tables.parse.pieces import Piece, piece_of
+
+_EXACT_POWERS = 22  # of ten, in a float
 
 
 def typed_piece(array: Any, field: Any) -> Piece:
@@ -29,6 +31,8 @@ def typed_piece(array: Any, field: Any) -> Piece:
         return to_numpy(array, np.float32, np.nan)
     if types.is_floating(kind):
         return to_numpy(array.cast(pa.float64()), np.float64, np.nan)
+    if types.is_decimal(kind) and (quick := _short_decimals(array)) is not None:
+        return quick
     if types.is_integer(kind) or types.is_decimal(kind):
         # Decimals go through text, which rounds as a CSV file's cell does.
         exact = array.cast(pa.string()) if types.is_decimal(kind) else array
@@ -38,10 +42,35 @@ def typed_piece(array: Any, field: Any) -> Piece:
         return _times(array)
     if types.is_duration(kind):
         return to_numpy(array.cast(pa.duration("us"), safe=False), "m8[us]", "NaT") / np.timedelta64(1, "s")
+    return _as_texts(array)
+
+
+def _as_texts(array: Any) -> Piece:
+    """Each cell as Python would print it."""
+    kind = array.type
+    types = pa.types
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         array.validate(full=True)
         return ArrowStrings(array.cast(pa.string()))
+    if types.is_time(kind):
+        texts = array.cast(pa.time64("us"), safe=False).cast(pa.string())
+        return ArrowStrings(pc.replace_substring(texts, ".000000", ""))
+    if types.is_boolean(kind) and array.null_count < len(array):
+        return ArrowStrings(pc.if_else(array, *string_array(["True", "False"])))
     return piece_of(array.to_pylist())
+
+
+def _short_decimals(array: Any) -> Array | None:
+    """If the digits and the power of ten are both exact floats, one division rounds as reading the text does."""
+    kind = array.type
+    if not pa.types.is_decimal128(kind) or not 0 <= kind.scale <= _EXACT_POWERS:
+        return None
+    try:
+        digits = array.view(pa.decimal128(kind.precision, 0)).cast(pa.int64()).cast(pa.float64())
+    except pa.ArrowInvalid:  # they are too many for a float
+        return None
+    numbers = to_numpy(digits, np.float64, np.nan)
+    return None if (np.abs(numbers) >= EXACT_INTEGERS).any() else numbers / 10.0**kind.scale
 
 
 def type_name(kind: Any) -> str:

@@ -1,8 +1,10 @@
 """Parquet, and the formats that a converter rewrites as Arrow. A table may lie in several files."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +23,12 @@ from backpropd.tables.formats import converters
 from backpropd.tables.formats.arrow_columns import list_lengths, type_name, typed_piece, vector_pieces
 from backpropd.tables.formats.child_process import convert
 from backpropd.tables.formats.converters import MAX_ROW_LENGTH, is_number_list, small_batches, unpacked_bytes
-from backpropd.tables.formats.raw_table import RawTable, check_size, parsing
+from backpropd.tables.formats.raw_table import BLOCK_ROWS, RawTable, check_size, parsing
 from backpropd.tables.parse.pieces import Block, Piece
 
 _MAX_TEXT_BYTES = 256 * MIB  # in a row group that is read without a child process
+_NARROW_CELLS = 2**19
+_FIRST_ROWS = 1024
 _MAX_FIXED_BYTES = 64  # more than any decimal or UUID has
 
 _Key = tuple[str, int]  # a column's name, and how many earlier columns have that name
@@ -70,7 +74,7 @@ def open_parquet(
             if _is_bounded(metadata, schema, groups):
                 file = _File(
                     schema,
-                    partial(converters.parquet_batches, str(path), as_dictionaries=True),
+                    partial(_bounded_batches, path, metadata, groups),
                     metadata.num_rows,
                 )
             else:
@@ -95,6 +99,44 @@ def _is_bounded(metadata: Any, schema: Any, groups: Sequence[Any]) -> bool:
         ):
             return False
     return True
+
+
+def _bounded_batches(path: Path, metadata: Any, groups: Sequence[Any]) -> Iterator[Any]:
+    """Texts are read as dictionaries, except those that are short and seldom repeat, such as ids.
+
+    Arrow would hash all of those, and copy the row group's earlier ones into every batch.
+    """
+    # Each batch pays for its different texts, so a narrow table takes about as many rows at once as CSV does.
+    rows = max(BLOCK_ROWS, _NARROW_CELLS // max(1, metadata.num_columns))
+    texts = {
+        index: each.path for index, each in enumerate(metadata.schema) if each.physical_type == "BYTE_ARRAY"
+    }
+    varied = {name for index, name in texts.items() if any(_is_varied(each.column(index)) for each in groups)}
+    if varied:
+        longest = _longest_entries(path, sorted(varied), len(groups))
+        varied = {name for name in varied if longest[name] * rows * len(varied) <= _MAX_TEXT_BYTES}
+    return converters.parquet_batches(
+        str(path), rows, [name for name in texts.values() if name not in varied]
+    )
+
+
+def _is_varied(chunk: Any) -> bool:
+    """Whether a column's cells take more room than indexes into a writer's usual dictionary would."""
+    return bool(chunk.total_uncompressed_size > MIB + 4 * chunk.num_values)
+
+
+def _longest_entries(path: Path, names: Sequence[str], group_count: int) -> dict[str, float]:
+    """The longest text that each column's dictionaries can repeat. A group's first rows bring its dictionary."""
+    longest: dict[str, float] = dict.fromkeys(names, 0)
+    with converters.parquet_file(str(path), names) as file:
+        for group in range(group_count):
+            check_cancelled()
+            for batch in islice(file.iter_batches(_FIRST_ROWS, [group], names, use_threads=False), 1):
+                for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                    is_text = pa.types.is_dictionary(column.type)
+                    found = pc.max(pc.binary_length(column.dictionary)).as_py() if is_text else None
+                    longest[name] = max(longest[name], math.inf if found is None else found)
+    return longest
 
 
 def open_converted(
@@ -219,7 +261,7 @@ def _first_long_cell(column: Any) -> int | None:
         lengths = pc.binary_length(column.dictionary).take(column.indices)
     elif is_number_list(kind):
         lengths = pc.list_value_length(column)
-    elif pa.types.is_string(kind):
+    elif kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
         lengths = pc.binary_length(column)
     else:
         return None

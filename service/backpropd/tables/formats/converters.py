@@ -14,7 +14,7 @@ import re
 import resource
 import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
@@ -198,27 +198,27 @@ def _are_rows(parts: dict[str, dict[str, Any]]) -> bool:
     return signs(parts, first.values()) > signs(first, across)
 
 
-def parquet_batches(source: str, *, as_dictionaries: bool = False) -> Iterator[Any]:
-    """`as_dictionaries` keeps texts dictionary-encoded, so that their size is known before they expand."""
+def parquet_file(source: str, dictionaries: Sequence[str] = ()) -> Any:
+    """The columns in `dictionaries` stay encoded, so that their size is known before they expand."""
     import pyarrow.parquet
 
-    columns = pyarrow.parquet.read_metadata(source).schema
-    texts = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
-    with pyarrow.parquet.ParquetFile(
+    return pyarrow.parquet.ParquetFile(
         source,
-        read_dictionary=texts if as_dictionaries else None,
+        read_dictionary=dictionaries,
         coerce_int96_timestamp_unit="us",  # nanoseconds end in 2262
         pre_buffer=False,
         buffer_size=2**16,
-    ) as file:
-        rows = min(
-            _BATCH_ROWS if as_dictionaries else _BATCH_ROWS // 4, BATCH_BYTES // 8 // max(1, len(columns))
-        )
-        yield from file.iter_batches(max(1, rows), use_threads=False)
+    )
+
+
+def parquet_batches(source: str, rows: int, dictionaries: Sequence[str] = ()) -> Iterator[Any]:
+    with parquet_file(source, dictionaries) as file:
+        most = BATCH_BYTES // 8 // max(1, file.metadata.num_columns)
+        yield from file.iter_batches(max(1, min(rows, most)), use_threads=False)
 
 
 def parquet(source: str, out: IO[bytes]) -> int:
-    return _write_arrow(parquet_batches(source), out)
+    return _write_arrow(parquet_batches(source, _BATCH_ROWS // 4), out)
 
 
 def arrow(source: str, out: IO[bytes]) -> int:
