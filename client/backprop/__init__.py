@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from backprop.prediction import Explanation, Prediction
     from backprop.private_server import local
     from backprop.projects import Project
+    from backprop.scoring import RejectedRow, ScoredTable
     from backprop.views import Comparison, Drift, Evaluation, Event, Progress
 else:
 
@@ -66,6 +67,7 @@ _LAZY = {
     "prediction": ["Explanation", "Prediction"],
     "private_server": ["local"],
     "projects": ["Project"],
+    "scoring": ["RejectedRow", "ScoredTable"],
     "views": ["Comparison", "Drift", "Evaluation", "Event", "Progress"],
 }
 
@@ -74,5 +76,6 @@ __all__ = [
     "DeadlineExceeded", "Description", "Drift", "Evaluation", "Event", "Explanation", "FailedPrecondition",
     "Internal", "InvalidArgument", "Job", "JobCancelled", "JobFailed", "Layer", "LiveNetwork", "LiveScore",
     "LiveScores", "Log", "Model", "ModelWarning", "NotFound", "PermissionDenied", "Prediction", "Progress",
-    "Project", "ResourceExhausted", "Trace", "Unauthenticated", "Unavailable", "Version", "local",
+    "Project", "RejectedRow", "ResourceExhausted", "ScoredTable", "Trace", "Unauthenticated", "Unavailable",
+    "Version", "local",
 ]  # fmt: skip

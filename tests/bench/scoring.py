@@ -2,9 +2,9 @@
 
 python -m tests.bench.scoring [MILLIONS] [--rounds N]
 
-Both models have default settings and learn from 200,000 orders. Each contender is a process that reads the file
-and writes every row's id, label and probabilities. CPU time counts all of its processes, and for us the server's.
-Memory is the peak of the resident sets of a side's processes together, sampled every 50 ms.
+Both models have default settings and learn from 200,000 orders. Each contender is a process that reads the
+file and writes every row's id, label and probabilities. CPU time counts its processes, and for us the
+server's too. Memory is the peak of the resident sets of a side's processes together, every 50 ms.
 """
 
 import argparse

@@ -5,6 +5,7 @@ import base64
 import io
 import sys
 import traceback
+from pathlib import Path
 
 import duckdb
 import fsspec
@@ -19,6 +20,7 @@ from hypothesis import strategies as st
 
 import backprop
 from backprop.cli import backprop as command
+from backprop.data.sources import source_of
 from backprop.data.urls import shown
 from tests.e2e.customers import INPUTS, customers, train
 from tests.harness import wait_until
@@ -203,6 +205,27 @@ def test_a_destination_that_breaks_is_an_error(bp, web, version, tmp_path, monke
     with pytest.raises(backprop.InvalidArgument, match="cannot write"):
         bp.predict_to_file(version, TABLE, f"{web.url}/out.csv")
     assert "/out.csv" not in web.files and not list(tmp_path.iterdir())
+
+
+def test_a_file_system_that_is_no_object_store_gets_whole_files_too(bp, version, tmp_path, monkeypatch):
+    (path := tmp_path / "out.csv").write_text("yesterday")
+
+    def copy_half(self, source, target):
+        Path(target).write_bytes(Path(source).read_bytes()[:100])
+        raise ConnectionResetError("it hung up")
+
+    with monkeypatch.context() as patch, pytest.raises(backprop.InvalidArgument, match="it hung up"):
+        patch.setattr("fsspec.implementations.local.LocalFileSystem.put_file", copy_half)
+        bp.predict_to_file(version, TABLE, path.as_uri())
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "yesterday"
+    bp.predict_to_file(version, TABLE, path.as_uri())
+    assert list(tmp_path.iterdir()) == [path] and len(pd.read_csv(path)) == len(TABLE)
+
+
+def test_a_streams_texts_are_sent_once():
+    texts = pa.array([f"a text too long to be inline {n}" for n in range(100_000)], pa.string_view())
+    stream = in_batches(10_000)(pa.table({"text": texts}))
+    assert len(source_of(stream).read()) < 1.5 * 100_000 * len(texts[-1].as_py())
 
 
 def in_batches(rows):

@@ -30,11 +30,16 @@ class ArrowStream(File):
             # Arrow's own reader may run Python code, whose errors the C interface would turn into text.
             is_reader = isinstance(stream, pa.RecordBatchReader)
             self._reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
+        # A part of a column of views would carry the texts of the whole column.
+        self._schema = pa.schema(
+            field.with_type(pa.large_string()) if field.type == pa.string_view() else field
+            for field in self._reader.schema
+        )
         self.categorical = [field.name for field in self._reader.schema if pa.types.is_dictionary(field.type)]
 
     def _chunks(self) -> Iterator[bytes]:
         buffer = StreamBuffer()
-        with self._arrow.ipc.new_stream(buffer, self._reader.schema) as writer:
+        with self._arrow.ipc.new_stream(buffer, self._schema) as writer:
             for table in self._even_tables():
                 writer.write_table(table)
                 content = buffer.take()
@@ -46,7 +51,8 @@ class ArrowStream(File):
         held = []
         rows = 0
         size = 0
-        for batch in self._reader:
+        for given in self._reader:
+            batch = given if given.schema == self._schema else given.cast(self._schema)
             held.append(batch)
             rows += batch.num_rows
             size += batch.nbytes

@@ -1,9 +1,11 @@
 """URLs, which fsspec opens with the caller's own credentials. No credential in one is ever shown."""
 
+import posixpath
 import re
+import secrets
 import string
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeGuard
 from urllib.parse import quote
@@ -64,18 +66,26 @@ def file_system(url: str) -> tuple[Any, str]:
 
 
 def open_url(system: Any, path: str) -> Any:
-    """For reading from start to end. A web server is asked once, since not all of them serve ranges."""
+    """For reading from start to end. From a web server that is one transfer, since not all serve ranges."""
     return system.open(path, "rb", block_size=0) if is_http(path) else system.open(path, "rb")
 
 
 def upload(file: Path, system: Any, path: str) -> None:
-    """An object store shows an object only when it is whole. The transaction does that for the others."""
+    """The file appears whole, or not at all."""
     if is_http(path):  # stores refuse a PUT without a length
         headers = system.kwargs.get("headers", {}) | {"Content-Length": str(file.stat().st_size)}
         system.put_file(str(file), path, method="put", headers=headers, allow_redirects=False)
-        return
-    with system.transaction:
+    elif system.async_impl:  # these are the object stores, which show an object only once it is whole
         system.put_file(str(file), path)
+    else:
+        unfinished = posixpath.join(posixpath.dirname(path), f".{secrets.token_hex(16)}.part")
+        try:
+            system.put_file(str(file), unfinished)
+            system.mv(unfinished, path)
+        except BaseException:
+            with suppress(Exception):
+                system.rm_file(unfinished)
+            raise
 
 
 @contextmanager

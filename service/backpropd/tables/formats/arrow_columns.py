@@ -61,7 +61,7 @@ def _as_texts(array: Any) -> Piece:
 
 
 def _short_decimals(array: Any) -> Array | None:
-    """If the digits and the power of ten are both exact floats, one division rounds as reading the text does."""
+    """If the digits and the power of ten are exact floats, one division rounds as reading the text does."""
     kind = array.type
     if not pa.types.is_decimal128(kind) or not 0 <= kind.scale <= _EXACT_POWERS:
         return None

@@ -126,7 +126,7 @@ def _is_varied(chunk: Any) -> bool:
 
 
 def _longest_entries(path: Path, names: Sequence[str], group_count: int) -> dict[str, float]:
-    """The longest text that each column's dictionaries can repeat. A group's first rows bring its dictionary."""
+    """The longest text in each column's dictionaries. A row group's first rows bring its dictionary."""
     longest: dict[str, float] = dict.fromkeys(names, 0)
     with converters.parquet_file(str(path), names) as file:
         for group in range(group_count):
