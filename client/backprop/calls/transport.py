@@ -188,7 +188,13 @@ class AsyncTransport:
         await asyncio.sleep(seconds)
 
     async def run_blocking(self, work: Callable[[], None]) -> None:
-        await asyncio.to_thread(work)
+        running = asyncio.ensure_future(asyncio.to_thread(work))
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped, and the caller is about to close the files that it uses.
+            await asyncio.gather(running, return_exceptions=True)
+            raise
 
     async def close(self) -> None:
         self._stream_starter.close()
