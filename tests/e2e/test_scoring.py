@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -191,6 +192,31 @@ def test_a_run_that_rejects_most_rows_fails(bp, version, tmp_path, bad, kind):
     with pytest.raises(backprop.InvalidArgument, match="most rows cannot be read"):
         bp.predict(version, TABLE[:3].assign(tenure="many"), rejects=[])
     assert len(bp.predict(version, csv_with(dict.fromkeys(bad[1:], kind), 400), rejects=[])) == 200
+
+
+def test_an_empty_table_in_memory_gives_empty_files(bp, version, tmp_path):
+    paths = tmp_path / "out.parquet", tmp_path / "bad.parquet"
+    assert bp.predict_to_file(version, TABLE[:0], paths[0], rejects=paths[1]).row_count == 0
+    assert [len(pq.read_table(path)) for path in paths] == [0, 0]
+
+
+def test_a_file_that_broke_off_is_not_answered_or_logged(bp, tmp_path):
+    class Breaking(io.BytesIO):
+        def read(self, size):
+            if self.tell():
+                time.sleep(0.2)  # for the first part to arrive
+                raise ConnectionResetError
+            return super().read(size)
+
+    version = train(bp, "broken-off")
+    bp.log.enable("broken-off", key="id")
+    for _ in range(3):
+        with pytest.raises(backprop.InvalidArgument, match="cannot read"):
+            bp.predict(version, Breaking(csv_with({}, 500).read()))
+    bp.predict(version, csv_with({2: "word"}, 4), rejects=[])
+    bp.predict(version, TABLE[4:7].assign(tenure=["1", "many", "2"]), rejects=[])
+    logged = pd.read_parquet(bp.log.download("broken-off", tmp_path / "log.parquet"))
+    assert sorted(logged.id.astype(int)) == [1, 3, 4, 5, 7]
 
 
 def test_bad_destinations_are_refused_before_the_work(bp, version, tmp_path):

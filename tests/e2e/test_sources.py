@@ -266,6 +266,7 @@ def test_a_stream_is_sent_while_it_is_read_and_its_dictionaries_are_categories(b
     )
 
 
-def test_a_stream_without_rows_is_refused(bp):
-    with pytest.raises(backprop.InvalidArgument, match="no data"):
-        bp.datasets.upload(duckdb.sql("SELECT 1 AS x WHERE false"))
+def test_a_stream_without_rows_is_refused(bp, version):
+    for call in (bp.datasets.upload, lambda rows: bp.predict(version, rows)):
+        with pytest.raises(backprop.InvalidArgument, match="no data"):
+            call(duckdb.sql("SELECT 1 AS x WHERE false"))

@@ -289,7 +289,7 @@ class _AnswerStream(Generic[T]):
     def answer_rows(self, rows: pb.Rows) -> Iterator[T]:
         limits = self.call.limits
         cells = cells_of(rows, limits)
-        if self.reporter and self.reporter.rejects:
+        if self.reporter and self.reporter.rejects and row_count(cells):
             batch = screened(self.loaded, cells, limits, self.reporter)
         else:
             batch = conform(self.loaded, cells, limits, first_row=self._rows + 1)

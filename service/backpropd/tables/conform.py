@@ -69,12 +69,10 @@ class Conformer:
         return _batch([pieces[index] for index in picked], self._readers, first_row - 1)
 
     def screened_cells(self, cells: Cells, reporter: Reporter) -> Screened:
-        """As `cells`, without the rows that cannot be read."""
+        """As `cells` for one row or more, without those that cannot be read."""
         if cells.records:
             records = self._renamed(cells.records, False) if cells.ordered else cells.records
             pieces = self._record_pieces(records, False)
-        elif cells.matrix is None and not cells.columns:
-            raise InvalidArgument("there are no rows", "rows")
         else:
             _, block, picked = self._columns(cells, False, "rows")
             pieces = [block[index] for index in picked]
@@ -238,6 +236,8 @@ class Conformer:
             table = RawTable(names)
             table.blocks = (block for block in [whole])
             return table, picked
+        if not opened.names:
+            raise InvalidArgument("the table has no data rows", "data")
         if opened.has_header:
             return opened, self._matcher.by_name(header_names(opened.names), labelled, "data")
         return opened, self._matcher.by_position(len(opened.names), labelled, "data", opened.blank_tail)

@@ -53,8 +53,7 @@ class Reporter:
 
     def screen(self, block: Block, picked: Sequence[int], readers: Sequence[FieldReader]) -> Screened:
         """Reads the next rows, without those that have a bad cell in a `picked` column."""
-        if not (count := length(block[0])):
-            return Screened(None, None)
+        count = length(block[0])
         lines = self._table.lines_of(np.arange(self._screened_count, self._screened_count + count))
         self._screened_count += count
         numbers = self._number(lines)
