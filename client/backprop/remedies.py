@@ -84,14 +84,18 @@ def as_texts(remedy: Remedy) -> list[str]:
     if remedy.option == "kinds":
         return [f"{column or 'COLUMN'}={kind}" for kind in values or ["KIND"]]
     if remedy.option == "missing":
-        prefix = f"{_escape_equals(column)}=" if column else ""
-        return [prefix + _escape_equals(word) for word in values or ["WORD"]]
+        prefix = f"{escape_equals(column)}=" if column else ""
+        return [prefix + escape_equals(word) for word in values or ["WORD"]]
     if remedy.option == "separator":
-        return [{"\t": "tab", " ": "space"}.get(value, value) for value in values]
+        return list(map(separator_text, values))
     return values or [column]
 
 
-def _escape_equals(text: str) -> str:
+def separator_text(separator: str) -> str:
+    return {"\t": "tab", " ": "space"}.get(separator, separator)
+
+
+def escape_equals(text: str) -> str:
     return text.replace("=", "\\=")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from backprop.keywords import choice_separator
+from backprop.remedies import escape_equals, separator_text
 
 
 def settings(spec: Any, digits: int = 12) -> dict[str, str]:
@@ -34,19 +35,26 @@ def _value_text(value: object, digits: int = 12) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
-def reading_settings(options: Any) -> dict[str, str]:
-    """The reading options that are set, as text."""
+def reading_texts(options: Any) -> dict[str, list[str]]:
+    """The reading options that are set, with one text for each time that the option would be typed."""
     values = options.to_dict() if options else {}
     values.pop("targets", None)
+    values["separator"] = separator_text(values.get("separator", ""))
     kinds = values.pop("kinds", {})
     values["drop"] = [column for column, kind in kinds.items() if kind == "dropped"]
     values["kinds"] = [f"{column}={kind}" for column, kind in kinds.items() if kind != "dropped"]
-    by_column = values.pop("missing_in", {})
-    values["missing"] = [
-        *values.get("missing", []),
-        *(f"{column}={word}" for column, own in by_column.items() for word in own["words"]),
-    ]
-    return {name: _value_text(value) for name, value in values.items() if value not in (None, "", [])}
+    values["missing"] = list(map(escape_equals, values.get("missing", [])))
+    for column, own in values.pop("missing_in", {}).items():
+        values["missing"] += [f"{escape_equals(column)}={escape_equals(word)}" for word in own["words"]]
+    return {
+        name: list(map(_value_text, value if isinstance(value, list) else [value]))
+        for name, value in values.items()
+        if value not in (None, "", [])
+    }
+
+
+def reading_settings(options: Any) -> dict[str, str]:
+    return {name: ", ".join(texts) for name, texts in reading_texts(options).items()}
 
 
 def on_one_line(options: dict[str, str]) -> str:

@@ -20,7 +20,7 @@ def drop_file(page, name, text):
     carry = (
         "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }"
     )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(carry, [name, text])})
+    page.dispatch_event(".drop", "drop", {"dataTransfer": page.evaluate_handle(carry, [name, text])})
 
 
 def wait_for_curve(page, beyond=0):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from backprop.text import percent
 from tests.browser.actions import PENGUINS, button, drop_file
 
 
@@ -30,7 +29,7 @@ def test_the_slider_sets_the_threshold_of_an_answer_with_reasons_and_of_a_downlo
     expect(page.locator("#calibration .point").first).to_be_visible()
     low = churn.evaluation.targets[0].thresholds[1]
     page.locator("#slider").fill("1")
-    expect(page.locator("[data-threshold]:visible")).to_contain_text(percent(low.recall))
+    expect(page.locator("[data-threshold]:visible")).to_contain_text(f"{low.recall:.4f}")
 
     page.get_by_label("SupportCalls").fill("4")
     button(page, "Predict").click()

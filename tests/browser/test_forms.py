@@ -15,7 +15,7 @@ def test_a_remedy_marks_its_field_and_fills_it_in(page, console):
     choose_file(page, "days.csv", DAYS)
     expect(page.get_by_role("alert")).to_contain_text(re.compile("day or .*month first"))
     expect(page.locator(".marked label")).to_have_text(["Day first"])
-    assert "--" not in page.locator(".problem").inner_text()
+    assert "--" not in page.locator(".problem:visible").inner_text()
     ignore_status(console, 400)
     button(page, "Set Day first to yes").click()
     button(page, "Try again").click()

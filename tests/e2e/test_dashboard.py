@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backprop.text import percent
+from backprop.scores import score_text
 from backpropd.dashboard.charts import thin
 from tests.e2e.pages import PENGUINS, calls, problems, visitor
 from tests.harness import clean_environment, wait_until
@@ -109,7 +109,7 @@ def test_every_list_says_which_rows_a_score_is_on(web, bp, job):
         assert "training rows (optimistic)" in web.get(path).text, path
     listed = web.get("/jobs?model=shown").text
     assert "optimistic" not in listed and f"on {job.evaluation.rows}" in listed
-    assert percent(job.evaluation.metrics.accuracy) in listed
+    assert score_text("accuracy", job.evaluation.metrics.accuracy) in listed
 
 
 def test_training_that_would_break_a_models_callers_needs_confirmation(web, bp, job):
@@ -150,7 +150,7 @@ def test_the_trace_starts_from_a_mispredicted_row_and_shows_the_updates(web, bp)
 
 def test_a_file_is_scored_and_its_predictions_are_downloaded(web, bp, job):
     scored = web.post("/models/shown/1/score", content=PENGUINS.read_bytes()).text
-    assert percent(bp.evaluate("shown@1", PENGUINS).metrics.accuracy) in scored.partition('id="result"')[2]
+    assert score_text("accuracy", bp.evaluate("shown@1", PENGUINS).metrics.accuracy) in scored.partition('id="result"')[2]
     answer = web.post("/models/shown/1/download?keep=island", content=PENGUINS.read_bytes())
     table, _, page = answer.text.partition("\0")
     rows = list(csv.DictReader(table.splitlines()))

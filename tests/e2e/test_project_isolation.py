@@ -14,7 +14,7 @@ from google.protobuf.descriptor_pb2 import MethodOptions
 from google.protobuf.message_factory import GetMessageClass
 
 from backprop import v1 as pb
-from backprop.keywords import PredictOptions
+from backprop.keywords import PredictOptions, TrainOptions
 from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
 from backpropd.core.access import Role, add_token
 from tests.e2e.methods import call, every_route, reflected_methods
@@ -28,7 +28,7 @@ CSV = b"x0,x1,x2,x3,label\n" + b"1,2,3,4,yes\n4,3,2,1,no\n" * 5
 TEAMS = ("risk", "sales", "support", "twin")  # the owner, two intruders, and an owner whose things may change
 # These hold only options for reading, training and predicting.
 OPTION_MESSAGES = {"ReadOptions", "TrainingSpec", "Rows"}
-OPTION_PARAMETERS = PredictOptions.__annotations__.keys()
+OPTION_PARAMETERS = {*PredictOptions.__annotations__, *TrainOptions.__annotations__}
 # These take no name of a project's things. What they return is still searched for secrets.
 NO_NAMES = {
     *("Check", "Watch", "List", "ServerReflectionInfo", "ServerLive", "ServerReady", "ServerMetadata"),

@@ -38,10 +38,13 @@ class EvaluationService:
         self._monitor = monitor
         self._threads = threads
 
-    async def evaluate(self, call: RequestContext, reference: str, table: Table) -> pb.Evaluation:
+    async def evaluate(
+        self, call: RequestContext, reference: str, table: Table, threshold: float | None = None
+    ) -> pb.Evaluation:
         loaded = await self._cache.get(call, reference)
+        rules = loaded.decisions.rules(threshold)
         evaluation = await self._measure(
-            call, loaded, table, lambda read: evaluate(loaded.model, read(loaded.conformer))
+            call, loaded, table, lambda read: evaluate(loaded.model, read(loaded.conformer), rules)
         )
         evaluation.version = loaded.version
         return evaluation

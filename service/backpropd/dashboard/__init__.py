@@ -15,7 +15,8 @@ from backpropd.dashboard.page import Page, PageHandler, Site
 
 # A dropped file's form travels in the query.
 _FILE = ("name", "size", *options.READING)
-_FILE_FOR_VERSION = (*_FILE, "keep", "reasons", *options.ANSWERING)
+_ANSWERS = ("keep", "reasons", *options.ANSWERING)
+_FILE_FOR_VERSION = (*_FILE, *_ANSWERS)
 _VERSION = "/models/{model}/{version}"
 
 # The method, the path, the role, the handler, and the parameters of the query. All also take `project`.
@@ -28,7 +29,7 @@ _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("GET", "/projects", Role.PREDICT, projects.list_projects, ["page"]),
     ("GET", "/datasets", Role.TRAIN, datasets.list_datasets, ["page"]),
     ("POST", "/datasets", Role.TRAIN, datasets.upload, _FILE),
-    ("GET", "/datasets/{dataset}", Role.TRAIN, datasets.show_dataset, ["like", *options.READING]),
+    ("GET", "/datasets/{dataset}", Role.TRAIN, datasets.show_dataset, ["like", *datasets.CHOICES]),
     ("POST", "/datasets/{dataset}/train", Role.TRAIN, datasets.train, ()),
     ("GET", "/jobs", Role.TRAIN, jobs.list_jobs, ["state", "model", "page"]),
     ("GET", "/jobs/compare", Role.TRAIN, jobs.compare, ["job"]),
@@ -37,7 +38,7 @@ _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("POST", "/jobs/{job}/resume", Role.TRAIN, jobs.resume, ()),
     ("GET", "/models", Role.PREDICT, models.list_models, ["page"]),
     ("GET", "/models/{model}", Role.PREDICT, models.show_model, ["page"]),
-    ("GET", _VERSION, Role.PREDICT, models.show_version, ()),
+    ("GET", _VERSION, Role.PREDICT, models.show_version, _ANSWERS),
     ("POST", f"{_VERSION}/predict", Role.PREDICT, models.predict, ()),
     ("POST", f"{_VERSION}/promote", Role.ADMIN, models.promote, ()),
     ("GET", f"{_VERSION}/trace", Role.TRAIN, tracing.show_trace, ()),

@@ -1,7 +1,7 @@
 """What the script draws. Plotly reads markup in its labels, so no user's text is ever put in a chart."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,19 +38,47 @@ def job_charts(job: pb.Job, history: Array) -> dict[str, Chart]:
     ]
     is_validated = job.progress.HasField("validation_loss")
     metric = _line("validation" if is_validated else "training", int(is_validated), history, _METRIC, best)
-    scale = {"scale": "percent"} if job.progress.metric_name == "accuracy" else {}
-    return _without_empty(loss=_curves(losses, marks), metric=_curves([metric], marks) | scale)
+    return _without_empty(loss=_curves(losses, marks), metric=_curves([metric], marks) | {"scale": "linear"})
+
+
+def is_search(job: pb.Job) -> bool:
+    """Its history is only that of its first trial."""
+    return job.spec.HasField("budget") or job.spec.HasField("trials")
 
 
 def overlay(jobs: Sequence[pb.Job], histories: Sequence[Array]) -> dict[str, Chart]:
-    def curves(column: int) -> Chart:
+    """Only the curves that measure the same thing in all the jobs that have begun. Searches have none."""
+    drawn = [
+        (colour, job, history)
+        for colour, (job, history) in enumerate(zip(jobs, histories, strict=True))
+        if len(history) and not is_search(job)
+    ]
+
+    def curves(column: int, meaning: Callable[[pb.Job], Hashable]) -> Chart:
+        if len({meaning(job) for _, job, _ in drawn}) > 1:
+            return _curves([], [])
         lines = [
             _line(job.version or job.name, colour, history, column, job.progress.best_epoch)
-            for colour, (job, history) in enumerate(zip(jobs, histories, strict=True))
+            for colour, job, history in drawn
         ]
         return _curves(lines, [])
 
-    return _without_empty(validation=curves(_VALIDATION), training=curves(_TRAINING))
+    return _without_empty(
+        metric=curves(_METRIC, _metric_meaning) | {"scale": "linear"},
+        validation=curves(_VALIDATION, _loss_meaning),
+        training=curves(_TRAINING, _loss_meaning),
+    )
+
+
+def _metric_meaning(job: pb.Job) -> Hashable:
+    return tuple(job.spec.targets), job.progress.metric_name, job.progress.HasField("validation_loss")
+
+
+def _loss_meaning(job: pb.Job) -> Hashable:
+    """A loss is in the units of the scaled target, and of the rows' weights."""
+    spec = job.spec
+    how = spec.task, spec.loss, spec.output_activation, spec.scaling, spec.label_smoothing
+    return job.dataset, tuple(spec.targets), spec.weight, spec.class_weight, *how
 
 
 def best_scores(job: pb.Job, history: Array) -> BestScores:
@@ -75,15 +103,15 @@ def calibration(target: TargetEvaluation) -> Chart:
     }
 
 
-def backtest(target: TargetEvaluation) -> Chart:
-    """What happened and what was forecast: the mean of each date's rows."""
-    times, places, counts = np.unique(target.times, return_inverse=True, return_counts=True)
-    actual, forecast = (np.bincount(places, values) / counts for values in (target.actual, target.predicted))
+def backtest(target: TargetEvaluation, is_dated: bool) -> Chart:
+    """What happened and what was forecast. It has each time once."""
+    times = [1000 * time for time in target.times] if is_dated else target.times
     return {
         "kind": "backtest",
-        "times": (1000 * times).tolist(),
-        "actual": actual.tolist(),
-        "predicted": forecast.tolist(),
+        "dated": is_dated,
+        "times": times,
+        "actual": target.actual,
+        "predicted": target.predicted,
     }
 
 

@@ -25,9 +25,9 @@ async def score(visit: Visit) -> Response:
     version = await version_of(visit)
     page = await _file_page(visit, version)
     with dropped_file(visit) as (chunks, reading):
-        scored = await visit.service.evaluations.evaluate(
-            visit.call, version.name, SentTable(chunks, reading)
-        )
+        threshold = checked_options(**options.parse(visit.form, ["threshold"])).threshold
+        table = SentTable(chunks, reading)
+        scored = await visit.service.evaluations.evaluate(visit.call, version.name, table, threshold)
     return await visit.show("version.html", **page, scored=View(scored))
 
 
@@ -47,7 +47,7 @@ async def download(visit: Visit) -> Response:
                 yield first
                 async for part in rest:
                     yield part
-            outcome: dict[str, Any] = {"sheet": sheet}
+            outcome: dict[str, Any] = {"sheet": sheet, "interval": wanted.interval}
         except BackpropError as error:
             outcome = {"problem": error}
         yield b"\0" + (await visit.show("version.html", **page, **outcome)).body

@@ -35,8 +35,7 @@ async def show_job(visit: Visit) -> Response:
     version = (
         await if_present(visit.service.models.get_version(visit.call, job.version)) if job.version else None
     )
-    is_search = job.spec.HasField("budget") or job.spec.HasField("trials")
-    trials = await visit.service.jobs.trials(visit.call, job.name) if is_search else []
+    trials = await visit.service.jobs.trials(visit.call, job.name) if charts.is_search(job) else []
     return await visit.show(
         "job.html",
         job=View(job),
@@ -60,6 +59,7 @@ async def compare(visit: Visit) -> Response:
         "compare.html",
         jobs=views,
         charts=await visit.work(charts.overlay, jobs, histories),
+        searches=[job.version or job.name for job in jobs if charts.is_search(job)],
         standings=await visit.work(lambda: list(map(charts.best_scores, jobs, histories))),
         differing=await visit.work(_differing, views),
     )

@@ -13,6 +13,7 @@ from backprop.views import View
 from backpropd.core.access import Role
 from backpropd.dashboard import options, outcomes, row
 from backpropd.dashboard.page import Visit, go_to, if_present
+from backpropd.model.decisions.intervals import FEWEST_ROWS
 
 MAX_COMPARED = 8
 
@@ -40,6 +41,7 @@ async def show_model(visit: Visit) -> Response:
 
 
 async def show_version(visit: Visit) -> Response:
+    visit.form = visit.request.query_params
     return await visit.show("version.html", **await version_page(visit, await version_of(visit)))
 
 
@@ -86,6 +88,8 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
         "version": View(version),
         "model": View(await visit.service.models.get(visit.call, version.model)),
         "has_job": job is not None,
+        "train_another": f"/datasets/{dataset.name}?like={job.name}" if job and dataset else "",
+        "has_intervals": _has_intervals(version.evaluation),
         "entries": await visit.work(row.typical, version.signature.inputs, dataset),
         "acted": "",
     }
@@ -101,6 +105,10 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
                 network = await visit.service.models.describe(visit.call, version.name, neurons=True)
         page |= {"picture": await visit.work(draw_network, network), "is_small": is_small}
     return page
+
+
+def _has_intervals(evaluation: pb.Evaluation) -> bool:
+    return evaluation.scored_on != pb.SCORED_ON_TRAINING_ROWS and evaluation.row_count >= FEWEST_ROWS
 
 
 async def _promotion_warnings(visit: Visit, version: pb.Version, alias: str) -> list[str]:

@@ -1,7 +1,9 @@
 """The options in the forms: the SDK's own keywords, typed as for the command."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 from starlette.datastructures import QueryParams
 
@@ -80,12 +82,27 @@ def need_showing(names: Iterable[str], form: QueryParams, problem: BackpropError
 
 
 def to_type(remedy: Remedy) -> str:
-    """What a remedy puts in its field."""
+    """What a remedy puts in its field. Empty if the visitor must fill in any part of it."""
+    is_whole = {"kinds": remedy.column and remedy.values, "missing": remedy.values}.get(remedy.option, True)
     option = FIELDS.get(remedy.option)
-    texts = as_texts(remedy)
+    texts = as_texts(remedy) if is_whole else []
     if texts and option and option.about.syntax is SWITCH:
         return "yes" if SWITCH.parse(texts) else "no"
     return "\n".join(texts)
+
+
+def remedy_address(form_address: str, remedy: Remedy) -> str:
+    """The training form, with the remedy filled in. Empty if the form has no field for it."""
+    name = "validation_dataset" if remedy.option == "validation" else remedy.option
+    if not form_address or name not in FIELDS:
+        return ""
+    chosen = urlencode([(name, text) for text in to_type(remedy).splitlines()])
+    return f"{form_address}&{chosen}".removesuffix("&") + ("" if name == "drop" else f"#{name}")
+
+
+def stem(file_name: str) -> str:
+    """Without the endings of its format and compression, but with any other dots."""
+    return re.sub(r"(\.[A-Za-z][A-Za-z0-9]{0,6})?(\.(gz|bz2|xz|zst|zip))?$", "", file_name, count=1)
 
 
 def differing(each: Sequence[dict[str, str]]) -> dict[str, list[str]]:

@@ -20,19 +20,22 @@ from backpropd.model.wording import finding
 from backpropd.tables import Batch, FindingTotals
 
 
-def evaluate(model: Model, batches: Iterable[Batch]) -> pb.Evaluation:
+def evaluate(model: Model, batches: Iterable[Batch], rules: Sequence[Rule] = ()) -> pb.Evaluation:
     """Scores labelled rows, and says how many of them the model was trained on. Raises InvalidArgument."""
     overlap = Overlap(model)
-    evaluation = score_batches(model, batches, lambda batch, _: overlap.add(batch))
+    evaluation = score_batches(model, batches, lambda batch, _: overlap.add(batch), rules)
     overlap.report(evaluation)
     return evaluation
 
 
 def score_batches(
-    model: Model, batches: Iterable[Batch], on_batch: Callable[[Batch, Sequence[Array]], None]
+    model: Model,
+    batches: Iterable[Batch],
+    on_batch: Callable[[Batch, Sequence[Array]], None],
+    rules: Sequence[Rule] = (),
 ) -> pb.Evaluation:
     """Also passes each batch and its answers to `on_batch`."""
-    scorer = Scorer(model, out_of_fold=False)
+    scorer = Scorer(model, rules, out_of_fold=False)
     read_findings = FindingTotals()
     for batch in batches:
         if batch.inputs.row_count:
@@ -47,9 +50,9 @@ def score_batches(
 
 
 class Scorer:
-    """Takes rows a batch at a time, in bounded memory. Labels are chosen as the model chooses them."""
+    """Takes rows a batch at a time, in bounded memory. Labels are chosen by `rules`, or the model's own."""
 
-    def __init__(self, model: Model, *, out_of_fold: bool = True) -> None:
+    def __init__(self, model: Model, rules: Sequence[Rule] = (), *, out_of_fold: bool = True) -> None:
         """`out_of_fold` says that the answers will come from the fold models, and so need rescaling."""
         self._fields = model.signature.targets
         self._rows = 0
@@ -63,7 +66,7 @@ class Scorer:
                 model.head.scores(index).under(rule, rescalings[index]),
                 model.head.scores(index).under(Rule(rule.positive)),
             )
-            for index, rule in enumerate(rules_of(model))
+            for index, rule in enumerate(rules or rules_of(model))
         ]
         self._unseen = np.zeros(len(self._fields), np.int64)
 

@@ -99,11 +99,15 @@ def _add_standard_error(
 def _add_points(
     evaluation: pb.Evaluation, examples: Examples, rows: Array, answers: Sequence[Array], times: Array
 ) -> None:
-    shown = np.argsort(times[rows], kind="stable")[:: -(-len(rows) // _MAX_POINTS)]
+    """The mean of each date's rows or, if there are too many dates to draw, of a few neighbouring ones."""
+    dates, places = np.unique(times[rows], return_inverse=True)
+    step = -(-len(dates) // _MAX_POINTS)
+    places //= step
+    counts = np.bincount(places)
     for target, actual, answer in zip(evaluation.targets, examples.targets, answers, strict=True):
-        target.actual[:] = actual[rows[shown]].tolist()
-        target.predicted[:] = answer[shown].tolist()
-        target.times[:] = times[rows[shown]].tolist()
+        target.actual[:] = (np.bincount(places, actual[rows]) / counts).tolist()
+        target.predicted[:] = (np.bincount(places, answer) / counts).tolist()
+        target.times[:] = dates[::step].tolist()
 
 
 def _blocks(rows: Array, examples: Examples, times: Array | None) -> list[Array]:

@@ -51,13 +51,13 @@ function curves({ lines, marks, scale }) {
     y,
     mode: x.length > 12 ? "lines" : "lines+markers",
     line: { color: colour(`series${line.colour}`), width: x.length > 300 ? 1.25 : 2 },
-    hovertemplate: scale === "percent" ? "%{y:.2%}" : "%{y:.4~g}",
+    hovertemplate: "%{y:.4~g}",
   }));
   const markColour = (mark) => colour(mark.label === "best" ? "ink" : "muted");
   const layout = {
     hovermode: "x unified",
     xaxis: axis("epoch", { showgrid: false, tickformat: ",d", spikethickness: -2, spikecolor: colour("edge") }),
-    yaxis: axis("", { type: scale === "log" ? "log" : "linear", tickformat: scale === "percent" ? ".2~%" : ",~g" }),
+    yaxis: axis("", { type: scale === "log" ? "log" : "linear", tickformat: ",~g" }),
     shapes: marks.map((mark) => ({
       ...{ type: "line", x0: mark.x, x1: mark.x, yref: "paper", y0: 0, y1: 1 },
       line: { color: markColour(mark), width: 1, dash: mark.label === "best" ? "dot" : "dash" },
@@ -98,12 +98,13 @@ function calibration({ actual, predicted }) {
   return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("observed", percent) }];
 }
 
-function backtest({ times, actual, predicted }) {
+function backtest({ dated, times, actual, predicted }) {
   const line = (name, y, series) => ({
     ...{ name, x: times, y, mode: times.length > 12 ? "lines" : "lines+markers", hovertemplate: "%{y:,.5~g}" },
     line: { color: colour(series), width: 1.5 },
   });
-  const layout = { hovermode: "x unified", xaxis: axis("", { type: "date", showgrid: false }), yaxis: axis("") };
+  const scale = dated ? { type: "date" } : { tickformat: "~g" };
+  const layout = { hovermode: "x unified", xaxis: axis("", { ...scale, showgrid: false }), yaxis: axis("") };
   return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], layout];
 }
 

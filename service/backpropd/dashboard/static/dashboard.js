@@ -62,14 +62,71 @@ function syncControls() {
     compare.querySelector("button").disabled = ticked < 2 || ticked > compare.dataset.most;
   }
   if (byId("pending")) {
-    const isPending = all(".columns select").some((kind) => kind.value);
+    const isPending = readingOf(fieldsOf(byId("upload"))) !== readingOf(byId("upload").dataset.applied);
     byId("pending").hidden = !isPending;
-    byId("train").querySelector("button").disabled = isPending;
+    for (const button of all("button:not([type])", byId("train"))) button.disabled = isPending;
   }
+  showAnswerOptions();
   if (file) byId("file-name").textContent = file.files[0]?.name ?? "";
   byId("try")?.classList.toggle("stale", fieldsOf(byId("row")).toString() !== answeredRow);
   for (const list of all("[data-fills]")) list.selectedIndex = -1; // so that any choice fires an input event
   if (all("[data-chart]").length) import(document.body.dataset.charts).then((charts) => charts.draw());
+}
+
+// The same for two forms that would read a file alike.
+function readingOf(fields) {
+  const lines = [...new URLSearchParams(fields)].flatMap(([name, text]) =>
+    text.split("\n").filter((line) => line.trim()).map((line) => `${name}=${line.trim()}`),
+  );
+  return [...new Set(lines)].sort().join("\n");
+}
+
+// Choices
+//
+// What a visitor has chosen lives in the address, from which the server fills in the page. So it outlasts an error,
+// a reload and Back. A form lists the fields to keep. Columns go by name, which holds for another reading of the table.
+
+const keeps = (form, control) => Boolean(control.name) && form.dataset.kept.split(" ").includes(control.name);
+
+function choicesIn(forms) {
+  const choices = new URLSearchParams();
+  for (const form of forms) {
+    for (const control of form.elements) {
+      if (!keeps(form, control) || (control.type === "checkbox" && !control.checked)) continue;
+      const text = (control.selectedOptions?.[0] ?? control).dataset.column ?? control.value;
+      if (text === (control.dataset.default ?? "")) continue;
+      for (const line of control.matches("textarea") ? text.split("\n") : [text]) choices.append(control.name, line);
+    }
+  }
+  return choices;
+}
+
+function keepChoices() {
+  const address = new URL(location);
+  const chosenProject = address.searchParams.get("project");
+  address.search = choicesIn(all("form[data-kept]"));
+  if (chosenProject) address.searchParams.set("project", chosenProject);
+  history.replaceState(null, "", address);
+}
+
+// A page has one threshold or interval. Its fields and its slider only show what the address has.
+function showAnswerOptions() {
+  const choices = new URLSearchParams(location.search);
+  for (const field of all("input[data-default]")) field.value = choices.get(field.name) ?? field.dataset.default;
+  if (!byId("slider")) return;
+  const threshold = Number(choices.get("threshold") || byId("thresholds").dataset.default);
+  const steps = all("[data-threshold]");
+  for (const step of steps) step.hidden = Number(step.dataset.threshold) !== threshold;
+  byId("unscored").hidden = steps.some((step) => !step.hidden);
+  byId("slider").value = steps.filter((step) => step.dataset.threshold < threshold).length;
+}
+
+function onChosen(control) {
+  if (control.matches("input[data-default]")) {
+    for (const field of all(`input[data-default][name=${control.name}]`)) field.value = control.value;
+  }
+  if (all("form[data-kept]").some((form) => keeps(form, control))) keepChoices();
+  syncControls();
 }
 
 // Live pages
@@ -125,11 +182,13 @@ function send(form, submitter) {
     }
     const [page, table] = splitResponse(request);
     offline.hidden = Boolean(page.getElementById("main"));
-    if (!offline.hidden) return;
-    const arrived = new URL(request.responseURL);
-    if (![address.pathname, location.pathname].includes(arrived.pathname)) {
-      return file ? showUploadedDataset(file, page, arrived) : location.assign(arrived);
+    if (!offline.hidden) {
+      if (file && byId("cut")) byId("cut").hidden = false;
+      return;
     }
+    const arrived = new URL(request.responseURL);
+    if (file && arrived.pathname !== address.pathname) return showUploadedDataset(file, arrived);
+    if (![address.pathname, location.pathname].includes(arrived.pathname)) return location.assign(arrived);
     if (form.id === "row") answeredRow = fields.toString();
     show(page, into);
     const download = table && document.querySelector("[data-download]")?.dataset.download;
@@ -139,7 +198,13 @@ function send(form, submitter) {
   };
   formsSent += 1;
   form.setAttribute("aria-busy", "true");
+  // The next press may come before the answer, and must go on from this one.
+  if (submitter?.dataset.step) {
+    const stage = Math.max(0, submitter.value);
+    for (const button of all("[data-step]")) button.value = stage + Number(button.dataset.step);
+  }
   if (file) {
+    byId("cut").hidden = true;
     const bar = form.querySelector("progress");
     request.upload.onprogress = ({ loaded, total }) =>
       loaded < total ? (bar.value = loaded / total) : bar.removeAttribute("value");
@@ -186,13 +251,10 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.fills) byId(target.dataset.fills).value = target.value;
-  if (target.id === "slider") {
-    const steps = all("[data-threshold]");
-    steps.forEach((step, index) => (step.hidden = index !== target.valueAsNumber));
-    for (const field of all("[name=threshold]")) field.value = steps[target.value].dataset.threshold;
-  }
   if (target.closest("#sample")) target.form.elements.origin.value = "";
-  syncControls();
+  if (target.id !== "slider") return onChosen(target);
+  byId("threshold").value = all("[data-threshold]")[target.value].dataset.threshold;
+  onChosen(byId("threshold"));
 });
 
 function reveal(control) {
@@ -212,6 +274,18 @@ document.addEventListener("click", ({ target }) => {
   field.closest(".field").classList.add("marked");
   reveal(field);
   field.focus();
+  onChosen(field);
+});
+
+// The columns may be on another of the table's pages, so the server ticks them.
+document.addEventListener("click", ({ target }) => {
+  const remedy = target.closest("[data-leaves-out]");
+  if (!remedy) return;
+  if (!remedy.value) return byId("columns").scrollIntoView();
+  keepChoices();
+  const choices = new URLSearchParams(location.search);
+  for (const column of remedy.value.split("\n")) choices.append("drop", column);
+  location.search = choices;
 });
 
 document.addEventListener("click", async ({ target }) => {
@@ -244,10 +318,17 @@ function onFileChosen({ files: [file], form }) {
   byId("result")?.remove();
 }
 
+let shownPath = location.pathname;
+addEventListener("popstate", () => location.pathname !== shownPath && location.reload());
+
 // Shows the new dataset's page without a reload, so that the file stays selected and can be read with other options.
-function showUploadedDataset(file, page, address) {
-  history.pushState(null, "", address);
-  addEventListener("popstate", () => location.pathname !== address.pathname && location.reload());
+async function showUploadedDataset(file, address) {
+  address.search = choicesIn(all("#train"));
+  const response = await fetch(address, { headers: { "backprop-project": project } }).catch(() => null);
+  if (!response?.ok) return location.assign(address);
+  const page = parse(await response.text());
+  history[address.pathname === location.pathname ? "replaceState" : "pushState"](null, "", address);
+  shownPath = address.pathname;
   main.replaceChildren();
   patch(document.querySelector(".top"), page.querySelector(".top"));
   show(page, "main");
@@ -284,5 +365,11 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 }
 
 addEventListener("pageshow", syncControls);
+const linked = byId(location.hash.slice(1)); // the field that a remedy on another page is about
+if (linked?.matches(".field > *")) {
+  linked.closest(".field").classList.add("marked");
+  reveal(linked);
+  linked.focus();
+}
 syncControls();
 setTimeout(refresh, 400);

@@ -110,8 +110,10 @@ class Jobs:
             rows, token = self._scope.read_page(connection, query, jobs.c.seq, request, **filters)
             page = _with_positions(connection, self._scope, rows)
         for job in page:
+            serious = [finding for finding in job.findings if finding.serious]
             for detail in ("findings", "requested_spec", "lineage"):
                 job.ClearField(detail)
+            job.findings.extend(serious)
         return pb.ListJobsResponse(jobs=page, next_page_token=token)
 
     def change(self, name: str, after_epoch: int | None) -> JobChange:
