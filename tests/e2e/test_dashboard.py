@@ -150,7 +150,10 @@ def test_the_trace_starts_from_a_mispredicted_row_and_shows_the_updates(web, bp)
 
 def test_a_file_is_scored_and_its_predictions_are_downloaded(web, bp, job):
     scored = web.post("/models/shown/1/score", content=PENGUINS.read_bytes()).text
-    assert score_text("accuracy", bp.evaluate("shown@1", PENGUINS).metrics.accuracy) in scored.partition('id="result"')[2]
+    assert (
+        score_text("accuracy", bp.evaluate("shown@1", PENGUINS).metrics.accuracy)
+        in scored.partition('id="result"')[2]
+    )
     answer = web.post("/models/shown/1/download?keep=island", content=PENGUINS.read_bytes())
     table, _, page = answer.text.partition("\0")
     rows = list(csv.DictReader(table.splitlines()))

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from backpropd.core.access import Role
 from backpropd.core.service import Service
-from backpropd.dashboard import datasets, entrance, files, jobs, models, options, projects, tracing
+from backpropd.dashboard import datasets, entrance, files, jobs, logs, models, options, projects, tracing
 from backpropd.dashboard.page import Page, PageHandler, Site
 
 # A dropped file's form travels in the query.
@@ -38,6 +38,10 @@ _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("POST", "/jobs/{job}/resume", Role.TRAIN, jobs.resume, ()),
     ("GET", "/models", Role.PREDICT, models.list_models, ["page"]),
     ("GET", "/models/{model}", Role.PREDICT, models.show_model, ["page"]),
+    ("POST", "/aliases/{model}/rollback", Role.ADMIN, models.roll_back, ()),
+    ("POST", "/logs/{model}/enable", Role.ADMIN, logs.enable_log, ()),
+    ("POST", "/logs/{model}/outcomes", Role.TRAIN, logs.send_outcomes, _FILE),
+    ("POST", "/logs/{model}/retrain", Role.TRAIN, logs.retrain, ()),
     ("GET", _VERSION, Role.PREDICT, models.show_version, _ANSWERS),
     ("POST", f"{_VERSION}/predict", Role.PREDICT, models.predict, ()),
     ("POST", f"{_VERSION}/promote", Role.ADMIN, models.promote, ()),
@@ -49,6 +53,7 @@ _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("POST", f"{_VERSION}/drift", Role.PREDICT, files.measure_drift, _FILE),
     ("GET", "/compare", Role.PREDICT, files.show_versions, ["version"]),
     ("POST", "/compare", Role.PREDICT, files.compare_versions, ["version", *_FILE]),
+    ("POST", "/compare/logged", Role.TRAIN, files.compare_on_log, ["version"]),
 ]
 
 

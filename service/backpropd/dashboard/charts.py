@@ -1,12 +1,14 @@
 """What the script draws. Plotly reads markup in its labels, so no user's text is ever put in a chart."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from backprop import v1 as pb
+from backprop.scores import LABELS
 from backprop.views import TargetEvaluation
 from backprop.wire import Array
 
@@ -17,6 +19,8 @@ _EPOCH, _TRAINING, _VALIDATION, _METRIC = range(4)
 _SPANS = 400
 _MAX_RESUMES = 20
 _LOGARITHMIC_RANGE = 20
+_COLOURS = 8
+_LIVE_METRICS: tuple[Literal["roc_auc", "rmse", "accuracy"], ...] = ("roc_auc", "rmse", "accuracy")
 
 
 class BestScores(NamedTuple):
@@ -113,6 +117,30 @@ def backtest(target: TargetEvaluation, is_dated: bool) -> Chart:
         "actual": target.actual,
         "predicted": target.predicted,
     }
+
+
+def live_scores(scores: pb.LiveScores) -> Chart | None:
+    """The newest versions' weekly scores, by the first metric that the latest score has."""
+    scored = [score for score in scores.scores if score.row_count]
+    if not scored:
+        return None
+    metric = next(name for name in _LIVE_METRICS if scored[-1].metrics.HasField(name))
+    by_version = defaultdict(list)
+    for score in scored:
+        if score.metrics.HasField(metric):
+            by_version[score.version].append(score)
+    lines = [
+        {
+            "name": version,
+            "colour": colour,
+            "x": [1000 * score.start.seconds for score in own],
+            "y": [getattr(score.metrics, metric) for score in own],
+            "margin": [2 * getattr(score.standard_error, metric) for score in own],
+            "reported": getattr(own[0].reported, metric) if own[0].reported.HasField(metric) else None,
+        }
+        for colour, (version, own) in enumerate([*by_version.items()][-_COLOURS:])
+    ]
+    return {"kind": "weekly", "metric": metric, "title": LABELS[metric], "lines": lines}
 
 
 def thin(values: Array) -> Array:

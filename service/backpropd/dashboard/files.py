@@ -1,7 +1,7 @@
 """Using versions on a dropped file: scores, predictions, drift and comparison."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
@@ -13,6 +13,7 @@ from backprop.specs import settings
 from backprop.spreadsheet import PredictionCsv
 from backprop.views import View
 from backpropd.api.answers import encode_answer
+from backpropd.core.access import Role
 from backpropd.core.answers import Answer, checked_options
 from backpropd.core.uploads import SentTable
 from backpropd.dashboard import options
@@ -93,6 +94,17 @@ async def compare_versions(visit: Visit) -> Response:
     return await visit.show("versions.html", **page, comparison=View(comparison))
 
 
+async def compare_on_log(visit: Visit) -> Response:
+    page = await _versions_page(visit)
+    visit.show_errors_in("versions.html", **page)
+    versions = page["versions"]
+    request = pb.CreateLogDatasetRequest(model=versions[0].model)
+    dataset = await visit.service.log.create_dataset(visit.call, request)
+    names = [version.name for version in versions]
+    comparison = await visit.service.evaluations.compare(visit.call, names, dataset.name)
+    return await visit.show("versions.html", **page, comparison=View(comparison), source="the logged rows")
+
+
 async def _file_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
     page = await version_page(visit, version) | {"acted": "upload"}
     visit.show_errors_in("version.html", **page)
@@ -110,4 +122,9 @@ async def _versions_page(visit: Visit) -> dict[str, Any]:
         View(version) for version in sorted(found, key=lambda version: (version.model, version.number))
     ]
     each = await visit.work(lambda: [settings(version.spec) for version in versions])
-    return {"versions": versions, "differing": options.differing(each)}
+    has_outcomes = False
+    if visit.role >= Role.TRAIN:
+        with suppress(FailedPrecondition):  # the model has no log
+            log, _ = await visit.service.log.saved_scores(visit.call, versions[0].model)
+            has_outcomes = log.outcome_count > 0
+    return {"versions": versions, "differing": options.differing(each), "has_outcomes": has_outcomes}

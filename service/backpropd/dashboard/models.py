@@ -1,5 +1,6 @@
 """Models: judging a version, trying it on a row, and releasing it."""
 
+import secrets
 from contextlib import suppress
 from typing import Any
 
@@ -8,14 +9,15 @@ from starlette.responses import Response
 from backprop import compatibility
 from backprop import v1 as pb
 from backprop.diagrams import MAX_TRACED_LAYERS, MAX_TRACED_NEURONS, draw_network
-from backprop.errors import DataLoss, InvalidArgument, NotFound, ResourceExhausted
+from backprop.errors import DataLoss, FailedPrecondition, InvalidArgument, NotFound, ResourceExhausted
 from backprop.views import View
 from backpropd.core.access import Role
-from backpropd.dashboard import options, outcomes, row
+from backpropd.dashboard import charts, options, outcomes, row
 from backpropd.dashboard.page import Visit, go_to, if_present
 from backpropd.model.decisions.intervals import FEWEST_ROWS
 
 MAX_COMPARED = 8
+_SHOWN_EVENTS = 20
 
 
 async def list_models(visit: Visit) -> Response:
@@ -34,10 +36,39 @@ async def list_models(visit: Visit) -> Response:
 
 
 async def show_model(visit: Visit) -> Response:
-    model = await visit.service.models.get(visit.call, visit.request.path_params["model"])
+    return await visit.show("model.html", **await model_page(visit))
+
+
+async def roll_back(visit: Visit) -> Response:
+    page = await model_page(visit) | {"acted": "rollback"}
+    visit.show_errors_in("model.html", **page)
+    form = await visit.read_form(["alias", "nonce"])
+    name = page["model"].name
+    await visit.service.models.roll_back(visit.call, name, form.get("alias", ""), form.get("nonce", ""))
+    return go_to(f"/models/{name}")
+
+
+async def model_page(visit: Visit) -> dict[str, Any]:
+    service = visit.service
+    model = await service.models.get(visit.call, visit.request.path_params["model"])
     request = pb.ListVersionsRequest(model=model.name, page_token=visit.request.query_params.get("page", ""))
-    page = await visit.service.models.list_versions(visit.call, request)
-    return await visit.show("model.html", model=View(model), page=View(page), most=MAX_COMPARED)
+    page: dict[str, Any] = {
+        "model": View(model),
+        "page": View(await service.models.list_versions(visit.call, request)),
+        "most": MAX_COMPARED,
+        "nonce": secrets.token_hex(8),
+        "acted": "",
+        "log": None,
+        "live_scores": View(pb.LiveScores()),
+        "live_chart": None,
+    }
+    if visit.role < Role.TRAIN:
+        return page
+    with suppress(FailedPrecondition):  # it has no log
+        log, scores = await service.log.saved_scores(visit.call, model.name)
+        page |= {"log": View(log), "live_scores": View(scores), "live_chart": charts.live_scores(scores)}
+    latest = pb.ListEventsRequest(model=model.name, page_size=_SHOWN_EVENTS)
+    return page | {"events": View(await service.projects.events(visit.call, latest)).events}
 
 
 async def show_version(visit: Visit) -> Response:
@@ -55,16 +86,17 @@ async def predict(visit: Visit) -> Response:
 
 
 async def promote(visit: Visit) -> Response:
-    form = await visit.read_form(["alias", "despite", "listed"])
+    form = await visit.read_form(["alias", "share", "despite", "listed"])
     version = await version_of(visit)
     page = await version_page(visit, version) | {"acted": "release"}
     visit.show_errors_in("version.html", **page)
     if not (alias := form.get("alias", "").strip()):
         raise InvalidArgument("name the alias, such as prod", "alias")
+    share = _share(form.get("share", ""))
     is_confirmed = form.get("despite") == alias
     if not is_confirmed and (doubts := await _promotion_warnings(visit, version, alias)):
         return await visit.show("version.html", **page, doubts=doubts)
-    promotion = pb.PromoteVersionRequest(name=version.name, alias=alias, force=is_confirmed)
+    promotion = pb.PromoteVersionRequest(name=version.name, alias=alias, share=share, force=is_confirmed)
     await visit.service.models.promote(visit.call, promotion)
     return go_to(f"/models/{version.model}" + ("" if "listed" in form else f"/{version.number}"))
 
@@ -105,6 +137,13 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
                 network = await visit.service.models.describe(visit.call, version.name, neurons=True)
         page |= {"picture": await visit.work(draw_network, network), "is_small": is_small}
     return page
+
+
+def _share(percentage: str) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(percentage.strip(" %") or 100) / 100) <= 1:
+            return share
+    raise InvalidArgument("give the share of the calls as a percentage, above 0 and at most 100", "share")
 
 
 def _has_intervals(evaluation: pb.Evaluation) -> bool:

@@ -100,11 +100,18 @@ class LogService:
             raise InvalidArgument(f"{request.period} is not a known period", "period")
         logs = self._logs(call)
         scores = await self._work(call, request.model, lambda log: log.scores(request.period))
-        with suppress(ResourceExhausted):  # on a full disk, the gauges keep their last values
-            await self._threads.store(logs.save_scores, request.model, scores)
-        await self._upkeep.show_scores()
+        if request.period in (pb.PERIOD_UNSPECIFIED, pb.PERIOD_WEEK):
+            with suppress(ResourceExhausted):  # on a full disk, the gauges keep their last values
+                await self._threads.store(logs.save_scores, request.model, scores)
+            await self._upkeep.show_scores()
         scores.findings.extend(_about_dropped(await self._threads.store(logs.get, request.model)))
         return scores
+
+    async def saved_scores(self, call: RequestContext, model: str) -> tuple[pb.Log, pb.LiveScores]:
+        """The log, and its weekly scores as they were last worked out. It reads none of the rows."""
+        log = await self._threads.store(self._logs(call).get, model)
+        log.findings.extend(_about_dropped(log))
+        return log, await self._threads.store(self._logs(call).saved_scores, model)
 
     async def create_dataset(self, call: RequestContext, request: pb.CreateLogDatasetRequest) -> pb.Dataset:
         async with self._new_file(call, request.model) as file:

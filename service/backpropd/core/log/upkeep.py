@@ -53,6 +53,6 @@ class LogUpkeep:
                 log.remove_expired()
                 log.merge_small_segments()
                 if logs.claim_scoring(model, _SCORES_SECONDS):
-                    logs.save_scores(model, log.scores(pb.PERIOD_MONTH))
+                    logs.save_scores(model, log.scores(pb.PERIOD_WEEK))
         finally:
             logs.postpone_upkeep(model, max(interval, _REST_PER_WORK * (time.monotonic() - began)))

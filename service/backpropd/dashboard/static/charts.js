@@ -14,7 +14,7 @@ export async function draw() {
     if (drawn.get(element) === key) continue;
     drawn.set(element, key);
     const chart = JSON.parse(element.dataset.chart);
-    const [traces, layout] = { curves, scatter, backtest, calibration }[chart.kind](chart);
+    const [traces, layout] = { curves, scatter, backtest, calibration, weekly }[chart.kind](chart);
     const size = { width: element.clientWidth, height: element.clientHeight };
     Plotly.react(element, traces, { ...frame(), ...size, ...layout }, { displayModeBar: false });
   }
@@ -106,6 +106,22 @@ function backtest({ dated, times, actual, predicted }) {
   const scale = dated ? { type: "date" } : { tickformat: "~g" };
   const layout = { hovermode: "x unified", xaxis: axis("", { ...scale, showgrid: false }), yaxis: axis("") };
   return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], layout];
+}
+
+function weekly({ lines, title }) {
+  const halfWeek = 3.5 * 86_400_000;
+  const traces = lines.flatMap(({ name, x, y, margin, reported, ...line }) => {
+    const color = colour(`series${line.colour}`);
+    const bars = { array: margin, color, thickness: 1, width: 3 };
+    const live = { name, x, y, mode: "lines+markers", line: { color }, error_y: bars, hovertemplate: "%{y:,.4~g}" };
+    const ends = [x[0] - halfWeek, x.at(-1) + halfWeek];
+    const dashed = { color, width: 1, dash: "dash" };
+    return [live, { x: ends, y: [reported, reported], mode: "lines", hoverinfo: "skip", line: dashed }];
+  });
+  const weeks = [...new Set(lines.flatMap((line) => line.x))].sort((a, b) => a - b);
+  const tickvals = weeks.filter((_, index) => index % Math.ceil(weeks.length / 6) === 0);
+  const xaxis = axis("week of", { type: "date", showgrid: false, tickvals, tickformat: "%-d %b" });
+  return [traces, { hovermode: "x unified", xaxis, yaxis: axis(title) }];
 }
 
 dark.addEventListener("change", draw);

@@ -126,9 +126,13 @@ class Logs:
             return bool(connection.execute(due.values(scores_due=now + seconds)).rowcount)
 
     def save_scores(self, model: str, scores: pb.LiveScores) -> None:
-        shown = pb.LiveScores(recent=scores.recent, serving=scores.serving)
+        """`scores` are by week."""
         with self._database.write(synced=False) as connection:
-            self._update(connection, model, scores=shown.SerializeToString())
+            self._update(connection, model, scores=scores.SerializeToString())
+
+    def saved_scores(self, model: str) -> pb.LiveScores:
+        with self._database.read() as connection:
+            return pb.LiveScores.FromString(find_log(connection, self._scope, model).scores)
 
     def postpone_upkeep(self, model: str, seconds: float) -> None:
         with self._database.write(synced=False, essential=True) as connection:
