@@ -125,7 +125,7 @@ def test_users_text_stays_text(run, tmp_path):
     file = tmp_path / "odd; name.csv"
     file.write_text(f"{name},y\n" + "".join(f"{n % 4 + n / 1000},{labels[n % 4]}\n" for n in range(200)))
     trained = run("train", file, "--target", "y", "--model", "cli-text", *QUICK)
-    assert f"'{file}'" in trained
+    assert "Next: backprop predict cli-text@1 NEW_ROWS.csv" in trained
     predicted = run("predict", "cli-text", file, "--keep", name)
     assert {row["prediction"] for row in rows_of(predicted)} == {"'=1+1", "-1", "+1", "\\x9b2J"}
     others = [

@@ -57,8 +57,8 @@ def change_notices(old: "Version", new: "Version") -> str:
     return "\n".join(format_notice(change.message, serious=change.serious) for change in changes)
 
 
-def after_training(version: "Version", served: Served | None = None, file: str = "FILE") -> Ending:
-    next_step = f"Next: {command_line('predict', version.name, file)}"
+def after_training(version: "Version", served: Served | None = None) -> Ending:
+    next_step = f"Next: {command_line('predict', version.name, 'NEW_ROWS.csv')}"
     if served is None:
         return Ending("", next_step, {"changes": []})
     changes = [change._asdict() for change in compatibility.changes(served.version, version)]

@@ -20,7 +20,7 @@ from backprop.cli.output import (
     tags_text,
 )
 from backprop.cli.progress import follow, status
-from backprop.cli.results import headline_text, leaderboard, loss_curve, scores
+from backprop.cli.results import headline_text, leaderboard, loss_curve, score_details, score_tables
 from backprop.remedies import as_flag, with_remedies
 from backprop.specs import settings
 from backprop.text import counted, duration, number, printable, size
@@ -188,9 +188,10 @@ def follow_and_report(job: "Job", conclude: Callable[["Version"], Ending] = afte
 
     def report() -> str:
         return "\n" + paragraphs(
-            leaderboard(blend_members) or loss_curve(epochs),
-            scores(version.evaluation),
+            score_tables(version.evaluation),
             findings(job.findings),
+            score_details(version.evaluation),
+            leaderboard(blend_members) or loss_curve(epochs),
             ending.notes,
             f"{_outcome(job, version)}\n{ending.next_step}",
         )
@@ -206,6 +207,8 @@ def _outcome(job: "Job", version: "Version") -> str:
     elif progress:
         best = f" (best: {progress.best_epoch:,})" if progress.best_epoch else ""
         parts.append(f"{counted(progress.epoch, 'epoch')}{best} in {duration(progress.seconds)}")
+    if warnings := sum(finding.serious for finding in job.findings):
+        parts.append(f"with {counted(warnings, 'warning')} above")
     return f"Published {click.style(version.name, fg='green', bold=True)}: {', '.join(parts)}."
 
 

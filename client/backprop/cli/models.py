@@ -140,8 +140,8 @@ def promote(version: str, alias: str, if_better: str | None, **options: Any) -> 
         model = bp.models.promote(promoted, alias, if_better=data, on_progress=on_progress, **options)
     if replaced and (notices := change_notices(replaced, promoted)):
         print_stderr(notices)
-    if promoted.findings:
-        print_stderr(findings(promoted.findings))
+    if warnings := [finding for finding in promoted.findings if finding.serious]:
+        print_stderr(findings(warnings))
     comparison = model.comparison
     print_result(
         {**model.to_dict(), "comparison": comparison},

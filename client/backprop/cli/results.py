@@ -21,13 +21,24 @@ _MAX_COLUMNS = 8
 
 
 def scores(evaluation: "Evaluation | None") -> str:
+    return paragraphs(score_tables(evaluation), score_details(evaluation))
+
+
+def score_tables(evaluation: "Evaluation | None") -> str:
+    """Each score beside its baseline, and how it was measured."""
     if not evaluation or not evaluation.metrics:
         return ""
-    sections = ["\n".join(filter(None, [_metrics(evaluation), _method(evaluation)]))]
-    sections += map(_metrics, evaluation.others)
+    own = "\n".join(filter(None, [_metrics(evaluation), _method(evaluation)]))
+    return paragraphs(own, *map(_metrics, evaluation.others))
+
+
+def score_details(evaluation: "Evaluation | None") -> str:
+    if not evaluation or not evaluation.metrics:
+        return ""
+    sections = []
     if len(evaluation.targets) == 1:
         target = evaluation.targets[0]
-        sections += [_confusion(target), _thresholds(target)]
+        sections = [_confusion(target), _thresholds(target)]
     return paragraphs(*sections, _importances(evaluation))
 
 

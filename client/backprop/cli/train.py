@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backprop.cli import flags, handover
-from backprop.cli.context import command_line, connect, is_dataset, print_result, shared_flags, table_named
+from backprop.cli.context import command_line, connect, print_result, shared_flags, table_named
 from backprop.cli.jobs import follow_and_report
 from backprop.cli.output import print_stderr
 from backprop.cli.progress import upload_progress
-from backprop.data.urls import shown
-from backprop.keywords import NetworkOptions, ResetOptions
+from backprop.keywords import FileOptions, NetworkOptions, ResetOptions
 from backprop.specs import on_one_line, reading_settings, settings
 from backprop.text import printable
 
@@ -47,7 +46,37 @@ _job_flags = flags.FlagGroup(
 )
 
 
-@click.command()
+# Flags that are not named here tune the network, and come last.
+_SECTIONS = {
+    "Most jobs need only": ["model", "target", "reset", "drop", "task", "positive", "optimize", "budget"],
+    "Which rows are held out": [
+        "time",
+        "series",
+        "horizon",
+        "group",
+        "split",
+        "folds",
+        "refit",
+        "validation",
+    ],
+    "What it learns from": ["start_from", "weight", "class_weight"],
+    "How the file is read": [name for name in FileOptions.__annotations__ if name != "drop"],
+    "The job": ["tags", "wait", "server", "project", "json", "help"],
+}
+
+
+class _TrainingCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {flag.name: flag.get_help_record(ctx) for flag in self.get_params(ctx)}
+        shown = {name: record for name, record in records.items() if record}
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([shown.pop(name) for name in names if name in shown])
+        with formatter.section("The network, and how it learns"):
+            formatter.write_dl([*shown.values()])
+
+
+@click.command(cls=_TrainingCommand)
 @click.argument("file")
 @click.option("--model", metavar="NAME", required=True, help="The model to publish a version of.")
 @_job_flags
@@ -64,14 +93,11 @@ def train(file: str, target: tuple[str, ...], model: str, wait: bool, **options:
     options["validation"] = table_named(bp, options["validation"])
     with upload_progress() as on_progress:
         job = bp.train(table_named(bp, file), target, model=model, on_progress=on_progress, **options)
-    is_plain_path = (
-        file == shown(file) and file.isprintable() and not file.startswith("-") and not is_dataset(file)
-    )
-    conclude = partial(handover.after_training, served=served, file=file if is_plain_path else "FILE")
+    conclude = partial(handover.after_training, served=served)
     _report(bp, job, served, conclude if wait else None)
 
 
-@click.command()
+@click.command(cls=_TrainingCommand)
 @click.argument("model")
 @click.argument("file", required=False)
 @flags.flags_of(ResetOptions)

@@ -6,13 +6,13 @@ from backprop import v1 as pb
 from backprop.options import as_seconds
 from backprop.views import View
 from backpropd.dashboard import options
-from backpropd.dashboard.models import model_page
+from backpropd.dashboard.models import acting_on_model, model_page
 from backpropd.dashboard.page import Visit, go_to
 from backpropd.dashboard.uploads import dropped_file
 
 
 async def enable_log(visit: Visit) -> Response:
-    model = await _acting_on_model(visit, "enable")
+    model = await acting_on_model(visit, "enable")
     form = await visit.read_form(["key", "keep"])
     request = pb.EnableLogRequest(model=model, key=options.lines(form, "key"))
     if keep := form.get("keep", "").strip():
@@ -22,7 +22,7 @@ async def enable_log(visit: Visit) -> Response:
 
 
 async def send_outcomes(visit: Visit) -> Response:
-    model = await _acting_on_model(visit, "outcomes")
+    model = await acting_on_model(visit, "outcomes")
     log = visit.service.log
     with dropped_file(visit) as (chunks, reading):
         added = await log.add_outcomes(
@@ -33,17 +33,10 @@ async def send_outcomes(visit: Visit) -> Response:
 
 
 async def retrain(visit: Visit) -> Response:
-    model = await _acting_on_model(visit, "retrain")
+    model = await acting_on_model(visit, "retrain")
     form = await visit.read_form(["nonce"])
     dataset = await visit.service.log.create_dataset(visit.call, pb.CreateLogDatasetRequest(model=model))
     request = pb.CreateJobRequest(
         job=pb.Job(dataset=dataset.name), retrain=model, request_id=form.get("nonce")
     )
     return go_to(f"/jobs/{(await visit.service.jobs.create(visit.call, request)).name}")
-
-
-async def _acting_on_model(visit: Visit, action: str) -> str:
-    """Returns the model's name. From here on, an error is shown beside that action on the model's page."""
-    page = await model_page(visit)
-    visit.show_errors_in("model.html", **page | {"acted": action})
-    return str(page["model"].name)

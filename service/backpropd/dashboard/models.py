@@ -40,12 +40,17 @@ async def show_model(visit: Visit) -> Response:
 
 
 async def roll_back(visit: Visit) -> Response:
-    page = await model_page(visit) | {"acted": "rollback"}
-    visit.show_errors_in("model.html", **page)
+    name = await acting_on_model(visit, "rollback")
     form = await visit.read_form(["alias", "nonce"])
-    name = page["model"].name
     await visit.service.models.roll_back(visit.call, name, form.get("alias", ""), form.get("nonce", ""))
     return go_to(f"/models/{name}")
+
+
+async def acting_on_model(visit: Visit, action: str) -> str:
+    """Returns the model's name. From here on, an error is shown beside that action on the model's page."""
+    page = await model_page(visit)
+    visit.show_errors_in("model.html", **page | {"acted": action})
+    return str(page["model"].name)
 
 
 async def model_page(visit: Visit) -> dict[str, Any]:
