@@ -19,6 +19,7 @@ def test_every_proto_field_is_a_keyword_and_a_flag():
         "weight",
         "unused",
         "spelled",
+        "memory_rows",
     }
     assert set(FileOptions.__annotations__) == reading - {"targets", "missing_in"} | {"drop"}
     assert set(TrainOptions.__annotations__) <= {flag.name for flag in train.params}

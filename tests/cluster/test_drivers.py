@@ -1,6 +1,7 @@
 """How PostgreSQL and S3 fail. A fault that will pass is Unavailable, so that no job fails by it."""
 
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -124,6 +125,17 @@ def test_a_download_that_breaks_off_is_never_taken_for_whole(services, backend, 
         link.reply_bytes = len(content) // 2
         with pytest.raises(Unavailable), relayed.fetch("large"):
             pass
+
+
+def test_a_blob_that_scratch_space_cannot_hold_is_refused_at_once(backend, tmp_path, monkeypatch):
+    (tmp_path / "large").write_bytes(bytes(3 * 2**20))
+    blobs = Bucket(backend["blob_url"], tmp_path)
+    blobs.add("large", tmp_path / "large")
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=2 * 2**20))
+    with pytest.raises(ResourceExhausted, match="3 MiB of scratch space, and 2 MiB"), blobs.fetch("large"):
+        pass
+    assert list(tmp_path.iterdir()) == [tmp_path / "large"]
 
 
 def test_a_missing_bucket_is_not_a_missing_blob(backend, tmp_path):

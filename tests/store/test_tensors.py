@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,7 +28,7 @@ def test_a_large_table_is_mapped(tmp_path):
     table = np.arange(5_000_000, dtype=np.float32).reshape(-1, 50)
     tensors.write_tensors(tmp_path / "file", {"numbers": table}, "dataset")
     read = tensors.read_tensors(tmp_path / "file", "dataset", mapped=True)["numbers"]
-    assert isinstance(read, np.memmap)
+    assert isinstance(read.base, mmap.mmap)
     np.testing.assert_array_equal(read, table)
 
 

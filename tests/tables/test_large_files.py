@@ -1,6 +1,7 @@
 """Files of several blocks, where shortcuts and early decisions must change nothing."""
 
 import datetime
+import mmap
 
 import numpy as np
 import pyarrow as pa
@@ -79,7 +80,7 @@ def test_arrays_past_the_memory_allowance_go_to_disk(tmp_path):
     arrays = [np.arange(10.0) + step for step in range(3)]
     stored = [spool.put(array) for array in arrays]
     stacked = spool.stack("whole", (3, 10), np.float64, (load()[None] for load in stored))
-    assert isinstance(stacked, np.memmap)
+    assert isinstance(stacked.base, mmap.mmap)
     np.testing.assert_array_equal(stacked, arrays)
 
 

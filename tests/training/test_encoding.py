@@ -11,9 +11,8 @@ from backpropd.model.inputs.knots import choose_knots
 from backpropd.model.training_data.chunks import read_column
 from backpropd.model.training_data.rows import TrainingRows
 from backpropd.tables.frame import MISSING, Frame
-from backpropd.training.examples import prepare
 from backpropd.training.pipeline import job_stages
-from backpropd.training.plan.resolve import resolve_plan
+from backpropd.training.plan.table import planned_table
 from backpropd.training.stage import Stage
 from tests.training.jobs import Table
 
@@ -53,8 +52,7 @@ def test_held_out_rows_do_not_reach_the_encoding_of_the_model_that_is_scored_on_
     def fold_models(x, y):
         table = Table(x=x, category=shop, y=y)
         spec = table.plan(refit=refit, epochs=1).spec
-        examples = prepare(spec, table.frame, None, None)
-        plan = resolve_plan(spec, examples, table.frame, None)
+        examples, plan = planned_table(spec, table.frame, None, None, None)
         return Stage(next(job_stages(plan, spec, examples, None)), None).result().fold_models
 
     for fold, (model, rows) in enumerate(fold_models(x, y)):

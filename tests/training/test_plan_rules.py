@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from backprop import v1 as pb
-from backpropd.training.examples import prepare
 from backpropd.training.fit import Fit
 from backpropd.training.forecast import events
-from backpropd.training.plan.resolve import resolve_plan
+from backpropd.training.plan.table import planned_table
 from backpropd.training.search import blend
 from tests.training.jobs import Table, run
 
@@ -17,7 +16,7 @@ QUICK = {"hidden": [8], "members": 2, "epochs": 2}
 
 def plan_of(table, source=None, **options):
     spec = table.plan(source=source, **options).spec
-    return resolve_plan(spec, prepare(spec, table.frame, None, source), table.frame, source)
+    return planned_table(spec, table.frame, None, source, None)[1]
 
 
 def noise(rows, positives=None):

@@ -65,6 +65,7 @@ def test_a_preset_fills_in_everything_and_overrides_nothing(preset):
         "split",
         "folds",
         "spelled",
+        "memory_rows",
         "text_embedding",
         "text_dropout",
         "text_rate",

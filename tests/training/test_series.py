@@ -14,8 +14,7 @@ from backpropd.model.decisions import Decisions
 from backpropd.model.export import to_onnx
 from backpropd.model.months import months_of, onnx_months_of
 from backpropd.model.onnx.graph import Graph
-from backpropd.training.examples import prepare
-from backpropd.training.plan.resolve import resolve_plan
+from backpropd.training.plan.table import planned_table
 from tests.training.jobs import Table, codes
 
 QUICK = {"hidden": [32], "members": 2}
@@ -53,7 +52,7 @@ def rmse(model, table):
 
 def plan_of(table, **options):
     spec = table.plan(linear_path=False, **options).spec
-    return resolve_plan(spec, prepare(spec, table.frame, None, None), table.frame, None).forecast
+    return planned_table(spec, table.frame, None, None, None)[1].forecast
 
 
 def finding(outcome, code):

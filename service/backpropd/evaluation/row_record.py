@@ -8,7 +8,8 @@ ancestry.partial  present if an ancestor had no record
 A filter may take a new row for an old one, but never the reverse.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -93,15 +94,20 @@ class RowRecord:
         )
         return float(1 - np.prod(1 - fills**_PROBES))
 
-    def with_rows(self, keys: Array, repeats: Array) -> Tensors:
-        """The extras of a model that has learnt from these rows too."""
-        new = keys[~self.holds(keys)]
-        flags = np.zeros(8 * min(2 * len(new) + 8, _MAX_BYTES), np.bool_)
-        for places in _probes(new, len(flags)):
-            flags[places] = True
+    def with_rows(
+        self, keys: Array, repeats: Array, more: Iterable[Array] = (), more_rows: int = 0
+    ) -> Tensors:
+        """The extras of a model that has learnt from these rows too. `more` has up to `more_rows` keys."""
+        first = keys[~self.holds(keys)]
+        flags = np.zeros(8 * min(2 * (len(first) + more_rows) + 8, _MAX_BYTES), np.bool_)
+        count = 0
+        for new in chain([first], (each[~self.holds(each)] for each in more)):
+            count += len(new)
+            for places in _probes(new, len(flags)):
+                flags[places] = True
         filters = [*self.filters, np.packbits(flags, bitorder="little")]
         extras = {f"{_PREFIX}{index}": bits for index, bits in enumerate(filters)}
-        extras[_COUNTS] = np.array([*self._counts, len(new)], np.int64)
+        extras[_COUNTS] = np.array([*self._counts, count], np.int64)
         extras[_REPEATS] = repeats
         if not self.is_whole:
             extras[_PARTIAL] = np.ones(1, np.bool_)

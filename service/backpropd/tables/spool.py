@@ -9,6 +9,7 @@ import numpy as np
 
 from backprop.wire import Array
 from backpropd.config.limits import MIB
+from backpropd.tables.mapped import mapped_array
 
 Loader = Callable[[], Array]
 
@@ -43,7 +44,7 @@ class Spool:
         with (self._folder / name).open("wb") as file:
             for part in parts:
                 file.write(part.data)
-        return np.memmap(self._folder / name, dtype, "r", shape=shape)
+        return mapped_array(self._folder / name, dtype, shape)
 
     def close(self) -> None:
         """Frees the disk space of the arrays from `put`. Those from `stack` stay."""

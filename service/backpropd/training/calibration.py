@@ -25,6 +25,7 @@ from backpropd.training.forecast.backtest import Backtest
 from backpropd.training.forecast.report import ForecastReport
 from backpropd.training.holdout.splits import subsample
 from backpropd.training.periods import sample_periods
+from backpropd.training.rest import TrainingBlocks
 
 # Of a sample.
 _MAX_ROWS = 10_000
@@ -198,6 +199,8 @@ def _learnt_rows(examples: Examples) -> Iterator[Frame]:
             yield chunk
         elif end > start:
             yield chunk.take(examples.usable[start:end] - rows.start)
+    for block in TrainingBlocks(examples.rest, examples.usable) if examples.rest else ():
+        yield from (chunk for _, chunk in chunks(block.frame, examples.fields))
 
 
 def _intervals(

@@ -76,12 +76,19 @@ class Ensemble:
         ]
 
     def steps(
-        self, inputs: Inputs, targets: Targets, states: Sequence[EpochState], first: int, end: int
+        self,
+        inputs: Inputs,
+        targets: Targets,
+        states: Sequence[EpochState],
+        first: int,
+        end: int,
+        batch_size: int = 0,
     ) -> list[Callable[[], int]]:
         """For each member, a call that takes these steps. See `descent.train` for what it returns."""
         train = partial(descent.train[self.parameters.dtype], self.predictor.network)
+        recipe = self.recipe._replace(batch_size=batch_size) if batch_size else self.recipe
         return [
-            partial(train, learner, self.recipe, inputs, targets, state, space, first, end)
+            partial(train, learner, recipe, inputs, targets, state, space, first, end)
             for learner, state, space in zip(self._learners, states, self._spaces, strict=True)
         ]
 

@@ -3,26 +3,28 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from backprop import v1 as pb
 from backprop.errors import InvalidArgument
 from backprop.text import counted, quoted
-from backprop.wire import Array
+from backprop.wire import Array, Texts
 from backpropd.model import Model
 from backpropd.model.decisions.thresholds import positives
 from backpropd.model.encoders.counted_terms import with_term_cache
 from backpropd.model.heads import head_for
 from backpropd.model.heads.labels import known, label
 from backpropd.model.training_data.chunks import gather, read_column
-from backpropd.model.training_data.rows import EncoderOptions, TrainingRows
+from backpropd.model.training_data.rows import Block, EncoderOptions, TrainingRows
 from backpropd.model.wording import finding
 from backpropd.tables import Conformer
-from backpropd.tables.frame import UNSEEN, Fields, Frame, coded_texts, has_codes
+from backpropd.tables.frame import MISSING, UNSEEN, Fields, Frame, coded_texts, has_codes
+from backpropd.tables.mapped import read_rows
 from backpropd.tables.parse.clock import UNSETTLED_TIME_ZONE
 from backpropd.tables.stored import extend_clocks
+from backpropd.training.rest import Rest, Rows, Sample
 from backpropd.training.spec.roles import input_fields
 
 
@@ -39,6 +41,17 @@ class Examples:
     findings: list[pb.Finding]
     encoder_options: EncoderOptions = dataclasses.field(default_factory=EncoderOptions)
     groups: Array | None = None  # equal for rows of the training table that stay on one side of any split
+    rest: Rest | None = None  # where the training table is only a sample of the job's
+
+    @property
+    def scale(self) -> float:
+        """How many of the job's rows each usable one stands for."""
+        return self.rest.scale if self.rest else 1
+
+    @property
+    def history(self) -> Array | None:
+        """Of a table that is too large for memory: its latest rows, in which alone series are whole."""
+        return self.rest.sample.history if self.rest else None
 
     @cached_property
     def fields(self) -> Fields:
@@ -84,6 +97,7 @@ class Examples:
             usable=np.arange(len(rows), dtype=np.int32),
             validation=None,
             groups=None if self.groups is None else self.groups[rows],
+            rest=None,
         )
 
     def without_validation(self) -> "Examples":
@@ -102,25 +116,41 @@ class Examples:
             spec, self.signature, self.frames[0], table.targets, weights, self.encoder_options, self.groups
         )
 
-    def loss_weights(self, spec: pb.TrainingSpec) -> Array:
-        """How much each row counts in the loss, with a mean of 1. Empty if all count the same."""
-        weights = self.weights
-        if spec.class_weight:
-            weights = weights * _balance(self.signature.targets, self.targets, self.usable, weights)
-        return weights[:0] if (weights == 1).all() else weights / weights[self.usable].mean()
+    def loss_weights(self, spec: pb.TrainingSpec, block: Block | None = None) -> Array:
+        """How much each row counts in the loss, or each of a block's on the same scale, whose mean is 1.
+
+        Empty if all count the same.
+        """
+        own = self._balanced(spec, self.targets, self.weights)
+        weights = self._balanced(spec, block.targets, block.weights) if block else own
+        return weights[:0] if (own == 1).all() and (weights == 1).all() else weights / own[self.usable].mean()
+
+    def _balanced(self, spec: pb.TrainingSpec, targets: Sequence[Array], weights: Array) -> Array:
+        """Times one over the share of each row's class; with several targets, times the sum of those."""
+        if not spec.class_weight:
+            return weights
+        balance = np.zeros(len(weights))
+        for field, own, labels in zip(self.signature.targets, self.targets, targets, strict=True):
+            mass = np.bincount(own[self.usable], self.weights[self.usable], len(field.levels))
+            balance += (mass.sum() / np.where(mass > 0, mass, mass.sum()))[labels.clip(0)]
+        return np.asarray(weights * balance)
 
 
-def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, source: Model | None) -> Examples:
+def prepare(
+    spec: pb.TrainingSpec,
+    table: Frame,
+    validation: Frame | None,
+    source: Model | None,
+    sample: Sample | None = None,
+) -> Examples:
     """Raises InvalidArgument."""
     findings: list[pb.Finding] = []
-    if spec.weight:
-        weights = read_column(frame, next(field for field in frame.fields if field.name == spec.weight))
-    else:
-        weights = np.ones(frame.row_count, np.float32)
+    frame = stored = _sampled(table, sample) if sample else table
+    weights = _weights(spec, frame)
     if source is None:
         signature, targets = _signature_and_targets(spec, frame, weights)
     else:
-        signature = _with_new_levels(spec, source.signature, frame)
+        signature = _with_new_levels(spec, source.signature, frame, sample)
         batch = Conformer(signature).frame(frame, labelled=True)
         extend_clocks(signature, frame, batch.inputs)
         frame = batch.inputs
@@ -131,7 +161,57 @@ def prepare(spec: pb.TrainingSpec, frame: Frame, validation: Frame | None, sourc
     examples = Examples(
         signature, [frame], targets, weights, _usable(targets, weights, "dataset"), None, findings
     )
+    if sample:
+        in_memory = Rows(np.concatenate([sample.rows, sample.extra]), stored, _block(frame, targets, weights))
+        as_block = partial(_as_block, spec, signature, Conformer(signature) if source else None)
+        usable = examples.usable[examples.usable < len(sample.rows)]
+        examples = replace(examples, usable=usable, rest=Rest(table, sample, in_memory, as_block))
     return examples if validation is None else _with_validation(examples, spec, validation)
+
+
+def _sampled(table: Frame, sample: Sample) -> Frame:
+    spread = read_rows(table, sample.rows)
+    if not len(sample.extra):
+        return spread
+    extra = read_rows(table, sample.extra)
+    texts = {
+        name: Texts(np.concatenate([codes, extra.texts[name].codes]), levels)
+        for name, (codes, levels) in spread.texts.items()
+    }
+    numbers = np.concatenate([spread.numbers, extra.numbers])
+    return Frame(table.layout, numbers, np.concatenate([spread.codes, extra.codes]), texts)
+
+
+def _weights(spec: pb.TrainingSpec, frame: Frame) -> Array:
+    if spec.weight:
+        return read_column(frame, next(field for field in frame.fields if field.name == spec.weight))
+    return np.ones(frame.row_count, np.float32)
+
+
+def _as_block(
+    spec: pb.TrainingSpec, signature: pb.Signature, conformer: Conformer | None, frame: Frame
+) -> Block:
+    """Stored rows, read as the sample was."""
+    weights = _weights(spec, frame)
+    if conformer:
+        batch = conformer.frame(frame, labelled=True)
+        return _block(batch.inputs, batch.targets, weights)
+    by_name = {field.name: field for field in frame.fields}
+    targets = []
+    for field in signature.targets:
+        values = read_column(frame, by_name[field.name])
+        if field.levels:
+            own, labels = label(by_name[field.name], values, np.flatnonzero(known(values)))
+            places = {level: place for place, level in enumerate(field.levels)}
+            values = np.array([*(places.get(level, MISSING) for level in own.levels), MISSING], np.int32)[
+                labels
+            ]
+        targets.append(values)
+    return _block(frame, targets, weights)
+
+
+def _block(frame: Frame, targets: Sequence[Array], weights: Array) -> Block:
+    return Block(frame, targets, np.where(_is_usable(targets, weights), weights, 0))
 
 
 def _with_validation(examples: Examples, spec: pb.TrainingSpec, validation: Frame) -> Examples:
@@ -175,10 +255,15 @@ def _unused(field: pb.Field) -> pb.Field:
     return pb.Field(name=field.name, kind=field.kind, position=field.position, order=field.order)
 
 
-def _usable(targets: Sequence[Array], weights: Array, field: str) -> Array:
+def _is_usable(targets: Sequence[Array], weights: Array) -> Array:
     usable = weights > 0
     for values in targets:
         usable &= known(values)
+    return usable
+
+
+def _usable(targets: Sequence[Array], weights: Array, field: str) -> Array:
+    usable = _is_usable(targets, weights)
     if not usable.any():
         raise InvalidArgument(
             f"no row of the {field.replace('_', ' ')} has a usable target and weight", field
@@ -186,7 +271,9 @@ def _usable(targets: Sequence[Array], weights: Array, field: str) -> Array:
     return np.flatnonzero(usable).astype(np.int32)
 
 
-def _with_new_levels(spec: pb.TrainingSpec, old: pb.Signature, frame: Frame) -> pb.Signature:
+def _with_new_levels(
+    spec: pb.TrainingSpec, old: pb.Signature, frame: Frame, sample: Sample | None
+) -> pb.Signature:
     """A starting model's signature, with the table's new categories and classes after its own."""
     signature = pb.Signature(task=spec.task, inputs=old.inputs, targets=old.targets, unused=old.unused)
     batch = Conformer(old).frame(frame, labelled=True)
@@ -194,7 +281,8 @@ def _with_new_levels(spec: pb.TrainingSpec, old: pb.Signature, frame: Frame) -> 
     for field, name, labels in zip(signature.targets, spec.targets, batch.targets, strict=True):
         if field.levels and len(new := np.flatnonzero(labels == UNSEEN)):
             if not head_for(spec).takes_new_classes:
-                problem = f"row {new[0] + 1:,} has a class of {quoted(name)} that the starting model lacks"
+                row = sample.rows[new[0]] if sample else new[0]
+                problem = f"row {row + 1:,} has a class of {quoted(name)} that the starting model lacks"
                 raise InvalidArgument(
                     f"{problem}, and that model tells only two apart; train a new one", "targets"
                 )
@@ -213,12 +301,3 @@ def _validation_weights(spec: pb.TrainingSpec, validation: Frame) -> Array:
         if spec.weight and field.name == spec.weight and field.kind == pb.COLUMN_KIND_NUMBER:
             return np.nan_to_num(read_column(validation, field))
     return np.ones(validation.row_count, np.float32)
-
-
-def _balance(fields: Sequence[pb.Field], targets: Sequence[Array], usable: Array, weights: Array) -> Array:
-    """For each row, one over its class's share of the weight; with several targets, the sum of those."""
-    balance = np.zeros(len(weights))
-    for field, labels in zip(fields, targets, strict=True):
-        mass = np.bincount(labels[usable], weights[usable], len(field.levels))
-        balance += (mass.sum() / np.where(mass > 0, mass, mass.sum()))[labels.clip(0)]
-    return balance

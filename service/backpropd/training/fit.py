@@ -15,11 +15,16 @@ from backpropd.model.heads.head import Head
 from backpropd.model.networks.architecture import multiplications
 from backpropd.model.predictors import NetworkPredictor
 from backpropd.model.stored import prefixed, under
+from backpropd.model.training_data.rows import Block, TrainingRows
 from backpropd.model.warm_start import warm_started
-from backpropd.nn.descent import new_epoch_state
+from backpropd.nn.descent import Targets, new_epoch_state
+from backpropd.nn.network import Inputs
+from backpropd.tables.frame import Frame
 from backpropd.training.ensemble import Ensemble, recipe_for
 from backpropd.training.examples import Examples
+from backpropd.training.feed import Encoded, Feed, Turn
 from backpropd.training.holdout.splits import Split
+from backpropd.training.rest import TrainingBlocks
 
 _OUTPUTS_AT_ONCE = 2**21
 
@@ -32,8 +37,15 @@ class FitPlan(NamedTuple):
 
     def start(self, examples: Examples) -> Model:
         rows = examples.training_rows(self.split.training, self.spec)
+        rows = replace(rows, rest=self.rest_of(examples) or ())
         network = warm_started(self.source.main, rows) if self.source else NetworkPredictor.untrained(rows)
-        return Model(network.with_head(network.head.suited_to(rows)), self.extras or {})
+        head = network.head.suited_to(rows)
+        for block in rows.other_blocks() if head.is_regression else ():
+            head = head.suited_to(block)
+        return Model(network.with_head(head), self.extras or {})
+
+    def rest_of(self, examples: Examples) -> TrainingBlocks | None:
+        return TrainingBlocks(examples.rest, *self.split) if examples.rest else None
 
 
 class Fold(Protocol):
@@ -78,6 +90,34 @@ def load_fold_models(tensors: Tensors) -> list[FoldModel]:
     return fold_models
 
 
+class _Encoder:
+    """Makes the engine's inputs and targets. `examples` have the targets that the networks learn."""
+
+    def __init__(self, network: NetworkPredictor, examples: Examples, split: Split) -> None:
+        self._network = network
+        self._examples = examples
+        self._training = split.training
+
+    def in_memory(self) -> Encoded:
+        examples = self._examples
+        rows = examples.training_rows(self._training, self._network.spec)
+        return Encoded(*self._encoded(examples.frames, examples.targets, rows, None), self._training)
+
+    def block(self, block: Block) -> Encoded:
+        rows = TrainingRows(self._network.spec, self._examples.signature, *block, is_rest=True)
+        targets = self._network.network_targets([block.frame], block.targets)
+        every_row = np.arange(len(block.weights), dtype=np.int32)
+        return Encoded(*self._encoded([block.frame], targets, rows, block), every_row)
+
+    def _encoded(
+        self, frames: Sequence[Frame], targets: Sequence[Array], rows: TrainingRows, block: Block | None
+    ) -> tuple[Inputs, Targets]:
+        network = self._network
+        dtype = network.members.dtype
+        weights = self._examples.loss_weights(network.spec, block).astype(dtype)
+        return network.encoding.encode(frames, dtype, rows), network.head.engine_targets(targets, weights)
+
+
 class Fit:
     def __init__(
         self, plan: FitPlan, examples: Examples, epochs: float | None, saved: Tensors | None
@@ -89,27 +129,25 @@ class Fit:
         self.split = plan.split
         self._extras = start.extras
 
-        self.rows = len(self.split.training)
-        batch_size = min(spec.batch_size or self.rows, self.rows)
-        self.epoch_steps = math.ceil(self.rows / batch_size)
+        targets = self.best.network_targets(examples.frames, examples.targets)
+        encoder = _Encoder(self.best, replace(examples, targets=targets), self.split)
+        self._feed = Feed(spec, encoder.in_memory(), plan.rest_of(examples), encoder.block)
+        self._inputs, self._targets, _ = self._feed.in_memory
+        self.rows = self._feed.rows
+        self.epoch_steps = self._feed.epoch_steps
         if epochs is None:
             self.steps = spec.steps or spec.epochs * self.epoch_steps
         else:
             self.steps = math.ceil(epochs * self.epoch_steps)
+        batch_size = self._feed.batch_size
         self.step_multiplications = batch_size * multiplications(self.best.network) * spec.members
 
-        dtype = self.best.members.dtype
         self.ensemble = Ensemble(self.best, recipe_for(spec, batch_size, self.epoch_steps, self.steps))
-        examples = replace(examples, targets=self.best.network_targets(examples.frames, examples.targets))
-        training_rows = examples.training_rows(self.split.training, spec)
-        self._inputs = self.best.encoding.encode(examples.frames, dtype, training_rows)
-        self._targets = self.best.head.engine_targets(
-            examples.targets, examples.loss_weights(spec).astype(dtype)
-        )
-        no_outputs = np.zeros((0, 0), dtype)
+        no_outputs = np.zeros((0, 0), self.best.members.dtype)
         self._epoch_states = [
-            new_epoch_state(self.split.training, 2, no_outputs) for _ in range(spec.members)
+            new_epoch_state(self.split.training[:0], 2, no_outputs) for _ in range(spec.members)
         ]
+        self._turn: Turn | None = None
 
     @property
     def held_out(self) -> int:
@@ -121,8 +159,20 @@ class Fit:
             state._replace(epoch_sums=np.zeros((epochs + 1, 3))) for state in self._epoch_states
         ]
 
+    def reach(self, first: int) -> int:
+        """The furthest end of a call that starts at this step."""
+        return self._feed.turn_at(first).end
+
     def training_calls(self, first: int, end: int) -> list[Callable[[], int]]:
-        return self.ensemble.steps(self._inputs, self._targets, self._epoch_states, first, end)
+        turn = self._feed.turn_at(first)
+        inputs, targets, rows = self._feed.block_for(turn)
+        if turn != self._turn:
+            self._turn = turn
+            self._epoch_states = [
+                new_epoch_state(rows, 0, state.answers, turn.origin)._replace(epoch_sums=state.epoch_sums)
+                for state in self._epoch_states
+            ]
+        return self.ensemble.steps(inputs, targets, self._epoch_states, first, end, turn.batch_size)
 
     def take_totals(self, epochs: int) -> Array:
         """[epochs, 3]: the loss, score and weight of the epochs that have ended, summed over all members."""
@@ -151,7 +201,7 @@ class Fit:
 
     def sample_loss(self) -> float:
         """The best networks' loss on a few training rows."""
-        rows = self.split.training[:: max(1, self.rows // 128)].copy()
+        rows = self.split.training[:: max(1, len(self.split.training) // 128)].copy()
         loss, _, weight = self.ensemble.measure(self.best.outputs(self._inputs, rows), self._targets, rows)
         return loss / max(weight, 1e-300)
 
@@ -161,10 +211,8 @@ class Fit:
     def finished(self) -> Model:
         """The best model, with its totals set right on the training rows."""
         best = self.best
-        rows = self.split.training
-        head = best.head.bias_corrected(
-            lambda: best.outputs(self._inputs, rows), self._targets, rows, self.spec
-        )
+        answered = ((best.outputs(inputs, rows), targets, rows) for inputs, targets, rows in self._feed)
+        head = best.head.bias_corrected(answered, self.spec)
         return Model(best.with_head(head), self._extras)
 
     def checkpoint(self) -> Tensors:

@@ -29,4 +29,5 @@ def sample_periods(
     starts = np.linspace(0, len(rows) - PERIOD_ROWS, count).astype(np.int64)
     frame = examples.inputs(rows[(starts[:, None] + np.arange(PERIOD_ROWS)).ravel()])
     last_early = timeline.times[rows[int((1 - _LATE_SHARE) * len(rows))]]
-    return Periods(frame, model.predict(frame), timeline.times[examples.usable] > last_early)
+    name = timeline.field.name
+    return Periods(frame, model.predict(frame), lambda part: part.values(name) > last_early)

@@ -160,6 +160,9 @@ class Stage:
         began = time.perf_counter()
         epoch_end = (self._step // lead.epoch_steps + self._epochs_per_call) * lead.epoch_steps
         end = min(self._step + max(1, int(seconds / self._step_seconds)), epoch_end, lead.steps)
+        for fit in self._fits:  # none may pass the end of its block of rows
+            reach = fit.reach(self._own_step(fit, self._step))
+            end = min(end, ((reach + 1) * lead.epoch_steps - 1) // fit.epoch_steps)
 
         calls: list[Callable[[], int]] = []
         expected: list[int] = []

@@ -7,12 +7,10 @@ from backprop import v1 as pb
 from backpropd.model import Model, Tensors
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
-from backpropd.training.examples import prepare
 from backpropd.training.pipeline import job_stages
 from backpropd.training.plan.file import plan_tensors, read_plan
-from backpropd.training.plan.resolve import resolve_plan
+from backpropd.training.plan.table import planned_table
 from backpropd.training.review import Outcome
-from backpropd.training.stage import one_blas_thread
 from backpropd.training.stage_runner import StageRunner
 
 STARTED_AGAIN = finding(
@@ -35,13 +33,11 @@ class Trainer(StageRunner[Outcome]):
         source: Model | None = None,
         checkpoint: Tensors | None = None,
     ) -> None:
-        table = prepare(spec, frame, validation, source)
         plan = read_plan(checkpoint) if checkpoint else None
         self.started_again = bool(checkpoint) and plan is None
         if plan is None:
             checkpoint = None
-            with one_blas_thread():
-                plan = resolve_plan(spec, table, frame, source)
+        table, plan = planned_table(spec, frame, validation, source, plan)
         self._training_plan = plan
         super().__init__(job_stages(plan, spec, table, source), checkpoint, spec.time_limit or math.inf)
         self.use_threads(threads)

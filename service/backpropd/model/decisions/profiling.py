@@ -1,6 +1,6 @@
 """Chooses the bins of a `Profile`, and counts the training rows in them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Periods(NamedTuple):
 
     rows: Frame  # PERIOD_ROWS of each in turn
     answers: Sequence[Array]  # the model's, to those rows
-    is_late: Array  # for each training row, whether it is among the latest
+    is_late: Callable[[Frame], Array]  # for each of some training rows, whether it is among the latest
 
 
 def learn_profile(

@@ -1,6 +1,6 @@
 """Estimates from a training table how often new rows will bring categories that it lacks."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from backpropd.tables.frame import UNSEEN, Frame, coded_texts
 class RareCodes:
     """Counts the rows of each code, in the columns that have more codes than a histogram has bins."""
 
-    def __init__(self, inputs: ProfiledInputs, is_late: Array | None) -> None:
+    def __init__(self, inputs: ProfiledInputs, is_late: Callable[[Frame], Array] | None) -> None:
         sizes = [len(coded_texts(field)) for field in inputs.codes]
         self.columns = {column for column, size in enumerate(sizes) if size > EDGES}
         self._is_late = is_late
@@ -20,15 +20,13 @@ class RareCodes:
         self._is_early = {column: np.zeros(sizes[column], np.bool_) for column in self.columns}
 
     def counting(self, table: Iterable[Frame]) -> Iterator[Frame]:
-        start = 0
         for part in table:
             for column in self.columns:
                 codes = part.codes[:, column]
                 np.add.at(self._rows[column], codes[codes >= 0], 1)
                 if self._is_late is not None:
-                    is_early = ~self._is_late[start : start + len(codes)]
+                    is_early = ~self._is_late(part)
                     self._is_early[column][codes[is_early & (codes >= 0)]] = True
-            start += part.row_count
             yield part
 
     def with_singles_unseen(self, codes: Array) -> Array:

@@ -107,6 +107,8 @@ class TargetEncoding(Encoder):
         return self._table.look_up(self._keys(frame)).reshape(frame.row_count, len(self.number_channels))
 
     def numbers_in_training(self, rows: TrainingRows) -> Callable[[slice, Frame], Array]:
+        if rows.is_rest:
+            return super().numbers_in_training(rows)
         sample = OutOfFoldSample(rows, self._sources.fields)
         width = self._table.values.shape[1]
         keys = self._keys(sample.frame)

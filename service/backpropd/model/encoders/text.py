@@ -63,6 +63,9 @@ class Text(Encoder):
     def memory(cls, spec: pb.TrainingSpec, table: TableSize) -> EncoderMemory:
         # A character of a stored text makes up to two terms, of eight bytes each.
         bags = min(16 * table.stored_bytes, 2**14 * table.texts * table.all_rows)
+        spelled = [column for column in table.columns if column.name in spec.spelled]
+        if len(spelled) == table.texts:  # a category's rows share one bag; rare ones may be twice as long
+            bags = min(bags, sum(32 * max(map(len, each.levels)) * each.distinct for each in spelled))
         return EncoderMemory(fit_bytes=bags, job_bytes=bags + min(bags, TERM_CACHE_BYTES))
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -102,10 +102,11 @@ class Head(ABC):
         """The head for rows that are later than these."""
         return self
 
-    def bias_corrected(
-        self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
-    ) -> Self:
-        """The head rescaled so that the `outputs` for the training `rows` add up to their targets."""
+    def bias_corrected(self, answered: Iterable[tuple[Array, Targets, Array]], spec: pb.TrainingSpec) -> Self:
+        """The head rescaled so that the outputs for the training rows add up to their targets.
+
+        `answered` has blocks of outputs, each with its targets and the rows of those that it answers.
+        """
         return self
 
     def default_positive(self, target: int) -> int | None:

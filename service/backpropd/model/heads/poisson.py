@@ -4,7 +4,7 @@ The network's last step is exp(z), so effects multiply and no answer is negative
 losses are least at the mean, which squared error on log(target) is not: totals stay right.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -43,14 +43,15 @@ class PoissonHead(RegressionHead):
                 raise InvalidArgument(f"{problem} is never negative; train a new model", "targets")
         return super().suited_to(rows)
 
-    def bias_corrected(
-        self, outputs: Callable[[], Array], targets: Targets, rows: Array, spec: pb.TrainingSpec
-    ) -> Self:
+    def bias_corrected(self, answered: Iterable[tuple[Array, Targets, Array]], spec: pb.TrainingSpec) -> Self:
         """Training that stops early, or with dropout, leaves all answers a few percent high or low."""
         if spec.loss not in (pb.LOSS_POISSON, pb.LOSS_TWEEDIE) or self.limits is None:
             return self
-        weights = targets.weights[rows] if len(targets.weights) else np.ones(len(rows))
-        wanted, given = (weights.astype(np.float64) @ values for values in (targets.values[rows], outputs()))
+        wanted, given = np.zeros((2, len(self.scale)))
+        for outputs, targets, rows in answered:
+            weights = targets.weights[rows].astype(np.float64) if len(targets.weights) else np.ones(len(rows))
+            wanted += weights @ targets.values[rows]
+            given += weights @ outputs
         return replace(self, scale=self.scale * np.where(wanted > 0, wanted / given, 1))
 
     def encode(self, targets: Sequence[Array]) -> Array:

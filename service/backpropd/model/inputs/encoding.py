@@ -83,6 +83,9 @@ class Encoding:
         channels = Channels(rows.signature.inputs, learnt)
         read = ((run, numbers, codes) for run, _, numbers, codes in channels.runs(rows.frame, rows))
         summary = Summary(read, len(channels.numbers), channels.level_counts, rows.weights, rows.spec)
+        for block in rows.other_blocks():
+            for run, _, numbers, codes in channels.runs(block.frame, block):
+                summary.add(numbers, codes, block.weights[run].astype(np.float64))
         flags_gaps = np.array([channel.flags_gaps for channel in channels.numbers], np.bool_)
         features, knot_values = learn_features(summary, flags_gaps, rows.targets, rows.spec)
         return cls(channels, features), knot_values

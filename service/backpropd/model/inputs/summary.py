@@ -1,6 +1,7 @@
 """Weighted statistics of a table's channels from one pass, and a sample for their quantiles."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -27,11 +28,12 @@ class Summary:
         spec: pb.TrainingSpec,
     ) -> None:
         """`chunks` has runs of rows, with their `width` numbers, which are overwritten, and their codes."""
-        starts = np.cumsum([0, *(count + 2 for count in level_counts)])
-        self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
+        self._starts = np.cumsum([0, *(count + 2 for count in level_counts)])
+        self._low, self._high = np.full(width, np.inf), np.full(width, -np.inf)
         self.gaps = np.zeros(width, np.bool_)
         self.mean, self._mass, self._squares = np.zeros((3, width))
-        counts = np.zeros(starts[-1])
+        self._counts = np.zeros(self._starts[-1])
+        self.counts = [self._counts[start:end] for start, end in pairwise(self._starts)]
 
         needs_quantiles = spec.scaling == pb.SCALING_ROBUST or (spec.embedding and spec.bins)
         wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1)) if needs_quantiles else 0
@@ -50,18 +52,30 @@ class Summary:
             picked = random.random(len(weight)) < share
             sample.append(values[picked])
             sampled.append(rows.start + np.flatnonzero(weights[rows])[picked])
-            self._add(values, weight)
-            np.add.at(counts, (codes + starts[:-1] + 2).ravel(), np.maximum(weight, 1).repeat(codes.shape[1]))
+            self.add(values, codes, weight)
 
-        self.counts = [counts[start:end] for start, end in pairwise(starts)]
-        self.low, self.high = (np.where(self._mass > 0, end, 0) for end in (self.low, self.high))
-        self.deviation = np.sqrt(self._squares / np.where(self._mass > 0, self._mass, 1))
         self._sample = np.ascontiguousarray(np.concatenate(sample).T).clip(-HUGE, HUGE)
         self.sampled = np.concatenate(sampled)
         in_sample = weights[self.sampled].astype(np.float64)
         self.sample_weights = in_sample / max(in_sample.min(initial=np.inf), 1e-6 * in_sample.max(initial=0))
 
-    def _add(self, values: Array, weight: Array) -> None:
+    @cached_property
+    def low(self) -> Array:
+        return np.where(self._mass > 0, self._low, 0)
+
+    @cached_property
+    def high(self) -> Array:
+        return np.where(self._mass > 0, self._high, 0)
+
+    @property
+    def deviation(self) -> Array:
+        return np.asarray(np.sqrt(self._squares / np.where(self._mass > 0, self._mass, 1)))
+
+    def add(self, values: Array, codes: Array, weight: Array) -> None:
+        """Counts rows in all but the sample. Call it before any statistic is read."""
+        places = (codes + self._starts[:-1] + 2).ravel()
+        np.add.at(self._counts, places, np.maximum(weight, 1).repeat(codes.shape[1]))
+
         low, high = reduce_columns(np.minimum, values), reduce_columns(np.maximum, values)
         mass = np.full(values.shape[1], weight.sum())
         if not np.all((low > -HUGE) & (high < HUGE)):
@@ -73,7 +87,7 @@ class Summary:
             mass = np.einsum("i,ij->j", weight, ~missing)
         else:
             missing = None
-        self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
+        self._low, self._high = np.fmin(self._low, low), np.fmax(self._high, high)
 
         # Chan's update joins this chunk's mean and squared deviations to those so far, without cancellation.
         mean = np.einsum("i,ij->j", weight, values) / np.where(mass > 0, mass, 1)

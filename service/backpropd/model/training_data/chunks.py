@@ -1,6 +1,5 @@
 """Reads some columns of a frame a few rows at a time, so that a large mapped table never becomes resident."""
 
-import mmap
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array, Texts
 from backpropd.tables.frame import Fields, Frame, has_codes, has_numbers
+from backpropd.tables.mapped import release
 
 _CHUNK_CELLS = 2**17
 _RESIDENT_BYTES = 2**25
@@ -26,8 +26,8 @@ def chunks(frame: Frame, fields: Sequence[pb.Field]) -> Iterator[tuple[slice, Fr
         read += chunk.numbers.nbytes + chunk.codes.nbytes
         if read > _RESIDENT_BYTES:
             read = 0
-            _release(frame.numbers)
-            _release(frame.codes)
+            release(frame.numbers)
+            release(frame.codes)
 
 
 def gather(frame: Frame, fields: Sequence[pb.Field], rows: Array) -> Frame:
@@ -45,7 +45,7 @@ def gather(frame: Frame, fields: Sequence[pb.Field], rows: Array) -> Frame:
                 block.take(rows[part], axis=0) if block.flags.c_contiguous else block[rows[part]]
             )
             if block.nbytes > _RESIDENT_BYTES:
-                _release(block)
+                release(block)
     texts = {name: Texts(own.codes[rows], own.levels) for name, own in frame.texts.items()}
     return selector(frame, fields)(Frame(frame.layout, blocks[0], blocks[1], texts))
 
@@ -89,11 +89,3 @@ def _columns(slots: list[int]) -> slice | Array:
     start = slots[0] if slots else 0
     adjacent = slots == list(range(start, start + len(slots)))
     return slice(start, start + len(slots)) if adjacent else np.array(slots)
-
-
-def _release(block: Array) -> None:
-    owner: object = block
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly:
-        owner.madvise(mmap.MADV_DONTNEED)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,7 +54,9 @@ class Bucket:
     def fetch(self, key: str) -> Iterator[Path]:
         with tempfile.NamedTemporaryFile(dir=self._scratch) as copy:
             with _translated_errors("GetObject"):
-                copy.writelines(obstore.get(self._reader, key).stream())
+                stored = obstore.get(self._reader, key)
+                _require_room(self._scratch, stored.meta["size"])
+                copy.writelines(stored.stream())
             copy.flush()
             yield Path(copy.name)
 
@@ -71,6 +74,15 @@ class Bucket:
         with suppress(ResourceExhausted, Unavailable), _translated_errors("PutObject"):
             obstore.put(self._fail_fast, _PROBE_KEY, b"")
         self.delete(_PROBE_KEY)
+
+
+def _require_room(scratch: Path, size: int) -> None:
+    free = shutil.disk_usage(scratch).free
+    if size > free:
+        raise ResourceExhausted(
+            f"a file from the bucket needs {size / MIB:,.0f} MiB of scratch space, and "
+            f"{free / MIB:,.0f} MiB are free; give the server's --data-dir a larger disk"
+        )
 
 
 def _client(url: str, retry_timeout: timedelta, timeouts: "ClientConfig") -> S3Store:

@@ -1,6 +1,5 @@
 """The file format of datasets, checkpoints and models: safetensors, with a format number and a checksum."""
 
-import mmap
 import os
 import re
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import xxhash
 
 from backprop.errors import DataLoss, FailedPrecondition
 from backprop.wire import Array
+from backpropd.tables.mapped import mapped_array, release
 
 Tensors = dict[str, Array]
 
@@ -65,7 +65,7 @@ def _load(path: Path, mapped: bool) -> Tensors:
             shape = tuple(entry["shape"])
             begin, end = entry["data_offsets"]
             if mapped and end - begin > _CHUNK:
-                tensors[name] = np.memmap(path, dtype, "r", start + begin, shape)
+                tensors[name] = mapped_array(path, dtype, shape, start + begin)
             else:
                 tensors[name] = np.empty(shape, dtype)
                 file.seek(start + begin)
@@ -80,6 +80,5 @@ def checksum(tensors: Mapping[str, Array]) -> str:
         raw = np.ascontiguousarray(tensor).reshape(-1).view(np.uint8)
         for start in range(0, len(raw), _CHUNK):
             digest.update(raw[start : start + _CHUNK].data)
-            if isinstance(tensor.base, mmap.mmap) and not tensor.flags.writeable:
-                tensor.base.madvise(mmap.MADV_DONTNEED)  # Keeps the file's pages out of our resident memory.
+            release(tensor)
     return digest.hexdigest()

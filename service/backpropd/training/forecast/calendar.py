@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from backprop import v1 as pb
+from backprop.wire import Array
 from backpropd.model import Model
 from backpropd.model.predictors.forecaster import ForecastMember
 from backpropd.model.predictors.time_steps import TimeSteps, with_steps_column
 from backpropd.model.training_data.chunks import selector
-from backpropd.model.training_data.rows import EncoderOptions
-from backpropd.tables.frame import Fields
+from backpropd.model.training_data.rows import Block, EncoderOptions
+from backpropd.tables.frame import Fields, Frame
 from backpropd.training.examples import Examples
 from backpropd.training.fit import FitPlan, FoldModel
 from backpropd.training.holdout.splits import Split
+from backpropd.training.plan.forecast import MAX_BACKTEST_ROWS
 from backpropd.training.plan.plan import ForecastPlan, Recipe, Setup, Window
 from backpropd.training.series.trend import TREND_STEPS
 from backpropd.training.spec.presets import changed
@@ -85,34 +87,43 @@ class CalendarTraining:
         rows = window.split.training
         spec = changed(self.spec, patience=0, epochs=self._warm_start.epochs, steps=None)
         fit = FitPlan(spec, Split(rows, rows[:0]), self._warm_start.model)
-        return replace(self.examples, usable=rows), fit
+        return replace(self._rows_of(window), usable=rows), fit
 
     def _new_fit(self, recipe: Recipe, window: Window, weight: float) -> tuple[Examples, FitPlan, TimeSteps]:
         rows = window.split.training
-        examples = self.examples.without(self.plan.time_proxies)
-        table = examples.frames[0]
-        frame = selector(table, examples.fields)(table)
-        column = examples.fields.number_slots[self.plan.column]
-        if self.plan.series:
-            frame = self.plan.series.period.centred(frame, column)
-        times = frame.numbers[:, column].astype(np.float64)
+        examples = self._rows_of(window).without(self.plan.time_proxies)
+        fields = examples.fields
+        column = fields.number_slots[self.plan.column]
+        series = self.plan.series
+
+        def inputs_of(table: Frame) -> Frame:
+            frame = selector(table, fields)(table)
+            return series.period.centred(frame, column) if series else frame
+
+        times = inputs_of(examples.frames[0]).numbers[:, column].astype(np.float64)
         end = times[rows].max()
         span = np.ptp(times[rows]) or 1.0
-        ages = np.nan_to_num(end - times).clip(0, span)
-
-        weights = examples.weights
-        if recipe.levels > 1:  # the weight of a row halves with each quarter of the period
-            weights = weights * 0.5 ** (4 * ages / span)
-        targets = examples.targets
-        if recipe.trend and window.trend:
-            recent = np.minimum(ages, TREND_STEPS * window.step)
-            targets = [
-                values / np.maximum(1 - rate * recent, 0.2) + slope * recent
-                for values, rate, slope in zip(targets, *window.trend, strict=True)
-            ]
-
         steps = TimeSteps(column, end, window.step / recipe.levels if recipe.levels else 0)
         signature = with_steps_column(examples.signature)
+
+        def ages_of(times: Array) -> Array:
+            return np.asarray(np.nan_to_num(end - times.astype(np.float64)).clip(0, span))
+
+        def transformed(block: Block) -> Block:
+            frame = inputs_of(block.frame)
+            ages = ages_of(frame.numbers[:, column])
+            _, targets, weights = block
+            if recipe.levels > 1:  # the weight of a row halves with each quarter of the period
+                weights = weights * 0.5 ** (4 * ages / span)
+            if recipe.trend and window.trend:
+                recent = np.minimum(ages, TREND_STEPS * window.step)
+                targets = [
+                    values / np.maximum(1 - rate * recent, 0.2) + slope * recent
+                    for values, rate, slope in zip(targets, *window.trend, strict=True)
+                ]
+            return Block(steps.apply(frame, Fields(signature.inputs)), targets, weights)
+
+        frame, targets, weights = transformed(Block(examples.frames[0], examples.targets, examples.weights))
         options = EncoderOptions(
             stand_ins={self.plan.column: signature.inputs[-1].name},
             skipped_cycles=() if recipe.thorough else ("month",),
@@ -122,14 +133,26 @@ class CalendarTraining:
         examples = replace(
             examples,
             signature=signature,
-            frames=[steps.apply(frame, Fields(signature.inputs))],
-            targets=targets,
+            frames=[frame],
+            targets=list(targets),
             weights=weights,
             usable=rows,
-            groups=(ages * (20 / span)).astype(np.int64),  # rows of one period would give each other away
+            # Rows of one period would give each other away.
+            groups=(ages_of(times) * (20 / span)).astype(np.int64),
+            rest=replace(examples.rest, transform=transformed) if examples.rest else None,
             encoder_options=options,
         )
-        return examples, FitPlan(self._spec_for(recipe, len(rows), weight), Split(rows, rows[:0])), steps
+        spec = self._spec_for(recipe, round(len(rows) * examples.scale), weight)
+        return examples, FitPlan(spec, Split(rows, rows[:0])), steps
+
+    def _rows_of(self, window: Window) -> Examples:
+        """A backtest learns from no more rows of a large table than of any other."""
+        rest = self.examples.rest
+        if not rest or not len(window.split.held_out):
+            return self.examples
+        if self.spec.group:  # its entities are known to be new only to the sample
+            return replace(self.examples, rest=None)
+        return replace(self.examples, rest=rest.cut_to(MAX_BACKTEST_ROWS / len(window.split.training)))
 
     def _spec_for(self, recipe: Recipe, rows: int, weight: float) -> pb.TrainingSpec:
         spec = self.spec

@@ -30,7 +30,7 @@ class SeriesTable:
         self.examples = examples
         self.plan = series
         self.time = plan.column
-        self.rows = rows = plan.final.split.training
+        self.rows = rows = plan.final.split.training if examples.history is None else examples.history
         keys = [key_values(examples.column(name)[rows]) for name in series.keys]
         numbers = group_numbers(keys, len(rows))
         self.panel = Panel(

@@ -1,19 +1,25 @@
 """Which rows a starting model or its ancestors learnt from, so that a retrain is scored on others."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from backprop.wire import Array
 from backpropd.evaluation.row_record import RowKeys, RowRecord, joined, repeats_among
 from backpropd.model import Model, Tensors
 from backpropd.model.heads.labels import labelled
+from backpropd.tables.frame import Frame
 from backpropd.training.examples import Examples
+from backpropd.training.rest import TrainingBlocks
 
 
 class Ancestry:
     def __init__(self, examples: Examples, source: Model | None) -> None:
-        frame, hashes = examples.frames[0], RowKeys(examples.signature)
+        self._rest = examples.rest
+        self._hashes = RowKeys(examples.signature)
+        frame = examples.frames[0]
         truths = [truth[: frame.row_count] for truth in examples.targets]
-        keys = joined(hashes.of_inputs(frame), hashes.of_targets(truths))
+        keys = self._keys_of(frame, truths)
         self._repeats = repeats_among(keys[labelled(truths)])
         above = _equal_rows_above(keys)
         self._keys = keys + above
@@ -25,11 +31,23 @@ class Ancestry:
     @property
     def covered(self) -> bool:
         """Whether the table has nearly all rows that the ancestors learnt from."""
-        return self.known and self.seen.sum() >= 0.9 * self._record.row_count
+        seen = (
+            self.seen[: len(self._rest.sample.rows)].sum() * self._rest.scale
+            if self._rest
+            else self.seen.sum()
+        )
+        return self.known and seen >= 0.9 * self._record.row_count
 
     def record(self, rows: Array) -> Tensors:
         """The extras of a model that has learnt from these rows, and from all of its ancestors'."""
-        return self._record.with_rows(self._keys[rows], self._repeats)
+        if not self._rest:
+            return self._record.with_rows(self._keys[rows], self._repeats)
+        by_block = (self._keys_of(block.frame, block.targets) for block in TrainingBlocks(self._rest, rows))
+        more = (keys + _equal_rows_above(keys) for keys in by_block)
+        return self._record.with_rows(self._keys[rows], self._repeats, more, self._rest.table.row_count)
+
+    def _keys_of(self, frame: Frame, truths: Sequence[Array]) -> Array:
+        return joined(self._hashes.of_inputs(frame), self._hashes.of_targets(truths))
 
 
 def _equal_rows_above(keys: Array) -> Array:

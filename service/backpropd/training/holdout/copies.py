@@ -41,6 +41,8 @@ def near_copies(examples: Examples) -> Groups | None:
     """Rows that are far nearer to one another than to any others, in their inputs and in their targets."""
     fields = hashed_fields(examples.signature.inputs)
     rows = examples.usable
+    if examples.rest:  # no column would tell which of its rows are near those of the sample
+        return None
     if len(fields) < _FEWEST_COLUMNS or not _PROBES <= len(rows) <= _MAX_CELLS // len(fields):
         return None
     frame = gather(examples.frames[0], fields, rows)

@@ -68,8 +68,11 @@ def possible_entities(
     found = []
     for groups, counts, correlation in telling:
         numbers = groups.numbers[examples.usable]
+        lie_together = _lie_together(numbers, counts)
+        if examples.rest and not lie_together:  # the sample has only some of each one's rows
+            counts = _counts_in_table(examples, groups)
         has_few_rows = bool(counts.mean() <= _FEW_ROWS)
-        if not _lie_together(numbers, counts) and (not has_few_rows or _are_drawn_from_few(counts)):
+        if not lie_together and (not has_few_rows or _are_drawn_from_few(counts)):
             continue  # a fixed set, such as the states of a country
         others = [each.numbers[examples.usable] for each, _, _ in telling if each is not groups]
         comes_back = (
@@ -124,6 +127,18 @@ def _by_column(values: Array, name: str) -> Groups:
 def _counts(numbers: Array) -> Array:
     counts = np.bincount(numbers)
     return counts[counts > 0]
+
+
+def _counts_in_table(examples: Examples, groups: Groups) -> Array:
+    """How many rows the whole table has of each entity that the sample has."""
+    rest = examples.rest
+    assert rest
+    keys, counts = np.unique(rest.in_memory.keys(groups.columns)[examples.usable], return_counts=True)
+    for number in range(rest.block_count):
+        own = rest.read(number).keys(groups.columns)
+        places = keys[:-1].searchsorted(own)
+        counts += np.bincount(places[keys[places] == own], minlength=len(keys))
+    return np.asarray(counts[known(keys)])
 
 
 def _lie_together(numbers: Array, counts: Array) -> bool:

@@ -34,6 +34,7 @@ class Timeline(NamedTuple):
     rows: Array  # the usable ones that have a real time
     mistyped: Array  # usable rows whose time is far from all others. No model learns from them.
     undated: Array  # usable rows with no time, or a placeholder. No forecaster learns from them.
+    table_rows: Array | None = None  # each row's number in the job's table, where these are a sample
 
     @property
     def can_forecast(self) -> bool:
@@ -73,7 +74,8 @@ class Timeline(NamedTuple):
         entries = []
         for row in rows[:_LISTED_ROWS].tolist():
             value = "blank" if np.isnan(self.times[row]) else time_text(self.field, self.times[row])
-            entries.append(f"row {row + 1:,} ({value})")
+            number = row if self.table_rows is None else self.table_rows[row]
+            entries.append(f"row {number + 1:,} ({value})")
         if len(rows) > _LISTED_ROWS:
             entries.append(f"and {len(rows) - _LISTED_ROWS:,} more")
         return ", ".join(entries)
@@ -110,6 +112,11 @@ def possible_timelines(examples: Examples) -> list[Timeline]:
     return [
         each for each in timelines if len(each.rows) >= 0.8 * len(examples.usable) and _distinct(each) > 1
     ]
+
+
+def history_of(examples: Examples, timeline: Timeline) -> Timeline:
+    """With just the rows in which series are whole."""
+    return timeline if examples.history is None else timeline._replace(rows=examples.history)
 
 
 def is_dated_in_order(timeline: Timeline) -> bool:
@@ -180,7 +187,8 @@ def _timeline_of(examples: Examples, field: pb.Field) -> Timeline:
     strays = find_strays(times[dated])
     undated = np.union1d(examples.usable[is_blank], dated[strays.placeholders])
     rows = dated[~strays.mistyped & ~strays.placeholders]
-    return Timeline(field, times, rows, dated[strays.mistyped], undated)
+    table_rows = examples.rest.in_memory.numbers if examples.rest else None
+    return Timeline(field, times, rows, dated[strays.mistyped], undated, table_rows)
 
 
 def _distinct(timeline: Timeline) -> int:

@@ -10,11 +10,12 @@ from backprop.errors import InvalidArgument
 from backprop.text import counted
 from backprop.wire import Array
 from backpropd.training.examples import Examples
-from backpropd.training.spec.presets import MAX_FOLDS
+from backpropd.training.spec.presets import MAX_FOLDS, changed
 
 # So many held-out rows give a steady score, if enough of them are outside the commonest class.
 _ENOUGH_ROWS = 5000
 _ENOUGH_MINORITY_ROWS = 500
+_MAX_SHARE_OF_SAMPLE = 0.2
 
 
 class Split(NamedTuple):
@@ -44,6 +45,9 @@ def folds_of(examples: Examples, spec: pb.TrainingSpec, candidates: Array) -> li
         return _k_folds(examples, spec, candidates)
     if not spec.validation_fraction:
         return []
+    if examples.rest:  # as many rows as the whole table would hold out, if the sample can spare them
+        most = max(spec.validation_fraction, _MAX_SHARE_OF_SAMPLE)
+        spec = changed(spec, validation_fraction=min(spec.validation_fraction * examples.scale, most))
     count = _folds_needed(examples, spec, candidates) if spec.refit else 1
     return _partial_folds(examples, spec, candidates, count)
 

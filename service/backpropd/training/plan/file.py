@@ -20,6 +20,7 @@ from backpropd.training.plan.plan import (
     TrainingPlan,
     Window,
 )
+from backpropd.training.rest import Sample
 
 # Raise it when a stored plan, or the checkpoint around it, would be misread. Such jobs then start again.
 FORMAT = 2
@@ -27,7 +28,7 @@ FORMAT = 2
 _OUTLINE = "plan.outline"
 _RECORDS = {
     kind.__name__: kind
-    for kind in (Candidate, ForecastPlan, Period, Recipe, Scoring, SeriesPlan, Split, Trend, Window)
+    for kind in (Candidate, ForecastPlan, Period, Recipe, Sample, Scoring, SeriesPlan, Split, Trend, Window)
 }
 _MESSAGES: dict[str, type[Message]] = {
     kind.__name__: kind for kind in (pb.Evaluation, pb.Finding, pb.Signature)

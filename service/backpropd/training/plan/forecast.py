@@ -12,7 +12,7 @@ from backpropd.model.months import DAY
 from backpropd.model.predictors.forecaster import Trend
 from backpropd.model.wording import finding
 from backpropd.training.examples import Examples
-from backpropd.training.holdout.order import BACKTEST_SHARE, Timeline, time_proxies, time_text
+from backpropd.training.holdout.order import BACKTEST_SHARE, Timeline, history_of, time_proxies, time_text
 from backpropd.training.holdout.splits import Split, subsample
 from backpropd.training.plan.hold_out import HoldOut
 from backpropd.training.plan.plan import ForecastPlan, Recipe, SeriesPlan, Window
@@ -20,7 +20,7 @@ from backpropd.training.plan.series import check_dated, resolve_series
 from backpropd.training.series.trend import step_length, trend_lines
 from backpropd.training.spec.horizon import read_horizon
 
-_MAX_BACKTEST_ROWS = 100_000
+MAX_BACKTEST_ROWS = 100_000
 _FEWEST_NEW_ENTITY_ROWS = 20
 _MAX_SEEN = 0.02  # of a backtest's rows, by the starting model: its Bloom filter has false positives
 _ENOUGH_EVENTS = 2000  # in all backtests together
@@ -49,10 +49,12 @@ def resolve_forecast(spec: pb.TrainingSpec, hold_out: HoldOut, is_seen: Array | 
     series = None
     findings: list[pb.Finding] = []
     if hold_out.series:
-        series, findings = resolve_series(spec, examples, timeline, hold_out.series)
+        history = history_of(examples, timeline)
+        series, findings = resolve_series(spec, examples, history, hold_out.series)
         horizon = series.horizon * series.period.duration
         is_early = series.period.numbers(timeline.times[timeline.rows]) <= series.cut
-        splits = [_split(spec, examples, timeline.rows[is_early], timeline.rows[~is_early])]
+        is_late = series.period.numbers(history.times[history.rows]) > series.cut
+        splits = [_split(spec, examples, timeline.rows[is_early], history.rows[is_late])]
         recipes = [_SEASONS, _LATEST]
     else:
         splits, horizon = _event_splits(spec, examples, timeline, findings)
@@ -121,9 +123,7 @@ def _split(spec: pb.TrainingSpec, examples: Examples, before: Array, held_out: A
         new = held_out[~np.isin(examples.groups[held_out], examples.groups[before])]
         if len(new) >= _FEWEST_NEW_ENTITY_ROWS:
             held_out = new
-    return Split(
-        subsample(random, before, _MAX_BACKTEST_ROWS), subsample(random, held_out, _MAX_BACKTEST_ROWS)
-    )
+    return Split(subsample(random, before, MAX_BACKTEST_ROWS), subsample(random, held_out, MAX_BACKTEST_ROWS))
 
 
 def _window(name: str, split: Split, examples: Examples, timeline: Timeline) -> Window:

@@ -35,6 +35,7 @@ class HoldOut:
     examples: Examples  # with their groups, and without the rows and inputs that were left out
     groups: Groups | None = None
     timeline: Timeline | None = None
+    may_have_series: bool = False
     series: Series | None = None
     findings: list[pb.Finding] = field(default_factory=list)
     others: list[pb.Evaluation] = field(default_factory=list)  # small fits' scores by what does not lead
@@ -145,16 +146,23 @@ class _Choice:
 
     def _find_series(self, timeline: Timeline) -> None:
         spec = self._spec
-        if timeline.can_forecast and not self._examples.has_classes and not spec.group:
+        examples = self._examples
+        if timeline.can_forecast and not examples.has_classes and not spec.group:
+            self._result.may_have_series = True
+            if examples.rest and examples.history is None:  # a sample cannot tell
+                return
             # A key that never changes is no input, and names only one series.
-            inputs = {field.name for field in self._examples.signature.inputs}
+            inputs = {field.name for field in examples.signature.inputs}
             keys = [name for name in spec.series if name in inputs] if spec.series else None
-            self._result.series = find_series(self._examples, timeline, keys)
+            history = order.history_of(examples, timeline)
+            self._result.series = find_series(examples, history, keys) if len(history.rows) else None
         if spec.series and not self._result.series:
             problem = (
                 f"the rows of each {quoted(*spec.series)} are no regular series, which has one row for most "
                 f"of {FEWEST_PERIODS} or more periods of {quoted(timeline.field.name)}"
             )
+            if examples.history is not None:
+                problem += f", within the latest {len(examples.history):,} rows that fit in the job's memory"
             raise InvalidArgument(f"{problem}. Is a column of the key missing?", "series")
 
     def _drop_time_inputs(self, timeline: Timeline) -> None:

@@ -9,6 +9,7 @@ from backpropd.model.predictors.forecaster import Trend
 from backpropd.model.predictors.period import Period
 from backpropd.training.examples import Examples
 from backpropd.training.holdout.splits import Split
+from backpropd.training.rest import Sample
 from backpropd.training.spec.presets import changed
 
 MAIN = "main"
@@ -88,6 +89,7 @@ class TrainingPlan:
     findings: list[pb.Finding]
     candidates: list[Candidate]
     forecast: ForecastPlan | None
+    sample: Sample | None = None  # of a table that is too large for memory. All other rows here are its.
 
     def setup(self, candidate: Candidate, spec: pb.TrainingSpec, table: Examples) -> "Setup":
         """`spec` and `table` are the job's, as `prepare` read it."""
@@ -97,6 +99,7 @@ class TrainingPlan:
             usable=self.usable,
             weights=table.weights if self.weights is None else self.weights,
             groups=self.groups,
+            rest=replace(table.rest, sample=self.sample) if table.rest and self.sample else None,
         )
         return Setup(self, candidate, changed(spec, **candidate.options), examples)
 

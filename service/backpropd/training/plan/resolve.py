@@ -9,16 +9,18 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.text import quoted
 from backprop.wire import Array
+from backpropd.evaluation.row_hashes import hashed_fields
 from backpropd.model import Model
 from backpropd.model.wording import finding
-from backpropd.tables.frame import Frame, has_texts
+from backpropd.tables.frame import has_texts
 from backpropd.training.examples import Examples
 from backpropd.training.holdout.ancestry import Ancestry
 from backpropd.training.holdout.splits import Split, folds_of
 from backpropd.training.plan.forecast import resolve_forecast
-from backpropd.training.plan.hold_out import HoldOut, choose_hold_out
+from backpropd.training.plan.hold_out import HoldOut
 from backpropd.training.plan.linear_path import path_options
 from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
+from backpropd.training.rest import Sample
 from backpropd.training.spec.presets import steps_per_epoch
 from backpropd.training.spec.text import TEXT_EPOCH_DIVISOR
 
@@ -28,9 +30,8 @@ _FEWEST_SERIES_STEPS = 1000
 _ENOUGH_FOR_ONE_FOLD = 1000  # rows
 
 
-def resolve_plan(spec: pb.TrainingSpec, table: Examples, frame: Frame, source: Model | None) -> TrainingPlan:
-    """`frame` has every column of the table. Raises InvalidArgument."""
-    hold_out = choose_hold_out(spec, table, frame, fixed_inputs=bool(source or spec.layers))
+def plan_for(spec: pb.TrainingSpec, table: Examples, hold_out: HoldOut, source: Model | None) -> TrainingPlan:
+    """Raises InvalidArgument."""
     if source:
         hold_out, candidates, forecast = _retraining(spec, hold_out, source)
     else:
@@ -38,7 +39,18 @@ def resolve_plan(spec: pb.TrainingSpec, table: Examples, frame: Frame, source: M
     examples = hold_out.examples
     weights = None if examples.weights is table.weights else examples.weights
     findings = table.findings + hold_out.findings
-    return TrainingPlan(examples.usable, weights, examples.groups, findings, candidates, forecast)
+    sample = _with_ties(table.rest.sample, hold_out) if table.rest else None
+    return TrainingPlan(examples.usable, weights, examples.groups, findings, candidates, forecast, sample)
+
+
+def _with_ties(sample: Sample, hold_out: HoldOut) -> Sample:
+    """With the columns that put other rows on the side of a split that rows of the sample are on."""
+    if hold_out.timeline:
+        sample = sample._replace(time=hold_out.timeline.field.name)
+    if groups := hold_out.groups:
+        copied = [field.name for field in hashed_fields(hold_out.examples.signature.inputs)]
+        sample = sample._replace(group=copied if groups.copies else list(groups.columns))
+    return sample
 
 
 def _first_training(spec: pb.TrainingSpec, hold_out: HoldOut) -> tuple[list[Candidate], ForecastPlan | None]:
@@ -54,7 +66,8 @@ def _length_for_series(spec: pb.TrainingSpec, hold_out: HoldOut) -> dict[str, An
     """Forecasts of series rest mostly on their histories, and gain little from long training."""
     if not hold_out.series or not _has_own_length(spec):
         return {}
-    enough = math.ceil(_FEWEST_SERIES_STEPS / steps_per_epoch(spec, len(hold_out.examples.usable)))
+    rows = round(len(hold_out.examples.usable) * hold_out.examples.scale)
+    enough = math.ceil(_FEWEST_SERIES_STEPS / steps_per_epoch(spec, rows))
     return {"epochs": min(spec.epochs, max(spec.epochs // _SERIES_EPOCH_DIVISOR, enough))}
 
 

@@ -10,10 +10,9 @@ from backpropd.model import Tensors
 from backpropd.model.checks import set_options
 from backpropd.model.wording import finding
 from backpropd.tables.frame import Frame
-from backpropd.training.examples import prepare
 from backpropd.training.pipeline import row_record
 from backpropd.training.plan.plan import TrainingPlan
-from backpropd.training.plan.resolve import resolve_plan
+from backpropd.training.plan.table import planned_table
 from backpropd.training.review import Outcome, review
 from backpropd.training.search.blend import blend
 from backpropd.training.search.bracket import Bracket
@@ -39,9 +38,7 @@ class Search:
         self._dataset = dataset
         self._limits = limits
         self._validation = validation[0] if validation else None
-        table = prepare(job.spec, frame, validation[1] if validation else None, None)
-        with one_blas_thread():
-            self.plan = plan or resolve_plan(job.spec, table, frame, None)
+        table, self.plan = planned_table(job.spec, frame, validation[1] if validation else None, None, plan)
         self._setup = self.plan.setup(self.plan.candidates[0], job.spec, table)
         if not validation and not self._setup.candidate.folds:
             raise InvalidArgument("the table has too few rows to compare trials on", "dataset")
@@ -87,7 +84,13 @@ class Search:
     def _spec_of(self, trial: pb.Trial) -> pb.TrainingSpec:
         """Raises InvalidArgument or ResourceExhausted."""
         requested = searching.with_settings(self._requested_spec, trial.settings)
-        resolved = resolve_spec(requested, self._dataset, self._limits, validation=self._validation)
+        resolved = resolve_spec(
+            requested,
+            self._dataset,
+            self._limits,
+            validation=self._validation,
+            memory_rows=self._spec.memory_rows,
+        )
         if resolved.memory_bytes > self._limits.job_memory_bytes > 0 and trial.number > 1:
             raise ResourceExhausted("these settings would need more memory than a job may have")
         planned = (

@@ -43,8 +43,12 @@ def resolve_spec(
     *,
     validation: pb.Dataset | None = None,
     source: Model | None = None,
+    memory_rows: int | None = None,
 ) -> ResolvedSpec:
-    """Raises InvalidArgument or ResourceExhausted for all that can be known before training."""
+    """Raises InvalidArgument or ResourceExhausted for all that can be known before training.
+
+    A trial is given the `memory_rows` of its search, whose table it shares.
+    """
     spec = checked_copy(spec, limits)
     searching.check(spec, retrains=source is not None)
     if dataset.row_count < 1:
@@ -68,7 +72,9 @@ def resolve_spec(
         stored_bytes=dataset.size_bytes,
         encoded_targets=shape.classes if shape.classes > 2 else shape.targets,
     )
-    memory = resources.memory_bytes(spec, shape, network, table)
+    estimate = resources.MemoryEstimate(spec, shape, network, table, dataset)
+    spec.memory_rows = estimate.rows_within(limits.job_memory_bytes) if memory_rows is None else memory_rows
+    memory = estimate.bytes_with(spec.memory_rows)
     return ResolvedSpec(spec, findings, memory, resources.useful_threads(spec, shape.rows, network))
 
 
@@ -78,6 +84,7 @@ def checked_copy(spec: pb.TrainingSpec, limits: Limits) -> pb.TrainingSpec:
     copy.CopyFrom(spec)
     copy.DiscardUnknownFields()
     del copy.unused[:], copy.spelled[:]
+    copy.memory_rows = 0
     return copy
 
 

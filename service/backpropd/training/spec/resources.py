@@ -1,5 +1,9 @@
 """Estimates the memory and the threads that a job needs, by which it is admitted and scheduled."""
 
+import math
+from bisect import bisect_right
+from typing import NamedTuple
+
 from backprop import v1 as pb
 from backpropd.config.limits import MIB
 from backpropd.model.encoders import encoder_memory
@@ -10,13 +14,58 @@ from backpropd.tables.frame import NUMBER_KINDS
 from backpropd.training.spec import presets, searching
 from backpropd.training.spec.presets import MAX_FOLDS, Shape
 
+# Of the rows that a job has room for, most are its sample. Two blocks of other rows take the remainder.
+BLOCKS_IN_SAMPLE = 4
+SAMPLE_SHARE = BLOCKS_IN_SAMPLE / (BLOCKS_IN_SAMPLE + 2)
+MAX_SAMPLE_ROWS = 2**20
+_FEWEST_MEMORY_ROWS = 2000
+_FEWEST_BATCHES = 24  # in those rows, so that even a small block has one
+_COPIES = 2  # of a stored row: a fit selects its columns, and a block its rows
+_PLANNING_ROW_BYTES = 100
+
 _WORKER_BYTES = 350 * MIB
 _ROW_OVERHEAD = 64  # bytes: a row's places in splits, its weight, and its hash in the record of rows
 _PANEL_ROW_BYTES = 128  # a row's cell in its series, and the sorting that finds it
 _THREAD_SHARE = 4_000_000  # multiplications of a forward pass that repay a thread
 
 
-def memory_bytes(spec: pb.TrainingSpec, shape: Shape, network: Network, table: TableSize) -> int:
+class MemoryEstimate(NamedTuple):
+    spec: pb.TrainingSpec
+    shape: Shape
+    network: Network
+    table: TableSize
+    dataset: pb.Dataset
+
+    def rows_within(self, limit: int) -> int:
+        """The spec's `memory_rows`. It is 0 if the table fits whole, or if blocks of it would not help."""
+        if not limit or self.bytes_with(0) <= limit or self.spec.order == pb.ORDER_GIVEN:
+            return 0
+        rows = self.dataset.row_count
+        most = max(rows, self.table.all_rows - rows) - 1
+        if self.spec.task != pb.TASK_REGRESSION or not _may_forecast(self.spec, self.table):
+            most = min(most, math.ceil(MAX_SAMPLE_ROWS / SAMPLE_SHARE))  # only series have a use for more
+        fitting = bisect_right(range(1, most + 1), limit, key=self.bytes_with)
+        fewest = max(_FEWEST_MEMORY_ROWS, _FEWEST_BATCHES * (self.spec.batch_size or rows))
+        return fitting if fitting >= fewest else 0
+
+    def bytes_with(self, memory_rows: int) -> int:
+        """If the job holds so many rows of each of its tables, or all if that is 0."""
+        table = self.table
+        if not memory_rows:
+            return _memory_bytes(self.spec, self.shape, self.network, table)
+        rows = self.dataset.row_count
+        held = min(rows, memory_rows) + min(table.all_rows - rows, memory_rows)
+        part = table._replace(
+            labelled_rows=min(table.labelled_rows, memory_rows),
+            all_rows=held,
+            stored_bytes=table.stored_bytes * held // rows,
+        )
+        # A whole table is only mapped, but these rows are copies.
+        copies = _COPIES * part.stored_bytes + _PLANNING_ROW_BYTES * held
+        return _memory_bytes(self.spec, self.shape, self.network, part) + copies
+
+
+def _memory_bytes(spec: pb.TrainingSpec, shape: Shape, network: Network, table: TableSize) -> int:
     fits = 1  # each encodes the table in its own way
     members = spec.members
     if spec.refit:

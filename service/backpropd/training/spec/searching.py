@@ -22,6 +22,7 @@ _UNSEARCHABLE = frozenset(
         "drop",
         "unused",
         "spelled",
+        "memory_rows",
         "weight",
         "class_weight",
         "time",
