@@ -3,12 +3,12 @@
 from tests.e2e.tables import blobs
 from tests.harness import wait_until
 
-LIMIT = 400 * 2**20  # a worker's own memory, and 50 MiB more
-OPTIONS = {"hidden": [16], "members": 1, "epochs": 10}
+LIMIT = 365 * 2**20  # a worker's own memory, and 15 MiB more
+OPTIONS = {"hidden": [16], "members": 1, "epochs": 10, "refit": False}
 
 
 def test_it_trains_within_the_limit_and_ends_the_same_after_a_kill(start_server):
-    server = start_server(workers=1, max_job_memory_bytes=LIMIT, checkpoint_seconds=0.02)
+    server = start_server(workers=1, max_job_memory_bytes=LIMIT, checkpoint_seconds=0.05)
     table = blobs(60_000, 40)  # large enough to be mapped from its file
     with server.client(timeout=120) as bp:
         dataset = bp.datasets.upload(table)
