@@ -5,7 +5,7 @@ SETUP := .venv/.installed
 INFERENCE := service/backpropd/api/open_inference
 
 .PHONY: setup demo test lint proto check-proto lock soak bench test-cluster test-interop test-browser \
-	test-processors image-test
+	test-processors test-kubelet image-test
 
 setup: $(SETUP)
 
@@ -55,6 +55,11 @@ test-cluster: $(SETUP)
 
 image-test: $(SETUP)
 	$(BIN)/pytest -q tests/cluster/test_image.py
+
+# The manifests on a real kubelet, in an emulated machine. Its tests build on each other.
+test-kubelet: $(SETUP)
+	tests/kubelet/install
+	$(BIN)/pytest -q -x tests/kubelet
 
 # The engine's other code paths, whatever this machine has. Each is compiled anew.
 test-processors: $(SETUP)

@@ -59,8 +59,8 @@ class Daemon:
             command = list(map(str, self.command()))
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, env=env)
 
-    def wait(self):
-        wait_until(lambda: self.process.poll() is not None or self.answers(), 120)
+    def wait(self, seconds=120):
+        wait_until(lambda: self.process.poll() is not None or self.answers(), seconds)
         assert self.process.poll() is None, self.log_file.read_text()[-5000:]
 
     def start(self):

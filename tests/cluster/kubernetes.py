@@ -1,4 +1,4 @@
-"""A real Kubernetes API server. It has no nodes, so it judges manifests and runs nothing."""
+"""A real Kubernetes API server. Until a node joins, it judges manifests and runs nothing."""
 
 import json
 import secrets
@@ -25,9 +25,9 @@ class Etcd(Daemon):
 class ApiServer(Daemon):
     def __init__(self, folder, etcd):
         super().__init__(folder)
-        authority = Authority(folder / "certificates")
+        self.authority = authority = Authority(folder / "certificates")
         token = secrets.token_hex(16)
-        port = free_port()
+        self.port = port = free_port()
         cert, key = authority.issue("api")
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self._flags = {
@@ -43,6 +43,9 @@ class ApiServer(Daemon):
             "service-account-key-file": cert,
             "service-account-signing-key-file": key,
             "service-cluster-ip-range": "10.96.0.0/24",
+            "kubelet-client-certificate": cert,
+            "kubelet-client-key": key,
+            "kubelet-preferred-address-types": "Hostname",
         }
         # The only cluster that kubectl knows of, so that no test can reach a developer's own.
         cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(authority.file)}
@@ -52,7 +55,8 @@ class ApiServer(Daemon):
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        (folder / "kubeconfig").write_text(json.dumps(config))
+        self.kubeconfig = folder / "kubeconfig"
+        self.kubeconfig.write_text(json.dumps(config))
 
     def command(self):
         return [tool("kube-apiserver"), *(f"--{name}={value}" for name, value in self._flags.items())]
@@ -61,7 +65,7 @@ class ApiServer(Daemon):
         return self.kubectl("get", "--raw=/readyz").returncode == 0
 
     def kubectl(self, *arguments, stdin=None):
-        own = (f"--kubeconfig={self.folder / 'kubeconfig'}", f"--cache-dir={self.folder / 'cache'}")
+        own = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'cache'}")
         return subprocess.run(
             [tool("kubectl"), *own, *arguments], input=stdin, capture_output=True, text=True
         )

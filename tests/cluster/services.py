@@ -182,11 +182,15 @@ class Temporal(Daemon):
 class Services:
     """While it is open, this process's AWS_* variables name its S3 server and nothing else."""
 
+    def __init__(self, names=()):
+        """`names` are what else their certificates are good for."""
+        self._names = names
+
     def __enter__(self):
         self._numbers = itertools.count(1)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="backprop-")))
-            self.authority = Authority(folder / "certificates")
+            self.authority = Authority(folder / "certificates", self._names)
             self.postgresql = PostgreSQL(folder / "postgresql", self.authority)
             self.s3 = S3(folder / "s3", self.authority)
             self.temporal = Temporal(folder / "temporal")

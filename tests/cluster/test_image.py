@@ -1,12 +1,7 @@
-"""Builds deploy/Dockerfile with buildah, and runs it as a pod would. Needs root, or `buildah unshare`.
-
-BASE_IMAGE names the base. Without it, debootstrap makes one, so that no registry is needed. pip is given this
-environment's PIP_INDEX_URL and PIP_CERT.
-"""
+"""Runs the image as a pod would, without a kubelet."""
 
 import json
 import os
-import shutil
 import ssl
 import subprocess
 import time
@@ -20,7 +15,8 @@ import pytest
 
 import backprop
 from tests.certificates import Authority
-from tests.cluster.daemon import ROOT, run
+from tests.cluster.daemon import run
+from tests.cluster.images import build_image, image_store
 from tests.e2e.tables import blobs
 from tests.harness import READY
 
@@ -53,39 +49,12 @@ class Image(NamedTuple):
         ]
 
 
-def debian_with_python():
-    folder = ROOT / ".tools/image-base"
-    if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        run("debootstrap", "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", partial)
-        partial.rename(folder)
-    return folder
-
-
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    store = tmp_path_factory.mktemp("images")
-
-    def buildah(*arguments):
-        own = (f"--root={store / 'root'}", f"--runroot={store / 'run'}", "--storage-driver=vfs")
-        return run("buildah", *own, *arguments, env=os.environ | {"BUILDAH_ISOLATION": "chroot"}).strip()
-
-    if not (base := os.environ.get("BASE_IMAGE")):
-        base = "localhost/base"
-        container = buildah("from", "scratch")
-        buildah("add", container, debian_with_python(), "/")
-        buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin", container)
-        buildah("commit", "--rm", container, base)
-    options = [f"--build-arg=BASE_IMAGE={base}"]
-    if index := os.environ.get("PIP_INDEX_URL"):
-        options += [f"--build-arg=PIP_INDEX_URL={index}"]
-    if authorities := os.environ.get("PIP_CERT"):
-        options += [f"--volume={authorities}:/run/index.pem:ro", "--build-arg=PIP_CERT=/run/index.pem"]
-    buildah("bud", *options, "--file", ROOT / "deploy/Dockerfile", "--tag=localhost/backpropd", ROOT)
-    config = json.loads(buildah("inspect", "--type=image", "localhost/backpropd"))["OCIv1"]["config"]
-    yield Image(Path(buildah("mount", buildah("from", "--pull=never", "localhost/backpropd"))), config)
-    shutil.rmtree(store)
+    with image_store(tmp_path_factory.mktemp("images")) as buildah:
+        build_image(buildah, "localhost/backpropd")
+        config = json.loads(buildah("inspect", "--type=image", "localhost/backpropd"))["OCIv1"]["config"]
+        yield Image(Path(buildah("mount", buildah("from", "--pull=never", "localhost/backpropd"))), config)
 
 
 @pytest.fixture
