@@ -179,6 +179,7 @@ def test_a_rare_flag_that_is_always_set_is_serious_however_little_it_mattered():
 def test_new_values_are_no_drift_where_the_table_shows_that_they_will_come():
     model = towns(0, distinct=1200).fit(epochs=1, members=1, hidden=[8]).model
     assert not measured(model, towns(1, distinct=1200)).columns[0].drifted
+    assert not measured(model, towns(0, distinct=1200)).columns[0].drifted, "the same ones may come again"
 
 
 def test_text_in_another_language_is_named_in_a_reply_and_drifts():

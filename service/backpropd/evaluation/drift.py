@@ -28,6 +28,7 @@ _NAMED_SHARE = 0.1  # of the weightiest column's drift
 _NOTICED_SHARE = 0.01  # of the rows
 _LOG_SCALE = 30.0  # bounds the logarithm of the scale that `_nearest` seeks
 _BISECTIONS = 20
+_NEW = 1  # the bin of codes that training never saw
 
 
 class _Training(NamedTuple):
@@ -98,6 +99,8 @@ def _urgency(column: pb.ColumnDrift) -> tuple[bool, float]:
 
 
 def _compared(histogram: Histogram, training: _Training, current: Array) -> pb.ColumnDrift:
+    if histogram.groups:
+        training = _with_returning_codes(training, histogram.groups)
     used = np.flatnonzero(training.counts + current)
     trained = training.counts[used]
     current = current[used]
@@ -124,6 +127,15 @@ def _compared(histogram: Histogram, training: _Training, current: Array) -> pb.C
         column.drifted = True
         column.message = _message(column, terms, least, greatest)
     return column
+
+
+def _with_returning_codes(training: _Training, groups: int) -> _Training:
+    """Fewer new codes than expected is no drift. The table's own rare codes then fill the last bins."""
+    least = training.least_shares.copy()
+    greatest = training.greatest_shares.copy()
+    greatest[-groups:] += least[_NEW] / groups
+    least[_NEW] = 0
+    return _Training(training.counts, least, greatest)
 
 
 def _message(column: pb.ColumnDrift, terms: Array, least: Array, greatest: Array) -> str:
