@@ -50,8 +50,8 @@ soak: $(SETUP)
 
 test-cluster: $(SETUP)
 	$(BIN)/pytest -q --cluster tests/store tests/e2e/test_jobs.py tests/e2e/test_search.py tests/cluster \
-		tests/e2e/test_projects.py tests/e2e/test_retrain.py tests/browser/test_deployed.py \
-		--ignore tests/cluster/test_image.py
+		tests/e2e/test_projects.py tests/e2e/test_retrain.py tests/e2e/test_log.py \
+		tests/browser/test_deployed.py --ignore tests/cluster/test_image.py
 
 image-test: $(SETUP)
 	$(BIN)/pytest -q tests/cluster/test_image.py
@@ -77,6 +77,6 @@ test-browser: $(SETUP)
 	.tools/bench/bin/pip install -q -c requirements.lock -e '.[dev,cluster,bench]' torch==2.13.0
 	touch $@
 
-BENCHES ?= interfaces features training engine service serving latency reading pages queue projects neighbours search_scaling
+BENCHES ?= interfaces features training engine service serving latency reading scoring log pages queue projects neighbours search_scaling
 bench: .tools/bench/.installed
 	for name in $(BENCHES); do echo "## $$name"; .tools/bench/bin/python -m tests.bench.$$name || exit; done

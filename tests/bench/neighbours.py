@@ -22,6 +22,7 @@ def main():
         server.channel() as channel,
     ):
         rows = train_on_array(bp, expanding.MODEL)
+        bp.log.enable(expanding.MODEL, key="0")
         calls = expanding.calls(server, channel)
         bystander = Bystander(server.address, expanding.MODEL, rows)
 

@@ -19,7 +19,7 @@ from tests.e2e.test_expanding_files import packed, xlsx
 
 MIB = 2**20
 GIB = 2**30
-MODEL = "small"  # takes four numbers, in the columns "0" to "3"
+MODEL = "small"  # takes four numbers, in the columns "0" to "3", and is logged under the first
 
 
 def repeated(item, count):
@@ -110,6 +110,8 @@ def calls(server, channel):
         f"{predict}Evaluate": model,
         f"{predict}Compare": model + model,
         f"{predict}MeasureDrift": model,
+        "backprop.v1.LogService/AddOutcomes": model,
+        "backprop.v1.LogService/ForgetKeys": model,
     }
     found = {}
 

@@ -36,6 +36,7 @@ PREDICT = {
 }
 ADMIN = {"PromoteVersion", "RollbackAlias", "DeleteAlias", "DeleteVersion", "DeleteModel"}
 ADMIN |= {"CreateProject", "UpdateProject", "DeleteProject", "Prune"}
+ADMIN |= {"EnableLog", "DisableLog", "ForgetKeys"}
 
 
 @pytest.fixture(scope="module")

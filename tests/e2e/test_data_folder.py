@@ -14,7 +14,7 @@ import backprop
 from backprop import v1 as pb
 from backprop.v1.dataset_pb2_grpc import DatasetServiceStub
 from tests.e2e.tables import QUICK, blobs
-from tests.fixtures.write import answers
+from tests.fixtures.write import answers, live_scores
 from tests.harness import backpropd, wait_until
 
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0")
@@ -111,6 +111,8 @@ def test_every_released_format_opens_resumes_and_predicts(start_server, tmp_path
         if fixture.name != "format-0001-1":  # it has no profile
             for report in (bp.drift("kept@prod", rows), bp.drift("kept@prod")):
                 assert report.row_count and not any(column.drifted for column in report.columns)
+        if (logged := fixture / "live-scores.npy").exists():
+            np.testing.assert_allclose(live_scores(bp), np.load(logged), rtol=1e-6)
         for stored in fixture.glob("answers-*.npy"):
             said = answers(bp, stored.stem.removeprefix("answers-"))
             np.testing.assert_allclose(said, np.load(stored), rtol=1e-4, atol=1e-4)

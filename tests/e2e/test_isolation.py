@@ -40,6 +40,7 @@ def server(tmp_path_factory):
     ) as server:
         with server.client() as bp:
             train_on_array(bp, expanding.MODEL)
+            bp.log.enable(expanding.MODEL, key="0")
             for classes in (1000, 10_000):
                 inputs = np.random.default_rng(0).normal(size=(classes, 2))
                 labels = np.arange(classes)

@@ -51,7 +51,8 @@ def test_a_method_that_is_safe_to_repeat_says_so(server):
         own = [method for method in methods if method.full_name.startswith("backprop.")]
         unsafe = {method.name for method in own if not method.GetOptions().idempotency_level}
     deletes = {f"Delete{kind}" for kind in ("Dataset", "Job", "Model", "Version", "Alias")}
-    assert unsafe == deletes | {"ResumeJob", "PromoteVersion", "Learn", "CreateProject", "DeleteProject"}
+    others = {"ResumeJob", "PromoteVersion", "Learn", "CreateProject", "DeleteProject", "DisableLog"}
+    assert unsafe == deletes | others
 
 
 # These stand in for a start that never ends: with a full cache, and with an empty one.

@@ -62,7 +62,7 @@ def test_a_failed_write_leaves_nothing(store):
 
 def test_nothing_is_collected_during_a_copy(store):
     own(store).datasets.delete(add_dataset(store).name)
-    with copying._collection_paused(store):
+    with store.files.collection_paused():
         assert store.collect(0) == 0
     assert store.collect(0) == 1
 
