@@ -134,17 +134,21 @@ def test_a_changed_token_secret_applies_without_a_restart(operator, bp):
     assert containers(operator) == before
 
 
-def test_the_cron_job_retrains(operator, bp):
+def test_the_cron_job_retrains_and_promotes(operator, bp):
     operator.shell(f"sed -i 's|image: .*|image: {IMAGE}:{TAG}|' deploy/retrain/cronjob.yaml")
     operator.follow("secret generic backprop-retrain", "retraining.md")
-    operator.in_client_pod("tee churn.csv", pd.DataFrame(blobs(seed=3)).to_csv(index=False))
+    bp.models.promote("churn@1")
+    for seed, file in enumerate(("churn.csv", "churn-later.csv"), 3):
+        changed = pd.DataFrame(blobs(seed=seed)).eval("x1 = -x1")
+        operator.in_client_pod(f"tee {file}", changed.to_csv(index=False))
     log = operator.shell(f"""
         kubectl -n {APP} create job now --from=cronjob/retrain-churn
         kubectl -n {APP} wait --for=jsonpath={{.status.conditions[0].status}}=True job/now {WAIT}
         kubectl -n {APP} logs job/now
     """)
-    assert "promote churn@2" in log
-    assert bp.models.version("churn@2").tags == {"trigger": "monthly"}
+    served = bp.models.version("churn@prod")
+    assert (served.name, served.tags) == ("churn@2", {"trigger": "monthly"}), log
+    bp.models.delete_alias("churn", "prod")
 
 
 @pytest.fixture(scope="module")
