@@ -35,7 +35,7 @@ from backpropd.nn.network import (
 )
 from backpropd.nn.randomness import Dropout, drop, random_bits, rescale
 
-_WIDE_ROW = 256
+WIDE_ROW = 256  # numbers. A batch of such rows would not fit the cache, so each is prefetched in turn.
 
 
 @spliced
@@ -59,7 +59,7 @@ def forward(
         embedding.look_up(table, inputs.codes, rows, x, inputs.dense.shape[1], network.width)
         embedding.interpolate(knot_values, network.knot_row_starts, inputs.positions, rows, x)
     for i in range(count):
-        if inputs.dense.shape[1] >= _WIDE_ROW and i + 1 < count:
+        if inputs.dense.shape[1] >= WIDE_ROW and i + 1 < count:
             prefetch(inputs.dense[rows[i + 1]])
         copy(inputs.dense[rows[i]], x[i])
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from backpropd.nn.activation import SOFTMAX, activate_backward
-from backpropd.nn.backprop import backward, forward
+from backpropd.nn.backprop import WIDE_ROW, backward, forward
 from backpropd.nn.fast.jit import Matrix, Vector, clear, copy, entry, flat, kernel, short_loops, spliced, view
 from backpropd.nn.fast.matmul import GradientSink
 from backpropd.nn.fast.parallel import offer_core
+from backpropd.nn.fast.sparse import prefetch_batch
 from backpropd.nn.learner import (
     Learner,
     TrainConfig,
@@ -103,6 +104,7 @@ def train(
             delta = after(last, workspace.deltas, workspace.capacity, len(rows))
             t = view(learner.batch_targets, 0, y.shape)
 
+            _prefetch(inputs, targets, rows)
             prefetch_tables(network, learner, inputs.codes, rows)
             forward(network, parameters, inputs, rows, workspace, dropout)
             _add_to_sums(config.loss, y, targets, rows, t, learner.row_weights, sums)
@@ -144,6 +146,15 @@ def _order_epoch(state: EpochState, kind: int, seed: int, epoch: int) -> None:
     if state.ordered_epoch[0] != epoch:
         order_rows(kind, state.rows, random_bits(seed, 2 * epoch), state.order)
         state.ordered_epoch[0] = epoch
+
+
+@spliced
+def _prefetch(inputs: Inputs, targets: Targets, rows: Vector) -> None:
+    prefetch_batch(inputs.codes, rows)
+    prefetch_batch(inputs.positions, rows)
+    if inputs.dense.shape[1] < WIDE_ROW:
+        prefetch_batch(inputs.dense, rows)
+    prefetch_batch(targets.values, rows)
 
 
 @spliced

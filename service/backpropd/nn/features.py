@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backpropd.nn.fast.jit import Matrix, Vector, entry, inlined
+from backpropd.nn.fast.jit import Matrix, Vector, entry, inlined, view
 from backpropd.nn.network import Inputs
 
 SOFT_LIMIT = 3.0
@@ -38,12 +38,10 @@ def _standardised(features: Features, j: int, x: float) -> float:
 def _knot_position(features: Features, j: int, x: float) -> float:
     """k + f for an x that lies a fraction f of the way from knot k to the next, or -1 if it is missing."""
     first = features.knot_starts[j]
+    inner = view(features.knots, first + 1, (features.knot_starts[j + 1] - first - 2,))
     knot = first
-    choices = features.knot_starts[j + 1] - first - 1
-    while choices > 1:  # bisect for the last knot at or below x, without a branch
-        half = choices // 2
-        knot += half * (features.knots[knot + half] <= x)
-        choices -= half
+    for k in range(len(inner)):  # quicker than bisecting, whose branches cannot be predicted
+        knot += inner[k] <= x
     share = (x - features.knots[knot]) / (features.knots[knot + 1] - features.knots[knot])
     return -1.0 if np.isnan(share) else float(knot - first + min(max(share, 0), 1))
 

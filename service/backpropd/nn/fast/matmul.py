@@ -11,6 +11,7 @@ from backpropd.nn.fast.parallel import HELPERS, offer_core, shared
 from backpropd.nn.fast.simd import (
     VECTOR_BYTES,
     adagrad_lanes,
+    add_eight,
     add_four,
     add_sixteen,
     gemm,
@@ -239,8 +240,10 @@ def _transpose(source: Matrix, out: Matrix) -> None:
 def _add_scaled(out: Any, values: Any, factor: Any) -> Any:
     def choose(out: Vector, values: Vector, factor: float) -> None:
         short_loops()
-        if len(out) == 4:  # the usual embedding
+        if len(out) == 4:  # the usual embeddings
             add_four(out, values, factor)
+        elif len(out) == 8:
+            add_eight(out, values, factor)
         elif len(out) == 16:  # and the usual term
             add_sixteen(out, values, factor)
         else:

@@ -204,7 +204,7 @@ def _adder(lanes: int) -> Any:
     return intrinsic(add)
 
 
-add_four, add_sixteen = _adder(4), _adder(16)
+add_four, add_eight, add_sixteen = _adder(4), _adder(8), _adder(16)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,6 +1,8 @@
-"""The few rows of a large table that one batch looks up."""
+"""The few rows of a large table that one batch reads or looks up."""
 
 from backpropd.nn.fast.jit import Matrix, Vector, kernel, prefetch, short_loops
+
+_CACHED_VALUES = 2**14
 
 
 @kernel
@@ -27,3 +29,12 @@ def prefetch_rows(table: Matrix, codes: Matrix, rows: Vector) -> None:
     for i in range(len(rows)):
         for column in range(codes.shape[1]):
             prefetch(table[max(codes[rows[i], column], 0)])
+
+
+@kernel
+def prefetch_batch(table: Matrix, rows: Vector) -> None:
+    """The same for a table's own rows, which shuffling has scattered."""
+    short_loops()
+    if table.size > _CACHED_VALUES:
+        for i in range(len(rows)):
+            prefetch(table[rows[i]])
