@@ -1,7 +1,7 @@
 """The images that the node is given, since it can pull none.
 
-An emulated containerd imports about a megabyte a second. So the image is unpacked here, and the node imports its
-configuration with one empty layer. The guest then mounts the files in that layer's place.
+An emulated containerd imports about a megabyte a second. So the image is unpacked here, and the node
+imports its configuration with one empty layer. The guest then mounts the files in that layer's place.
 """
 
 import json
