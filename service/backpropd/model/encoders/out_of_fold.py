@@ -7,7 +7,6 @@ import numpy as np
 from backprop import v1 as pb
 from backprop.wire import Array
 from backpropd.model.training_data.chunks import gather
-from backpropd.model.training_data.disclosure import hides_a_row
 from backpropd.model.training_data.encoded_target import encode_targets
 from backpropd.model.training_data.rows import TrainingRows
 
@@ -40,20 +39,15 @@ class OutOfFoldSample:
 
     def from_other_folds(self, keys: Array, encoded_targets: Array) -> Array:
         """For each row, the `statistics` of the rows that have its key and lie in other folds."""
-        places = np.unique(keys, return_inverse=True)[1]
+        return statistics(self.sums_of_other_folds(keys, encoded_targets))
+
+    def sums_of_other_folds(self, keys: Array, encoded_targets: Array) -> Array:
+        """For each row, the `sums` of those rows. Keys are integers from 0."""
+        places = keys if keys.max() < len(keys) else np.unique(keys, return_inverse=True)[1]
         cells = places * FOLDS + self.folds
-        return statistics(
+        return np.asarray(
             self.sums(places, encoded_targets)[places] - self.sums(cells, encoded_targets)[cells]
         )
-
-    def enough_in_other_folds(self, keys: Array) -> Array:
-        """For each row, whether `from_other_folds` sums enough rows to disclose none of them."""
-        places = np.unique(keys, return_inverse=True)[1]
-        cells = places * FOLDS + self.folds
-        sums = (
-            self.sums(places, self.weights[:, None])[places] - self.sums(cells, self.weights[:, None])[cells]
-        )
-        return hides_a_row(*sums.T)
 
     def sum_of_squares(self, encoded_targets: Array) -> float:
         return float(np.einsum("i,ij,ij->", self.weights, encoded_targets, encoded_targets))

@@ -200,9 +200,8 @@ def without_rare_values(tensors: Tensors) -> Tensors:
 
 def _out_of_fold(sample: OutOfFoldSample, keys: Array) -> Array:
     """The statistics that each row would get if it were new."""
-    return np.asarray(
-        sample.from_other_folds(keys, sample.encoded_targets) * sample.enough_in_other_folds(keys)[:, None]
-    )
+    sums = sample.sums_of_other_folds(keys, np.column_stack([sample.encoded_targets, sample.weights]))
+    return np.asarray(statistics(sums[:, :-1]) * hides_a_row(sums[:, 0], sums[:, -1])[:, None])
 
 
 def _summed(sample: OutOfFoldSample, keys: Array, members: Array) -> _KeyedValues:
