@@ -77,6 +77,6 @@ test-browser: $(SETUP)
 	.tools/bench/bin/pip install -q -c requirements.lock -e '.[dev,cluster,bench]' torch==2.13.0
 	touch $@
 
-BENCHES ?= interfaces features training engine service serving latency reading scoring log pages queue projects neighbours search_scaling
+BENCHES ?= default_jobs interfaces features training engine service serving latency reading scoring log pages queue projects neighbours search_scaling
 bench: .tools/bench/.installed
 	for name in $(BENCHES); do echo "## $$name"; .tools/bench/bin/python -m tests.bench.$$name || exit; done
