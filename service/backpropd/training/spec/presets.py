@@ -37,6 +37,11 @@ class Shape(NamedTuple):
         return self.inputs.numbers > _MAX_EMBEDDED_NUMBERS
 
     @property
+    def is_long(self) -> bool:
+        """Whether a smaller network and fewer epochs learn as much. Terms and pixels need them all."""
+        return self.rows >= _MANY_ROWS and not self.is_wide and not self.inputs.texts
+
+    @property
     def is_tiny(self) -> bool:
         return self.rows < _FEWEST_TO_VALIDATE
 
@@ -44,6 +49,7 @@ class Shape(NamedTuple):
 _MAX_EMBEDDED_NUMBERS = 512  # more are taken for raw measurements, such as pixels, and are only scaled
 MAX_FOLDS = 5  # that score a refitted model
 _FEWEST_TO_VALIDATE = 40
+_MANY_ROWS = 10_000
 _MAX_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
@@ -188,7 +194,7 @@ def _auto(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 def _auto_network(spec: pb.TrainingSpec, shape: Shape) -> None:
     if shape.is_wide:
-        default(spec, hidden=[256, 128], members=4 if shape.rows < 10_000 else 2)
+        default(spec, hidden=[256, 128], members=4 if shape.rows < _MANY_ROWS else 2)
         if BFLOAT16_PAYS and head_for(spec).defaults.allows_bfloat16:
             default(spec, dtype=pb.DTYPE_BFLOAT16)
     elif shape.columns > 64:  # so many embeddings make the first layer expensive
@@ -196,7 +202,7 @@ def _auto_network(spec: pb.TrainingSpec, shape: Shape) -> None:
     elif shape.rows < 2_000:
         default(spec, hidden=[64, 64], members=6)
     else:
-        default(spec, hidden=[128, 64], members=4)
+        default(spec, hidden=[96 if shape.is_long else 128, 64], members=4)
     default(spec, activation=pb.ACTIVATION_RELU)
 
 
@@ -210,7 +216,9 @@ def _auto_embedding(spec: pb.TrainingSpec, shape: Shape) -> None:
 
 def _auto_regularization(spec: pb.TrainingSpec, shape: Shape) -> None:
     if not (shape.is_wide or shape.is_tiny or spec.layers or spec.optimizer in _SGD_RATES):
-        default(spec, init=pb.INIT_QUIET, averaging=0.17, sparsity=min(shape.columns, 15) / 500)
+        # The pull adds up over the steps, and many rows tell a useless column by themselves.
+        sparsity = min(shape.columns, 15) / 500 * math.sqrt(min(1, _MANY_ROWS / shape.rows))
+        default(spec, init=pb.INIT_QUIET, averaging=0.17, sparsity=round(sparsity, 6))
     activations = {spec.activation, *(layer.activation for layer in spec.layers[:-1])}
     if shape.is_tiny or pb.ACTIVATION_SOFTMAX in activations:
         default(spec, dropout=0)
@@ -229,7 +237,7 @@ def _auto_optimizer(spec: pb.TrainingSpec, shape: Shape) -> None:
 def _auto_hold_out(spec: pb.TrainingSpec, shape: Shape) -> None:
     if shape.validated or shape.is_tiny:
         default(spec, validation_fraction=0)
-    default(spec, validation_fraction=0.2 if shape.rows < 10_000 else min(0.1, 10_000 / shape.rows))
+    default(spec, validation_fraction=0.2 if shape.rows < _MANY_ROWS else min(0.1, 10_000 / shape.rows))
     default(spec, refit=spec.validation_fraction > 0 and shape.rows < _MAX_TO_REFIT and not shape.is_wide)
 
 
@@ -237,7 +245,8 @@ def _auto_length(spec: pb.TrainingSpec, shape: Shape) -> None:
     if shape.is_tiny:
         spec.epochs = 400
     else:
-        epochs = 40 * (10_000 / shape.rows) ** 0.3 / (1.5 if shape.is_wide else 1)
+        epochs = (24 if shape.is_long else 40) * (_MANY_ROWS / shape.rows) ** 0.3
+        epochs /= 1.5 if shape.is_wide else 1
         spec.epochs = _within(epochs, 3, 60 if shape.rows < 2_000 else 40)
     # The latest weights are noisy until the rate has fallen, so they need more patience than their average.
     patience = max(3, spec.epochs // (4 if spec.averaging else 2))
