@@ -22,7 +22,7 @@ LABELS = {
 POSITIVE_CLASS_METRICS = ("precision", "recall", "f1", "average_precision")
 _IN_TARGET_UNITS = ("rmse", "mae")
 # Classes are imbalanced, and accuracy says little, when the largest one has more than this share of the rows.
-_IMBALANCED_SHARE = 0.8
+IMBALANCED_SHARE = 0.8
 
 
 class Headline(NamedTuple):
@@ -39,7 +39,7 @@ def shown_metrics(evaluation: Any) -> list[str]:
     metrics = evaluation and evaluation.metrics
     names = [name for name in LABELS if getattr(metrics, name, None) is not None]
     baseline = evaluation and evaluation.baseline
-    if (getattr(baseline, "accuracy", None) or 0) > _IMBALANCED_SHARE:
+    if (getattr(baseline, "accuracy", None) or 0) > IMBALANCED_SHARE:
         # Average precision is as misleading as accuracy when the positive class is the common one.
         is_rare = (baseline.average_precision or 1) <= 0.5
         first = ("average_precision", "roc_auc", "precision", "recall") if is_rare else ("balanced_accuracy",)

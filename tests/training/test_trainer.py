@@ -116,6 +116,21 @@ def test_progress_follows_the_epochs():
     )
 
 
+@pytest.mark.parametrize(("cut", "name"), [(1.5, "roc_auc"), (-1.5, "roc_auc"), (0, "accuracy")])
+def test_a_rare_class_is_followed_by_its_ranking(cut, name):
+    def table(seed):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=1000)
+        return Table(x=x, y=np.where(x + random.normal(0, 0.7, 1000) > cut, "yes", "no"))
+
+    trainer = table(0).trainer(validation=table(1), epochs=5)
+    outcome = run(trainer)
+    progress = trainer.progress()
+    best = trainer.epochs()[progress.best_epoch - 1]
+    assert progress.metric_name == name
+    assert best.metric == pytest.approx(getattr(outcome.evaluation.metrics, name), abs=0.003)
+
+
 def test_the_time_limit_counts_across_restarts_and_is_reported():
     table, options = mixed(), {"epochs": 1_000_000, "time_limit": 50}
     first = table.trainer(**options)

@@ -170,7 +170,7 @@ def _epoch_status(progress: "Progress", is_running: bool) -> str:
     if losses:
         parts.append("loss " + ", val ".join(losses))
     if progress.metric is not None:
-        parts.append(f"{progress.metric_name} {score_text(progress.metric_name, progress.metric)}")
+        parts.append(f"{LABELS[progress.metric_name]} {score_text(progress.metric_name, progress.metric)}")
     rate = progress.rows_per_second
     parts.append(f"{rate / 1000:,.0f}k rows/s" if rate >= 10_000 else f"{rate:,.0f} rows/s")
     return " · ".join(parts)

@@ -90,6 +90,13 @@ def load_fold_models(tensors: Tensors) -> list[FoldModel]:
     return fold_models
 
 
+class Validation(NamedTuple):
+    """How a fit does on its held-out rows."""
+
+    totals: Array  # [losses, 3]: the summed loss, score and weight
+    last_outputs: Array  # of two classes, these rise with the second's probability
+
+
 class _Encoder:
     """Makes the engine's inputs and targets. `examples` have the targets that the networks learn."""
 
@@ -183,10 +190,10 @@ class Fit:
             state.epoch_sums[1 : epochs + 1] = 0
         return totals
 
-    def validate(self, losses: Sequence[int], of_baseline: bool) -> Array:
-        """[losses, 3]: the summed loss, score and weight of the held-out rows."""
+    def validate(self, losses: Sequence[int], of_baseline: bool) -> Validation:
         network = self.ensemble.predictor
         total = np.zeros((len(losses), 3))
+        last_outputs = []
         for rows in row_chunks(self.split.held_out, network.head):
             if of_baseline:
                 outputs = (
@@ -197,7 +204,8 @@ class Fit:
                 first, *others = (network.outputs(self._inputs, rows, member) for member in members)
                 outputs = sum(others, first) / len(members)
             total += [self.ensemble.measure(outputs, self._targets, rows, loss) for loss in losses]
-        return total
+            last_outputs.append(outputs[:, -1].copy())
+        return Validation(total, np.concatenate(last_outputs))
 
     def sample_loss(self) -> float:
         """The best networks' loss on a few training rows."""

@@ -13,8 +13,10 @@ from threadpoolctl import ThreadpoolController
 
 from backprop import v1 as pb
 from backprop.errors import JobFailed
+from backprop.scores import IMBALANCED_SHARE
 from backprop.wire import Array
 from backpropd.model import Model, Tensors
+from backpropd.model.heads.scores import curve_areas
 from backpropd.model.stored import prefixed, under
 from backpropd.nn.descent import LOSS, SCORE, WEIGHT
 from backpropd.training.examples import Examples
@@ -55,15 +57,27 @@ class StageResult(NamedTuple):
     history: Array
     best_epoch: int  # or 0, where nothing was held out
     rows_seen: int
+    metric_name: str
 
     def tensors(self) -> Tensors:
-        result = {"history": self.history, "counts": np.array([self.best_epoch, self.rows_seen])}
+        result = {
+            "history": self.history,
+            "counts": np.array([self.best_epoch, self.rows_seen]),
+            "metric_name": np.frombuffer(self.metric_name.encode(), np.uint8),
+        }
         return self.model.tensors() | fold_model_tensors(self.fold_models) | prefixed("result.", result)
 
     @classmethod
     def from_tensors(cls, tensors: Tensors) -> "StageResult":
-        counts = tensors["result.counts"].tolist()
-        return cls(Model.from_tensors(tensors), load_fold_models(tensors), tensors["result.history"], *counts)
+        best_epoch, rows_seen = tensors["result.counts"].tolist()
+        return cls(
+            Model.from_tensors(tensors),
+            load_fold_models(tensors),
+            tensors["result.history"],
+            best_epoch,
+            rows_seen,
+            tensors["result.metric_name"].tobytes().decode(),
+        )
 
     @staticmethod
     def is_in(tensors: Tensors) -> bool:
@@ -101,6 +115,7 @@ class Stage:
         self._pool: ThreadPoolExecutor | None = None
         self._threads = 1
         self._by_brier_score = self._needs_brier_score()
+        self._ranked_labels = self._imbalanced_labels(plan.examples)
 
         self._baseline_criterion = 0.0
         if plan.examples.groups is not None and len(self._fits) > 1:
@@ -141,7 +156,7 @@ class Stage:
 
     @property
     def metric_name(self) -> str:
-        return self._lead.best.head.metric
+        return self._lead.best.head.metric if self._ranked_labels is None else "roc_auc"
 
     @contextlib.contextmanager
     def on_threads(self, threads: int) -> Iterator[None]:
@@ -211,7 +226,9 @@ class Stage:
             raise self._divergence(max(1, self.epoch))
         fold_models = [FoldModel(fit.finished(), fit.split.held_out) for fit in self._validated]
         model = fold_models[0].model if self._lead.held_out else self._lead.finished()
-        return StageResult(model, fold_models, self.history.copy(), self.best_epoch, self.rows_seen)
+        return StageResult(
+            model, fold_models, self.history.copy(), self.best_epoch, self.rows_seen, self.metric_name
+        )
 
     def _needs_brier_score(self) -> bool:
         """A few networks grow overconfident long before the whole ensemble does, and log loss would stop it
@@ -221,6 +238,13 @@ class Stage:
             return False
         has_fewer_members = any(fit.spec.members < self._spec.members for fit in self._validated)
         return has_fewer_members and sum(fit.held_out for fit in self._validated) >= _FEWEST_FOR_BRIER
+
+    def _imbalanced_labels(self, examples: Examples) -> Array | None:
+        """Whether each held-out row has the second of two classes, if one is too rare for accuracy."""
+        if self._spec.task != pb.TASK_BINARY or not self._validated:
+            return None
+        labels = np.concatenate([examples.targets[0][fit.split.held_out] == 1 for fit in self._validated])
+        return labels if IMBALANCED_SHARE < max(labels.mean(), 1 - labels.mean()) < 1 else None
 
     @property
     def _criterion_to_beat(self) -> float:
@@ -281,9 +305,14 @@ class Stage:
         if self._by_brier_score:
             losses.append(pb.LOSS_SQUARED_ERROR)
         calls = [partial(fit.validate, losses, of_baseline) for fit in self._validated]
-        totals = np.sum(self._run_all(calls), axis=0)
+        validations = self._run_all(calls)
+        totals = np.sum([each.totals for each in validations], axis=0)
         means = totals / max(totals[0, WEIGHT], 1e-300)
-        return means[0, LOSS], means[0, SCORE], means[-1, LOSS]
+        score = means[0, SCORE]
+        if self._ranked_labels is not None:
+            outputs = np.concatenate([each.last_outputs for each in validations])
+            score, _ = curve_areas(outputs, self._ranked_labels)
+        return means[0, LOSS], score, means[-1, LOSS]
 
     def _check_weights(self) -> None:
         if not all(np.isfinite(fit.ensemble.parameters).all() for fit in self._fits):

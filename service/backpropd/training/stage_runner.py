@@ -92,7 +92,7 @@ class StageRunner(Generic[R]):
             epoch=len(self._history),
             epochs=self._epochs,
             fraction=1 if self.done else share,
-            metric_name=self._stage.metric_name,
+            metric_name=self._first_stage.metric_name,
             best_epoch=self._first_stage.best_epoch,
             rows_per_second=rows_seen / self._seconds if self._seconds else 0,
             seconds_left=0 if self.done else min(seconds_left, self._time_limit - self._seconds),

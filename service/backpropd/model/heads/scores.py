@@ -154,17 +154,23 @@ class ClassScores:
         """For each class against the rest, the areas under its ROC and its precision-recall curves."""
         y_true, answer = self._kept.arrays()
         for label in labels:
-            own = np.sort(answer[y_true == label, label])
-            others = np.sort(answer[y_true != label, label])
-            if len(own) and len(others):
-                # Mann-Whitney: how often a row of the class outranks another row. Ties count half.
-                below = others.searchsorted(own, "left")
-                roc = (below + others.searchsorted(own, "right")).mean() / (2 * len(others))
-                found = len(own) - own.searchsorted(own, "left")
-                yield roc, (found / (found + len(others) - below)).mean()
+            is_own = y_true == label
+            if is_own.any() and not is_own.all():
+                yield curve_areas(answer[:, label], is_own)
 
 
 Scores = NumberScores | ClassScores
+
+
+def curve_areas(probabilities: Array, is_positive: Array) -> tuple[float, float]:
+    """ROC AUC and average precision. There must be rows of both kinds."""
+    own = np.sort(probabilities[is_positive])
+    others = np.sort(probabilities[~is_positive])
+    # Mann-Whitney: how often a row of the class outranks another row. Ties count half.
+    below = others.searchsorted(own, "left")
+    roc = (below + others.searchsorted(own, "right")).mean() / (2 * len(others))
+    found = len(own) - own.searchsorted(own, "left")
+    return roc, (found / (found + len(others) - below)).mean()
 
 
 def reaching(probabilities: Array, thresholds: Array) -> Array:
