@@ -115,6 +115,7 @@ class Remedy(View):
     option: str
     column: str
     values: list[str]
+    choices: list[str]
 
 
 class Finding(View):

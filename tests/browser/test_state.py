@@ -88,6 +88,37 @@ def test_a_dataset_keeps_its_reading_and_the_choices_made_on_it(page, bp):
     expect(button(page, "Train")).to_be_enabled()
 
 
+def test_another_sheet_is_one_click_away(page, tmp_path):
+    with pd.ExcelWriter(tmp_path / "months.xlsx") as book:
+        pd.DataFrame(blobs(50)).to_excel(book, sheet_name="May", index=False)
+        pd.DataFrame(blobs(30)).to_excel(book, sheet_name="<b>June", index=False)
+    page.goto("/datasets")
+    page.get_by_label("A table to upload").set_input_files(tmp_path / "months.xlsx")
+    expect(page.locator(".meta")).to_contain_text("50 rows")
+    button(page, "<b>June").click()
+    button(page, "Read it again").first.click()
+    expect(page.locator(".meta")).to_contain_text("30 rows")
+
+
+def test_the_chosen_series_is_drawn_and_kept(page, bp, tmp_path):
+    dates = pd.date_range("2024-01-01", periods=120)
+    noise = np.random.default_rng(0).normal(size=(2, 120)).cumsum(axis=1)
+    shops = [("Leeds", 1000 + noise[0]), ("<i>York", 100 + noise[1])]
+    table = pd.concat(pd.DataFrame({"date": dates, "shop": shop, "sold": sold}) for shop, sold in shops)
+    version = bp.train(table, "sold", model="shops", horizon=7, **QUICK).wait()
+    asked = pd.DataFrame({"date": pd.date_range("2024-04-30", periods=7), "shop": "<i>York"})
+    last = bp.predict(version, asked).values[-1]
+    is_drawn = "last => Math.abs(document.getElementById('series-chart').data?.at(-1).y.at(-1) - last) < 0.01"
+
+    page.goto("/models/shops/1")
+    page.get_by_label("Series, largest first").select_option(label="<i>York")
+    page.wait_for_function(is_drawn, arg=float(last))
+    disturb(page)
+    page.wait_for_function(is_drawn, arg=float(last))
+    expect(page.locator("#series option:checked")).to_have_text("<i>York")
+    assert b"charts." not in version.export(tmp_path / "shops.safetensors").read_bytes()
+
+
 def test_a_leak_is_marked_in_the_list_and_its_remedy_leaves_it_out(page, bp):
     table = blobs(400)
     job = bp.train(table | {"boat": table["label"] == "yes"}, "label", model="leaking", epochs=20)

@@ -23,7 +23,7 @@ def test_a_version_without_extras_takes_a_threshold_and_asks_for_a_retrain():
         lambda: decisions.explain(frame, outputs),
         lambda: bare.intervals(*rows, 0.9),
     ):
-        with pytest.raises(FailedPrecondition, match="needs a retrain"):
+        with pytest.raises(FailedPrecondition, match="train it again"):
             call()
 
 

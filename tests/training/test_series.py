@@ -12,6 +12,7 @@ from backprop.errors import InvalidArgument
 from backpropd.model import Model
 from backpropd.model.decisions import Decisions
 from backpropd.model.export import to_onnx
+from backpropd.model.inspection.series_charts import ACTUAL, BACKTEST, BASELINE, FORECAST, LINES, SeriesCharts
 from backpropd.model.months import months_of, onnx_months_of
 from backpropd.model.onnx.graph import Graph
 from backpropd.training.plan.table import planned_table
@@ -76,6 +77,42 @@ def test_each_series_goes_on_from_its_own_last_values_and_the_score_is_at_the_ho
     assert evaluation.baseline_method == "exponential smoothing" and evaluation.baseline.rmse < 1.2 * ideal
     assert evaluation.others[1].metrics.rmse > 1.5 * ideal
     assert "30 series, named by 'store'" in finding(outcome, "forecast").message
+
+
+def test_a_series_is_drawn_with_the_forecast_and_the_interval_that_a_call_gets(walked):
+    outcome, past, future = walked
+    charts = SeriesCharts.of(Model.from_tensors(load(save(outcome.model.tensors()))))
+    assert sorted(charts.names) == sorted(set(past.columns["store"]))
+    lines = dict(zip(LINES, charts.lines[charts.names.index("s7")], strict=True))
+    assert list(charts.times[-7:].astype("M8[s]").astype("M8[D]").astype(str)) == list(days(range(200, 207)))
+    history = past.columns["y"][past.columns["store"] == "s7"]
+    assert lines["actual"][:-7] == pytest.approx(history[-60:])
+
+    frame = future.batch(outcome.model).inputs
+    answers = outcome.model.predict(frame)
+    [(low, high)] = Decisions(outcome.model).intervals(frame, answers, 0.9)
+    for name, values in {"forecast": answers[0], "lower": low, "upper": high}.items():
+        assert lines[name][-7:] == pytest.approx(values[future.columns["store"] == "s7"]), name
+        assert np.isnan(lines[name][:-7]).all()
+
+
+def test_the_drawn_backtests_err_as_much_as_the_score_says(walked):
+    outcome, *_ = walked
+    charts = SeriesCharts.of(outcome.model)
+    assert np.diff(charts.origins).min() >= 7 * 86_400
+    for line, scores in {BACKTEST: outcome.evaluation.metrics, BASELINE: outcome.evaluation.baseline}.items():
+        errors = charts.lines[:, line] - charts.lines[:, ACTUAL]
+        assert np.sqrt(np.nanmean(errors**2)) == pytest.approx(scores.rmse, rel=0.1)
+
+
+def test_months_are_drawn_by_their_first_day_and_each_series_from_its_own_end():
+    columns = walks(stores=3, length=70)
+    has_ended = (columns["store"] == "s1") & (columns["day"] >= 68)
+    charts = SeriesCharts.of(table_of(columns, ~has_ended, months).fit(horizon="3", **QUICK).model)
+    for name, first in {"s0": 70, "s1": 68}.items():
+        is_forecast = np.isfinite(charts.lines[charts.names.index(name), FORECAST])
+        dates = charts.times[is_forecast].astype("M8[s]").astype("M8[D]").astype(str)
+        assert list(dates) == list(months(range(first, first + 3)))
 
 
 def test_intervals_widen_with_the_distance_and_cover(walked):

@@ -160,13 +160,15 @@ class Finding(_message.Message):
     def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., remedies: _Optional[_Iterable[_Union[Remedy, _Mapping]]] = ..., serious: bool = ...) -> None: ...
 
 class Remedy(_message.Message):
-    __slots__ = ("condition", "option", "column", "values")
+    __slots__ = ("condition", "option", "column", "values", "choices")
     CONDITION_FIELD_NUMBER: _ClassVar[int]
     OPTION_FIELD_NUMBER: _ClassVar[int]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
     condition: str
     option: str
     column: str
     values: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, condition: _Optional[str] = ..., option: _Optional[str] = ..., column: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
+    choices: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, condition: _Optional[str] = ..., option: _Optional[str] = ..., column: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ..., choices: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -23,6 +23,7 @@ from backpropd.core.versions import publication
 from backpropd.evaluation.row_record import without_record
 from backpropd.model import Model
 from backpropd.model.inspection.describe import describe
+from backpropd.model.inspection.series_charts import SeriesCharts, without_charts
 from backpropd.model.stored import as_array
 from backpropd.processes.threads import Threads
 from backpropd.store import Store
@@ -92,6 +93,10 @@ class ModelService:
         model = (await self._cache.get(call, reference)).model
         return await self._threads.compute(describe, model, call.limits, neurons=neurons, member=member)
 
+    async def series_charts(self, call: RequestContext, reference: str) -> SeriesCharts | None:
+        call.caller.require(Role.TRAIN)  # they show training rows
+        return SeriesCharts.of((await self._cache.get(call, reference)).model)
+
     @asynccontextmanager
     async def export(
         self, call: RequestContext, reference: str, form: pb.ExportFormat
@@ -124,7 +129,7 @@ class ModelService:
 
     def _import(self, call: RequestContext, name: str, file: Path, request_id: str) -> pb.Version:
         try:
-            tensors = read_tensors(file, "model")
+            tensors = without_charts(read_tensors(file, "model"))
             scores = tensors.pop(_EVALUATION, np.empty(0)).tobytes()
             evaluation = pb.Evaluation.FromString(scores) if scores else None
             notes = pb.Version.FromString(tensors.pop(_NOTES, np.empty(0)).tobytes())
@@ -173,5 +178,5 @@ def _write_native(record: pb.Version, model: Model, file: Path) -> None:
             del target.actual[:], target.predicted[:], target.times[:]
     about = pb.Version(name=record.name, findings=record.findings, lineage=record.lineage, tags=record.tags)
     notes = {_EVALUATION: record.evaluation, _NOTES: about}
-    tensors = without_record(model.tensors())
+    tensors = without_charts(without_record(model.tensors()))
     write_tensors(file, tensors | {name: as_array(note) for name, note in notes.items()}, "model")

@@ -42,7 +42,7 @@ _PAGES: list[tuple[str, str, Role, PageHandler, Collection[str]]] = [
     ("POST", "/logs/{model}/enable", Role.ADMIN, logs.enable_log, ()),
     ("POST", "/logs/{model}/outcomes", Role.TRAIN, logs.send_outcomes, _FILE),
     ("POST", "/logs/{model}/retrain", Role.TRAIN, logs.retrain, ()),
-    ("GET", _VERSION, Role.PREDICT, models.show_version, _ANSWERS),
+    ("GET", _VERSION, Role.PREDICT, models.show_version, ["series", *_ANSWERS]),
     ("POST", f"{_VERSION}/predict", Role.PREDICT, models.predict, ()),
     ("POST", f"{_VERSION}/promote", Role.ADMIN, models.promote, ()),
     ("GET", f"{_VERSION}/trace", Role.TRAIN, tracing.show_trace, ()),

@@ -11,6 +11,7 @@ from backprop import v1 as pb
 from backprop.scores import LABELS
 from backprop.views import TargetEvaluation
 from backprop.wire import Array
+from backpropd.model.inspection.series_charts import LINES, SeriesCharts
 
 Chart = dict[str, Any]
 
@@ -117,6 +118,22 @@ def backtest(target: TargetEvaluation, is_dated: bool) -> Chart:
         "actual": target.actual,
         "predicted": target.predicted,
     }
+
+
+def one_series(charts: SeriesCharts, place: int, is_dated: bool) -> Chart:
+    """Periods in which it has nothing, such as weekends, are left out."""
+    lines = charts.lines[place]
+    is_drawn = np.isfinite(lines).any(axis=0)
+    unit = 1000 if is_dated else 1
+    chart = {
+        "kind": "series",
+        "dated": is_dated,
+        "times": (unit * charts.times[is_drawn]).tolist(),
+        "origins": (unit * charts.origins).tolist(),
+    }
+    for name, values in zip(LINES, lines[:, is_drawn].tolist(), strict=True):
+        chart[name] = [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]
+    return chart
 
 
 def live_scores(scores: pb.LiveScores) -> Chart | None:

@@ -14,7 +14,9 @@ from backprop.views import View
 from backpropd.core.access import Role
 from backpropd.dashboard import charts, options, outcomes, row
 from backpropd.dashboard.page import Visit, go_to, if_present
+from backpropd.dashboard.uploads import whole_number
 from backpropd.model.decisions.intervals import FEWEST_ROWS
+from backpropd.model.inspection.series_charts import LEVEL
 
 MAX_COMPARED = 8
 _SHOWN_EVENTS = 20
@@ -128,6 +130,10 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
         "train_another": f"/datasets/{dataset.name}?like={job.name}" if job and dataset else "",
         "has_intervals": _has_intervals(version.evaluation),
         "entries": await visit.work(row.typical, version.signature.inputs, dataset),
+        "is_dated": not any(
+            field.name == version.spec.time and field.kind == pb.COLUMN_KIND_NUMBER
+            for field in version.signature.inputs
+        ),
         "acted": "",
     }
     if visit.role >= Role.TRAIN:
@@ -141,6 +147,10 @@ async def version_page(visit: Visit, version: pb.Version) -> dict[str, Any]:
             with suppress(ResourceExhausted):
                 network = await visit.service.models.describe(visit.call, version.name, neurons=True)
         page |= {"picture": await visit.work(draw_network, network), "is_small": is_small}
+        if drawn := await visit.service.models.series_charts(visit.call, version.name):
+            place = min(whole_number(visit.request.query_params.get("series", "")), len(drawn.names) - 1)
+            chart = charts.one_series(drawn, place, page["is_dated"])
+            page["series"] = {"names": drawn.names, "place": place, "chart": chart, "level": LEVEL}
     return page
 
 

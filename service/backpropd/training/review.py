@@ -56,6 +56,7 @@ def review(setup: Setup, result: StageResult, forecast: Forecast | None) -> Outc
         later = report.evaluation(model)
         found += report.findings(later)
         evaluation = _with_backtests(evaluation, later, examples)
+        model = model.with_extras(report.charts(model))
     elif forecast_plan and examples.validation is None:
         found.append(_no_backtest(forecast_plan))
     evaluation.others.extend(setup.candidate.scoring.others)

@@ -14,7 +14,7 @@ export async function draw() {
     if (drawn.get(element) === key) continue;
     drawn.set(element, key);
     const chart = JSON.parse(element.dataset.chart);
-    const [traces, layout] = { curves, scatter, backtest, calibration, weekly }[chart.kind](chart);
+    const [traces, layout] = { curves, scatter, backtest, series, calibration, weekly }[chart.kind](chart);
     const size = { width: element.clientWidth, height: element.clientHeight };
     Plotly.react(element, traces, { ...frame(), ...size, ...layout }, { displayModeBar: false });
   }
@@ -98,14 +98,39 @@ function calibration({ actual, predicted }) {
   return [[exact, line], { xaxis: axis("predicted", percent), yaxis: axis("observed", percent) }];
 }
 
+function timeAxes(dated) {
+  const scale = dated ? { type: "date" } : { tickformat: "~g" };
+  return { hovermode: "x unified", xaxis: axis("", { ...scale, showgrid: false }), yaxis: axis("") };
+}
+
 function backtest({ dated, times, actual, predicted }) {
   const line = (name, y, series) => ({
     ...{ name, x: times, y, mode: times.length > 12 ? "lines" : "lines+markers", hovertemplate: "%{y:,.5~g}" },
     line: { color: colour(series), width: 1.5 },
   });
-  const scale = dated ? { type: "date" } : { tickformat: "~g" };
-  const layout = { hovermode: "x unified", xaxis: axis("", { ...scale, showgrid: false }), yaxis: axis("") };
-  return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], layout];
+  return [[line("actual", actual, "series7"), line("forecast", predicted, "series0")], timeAxes(dated)];
+}
+
+function series({ dated, times, origins, ...lines }) {
+  const line = (name, tint, more) => ({
+    ...{ name, x: times, y: lines[name], mode: "lines", hovertemplate: "%{y:,.5~g}", ...more },
+    line: { color: colour(tint), width: 1.5, ...more?.line },
+  });
+  const edge = { line: { width: 0 } };
+  const dotted = { mode: "lines+markers", marker: { size: 3 } }; // a horizon of one period makes no line
+  const traces = [
+    line("lower", "series2", edge),
+    line("upper", "series2", { ...edge, fill: "tonexty", fillcolor: `${colour("series2")}33` }),
+    line("actual", "series7"),
+    line("baseline", "series1", { ...dotted, line: { width: 1 } }),
+    line("backtest", "series0", dotted),
+    line("forecast", "series2", dotted),
+  ];
+  const shapes = origins.map((x) => ({
+    ...{ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1 },
+    line: { color: colour("muted"), width: 1, dash: "dot" },
+  }));
+  return [traces, { ...timeAxes(dated), shapes }];
 }
 
 function weekly({ lines, title }) {

@@ -126,7 +126,16 @@ function onChosen(control) {
     for (const field of all(`input[data-default][name=${control.name}]`)) field.value = control.value;
   }
   if (all("form[data-kept]").some((form) => keeps(form, control))) keepChoices();
+  if (control.dataset.redraws) redraw(control.dataset.redraws);
   syncControls();
+}
+
+async function redraw(ids) {
+  const address = location.href;
+  const response = await fetch(address, { headers: { "backprop-project": project } }).catch(() => null);
+  const page = response && parse(await response.text());
+  if (!page?.getElementById("main")) return location.reload();
+  if (address === location.href) show(page, ids);
 }
 
 // Live pages

@@ -62,7 +62,7 @@ class Decisions:
                 else found
             )
         if not self.profile:
-            raise _needs_retrain("intervals", "interval")
+            raise _no_profile("intervals", "interval")
         problem = (
             f"intervals are measured on {FEWEST_ROWS} or more held-out rows, and this version had too few: "
             "train it again, from scratch or with a validation table if it started from another version"
@@ -74,15 +74,15 @@ class Decisions:
         """For each target, [rows] bases and [rows, inputs] contributions, which add up to `outputs`."""
         if not self._shapley:
             check_width(self.model)
-            raise _needs_retrain("reasons", "explain")
+            raise _no_profile("reasons", "explain")
         return self._shapley.explain(frame, outputs)
 
     def needed_profile(self) -> Profile:
         if not self.profile:
-            raise _needs_retrain("drift", "model")
+            raise _no_profile("drift", "model")
         return self.profile
 
 
-def _needs_retrain(wanted: str, field: str) -> FailedPrecondition:
-    problem = f"this version has no profile of its training table, so it needs a retrain for {wanted}"
+def _no_profile(wanted: str, field: str) -> FailedPrecondition:
+    problem = f"this version has no profile of its training table, so train it again for {wanted}"
     return FailedPrecondition(problem, field)

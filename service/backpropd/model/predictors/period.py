@@ -28,6 +28,13 @@ class Period(NamedTuple):
         places = months_of(times).numbers if self.in_months else times.astype(np.float64)
         return np.asarray(np.floor((places - self.start) / self.length))
 
+    def times(self, numbers: Array, time_in_period_0: float) -> Array:
+        """float64: a time in each of these periods. A month is named by its first day."""
+        if not self.in_months:
+            return np.asarray(float(time_in_period_0) + numbers * self.length)
+        months = (self.start + numbers * self.length).astype(np.int64).astype("M8[M]")
+        return np.asarray(months.astype("M8[s]").astype(np.float64))
+
     def onnx_numbers(self, times: "Value") -> "Value":
         places = onnx_months_of(times).numbers if self.in_months else times
         return times.graph.Floor((places - self.start) / self.length)

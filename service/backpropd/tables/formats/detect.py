@@ -17,7 +17,7 @@ from backpropd.tables.formats import converters
 from backpropd.tables.formats.archives import Archive, gunzip
 from backpropd.tables.formats.decoding import TextFile, text_file
 from backpropd.tables.formats.numpy_files import open_npy, open_npz
-from backpropd.tables.formats.raw_table import RawTable, check_size, choose_part, parsing
+from backpropd.tables.formats.raw_table import RawTable, check_size, choose_part, parsing, part_remedy
 from backpropd.tables.parse.pieces import Block, length
 
 _GZIP = b"\x1f\x8b"
@@ -121,7 +121,7 @@ def _open_archive(
             name = names[choose_part(names, options.sheet, "file") if len(names) > 1 else 0]
             path = archive.unpack(name, scratch / "unzipped")
         else:
-            remedy = pb.Remedy(condition="to read one of them", option="sheet")
+            remedy = part_remedy("to read one of them", names)
             raise InvalidArgument(f"the archive holds {quoted(*names)}, not one table", "data", [remedy])
     if files:
         from backpropd.tables.formats.columnar import open_parquet

@@ -11,7 +11,7 @@ from backprop.text import quoted
 from backprop.wire import Array, Cells, Texts
 from backpropd.config.limits import Limits
 from backpropd.tables.column_names import positions
-from backpropd.tables.formats.raw_table import check_size, choose_part, parsing
+from backpropd.tables.formats.raw_table import check_size, choose_part, parsing, part_remedy
 from backpropd.tables.formats.wire_rows import with_exact_integers
 from backpropd.tables.parse.spelling import cell_text
 
@@ -38,7 +38,7 @@ def open_npz(path: Path, options: pb.ReadOptions, limits: Limits) -> Cells:
             return with_exact_integers(_array_cells(arrays.popitem()[1], limits))
         wide = [array for array in arrays.values() if math.prod(array.shape[1:]) != 1]
         if len(wide) > 1 or len({array.shape[:1] for array in arrays.values()}) > 1:
-            remedy = pb.Remedy(condition="to read one of them", option="sheet")
+            remedy = part_remedy("to read one of them", names)
             problem = f"the arrays {quoted(*names)} do not make one table"
             raise InvalidArgument(problem, "options.sheet", [remedy])
         check_size(limits, len(arrays[names[0]]), len(arrays))

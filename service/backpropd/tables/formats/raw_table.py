@@ -21,6 +21,8 @@ from backpropd.tables.parse.spelling import loose
 BLOCK_ROWS = 20_000
 BLOCK_CELLS = 2_000_000  # where each is a Python object
 _CELL_BYTES = 4
+_MAX_CHOICES = 24  # an error carries them in its trailers
+_LONGEST_CHOICE = 64
 _MIN_ROW_BYTES = 64
 _TEXT_BYTES = 64  # that a Python text takes beside its characters
 _MAX_BAD_BYTES = 256 * MIB
@@ -109,6 +111,12 @@ def choose_part(names: Sequence[str], wanted: str, noun: str) -> int:
         if spelling(wanted) in (spelled := list(map(spelling, names))):
             return spelled.index(spelling(wanted))
     raise InvalidArgument(f"no {noun} named {quoted(wanted)}; there are {quoted(*names)}", "options.sheet")
+
+
+def part_remedy(condition: str, names: Sequence[str]) -> pb.Remedy:
+    """Offers the first few sheets, arrays or archived files."""
+    choices = [name for name in names[:_MAX_CHOICES] if len(name) <= _LONGEST_CHOICE]
+    return pb.Remedy(condition=condition, option="sheet", choices=choices)
 
 
 def skip_remedy(line: int, condition: str = "to leave the line out") -> pb.Remedy:

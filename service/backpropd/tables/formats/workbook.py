@@ -12,7 +12,7 @@ from backpropd.tables.formats import converters
 from backpropd.tables.formats.child_process import convert
 from backpropd.tables.formats.data_lines import Lines, grid_table, lines_of_rows
 from backpropd.tables.formats.header import HEAD_ROWS, NumberedRow, find_layout
-from backpropd.tables.formats.raw_table import RawTable, choose_part
+from backpropd.tables.formats.raw_table import RawTable, choose_part, part_remedy
 from backpropd.tables.parse.arrow_strings import bulk_piece
 from backpropd.tables.parse.pieces import Piece
 from backpropd.tables.parse.spelling import loose
@@ -59,7 +59,7 @@ def open_workbook(
     elif any(sheet.height for sheet in sheets):
         sheet = max(sheets, key=lambda sheet: _preference(sheet, converted, expected))
     elif hidden := [sheet.name for sheet in sheets if sheet.is_hidden]:
-        remedy = pb.Remedy(condition=f"to read one of the hidden {quoted(*hidden)}", option="sheet")
+        remedy = part_remedy(f"to read one of the hidden {quoted(*hidden)}", hidden)
         raise InvalidArgument("the workbook's visible sheets have no data", "data", [remedy])
     else:
         raise InvalidArgument("the file has no data: it is empty", "data")
@@ -67,7 +67,7 @@ def open_workbook(
     layout = find_layout(sheet.head(converted), options, expected)
     if sum(bool(each.height) or each.is_hidden for each in sheets) > 1 and not options.sheet:
         message = f"read the sheet {quoted(sheet.name)}, of {quoted(*names)}"
-        remedy = pb.Remedy(condition="to read another", option="sheet")
+        remedy = part_remedy("to read another", [name for name in names if name != sheet.name])
         layout.findings.append(pb.Finding(code="sheet", message=message, remedies=[remedy]))
     if sheet.uncalculated:
         message = (

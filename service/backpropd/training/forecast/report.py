@@ -1,4 +1,4 @@
-"""What a forecaster is published with: the backtests' scores, their findings, and its intervals."""
+"""What a forecaster is published with: the backtests' scores and findings, its intervals and its charts."""
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from backpropd.model.stored import prefixed
 from backpropd.model.wording import finding
 from backpropd.training.examples import Examples
 from backpropd.training.forecast.backtest import Backtest, Forecast
+from backpropd.training.forecast.charts import series_charts
+from backpropd.training.forecast.series_table import SeriesTable
 from backpropd.training.holdout.order import time_text
 from backpropd.training.holdout.splits import subsample
 from backpropd.training.plan.plan import ForecastPlan, SeriesPlan
@@ -74,6 +76,13 @@ class ForecastReport:
                 return {}
             tensors |= prefixed(f"{target}.", own)
         return tensors
+
+    def charts(self, model: Model) -> Tensors:
+        """Empty unless series are forecast. `model` has its intervals."""
+        if not self.plan.series:
+            return {}
+        table = SeriesTable(self._examples, self.plan, self.plan.series)
+        return series_charts(table, self.forecast.backtests, model).extras()
 
     def _score(self, model: Model, backtests: list[Backtest], rows: str) -> pb.Evaluation:
         # The baseline must know none of the rows that it is scored on.
