@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t backpropd:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t backpropd:0.3.0 .
 
 # Any glibc image with a shell and Python 3.11 or later.
 ARG BASE_IMAGE=python:3.11-slim

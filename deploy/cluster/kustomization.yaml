@@ -15,7 +15,7 @@ patches:
       kind: Deployment
 images:
   - name: backpropd
-    newTag: 0.2.0
+    newTag: 0.3.0
 configMapGenerator:
   - name: backprop-settings
     literals:

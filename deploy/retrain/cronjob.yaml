@@ -27,7 +27,7 @@ spec:
               type: RuntimeDefault
           initContainers:
             - name: retrain
-              image: backpropd:0.2.0
+              image: backpropd:0.3.0
               command: [backprop]
               args: [retrain, churn, /tables/churn.csv, --tag, trigger=monthly]
               env:
@@ -49,7 +49,7 @@ spec:
                 - {name: authority, mountPath: /etc/backprop, readOnly: true}
           containers:
             - name: promote
-              image: backpropd:0.2.0
+              image: backpropd:0.3.0
               command: [backprop]
               args: [models, promote, churn@latest, --if-better, /tables/churn-later.csv]
               env:

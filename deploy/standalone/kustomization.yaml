@@ -12,7 +12,7 @@ patches:
     patch: '[{"op": "add", "path": "/spec/publishNotReadyAddresses", "value": true}]'
 images:
   - name: backpropd
-    newTag: 0.2.0
+    newTag: 0.3.0
 configMapGenerator:
   - name: backprop-settings
     literals:
