@@ -18,6 +18,13 @@ def test_racing_uploads_of_one_table_store_it_once_in_each_project(store):
     assert store.projects.get("default", "").stored_bytes == 2 * uploads[0].size_bytes
 
 
+def test_a_retried_upload_is_answered_as_the_first_try_was(store):
+    for request_id, is_reused in [("stores it", False), ("finds it", True)]:
+        first = add_dataset(store, request_id, separate=False)
+        assert first.reused == is_reused
+        assert add_dataset(store, request_id, separate=False) == first
+
+
 def test_an_upload_does_not_get_a_damaged_copy_of_its_table(store):
     damaged = add_dataset(store, separate=False)
     with store.database.read() as connection:

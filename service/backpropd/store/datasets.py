@@ -25,6 +25,7 @@ from backpropd.store.scope import Row, Scope, find_project
 from backpropd.tables.frame import Frame
 
 _LISTED_VERSIONS = 1000
+_REUSED = ":reused"  # ends a remembered result, so that a retry is told what the first call was
 _SUMMARIES = sa.select(datasets.c.summary)
 
 
@@ -54,22 +55,24 @@ class Datasets:
         reading = "" if separate else _reading_key(dataset)
         with self._database.read() as connection:
             stored = self._same_reading(connection, dataset.data_hash, reading)
-        name = None
+        result = None
         damaged = []
         if stored:
             try:
                 self._files.read(stored.blob, "dataset", mapped=True)
                 with suppress(NotFound):  # it has been deleted meanwhile
-                    name = self.requests.once(request_id, partial(self._reuse, stored.name, dataset))
+                    result = self.requests.once(request_id, partial(self._reuse, stored.name, dataset))
             except DataLoss:
                 damaged.append(stored.name)
-        if name is None:
+        if result is None:
             with self._files.adding(self._scope.project, "dataset", tensors) as blob:
-                name = self.requests.once(request_id, partial(self._insert, dataset, blob, reading, damaged))
-        if name == dataset.name:
+                result = self.requests.once(
+                    request_id, partial(self._insert, dataset, blob, reading, damaged)
+                )
+        if result == dataset.name:
             return dataset
-        earlier = self.get(name)
-        earlier.reused = True
+        earlier = self.get(result.removesuffix(_REUSED))
+        earlier.reused = result.endswith(_REUSED)
         return earlier
 
     def get(self, name: str, field: str = "name") -> pb.Dataset:
@@ -155,7 +158,7 @@ class Datasets:
         if not connection.execute(renewal).rowcount:
             raise _missing(connection, self._scope, name, "name")
         self._record_reuse(connection, name, uploaded)
-        return name
+        return name + _REUSED
 
     def _record_reuse(self, connection: sa.Connection, name: str, uploaded: pb.Dataset) -> None:
         detail = f"{uploaded.display_name} (already stored)".lstrip()
@@ -172,7 +175,7 @@ class Datasets:
         find_project(connection, self._scope.project, lock=True)  # so that of two equal uploads one is stored
         if stored := self._same_reading(connection, dataset.data_hash, reading, damaged):
             self._record_reuse(connection, stored.name, dataset)
-            return str(stored.name)
+            return str(stored.name) + _REUSED
         blob.keep(connection)
         dataset.size_bytes = blob.size
         dataset.create_time.GetCurrentTime()
