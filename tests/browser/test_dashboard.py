@@ -237,7 +237,7 @@ def test_a_page_keeps_its_project_after_another_tab_has_chosen_another(page, sta
     other.close()
 
     page.get_by_role("button", name="Promote").click()
-    expect(page.locator(".alias")).to_have_count(1)
+    expect(page.locator("#aliases .alias")).to_have_count(1)
     page.get_by_role("link", name="Project risk").click()
     for name, aliases in zip(names, ({"prod": 1}, {}), strict=True):
         with server.client(token=token, project=name) as bp:

@@ -73,8 +73,11 @@ def resolve_spec(
         encoded_targets=shape.classes if shape.classes > 2 else shape.targets,
     )
     estimate = resources.MemoryEstimate(spec, shape, network, table, dataset)
-    spec.memory_rows = estimate.rows_within(limits.job_memory_bytes) if memory_rows is None else memory_rows
-    memory = estimate.bytes_with(spec.memory_rows)
+    if memory_rows is None:
+        memory_rows = estimate.rows_within(limits.job_memory_bytes)
+    if memory_rows:
+        spec.memory_rows = memory_rows
+    memory = estimate.bytes_with(memory_rows)
     return ResolvedSpec(spec, findings, memory, resources.useful_threads(spec, shape.rows, network))
 
 
@@ -84,7 +87,7 @@ def checked_copy(spec: pb.TrainingSpec, limits: Limits) -> pb.TrainingSpec:
     copy.CopyFrom(spec)
     copy.DiscardUnknownFields()
     del copy.unused[:], copy.spelled[:]
-    copy.memory_rows = 0
+    copy.ClearField("memory_rows")
     return copy
 
 
