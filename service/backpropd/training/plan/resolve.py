@@ -21,8 +21,7 @@ from backpropd.training.plan.hold_out import HoldOut
 from backpropd.training.plan.linear_path import path_options
 from backpropd.training.plan.plan import MAIN, Candidate, ForecastPlan, Scoring, TrainingPlan
 from backpropd.training.rest import Sample
-from backpropd.training.spec.presets import steps_per_epoch
-from backpropd.training.spec.text import TEXT_EPOCH_DIVISOR
+from backpropd.training.spec.presets import epochs_without_text, steps_per_epoch
 
 _FEWEST_NEW_ROWS = 20  # to score a retrain on
 _SERIES_EPOCH_DIVISOR = 5
@@ -185,7 +184,7 @@ def _without_text(spec: pb.TrainingSpec, examples: Examples, main: Candidate) ->
     signature = examples.without(free_texts).signature
     for field in signature.inputs:
         field.spelled = False
-    epochs = spec.epochs * TEXT_EPOCH_DIVISOR
+    epochs = epochs_without_text(spec, round(len(examples.usable) * examples.scale))
     patience = max(spec.patience, epochs // 2)
     names = quoted(*with_words)
     message = f"Left out the words of {names}: on held-out rows, a model without them did as well."

@@ -68,9 +68,16 @@ def group_numbers(columns: Sequence[Array], count: int) -> Array:
     """Equal for rows that agree in all these columns, and counted from 0."""
     numbers = np.zeros(count, np.int64)
     for values in columns:
-        distinct, places = np.unique(values, return_inverse=True)
-        numbers = np.unique(numbers * len(distinct) + places, return_inverse=True)[1]
+        places = _ranks(values)
+        numbers = _ranks(numbers * (places.max(initial=0) + 1) + places)
     return numbers
+
+
+def _ranks(values: Array) -> Array:
+    """Each value's place among the distinct ones. Small whole numbers are counted, which beats sorting."""
+    if values.dtype.kind == "i" and values.min(initial=0) >= 0 and values.max(initial=0) < 8 * len(values):
+        return np.asarray((np.bincount(values) > 0).cumsum()[values] - 1)
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _period(field: pb.Field, times: Array, step: float) -> Period:

@@ -50,6 +50,8 @@ _MAX_EMBEDDED_NUMBERS = 512  # more are taken for raw measurements, such as pixe
 MAX_FOLDS = 5  # that score a refitted model
 _FEWEST_TO_VALIDATE = 40
 _MANY_ROWS = 10_000
+_EPOCHS = 40  # at that many rows
+_LONG_EPOCHS = 24
 _MAX_TO_REFIT = 100_000  # beyond it, the held-out rows would add too little for a second copy of the table
 _SGD_RATES = {pb.OPTIMIZER_SGD: 0.05, pb.OPTIMIZER_MOMENTUM: 0.01, pb.OPTIMIZER_NESTEROV: 0.01}
 _ADAMS = (pb.OPTIMIZER_ADAM, pb.OPTIMIZER_ADAMW)
@@ -245,14 +247,24 @@ def _auto_length(spec: pb.TrainingSpec, shape: Shape) -> None:
     if shape.is_tiny:
         spec.epochs = 400
     else:
-        epochs = (24 if shape.is_long else 40) * (_MANY_ROWS / shape.rows) ** 0.3
-        epochs /= 1.5 if shape.is_wide else 1
-        spec.epochs = _within(epochs, 3, 60 if shape.rows < 2_000 else 40)
+        spec.epochs = _auto_epochs(shape)
     # The latest weights are noisy until the rate has fallen, so they need more patience than their average.
     patience = max(3, spec.epochs // (4 if spec.averaging else 2))
     if shape.inputs.texts:
         spec.epochs, patience = text.auto_length(spec.epochs)
     default(spec, patience=patience if spec.validation_fraction or shape.validated else 0)
+
+
+def _auto_epochs(shape: Shape) -> int:
+    epochs = (_LONG_EPOCHS if shape.is_long else _EPOCHS) * (_MANY_ROWS / shape.rows) ** 0.3
+    epochs /= 1.5 if shape.is_wide else 1
+    return _within(epochs, 3, 60 if shape.rows < 2_000 else 40)
+
+
+def epochs_without_text(spec: pb.TrainingSpec, rows: int) -> int:
+    """For a job whose length the preset chose with its texts in mind."""
+    epochs = spec.epochs * text.TEXT_EPOCH_DIVISOR
+    return round(epochs * _LONG_EPOCHS / _EPOCHS) if rows >= _MANY_ROWS else epochs
 
 
 def _within(value: float, low: int, high: int) -> int:
