@@ -33,6 +33,7 @@ from backpropd.nn.optimizer import rate_at
 from backpropd.nn.randomness import Dropout, order_rows, random_bits
 
 LOSS, SCORE, WEIGHT = range(3)  # the columns of an epoch's sums
+_FEWEST_TO_PREFETCH = 64  # rows. Smaller batches lose more by it than they gain.
 _TINY_STEP = 2**16  # multiplications; a smaller step is too short to read the clock after each
 
 
@@ -104,7 +105,8 @@ def train(
             delta = after(last, workspace.deltas, workspace.capacity, len(rows))
             t = view(learner.batch_targets, 0, y.shape)
 
-            _prefetch(inputs, targets, rows)
+            if len(rows) >= _FEWEST_TO_PREFETCH:
+                _prefetch(inputs, targets, rows)
             prefetch_tables(network, learner, inputs.codes, rows)
             forward(network, parameters, inputs, rows, workspace, dropout)
             _add_to_sums(config.loss, y, targets, rows, t, learner.row_weights, sums)
