@@ -52,7 +52,7 @@ def cells_of(rows: pb.Rows, limits: Limits) -> Cells:
 
 
 def _load_checked(load: Callable[[bytes], T], text: bytes, limits: Limits) -> T:
-    if len(text) * VALUES_PER_CONTAINER > _ALWAYS_ALLOWED:
+    if len(text) * VALUES_PER_CONTAINER > most_values(limits):
         _check_values(text, limits)
     try:
         return load(text)
