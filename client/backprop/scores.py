@@ -83,6 +83,8 @@ def is_held_out(evaluation: Any) -> bool:
 def score_text(metric: str, value: float | None) -> str:
     if value is None:
         return ""
+    if abs(value) >= 1000:
+        return number(value, 3)
     if abs(value) >= 10 or (metric in _IN_TARGET_UNITS and 0 < abs(value) < 1e-3):
         return number(value, 5)
     return decimals_below(value, 1, 4)

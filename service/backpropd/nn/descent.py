@@ -105,8 +105,7 @@ def train(
             delta = after(last, workspace.deltas, workspace.capacity, len(rows))
             t = view(learner.batch_targets, 0, y.shape)
 
-            if len(rows) >= _FEWEST_TO_PREFETCH:
-                _prefetch(inputs, targets, rows)
+            _prefetch(inputs, targets, rows)
             prefetch_tables(network, learner, inputs.codes, rows)
             forward(network, parameters, inputs, rows, workspace, dropout)
             _add_to_sums(config.loss, y, targets, rows, t, learner.row_weights, sums)
@@ -152,11 +151,12 @@ def _order_epoch(state: EpochState, kind: int, seed: int, epoch: int) -> None:
 
 @spliced
 def _prefetch(inputs: Inputs, targets: Targets, rows: Vector) -> None:
-    prefetch_batch(inputs.codes, rows)
-    prefetch_batch(inputs.positions, rows)
-    if inputs.dense.shape[1] < WIDE_ROW:
-        prefetch_batch(inputs.dense, rows)
-    prefetch_batch(targets.values, rows)
+    if len(rows) >= _FEWEST_TO_PREFETCH:
+        prefetch_batch(inputs.codes, rows)
+        prefetch_batch(inputs.positions, rows)
+        if inputs.dense.shape[1] < WIDE_ROW:
+            prefetch_batch(inputs.dense, rows)
+        prefetch_batch(targets.values, rows)
 
 
 @spliced

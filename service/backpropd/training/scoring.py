@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from backprop import v1 as pb
-from backprop.text import number
+from backprop.scores import score_text
 from backprop.wire import Array
 from backpropd.evaluation.scoring import Scorer, by_metric, metrics_of
 from backpropd.model import Model
@@ -68,8 +68,9 @@ def margin_sentence(evaluation: pb.Evaluation) -> str:
         errors.pop("roc_auc", None)
     for metric, name in _HEADLINES.items():
         if metric in errors:
-            value = number(getattr(evaluation.metrics, metric), 3)
-            return f" {name} is {value}, give or take {number(2 * errors[metric], 2)} (two standard errors)."
+            value = score_text(metric, getattr(evaluation.metrics, metric))
+            margin = score_text(metric, 2 * errors[metric])
+            return f" {name} is {value}, give or take {margin} (two standard errors)."
     return ""
 
 
