@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from backprop.views import Evaluation, TargetEvaluation, Trial
 
 _MAX_CLASSES = 12
+_MARGIN = "± margin"  # two standard errors, as everywhere
 _MAX_COLUMNS = 8
 
 
@@ -72,15 +73,20 @@ def leaderboard(trials: Sequence["Trial"]) -> str:
 def _metrics(evaluation: "Evaluation") -> str:
     columns = [
         ("model", evaluation.metrics),
-        ("± error", evaluation.standard_error),
+        (_MARGIN, evaluation.standard_error),
         ("spread", evaluation.spread),
         ("baseline", evaluation.baseline),
     ]
     if 1 < len(evaluation.targets) <= _MAX_COLUMNS:
         columns += [(shorten(target.name, 16), target.metrics) for target in evaluation.targets]
     columns = [(title, metrics) for title, metrics in columns if metrics]
+
+    def cell(name: str, title: str, metrics: Any) -> str:
+        value = getattr(metrics, name)
+        return score_text(name, 2 * value if title == _MARGIN and value is not None else value)
+
     rows = [
-        [LABELS[name], *(score_text(name, getattr(metrics, name)) for _, metrics in columns)]
+        [LABELS[name], *(cell(name, title, metrics) for title, metrics in columns)]
         for name in shown_metrics(evaluation)
     ]
     header = [f"on {rows_scored(evaluation)}", *(title for title, _ in columns)]
