@@ -42,8 +42,9 @@ PROBE = blobs(5, 10, seed=99)
 class Load:
     """What three users do at once, and all that the server acknowledged to them."""
 
-    def __init__(self, bp, seed):
+    def __init__(self, bp, seed, most_bytes):
         self.bp = bp
+        self.most_bytes = most_bytes
         self.random = random.Random(seed)
         self.done = threading.Event()
         self.datasets = {}
@@ -68,6 +69,10 @@ class Load:
         self.done.wait(0.3)
 
     def train(self):
+        # On a fast machine the ended jobs' checkpoints would fill the disk for good.
+        if self.bp.projects.get().stored_bytes > self.most_bytes:
+            self.done.wait(0.3)
+            return None
         dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**12)))
         self.datasets[dataset.name] = dataset.to_dict()
         options = next(self.recipes) | {"seed": self.random.randrange(100)}
@@ -203,6 +208,7 @@ def check(load, server, data):
         assert unbroken.attempt == 1
         assert history(unbroken) == history(job), f"{job.name} has another history"
         assert trial_results(unbroken) == trial_results(job), f"{job.name} has other trials"
+        bp.jobs.delete(unbroken)
 
     named = len(bp.datasets.list()) + sum(model.version_count for model in bp.models.list())
     named += sum(len(bp.jobs.checkpoints(job.name)) for job in bp.jobs.list())
@@ -219,11 +225,12 @@ def main():
     warnings.simplefilter("ignore", backprop.ModelWarning)  # some of these models are poor on purpose
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
     flags |= {"serving_processes": 2}
+    megabytes = 300 + 12 * arguments.kills
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         disk = None
         data = Path(folder, "data")
         if small_disk.is_possible():
-            disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), 200 + 5 * arguments.kills))
+            disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), megabytes))
             flags |= {"prefix": disk.prefix, "data_dir": disk.mount / "data"}
             data = disk.outside / "data"
         with (
@@ -233,7 +240,7 @@ def main():
                 timeout=300, project=PROJECT
             ) as bp,  # closed first, so that no user hangs after a fault
         ):
-            load = Load(bp, arguments.seed)
+            load = Load(bp, arguments.seed, 0.6 * megabytes * 2**20)
             bp.projects.create(PROJECT, max_running_jobs=2, max_stored_bytes=10**12)
             users = [
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)
