@@ -264,6 +264,7 @@ def test_a_scheduler_that_ends_the_command_finds_no_file(server, version, tmp_pa
     ) as process:
         process.stdin.write(csv_with({}).read())  # more than a pipe holds, so the command is under way
         assert list(tmp_path.iterdir())
+        time.sleep(0.5)  # until it waits for more
         process.terminate()
         assert process.wait(30) == 143
     assert not list(tmp_path.iterdir())

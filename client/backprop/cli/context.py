@@ -1,5 +1,6 @@
 """What every command shares: the server and project to call, and whether to print JSON."""
 
+import io
 import os
 import shlex
 import sys
@@ -66,7 +67,10 @@ def exit_on_warning(findings: Iterable["Finding"]) -> None:
 
 
 def file_or_stdin(file: str) -> Any:
-    return sys.stdin.buffer if file == "-" else file
+    if file != "-":
+        return file
+    # Python aborts at exit if an upload's thread is waiting inside `sys.stdin`'s own buffer.
+    return io.BufferedReader(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
 
 
 def is_dataset(name: str) -> bool:
