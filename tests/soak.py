@@ -35,6 +35,7 @@ RECIPES = [
 _KILLS_PER_FULL_DISK = 5
 _KILLS_PER_FREEZE = 5
 _MAX_KEPT_BYTES = 100 * 2**20
+_MAX_SHARE_OF_DISK = 0.6  # no job is submitted while more than this is stored
 PROJECT = "soak"
 PROBE = blobs(5, 10, seed=99)
 
@@ -42,9 +43,9 @@ PROBE = blobs(5, 10, seed=99)
 class Load:
     """What three users do at once, and all that the server acknowledged to them."""
 
-    def __init__(self, bp, seed, most_bytes):
+    def __init__(self, bp, seed, max_stored_bytes):
         self.bp = bp
-        self.most_bytes = most_bytes
+        self.max_stored_bytes = max_stored_bytes
         self.random = random.Random(seed)
         self.done = threading.Event()
         self.datasets = {}
@@ -70,7 +71,7 @@ class Load:
 
     def train(self):
         # On a fast machine the ended jobs' checkpoints would fill the disk for good.
-        if self.bp.projects.get().stored_bytes > self.most_bytes:
+        if self.bp.projects.get().stored_bytes > self.max_stored_bytes:
             self.done.wait(0.3)
             return None
         dataset = self.bp.datasets.upload(blobs(1000, 10, self.random.randrange(10**12)))
@@ -225,12 +226,12 @@ def main():
     warnings.simplefilter("ignore", backprop.ModelWarning)  # some of these models are poor on purpose
     flags = {"workers": 2, "checkpoint_seconds": 0.05, "collect_seconds": 0.2, "log_level": "debug"}
     flags |= {"serving_processes": 2}
-    megabytes = 300 + 12 * arguments.kills
+    disk_megabytes = 300 + 12 * arguments.kills
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         disk = None
         data = Path(folder, "data")
         if small_disk.is_possible():
-            disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), megabytes))
+            disk = stack.enter_context(small_disk.SmallDisk(Path(folder, "disk"), disk_megabytes))
             flags |= {"prefix": disk.prefix, "data_dir": disk.mount / "data"}
             data = disk.outside / "data"
         with (
@@ -240,7 +241,7 @@ def main():
                 timeout=300, project=PROJECT
             ) as bp,  # closed first, so that no user hangs after a fault
         ):
-            load = Load(bp, arguments.seed, 0.6 * megabytes * 2**20)
+            load = Load(bp, arguments.seed, _MAX_SHARE_OF_DISK * disk_megabytes * 2**20)
             bp.projects.create(PROJECT, max_running_jobs=2, max_stored_bytes=10**12)
             users = [
                 pool.submit(load.repeat, act) for act in (load.upload, load.train, load.train, load.predict)

@@ -76,8 +76,9 @@ def test_reasons_quote_the_same_cells_however_the_file_names_its_columns(run, re
 
 
 def test_every_command_prints_text_and_json(run, report, tmp_path):
-    own = ["--missing", "cli-all"]  # so that no other test gets this dataset, and it can be deleted
-    dataset = json.loads(run("datasets", "upload", PENGUINS, "--kind", "year=category", *own, "--json"))
+    # Equal uploads share a dataset. This one is deleted below, so an unused option sets it apart.
+    unique = ["--missing", "cli-all"]
+    dataset = json.loads(run("datasets", "upload", PENGUINS, "--kind", "year=category", *unique, "--json"))
     assert dataset["columns"][-1]["kind"] == "category"
     job = json.loads(
         run("--json", "train", dataset["name"], "--target", "species", "--model", "cli-all", *QUICK)

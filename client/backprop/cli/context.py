@@ -70,6 +70,7 @@ def file_or_stdin(file: str) -> Any:
     if file != "-":
         return file
     # Python aborts at exit if an upload's thread is waiting inside `sys.stdin`'s own buffer.
+    # So the upload gets another buffer. A stdin that is held in memory has no `raw` stream.
     return io.BufferedReader(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
 
 
